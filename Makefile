@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+#
+# The front door.  scripts/setup gets what is missing; Meson does the rest.
+
+EHCA_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ehca
+override EHCA_CACHE := $(if $(filter /%,$(EHCA_CACHE)),,$(CURDIR)/)$(EHCA_CACHE)
+
+export EHCA_CACHE
+export PYTHONPATH := $(EHCA_CACHE)/tools/usr/lib/python3/dist-packages
+export PYTHONDONTWRITEBYTECODE := 1
+export CCACHE_DIR := $(EHCA_CACHE)/ccache
+export CCACHE_BASEDIR := $(EHCA_CACHE)
+export CCACHE_NOHASHDIR := 1
+
+# Paths reach the commands through the environment, so that neither make nor
+# the shell reads anything into them.
+override KERNEL := $(value KERNEL)
+override QEMU_SRC := $(if $(value QEMU_SRC),$(shell realpath -m -- \
+                     '$(subst ','\'',$(value QEMU_SRC))'))
+export KERNEL QEMU_SRC
+
+SETUP = scripts/setup "$$EHCA_CACHE"
+MESON = /usr/bin/python3 "$$EHCA_CACHE/tools/usr/bin/meson"
+NINJA = flock build/lock ninja
+
+.PHONY: all qemu demo check lint clean help
+.NOTPARALLEL:
+.SILENT:
+
+all:
+	$(SETUP) build
+	$(NINJA) -C build $(T)
+
+qemu:
+	$(SETUP) build
+	$(NINJA) -C build/qemu/obj $(or $(T),qemu-system-ppc64)
+
+demo: all
+	build/ehca-run $${KERNEL:+"--kernel=$$KERNEL"}
+
+check: all
+	$(NINJA) -C build test-programs
+	rm -f build/meson-logs/testlog.junit.xml
+	$(MESON) test -C build --no-rebuild --print-errorlogs $(TESTS); \
+	/usr/bin/python3 scripts/count_tests.py $$? \
+	    build/meson-logs/testlog.junit.xml
+
+lint:
+	$(SETUP) lint
+	scripts/lint
+
+clean:
+	$(SETUP) clean
+
+help:
+	echo 'make                 build the emulator, the guests and ehca-run'
+	echo 'make demo            build, then run the built-in guest'
+	echo 'make demo KERNEL=K   build, then open a shell in your kernel K'
+	echo 'make check           build, then run the tests (TESTS=NAME for some)'
+	echo 'make lint            run the style and static checks'
+	echo 'make qemu T=TARGET   build only these targets of the QEMU tree'
+	echo 'make clean           remove what was built; downloads stay cached'

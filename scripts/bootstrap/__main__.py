@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The command that the Makefile runs before anything else."""
+
+import argparse
+import fcntl
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from . import host, packages, qemu
+from .common import CHECKOUT, Failure, link, run, say
+from .debian import Archive
+
+BUILD = CHECKOUT / 'build'
+
+# Name in build/: target of QEMU's build.
+PROGRAMS = {
+    'qemu-system-ppc64': 'qemu-system-ppc64',
+    'ehca-qtest': 'tests/ehca/qtest/ehca-qtest',
+    'ehca-unit': 'tests/ehca/unit/ehca-unit',
+}
+
+
+def prepare(cache: Path) -> None:
+    archive = Archive(cache)
+    for name in packages.UNPACKED:
+        archive.unpack_binary(name)
+    work = qemu.prepare(archive)
+    for name in packages.SOURCES:
+        archive.unpack_source(name)
+
+    link(BUILD / 'qemu', work)
+    link(BUILD / 'debian-sources', cache / 'sources')
+    for name, target in PROGRAMS.items():
+        link(BUILD / name, Path('qemu/obj', target))
+    if not (BUILD / 'build.ninja').exists():
+        say('Configuring the guests and tests')
+        run([sys.executable, cache / 'tools/usr/bin/meson', 'setup',
+             '--reconfigure', BUILD, CHECKOUT])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('cache', type=lambda text: Path(text).absolute())
+    parser.add_argument('goal', choices=[*packages.INSTALLED, 'clean'])
+    args = parser.parse_args()
+    if args.goal == 'clean':
+        for folder in (BUILD, qemu.work_folder(args.cache)):
+            shutil.rmtree(folder, ignore_errors=True)
+        return 0
+    try:
+        if re.search(r'[\s:]', str(args.cache)):
+            raise Failure(f'QEMU cannot be built under "{args.cache}"; set '
+                          'EHCA_CACHE to a path without spaces or colons')
+        host.install(sorted({*packages.INSTALLED['build'],
+                             *packages.INSTALLED[args.goal]}))
+        args.cache.mkdir(parents=True, exist_ok=True)
+        with open(args.cache / 'lock', 'w', encoding='ascii') as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            prepare(args.cache)
+    except (Failure, OSError) as failure:
+        print(f'error: {failure}', file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+sys.exit(main())

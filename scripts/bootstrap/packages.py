@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Every Debian package that the project uses."""
+
+# Installed on the machine, by what they are needed for.
+INSTALLED = {
+    'build': [
+        'bzip2', 'ccache', 'debian-archive-keyring', 'dpkg-dev', 'gcc',
+        'gcc-powerpc64-linux-gnu', 'libc6-dev', 'libc6-dev-ppc64-cross',
+        'libfdt-dev', 'libglib2.0-dev', 'libslirp-dev', 'ninja-build',
+        'patch', 'pkgconf', 'python3', 'python3-venv', 'xz-utils',
+        'zlib1g-dev',
+    ],
+    'lint': ['cppcheck', 'flake8', 'git', 'mypy', 'perl', 'python3-sphinx',
+             'shellcheck'],
+}
+
+# From Debian 13, whatever the machine runs; only unpacked, in the cache.
+# QEMU's source package has neither firmware nor its Python tools.
+UNPACKED = ['meson', 'python3-pycotap', 'qemu-system-data', 'seabios']
+
+# Debian 13 source packages that the initramfs is built from.
+SOURCES = ['busybox', 'musl']

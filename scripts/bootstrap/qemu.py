@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""
+Make a patched and configured copy of QEMU, with our folders linked into it.
+
+The copy lies in the cache, one for each checkout: QEMU cannot be built under
+a path with a space in it, and a checkout may have one.
+"""
+
+import hashlib
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from .common import CHECKOUT, Failure, link, run, say, whole
+from .debian import Archive
+
+SERIES = '10.0'
+
+# Path inside QEMU: path in the checkout.
+LINKS = {
+    'configs/devices/ppc64-softmmu/ehca.mak': 'scripts/bootstrap/devices.mak',
+    'guest': 'guest',
+    'hw/ppc/hcall': 'hw/ppc/hcall',
+    'hw/rdma': 'hw/rdma',
+    'include/hw/rdma': 'include/hw/rdma',
+    'qapi/ehca.json': 'qapi/ehca.json',
+    'tests/ehca/lib': 'guest/lib',
+    'tests/ehca/qtest': 'tests/qtest',
+    'tests/ehca/unit': 'tests/unit',
+}
+
+CONFIGURE = [
+    '--target-list=ppc64-softmmu', '--without-default-features',
+    '--without-default-devices', '--with-devices-ppc64=ehca',
+    '--enable-tcg', '--enable-slirp', '--enable-fdt=system',
+    '--enable-coroutine-pool', '--enable-werror', '--disable-download',
+    '--disable-install-blobs', '--disable-debug-info', '--disable-docs',
+    '--disable-containers', '--cc=ccache cc', '--cxx=false',
+    f'--python={sys.executable}',
+]
+
+# What a pseries machine loads, under the unpacked packages' usr/share.
+FIRMWARE = ['qemu/slof.bin', 'qemu/vof.bin', 'seabios/vgabios-stdvga.bin']
+
+
+def check_series(tree: Path, origin: Path) -> None:
+    try:
+        version = (tree / 'VERSION').read_text(errors='replace').strip()
+    except OSError:
+        raise Failure(f'{origin} is not a QEMU source tree or release '
+                      'tarball: it has no VERSION file') from None
+    # From 10.0.50 on, the numbers are those of the next series' development.
+    series, _, patch = version.rpartition('.')
+    if series != SERIES or not patch.isdigit() or int(patch) >= 50:
+        raise Failure(f'{origin} is QEMU {version}, but the patches are for '
+                      f'the {SERIES} series; set QEMU_SRC to a {SERIES}.x '
+                      'tree or tarball')
+
+
+def find_origin(archive: Archive) -> Path:
+    given = os.environ.get('QEMU_SRC')
+    if not given:
+        return next(archive.source('qemu').glob('*.orig.tar.xz'))
+    if not os.path.exists(given):
+        raise Failure(f'QEMU_SRC: {given} does not exist')
+    return Path(given).resolve()
+
+
+def unpack(origin: Path, folder: Path) -> None:
+    say(f'Unpacking and patching {origin.name}')
+    with whole(folder) as tree:
+        if origin.is_dir():
+            check_series(origin, origin)
+            shutil.copytree(
+                origin, tree, symlinks=True, dirs_exist_ok=True,
+                ignore=lambda at, _: ['.git', 'build'] if at == str(origin)
+                else [])
+        else:
+            run(['tar', '-x', '--strip-components=1', '--no-same-owner',
+                 '-f', origin, '-C', tree])
+            check_series(tree, origin)
+        for patch in sorted(CHECKOUT.glob('patches/*.patch')):
+            run(['patch', '-p1', '--forward', '-i', patch], cwd=tree)
+        for inside, ours in LINKS.items():
+            link(tree / inside, CHECKOUT / ours)
+
+
+def configure(work: Path, flags: list[str], tools: Path) -> None:
+    say('Configuring QEMU')
+    obj = work / 'obj'
+    shutil.rmtree(obj, ignore_errors=True)
+    obj.mkdir()
+    run([work / 'src/configure', *flags], cwd=obj)
+    # An emulator that is not installed looks here, from any folder.
+    data = obj / 'qemu-bundle/usr/local/share/qemu'
+    for name in FIRMWARE:
+        link(data / Path(name).name, tools / 'usr/share' / name)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def prune(copies: Path) -> None:
+    """Drop the copies whose checkout is gone."""
+    for owner in copies.glob('*/checkout'):
+        if not owner.exists():
+            shutil.rmtree(owner.parent, ignore_errors=True)
+
+
+def work_folder(cache: Path) -> Path:
+    return cache / 'qemu' / digest(CHECKOUT)
+
+
+def prepare(archive: Archive) -> Path:
+    """Return the folder that holds the copy's src/ and obj/."""
+    work = work_folder(archive.cache)
+    origin = find_origin(archive)
+    flags = CONFIGURE + shlex.split(os.environ.get('QEMU_CONFIGURE', ''))
+    patches = [p.read_bytes() for p in sorted(CHECKOUT.glob('patches/*'))]
+    recipe = digest(origin, origin.stat().st_mtime, patches, LINKS, flags,
+                    FIRMWARE)
+    stamp = work / 'recipe'
+    if not stamp.exists() or stamp.read_text() != recipe:
+        prune(work.parent)
+        link(work / 'checkout', CHECKOUT)
+        # A source that is refused must leave the last good copy in place.
+        shutil.rmtree(work / 'new', ignore_errors=True)
+        unpack(origin, work / 'new')
+        stamp.unlink(missing_ok=True)
+        shutil.rmtree(work / 'src', ignore_errors=True)
+        (work / 'new').rename(work / 'src')
+        configure(work, flags, archive.cache / 'tools')
+        stamp.write_text(recipe)
+    return work

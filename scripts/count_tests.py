@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Count single test cases, where Meson counts whole test programs."""
+
+import argparse
+import collections
+import sys
+from xml.etree import ElementTree
+
+
+def outcome(case: ElementTree.Element) -> str:
+    if case.find('failure') is not None or case.find('error') is not None:
+        return 'failed'
+    return 'passed' if case.find('skipped') is None else 'skipped'
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('status', type=int, help='that of "meson test"')
+    parser.add_argument('junit', help='its JUnit report')
+    args = parser.parse_args()
+    try:
+        cases = list(ElementTree.parse(args.junit).iter('testcase'))
+    except (OSError, ElementTree.ParseError) as error:
+        print(f'error: no test report: {error}', file=sys.stderr)
+        return 1
+    counts = collections.Counter(map(outcome, cases))
+    # A program that crashes or hangs reports no case for it.
+    failed = counts['failed'] or int(args.status != 0)
+    print(f"{counts['passed']} passed, {failed} failed, "
+          f"{counts['skipped']} skipped")
+    return int(failed > 0)
+
+
+if __name__ == '__main__':
+    sys.exit(main())
