@@ -1,0 +1,76 @@
+/*
+ * What a port counts
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ib/counters.h"
+#include "migration/vmstate.h"
+
+void ib_count_packet(IbTraffic *traffic, const IbPacket *pkt)
+{
+    if (pkt->opcode < IB_OPCODE_COUNT) {
+        traffic->packets[pkt->opcode]++;
+        traffic->bytes[pkt->opcode] += ib_packet_size(pkt);
+        traffic->multicast += ib_lid_is_multicast(pkt->dlid);
+    }
+}
+
+const char *ib_drop_name(IbDrop cause)
+{
+    static const char *const names[IB_DROP_COUNT] = {
+        [IB_DROP_PORT_STATE] = "port-state",
+        [IB_DROP_NO_ROUTE] = "no-route",
+        [IB_DROP_ADDRESS] = "address",
+        [IB_DROP_MALFORMED] = "malformed",
+        [IB_DROP_PKEY] = "pkey",
+        [IB_DROP_QKEY] = "qkey",
+        [IB_DROP_NO_QP] = "no-qp",
+        [IB_DROP_QP_STATE] = "qp-state",
+        [IB_DROP_WRONG_PEER] = "wrong-peer",
+        [IB_DROP_NO_RECEIVE] = "no-receive",
+        [IB_DROP_SEQUENCE] = "sequence",
+        [IB_DROP_ACCESS] = "access",
+        [IB_DROP_QUEUE_FULL] = "queue-full",
+    };
+
+    return names[cause];
+}
+
+const char *ib_nak_name(IbNak nak)
+{
+    static const char *const names[IB_NAK_COUNT] = {
+        [IB_NAK_SEQUENCE] = "sequence",
+        [IB_NAK_INVALID_REQUEST] = "invalid-request",
+        [IB_NAK_ACCESS] = "access",
+        [IB_NAK_OPERATION] = "operation",
+        [IB_NAK_RNR] = "rnr",
+    };
+
+    return names[nak];
+}
+
+static const VMStateDescription vmstate_traffic = {
+    .name = "ib-traffic",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64_ARRAY(packets, IbTraffic, IB_OPCODE_COUNT),
+        VMSTATE_UINT64_ARRAY(bytes, IbTraffic, IB_OPCODE_COUNT),
+        VMSTATE_UINT64(multicast, IbTraffic),
+        VMSTATE_UINT64_ARRAY(naks, IbTraffic, IB_NAK_COUNT),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+const VMStateDescription vmstate_ib_counters = {
+    .name = "ib-counters",
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(sent, IbCounters, 0, vmstate_traffic, IbTraffic),
+        VMSTATE_STRUCT(received, IbCounters, 0, vmstate_traffic, IbTraffic),
+        VMSTATE_UINT64(resends, IbCounters),
+        VMSTATE_UINT64(timeouts, IbCounters),
+        VMSTATE_UINT64(link_downs, IbCounters),
+        VMSTATE_UINT64_ARRAY(drops, IbCounters, IB_DROP_COUNT),
+        VMSTATE_END_OF_LIST()
+    },
+};

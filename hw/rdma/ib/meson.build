@@ -1,0 +1,9 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+
+# These need no machine, so the unit tests link them too.
+ib_sources = files(
+  'counters.c',
+  'loop.c',
+  'packet.c',
+)
+system_ss.add(when: 'CONFIG_INFINIBAND', if_true: ib_sources)

@@ -1,0 +1,49 @@
+/*
+ * The run loop, from which every packet is sent
+ *
+ * Doorbells, hcalls, timers and arriving packets only mark work.  The loop
+ * runs the marked items in turn, so nothing recurses, and within a budget, so
+ * that no guest can hold up the monitor.  What is left continues from one
+ * timer on the virtual clock.  Marks are not migrated: their owners derive
+ * them again from their state.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_IB_LOOP_H
+#define HW_RDMA_IB_LOOP_H
+
+#include "qemu/queue.h"
+
+typedef struct IbWork IbWork;
+
+/* Does a small step, and marks the item again if there is more to do. */
+typedef void IbWorkFn(IbWork *work);
+
+struct IbWork {
+    IbWorkFn *run;
+    enum { IB_WORK_IDLE, IB_WORK_READY, IB_WORK_BLOCKED } state;
+    QTAILQ_ENTRY(IbWork) link;
+};
+
+void ib_work_init(IbWork *work, IbWorkFn *run);
+void ib_work_mark(IbWork *work);
+void ib_work_cancel(IbWork *work);
+
+/* Park an item that found no room on a link, until ib_loop_unblock(). */
+void ib_work_block(IbWork *work);
+
+/* A link has room again, or has changed: mark every parked item. */
+void ib_loop_unblock(void);
+
+/* Count bytes moved against the budget of this run. */
+void ib_loop_charge(uint32_t bytes);
+
+/*
+ * Work that is marked between these two runs in ib_loop_leave(), without
+ * waiting for the timer.  They nest.
+ */
+void ib_loop_enter(void);
+void ib_loop_leave(void);
+
+#endif
