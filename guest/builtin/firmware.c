@@ -1,0 +1,156 @@
+/*
+ * Built-in guest: Open Firmware's device tree, and RTAS
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "machine.h"
+
+#define FAILURE 0xffffffffu
+#define RTAS_ALIGN 0x10000
+
+/* QEMU always boots on the first CPU. */
+#define BOOT_CPU_SERVER 0
+
+/*
+ * Both interfaces take one array of 32-bit cells: what to do, the number of
+ * arguments, the number of results, the arguments, and room for the results.
+ */
+enum { CELL_WHAT, CELL_NUM_ARGS, CELL_NUM_RESULTS, CELL_ARGS, MAX_CELLS = 12 };
+
+#define CELL(pointer) ((uint32_t)(uintptr_t)(pointer))
+#define COUNT(...) (sizeof((uint32_t[]) { __VA_ARGS__ }) / sizeof(uint32_t))
+#define CELLS(what, results, ...) \
+    ((uint32_t[MAX_CELLS]) { what, COUNT(__VA_ARGS__), results, __VA_ARGS__ })
+
+#define client(service, ...) \
+    call(client_entry, 0, CELLS(CELL(service), 1, __VA_ARGS__))
+#define rtas(token, ...) \
+    call(rtas_base, rtas_base, CELLS(token, 1, __VA_ARGS__))
+
+static uint32_t client_entry, rtas_base;
+static uint32_t token_set_xive, token_power_off, token_os_term;
+
+/* Returns the last result. */
+static uint32_t call(uint32_t entry, uint32_t r4, uint32_t *cells)
+{
+    call_32bit(CELL(cells), r4, entry);
+    return cells[CELL_ARGS + cells[CELL_NUM_ARGS] +
+                 cells[CELL_NUM_RESULTS] - 1];
+}
+
+/* Returns the property's full length, or FAILURE. */
+static uint32_t get_property(uint32_t node, const char *name, void *buf,
+                             uint32_t size)
+{
+    return client("getprop", node, CELL(name), CELL(buf), size);
+}
+
+/* Returns 0 if the property is missing. */
+static uint32_t get_cell(uint32_t node, const char *name)
+{
+    uint32_t value = 0;
+
+    get_property(node, name, &value, sizeof(value));
+    return value;
+}
+
+static void get_string(uint32_t node, const char *name, char *buf,
+                       uint32_t size)
+{
+    memset(buf, 0, size);
+    get_property(node, name, buf, size - 1);
+}
+
+static uint32_t first_child(const char *path)
+{
+    return client("child", client("finddevice", CELL(path)));
+}
+
+static bool is_node(uint32_t node)
+{
+    return node && node != FAILURE;
+}
+
+void firmware_init(uint32_t client_interface)
+{
+    uint32_t node, instance, base;
+
+    client_entry = client_interface;
+    node = client("finddevice", CELL("/rtas"));
+    token_set_xive = get_cell(node, "ibm,set-xive");
+    token_power_off = get_cell(node, "power-off");
+    token_os_term = get_cell(node, "ibm,os-term");
+
+    instance = client("open", CELL("/rtas"));
+    base = client("claim", 0, get_cell(node, "rtas-size"), RTAS_ALIGN);
+    rtas_base = call(client_entry, 0,
+                     CELLS(CELL("call-method"), 2,
+                           CELL("instantiate-rtas"), instance, base));
+}
+
+unsigned firmware_find_adapters(AdapterNode *nodes, unsigned max)
+{
+    unsigned count = 0;
+
+    for (uint32_t node = first_child("/"); is_node(node);
+         node = client("peer", node)) {
+        char compatible[32];
+
+        get_string(node, "compatible", compatible, sizeof(compatible));
+        if (strcmp(compatible, "IBM,lhca")) {
+            continue;
+        }
+        if (count < max) {
+            AdapterNode *found = &nodes[count];
+
+            get_string(node, "ibm,loc-code", found->location,
+                       sizeof(found->location));
+            if (get_property(node, "ibm,hca-handle", &found->handle,
+                             sizeof(found->handle)) != sizeof(found->handle)) {
+                fail("the adapter's node has no 8-byte ibm,hca-handle");
+            }
+        }
+        count++;
+    }
+    return count;
+}
+
+uint32_t firmware_timebase_hz(void)
+{
+    for (uint32_t node = first_child("/cpus"); is_node(node);
+         node = client("peer", node)) {
+        uint32_t hz = get_cell(node, "timebase-frequency");
+
+        if (hz) {
+            return hz;
+        }
+    }
+    fail("no CPU in the device tree has a timebase-frequency");
+}
+
+bool rtas_set_irq(uint32_t source, uint8_t priority)
+{
+    return token_set_xive &&
+           rtas(token_set_xive, source, BOOT_CPU_SERVER, priority) == 0;
+}
+
+/* QEMU acts on a request to stop a little later, or may be told not to. */
+static NORETURN void halt(void)
+{
+    for (;;) {
+        cpu_sleep(INT32_MAX);
+    }
+}
+
+void rtas_power_off(void)
+{
+    /* The arguments say which events may turn the power on again. */
+    rtas(token_power_off, 0, 0);
+    halt();
+}
+
+void rtas_terminate(const char *message)
+{
+    rtas(token_os_term, CELL(message));
+    halt();
+}

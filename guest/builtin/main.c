@@ -1,0 +1,148 @@
+/*
+ * Built-in guest: take each adapter through a driver's whole life
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "demo.h"
+
+#define MAX_ADAPTERS 64
+
+/* Tokens count up, and far fewer than 64 are in use at a time. */
+#define TOKEN_BIT(token) (UINT64_C(1) << (token) % 64)
+
+void check(int status, const char *what)
+{
+    if (status) {
+        fail("cannot %s: %s", what, hca_status_name(status));
+    }
+}
+
+/* Sleep until the EQ interrupts, and note for which CQs. */
+static bool await_events(Adapter *adapter, uint64_t deadline)
+{
+    HcaEvent event;
+
+    if (!irq_wait(&adapter->eq_irq, deadline)) {
+        return false;
+    }
+    while (hca_poll_eq(&adapter->hca.eq, &event)) {
+        if (!event.completion) {
+            fail("the adapter reported event 0x%02x", event.code);
+        }
+        adapter->announced |= TOKEN_BIT(event.token);
+    }
+    return true;
+}
+
+HcaCompletion await_completion(Adapter *adapter, HcaCq *cq, const char *what)
+{
+    uint64_t deadline = new_deadline();
+    HcaCompletion wc;
+
+    while (!(adapter->announced & TOKEN_BIT(cq->token))) {
+        if (!await_events(adapter, deadline)) {
+            fail("a %s %s within %u s", what,
+                 hca_poll_cq(cq, &wc) ? "completed, but no interrupt came" :
+                 "did not complete", TIMEOUT_SECONDS);
+        }
+    }
+    adapter->announced &= ~TOKEN_BIT(cq->token);
+    hca_ack_cq_event(cq);
+
+    if (!hca_poll_cq(cq, &wc)) {
+        fail("the event for a %s came before its completion", what);
+    }
+    if (wc.status != HCA_WC_OK) {
+        fail("a %s ended with status 0x%08x", what, wc.status);
+    }
+    return wc;
+}
+
+static NORETURN void fail_port(Hca *hca, unsigned port)
+{
+    HcaPortInfo info;
+
+    check(hca_h_query_port(&hca->fw, port, &info), "query a port");
+    fail("port %u is not active after %u s: %s", port, TIMEOUT_SECONDS,
+         info.state == HCA_PORT_DOWN ? "its link is down" :
+         info.state == HCA_PORT_ACTIVE ? "no interrupt announced it" :
+         "no subnet manager has configured it");
+}
+
+static void bring_port_up(Adapter *adapter, unsigned port)
+{
+    Hca *hca = &adapter->hca;
+    const HcaPort *p = hca_port(hca, port);
+    uint64_t deadline = new_deadline();
+
+    check(hca_port_define(hca, port), "give a port its QP1");
+    while (!p->active) {
+        if (!irq_wait(&adapter->neq_irq, deadline)) {
+            fail_port(hca, port);
+        }
+        check(hca_handle_port_events(hca), "handle a port event");
+    }
+    print("  port %u is active: LID %u, MTU %u\n", port, p->info.lid,
+          HCA_MTU_BYTES(p->info.mtu));
+}
+
+static void check_nothing_is_left(uint64_t handle)
+{
+    Hca hca;
+    const HcaInfo *now = &hca.info;
+
+    check(hca_init(&hca, &machine_io, handle), "query the adapter");
+    if (now->cur_eq || now->cur_cq || now->cur_qp || now->cur_mr) {
+        fail("the adapter still counts %u EQs, %u CQs, %u QPs and %u MRs",
+             now->cur_eq, now->cur_cq, now->cur_qp, now->cur_mr);
+    }
+    check(hca_close(&hca), "close the adapter");
+    print("  all queues and memory regions freed\n");
+}
+
+static void run_adapter(const AdapterNode *node)
+{
+    Adapter adapter = { 0 };
+    Hca *hca = &adapter.hca;
+
+    check(hca_open(hca, &machine_io, node->handle), "open the adapter");
+    print("Found an eHCA%u at %s, GUID %016lx\n", hca->info.version >> 24,
+          node->location, hca->info.guid);
+    irq_request(&adapter.eq_irq, hca->eq.irq);
+    irq_request(&adapter.neq_irq, hca->neq.irq);
+
+    for (unsigned port = 1; port <= hca->info.ports; port++) {
+        bring_port_up(&adapter, port);
+    }
+    exchange_datagrams(&adapter);
+
+    irq_release(&adapter.eq_irq);
+    irq_release(&adapter.neq_irq);
+    check(hca_close(hca), "close the adapter");
+    check_nothing_is_left(node->handle);
+}
+
+void guest_main(uint32_t client_interface)
+{
+    static AdapterNode nodes[MAX_ADAPTERS];
+    unsigned count;
+
+    firmware_init(client_interface);
+    count = firmware_find_adapters(nodes, MAX_ADAPTERS);
+    irq_init();
+
+    if (!count) {
+        fail("the device tree has no eHCA; start QEMU with -device ehca");
+    }
+    if (count > MAX_ADAPTERS) {
+        fail("this guest takes at most %u adapters", MAX_ADAPTERS);
+    }
+    for (unsigned i = 0; i < count; i++) {
+        run_adapter(&nodes[i]);
+    }
+    print("PASSED\n"
+          "That was the built-in guest. To run the ehca driver of your own "
+          "Linux kernel:\n"
+          "  build/ehca-run --kernel PATH/vmlinux\n");
+    rtas_power_off();
+}
