@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+#
+# The initramfs that users' kernels boot: busybox, root/ and our programs.
+
+# Each is programs/NAME.c, and becomes /bin/NAME.
+initramfs_programs = ['ehca-agent', 'mad-ping']
+
+# A source package's changelog stands for all of it.
+guest_cc = custom_target(
+  'guest-cc', output: 'guest-cc',
+  command: [files('libc/build'), debian_sources / 'musl', cross_cc, '@OUTPUT@'],
+  depend_files: ['libc/cc.in', 'libc/elfv1.c', 'libc/elfv1.h',
+                 debian_sources / 'musl/debian/changelog'])
+
+initramfs_inputs = [custom_target(
+  'busybox', output: ['busybox', 'busybox.links'],
+  command: [files('build-busybox'), debian_sources / 'busybox', guest_cc,
+            '@OUTPUT@'],
+  depend_files: ['busybox.config',
+                 debian_sources / 'busybox/debian/changelog'])]
+
+foreach name : initramfs_programs
+  initramfs_inputs += custom_target(
+    name, input: 'programs' / name + '.c', output: name, depfile: name + '.d',
+    command: [find_program('env'), guest_cc, '-O2', '-s', '-Wall', '-Werror',
+              '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@'])
+endforeach
+
+initramfs = custom_target(
+  'initramfs', input: initramfs_inputs, output: 'initramfs.cpio',
+  command: [python, '-B', files('pack.py'), '@OUTPUT@',
+            meson.current_source_dir() / 'root', '@INPUT@'],
+  env: {'PYTHONPATH': meson.project_source_root() / 'python'},
+  depend_files: ['../../python/ehca/cpio.py', 'root/init',
+                 'root/sbin/console-shell', 'root/sbin/ibports',
+                 'root/sbin/load-modules', 'root/sbin/poweroff',
+                 'root/sbin/reboot', 'root/sbin/udhcpc-script',
+                 'root/sbin/wait-for-ports'],
+  build_by_default: true)

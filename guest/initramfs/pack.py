@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Pack the part of the initramfs that is the same for every kernel."""
+
+import argparse
+from pathlib import Path
+
+from ehca.cpio import Archive
+
+FOLDERS = ['etc', 'mnt', 'proc', 'root', 'sys', 'tmp']
+
+# Old kernels have no devtmpfs, and these numbers have never changed.
+DEVICES = {
+    'null': (1, 3), 'zero': (1, 5), 'random': (1, 8), 'urandom': (1, 9),
+    'kmsg': (1, 11), 'tty': (5, 0), 'console': (5, 1),
+    'hvc0': (229, 0), 'hvc1': (229, 1),
+    **{f'infiniband/{name}{unit}': (231, first + unit)
+       for name, first in [('umad', 0), ('issm', 64), ('uverbs', 192),
+                           ('ucm', 224)]
+       for unit in range(32)},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ['output', 'root', 'busybox', 'links']:
+        parser.add_argument(name, type=Path)
+    parser.add_argument('programs', type=Path, nargs='*')
+    args = parser.parse_args()
+
+    archive = Archive()
+    for folder in FOLDERS:
+        archive.add_folder(folder)
+    for name, (major, minor) in DEVICES.items():
+        archive.add_device(f'dev/{name}', major, minor)
+    for descriptor, name in enumerate(['stdin', 'stdout', 'stderr']):
+        archive.add_link(f'dev/{name}', f'/proc/self/fd/{descriptor}')
+    archive.add_file('etc/hosts', b'127.0.0.1 localhost\n')
+    archive.add_file('etc/passwd', b'root::0:0::/root:/bin/sh\n')
+    for program in [args.busybox, *args.programs]:
+        archive.add_copy(f'bin/{program.name}', program)
+    for applet in args.links.read_text().split():
+        archive.add_link(applet, '/bin/busybox')
+    archive.add_copy('/', args.root)
+    args.output.write_bytes(archive.finish())
+
+
+if __name__ == '__main__':
+    main()

@@ -1,0 +1,169 @@
+/*
+ * Run the launcher's commands, on a terminal of their own
+ *
+ * A request is a shell command in hex and a newline; terminal drivers pass
+ * that unharmed.  A reply is a letter, four hex digits and, for output, that
+ * many bytes:
+ *
+ *   R0000  ready, once per boot     Onnnn  standard output
+ *   Xnnnn  exit status              Ennnn  standard error
+ *   H0000  still alive, each second that a command is silent
+ *
+ * The other end is python/ehca/agent.py.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <unistd.h>
+
+enum { STREAMS = 2, CHUNK = 4096, HEARTBEAT_MS = 1000 };
+
+static const char stream_letter[STREAMS] = { 'O', 'E' };
+
+/* SIGCHLD writes here, as old kernels have no ppoll() or signalfd(). */
+static int wakeup[2];
+
+static void child_changed(int sig)
+{
+    write(wakeup[1], "", 1);
+}
+
+static void reply(char letter, unsigned number, const char *data)
+{
+    printf("%c%04x", letter, number);
+    if (data) {
+        fwrite(data, 1, number, stdout);
+    }
+    fflush(stdout);
+}
+
+static int forward(int stream, int fd)
+{
+    char data[CHUNK];
+    int size = read(fd, data, sizeof(data));
+
+    if (size > 0) {
+        reply(stream_letter[stream], size, data);
+    }
+    return size;
+}
+
+static pid_t start(const char *command, struct pollfd *outputs)
+{
+    int pipes[STREAMS][2];
+    pid_t pid;
+
+    if (pipe2(pipes[0], O_CLOEXEC) || pipe2(pipes[1], O_CLOEXEC)) {
+        err(1, "pipe");
+    }
+    pid = fork();
+    if (pid < 0) {
+        err(1, "fork");
+    }
+    if (pid == 0) {
+        setsid();
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+        dup2(pipes[0][1], STDOUT_FILENO);
+        dup2(pipes[1][1], STDERR_FILENO);
+        execl("/bin/sh", "sh", "-c", "--", command, NULL);
+        err(127, "/bin/sh");
+    }
+    for (int i = 0; i < STREAMS; i++) {
+        close(pipes[i][1]);
+        outputs[i] = (struct pollfd) { .fd = pipes[i][0], .events = POLLIN };
+    }
+    return pid;
+}
+
+static int run(const char *command)
+{
+    struct pollfd fds[STREAMS + 1] = {
+        [STREAMS] = { .fd = wakeup[0], .events = POLLIN },
+    };
+    pid_t pid = start(command, fds);
+    char byte;
+    int status;
+
+    while (waitpid(pid, &status, WNOHANG) != pid) {
+        int ready = poll(fds, STREAMS + 1, HEARTBEAT_MS);
+
+        if (ready <= 0) {
+            reply('H', 0, NULL);
+            continue;
+        }
+        for (int i = 0; i < STREAMS; i++) {
+            if (fds[i].revents && forward(i, fds[i].fd) == 0) {
+                close(fds[i].fd);
+                fds[i].fd = -1;
+            }
+        }
+        if (fds[STREAMS].revents) {
+            read(wakeup[0], &byte, 1);
+        }
+    }
+
+    /* A background job may hold a pipe open: take only what is there now. */
+    for (int i = 0; i < STREAMS; i++) {
+        int left = 0;
+
+        if (fds[i].fd >= 0) {
+            ioctl(fds[i].fd, FIONREAD, &left);
+            for (; left > 0; left -= CHUNK) {
+                forward(i, fds[i].fd);
+            }
+            close(fds[i].fd);
+        }
+    }
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+static void decode_hex(char *text, size_t digits)
+{
+    for (size_t i = 0; i < digits / 2; i++) {
+        const char pair[] = { text[2 * i], text[2 * i + 1], 0 };
+
+        sscanf(pair, "%hhx", (unsigned char *)&text[i]);
+    }
+    text[digits / 2] = 0;
+}
+
+int main(void)
+{
+    const struct sigaction on_child = {
+        .sa_handler = child_changed,
+        .sa_flags = SA_RESTART,
+    };
+    struct termios mode;
+    char *line = NULL;
+    size_t room = 0;
+    ssize_t size;
+
+    if (tcgetattr(STDIN_FILENO, &mode)) {
+        err(1, "standard input");
+    }
+    cfmakeraw(&mode);
+    tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+    setvbuf(stdout, NULL, _IOFBF, 0);
+
+    if (pipe2(wakeup, O_CLOEXEC | O_NONBLOCK)) {
+        err(1, "pipe");
+    }
+    sigaction(SIGCHLD, &on_child, NULL);
+
+    reply('R', 0, NULL);
+    while ((size = getline(&line, &room, stdin)) > 0) {
+        decode_hex(line, size - 1);
+        reply('X', run(line), NULL);
+    }
+    errx(1, "the launcher's terminal was closed");
+}
