@@ -1,0 +1,50 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The host's end of guest/initramfs/programs/ehca-agent.c."""
+
+import collections
+import os
+import re
+
+from .errors import Error, Status
+
+STDOUT, STDERR, EXIT = b'O', b'E', b'X'
+
+_HEADER = re.compile(rb'([RHOEX])([0-9a-f]{4})')
+# The kernel's limit on one argument of a program.
+_MAX_COMMAND = 128 * 1024 - 1
+
+
+def request(command: str) -> bytes:
+    data = os.fsencode(command)
+    if b'\0' in data or len(data) > _MAX_COMMAND:
+        raise Error(Status.USAGE, 'a command must be text of under 128 KiB')
+    return data.hex().encode() + b'\n'
+
+
+class Replies:
+    """Turns the agent's bytes into replies: a kind, a number and data."""
+
+    def __init__(self) -> None:
+        self.starts = 0
+        self.queue: collections.deque[tuple[bytes, int, bytes]] = (
+            collections.deque())
+        self._pending = b''
+
+    def reset(self) -> None:
+        """The guest was reset, perhaps in the middle of a reply."""
+        self._pending = b''
+
+    def feed(self, data: bytes) -> None:
+        self._pending += data
+        while header := _HEADER.search(self._pending):
+            kind, number = header[1], int(header[2], 16)
+            end = header.end() + (number if kind in (STDOUT, STDERR) else 0)
+            if end > len(self._pending):
+                break
+            if kind == b'R':
+                self.starts += 1
+                self.queue.clear()
+            elif kind != b'H':
+                self.queue.append(
+                    (kind, number, self._pending[header.end():end]))
+            self._pending = self._pending[end:]

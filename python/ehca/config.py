@@ -1,0 +1,167 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What to boot, and the QEMU options and the initramfs that follow from it."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from . import modules, paths
+from .cpio import Archive
+from .errors import Error, Status
+from .kernel import Kernel
+
+_MIB = 1 << 20
+# Old ppc64 kernels cut a longer command line short without a word.
+_COMMAND_LINE_SIZE = 512
+# TCG has none of these Spectre mitigations, and would warn of each.
+_MACHINE = ('pseries,cap-cfpc=broken,cap-sbbc=broken,cap-ibs=broken,'
+            'cap-ccf-assist=off')
+_PAUSING_OPTIONS = {'S', 's', 'gdb', 'qmp', 'mon', 'monitor'}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """One machine.  Without a kernel, it runs the built-in guest."""
+
+    kernel: Path | str | None = None
+    # The properties of each adapter, as -device takes them.
+    adapters: Sequence[str] = ('',)
+    cpus: int = 1
+    memory: int = 512
+    # None is what suits the kernel.  The CPU 'default' is QEMU's own choice.
+    cpu: str | None = None
+    firmware: str | None = None
+    qmp_socket: Path | str | None = None
+    qemu_args: Sequence[str] = ()
+    hang_timeout: float = 90
+
+    append: Sequence[str] = ()
+    module_folder: Path | str | None = None
+    extra_modules: Sequence[str] = ()
+    # Each is [MODULE.]NAME=VALUE; the module is ib_ehca unless named.
+    params: Sequence[str] = ()
+    load_modules: bool = True
+    # Host files and folders, by their paths in the guest.
+    files: Mapping[str, Path | str] = dataclasses.field(default_factory=dict)
+
+    @functools.cached_property
+    def linux(self) -> Kernel:
+        if self.kernel is None:
+            raise Error(Status.USAGE, 'this needs a kernel')
+        return Kernel(self.kernel)
+
+    @functools.cached_property
+    def _modules(self) -> dict[str, modules.Module]:
+        folder = Path(self.module_folder) if self.module_folder else None
+        return modules.select(self.linux, folder, self.extra_modules)
+
+    @property
+    def pausable(self) -> bool:
+        """Whether the user has a debugger or a monitor to stop it with."""
+        return bool(self.qmp_socket) or any(
+            arg.lstrip('-') in _PAUSING_OPTIONS for arg in self.qemu_args)
+
+    def _split_params(self) -> list[tuple[str, str]]:
+        """Pairs of a module and its NAME=VALUE."""
+        pairs = []
+        for param in self.params:
+            match = re.fullmatch(r'(?:([\w-]+)\.)?([\w-]+=[^\s"#\\]+)', param)
+            if not match:
+                raise Error(Status.USAGE, f'module parameter {param!r} is '
+                            'not of the form [MODULE.]NAME=VALUE')
+            pairs.append((modules.canonical(match[1] or modules.DRIVER),
+                          match[2]))
+        return pairs
+
+    def _command_line(self) -> str:
+        built_in = [f'{module}.{setting}'
+                    for module, setting in self._split_params()
+                    if module not in self._modules]
+        # After an oops, xmon would wait for a key.
+        line = ' '.join(['console=hvc0', 'xmon=off', *built_in, *self.append])
+        if len(line.encode(errors='replace')) >= _COMMAND_LINE_SIZE:
+            raise Error(Status.USAGE, 'the kernel command line must be '
+                        f'shorter than {_COMMAND_LINE_SIZE} bytes')
+        return line
+
+    def _initramfs(self, with_agent: bool) -> bytes:
+        archive = Archive()
+        folder = f'lib/modules/{self.linux.release}'
+        for name, module in self._modules.items():
+            archive.add_file(f'{folder}/{name}.ko', module.data)
+        texts = {
+            f'{folder}/modules.dep': modules.dependency_file(self._modules),
+            'etc/modules': ''.join(f'{name}\n' for name in self._modules
+                                   if self.load_modules),
+            'etc/modprobe.conf': ''.join(
+                f'options {module} {setting}\n'
+                for module, setting in self._split_params()),
+        }
+        if with_agent:
+            texts['etc/launcher'] = ''
+        for name, text in texts.items():
+            archive.add_file(name, text.encode(errors='surrogateescape'))
+        for name, source in self.files.items():
+            try:
+                archive.add_copy(name, Path(source))
+            except OSError as error:
+                raise Error(Status.USAGE, f'cannot copy {error.filename}: '
+                            f'{error.strerror}') from error
+
+        # The kernel unpacks one archive after the other.
+        image = _built(paths.INITRAMFS).read_bytes() + archive.finish()
+        # It is in memory twice, and the root file system may use only half.
+        needed = 4 * len(image) // _MIB
+        if needed > self.memory:
+            raise Error(Status.USAGE, 'the modules and copied files need '
+                        f'--memory {needed} or more')
+        return image
+
+    def images(self, with_agent: bool) -> dict[str, bytes]:
+        """The files, by name, that must be made for QEMU to load."""
+        if self.kernel is None:
+            return {}
+        images = {'initramfs.cpio': self._initramfs(with_agent)}
+        if self.linux.unpacked:
+            images['vmlinux.unpacked'] = self.linux.unpacked
+        return images
+
+    def command(self, images: Mapping[str, str]) -> list[str]:
+        """QEMU's command, given where images() are; it has no console."""
+        if self.kernel is None:
+            cpu, firmware = 'default', 'vof'
+            guest = ['-kernel', str(_built(paths.BUILTIN_GUEST)),
+                     '-action', 'panic=exit-failure']
+        else:
+            cpu, firmware = self.linux.cpu, self.linux.firmware(self.cpus)
+            guest = ['-kernel',
+                     images.get('vmlinux.unpacked', str(self.linux.path)),
+                     '-initrd', images['initramfs.cpio'],
+                     '-append', self._command_line(), '-action', 'panic=pause']
+        cpu, firmware = self.cpu or cpu, self.firmware or firmware
+
+        command = [str(_built(paths.QEMU)), '-nodefaults', '-display', 'none',
+                   '-machine', _MACHINE,
+                   '-smp', str(self.cpus), '-m', str(self.memory)]
+        if firmware == 'vof':
+            command += ['-machine', 'x-vof=on']
+        if cpu != 'default':
+            command += ['-cpu', cpu.replace(',', ',,')]
+        for index, properties in enumerate(self.adapters):
+            named = re.search(r'(^|,)id=', properties)
+            parts = ['ehca', '' if named else f'id=ehca{index}', properties]
+            command += ['-device', ','.join(filter(None, parts))]
+        if self.qmp_socket:
+            path = str(self.qmp_socket).replace(',', ',,')
+            command += ['-chardev',
+                        f'socket,id=user-qmp,path={path},server=on,wait=off',
+                        '-mon', 'user-qmp,mode=control']
+        return command + guest
+
+
+def _built(path: Path) -> Path:
+    if not path.exists():
+        raise Error(Status.QEMU, f'{path} is missing; run make')
+    return path

@@ -1,0 +1,169 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A machine that runs a user's kernel: boot it, run commands, reboot it."""
+
+import dataclasses
+import re
+
+from . import agent
+from .config import Config
+from .errors import Error, Status
+from .machine import Machine
+from .process import Sink
+
+_PANIC = re.compile(rb'(?:^|\d\] )Kernel panic - not syncing: (.*)\n', re.M)
+# Panics that mean that our initramfs did not run.
+_NO_INIT = re.compile(r'No (working )?init found|Unable to mount root')
+_NEEDS = ('the kernel cannot run the initramfs, which needs '
+          'CONFIG_BLK_DEV_INITRD, CONFIG_BINFMT_ELF and enough memory')
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+
+class Guest(Machine):
+    """Linux, with its modules loaded and its ports active once started.
+
+    An oops counts as a panic unless panic_on_oops is False.  Lesser problems
+    of a boot are collected in `warnings`.
+    """
+
+    def __init__(self, config: Config, *, name: str = '',
+                 on_console: Sink | None = None, on_log: Sink | None = None,
+                 panic_on_oops: bool = True) -> None:
+        super().__init__(config, name=name, on_console=on_console,
+                         on_log=on_log)
+        self.warnings: list[str] = []
+        self._panic_on_oops = panic_on_oops
+        self._replies = agent.Replies()
+        self._boots = 0
+        self._resets = 0
+        self._scanned = 0
+        self._panic: str | None = None
+        self._heard_at = 0.0
+        self._busy = False
+
+    def _sinks(self) -> dict[str, Sink]:
+        # Half a reply must be read before the reset that cut it short.
+        return {'agent': self._got_agent, **super()._sinks()}
+
+    def _got_agent(self, data: bytes) -> None:
+        self._heard_at = self._clock
+        self._replies.feed(data)
+
+    def _got_console(self, data: bytes) -> None:
+        super()._got_console(data)
+        if panic := _PANIC.search(self._console, self._scanned):
+            self._panic = self._panic or panic[1].decode(errors='replace')
+        self._scanned = self._console.rfind(b'\n') + 1
+
+    def _got_event(self, event: str) -> None:
+        super()._got_event(event)
+        if event == 'RESET':
+            self._replies.reset()
+        elif event == 'GUEST_PANICKED':
+            self._panic = self._panic or 'no reason given'
+
+    def _check_guest(self) -> None:
+        if self._panic and _NO_INIT.search(self._panic):
+            raise self._error(Status.NO_USER_SPACE, _NEEDS, 10)
+        if self._panic:
+            raise self._error(Status.PANIC,
+                              f'the kernel panicked: {self._panic}', 60)
+        if self._events['RESET'] > self._resets:
+            raise self._error(Status.REBOOTED, 'the guest rebooted', 10)
+
+    def _started(self) -> None:
+        timeout = self.config.hang_timeout
+        self._wait(self._within(
+            timeout, 'the kernel hangs: it did not start user space',
+            lambda: self._replies.starts > self._boots, Status.HANG))
+        self._boots = self._replies.starts
+        self._busy = False
+        self.warnings = []
+        if self._panic_on_oops:
+            self.run('echo 1 >/proc/sys/kernel/panic_on_oops', timeout)
+        if self.config.load_modules:
+            self._load_modules(timeout)
+
+    def _load_modules(self, timeout: float) -> None:
+        try:
+            loaded = self.run('load-modules', timeout)
+        except Error as error:
+            if error.status != Status.TIMEOUT:
+                raise
+            raise self._error(Status.HANG, 'a module hangs: it did not load '
+                              f'within {timeout:g} s', 10) from error
+        if loaded.status:
+            raise self._error(Status.BAD_MODULES, loaded.stderr.strip(), 10)
+        self.warnings += loaded.stderr.splitlines()
+
+        ports = self.run('wait-for-ports', timeout)
+        if ports.status == 2 and self.config.adapters:
+            raise self._error(Status.NO_ADAPTER,
+                              'the driver registered no adapter', 15)
+        self.warnings += [f'not active: {line}'
+                          for line in ports.stderr.splitlines()]
+
+    def stream(self, command: str, stdout: Sink, stderr: Sink,
+               timeout: float | None = None) -> int:
+        """Run a shell command, pass on its output and return its status."""
+        if self._busy:
+            raise self._error(Status.USAGE, 'the last command has not ended')
+        self._send('agent', agent.request(command))
+        self._busy = True
+        self._heard_at = self._clock
+        patience = self.config.hang_timeout
+
+        def next_reply() -> tuple[bytes, int, bytes] | None:
+            if self._replies.queue:
+                return self._replies.queue.popleft()
+            if patience and self._clock - self._heard_at > patience:
+                raise self._error(Status.HANG, 'the kernel hangs: no sign of '
+                                  f'life for {patience:g} s', 10)
+            return None
+
+        reply = self._within(timeout, 'the command did not end', next_reply)
+        while True:
+            kind, number, data = self._wait(reply)
+            if kind == agent.EXIT:
+                self._busy = False
+                return number
+            (stdout if kind == agent.STDOUT else stderr)(data)
+
+    def run(self, command: str, timeout: float | None = 60) -> Result:
+        """Run a shell command, whether or not it succeeds."""
+        stdout, stderr = bytearray(), bytearray()
+        status = self.stream(command, stdout.extend, stderr.extend, timeout)
+        return Result(status, stdout.decode(errors='replace'),
+                      stderr.decode(errors='replace'))
+
+    def output(self, command: str, timeout: float | None = 60) -> str:
+        """Run a shell command that must succeed, and return its output."""
+        result = self.run(command, timeout)
+        if result.status:
+            raise self._error(Status.FAILED, f'{command!r} exited with status '
+                              f'{result.status}: {result.stderr.strip()}', 10)
+        return result.stdout
+
+    def reboot(self, hard: bool = False) -> None:
+        """Reboot, or if hard, reset; that also revives a failed guest."""
+        resets = self._events['RESET']
+        if hard:
+            self.qmp('system_reset')
+            self._panic = None
+            self.qmp('cont')
+        else:
+            self._send('agent', agent.request('reboot'))
+        self._wait(self._within(
+            self.config.hang_timeout, 'the kernel hangs: it did not reboot',
+            lambda: self._events['RESET'] > resets, Status.HANG))
+        self.follow_reboot()
+
+    def follow_reboot(self) -> None:
+        """Carry on after Status.REBOOTED: wait until the guest is up."""
+        self._resets = self._events['RESET']
+        self._started()

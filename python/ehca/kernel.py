@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Examine a user's kernel: whether it can run here, and on what."""
+
+import re
+from pathlib import Path
+
+from . import elf
+from .errors import Error, Status
+
+# Text that a kernel contains only if it has something that we need.
+_NEEDS = {
+    b'hvterm': 'the pSeries console (CONFIG_PPC_PSERIES, CONFIG_HVC_CONSOLE)',
+    b'TRAILER!!!': 'initramfs support (CONFIG_BLK_DEV_INITRD)',
+}
+_DRIVER_BANNER = b'eHCA Infiniband Device Driver'
+_ZIMAGE_SECTION = '.kernel:vmlinux.strip'
+
+
+class Kernel:
+    """A big-endian ppc64 Linux kernel, plain, compressed or in a zImage."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).absolute()
+        try:
+            if self.path.exists() and not self.path.is_file():
+                raise ValueError('not a file; give the vmlinux itself')
+            stored = self.path.read_bytes()
+            image = self._open(stored)
+        except OSError as error:
+            raise self._error(Status.NOT_A_KERNEL, error.strerror) from error
+        except ValueError as error:
+            raise self._error(Status.NOT_A_KERNEL, error) from error
+
+        if image.machine != elf.PPC64:
+            machine = elf.MACHINES.get(image.machine,
+                                       f'ELF machine {image.machine}')
+            raise self._error(Status.WRONG_ARCHITECTURE,
+                              f'built for {machine}, not for ppc64')
+        if not image.big_endian:
+            raise self._error(Status.LITTLE_ENDIAN, 'little-endian; the eHCA '
+                              'driver needs a big-endian kernel')
+        banner = re.search(rb'Linux version ((\d+\.\d+(?:\.\d+)?)[!-~]*)',
+                           image.data)
+        if not banner or image.type == elf.RELOCATABLE:
+            raise self._error(Status.NOT_A_KERNEL, 'not a Linux kernel')
+        for text, feature in _NEEDS.items():
+            if text not in image.data:
+                raise self._error(Status.NO_USER_SPACE, f'lacks {feature}')
+
+        self.release = banner[1].decode()
+        self.version = tuple(map(int, banner[2].split(b'.')))
+        self.has_driver = _DRIVER_BANNER in image.data
+        # None if QEMU can load the file as it is.
+        self.unpacked = None if image.data is stored else image.data
+
+    def _open(self, data: bytes) -> elf.Elf:
+        if data[0x202:0x206] == b'HdrS':
+            raise self._error(Status.WRONG_ARCHITECTURE,
+                              'built for x86, not for ppc64')
+        image = elf.Elf(data)
+        wrapped = image.section(_ZIMAGE_SECTION)
+        return elf.Elf(wrapped) if wrapped else image
+
+    def _error(self, status: Status, cause: object) -> Error:
+        return Error(status, f'{self.path}: {cause}')
+
+    @property
+    def cpu(self) -> str:
+        """The CPU model that suits this kernel.
+
+        The oldest kernels assume 64 SLB entries, where POWER7 and later have
+        32.  From 3.10 on, distributions build for POWER7 or POWER8.
+        """
+        return 'power5+' if self.version < (3, 10) else 'power8'
+
+    def firmware(self, cpus: int) -> str:
+        """The quickest firmware that boots this kernel.
+
+        VOF saves several seconds, but it cannot start further CPUs the way
+        these kernels ask, and the oldest misread its initrd properties.
+        """
+        return 'vof' if cpus == 1 and self.version >= (2, 6, 24) else 'slof'

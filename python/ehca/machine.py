@@ -1,0 +1,216 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A running machine: its console, its monitor, and waiting for either."""
+
+import collections
+import json
+import os
+import re
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
+
+from . import qmp
+from .config import Config
+from .errors import Error, Status
+from .process import Process, Sink
+
+_T = TypeVar('_T')
+_TICK = 0.25
+
+
+class Machine:
+    """QEMU running any guest.  Use it in a `with`, or start() and close().
+
+    on_console and on_log get the console's and QEMU's own output as it comes,
+    on another thread.  The name labels errors where there are several.
+    """
+
+    def __init__(self, config: Config, *, name: str = '',
+                 on_console: Sink | None = None,
+                 on_log: Sink | None = None) -> None:
+        self.config = config
+        self.name = name
+        self._on_console, self._on_log = on_console, on_log
+        self._process: Process | None = None
+
+        # The process's thread changes what follows, holding this.
+        self._changed = threading.Condition()
+        self._console = bytearray()
+        self._log = bytearray()
+        self._qmp_input = b''
+        self._qmp_replies: collections.deque[Any] = collections.deque()
+        self._events: collections.Counter[str] = collections.Counter()
+        self._exit_status: int | None = None
+        # Seconds spent in _wait() while the guest could run.
+        self._clock = 0.0
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self) -> None:
+        sinks = {channel: self._locked(sink)
+                 for channel, sink in self._sinks().items()}
+        self._process = Process(self.config, sinks, self._locked(self._exited))
+        try:
+            self.qmp('qmp_capabilities')
+            if '-S' not in self.config.qemu_args:
+                self.qmp('cont')
+            self._started()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._process:
+            self._process.close()
+            self._process = None
+
+    def _started(self) -> None:
+        """What a subclass does before start() returns."""
+
+    def _sinks(self) -> dict[str, Sink]:
+        return {'console': self._got_console, 'log': self._got_log,
+                'qmp': self._got_qmp}
+
+    def _locked(self, sink: Callable[[_T], object]) -> Callable[[_T], None]:
+        def call(value: _T) -> None:
+            with self._changed:
+                sink(value)
+                self._changed.notify_all()
+        return call
+
+    def _got_console(self, data: bytes) -> None:
+        self._console += data.replace(b'\r', b'')
+        if self._on_console:
+            self._on_console(data)
+
+    def _got_log(self, data: bytes) -> None:
+        self._log += data
+        if self._on_log:
+            self._on_log(data)
+
+    def _got_qmp(self, data: bytes) -> None:
+        *lines, self._qmp_input = (self._qmp_input + data).split(b'\n')
+        for message in map(json.loads, lines):
+            if 'event' in message:
+                self._got_event(message['event'])
+            elif 'QMP' not in message:
+                self._qmp_replies.append(message)
+
+    def _got_event(self, event: str) -> None:
+        self._events[event] += 1
+
+    def _exited(self, status: int) -> None:
+        self._exit_status = status
+
+    @property
+    def console(self) -> str:
+        """All that the guest has printed, the kernel's messages included."""
+        with self._changed:
+            return self._console.decode(errors='replace')
+
+    @property
+    def qemu_log(self) -> str:
+        """All that QEMU has printed, such as -d guest_errors and traces."""
+        with self._changed:
+            return self._log.decode(errors='replace')
+
+    def _error(self, status: Status, message: str, lines: int = 0) -> Error:
+        """An error that ends with the console's last lines."""
+        if lines and not self._on_console:
+            tail = self.console.strip().splitlines()[-lines:]
+            message += ('; the console ends with:' if tail
+                        else '; the console is empty')
+            message += ''.join(f'\n  {line}' for line in tail)
+        return Error(status,
+                     f'{self.name}: {message}' if self.name else message)
+
+    def _check_qemu(self) -> None:
+        status = self._exit_status
+        if status is None:
+            return
+        if status == 0 and self._events['SHUTDOWN']:
+            raise self._error(Status.POWERED_OFF, 'the machine was shut down')
+        how = (f'exited with status {status}' if status >= 0
+               else f'was ended by a signal: {signal.strsignal(-status)}')
+        said = '' if self._on_log else '\n' + self.qemu_log[-2000:]
+        raise self._error(Status.QEMU, f'QEMU {how}{said}'.rstrip())
+
+    def _check_guest(self) -> None:
+        """Raise if the guest has failed."""
+
+    def _wait(self, condition: Callable[[], _T | None]) -> _T:
+        """Return condition's first true value, unless the machine fails."""
+        with self._changed:
+            while not (value := condition()):
+                self._check_guest()
+                self._check_qemu()
+                before = time.monotonic()
+                self._changed.wait(_TICK)
+                # A debugger may stop the guest, and Ctrl-Z may stop us.
+                stopped = self._events['STOP'] >= self._events['RESUME']
+                if not (stopped and self.config.pausable):
+                    self._clock += min(time.monotonic() - before, 4 * _TICK)
+            return value
+
+    def _within(self, timeout: float | None, what: str,
+                condition: Callable[[], _T | None],
+                status: Status = Status.TIMEOUT) -> Callable[[], _T | None]:
+        """A condition that raises once the guest has run for too long."""
+        start = self._clock
+
+        def limited() -> _T | None:
+            if timeout and self._clock - start > timeout:
+                raise self._error(status, f'{what} within {timeout:g} s', 10)
+            return condition()
+        return limited
+
+    def _send(self, channel: str, data: bytes) -> None:
+        def sent() -> bool:
+            nonlocal data
+            if not self._process:
+                raise self._error(Status.USAGE, 'the machine is not running')
+            data = self._process.send(channel, data)
+            return not data
+        self._wait(sent)
+
+    def type(self, text: str | bytes) -> None:
+        """Type on the console."""
+        self._send('console', os.fsencode(text))
+
+    def qmp(self, command: str, **arguments: Any) -> Any:
+        """Run a QMP command.  In argument names, _ stands for -."""
+        self._send('qmp', qmp.request(command, {
+            name.replace('_', '-'): value
+            for name, value in arguments.items()}))
+        # The monitor still works after the guest has failed.
+        with self._changed:
+            if not self._changed.wait_for(
+                    lambda: self._qmp_replies or self._exit_status is not None,
+                    self.config.hang_timeout or None):
+                raise self._error(Status.QEMU, f'QEMU did not run {command}')
+            if not self._qmp_replies:
+                self._check_qemu()
+            return qmp.result(command, self._qmp_replies.popleft())
+
+    def expect(self, pattern: str, start: int = 0,
+               timeout: float | None = 30) -> re.Match[str]:
+        """Wait for a regular expression in console[start:]."""
+        regex = re.compile(pattern, re.MULTILINE)
+        return self._wait(self._within(
+            timeout, f'{pattern!r} did not appear',
+            lambda: regex.search(self.console, start)))
+
+    def wait(self, timeout: float | None = None) -> int:
+        """Wait for the guest to end the run, and return QEMU's status."""
+        self._wait(self._within(timeout, 'the guest did not finish',
+                                lambda: self._exit_status is not None))
+        if not (self._events['SHUTDOWN'] or self._events['GUEST_PANICKED']):
+            self._check_qemu()
+        return self._exit_status or 0
