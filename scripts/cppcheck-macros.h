@@ -15,3 +15,7 @@
 #define PRId64 "ld"
 #define PRIu64 "lu"
 #define PRIx64 "lx"
+#define g_assert_cmpint(a, op, b) g_assert((a) op(b))
+#define g_assert_cmpuint(a, op, b) g_assert((a) op(b))
+#define g_assert_cmphex(a, op, b) g_assert((a) op(b))
+#define g_assert_cmpstr(a, op, b) g_assert(g_strcmp0(a, b) op 0)
