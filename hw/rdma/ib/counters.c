@@ -8,15 +8,6 @@
 #include "hw/rdma/ib/counters.h"
 #include "migration/vmstate.h"
 
-void ib_count_packet(IbTraffic *traffic, const IbPacket *pkt)
-{
-    if (pkt->opcode < IB_OPCODE_COUNT) {
-        traffic->packets[pkt->opcode]++;
-        traffic->bytes[pkt->opcode] += ib_packet_size(pkt);
-        traffic->multicast += ib_lid_is_multicast(pkt->dlid);
-    }
-}
-
 const char *ib_drop_name(IbDrop cause)
 {
     static const char *const names[IB_DROP_COUNT] = {
@@ -30,6 +21,7 @@ const char *ib_drop_name(IbDrop cause)
         [IB_DROP_QP_STATE] = "qp-state",
         [IB_DROP_WRONG_PEER] = "wrong-peer",
         [IB_DROP_NO_RECEIVE] = "no-receive",
+        [IB_DROP_TOO_LONG] = "too-long",
         [IB_DROP_SEQUENCE] = "sequence",
         [IB_DROP_ACCESS] = "access",
         [IB_DROP_QUEUE_FULL] = "queue-full",

@@ -10,8 +10,6 @@
 #include "hw/rdma/ib/loop.h"
 
 #define BUDGET      (1 * MiB)
-/* In bytes; it bounds a run whose steps move no data. */
-#define STEP_COST   256
 
 typedef QTAILQ_HEAD(, IbWork) IbWorkQueue;
 
@@ -32,10 +30,11 @@ static void run_later(void)
     if (!timer) {
         timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, resume, NULL);
     }
-    if (!timer_pending(timer)) {
-        /* With no delay, a clock that stands still would run it for ever. */
-        timer_mod(timer, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + 1);
-    }
+    /*
+     * With no delay, a clock that stands still would run it for ever.  A
+     * pending timer may lie far ahead, once a snapshot has set the clock back.
+     */
+    timer_mod_anticipate(timer, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + 1);
 }
 
 void ib_work_init(IbWork *work, IbWorkFn *run)
@@ -99,7 +98,7 @@ void ib_loop_leave(void)
             IbWork *work = QTAILQ_FIRST(&ready);
 
             ib_work_cancel(work);
-            budget -= STEP_COST;
+            budget -= IB_STEP_COST;
             work->run(work);
         }
         if (!QTAILQ_EMPTY(&ready)) {

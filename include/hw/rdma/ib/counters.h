@@ -20,6 +20,7 @@ typedef enum IbDrop {
     IB_DROP_QP_STATE,
     IB_DROP_WRONG_PEER,     /* service, port or source is not the QP's */
     IB_DROP_NO_RECEIVE,
+    IB_DROP_TOO_LONG,       /* for the receive request */
     IB_DROP_SEQUENCE,
     IB_DROP_ACCESS,
     IB_DROP_QUEUE_FULL,
@@ -56,7 +57,15 @@ typedef struct IbCounters {
     uint64_t drops[IB_DROP_COUNT];
 } IbCounters;
 
-void ib_count_packet(IbTraffic *traffic, const IbPacket *pkt);
+/* @pkt has a known opcode, and @size is its ib_packet_size(). */
+static inline void ib_count_packet(IbTraffic *traffic, const IbPacket *pkt,
+                                   uint32_t size)
+{
+    traffic->packets[pkt->opcode]++;
+    traffic->bytes[pkt->opcode] += size;
+    traffic->multicast += ib_lid_is_multicast(pkt->dlid);
+}
+
 const char *ib_drop_name(IbDrop cause);
 const char *ib_nak_name(IbNak nak);
 

@@ -36,6 +36,9 @@ void ib_work_block(IbWork *work);
 /* A link has room again, or has changed: mark every parked item. */
 void ib_loop_unblock(void);
 
+/* In bytes; it bounds a run whose steps move no data. */
+#define IB_STEP_COST 256
+
 /* Count bytes moved against the budget of this run. */
 void ib_loop_charge(uint32_t bytes);
 

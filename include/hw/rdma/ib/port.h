@@ -9,9 +9,16 @@
 
 #include "hw/rdma/ib/counters.h"
 #include "hw/rdma/ib/packet.h"
+#include "hw/rdma/ib/smp.h"
+#include "qemu/queue.h"
 
 #define IB_PORT_PKEYS   16
 #define IB_PORT_GUIDS   8
+#define IB_MAX_PORTS    63      /* with port 0, a set of them fits 64 bits */
+#define IB_VL_CAP       4       /* as in PortInfo: VL0 to VL7 */
+#define IB_VL_WEIGHTS   8       /* entries of each arbitration table */
+
+#define IB_GID_PREFIX_DEFAULT   0xfe80000000000000ULL
 
 typedef enum IbPortState {
     IB_PORT_DOWN = 1,
@@ -19,6 +26,16 @@ typedef enum IbPortState {
     IB_PORT_ARMED,
     IB_PORT_ACTIVE,
 } IbPortState;
+
+typedef enum IbPhysState {
+    IB_PHYS_SLEEP = 1,
+    IB_PHYS_POLLING,
+    IB_PHYS_DISABLED,
+    IB_PHYS_LINK_UP = 5,
+} IbPhysState;
+
+enum { IB_WIDTH_1X = 1, IB_WIDTH_4X = 2, IB_WIDTH_8X = 4, IB_WIDTH_12X = 8 };
+enum { IB_SPEED_SDR = 1, IB_SPEED_DDR = 2, IB_SPEED_QDR = 4 };
 
 /* What a port_changed() call reports */
 enum {
@@ -28,14 +45,51 @@ enum {
     IB_CHANGED_GID          = 1 << 3,
     IB_CHANGED_SM           = 1 << 4,
     IB_CHANGED_REREGISTER   = 1 << 5,
+    IB_CHANGED_LINK         = 1 << 6,   /* the state, to or from DOWN */
 };
 
+typedef struct IbAttribute IbAttribute;
+typedef struct IbManagerOps IbManagerOps;
 typedef struct IbNode IbNode;
 typedef struct IbPort IbPort;
+typedef struct IbSmi IbSmi;
+typedef struct IbWire IbWire;
+
+/*
+ * Takes the packets that leave a port, in place of the plain cable, and passes
+ * them on with ib_port_arrive(): each at most once from within carry(), or
+ * later from the run loop.  SMPs do not wait for ready(), which is optional.
+ */
+struct IbWire {
+    void (*carry)(IbWire *wire, IbPort *from, const IbPacket *pkt);
+    bool (*ready)(IbWire *wire, IbPort *from);
+};
+
+typedef enum IbTrapKind {
+    IB_TRAP_LINK,
+    IB_TRAP_CAPABILITIES,
+    IB_TRAP_MKEY,
+    IB_TRAP_PKEY,
+    IB_TRAP_QKEY,
+    IB_TRAP_COUNT,
+} IbTrapKind;
+
+typedef struct IbTrap {
+    bool open;              /* not yet repressed */
+    bool again;             /* it happened again meanwhile */
+    uint8_t sends;
+    uint32_t serial;
+    int64_t due;            /* the earliest time for the next send */
+    uint8_t notice[IB_SMP_DATA_SIZE];
+} IbTrap;
 
 struct IbPort {
     IbNode *node;
     uint8_t number;
+    IbPort *peer;
+    IbWire *wire;
+    const IbManagerOps *manager_ops;
+    void *manager;
 
     /* Whether the cable is in; set with ib_port_plug(). */
     bool plugged;
@@ -57,6 +111,27 @@ struct IbPort {
     uint64_t guids[IB_PORT_GUIDS];
     uint16_t pkeys[IB_PORT_PKEYS];
 
+    /* The rest of PortInfo, which only the agent and the link use */
+    uint8_t width_enabled;
+    uint8_t speed_enabled;
+    uint8_t down_default;
+    uint8_t operational_vls;
+    uint8_t vl_high_limit;
+    uint8_t vl_stall_count;
+    uint8_t hoq_life;
+    uint8_t phy_errors;
+    uint8_t overrun_errors;
+    uint8_t mkey_protect;
+    uint16_t mkey_lease;
+    uint16_t mkey_violations;
+    uint64_t mkey;
+    int64_t mkey_expiry;    /* 0 unless the lease is running out */
+
+    /* By input port, which is 0 on an adapter; SL0 in the top four bits */
+    uint64_t sl_to_vl[IB_MAX_PORTS + 1];
+    uint8_t vl_weights[2][IB_VL_WEIGHTS * 2];   /* low and high priority */
+    IbTrap traps[IB_TRAP_COUNT];
+
     IbCounters counters;
 };
 
@@ -67,6 +142,11 @@ typedef struct IbNodeOps {
      */
     void (*receive)(IbPort *port, const IbPacket *pkt);
     void (*port_changed)(IbPort *port, unsigned changes);
+
+    /* Switches only: the set of ports by which @dlid leaves */
+    uint64_t (*route)(IbPort *ingress, uint16_t dlid);
+    /* Optional: what the agent serves beyond the attributes of every node */
+    const IbAttribute *attributes;
 } IbNodeOps;
 
 /* The QPs of the performance and baseboard agents: two for each port */
@@ -85,21 +165,63 @@ typedef struct IbAdapterInfo {
     const char *description;
 } IbAdapterInfo;
 
+/* A switch's place in a walk through the fabric, which visits it only once */
+typedef struct IbVisit {
+    uint64_t walk;
+    IbPort *ingress;
+    QSIMPLEQ_ENTRY(IbVisit) link;
+} IbVisit;
+
 struct IbNode {
     const IbNodeOps *ops;
     uint64_t guid;
-    uint8_t port_count;
+    uint8_t port_count;     /* without a switch's port 0 */
+
+    IbNodeType type;
+    IbMtu mtu_cap;
+    uint8_t widths;
+    uint8_t speeds;
+    uint32_t vendor_id;
+    uint16_t device_id;
+    uint32_t revision;
+    char description[IB_SMP_DATA_SIZE];
+
+    IbPort *ports;          /* from port 0 on a switch, else from port 1 */
+    uint16_t port_slots;
+    IbSmi *smi;
+    QEMUTimer *trap_timer;
+
+    IbVisit probe;
+    IbVisit transit;
+    IbPacket transit_packet;
 };
 
 /* Make @node a channel adapter, with its agents.  The ports start plugged. */
 void ib_adapter_init(IbNode *node, const IbAdapterInfo *info,
                      const IbNodeOps *ops);
+/* The same for a switch, whose only GUID is that of the node */
+void ib_switch_node_init(IbNode *node, const IbAdapterInfo *info,
+                         const IbNodeOps *ops);
 void ib_node_destroy(IbNode *node);
 
 /* NULL if the node has no such port */
 IbPort *ib_node_port(IbNode *node, uint64_t number);
 
+/* Whether the port has addresses: any of an adapter, port 0 of a switch */
+static inline bool ib_port_is_end(const IbPort *port)
+{
+    return port->node->type != IB_NODE_SWITCH || !port->number;
+}
+
+/* Lay a cable between two free ports.  It links while both are plugged. */
+void ib_port_connect(IbPort *a, IbPort *b);
 void ib_port_plug(IbPort *port, bool plugged);
+
+/* @wire is NULL for the plain cable. */
+void ib_port_set_wire(IbPort *port, IbWire *wire);
+
+/* A packet comes off a wire. */
+void ib_port_arrive(IbPort *port, const IbPacket *pkt);
 
 /*
  * Whether a packet for @dlid would get through without waiting.  If not, the

@@ -1,0 +1,185 @@
+/*
+ * The subnet manager maps the subnet, breadth first
+ *
+ * What a node says of itself may be false, and may change at any time.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/error-report.h"
+#include "sweep.h"
+
+static SmHandler got_node_info;
+
+static void report_duplicate(uint64_t guid)
+{
+    warn_report("InfiniBand subnet manager: GUID 0x%016" PRIx64 " is in use "
+                "twice; only the first to be found is configured", guid);
+}
+
+static void got_port_info(IbSweep *sweep, const SmRequest *req,
+                          const uint8_t *data)
+{
+    SmPort *port = req->port;
+
+    memcpy(port->info, data, sizeof(port->info));
+    port->has_info = true;
+    g_ptr_array_add(sweep->ports, port);
+    if (port->number && !port->remote && sm_port_state(port) > IB_PORT_DOWN) {
+        sm_request(sweep, port, IB_ATTR_NODE_INFO, 0, NULL,
+                   got_node_info)->via = port;
+    }
+}
+
+static void read_port(IbSweep *sweep, SmPort *port)
+{
+    sm_request(sweep, port, IB_ATTR_PORT_INFO, port->number, NULL,
+               got_port_info);
+}
+
+static void got_switch_info(IbSweep *sweep, const SmRequest *req,
+                            const uint8_t *data)
+{
+    SmNode *node = req->port->node;
+
+    memcpy(node->switch_info, data, sizeof(node->switch_info));
+    node->has_switch_info = true;
+    /* Clear the flag before reading the ports, so that no change is missed. */
+    if (ib_get(data, IB_SI_PORT_CHANGED)) {
+        sm_request(sweep, req->port, IB_ATTR_SWITCH_INFO, 0, data, NULL);
+    }
+    for (unsigned i = 0; i <= node->port_count; i++) {
+        read_port(sweep, &node->ports[i]);
+    }
+}
+
+static SmNode *find_node(const IbSweep *sweep, uint64_t guid)
+{
+    for (unsigned i = 0; i < sweep->nodes->len; i++) {
+        SmNode *node = sweep->nodes->pdata[i];
+
+        if (node->guid == guid) {
+            return node;
+        }
+    }
+    return NULL;
+}
+
+static bool port_guid_is_taken(const IbSweep *sweep, uint64_t guid)
+{
+    for (unsigned i = 0; i < sweep->nodes->len; i++) {
+        const SmNode *node = sweep->nodes->pdata[i];
+        unsigned last = node->is_switch ? 0 : node->port_count;
+
+        for (unsigned number = 0; number <= last; number++) {
+            if (node->ports[number].guid == guid) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static SmNode *add_node(IbSweep *sweep, const uint8_t *info, SmPort *via)
+{
+    unsigned count = ib_get(info, IB_NI_PORT_COUNT);
+    SmNode *node = g_malloc0(sizeof(*node) + (count + 1) * sizeof(SmPort));
+
+    node->guid = ib_get(info, IB_NI_NODE_GUID);
+    node->is_switch = ib_get(info, IB_NI_TYPE) == IB_NODE_SWITCH;
+    node->port_count = count;
+    for (unsigned i = 0; i <= count; i++) {
+        node->ports[i] = (SmPort) { .node = node, .number = i, .via = via };
+    }
+    g_ptr_array_add(sweep->nodes, node);
+    return node;
+}
+
+static void got_node_info(IbSweep *sweep, const SmRequest *req,
+                          const uint8_t *data)
+{
+    bool is_switch = ib_get(data, IB_NI_TYPE) == IB_NODE_SWITCH;
+    unsigned count = ib_get(data, IB_NI_PORT_COUNT);
+    unsigned number = ib_get(data, IB_NI_LOCAL_PORT);
+    uint64_t guid = ib_get(data, IB_NI_PORT_GUID);
+    SmNode *node = find_node(sweep, ib_get(data, IB_NI_NODE_GUID));
+    SmPort *via = req->via, *end;
+
+    if (!guid || number > count || (!number && (via || !is_switch)) ||
+        (!node && sweep->nodes->len == IB_SM_LIDS)) {
+        sweep->incomplete = true;
+        return;
+    }
+    if (node && (node->is_switch != is_switch || node->port_count != count ||
+                 (!is_switch && node->ports[number].guid))) {
+        report_duplicate(node->guid);
+        return;
+    }
+    if (node && is_switch) {
+        /* It may be a twin; sm_check_links() sees if the other end agrees. */
+        via->remote = &node->ports[number];
+        return;
+    }
+    if (port_guid_is_taken(sweep, guid)) {
+        report_duplicate(guid);
+        return;
+    }
+
+    node = node ?: add_node(sweep, data, via);
+    end = &node->ports[is_switch ? 0 : number];
+    end->guid = guid;
+    end->via = via;
+    if (via) {
+        via->remote = &node->ports[number];
+        via->remote->remote = via;
+    } else {
+        sweep->home = end;
+    }
+    if (is_switch) {
+        sm_request(sweep, end, IB_ATTR_SWITCH_INFO, 0, NULL, got_switch_info);
+    } else {
+        read_port(sweep, end);
+    }
+}
+
+void sm_discover(IbSweep *sweep)
+{
+    sm_request(sweep, NULL, IB_ATTR_NODE_INFO, 0, NULL, got_node_info);
+}
+
+/* Keep the links of which both ends are known, and know of each other. */
+void sm_check_links(IbSweep *sweep)
+{
+    for (unsigned i = 0; i < sweep->ports->len; i++) {
+        SmPort *port = sweep->ports->pdata[i];
+        SmPort *remote = port->remote;
+
+        if (remote && remote->remote != port &&
+            !sweep->incomplete && !sweep->sm->stale) {
+            report_duplicate(remote->node->guid);
+        }
+        if (remote && (remote->remote != port || !remote->has_info)) {
+            port->remote = NULL;
+        }
+    }
+}
+
+static void got_changes(IbSweep *sweep, const SmRequest *req,
+                        const uint8_t *data)
+{
+    sweep->sm->stale |= ib_get(data, IB_SI_PORT_CHANGED);
+}
+
+/* Until it had a LID and routes, a switch could not send a trap. */
+void sm_look_for_changes(IbSweep *sweep)
+{
+    for (unsigned i = 0; i < sweep->nodes->len; i++) {
+        SmNode *node = sweep->nodes->pdata[i];
+
+        if (node->has_switch_info) {
+            sm_request(sweep, node->ports, IB_ATTR_SWITCH_INFO, 0, NULL,
+                       got_changes);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+/*
+ * The subnet manager gives ports their LIDs and makes them active
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/error-report.h"
+#include "sweep.h"
+
+/* 4.096 us times 2 to this: about a second */
+#define SUBNET_TIMEOUT  18
+
+typedef bool LidRule(const IbSweep *sweep, const SmPort *port, unsigned lid);
+
+static bool had_it(const IbSweep *sweep, const SmPort *port, unsigned lid)
+{
+    return sweep->sm->guids[lid] == port->guid;
+}
+
+static bool is_unused(const IbSweep *sweep, const SmPort *port, unsigned lid)
+{
+    return !sweep->sm->guids[lid];
+}
+
+/* From an earlier manager: traffic goes on if the port can keep it. */
+static bool brings_it(const IbSweep *sweep, const SmPort *port, unsigned lid)
+{
+    return is_unused(sweep, port, lid) && ib_get(port->info, IB_PI_LID) == lid;
+}
+
+/* Only a complete map shows that its owner has left. */
+static bool is_vacant(const IbSweep *sweep, const SmPort *port, unsigned lid)
+{
+    return !sweep->incomplete;
+}
+
+static void assign_lid(IbSweep *sweep, SmPort *port, LidRule *rule)
+{
+    for (unsigned lid = 1; !port->lid && lid < IB_SM_LIDS; lid++) {
+        if (!sweep->by_lid[lid] && rule(sweep, port, lid)) {
+            port->lid = lid;
+            sweep->by_lid[lid] = port;
+            sweep->sm->guids[lid] = port->guid;
+        }
+    }
+}
+
+void sm_assign_lids(IbSweep *sweep)
+{
+    static LidRule *const rules[] = { had_it, brings_it, is_unused, is_vacant };
+
+    for (unsigned rule = 0; rule < ARRAY_SIZE(rules); rule++) {
+        for (unsigned i = 0; i < sweep->ports->len; i++) {
+            SmPort *port = sweep->ports->pdata[i];
+
+            if (port->guid) {
+                assign_lid(sweep, port, rules[rule]);
+            }
+        }
+    }
+    for (unsigned lid = 1; lid < IB_SM_LIDS; lid++) {
+        if (sweep->sm->guids[lid]) {
+            sweep->top_lid = lid;
+        }
+    }
+}
+
+static void got_port_info(IbSweep *sweep, const SmRequest *req,
+                          const uint8_t *data)
+{
+    memcpy(req->port->info, data, sizeof(req->port->info));
+}
+
+/* Set @info, and move to @state unless that is 0. */
+static void write_port(IbSweep *sweep, SmPort *port, uint8_t *info,
+                       unsigned state)
+{
+    ib_put(info, IB_PI_STATE, state);
+    ib_put(info, IB_PI_PHYS_STATE, 0);
+    sm_request(sweep, port, IB_ATTR_PORT_INFO, port->number, info,
+               got_port_info);
+}
+
+static uint64_t link_limit(const SmPort *port, IbField cap)
+{
+    return MIN(ib_get(port->info, cap), ib_get(port->remote->info, cap));
+}
+
+static bool is_usable(const SmPort *port)
+{
+    return port->guid ? port->lid : port->remote != NULL;
+}
+
+static void arm_port(IbSweep *sweep, SmPort *port)
+{
+    bool arm = sm_port_state(port) == IB_PORT_INIT;
+    uint8_t info[IB_SMP_DATA_SIZE];
+
+    memcpy(info, port->info, sizeof(info));
+    if (port->guid) {
+        ib_put(info, IB_PI_GID_PREFIX, IB_GID_PREFIX_DEFAULT);
+        ib_put(info, IB_PI_LID, port->lid);
+        ib_put(info, IB_PI_LMC, 0);
+        ib_put(info, IB_PI_SM_LID, sweep->home->lid);
+        ib_put(info, IB_PI_SM_SL, 0);
+        ib_put(info, IB_PI_SUBNET_TIMEOUT, SUBNET_TIMEOUT);
+    }
+    if (port->remote) {
+        ib_put(info, IB_PI_NEIGHBOR_MTU, link_limit(port, IB_PI_MTU_CAP));
+        ib_put(info, IB_PI_OPERATIONAL_VLS, link_limit(port, IB_PI_VL_CAP));
+    }
+    if (arm || memcmp(info, port->info, sizeof(info))) {
+        write_port(sweep, port, info, arm ? IB_PORT_ARMED : 0);
+    }
+}
+
+void sm_arm_ports(IbSweep *sweep)
+{
+    for (unsigned i = 0; i < sweep->ports->len; i++) {
+        SmPort *port = sweep->ports->pdata[i];
+
+        if (is_usable(port)) {
+            arm_port(sweep, port);
+        } else if (port->guid) {
+            warn_report_once("InfiniBand subnet manager: all %d LIDs are in "
+                             "use; further ports stay inactive",
+                             IB_SM_LIDS - 1);
+        }
+    }
+}
+
+/*
+ * An armed port turns active by itself when data arrives.  It then refuses
+ * the Set, and the next sweep finds all in order.
+ */
+static void activate(IbSweep *sweep, bool switches)
+{
+    for (unsigned i = 0; i < sweep->ports->len; i++) {
+        SmPort *port = sweep->ports->pdata[i];
+        uint8_t info[IB_SMP_DATA_SIZE];
+
+        if (port->node->is_switch == switches && is_usable(port) &&
+            sm_port_state(port) == IB_PORT_ARMED) {
+            memcpy(info, port->info, sizeof(info));
+            write_port(sweep, port, info, IB_PORT_ACTIVE);
+        }
+    }
+}
+
+void sm_activate_switches(IbSweep *sweep)
+{
+    activate(sweep, true);
+}
+
+void sm_activate_adapters(IbSweep *sweep)
+{
+    activate(sweep, false);
+}

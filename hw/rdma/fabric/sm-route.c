@@ -1,0 +1,128 @@
+/*
+ * The subnet manager fills in the forwarding tables
+ *
+ * Unicast takes the fewest hops, and among equals the lowest port.  Multicast
+ * floods the tree along which the switches were discovered.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/bswap.h"
+#include "hw/rdma/fabric/switch.h"
+#include "sweep.h"
+
+/* Breadth first from @from; the table itself records who has been reached. */
+static void find_routes(SmNode *from)
+{
+    GQueue switches = G_QUEUE_INIT;
+
+    memset(from->linear, IB_NO_PORT, sizeof(from->linear));
+    from->linear[from->ports[0].lid] = 0;
+    for (SmNode *node = from; node; node = g_queue_pop_head(&switches)) {
+        for (unsigned i = 1; i <= node->port_count; i++) {
+            SmPort *end = node->ports[i].remote;
+
+            if (end && end->node->is_switch) {
+                end = end->node->ports;
+            }
+            if (!end || !end->lid || from->linear[end->lid] != IB_NO_PORT) {
+                continue;
+            }
+            from->linear[end->lid] =
+                node == from ? i : from->linear[node->ports[0].lid];
+            if (end->node->is_switch) {
+                g_queue_push_tail(&switches, end->node);
+            }
+        }
+    }
+}
+
+static void update(IbSweep *sweep, const SmRequest *req, const uint8_t *old,
+                   const uint8_t *new)
+{
+    if (memcmp(old, new, IB_SMP_DATA_SIZE)) {
+        sm_request(sweep, req->port, req->attribute, req->modifier, new, NULL);
+    }
+}
+
+static void got_linear_block(IbSweep *sweep, const SmRequest *req,
+                             const uint8_t *data)
+{
+    unsigned first = req->modifier * IB_LINEAR_BLOCK;
+    uint8_t block[IB_LINEAR_BLOCK];
+
+    for (unsigned i = 0; i < IB_LINEAR_BLOCK; i++) {
+        block[i] = req->port->node->linear[first + i];
+        /* A node that did not answer may only be paused. */
+        if (block[i] == IB_NO_PORT && sweep->incomplete) {
+            block[i] = data[i];
+        }
+    }
+    update(sweep, req, data, block);
+}
+
+static bool floods(const IbSweep *sweep, const SmPort *port)
+{
+    const SmPort *remote = port->remote;
+
+    if (!remote) {
+        return port->silent && sm_port_state(port) == IB_PORT_ACTIVE;
+    }
+    return !remote->node->is_switch ||
+           remote->via == port || port->via == remote;
+}
+
+#define FLOOD_INDEX (IB_SWITCH_FLOOD_LID - IB_LID_MULTICAST)
+
+static void got_flood_block(IbSweep *sweep, const SmRequest *req,
+                            const uint8_t *data)
+{
+    const SmNode *node = req->port->node;
+    unsigned first = (req->modifier >> IB_MULTICAST_POSITION_SHIFT) *
+                     IB_MULTICAST_POSITION_PORTS;
+    uint8_t block[IB_SMP_DATA_SIZE];
+    uint16_t set = 0;
+
+    for (unsigned i = 0;
+         i < IB_MULTICAST_POSITION_PORTS && first + i <= node->port_count;
+         i++) {
+        set |= floods(sweep, &node->ports[first + i]) << i;
+    }
+    memcpy(block, data, sizeof(block));
+    stw_be_p(block + FLOOD_INDEX % IB_MULTICAST_BLOCK * 2, set);
+    update(sweep, req, data, block);
+}
+
+static void route_switch(IbSweep *sweep, SmNode *node)
+{
+    uint8_t *info = node->switch_info;
+
+    find_routes(node);
+    for (unsigned i = 0; i <= sweep->top_lid / IB_LINEAR_BLOCK; i++) {
+        sm_request(sweep, node->ports, IB_ATTR_LINEAR_TABLE, i, NULL,
+                   got_linear_block);
+    }
+    for (unsigned i = 0; i <= node->port_count / IB_MULTICAST_POSITION_PORTS;
+         i++) {
+        sm_request(sweep, node->ports, IB_ATTR_MULTICAST_TABLE,
+                   i << IB_MULTICAST_POSITION_SHIFT |
+                   FLOOD_INDEX / IB_MULTICAST_BLOCK, NULL, got_flood_block);
+    }
+    if (ib_get(info, IB_SI_LINEAR_TOP) != sweep->top_lid) {
+        ib_put(info, IB_SI_LINEAR_TOP, sweep->top_lid);
+        ib_put(info, IB_SI_PORT_CHANGED, 0);
+        sm_request(sweep, node->ports, IB_ATTR_SWITCH_INFO, 0, info, NULL);
+    }
+}
+
+void sm_route(IbSweep *sweep)
+{
+    for (unsigned i = 0; i < sweep->nodes->len; i++) {
+        SmNode *node = sweep->nodes->pdata[i];
+
+        if (node->has_switch_info && node->ports[0].lid) {
+            route_switch(sweep, node);
+        }
+    }
+}
