@@ -3,15 +3,23 @@
 # These need no machine, so the unit tests link them too.
 ib_sources = files(
   'counters.c',
+  'groups.c',
+  'hca.c',
   'link.c',
   'loop.c',
   'mad.c',
   'node.c',
   'packet.c',
+  'payload.c',
   'port.c',
+  'qp-vmstate.c',
+  'qp.c',
+  'queues.c',
+  'request.c',
   'sma-port.c',
   'sma.c',
   'smi.c',
   'trap.c',
+  'ud.c',
 )
 system_ss.add(when: 'CONFIG_INFINIBAND', if_true: ib_sources)

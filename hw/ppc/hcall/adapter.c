@@ -1,0 +1,206 @@
+/*
+ * The eHCA calls about the adapter and its ports
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "blocks.h"
+#include "hcall.h"
+
+static uint64_t capabilities(const EhcaGeneration *gen)
+{
+    uint64_t caps = FIELD_DP64(0, HCA_CAP, SRQ, gen->srq);
+
+    caps = FIELD_DP64(caps, HCA_CAP, SMALL_QUEUES, gen->small_queues);
+    return FIELD_DP64(caps, HCA_CAP, PARALLEL_HCALLS, gen->parallel_hcalls);
+}
+
+/*
+ * H_QUERY_HCA
+ * In:  r5 address of the block
+ * H_PARAMETER: the block is not an aligned page of RAM
+ */
+int64_t h_query_hca(Hcall *call)
+{
+    const EhcaState *s = call->s;
+    const EhcaGeneration *gen = s->generation;
+    const EhcaTable *t = s->tables;
+    HcaBlock block = {
+        .cur_qp = cpu_to_be32(t[EHCA_QP].count),
+        .cur_cq = cpu_to_be32(t[EHCA_CQ].count),
+        .cur_eq = cpu_to_be32(t[EHCA_EQ].count),
+        .cur_mr = cpu_to_be32(t[EHCA_MR].count),
+        .cur_mw = cpu_to_be32(t[EHCA_MW].count),
+        .cur_groups = cpu_to_be32(ib_group_count(&s->hca)),
+        .cur_attachments = cpu_to_be32(s->hca.member_count),
+        .max_qp = cpu_to_be32(t[EHCA_QP].size),
+        .max_cq = cpu_to_be32(t[EHCA_CQ].size),
+        .max_eq = cpu_to_be32(t[EHCA_EQ].size),
+        .max_mr = cpu_to_be32(t[EHCA_MR].size),
+        .max_mw = cpu_to_be32(t[EHCA_MW].size),
+        .max_pages = cpu_to_be32(s->max_pages),
+        .max_groups = cpu_to_be32(IB_MAX_GROUPS),
+        .max_attachments = cpu_to_be32(IB_MAX_ATTACHMENTS),
+        .max_group_members = cpu_to_be32(IB_MAX_GROUP_MEMBERS),
+        /* These two take nothing from the adapter. */
+        .max_pd = cpu_to_be32(INT32_MAX),
+        .max_ah = cpu_to_be32(INT32_MAX),
+        .max_cqe = cpu_to_be32(EHCA_MAX_CQE),
+        .max_wr = cpu_to_be32(EHCA_MAX_WR),
+        .max_partitions = cpu_to_be32(IB_PORT_PKEYS),
+        .max_reads_in = cpu_to_be32(IB_MAX_READS),
+        .max_reads_in_total = cpu_to_be32(IB_MAX_READS * t[EHCA_QP].size),
+        .max_reads_out = cpu_to_be32(IB_MAX_READS),
+        .max_sge = cpu_to_be32(IB_MAX_SGE),
+        .max_sge_read = cpu_to_be32(IB_MAX_SGE),
+        .page_sizes = cpu_to_be32(UINT32_MAX << (31 - gen->max_page_code)),
+        .max_mr_size = cpu_to_be64((uint64_t)s->max_pages * EHCA_PAGE_SIZE),
+        .ack_delay = cpu_to_be32(12),
+        .port_count = cpu_to_be32(s->port_count),
+        .vendor_id = cpu_to_be32(EHCA_VENDOR_ID << 8),
+        .vendor_part_id = cpu_to_be32(gen->device_id << 16),
+        .hw_version = cpu_to_be32(gen->hw_version),
+        .node_guid = cpu_to_be64(s->guid),
+        .capabilities = cpu_to_be64(capabilities(gen)),
+        .max_srq = cpu_to_be32(gen->srq ? t[EHCA_QP].size : 0),
+        .max_eq_interrupts = cpu_to_be32(t[EHCA_EQ].size),
+        .max_neq = cpu_to_be32(t[EHCA_EQ].size),
+    };
+
+    return hcall_write_block(call, 5, &block, sizeof(block));
+}
+
+/* Two commands of H_MODIFY_PORT lie inside the capability mask. */
+EHCA_FIELD(PORT, SHUT_DOWN, 48, 48)
+EHCA_FIELD(PORT, CLEAR_QKEY_COUNTER, 49, 49)
+#define PORT_COMMANDS (R_PORT_SHUT_DOWN_MASK | R_PORT_CLEAR_QKEY_COUNTER_MASK)
+
+/*
+ * H_QUERY_PORT
+ * In:  r5 port; r6 address of the block
+ * H_PORT_PARM: no such port
+ * H_PARAMETER: the block is not an aligned page of RAM
+ */
+int64_t h_query_port(Hcall *call)
+{
+    const IbPort *port;
+    uint32_t state;
+    PortBlock block;
+
+    if (!hcall_port(call, call->in[5])) {
+        return call->status;
+    }
+    port = ib_node_port(&call->s->hca.node, call->in[5]);
+    state = cpu_to_be32(ehca_port_state(call->s, port->number));
+    block = (PortBlock) {
+        .state = state,
+        .pkey_violations = cpu_to_be32(port->pkey_violations),
+        .lmc = cpu_to_be32(port->lmc),
+        .lid = cpu_to_be32(port->lid),
+        .subnet_timeout = cpu_to_be32(port->subnet_timeout),
+        .qkey_violations = cpu_to_be32(port->qkey_violations),
+        .sm_sl = cpu_to_be32(port->sm_sl),
+        .sm_lid = cpu_to_be32(port->sm_lid),
+        /* The driver hands this back to H_MODIFY_PORT. */
+        .capabilities = cpu_to_be32(port->capabilities & ~PORT_COMMANDS),
+        .pkey_count = cpu_to_be32(IB_PORT_PKEYS),
+        .gid_count = cpu_to_be32(IB_PORT_GUIDS),
+        .gid_prefix = cpu_to_be64(port->gid_prefix),
+        .port = cpu_to_be32(port->number),
+        .max_message = cpu_to_be64(IB_MAX_MESSAGE),
+        .mtu = cpu_to_be32(port->mtu),
+        .vl_cap = cpu_to_be32(1),
+        .phys_state = cpu_to_be32(port->phys_state),
+        .logical_state = state,
+        .speed = cpu_to_be32(port->speed),
+        .width = cpu_to_be32(port->width),
+    };
+    for (int i = 0; i < IB_PORT_PKEYS; i++) {
+        block.pkeys[i] = cpu_to_be16(port->pkeys[i]);
+    }
+    for (int i = 0; i < IB_PORT_GUIDS; i++) {
+        block.guids[i] = cpu_to_be64(port->guids[i]);
+    }
+    return hcall_write_block(call, 6, &block, sizeof(block));
+}
+
+/*
+ * H_MODIFY_PORT
+ * In:  r5 port; r6 capability mask and commands
+ * H_PORT_PARM: no such port
+ *
+ * The init type would lie on four capabilities, so it is never one.
+ */
+int64_t h_modify_port(Hcall *call)
+{
+    EhcaState *s = call->s;
+    uint64_t port = call->in[5], value = call->in[6];
+
+    if (!hcall_port(call, port)) {
+        return call->status;
+    }
+    ehca_port_set_capabilities(s, port, value);
+    if (FIELD_EX64(value, PORT, CLEAR_QKEY_COUNTER)) {
+        ib_node_port(&s->hca.node, port)->qkey_violations = 0;
+    }
+    if (FIELD_EX64(value, PORT, SHUT_DOWN)) {
+        ehca_port_shut_down(s, port);
+    }
+    return H_SUCCESS;
+}
+
+/*
+ * H_DEFINE_AQP0, H_DEFINE_AQP1
+ * In:  r5 QP handle; r6 port
+ * Out: AQP1 only: r4 number of the PMA's QP; r5 that of the BMA's
+ * H_RH_PARM:     no such QP
+ * H_PORT_PARM:   no such port
+ * H_ST_PARM:     the QP is not UD
+ * H_ALIAS_EXIST: the port has such a QP, or the QP is special already
+ * H_R_STATE:     the QP lacks pages, or has left RESET
+ */
+static int64_t define_special(Hcall *call, unsigned special)
+{
+    EhcaState *s = call->s;
+    EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
+    uint64_t port = call->in[6];
+
+    if (!qp || !hcall_port(call, port)) {
+        return call->status;
+    }
+    if (qp->ib.service != IB_UD) {
+        return hcall_refuse(call, H_ST_PARM, EHCA_RULE_ARGUMENT,
+                            "QP %u is not UD", qp->res.number);
+    }
+    if (s->ports[port - 1].special[special]) {
+        return hcall_refuse(call, H_ALIAS_EXIST, EHCA_RULE_IN_USE,
+                            "port %" PRIu64 " has one already", port);
+    }
+    if (ehca_qp_special(s, qp) >= 0) {
+        return hcall_refuse(call, H_ALIAS_EXIST, EHCA_RULE_IN_USE,
+                            "QP %u is special already", qp->res.number);
+    }
+    if (!ehca_qp_complete(qp) || qp->ib.attr.state != IB_QP_RESET) {
+        return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER, "QP %u lacks "
+                            "pages or is not in RESET", qp->res.number);
+    }
+    ehca_port_define(s, port, special, qp);
+    return H_SUCCESS;
+}
+
+int64_t h_define_aqp0(Hcall *call)
+{
+    return define_special(call, IB_QPN_SMI);
+}
+
+int64_t h_define_aqp1(Hcall *call)
+{
+    int64_t status = define_special(call, IB_QPN_GSI);
+
+    if (status == H_SUCCESS) {
+        call->out[4] = IB_QPN_PMA(call->in[6]);
+        call->out[5] = IB_QPN_BMA(call->in[6]);
+    }
+    return status;
+}

@@ -1,0 +1,101 @@
+/*
+ * The checks of arguments that several eHCA calls take
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hcall.h"
+
+void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status)
+{
+    EhcaResource *res = ehca_find_handle(call->s, call->in[reg]);
+
+    /* EHCA_KINDS stands for any kind. */
+    if (!res || (kind != EHCA_KINDS && res->kind != kind)) {
+        hcall_refuse(call, status, EHCA_RULE_HANDLE, "r%d is 0x%" PRIx64
+                     ", the handle of no %s", reg, call->in[reg],
+                     kind == EHCA_KINDS ? "resource" : ehca_kind_name(kind));
+        return NULL;
+    }
+    return res;
+}
+
+/* An EQ that can take a CQ's or a QP's events */
+EhcaEq *hcall_eq(Hcall *call, int reg)
+{
+    EhcaEq *eq = hcall_resource(call, reg, EHCA_EQ, H_EQ_PARM);
+
+    if (eq && eq->notification) {
+        hcall_refuse(call, H_EQ_PARM, EHCA_RULE_HANDLE,
+                     "EQ %u is a notification queue", eq->res.number);
+    } else if (eq && !ehca_pages_complete(&eq->ring.pages)) {
+        hcall_refuse(call, H_EQ_PARM, EHCA_RULE_ORDER, "EQ %u lacks pages",
+                     eq->res.number);
+    } else {
+        return eq;
+    }
+    return NULL;
+}
+
+bool hcall_port(Hcall *call, uint64_t port)
+{
+    if (port < 1 || port > call->s->port_count) {
+        hcall_refuse(call, H_PORT_PARM, EHCA_RULE_ARGUMENT,
+                     "there is no port %" PRIu64, port);
+        return false;
+    }
+    return true;
+}
+
+bool hcall_room(Hcall *call, EhcaKind kind)
+{
+    if (ehca_table_full(call->s, kind)) {
+        hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
+                     "all %u %ss are in use", call->s->tables[kind].size,
+                     ehca_kind_name(kind));
+        return false;
+    }
+    return true;
+}
+
+/* RAM, aligned to its size */
+bool hcall_memory(Hcall *call, uint64_t address, uint64_t size, int64_t status)
+{
+    if (address % size) {
+        hcall_refuse(call, status, EHCA_RULE_ADDRESS, "0x%" PRIx64 " is not "
+                     "aligned to %" PRIu64 " bytes", address, size);
+    } else if (!ehca_dma_valid(address, size)) {
+        hcall_refuse(call, status, EHCA_RULE_ADDRESS, "0x%" PRIx64 " is not "
+                     "in RAM", address);
+    } else {
+        return true;
+    }
+    return false;
+}
+
+int64_t hcall_write_block(Hcall *call, int reg, const void *data, size_t size)
+{
+    if (!hcall_memory(call, call->in[reg], EHCA_PAGE_SIZE, H_PARAMETER)) {
+        return call->status;
+    }
+    ehca_dma_write(call->in[reg], data, size);
+    return H_SUCCESS;
+}
+
+bool hcall_page_list(Hcall *call, uint64_t address, uint32_t count,
+                     uint8_t page_code, uint64_t list[HCALL_MAX_LIST])
+{
+    if (!hcall_memory(call, address, EHCA_PAGE_SIZE, H_PARAMETER)) {
+        return false;
+    }
+    ehca_dma_read(address, list, count * sizeof(*list));
+    for (uint32_t i = 0; i < count; i++) {
+        list[i] = be64_to_cpu(list[i]);
+        if (!hcall_memory(call, list[i], BIT(EHCA_PAGE_CODE_SHIFT(page_code)),
+                          H_MEM_PARM)) {
+            return false;
+        }
+    }
+    return true;
+}

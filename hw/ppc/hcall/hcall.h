@@ -1,0 +1,63 @@
+/*
+ * The hypervisor calls of the eHCA: what their handlers share
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_PPC_HCALL_HCALL_H
+#define HW_PPC_HCALL_HCALL_H
+
+#include "hw/ppc/spapr.h"
+#include "hw/rdma/ehca/ehca.h"
+
+typedef struct Hcall {
+    EhcaState *s;
+    const char *name;
+    /* By register number.  Outputs that are not set are 0. */
+    uint64_t in[13];
+    uint64_t out[13];
+    /* Set by a refusal */
+    int64_t status;
+} Hcall;
+
+/* A handler returns the status.  A call that is refused has had no effect. */
+typedef int64_t HcallFn(Hcall *call);
+
+/* Log the guest's mistake, and return @status. */
+int64_t hcall_refuse(Hcall *call, int64_t status, EhcaRule rule,
+                     const char *format, ...) G_GNUC_PRINTF(4, 5);
+
+/*
+ * Each of these checks an argument.  If it returns NULL or false, it has
+ * refused the call, and the handler returns call->status.
+ */
+void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status);
+EhcaEq *hcall_eq(Hcall *call, int reg);
+bool hcall_port(Hcall *call, uint64_t port);
+bool hcall_room(Hcall *call, EhcaKind kind);
+bool hcall_memory(Hcall *call, uint64_t address, uint64_t size, int64_t status);
+
+/* Fill the control block whose address is in @reg; returns the status. */
+int64_t hcall_write_block(Hcall *call, int reg, const void *data, size_t size);
+
+#define HCALL_MAX_LIST (EHCA_PAGE_SIZE / sizeof(uint64_t))
+
+/* Read a list of @count pages of a region, and check them. */
+bool hcall_page_list(Hcall *call, uint64_t address, uint32_t count,
+                     uint8_t page_code, uint64_t list[HCALL_MAX_LIST]);
+
+/* adapter.c */
+HcallFn h_query_hca, h_query_port, h_modify_port, h_define_aqp0, h_define_aqp1;
+/* events.c */
+HcallFn h_reset_events, h_query_int_state, h_error_data;
+/* resource.c */
+HcallFn h_alloc_resource, h_free_resource, h_register_rpages;
+/* memory.c */
+HcallFn h_alloc_mr, h_alloc_mw, h_register_smr, h_reregister_pmr;
+HcallFn h_query_mr, h_query_mw;
+/* qp.c */
+HcallFn h_alloc_qp, h_disable_and_getc, h_attach_mcqp, h_detach_mcqp;
+/* qp-attr.c */
+HcallFn h_modify_qp, h_query_qp;
+
+#endif

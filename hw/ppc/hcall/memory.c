@@ -1,0 +1,215 @@
+/*
+ * The eHCA calls about memory regions and windows
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hcall.h"
+
+static bool check_range(Hcall *call, uint64_t start, uint64_t length)
+{
+    uint64_t max = (uint64_t)call->s->max_pages * EHCA_PAGE_SIZE;
+
+    if (length < 1 || length > max) {
+        hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT, "%" PRIu64
+                     " bytes; from 1 to %" PRIu64 " are possible", length, max);
+    } else if (start + (length - 1) < start) {
+        hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT,
+                     "the region wraps around");
+    } else {
+        return true;
+    }
+    return false;
+}
+
+static bool check_access(Hcall *call, uint32_t access)
+{
+    unsigned code = FIELD_EX32(access, ACCESS, PAGE_CODE);
+
+    if (code > call->s->generation->max_page_code) {
+        hcall_refuse(call, H_MEM_ACCESS_PARM, EHCA_RULE_ARGUMENT,
+                     "page size code %u is not supported", code);
+    } else if (access & (EHCA_ACCESS_REMOTE_WRITE | EHCA_ACCESS_REMOTE_ATOMIC)
+               && !(access & EHCA_ACCESS_LOCAL_WRITE)) {
+        hcall_refuse(call, H_MEM_ACCESS_PARM, EHCA_RULE_ARGUMENT,
+                     "remote writes and atomics need local write access");
+    } else {
+        return true;
+    }
+    return false;
+}
+
+static int64_t return_keys(Hcall *call, const EhcaMr *mr)
+{
+    call->out[6] = mr->lkey;
+    call->out[7] = mr->rkey;
+    return H_SUCCESS;
+}
+
+/*
+ * H_ALLOC_RESOURCE, type 5
+ * In:  r6 start; r7 length; r8 access word, in the upper half; r9 PD
+ * Out: r4 handle; r6 L_Key; r7 R_Key
+ * H_MLENGTH_PARM:    empty, too long, or wrapping around
+ * H_MEM_ACCESS_PARM: no such page size; remote writes without local ones
+ */
+int64_t h_alloc_mr(Hcall *call)
+{
+    uint64_t start = call->in[6], length = call->in[7];
+    uint32_t access = call->in[8] >> 32;
+    const EhcaMr *mr;
+
+    if (!check_range(call, start, length) || !check_access(call, access) ||
+        !hcall_room(call, EHCA_MR)) {
+        return call->status;
+    }
+    mr = ehca_mr_new(call->s, NULL, start, length, access, call->in[9]);
+    call->out[4] = mr->res.handle;
+    return return_keys(call, mr);
+}
+
+/*
+ * H_REGISTER_SMR
+ * In:  r5 parent's handle; r6 start; r7 access word, in the upper half; r8 PD
+ * Out: r4 handle; r6 L_Key; r7 R_Key
+ * H_RH_PARM:  no such region
+ * H_R_STATE:  the parent lacks pages
+ * H_MEM_PARM: the start is at another offset in its page than the parent's
+ * and as for allocation.  The new region may have rights that the parent lacks.
+ */
+int64_t h_register_smr(Hcall *call)
+{
+    const EhcaMr *parent = hcall_resource(call, 5, EHCA_MR, H_RH_PARM), *mr;
+    uint64_t start = call->in[6];
+    uint32_t access = call->in[7] >> 32;
+    const EhcaMap *map;
+
+    if (!parent) {
+        return call->status;
+    }
+    map = ehca_mr_map(call->s, parent);
+    if (!parent->length || !ehca_pages_complete(&map->pages)) {
+        return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
+                            "MR %u lacks pages", parent->res.number);
+    }
+    if (extract64(start ^ parent->start, 0,
+                  EHCA_PAGE_CODE_SHIFT(map->page_code))) {
+        return hcall_refuse(call, H_MEM_PARM, EHCA_RULE_ADDRESS, "0x%" PRIx64
+                            " is at another page offset than 0x%" PRIx64,
+                            start, parent->start);
+    }
+    if (!check_range(call, start, parent->length) ||
+        !check_access(call, access) || !hcall_room(call, EHCA_MR)) {
+        return call->status;
+    }
+    mr = ehca_mr_new(call->s, parent, start, parent->length, access,
+                     call->in[8]);
+    call->out[4] = mr->res.handle;
+    return return_keys(call, mr);
+}
+
+/*
+ * H_REREGISTER_PMR
+ * In:  r5 handle; r6 start; r7 length, 0 to unmap an FMR; r8 access word and
+ *      PD; r9 address of the page list, also for a single page
+ * Out: r5 start; r6 L_Key; r7 R_Key
+ * H_RH_PARM:      no such region
+ * H_MR_CONDITION: it is shared or has a window bound to it; the driver then
+ *                 frees it and allocates another
+ * H_MLENGTH_PARM: more pages than at its allocation, or than one list holds
+ * and as for allocation and for H_REGISTER_RPAGES.
+ */
+int64_t h_reregister_pmr(Hcall *call)
+{
+    EhcaState *s = call->s;
+    EhcaMr *mr = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
+    uint64_t start = call->in[6], length = call->in[7];
+    uint32_t access = call->in[8] >> 32;
+    uint8_t code = FIELD_EX32(access, ACCESS, PAGE_CODE);
+    uint64_t list[HCALL_MAX_LIST], count;
+    EhcaMap *map;
+
+    if (!mr || (length && !check_range(call, start, length)) ||
+        !check_access(call, access)) {
+        return call->status;
+    }
+    map = ehca_mr_map(s, mr);
+    if (map->res.users > 1 || mr->res.users) {
+        return H_MR_CONDITION;
+    }
+    count = ehca_pages_spanned(start, length, code);
+    if (count > MIN(mr->capacity, HCALL_MAX_LIST)) {
+        return hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT, "%" PRIu64
+                            " pages, but MR %u takes %zu", count,
+                            mr->res.number, MIN(mr->capacity, HCALL_MAX_LIST));
+    }
+    if (count && !hcall_page_list(call, call->in[9], count, code, list)) {
+        return call->status;
+    }
+    if (s->pages - map->pages.count + count > s->max_pages) {
+        return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
+                            "max-pages is %u", s->max_pages);
+    }
+    ehca_mr_renew(s, mr, start, length, access, call->in[8]);
+    ehca_pages_add(s, &map->pages, list, count);
+    call->out[5] = start;
+    return return_keys(call, mr);
+}
+
+/*
+ * H_QUERY_MR
+ * In:  r5 handle
+ * Out: r4 length; r5 start; r6 and r7 the same for remote access; r8 access
+ *      word and PD; r9 L_Key and R_Key
+ * H_RH_PARM: no such region
+ */
+int64_t h_query_mr(Hcall *call)
+{
+    const EhcaMr *mr = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
+
+    if (!mr) {
+        return call->status;
+    }
+    call->out[4] = call->out[6] = mr->length;
+    call->out[5] = call->out[7] = mr->start;
+    call->out[8] = deposit64(mr->pd, 32, 32, mr->access);
+    call->out[9] = deposit64(mr->rkey, 32, 32, mr->lkey);
+    return H_SUCCESS;
+}
+
+/*
+ * H_ALLOC_RESOURCE, type 6
+ * In:  r6 PD
+ * Out: r4 handle; r7 R_Key
+ */
+int64_t h_alloc_mw(Hcall *call)
+{
+    const EhcaMw *mw;
+
+    if (!hcall_room(call, EHCA_MW)) {
+        return call->status;
+    }
+    mw = ehca_mw_new(call->s, call->in[6]);
+    call->out[4] = mw->res.handle;
+    call->out[7] = mw->rkey;
+    return H_SUCCESS;
+}
+
+/*
+ * H_QUERY_MW
+ * In:  r5 handle
+ * Out: r7 R_Key; r8 PD
+ * H_RH_PARM: no such window
+ */
+int64_t h_query_mw(Hcall *call)
+{
+    const EhcaMw *mw = hcall_resource(call, 5, EHCA_MW, H_RH_PARM);
+
+    if (!mw) {
+        return call->status;
+    }
+    call->out[7] = mw->rkey;
+    call->out[8] = mw->pd;
+    return H_SUCCESS;
+}

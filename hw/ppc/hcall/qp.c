@@ -1,0 +1,306 @@
+/*
+ * The eHCA calls that allocate and stop queue pairs and attach them to groups
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hcall.h"
+#include "qemu/host-utils.h"
+
+EHCA_FIELD(QP_R5, SHAPE, 9, 11)
+EHCA_FIELD(QP_R5, SERVICE, 13, 15)
+EHCA_FIELD(QP_R5, SIGNALLING, 22, 23)
+EHCA_FIELD(QP_R5, SMALL_SQ, 32, 35)
+EHCA_FIELD(QP_R5, SMALL_RQ, 36, 39)
+EHCA_FIELD(QP_R9, TOKEN, 0, 31)
+EHCA_FIELD(QP_R9, PD, 32, 63)
+EHCA_FIELD(QP_R10, SEND_WRS, 0, 15)
+EHCA_FIELD(QP_R10, RECEIVE_WRS, 16, 31)
+EHCA_FIELD(QP_R10, SEND_SGES, 32, 39)
+EHCA_FIELD(QP_R10, RECEIVE_SGES, 40, 47)
+EHCA_FIELD(QP_R12, SRQ_NUMBER, 40, 63)
+EHCA_FIELD(QP_R12, SRQ_LIMIT, 48, 63)
+
+EHCA_FIELD(QP_OUT6, SEND_WRS, 16, 31)
+EHCA_FIELD(QP_OUT6, RECEIVE_WRS, 48, 63)
+EHCA_FIELD(QP_OUT7, SEND_SGES, 8, 15)
+EHCA_FIELD(QP_OUT7, RECEIVE_SGES, 24, 31)
+EHCA_FIELD(QP_OUT8, SQ_SIZE, 0, 31)
+EHCA_FIELD(QP_OUT8, RQ_SIZE, 32, 63)
+
+enum { SHAPE_PLAIN, SHAPE_LOW_LATENCY, SHAPE_ATTACHED, SHAPE_SRQ };
+enum { SIGNAL_BY_WQE = 1, SIGNAL_ALL };
+
+/* WQEs are a power of two in size, so that none straddles two pages. */
+static bool plan_queue(Hcall *call, EhcaWq *wq, unsigned wrs, unsigned sges,
+                       unsigned small_code, bool srq)
+{
+    uint32_t size = MAX(pow2ceil(EHCA_WQE_SGES + sges * sizeof(EhcaSge)),
+                        EHCA_WQE_MIN_SIZE);
+    uint32_t small_bytes = EHCA_WQE_MIN_SIZE << small_code;
+
+    if (wrs < 1 || wrs > EHCA_MAX_WR + EHCA_WR_RESERVE || sges > IB_MAX_SGE) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%u WRs of %u SGEs;"
+                     " from 1 to %u of up to %u are possible", wrs, sges,
+                     EHCA_MAX_WR + EHCA_WR_RESERVE, IB_MAX_SGE);
+    } else if (!small_code) {
+        /*
+         * The driver keeps a part of each request's id by its slot.  An SRQ's
+         * requests complete out of order, so it could reuse a slot too soon.
+         */
+        ehca_ring_init(&wq->ring, size, size * wrs * (srq ? 2 : 1), false);
+        return true;
+    } else if (!call->s->generation->small_queues) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                     "this model has no small queues");
+    } else if ((small_code != 2 && small_code != 3) ||
+               size * wrs > small_bytes) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "small queue code "
+                     "%u does not suit %u WQEs of %u bytes", small_code, wrs,
+                     size);
+    } else {
+        ehca_ring_init(&wq->ring, size, small_bytes, true);
+        return true;
+    }
+    return false;
+}
+
+static bool plan_cq(Hcall *call, EhcaWq *wq, int reg, int64_t status)
+{
+    const EhcaCq *cq = hcall_resource(call, reg, EHCA_CQ, status);
+
+    if (cq && !ehca_pages_complete(&cq->ring.pages)) {
+        hcall_refuse(call, status, EHCA_RULE_ORDER, "CQ %u lacks pages",
+                     cq->res.number);
+        return false;
+    }
+    wq->cq = cq ? cq->res.number : 0;
+    return cq;
+}
+
+static bool plan_srq(Hcall *call, EhcaQp *plan)
+{
+    const EhcaQp *srq;
+
+    plan->srq = FIELD_EX64(call->in[12], QP_R12, SRQ_NUMBER);
+    srq = ehca_find(call->s, EHCA_QP, plan->srq);
+    if (!srq || !ehca_qp_is_srq(srq)) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_HANDLE,
+                     "there is no SRQ with number %u", plan->srq);
+    } else if (!ehca_qp_complete(srq)) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ORDER, "SRQ %u lacks pages",
+                     plan->srq);
+    } else {
+        return true;
+    }
+    return false;
+}
+
+static bool check_controls(Hcall *call, unsigned shape, unsigned service,
+                           unsigned signalling)
+{
+    if (shape == SHAPE_LOW_LATENCY) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "low-latency QPs "
+                     "are not modelled: the format of their slots is unknown");
+    } else if (shape > SHAPE_SRQ) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                     "there is no QP type %u", shape);
+    } else if (shape != SHAPE_PLAIN && !call->s->generation->srq) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                     "this model has no shared receive queues");
+    } else if (service != IB_RC && service != IB_UD &&
+               (service != IB_UC || shape != SHAPE_PLAIN)) {
+        hcall_refuse(call, H_ST_PARM, EHCA_RULE_ARGUMENT,
+                     "service type %u is not supported here", service);
+    } else if (signalling != SIGNAL_BY_WQE && signalling != SIGNAL_ALL) {
+        hcall_refuse(call, H_SIGT_PARM, EHCA_RULE_ARGUMENT,
+                     "signalling type %u is not supported", signalling);
+    } else {
+        return true;
+    }
+    return false;
+}
+
+/* The pages to register; for a small queue, its bytes */
+static uint32_t queue_size(const EhcaWq *wq)
+{
+    uint32_t bytes = ehca_ring_bytes(&wq->ring);
+
+    return bytes < EHCA_PAGE_SIZE ? bytes : wq->ring.pages.needed;
+}
+
+/* One slot stays free for the end mark of a purge. */
+static uint32_t usable_wrs(const EhcaQp *qp, const EhcaWq *wq)
+{
+    return MAX(ehca_wq_depth(qp, wq), 1) - 1;
+}
+
+/*
+ * H_ALLOC_RESOURCE, type 1
+ * In:  r5 controls; r6 send CQ; r7 receive CQ; r8 EQ; r9 token and PD;
+ *      r10 WR and SGE counts; r12 the SRQ's number, or an SRQ's limit
+ * Out: r4 handle; r5 number; r6 WR counts; r7 SGE counts, which fix the sizes
+ *      of the WQEs; r8 queue sizes; r10 register page
+ * H_PARAMETER: low latency; a count or small size; no such SRQ; a feature
+ *              that the model lacks
+ * H_ST_PARM, H_SIGT_PARM: no such service or signalling type; UC on an SRQ
+ * H_EQ_PARM, H_SCQ_PARM, H_RCQ_PARM: no such queue, or one that lacks pages
+ */
+int64_t h_alloc_qp(Hcall *call)
+{
+    uint64_t r5 = call->in[5], r10 = call->in[10], *out = call->out;
+    unsigned shape = FIELD_EX64(r5, QP_R5, SHAPE);
+    unsigned service = FIELD_EX64(r5, QP_R5, SERVICE);
+    unsigned signalling = FIELD_EX64(r5, QP_R5, SIGNALLING);
+    EhcaQp plan = {
+        .token = FIELD_EX64(call->in[9], QP_R9, TOKEN),
+        .pd = FIELD_EX64(call->in[9], QP_R9, PD),
+        .signal_all = signalling == SIGNAL_ALL,
+    };
+    const EhcaQp *qp;
+    const EhcaEq *eq;
+
+    if (!check_controls(call, shape, service, signalling)) {
+        return call->status;
+    }
+    eq = hcall_eq(call, 8);
+    if (!eq) {
+        return call->status;
+    }
+    plan.eq = eq->res.number;
+
+    if (shape == SHAPE_SRQ) {
+        plan.srq_limit = FIELD_EX64(call->in[12], QP_R12, SRQ_LIMIT);
+        plan.srq_armed = plan.srq_limit;
+    } else if (!plan_cq(call, &plan.sq, 6, H_SCQ_PARM) ||
+               !plan_cq(call, &plan.rq, 7, H_RCQ_PARM) ||
+               !plan_queue(call, &plan.sq, FIELD_EX64(r10, QP_R10, SEND_WRS),
+                           FIELD_EX64(r10, QP_R10, SEND_SGES),
+                           FIELD_EX64(r5, QP_R5, SMALL_SQ), false)) {
+        return call->status;
+    }
+    if (shape == SHAPE_ATTACHED ? !plan_srq(call, &plan) :
+        !plan_queue(call, &plan.rq, FIELD_EX64(r10, QP_R10, RECEIVE_WRS),
+                    FIELD_EX64(r10, QP_R10, RECEIVE_SGES),
+                    FIELD_EX64(r5, QP_R5, SMALL_RQ), shape == SHAPE_SRQ)) {
+        return call->status;
+    }
+    if (!hcall_room(call, EHCA_QP)) {
+        return call->status;
+    }
+
+    qp = ehca_qp_new(call->s, service, &plan);
+    out[4] = qp->res.handle;
+    out[5] = qp->res.number;
+    out[6] = FIELD_DP64(0, QP_OUT6, SEND_WRS, usable_wrs(qp, &qp->sq));
+    out[6] = FIELD_DP64(out[6], QP_OUT6, RECEIVE_WRS, usable_wrs(qp, &qp->rq));
+    out[7] = FIELD_DP64(0, QP_OUT7, SEND_SGES, ehca_wq_sges(&qp->sq));
+    out[7] = FIELD_DP64(out[7], QP_OUT7, RECEIVE_SGES, ehca_wq_sges(&qp->rq));
+    out[8] = FIELD_DP64(0, QP_OUT8, SQ_SIZE, queue_size(&qp->sq));
+    out[8] = FIELD_DP64(out[8], QP_OUT8, RQ_SIZE, queue_size(&qp->rq));
+    out[10] = ehca_register_page(call->s, &qp->res);
+    return H_SUCCESS;
+}
+
+enum { DISABLE_FOR_FREE = 1, GET_FAILED_WQE = 2, GET_NEXT_WQES = 4 };
+
+/* The address of the WQE that lies @before slots before the head */
+static uint64_t wqe_address(const EhcaWq *wq, unsigned before)
+{
+    const EhcaRing *ring = &wq->ring;
+
+    return ring->slots && ehca_pages_complete(&ring->pages) ?
+           ehca_ring_address(ring, ring->slots - before) : 0;
+}
+
+/*
+ * H_DISABLE_AND_GETC
+ * In:  r5 function; r6 QP handle
+ * Out: r4, r5 addresses of the first send and receive WQE that have not
+ *      completed; in SQE, function 2 gives the send WQE that failed
+ * H_RH_PARM:   no such QP
+ * H_PARAMETER: no such function; function 4 on a QP attached to an SRQ
+ * H_R_STATE:   function 2 or 4 on a QP that lacks pages
+ *
+ * Only function 1 disables the QP: the driver sends no enable after the others.
+ */
+int64_t h_disable_and_getc(Hcall *call)
+{
+    EhcaQp *qp = hcall_resource(call, 6, EHCA_QP, H_RH_PARM);
+    uint64_t function = call->in[5];
+
+    if (!qp) {
+        return call->status;
+    }
+    if (function == DISABLE_FOR_FREE) {
+        qp->ib.attr.enabled = false;
+    } else if (function != GET_FAILED_WQE &&
+               (function != GET_NEXT_WQES || qp->srq)) {
+        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "QP %u has "
+                            "no function %" PRIu64, qp->res.number, function);
+    } else if (!ehca_qp_complete(qp)) {
+        return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
+                            "QP %u lacks pages", qp->res.number);
+    }
+    call->out[4] = wqe_address(&qp->sq, function == GET_FAILED_WQE &&
+                                        qp->ib.attr.state == IB_QP_SQE);
+    call->out[5] = wqe_address(&qp->rq, !qp->srq && qp->ib.responder.receive);
+    return H_SUCCESS;
+}
+
+/*
+ * H_ATTACH_MCQP, H_DETACH_MCQP
+ * In:  r5 QP handle; r6 MLID; r7 second half of the MGID; r8 its first half
+ * H_RH_PARM:  no such QP
+ * H_ST_PARM:  the QP is not UD
+ * H_MCG_PARM: not a multicast LID or GID; detach: not attached
+ * H_MCG_FULL: attach: too many groups, members or attachments
+ */
+static EhcaQp *group_arguments(Hcall *call, uint8_t mgid[IB_GID_SIZE])
+{
+    EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
+
+    stq_be_p(mgid, call->in[8]);
+    stq_be_p(mgid + 8, call->in[7]);
+    if (!qp) {
+        return NULL;
+    }
+    if (qp->ib.service != IB_UD) {
+        hcall_refuse(call, H_ST_PARM, EHCA_RULE_ARGUMENT, "QP %u is not UD",
+                     qp->res.number);
+    } else if (call->in[6] > UINT16_MAX || !ib_lid_is_multicast(call->in[6]) ||
+               mgid[0] != 0xff) {
+        hcall_refuse(call, H_MCG_PARM, EHCA_RULE_ARGUMENT, "LID 0x%" PRIx64
+                     " and GID %016" PRIx64 "%016" PRIx64 " are not both "
+                     "multicast", call->in[6], call->in[8], call->in[7]);
+    } else {
+        return qp;
+    }
+    return NULL;
+}
+
+int64_t h_attach_mcqp(Hcall *call)
+{
+    uint8_t mgid[IB_GID_SIZE];
+    EhcaQp *qp = group_arguments(call, mgid);
+
+    if (qp && !ib_group_attach(&qp->ib, mgid, call->in[6])) {
+        hcall_refuse(call, H_MCG_FULL, EHCA_RULE_LIMIT, "the limits are %d "
+                     "groups, %d members of each and %d in all", IB_MAX_GROUPS,
+                     IB_MAX_GROUP_MEMBERS, IB_MAX_ATTACHMENTS);
+    }
+    return call->status;
+}
+
+int64_t h_detach_mcqp(Hcall *call)
+{
+    uint8_t mgid[IB_GID_SIZE];
+    EhcaQp *qp = group_arguments(call, mgid);
+
+    if (qp && !ib_group_detach(&qp->ib, mgid, call->in[6])) {
+        hcall_refuse(call, H_MCG_PARM, EHCA_RULE_ORDER, "QP %u is not in that "
+                     "group", qp->res.number);
+    }
+    return call->status;
+}

@@ -1,0 +1,252 @@
+/*
+ * The eHCA calls that allocate resources, give them pages and free them
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hcall.h"
+
+EHCA_FIELD(ALLOC, NOTIFICATION, 0, 0)
+EHCA_FIELD(ALLOC, TYPE, 56, 63)
+
+static bool check_entries(Hcall *call, uint64_t entries, uint32_t max)
+{
+    if (entries < 1 || entries > max) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%" PRIu64
+                     " entries; from 1 to %u are possible", entries, max);
+        return false;
+    }
+    return true;
+}
+
+/*
+ * H_ALLOC_RESOURCE, type 3
+ * In:  r5 bit 0 for a notification queue; r6 entries
+ * Out: r4 handle; r7 entries; r8 pages; r9 interrupt source
+ * H_PARAMETER: no entries, or too many
+ */
+static int64_t h_alloc_eq(Hcall *call)
+{
+    const EhcaEq *eq;
+
+    if (!check_entries(call, call->in[6], EHCA_MAX_EQ_ENTRIES) ||
+        !hcall_room(call, EHCA_EQ)) {
+        return call->status;
+    }
+    eq = ehca_eq_new(call->s, FIELD_EX64(call->in[5], ALLOC, NOTIFICATION),
+                     call->in[6]);
+    if (!eq) {
+        return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
+                            "the machine has no interrupt source left");
+    }
+    call->out[4] = eq->res.handle;
+    call->out[7] = eq->ring.slots;
+    call->out[8] = eq->ring.pages.needed;
+    call->out[9] = eq->irq;
+    return H_SUCCESS;
+}
+
+/*
+ * H_ALLOC_RESOURCE, type 2
+ * In:  r6 EQ handle; r7 token; r8 entries
+ * Out: r4 handle; r7 entries; r8 pages; r9 and r10 register page
+ * H_EQ_PARM:   no such EQ, a notification queue, or one that lacks pages
+ * H_PARAMETER: no entries, or too many
+ */
+static int64_t h_alloc_cq(Hcall *call)
+{
+    EhcaEq *eq = hcall_eq(call, 6);
+    const EhcaCq *cq;
+
+    if (!eq ||
+        !check_entries(call, call->in[8], EHCA_MAX_CQE + EHCA_CQE_RESERVE) ||
+        !hcall_room(call, EHCA_CQ)) {
+        return call->status;
+    }
+    cq = ehca_cq_new(call->s, eq, call->in[7], call->in[8]);
+    call->out[4] = cq->res.handle;
+    call->out[7] = cq->ring.slots;
+    call->out[8] = cq->ring.pages.needed;
+    call->out[9] = call->out[10] = ehca_register_page(call->s, &cq->res);
+    return H_SUCCESS;
+}
+
+/*
+ * H_ALLOC_RESOURCE
+ * In:  r5 type and controls; the rest depends on the type
+ * H_RT_PARM:              no such type
+ * H_NOT_ENOUGH_RESOURCES: all of that type are in use
+ */
+int64_t h_alloc_resource(Hcall *call)
+{
+    static HcallFn *const types[] = {
+        [1] = h_alloc_qp, [2] = h_alloc_cq, [3] = h_alloc_eq,
+        [5] = h_alloc_mr, [6] = h_alloc_mw,
+    };
+    unsigned type = FIELD_EX64(call->in[5], ALLOC, TYPE);
+
+    if (type >= ARRAY_SIZE(types) || !types[type]) {
+        return hcall_refuse(call, H_RT_PARM, EHCA_RULE_ARGUMENT,
+                            "there is no resource type %u", type);
+    }
+    return types[type](call);
+}
+
+/*
+ * H_FREE_RESOURCE
+ * In:  r5 handle; r6 1 to free a CQ that has failed
+ * H_RH_PARM:  no such resource
+ * H_RESOURCE: another resource refers to it
+ * H_R_STATE:  a CQ has failed; the driver then reads its error data
+ */
+int64_t h_free_resource(Hcall *call)
+{
+    EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
+
+    if (!res) {
+        return call->status;
+    }
+    if (res->users) {
+        return hcall_refuse(call, H_RESOURCE, EHCA_RULE_IN_USE,
+                            "other resources still refer to %s %u",
+                            ehca_kind_name(res->kind), res->number);
+    }
+    if (res->kind == EHCA_CQ && container_of(res, EhcaCq, res)->error &&
+        !call->in[6]) {
+        return H_R_STATE;
+    }
+    ehca_resource_free(call->s, res);
+    return H_SUCCESS;
+}
+
+EHCA_FIELD(RPAGES, PAGE_CODE, 48, 55)
+EHCA_FIELD(RPAGES, QUEUE, 56, 63)
+
+/* What is common to rings and regions: @count pages of @code may follow. */
+static bool check_pages(Hcall *call, const EhcaPages *pages, unsigned code,
+                        uint64_t count)
+{
+    if (FIELD_EX64(call->in[5], RPAGES, PAGE_CODE) != code) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                     "the page size code must be %u", code);
+    } else if (ehca_pages_complete(pages)) {
+        hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
+                     "all %u pages are registered already", pages->needed);
+    } else if (count > pages->needed - pages->count) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%" PRIu64 " pages,"
+                     " but only %u are missing", count,
+                     pages->needed - pages->count);
+    } else {
+        return true;
+    }
+    return false;
+}
+
+static int64_t add_pages(Hcall *call, EhcaPages *pages, const uint64_t *list,
+                         uint32_t count)
+{
+    if (!ehca_pages_add(call->s, pages, list, count)) {
+        return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
+                            "max-pages is %u", call->s->max_pages);
+    }
+    return ehca_pages_complete(pages) ? H_SUCCESS : H_PAGE_REGISTERED;
+}
+
+static int64_t register_ring(Hcall *call, EhcaRing *ring)
+{
+    uint32_t size = MIN(ehca_ring_bytes(ring), EHCA_PAGE_SIZE);
+    unsigned count = size == EHCA_PAGE_SIZE;
+
+    if (call->in[8] != count) {
+        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "the count "
+                            "must be %u for this queue, not %" PRIu64, count,
+                            call->in[8]);
+    }
+    if (!check_pages(call, &ring->pages, 0, 1) ||
+        !hcall_memory(call, call->in[7], size, H_MEM_PARM)) {
+        return call->status;
+    }
+    return add_pages(call, &ring->pages, &call->in[7], 1);
+}
+
+static int64_t register_qp(Hcall *call, EhcaQp *qp, bool receive)
+{
+    EhcaRing *ring = receive ? &qp->rq.ring : &qp->sq.ring;
+    int64_t status;
+
+    if (!ring->slots) {
+        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "QP %u has "
+                            "no %s queue", qp->res.number,
+                            receive ? "receive" : "send");
+    }
+    if (receive && !ehca_pages_complete(&qp->sq.ring.pages)) {
+        return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER, "the send queue "
+                            "of QP %u lacks pages", qp->res.number);
+    }
+    status = register_ring(call, ring);
+    return status == H_SUCCESS && !ehca_qp_complete(qp) ? H_PAGE_REGISTERED :
+                                                          status;
+}
+
+static int64_t register_region(Hcall *call, EhcaMap *map)
+{
+    uint64_t list[HCALL_MAX_LIST], count = call->in[8];
+
+    if (count < 1 || count > HCALL_MAX_LIST) {
+        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%" PRIu64
+                            " pages; a call takes from 1 to %zu", count,
+                            HCALL_MAX_LIST);
+    }
+    if (!check_pages(call, &map->pages, map->page_code, count)) {
+        return call->status;
+    }
+    /* A single page comes without a list. */
+    list[0] = call->in[7];
+    if (count == 1 ?
+        !hcall_memory(call, list[0], BIT(EHCA_PAGE_CODE_SHIFT(map->page_code)),
+                      H_MEM_PARM) :
+        !hcall_page_list(call, call->in[7], count, map->page_code, list)) {
+        return call->status;
+    }
+    return add_pages(call, &map->pages, list, count);
+}
+
+/*
+ * H_REGISTER_RPAGES
+ * In:  r5 page size code and queue (1: receive); r6 handle; r7 a page or a
+ *      list of them; r8 count, which is 0 for a small queue
+ * H_PAGE_REGISTERED:      the resource needs more
+ * H_RH_PARM:              no such resource, or a window
+ * H_PARAMETER:            wrong code, queue or count; a bad list address
+ * H_MEM_PARM:             a page is not aligned or not RAM
+ * H_R_STATE:              it has all its pages; an RQ's before the SQ's
+ * H_NOT_ENOUGH_RESOURCES: max-pages is reached
+ */
+int64_t h_register_rpages(Hcall *call)
+{
+    EhcaResource *res = hcall_resource(call, 6, EHCA_KINDS, H_RH_PARM);
+    unsigned queue = FIELD_EX64(call->in[5], RPAGES, QUEUE);
+
+    if (!res) {
+        return call->status;
+    }
+    if (queue > (res->kind == EHCA_QP)) {
+        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%s %u has "
+                            "no queue of type %u", ehca_kind_name(res->kind),
+                            res->number, queue);
+    }
+    switch (res->kind) {
+    case EHCA_QP:
+        return register_qp(call, container_of(res, EhcaQp, res), queue);
+    case EHCA_CQ:
+        return register_ring(call, &container_of(res, EhcaCq, res)->ring);
+    case EHCA_EQ:
+        return register_ring(call, &container_of(res, EhcaEq, res)->ring);
+    case EHCA_MR:
+        return register_region(call, ehca_mr_map(call->s, (EhcaMr *)res));
+    default:
+        return hcall_refuse(call, H_RH_PARM, EHCA_RULE_HANDLE,
+                            "a window takes no pages");
+    }
+}

@@ -1,0 +1,208 @@
+/*
+ * IBM eHCA InfiniBand adapter: the device, its properties and its reset
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/qdev-properties.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "qapi/error.h"
+#include "system/reset.h"
+#include "hw/core/qdev-prop-internal.h"
+
+#define FIRST_HANDLE    0x1000000023000100ULL
+#define MAX_EQS         256
+#define MAX_PAGES       (1u << 28)
+
+/* Width and speed are those of PortInfo: 12x SDR, and 4x DDR. */
+static const EhcaGeneration generations[EHCA_MODEL__MAX] = {
+    [EHCA_MODEL_EHCA1] = {
+        .hw_version = 0x01000002, .device_id = 1, .mtu = IB_MTU_2048,
+        .width = 8, .speed = 1,
+    },
+    [EHCA_MODEL_EHCA2] = {
+        .hw_version = 0x02000020, .device_id = 2, .mtu = IB_MTU_4096,
+        .width = 2, .speed = 2, .max_page_code = 1, .srq = true,
+        .small_queues = true, .parallel_hcalls = true,
+    },
+};
+
+/* Adapters cannot be plugged or unplugged, so this has no holes. */
+static EhcaState *adapters[EHCA_MAX_ADAPTERS];
+
+EhcaState *ehca_adapter(unsigned index)
+{
+    return index < EHCA_MAX_ADAPTERS ? adapters[index] : NULL;
+}
+
+uint64_t ehca_adapter_handle(const EhcaState *s)
+{
+    return FIRST_HANDLE + s->index;
+}
+
+static bool check_properties(const EhcaState *s, Error **errp)
+{
+    const struct {
+        const char *name;
+        uint32_t value, max;
+    } ranges[] = {
+        { "ports", s->port_count, EHCA_MAX_PORTS },
+        { "max-qp", s->tables[EHCA_QP].size, ehca_kind_capacity(EHCA_QP) },
+        { "max-cq", s->tables[EHCA_CQ].size, ehca_kind_capacity(EHCA_CQ) },
+        { "max-mr", s->tables[EHCA_MR].size, ehca_kind_capacity(EHCA_MR) },
+        { "max-mw", s->tables[EHCA_MW].size, ehca_kind_capacity(EHCA_MW) },
+        { "max-eq", s->tables[EHCA_EQ].size, MAX_EQS },
+        { "max-pages", s->max_pages, MAX_PAGES },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(ranges); i++) {
+        if (ranges[i].value < 1 || ranges[i].value > ranges[i].max) {
+            error_setg(errp, "%s must be from 1 to %u, not %u", ranges[i].name,
+                       ranges[i].max, ranges[i].value);
+            return false;
+        }
+    }
+    if (s->port_count == 1 && !s->ports[1].link_at_start) {
+        error_setg(errp, "link2 needs ports=2");
+        return false;
+    }
+    if (s->guid > UINT64_MAX - s->port_count) {
+        error_setg(errp, "guid is too high: port n has this GUID plus n");
+        return false;
+    }
+    return true;
+}
+
+static void init_hca(EhcaState *s)
+{
+    g_autofree char *name = g_strdup_printf("QEMU %s adapter %u",
+                                            EhcaModel_str(s->model), s->index);
+    IbAdapterInfo info = {
+        .guid = s->guid,
+        .port_count = s->port_count,
+        .mtu = s->generation->mtu,
+        .width = s->generation->width,
+        .speed = s->generation->speed,
+        .vendor_id = EHCA_VENDOR_ID,
+        .device_id = s->generation->device_id,
+        .revision = s->generation->hw_version,
+        .description = name,
+    };
+
+    ib_hca_init(&s->hca, &info, &ehca_hca_ops);
+    ehca_ports_init(s);
+}
+
+static void ehca_realize(DeviceState *dev, Error **errp)
+{
+    EhcaState *s = EHCA(dev);
+
+    if (!ehca_platform_check(errp) || !check_properties(s, errp)) {
+        return;
+    }
+    s->index = 0;
+    while (ehca_adapter(s->index)) {
+        s->index++;
+    }
+    if (s->index == EHCA_MAX_ADAPTERS) {
+        error_setg(errp, "a machine takes at most %d ehca adapters",
+                   EHCA_MAX_ADAPTERS);
+        return;
+    }
+    s->generation = &generations[s->model];
+    s->guid = s->guid ?: (uint64_t)EHCA_VENDOR_ID << 40 | (s->index + 1) << 8;
+
+    ehca_tables_init(s);
+    init_hca(s);
+    if (!ib_attach(&s->attachment, dev, &s->hca.node, errp)) {
+        ib_hca_destroy(&s->hca);
+        ehca_tables_destroy(s);
+        return;
+    }
+    adapters[s->index] = s;
+    ehca_registers_init(s);
+    ehca_platform_add(s);
+    /* No bus does it for us. */
+    qemu_register_resettable(OBJECT(s));
+}
+
+void ehca_reset(EhcaState *s)
+{
+    ehca_tables_empty(s);
+    ehca_ports_reset(s);
+}
+
+static void ehca_reset_hold(Object *obj, ResetType type)
+{
+    ehca_reset(EHCA(obj));
+}
+
+QEMU_BUILD_BUG_ON(sizeof(EhcaModel) != sizeof(int));
+
+static const PropertyInfo ehca_prop_model = {
+    .type = "EhcaModel",
+    .enum_table = &EhcaModel_lookup,
+    .get = qdev_propinfo_get_enum,
+    .set = qdev_propinfo_set_enum,
+    .set_default_value = qdev_propinfo_set_default_value_enum,
+};
+
+static const Property ehca_properties[] = {
+    DEFINE_PROP_SIGNED("model", EhcaState, model, EHCA_MODEL_EHCA2,
+                       ehca_prop_model, EhcaModel),
+    DEFINE_PROP_UINT8("ports", EhcaState, port_count, EHCA_MAX_PORTS),
+    DEFINE_PROP_UINT64("guid", EhcaState, guid, 0),
+    DEFINE_PROP_BOOL("link", EhcaState, ports[0].link_at_start, true),
+    DEFINE_PROP_BOOL("link2", EhcaState, ports[1].link_at_start, true),
+    DEFINE_PROP_BOOL("always-solicit", EhcaState, always_solicit, true),
+    DEFINE_PROP_UINT32("max-qp", EhcaState, tables[EHCA_QP].size, 1024),
+    DEFINE_PROP_UINT32("max-cq", EhcaState, tables[EHCA_CQ].size, 1024),
+    DEFINE_PROP_UINT32("max-mr", EhcaState, tables[EHCA_MR].size, 16384),
+    DEFINE_PROP_UINT32("max-mw", EhcaState, tables[EHCA_MW].size, 1024),
+    DEFINE_PROP_UINT32("max-eq", EhcaState, tables[EHCA_EQ].size, 16),
+    DEFINE_PROP_UINT32("max-pages", EhcaState, max_pages, 1u << 24),
+};
+
+static const char *const descriptions[][2] = {
+    { "model", "ehca1 or ehca2" },
+    { "ports", "1 or 2" },
+    { "guid", "node GUID; 0 for one that follows from the adapter's position" },
+    { "link", "whether the cable of port 1 is in at the start" },
+    { "link2", "whether the cable of port 2 is in at the start" },
+    { "always-solicit", "send every message as solicited" },
+    { "max-qp", "queue pairs and shared receive queues" },
+    { "max-cq", "completion queues" },
+    { "max-mr", "memory regions" },
+    { "max-mw", "memory windows" },
+    { "max-eq", "event and notification queues" },
+    { "max-pages", "pages registered for all queues and regions" },
+};
+
+static void ehca_class_init(ObjectClass *klass, void *data)
+{
+    DeviceClass *dc = DEVICE_CLASS(klass);
+
+    dc->desc = "IBM eHCA InfiniBand adapter";
+    dc->realize = ehca_realize;
+    dc->hotpluggable = false;
+    dc->vmsd = &vmstate_ehca;
+    RESETTABLE_CLASS(klass)->phases.hold = ehca_reset_hold;
+    set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
+    device_class_set_props(dc, ehca_properties);
+    for (size_t i = 0; i < ARRAY_SIZE(descriptions); i++) {
+        object_class_property_set_description(klass, descriptions[i][0],
+                                              descriptions[i][1]);
+    }
+}
+
+static const TypeInfo ehca_types[] = {
+    {
+        .name = TYPE_EHCA,
+        .parent = TYPE_DEVICE,
+        .instance_size = sizeof(EhcaState),
+        .class_init = ehca_class_init,
+    },
+};
+
+DEFINE_TYPES(ehca_types)

@@ -1,0 +1,141 @@
+/*
+ * Whether a loaded adapter is in a state that hcalls could have brought about
+ *
+ * The references between resources are counted on the way.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "qemu/host-utils.h"
+
+static bool ring_valid(const EhcaRing *ring, uint32_t max_slots)
+{
+    uint32_t bytes = ehca_ring_bytes(ring);
+
+    return ring->slots <= max_slots && ring->head < ring->slots &&
+           ring->pages.needed == DIV_ROUND_UP(bytes, EHCA_PAGE_SIZE);
+}
+
+static bool eq_usable(EhcaState *s, uint32_t number)
+{
+    const EhcaEq *eq = ehca_find(s, EHCA_EQ, number);
+
+    return eq && !eq->notification && ehca_pages_complete(&eq->ring.pages);
+}
+
+static bool eq_valid(EhcaState *s, EhcaResource *res)
+{
+    const EhcaEq *eq = container_of(res, EhcaEq, res);
+
+    return eq->ring.entry_size == EHCA_EQE_SIZE &&
+           ring_valid(&eq->ring, EHCA_MAX_EQ_ENTRIES) &&
+           ehca_irq_is_allocated(eq->irq);
+}
+
+static bool cq_valid(EhcaState *s, EhcaResource *res)
+{
+    const EhcaCq *cq = container_of(res, EhcaCq, res);
+
+    return cq->ring.entry_size == sizeof(EhcaCqe) &&
+           ring_valid(&cq->ring, 2 * EHCA_MAX_CQE) &&
+           cq->used <= cq->ring.slots &&
+           eq_usable(s, cq->eq) && ehca_use(s, EHCA_EQ, cq->eq);
+}
+
+static bool wq_valid(const EhcaWq *wq)
+{
+    const EhcaRing *ring = &wq->ring;
+
+    if (!ring->slots) {
+        return !wq->posted && !ring->pages.needed;
+    }
+    return is_power_of_2(ring->entry_size) &&
+           ring->entry_size >= EHCA_WQE_MIN_SIZE &&
+           ring->entry_size <= EHCA_PAGE_SIZE &&
+           ring_valid(ring, UINT16_MAX) && wq->posted <= ring->slots;
+}
+
+static bool qp_valid(EhcaState *s, EhcaResource *res)
+{
+    EhcaQp *qp = container_of(res, EhcaQp, res);
+    const IbQp *ib = &qp->ib;
+
+    if (!ehca_qp_complete(qp) &&
+        (qp->sq.posted || qp->rq.posted ||
+         (ib->attr.state != IB_QP_RESET && ib->attr.state != IB_QP_ERR))) {
+        return false;
+    }
+    if (ehca_qp_is_srq(qp) &&
+        (ib->attr.path.port || ib->responder.receive || ib->shares_receives ||
+         (ib->attr.state > IB_QP_RTR && ib->attr.state != IB_QP_ERR))) {
+        return false;
+    }
+    return wq_valid(&qp->sq) && wq_valid(&qp->rq) &&
+           ib->requester.count <= qp->sq.posted &&
+           (ib->attr.state != IB_QP_SQE || !ib->requester.count) &&
+           qp->error < IB_STATUS_COUNT &&
+           eq_usable(s, qp->eq) && ehca_qp_link(s, qp);
+}
+
+static bool mr_valid(EhcaState *s, EhcaResource *res)
+{
+    const EhcaMr *mr = container_of(res, EhcaMr, res);
+    const EhcaMap *map = ehca_mr_map(s, mr);
+
+    return ehca_use(s, EHCA_MAP, mr->map) &&
+           map->page_code <= s->generation->max_page_code &&
+           (!mr->length || mr->start + (mr->length - 1) >= mr->start) &&
+           map->pages.needed == ehca_pages_spanned(mr->start, mr->length,
+                                                   map->page_code);
+}
+
+static bool map_valid(EhcaState *s, EhcaResource *res)
+{
+    return res->users;
+}
+
+static bool is_ud(EhcaState *s, uint32_t number)
+{
+    const EhcaQp *qp = ehca_find(s, EHCA_QP, number);
+
+    return qp && qp->ib.service == IB_UD;
+}
+
+const char *ehca_check_load(EhcaState *s)
+{
+    static bool (*const valid[EHCA_KINDS])(EhcaState *, EhcaResource *) = {
+        [EHCA_QP] = qp_valid,
+        [EHCA_CQ] = cq_valid,
+        [EHCA_EQ] = eq_valid,
+        [EHCA_MR] = mr_valid,
+        [EHCA_MAP] = map_valid,
+    };
+    EhcaResource *res;
+
+    for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
+        EHCA_FOREACH(res, s, kind) {
+            if (valid[kind] && !valid[kind](s, res)) {
+                return ehca_kind_name(kind);
+            }
+        }
+    }
+    for (unsigned i = 0; i < EHCA_MAX_PORTS; i++) {
+        EhcaPort *port = &s->ports[i];
+
+        if ((port->special[0] && !is_ud(s, port->special[0])) ||
+            (port->special[1] && !is_ud(s, port->special[1])) ||
+            (i >= s->port_count && (port->special[0] || port->special[1])) ||
+            (!port->special[1] && (port->announced || port->activated ||
+                                   timer_pending(&port->activation)))) {
+            return "port";
+        }
+    }
+    for (uint32_t i = 0; i < s->hca.member_count; i++) {
+        if (!is_ud(s, s->hca.members[i].qp)) {
+            return "multicast group";
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,77 @@
+/*
+ * Lists of registered pages, and the rings that lie on them
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "qemu/host-utils.h"
+
+/* Doubling, but never beyond what the list will hold in the end */
+static uint32_t allocated(const EhcaPages *pages, uint32_t count)
+{
+    return count ? MIN(pow2ceil(count), pages->needed) : 0;
+}
+
+bool ehca_pages_add(EhcaState *s, EhcaPages *pages, const uint64_t *address,
+                    uint32_t count)
+{
+    uint32_t size = allocated(pages, pages->count + count);
+
+    if (count > s->max_pages - s->pages) {
+        return false;
+    }
+    if (size > allocated(pages, pages->count)) {
+        pages->address = g_renew(uint64_t, pages->address, size);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        pages->address[pages->count++] = address[i];
+    }
+    s->pages += count;
+    return true;
+}
+
+void ehca_pages_release(EhcaState *s, EhcaPages *pages)
+{
+    s->pages -= pages->count;
+    g_free(pages->address);
+    *pages = (EhcaPages) { };
+}
+
+void ehca_ring_init(EhcaRing *ring, uint32_t entry_size, uint32_t bytes,
+                    bool small)
+{
+    uint32_t size = small ? bytes : ROUND_UP(bytes, EHCA_PAGE_SIZE);
+
+    *ring = (EhcaRing) {
+        .pages.needed = DIV_ROUND_UP(size, EHCA_PAGE_SIZE),
+        .entry_size = entry_size,
+        .slots = size / entry_size,
+        .toggle = true,
+    };
+}
+
+uint32_t ehca_ring_bytes(const EhcaRing *ring)
+{
+    return ring->slots * ring->entry_size;
+}
+
+/* The ring has all its pages. */
+uint64_t ehca_ring_address(const EhcaRing *ring, uint32_t past_head)
+{
+    uint32_t offset = (ring->head + past_head) % ring->slots * ring->entry_size;
+
+    return ring->pages.address[offset / EHCA_PAGE_SIZE] +
+           offset % EHCA_PAGE_SIZE;
+}
+
+/* By one lap at most */
+void ehca_ring_advance(EhcaRing *ring, uint32_t count)
+{
+    ring->head += count;
+    if (ring->head >= ring->slots) {
+        ring->head -= ring->slots;
+        ring->toggle = !ring->toggle;
+    }
+}

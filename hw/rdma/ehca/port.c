@@ -1,0 +1,194 @@
+/*
+ * Ports as the guest sees them: special QPs, activation and port events
+ *
+ * The subnet manager configures a port whether or not a driver is loaded.
+ * The guest sees it as active only from the event that follows H_DEFINE_AQP1.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ehca/ehca.h"
+
+/*
+ * A driver that does not wait for its port goes on to post receives in RESET,
+ * and rings them again on the event.  It counts wrongly if the event comes
+ * while it posts, which on hardware took far too long to happen.  So the event
+ * waits until the guest has left its doorbells alone for this long.
+ */
+#define ACTIVATION_DELAY_MS 200
+
+/* IsSM, LED info, and CM, SNMP, reinit, device and vendor management */
+#define GUEST_CAPABILITIES  0x001f0202
+
+static IbPort *ib_port(EhcaState *s, uint8_t number)
+{
+    return ib_node_port(&s->hca.node, number);
+}
+
+static void announce(EhcaState *s, uint8_t number)
+{
+    EhcaPort *port = &s->ports[number - 1];
+    bool active = port->special[1] && !timer_pending(&port->activation) &&
+                  ib_port(s, number)->state == IB_PORT_ACTIVE;
+
+    if (active != port->announced) {
+        port->announced = active;
+        port->activated |= active;
+        ehca_adapter_event(s, number, active ? EHCA_EVENT_PORT_ACTIVE :
+                                               EHCA_EVENT_PORT_DOWN);
+    }
+}
+
+static void activate(void *opaque)
+{
+    EhcaPort *port = opaque;
+
+    announce(port->adapter, port - port->adapter->ports + 1);
+}
+
+static void delay_activation(EhcaPort *port)
+{
+    timer_mod(&port->activation, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) +
+                                 ACTIVATION_DELAY_MS * SCALE_MS);
+}
+
+void ehca_ports_hold_activation(EhcaState *s)
+{
+    for (unsigned i = 0; i < s->port_count; i++) {
+        if (timer_pending(&s->ports[i].activation)) {
+            delay_activation(&s->ports[i]);
+        }
+    }
+}
+
+void ehca_port_changed(IbHca *hca, IbPort *port, unsigned changes)
+{
+    EhcaState *s = ehca_of(hca);
+    bool was_active = s->ports[port->number - 1].announced;
+
+    announce(s, port->number);
+    if (!was_active || !s->ports[port->number - 1].announced) {
+        return;
+    }
+    if (changes & (IB_CHANGED_LID | IB_CHANGED_PKEY | IB_CHANGED_GID |
+                   IB_CHANGED_SM)) {
+        ehca_adapter_event(s, port->number, EHCA_EVENT_PORT_CHANGED);
+    }
+    if (changes & IB_CHANGED_REREGISTER) {
+        ehca_adapter_event(s, port->number, EHCA_EVENT_CLIENT_REREGISTER);
+    }
+}
+
+IbPortState ehca_port_state(EhcaState *s, uint8_t number)
+{
+    IbPortState state = ib_port(s, number)->state;
+
+    return s->ports[number - 1].announced ? state : MIN(state, IB_PORT_INIT);
+}
+
+static void update_link(EhcaState *s, uint8_t number)
+{
+    const EhcaPort *port = &s->ports[number - 1];
+    bool up = port->cable && !port->shut_down;
+
+    if (up != ib_port(s, number)->plugged) {
+        ib_port_plug(ib_port(s, number), up);
+    }
+}
+
+void ehca_port_set_cable(EhcaState *s, uint8_t number, bool in)
+{
+    s->ports[number - 1].cable = in;
+    update_link(s, number);
+}
+
+/* Inferred: it lasts until the next H_DEFINE_AQP1. */
+void ehca_port_shut_down(EhcaState *s, uint8_t number)
+{
+    s->ports[number - 1].shut_down = true;
+    update_link(s, number);
+}
+
+void ehca_port_set_capabilities(EhcaState *s, uint8_t number, uint32_t mask)
+{
+    IbPort *port = ib_port(s, number);
+
+    mask = (mask & GUEST_CAPABILITIES) |
+           (port->capabilities & ~GUEST_CAPABILITIES);
+    if (mask != port->capabilities) {
+        ib_port_set_capabilities(port, mask);
+    }
+}
+
+void ehca_port_define(EhcaState *s, uint8_t number, unsigned special,
+                      EhcaQp *qp)
+{
+    EhcaPort *port = &s->ports[number - 1];
+
+    port->special[special] = qp->res.number;
+    qp->ib.attr.path.port = number;
+    if (special == IB_QPN_GSI) {
+        qp->ib.is_gsi = true;
+        port->shut_down = false;
+        delay_activation(port);
+        update_link(s, number);
+    }
+}
+
+int ehca_qp_special(const EhcaState *s, const EhcaQp *qp)
+{
+    for (unsigned i = 0; i < s->port_count; i++) {
+        for (int special = 0; special < 2; special++) {
+            if (s->ports[i].special[special] == qp->res.number) {
+                return special;
+            }
+        }
+    }
+    return -1;
+}
+
+static void deactivate(EhcaPort *port)
+{
+    port->special[1] = 0;
+    port->announced = port->activated = false;
+    timer_del(&port->activation);
+}
+
+void ehca_ports_forget_qp(EhcaState *s, const EhcaQp *qp)
+{
+    for (EhcaPort *port = s->ports; port < s->ports + s->port_count; port++) {
+        if (port->special[0] == qp->res.number) {
+            port->special[0] = 0;
+        }
+        if (port->special[1] == qp->res.number) {
+            deactivate(port);
+        }
+    }
+}
+
+void ehca_ports_reset(EhcaState *s)
+{
+    for (unsigned i = 0; i < EHCA_MAX_PORTS; i++) {
+        s->ports[i].special[0] = 0;
+        deactivate(&s->ports[i]);
+    }
+    for (uint8_t number = 1; number <= s->port_count; number++) {
+        s->ports[number - 1].shut_down = false;
+        update_link(s, number);
+        ehca_port_set_capabilities(s, number, 0);
+    }
+}
+
+void ehca_ports_init(EhcaState *s)
+{
+    for (unsigned i = 0; i < EHCA_MAX_PORTS; i++) {
+        EhcaPort *port = &s->ports[i];
+
+        port->adapter = s;
+        timer_init_ns(&port->activation, QEMU_CLOCK_VIRTUAL, activate, port);
+        if (i < s->port_count) {
+            ehca_port_set_cable(s, i + 1, port->link_at_start);
+        }
+    }
+}

@@ -1,0 +1,223 @@
+/*
+ * The QMP commands of qapi/ehca.json
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "qapi/error.h"
+#include "qapi/qapi-commands-ehca.h"
+
+QEMU_BUILD_BUG_ON((int)EHCA_QP_STATE__MAX != (int)IB_QP_STATE_COUNT ||
+                  (int)EHCA_QP_STATE_SQE != (int)IB_QP_SQE);
+
+static char *adapter_name(EhcaState *s)
+{
+    return g_strdup(DEVICE(s)->id) ?: object_get_canonical_path(OBJECT(s));
+}
+
+static EhcaState *find_adapter(const char *name, Error **errp)
+{
+    EhcaState *s;
+
+    if (!ehca_adapter(0)) {
+        error_setg(errp, "The machine has no ehca adapter");
+        return NULL;
+    }
+    if (!name && ehca_adapter(1)) {
+        error_setg(errp, "The machine has several adapters, so 'adapter' is "
+                   "needed; query-ehca lists them");
+        return NULL;
+    }
+    for (unsigned i = 0; (s = ehca_adapter(i)); i++) {
+        g_autofree char *path = object_get_canonical_path(OBJECT(s));
+
+        if (!name || !strcmp(name, path) || !g_strcmp0(name, DEVICE(s)->id)) {
+            return s;
+        }
+    }
+    error_setg(errp, "No ehca adapter is called '%s'; query-ehca lists them",
+               name);
+    return NULL;
+}
+
+static bool check_port(const EhcaState *s, uint8_t port, Error **errp)
+{
+    if (port < 1 || port > s->port_count) {
+        error_setg(errp, "The adapter has no port %u", port);
+        return false;
+    }
+    return true;
+}
+
+static EhcaInfo *describe_adapter(EhcaState *s)
+{
+    EhcaInfo *info = g_new0(EhcaInfo, 1);
+
+    info->adapter = adapter_name(s);
+    info->model = s->model;
+    info->guid = s->guid;
+    info->handle = ehca_adapter_handle(s);
+    info->resources = g_new(EhcaResourceCounts, 1);
+    *info->resources = (EhcaResourceCounts) {
+        .eq = s->tables[EHCA_EQ].count,
+        .cq = s->tables[EHCA_CQ].count,
+        .qp = s->tables[EHCA_QP].count,
+        .mr = s->tables[EHCA_MR].count,
+        .mw = s->tables[EHCA_MW].count,
+        .mcast_attach = s->hca.member_count,
+        .pages = s->pages,
+    };
+    for (uint8_t number = s->port_count; number >= 1; number--) {
+        EhcaPortInfo *port = g_new0(EhcaPortInfo, 1);
+
+        port->port = number;
+        port->link = s->ports[number - 1].cable;
+        port->state = ehca_port_state(s, number) - IB_PORT_DOWN;
+        port->lid = ib_node_port(&s->hca.node, number)->lid;
+        QAPI_LIST_PREPEND(info->ports, port);
+    }
+    return info;
+}
+
+EhcaInfoList *qmp_query_ehca(Error **errp)
+{
+    EhcaInfoList *list = NULL, **tail = &list;
+
+    for (unsigned i = 0; ehca_adapter(i); i++) {
+        QAPI_LIST_APPEND(tail, describe_adapter(ehca_adapter(i)));
+    }
+    return list;
+}
+
+EhcaQpInfoList *qmp_query_ehca_qps(const char *adapter, Error **errp)
+{
+    EhcaState *s = find_adapter(adapter, errp);
+    EhcaQpInfoList *list = NULL, **tail = &list;
+    EhcaQp *qp;
+
+    if (!s) {
+        return NULL;
+    }
+    EHCA_FOREACH(qp, s, EHCA_QP) {
+        EhcaQpInfo *info = g_new(EhcaQpInfo, 1);
+        int special = ehca_qp_special(s, qp);
+
+        *info = (EhcaQpInfo) {
+            .qp = qp->res.number,
+            .handle = qp->res.handle,
+            .token = qp->token,
+            .type = ehca_qp_is_srq(qp) ? EHCA_QP_TYPE_SRQ :
+                    qp->ib.service == IB_RC ? EHCA_QP_TYPE_RC :
+                    qp->ib.service == IB_UC ? EHCA_QP_TYPE_UC : EHCA_QP_TYPE_UD,
+            .state = qp->ib.attr.state,
+            .port = qp->ib.attr.path.port,
+            .has_special = special >= 0,
+            .special = special,
+            .sq_posted = qp->sq.posted,
+            .rq_posted = qp->rq.posted + (qp->ib.responder.receive != NULL),
+        };
+        QAPI_LIST_APPEND(tail, info);
+    }
+    return list;
+}
+
+EhcaCqInfoList *qmp_query_ehca_cqs(const char *adapter, Error **errp)
+{
+    EhcaState *s = find_adapter(adapter, errp);
+    EhcaCqInfoList *list = NULL, **tail = &list;
+    EhcaCq *cq;
+
+    if (!s) {
+        return NULL;
+    }
+    EHCA_FOREACH(cq, s, EHCA_CQ) {
+        EhcaCqInfo *info = g_new(EhcaCqInfo, 1);
+
+        *info = (EhcaCqInfo) {
+            .cq = cq->res.number,
+            .handle = cq->res.handle,
+            .token = cq->token,
+            .entries = cq->ring.slots,
+            .used = cq->used,
+            .error = cq->error,
+        };
+        QAPI_LIST_APPEND(tail, info);
+    }
+    return list;
+}
+
+static void inject_qp(EhcaState *s, EhcaEvent event, uint32_t number,
+                      Error **errp)
+{
+    EhcaQp *qp = ehca_find(s, EHCA_QP, number);
+
+    if (!qp) {
+        error_setg(errp, "There is no QP %u; query-ehca-qps lists them",
+                   number);
+    } else if (event == EHCA_EVENT_SRQ_LIMIT && !ehca_qp_is_srq(qp)) {
+        error_setg(errp, "QP %u is not a shared receive queue", number);
+    } else if (event == EHCA_EVENT_QP_ERROR || event == EHCA_EVENT_QP_ERROR2) {
+        ehca_qp_fail(s, qp, event);
+    } else {
+        ehca_qp_event(s, qp, event);
+    }
+}
+
+static void inject_cq(EhcaState *s, EhcaEvent event, uint32_t number,
+                      Error **errp)
+{
+    EhcaCq *cq = ehca_find(s, EHCA_CQ, number);
+
+    if (!cq) {
+        error_setg(errp, "There is no CQ %u; query-ehca-cqs lists them",
+                   number);
+    } else if (event == EHCA_EVENT_COMPLETION) {
+        ehca_cq_event(s, cq, event);
+    } else {
+        ehca_cq_fail(s, cq, event);
+    }
+}
+
+static bool check_subject(EhcaEvent event, EhcaSubject subject,
+                          const char *name, bool given, Error **errp)
+{
+    if (given != (ehca_event_subject(event) == subject)) {
+        error_setg(errp, "Event '%s' %s '%s'", EhcaEvent_str(event),
+                   given ? "does not take" : "needs", name);
+        return false;
+    }
+    return true;
+}
+
+void qmp_ehca_inject_event(const char *adapter, EhcaEvent event,
+                           bool has_qp, uint32_t qp, bool has_cq, uint32_t cq,
+                           bool has_port, uint8_t port, Error **errp)
+{
+    EhcaState *s = find_adapter(adapter, errp);
+
+    if (!s || !check_subject(event, EHCA_SUBJECT_QP, "qp", has_qp, errp) ||
+        !check_subject(event, EHCA_SUBJECT_CQ, "cq", has_cq, errp) ||
+        !check_subject(event, EHCA_SUBJECT_PORT, "port", has_port, errp) ||
+        (has_port && !check_port(s, port, errp))) {
+        return;
+    }
+    if (has_qp) {
+        inject_qp(s, event, qp, errp);
+    } else if (has_cq) {
+        inject_cq(s, event, cq, errp);
+    } else if (!ehca_adapter_event(s, has_port ? port : 0, event)) {
+        error_setg(errp, "The guest has no queue for event '%s'; is its "
+                   "driver loaded?", EhcaEvent_str(event));
+    }
+}
+
+void qmp_ehca_set_link(const char *adapter, uint8_t port, bool up, Error **errp)
+{
+    EhcaState *s = find_adapter(adapter, errp);
+
+    if (s && check_port(s, port, errp)) {
+        ehca_port_set_cable(s, port, up);
+    }
+}

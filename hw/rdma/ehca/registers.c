@@ -1,0 +1,151 @@
+/*
+ * The register pages of QPs and CQs
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "trace.h"
+
+/* Pages are 64K apart, so that a guest with 64K pages can map just one. */
+FIELD(WINDOW, OFFSET, 0, 16)
+FIELD(WINDOW, NUMBER, 16, 16)
+FIELD(WINDOW, IS_CQ, 32, 1)
+#define WINDOW_SIZE (1ULL << 33)
+
+uint64_t ehca_register_page(const EhcaState *s, const EhcaResource *res)
+{
+    uint64_t offset = FIELD_DP64(0, WINDOW, NUMBER, res->number);
+
+    return s->registers.addr +
+           FIELD_DP64(offset, WINDOW, IS_CQ, res->kind == EHCA_CQ);
+}
+
+static void *owner(EhcaState *s, hwaddr address, unsigned size)
+{
+    EhcaKind kind = FIELD_EX64(address, WINDOW, IS_CQ) ? EHCA_CQ : EHCA_QP;
+    uint32_t number = FIELD_EX64(address, WINDOW, NUMBER);
+    void *res = ehca_find(s, kind, number);
+
+    if (!res) {
+        ehca_guest_error(s, EHCA_RULE_HANDLE, "access to the registers of "
+                         "%s %u, which does not exist", ehca_kind_name(kind),
+                         number);
+    } else if (size != 8 || address % 8) {
+        ehca_guest_error(s, EHCA_RULE_REGISTER, "access of %u bytes at 0x%x "
+                         "of %s %u; registers take 8 aligned bytes", size,
+                         (unsigned)FIELD_EX64(address, WINDOW, OFFSET),
+                         ehca_kind_name(kind), number);
+        return NULL;
+    }
+    return res;
+}
+
+static void no_register(EhcaState *s, const EhcaResource *res,
+                        const char *verb, unsigned offset)
+{
+    ehca_guest_error(s, EHCA_RULE_REGISTER, "%s %u has no register to %s at "
+                     "0x%x", ehca_kind_name(res->kind), res->number, verb,
+                     offset);
+}
+
+static uint64_t read_register(void *opaque, hwaddr address, unsigned size)
+{
+    EhcaState *s = opaque;
+    EhcaResource *res = owner(s, address, size);
+    unsigned offset = FIELD_EX64(address, WINDOW, OFFSET);
+
+    if (!res) {
+        return 0;
+    }
+    if (res->kind == EHCA_CQ) {
+        const EhcaCq *cq = container_of(res, EhcaCq, res);
+
+        switch (offset) {
+        case EHCA_CQX_FEC:
+            return FIELD_DP64(0, CQX, COUNT, cq->ring.slots - cq->used);
+        case EHCA_CQX_EP:
+            return FIELD_DP64(0, CQX, FLAG, cq->event_pending);
+        case EHCA_CQX_N0:
+            return FIELD_DP64(0, CQX, FLAG, cq->armed_solicited);
+        case EHCA_CQX_N1:
+            return FIELD_DP64(0, CQX, FLAG, cq->armed_next);
+        }
+    }
+    no_register(s, res, "read", offset);
+    return 0;
+}
+
+static void write_cq(EhcaState *s, EhcaCq *cq, unsigned offset, uint64_t value)
+{
+    bool flag = FIELD_EX64(value, CQX, FLAG);
+    const char *name;
+
+    switch (offset) {
+    case EHCA_CQX_FECA:
+        name = "credit";
+        ehca_cq_credit(s, cq, FIELD_EX64(value, CQX, COUNT));
+        break;
+    case EHCA_CQX_EP:
+        name = "event-pending";
+        if (!flag) {
+            ehca_cq_clear_pending(s, cq);
+        }
+        break;
+    /* A 32-bit process can store a 0 by accident, so that does not disarm. */
+    case EHCA_CQX_N0:
+        name = "arm-solicited";
+        cq->armed_solicited |= flag;
+        break;
+    case EHCA_CQX_N1:
+        name = "arm-next";
+        cq->armed_next |= flag;
+        break;
+    default:
+        no_register(s, &cq->res, "write", offset);
+        return;
+    }
+    trace_ehca_cq_register(s->index, cq->res.number, name, value);
+}
+
+static void write_qp(EhcaState *s, EhcaQp *qp, unsigned offset, uint64_t value)
+{
+    if (offset != EHCA_QPX_SQA && offset != EHCA_QPX_RQA) {
+        no_register(s, &qp->res, "write", offset);
+        return;
+    }
+    ib_loop_enter();
+    ehca_qp_ring(s, qp, offset == EHCA_QPX_SQA ? &qp->sq : &qp->rq,
+                 FIELD_EX64(value, QPX, ADDED));
+    ib_loop_leave();
+}
+
+static void write_register(void *opaque, hwaddr address, uint64_t value,
+                           unsigned size)
+{
+    EhcaState *s = opaque;
+    EhcaResource *res = owner(s, address, size);
+    unsigned offset = FIELD_EX64(address, WINDOW, OFFSET);
+
+    if (res && res->kind == EHCA_CQ) {
+        write_cq(s, container_of(res, EhcaCq, res), offset, value);
+    } else if (res) {
+        write_qp(s, container_of(res, EhcaQp, res), offset, value);
+    }
+}
+
+/* Any access is let through, so that a wrong one can be named. */
+static const MemoryRegionOps register_ops = {
+    .read = read_register,
+    .write = write_register,
+    .endianness = DEVICE_BIG_ENDIAN,
+    .valid = { .min_access_size = 1, .max_access_size = 8, .unaligned = true },
+    .impl = { .min_access_size = 1, .max_access_size = 8, .unaligned = true },
+};
+
+void ehca_registers_init(EhcaState *s)
+{
+    memory_region_init_io(&s->registers, OBJECT(s), &register_ops, s,
+                          "ehca-registers", WINDOW_SIZE);
+}

@@ -1,0 +1,114 @@
+/*
+ * The adapter's place in a pSeries machine: device tree, window, interrupts
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include <libfdt.h>
+#include "exec/address-spaces.h"
+#include "hw/irq.h"
+#include "hw/ppc/fdt.h"
+#include "hw/ppc/spapr.h"
+#include "hw/ppc/xics.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "qapi/error.h"
+
+/*
+ * Above the windows of all PCI host bridges but the last, and below 2^46,
+ * which is as far as a kernel with 64K pages can map a 4K frame.
+ */
+#define WINDOW_BASE 0x3f0000000000ULL
+
+static SpaprMachineState *machine(void)
+{
+    return SPAPR_MACHINE(qdev_get_machine());
+}
+
+bool ehca_platform_check(Error **errp)
+{
+    if (!object_dynamic_cast(qdev_get_machine(), TYPE_SPAPR_MACHINE)) {
+        error_setg(errp, "ehca needs a pseries machine");
+    } else if (!machine()->ics) {
+        error_setg(errp, "ehca needs the XICS interrupt controller; use "
+                   "ic-mode=xics or ic-mode=dual");
+    } else if (!machine()->irq_map) {
+        error_setg(errp, "ehca needs the MSI allocator of pseries-3.1 or "
+                   "later");
+    } else {
+        return true;
+    }
+    return false;
+}
+
+static void add_node(Notifier *notifier, void *fdt)
+{
+    EhcaState *s = container_of(notifier, EhcaState, fdt_notifier);
+    uint64_t handle = ehca_adapter_handle(s);
+    uint32_t unit = handle;
+    /* SLOF reboots at negotiation unless this has the root's cell counts. */
+    uint64_t reg[] = { cpu_to_be64(unit), 0 };
+    g_autofree char *name = g_strdup_printf("lhca@%x", unit);
+    g_autofree char *location = g_strdup_printf("U0000.000.QEMU-P1-C%u",
+                                                s->index + 1);
+    int node;
+
+    _FDT(node = fdt_add_subnode(fdt, 0, name));
+    _FDT(fdt_setprop_string(fdt, node, "compatible", "IBM,lhca"));
+    _FDT(fdt_setprop(fdt, node, "reg", reg, sizeof(reg)));
+    _FDT(fdt_setprop_u64(fdt, node, "ibm,hca-handle", handle));
+    _FDT(fdt_setprop_string(fdt, node, "ibm,loc-code", location));
+}
+
+/*
+ * A new node goes in front of its siblings, and so does a new notifier.  The
+ * guest therefore finds the adapters in the order of their creation.
+ */
+void ehca_platform_add(EhcaState *s)
+{
+    memory_region_add_subregion(get_system_memory(), WINDOW_BASE +
+                                s->index * memory_region_size(&s->registers),
+                                &s->registers);
+    s->fdt_notifier.notify = add_node;
+    spapr_add_fdt_notifier(&s->fdt_notifier);
+}
+
+bool ehca_irq_alloc(uint32_t *irq)
+{
+    SpaprMachineState *spapr = machine();
+    int source = spapr_irq_msi_alloc(spapr, 1, true, NULL);
+
+    if (source < 0) {
+        return false;
+    }
+    if (spapr_irq_claim(spapr, source, false, NULL) < 0) {
+        spapr_irq_msi_free(spapr, source, 1);
+        return false;
+    }
+    /* A source that has been freed before is left unmasked. */
+    ics_write_xive(spapr->ics, source - spapr->ics->offset, 0, 0xff, 0xff);
+    *irq = source;
+    return true;
+}
+
+bool ehca_irq_is_allocated(uint32_t irq)
+{
+    SpaprMachineState *spapr = machine();
+    uint32_t bit = irq - SPAPR_IRQ_MSI;
+
+    return bit < spapr->irq_map_nr && test_bit(bit, spapr->irq_map);
+}
+
+/* An EQ of a load that has failed may never have had a source. */
+void ehca_irq_free(uint32_t irq)
+{
+    if (ehca_irq_is_allocated(irq)) {
+        spapr_irq_free(machine(), irq, 1);
+        spapr_irq_msi_free(machine(), irq, 1);
+    }
+}
+
+void ehca_irq_pulse(uint32_t irq)
+{
+    qemu_irq_pulse(machine()->qirqs[irq]);
+}

@@ -1,0 +1,191 @@
+/*
+ * The tables of an adapter's resources, and their handles
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "trace.h"
+
+/* Freeing and registering name no type, so a handle has to. */
+EHCA_FIELD(HANDLE, TYPE, 0, 7)
+EHCA_FIELD(HANDLE, ADAPTER, 8, 15)
+EHCA_FIELD(HANDLE, SERIAL, 16, 47)
+EHCA_FIELD(HANDLE, NUMBER, 48, 63)
+
+static const struct {
+    const char *name;
+    uint8_t type;
+    uint32_t first;
+    size_t size;
+    void (*release)(EhcaState *s, EhcaResource *res);
+} kinds[EHCA_KINDS] = {
+    /* Below 8 are QP0, QP1 and the agents' QPs. */
+    [EHCA_QP] = { "QP", 1, 8, sizeof(EhcaQp), ehca_qp_release },
+    [EHCA_CQ] = { "CQ", 2, 1, sizeof(EhcaCq), ehca_cq_release },
+    [EHCA_EQ] = { "EQ", 3, 1, sizeof(EhcaEq), ehca_eq_release },
+    [EHCA_MW] = { "MW", 6, 1, sizeof(EhcaMw) },
+    [EHCA_MR] = { "MR", 5, 1, sizeof(EhcaMr), ehca_mr_release },
+    [EHCA_MAP] = { "page list", 0, 1, sizeof(EhcaMap), ehca_map_release },
+};
+
+const char *ehca_kind_name(EhcaKind kind)
+{
+    return kinds[kind].name;
+}
+
+uint32_t ehca_kind_capacity(EhcaKind kind)
+{
+    return R_HANDLE_NUMBER_MASK + 1 - kinds[kind].first;
+}
+
+/* The sizes are properties. */
+void ehca_tables_init(EhcaState *s)
+{
+    s->tables[EHCA_MAP].size = s->tables[EHCA_MR].size;
+    for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
+        s->tables[kind].slots = g_new0(EhcaResource *, s->tables[kind].size);
+    }
+}
+
+void ehca_tables_empty(EhcaState *s)
+{
+    for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
+        EhcaTable *table = &s->tables[kind];
+
+        for (uint32_t i = 0; table->count; i++) {
+            if (table->slots[i]) {
+                ehca_resource_free(s, table->slots[i]);
+            }
+        }
+        table->next = 0;
+    }
+    s->serial = 0;
+    s->hca.member_count = 0;
+}
+
+void ehca_tables_destroy(EhcaState *s)
+{
+    for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
+        g_clear_pointer(&s->tables[kind].slots, g_free);
+    }
+}
+
+bool ehca_table_full(const EhcaState *s, EhcaKind kind)
+{
+    return s->tables[kind].count == s->tables[kind].size;
+}
+
+static uint64_t make_handle(const EhcaState *s, EhcaKind kind, uint32_t serial,
+                            uint32_t number)
+{
+    uint64_t handle = FIELD_DP64(0, HANDLE, TYPE, kinds[kind].type);
+
+    handle = FIELD_DP64(handle, HANDLE, ADAPTER, s->index);
+    handle = FIELD_DP64(handle, HANDLE, SERIAL, serial);
+    return FIELD_DP64(handle, HANDLE, NUMBER, number);
+}
+
+void *ehca_resource_restore(EhcaState *s, EhcaKind kind, uint64_t handle)
+{
+    EhcaTable *table = &s->tables[kind];
+    uint32_t number = FIELD_EX64(handle, HANDLE, NUMBER);
+    uint32_t slot = number - kinds[kind].first;
+    EhcaResource *res;
+
+    if (slot >= table->size || table->slots[slot] ||
+        handle != make_handle(s, kind, FIELD_EX64(handle, HANDLE, SERIAL),
+                              number)) {
+        return NULL;
+    }
+    res = g_malloc0(kinds[kind].size);
+    *res = (EhcaResource) { .handle = handle, .number = number, .kind = kind };
+    table->slots[slot] = res;
+    table->count++;
+    return res;
+}
+
+void *ehca_resource_new(EhcaState *s, EhcaKind kind)
+{
+    EhcaTable *table = &s->tables[kind];
+    uint32_t slot, number;
+    uint64_t handle;
+
+    assert(!ehca_table_full(s, kind));
+    do {
+        slot = table->next % table->size;
+        table->next = slot + 1;
+    } while (table->slots[slot]);
+    number = kinds[kind].first + slot;
+    handle = make_handle(s, kind, ++s->serial, number);
+    trace_ehca_allocate(s->index, kinds[kind].name, number, handle);
+    return ehca_resource_restore(s, kind, handle);
+}
+
+void ehca_resource_free(EhcaState *s, EhcaResource *res)
+{
+    EhcaKind kind = res->kind;
+
+    trace_ehca_free(s->index, kinds[kind].name, res->number, res->handle);
+    if (kinds[kind].release) {
+        kinds[kind].release(s, res);
+    }
+    s->tables[kind].slots[res->number - kinds[kind].first] = NULL;
+    s->tables[kind].count--;
+    g_free(res);
+}
+
+void *ehca_find(const EhcaState *s, EhcaKind kind, uint64_t number)
+{
+    uint64_t slot = number - kinds[kind].first;
+
+    return slot < s->tables[kind].size ? s->tables[kind].slots[slot] : NULL;
+}
+
+EhcaResource *ehca_find_handle(const EhcaState *s, uint64_t handle)
+{
+    for (EhcaKind kind = 0; kind < EHCA_MAP; kind++) {
+        EhcaResource *res = ehca_find(s, kind,
+                                      FIELD_EX64(handle, HANDLE, NUMBER));
+
+        if (res && res->handle == handle) {
+            return res;
+        }
+    }
+    return NULL;
+}
+
+void *ehca_find_next(const EhcaState *s, EhcaKind kind, const void *after)
+{
+    const EhcaTable *table = &s->tables[kind];
+    const EhcaResource *res = after;
+
+    for (uint32_t slot = res ? res->number - kinds[kind].first + 1 : 0;
+         slot < table->size; slot++) {
+        if (table->slots[slot]) {
+            return table->slots[slot];
+        }
+    }
+    return NULL;
+}
+
+bool ehca_use(EhcaState *s, EhcaKind kind, uint32_t number)
+{
+    EhcaResource *res = ehca_find(s, kind, number);
+
+    if (res) {
+        res->users++;
+    }
+    return res;
+}
+
+/* A reset frees a table in any order, so the other may be gone. */
+void ehca_unuse(EhcaState *s, EhcaKind kind, uint32_t number)
+{
+    EhcaResource *res = ehca_find(s, kind, number);
+
+    if (res) {
+        res->users--;
+    }
+}

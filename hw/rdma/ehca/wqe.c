@@ -1,0 +1,216 @@
+/*
+ * From WQEs to requests, and from their completions to CQEs
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "trace.h"
+
+static const uint8_t optypes[IB_VERB_COUNT] = {
+    [IB_VERB_SEND] = EHCA_OP_SEND,
+    [IB_VERB_WRITE] = EHCA_OP_WRITE,
+    [IB_VERB_READ] = EHCA_OP_READ,
+    [IB_VERB_COMPARE_SWAP] = EHCA_OP_COMPARE_SWAP,
+    [IB_VERB_FETCH_ADD] = EHCA_OP_FETCH_ADD,
+    [IB_VERB_BIND] = EHCA_OP_BIND,
+    [IB_VERB_RECEIVE] = EHCA_OP_RECEIVE,
+    [IB_VERB_RECEIVE_WRITE] = EHCA_OP_RECEIVE_WRITE,
+};
+
+static const uint16_t status_codes[IB_STATUS_COUNT] = {
+    [IB_LOCAL_LENGTH] = 0x01,
+    [IB_LOCAL_OPERATION] = 0x02,
+    [IB_LOCAL_PROTECTION] = 0x04,
+    [IB_FLUSHED] = 0x05,
+    [IB_BIND_FAILED] = 0x06,
+    [IB_REMOTE_INVALID] = 0x0807,
+    [IB_REMOTE_ACCESS] = 0x1007,
+    [IB_REMOTE_OPERATION] = 0x1807,
+    [IB_RETRY_EXCEEDED] = 0x08,
+    [IB_RNR_EXCEEDED] = 0x09,
+    [IB_BAD_RESPONSE] = 0x0d,
+    [IB_PURGED] = 0x10,
+};
+
+/* Copy a WQE: its header to @wqe, its id and SGEs to the new request. */
+static IbRequest *fetch(EhcaQp *qp, const EhcaRing *ring, uint32_t past_head,
+                        uint32_t sge_offset, EhcaWqe *wqe)
+{
+    EhcaState *s = ehca_of(qp->ib.hca);
+    const uint8_t *slot = ehca_dma_borrow(ehca_ring_address(ring, past_head),
+                                          ring->entry_size);
+    unsigned room = (ring->entry_size - sge_offset) / sizeof(EhcaSge);
+    IbStatus status = IB_SUCCESS;
+    IbRequest *req;
+
+    if (slot) {
+        memcpy(wqe, slot, sizeof(*wqe));
+        /* The guest's other CPUs run on; only the copy may be read again. */
+        barrier();
+    } else {
+        ehca_guest_error(s, EHCA_RULE_ADDRESS, "a page of QP %u is gone",
+                         qp->res.number);
+        memset(wqe, 0, sizeof(*wqe));
+        status = IB_LOCAL_OPERATION;
+    }
+    if (wqe->sge_count > room) {
+        ehca_guest_error(s, EHCA_RULE_WQE, "%u SGEs in a WQE of QP %u, which "
+                         "holds %u", wqe->sge_count, qp->res.number, room);
+        wqe->sge_count = 0;
+        status = IB_LOCAL_OPERATION;
+    }
+
+    req = ib_request_new(wqe->sge_count);
+    req->id = be64_to_cpu(wqe->id);
+    req->status = status;
+    for (unsigned i = 0; i < req->sge_count; i++) {
+        const uint8_t *sge = slot + sge_offset + i * sizeof(EhcaSge);
+
+        req->sge[i] = (IbSge) {
+            .va = ldq_be_p(sge + offsetof(EhcaSge, va)),
+            .key = ldl_be_p(sge + offsetof(EhcaSge, key)),
+            .length = ldl_be_p(sge + offsetof(EhcaSge, length)),
+        };
+    }
+    return req;
+}
+
+static void read_datagram(const EhcaWqe *wqe, IbRequest *req)
+{
+    const EhcaAddressVector *av = &wqe->av;
+    IbAddress *address = &req->address;
+    uint64_t grh = be64_to_cpu(av->grh);
+
+    req->dest_qp = be32_to_cpu(wqe->dest_qp) >> 8;
+    req->qkey = be32_to_cpu(wqe->qkey);
+    req->pkey_index = be16_to_cpu(wqe->pkey_index);
+    address->dlid = be16_to_cpu(av->dlid);
+    address->sl = av->sl & 0xf;
+    address->path_bits = av->path_bits;
+    address->has_grh = av->has_grh & 1;
+    if (address->has_grh) {
+        address->grh.traffic_class = FIELD_EX64(grh, AV_GRH, TRAFFIC_CLASS);
+        address->grh.flow_label = FIELD_EX64(grh, AV_GRH, FLOW_LABEL);
+        address->grh.hop_limit = FIELD_EX64(grh, AV_GRH, HOP_LIMIT);
+        memcpy(address->grh.sgid, av->sgid, IB_GID_SIZE);
+        memcpy(address->grh.dgid, av->dgid, IB_GID_SIZE);
+    }
+}
+
+static void read_verb(EhcaQp *qp, const EhcaWqe *wqe, IbRequest *req)
+{
+    for (IbVerb verb = 0; verb < IB_VERB_RECEIVE; verb++) {
+        if (optypes[verb] == wqe->optype) {
+            req->verb = verb;
+            return;
+        }
+    }
+    ehca_guest_error(ehca_of(qp->ib.hca), EHCA_RULE_WQE, "optype 0x%02x in a "
+                     "send WQE of QP %u", wqe->optype, qp->res.number);
+    req->status = IB_LOCAL_OPERATION;
+}
+
+IbRequest *ehca_take_send(IbQp *ib)
+{
+    EhcaState *s = ehca_of(ib->hca);
+    EhcaQp *qp = ehca_qp(ib);
+    uint32_t taken = ib->requester.count;
+    bool ud = ib->service == IB_UD;
+    IbRequest *req;
+    EhcaWqe wqe;
+
+    if (taken == qp->sq.posted) {
+        return NULL;
+    }
+    req = fetch(qp, &qp->sq.ring, taken,
+                ud ? EHCA_WQE_UD_SGES : EHCA_WQE_SGES, &wqe);
+    if (wqe.wqef & EHCA_WQEF_PURGE && ud) {
+        req->status = IB_PURGED;
+        return req;
+    }
+    read_verb(qp, &wqe, req);
+    req->signalled = qp->signal_all || (wqe.flags & EHCA_WQE_SIGNALLED);
+    req->solicited = s->always_solicit || (wqe.flags & EHCA_WQE_SOLICITED);
+    req->has_immediate = wqe.flags & EHCA_WQE_IMMEDIATE;
+    req->immediate = be32_to_cpu(wqe.immediate);
+    if (ud) {
+        read_datagram(&wqe, req);
+    }
+    trace_ehca_send_wqe(s->index, ib->number, req->id, ib_verb_name(req->verb),
+                        req->sge_count, wqe.flags);
+    return req;
+}
+
+IbRequest *ehca_take_receive(IbQp *ib)
+{
+    EhcaQp *qp = ehca_qp(ib);
+    IbRequest *req;
+    EhcaWqe wqe;
+
+    if (!qp->rq.posted) {
+        return NULL;
+    }
+    req = fetch(qp, &qp->rq.ring, 0, EHCA_WQE_SGES, &wqe);
+    req->verb = IB_VERB_RECEIVE;
+    ehca_ring_advance(&qp->rq.ring, 1);
+    qp->rq.posted--;
+    return req;
+}
+
+static void describe_packet(const IbCompletion *done, EhcaCqe *cqe)
+{
+    const IbPacket *pkt = done->packet;
+
+    if (ib_opcode_flags(pkt->opcode) & IB_HAS_IMM) {
+        cqe->flags |= EHCA_CQE_IMMEDIATE;
+        cqe->immediate = cpu_to_be32(pkt->immediate);
+    }
+    if (IB_OPCODE_SERVICE(pkt->opcode) == IB_UD) {
+        cqe->flags |= pkt->has_grh ? EHCA_CQE_GRH : 0;
+        cqe->remote_qp = cpu_to_be32(pkt->src_qp);
+    }
+    cqe->flags |= pkt->solicited ? EHCA_CQE_SOLICITED : 0;
+    cqe->sl = pkt->sl;
+    cqe->remote_lid = cpu_to_be16(pkt->slid);
+    cqe->path_bits = cpu_to_be16(done->path_bits);
+    cqe->pkey_index = cpu_to_be16(done->pkey_index);
+}
+
+void ehca_complete(IbQp *ib, const IbCompletion *done)
+{
+    EhcaState *s = ehca_of(ib->hca);
+    EhcaQp *qp = ehca_qp(ib);
+    bool receive = done->verb >= IB_VERB_RECEIVE;
+    EhcaCq *cq = ehca_find(s, EHCA_CQ, receive ? qp->rq.cq : qp->sq.cq);
+    EhcaCqe cqe = {
+        .id = cpu_to_be64(done->request->id),
+        .optype = optypes[done->verb],
+        .flags = receive ? EHCA_CQE_RECEIVE : 0,
+        .length = cpu_to_be32(done->length),
+        .qp = cpu_to_be32(ib->number),
+        .token = cpu_to_be32(qp->token),
+    };
+
+    if (!receive) {
+        ehca_ring_advance(&qp->sq.ring, 1);
+        qp->sq.posted--;
+        if (!done->request->signalled && done->status == IB_SUCCESS) {
+            return;
+        }
+    }
+    if (done->status != IB_SUCCESS) {
+        cqe.status = cpu_to_be32(EHCA_STATUS_ERROR |
+                                 status_codes[done->status] |
+                                 (receive ? EHCA_STATUS_RECEIVE : 0));
+    } else if (receive) {
+        describe_packet(done, &cqe);
+    }
+    trace_ehca_completion(s->index, cq->res.number, ib->number,
+                          done->request->id, ib_verb_name(done->verb),
+                          ib_status_name(done->status), done->length);
+    if (!ehca_cq_post(s, cq, &cqe)) {
+        ib_qp_fail_later(ib, IB_CQ_FAILED);
+    }
+}

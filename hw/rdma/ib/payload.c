@@ -1,0 +1,96 @@
+/*
+ * Moving payload between lists of SGEs and packets
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "transport.h"
+
+/* No SGE gives a packet more than 4K, so each crosses one boundary at most. */
+#define MAX_PIECES (2 * IB_MAX_SGE)
+
+typedef struct Cursor {
+    const IbSge *sge;
+    const IbSge *end;
+    uint64_t offset;
+} Cursor;
+
+/* The next run of at most @limit bytes; false at the end of the list */
+static bool peek(Cursor *at, size_t limit, IbSge *run)
+{
+    while (at->sge < at->end && at->offset >= at->sge->length) {
+        at->offset -= at->sge->length;
+        at->sge++;
+    }
+    if (at->sge == at->end) {
+        return false;
+    }
+    *run = (IbSge) {
+        .va = at->sge->va + at->offset,
+        .key = at->sge->key,
+        .length = MIN(limit, at->sge->length - at->offset),
+    };
+    return true;
+}
+
+bool ib_sges_check(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access)
+{
+    for (unsigned i = 0; i < count; i++) {
+        if (sge[i].length && !qp->hca->ops->check(qp, &sge[i], access)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Lend @pkt the pkt->length bytes at @offset, until the next call. */
+bool ib_gather(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
+               uint64_t offset, IbPacket *pkt)
+{
+    /* Nothing sends while it receives, so one packet exists at a time. */
+    static struct iovec pieces[MAX_PIECES];
+    Cursor at = { sge, sge + count, offset };
+    size_t left = pkt->length;
+    unsigned n = 0;
+
+    while (left) {
+        IbSge run;
+
+        if (n == MAX_PIECES || !peek(&at, left, &run) ||
+            !qp->hca->ops->map(qp, &run, access, &pieces[n])) {
+            return false;
+        }
+        at.offset += pieces[n].iov_len;
+        left -= pieces[n].iov_len;
+        n++;
+    }
+    pkt->iov = pieces;
+    pkt->iov_count = n;
+    ib_loop_charge(pkt->length);
+    return true;
+}
+
+bool ib_scatter(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
+                uint64_t offset, const struct iovec *iov, unsigned iov_count)
+{
+    Cursor at = { sge, sge + count, offset };
+
+    for (unsigned i = 0; i < iov_count; i++) {
+        const uint8_t *data = iov[i].iov_base;
+        size_t left = iov[i].iov_len;
+
+        while (left) {
+            IbSge run;
+
+            if (!peek(&at, left, &run) ||
+                !qp->hca->ops->write(qp, &run, access, data)) {
+                return false;
+            }
+            at.offset += run.length;
+            data += run.length;
+            left -= run.length;
+        }
+    }
+    return true;
+}

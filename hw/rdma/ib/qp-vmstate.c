@@ -1,0 +1,233 @@
+/*
+ * Saving and loading the transport
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "migration/qemu-file-types.h"
+#include "migration/vmstate.h"
+#include "qemu/error-report.h"
+#include "transport.h"
+
+static bool member_count_valid(void *opaque, int version_id)
+{
+    return ((IbHca *)opaque)->member_count <= IB_MAX_ATTACHMENTS;
+}
+
+static const VMStateDescription vmstate_member = {
+    .name = "ib-member",
+    .fields = (const VMStateField[]) {
+        VMSTATE_BUFFER(mgid, IbMember),
+        VMSTATE_UINT16(mlid, IbMember),
+        VMSTATE_UINT32(qp, IbMember),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+const VMStateDescription vmstate_ib_hca = {
+    .name = "ib-hca",
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(node, IbHca, 0, vmstate_ib_node, IbNode),
+        VMSTATE_UINT32(member_count, IbHca),
+        VMSTATE_VALIDATE("multicast attachments", member_count_valid),
+        VMSTATE_STRUCT_VARRAY_POINTER_UINT32(members, IbHca, member_count,
+                                             vmstate_member, IbMember),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_address = {
+    .name = "ib-address",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT16(dlid, IbAddress),
+        VMSTATE_UINT8(sl, IbAddress),
+        VMSTATE_UINT8(path_bits, IbAddress),
+        VMSTATE_UINT8(has_grh, IbAddress),
+        VMSTATE_UINT8(grh.traffic_class, IbAddress),
+        VMSTATE_UINT8(grh.hop_limit, IbAddress),
+        VMSTATE_UINT32(grh.flow_label, IbAddress),
+        VMSTATE_BUFFER(grh.sgid, IbAddress),
+        VMSTATE_BUFFER(grh.dgid, IbAddress),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_path = {
+    .name = "ib-path",
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(address, IbPath, 0, vmstate_address, IbAddress),
+        VMSTATE_UINT8(port, IbPath),
+        VMSTATE_UINT8(pkey_index, IbPath),
+        VMSTATE_UINT8(sgid_index, IbPath),
+        VMSTATE_UINT8(static_rate, IbPath),
+        VMSTATE_UINT8(timeout, IbPath),
+        VMSTATE_UINT8(retry_count, IbPath),
+        VMSTATE_UINT8(rnr_retry, IbPath),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_sge = {
+    .name = "ib-sge",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(va, IbSge),
+        VMSTATE_UINT32(key, IbSge),
+        VMSTATE_UINT32(length, IbSge),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool request_valid(void *opaque, int version_id)
+{
+    const IbRequest *req = opaque;
+
+    return req->verb < IB_VERB_COUNT && req->status < IB_INVALID_REQUEST &&
+           req->address.sl <= 15 && req->dest_qp <= IB_24_BITS;
+}
+
+static const VMStateDescription vmstate_request = {
+    .name = "ib-request",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(id, IbRequest),
+        VMSTATE_UINT8(verb, IbRequest),
+        VMSTATE_UINT8(status, IbRequest),
+        VMSTATE_BOOL(signalled, IbRequest),
+        VMSTATE_BOOL(fence, IbRequest),
+        VMSTATE_BOOL(solicited, IbRequest),
+        VMSTATE_BOOL(has_immediate, IbRequest),
+        VMSTATE_UINT32(immediate, IbRequest),
+        VMSTATE_UINT64(remote_va, IbRequest),
+        VMSTATE_UINT32(rkey, IbRequest),
+        VMSTATE_UINT64(swap_add, IbRequest),
+        VMSTATE_UINT64(compare, IbRequest),
+        VMSTATE_STRUCT(address, IbRequest, 0, vmstate_address, IbAddress),
+        VMSTATE_UINT32(dest_qp, IbRequest),
+        VMSTATE_UINT32(qkey, IbRequest),
+        VMSTATE_UINT16(pkey_index, IbRequest),
+        VMSTATE_UINT64(psn, IbRequest),
+        VMSTATE_UINT32(packets, IbRequest),
+        VMSTATE_VALIDATE("request", request_valid),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static int save_request(QEMUFile *f, IbRequest *req)
+{
+    int ret;
+
+    qemu_put_byte(f, req->sge_count);
+    ret = vmstate_save_state(f, &vmstate_request, req, NULL);
+    for (unsigned i = 0; !ret && i < req->sge_count; i++) {
+        ret = vmstate_save_state(f, &vmstate_sge, &req->sge[i], NULL);
+    }
+    return ret;
+}
+
+static IbRequest *load_request(QEMUFile *f)
+{
+    g_autofree IbRequest *req = ib_request_new(qemu_get_byte(f));
+    int ret = vmstate_load_state(f, &vmstate_request, req, 0);
+
+    for (unsigned i = 0; !ret && i < req->sge_count; i++) {
+        ret = vmstate_load_state(f, &vmstate_sge, &req->sge[i], 0);
+    }
+    return ret || req->sge_count > IB_MAX_SGE ? NULL : g_steal_pointer(&req);
+}
+
+/* QEMU's list types neither cap a list nor size its elements one by one. */
+static int put_requests(QEMUFile *f, void *opaque, size_t size,
+                        const VMStateField *field, JSONWriter *vmdesc)
+{
+    IbQp *qp = opaque;
+    IbRequest *req;
+    int ret = 0;
+
+    qemu_put_be32(f, qp->requester.count);
+    QTAILQ_FOREACH(req, &qp->requester.requests, link) {
+        ret = ret ?: save_request(f, req);
+    }
+    req = qp->responder.receive;
+    qemu_put_byte(f, req != NULL);
+    return ret ?: req ? save_request(f, req) : 0;
+}
+
+static int get_requests(QEMUFile *f, void *opaque, size_t size,
+                        const VMStateField *field)
+{
+    IbQp *qp = opaque;
+    uint32_t count = qemu_get_be32(f);
+
+    if (count > IB_MAX_IN_FLIGHT) {
+        return -EINVAL;
+    }
+    while (qp->requester.count < count) {
+        IbRequest *req = load_request(f);
+
+        if (!req) {
+            return -EINVAL;
+        }
+        QTAILQ_INSERT_TAIL(&qp->requester.requests, req, link);
+        qp->requester.count++;
+    }
+    if (qemu_get_byte(f)) {
+        qp->responder.receive = load_request(f);
+        return qp->responder.receive ? 0 : -EINVAL;
+    }
+    return 0;
+}
+
+static int qp_post_load(void *opaque, int version_id)
+{
+    IbQp *qp = opaque;
+    const char *error = ib_qp_attr_error(qp, &qp->attr);
+
+    if (!error && (qp->fault >= IB_STATUS_COUNT ||
+                   (qp->service != IB_RC && qp->service != IB_UC &&
+                    qp->service != IB_UD))) {
+        error = "no such service or fault";
+    }
+    error = error ?: ib_sends_restore(qp);
+    if (error) {
+        error_report("QP %" PRIu32 " cannot be loaded: %s", qp->number, error);
+        return -EINVAL;
+    }
+    ib_work_mark(&qp->work);
+    return 0;
+}
+
+const VMStateDescription vmstate_ib_qp = {
+    .name = "ib-qp",
+    .post_load = qp_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT8(service, IbQp),
+        VMSTATE_BOOL(is_gsi, IbQp),
+        VMSTATE_BOOL(shares_receives, IbQp),
+        VMSTATE_UINT8(fault, IbQp),
+
+        VMSTATE_UINT8(attr.state, IbQp),
+        VMSTATE_UINT8(attr.enabled, IbQp),
+        VMSTATE_UINT8(attr.mtu, IbQp),
+        VMSTATE_UINT8(attr.min_rnr_timer, IbQp),
+        VMSTATE_UINT8(attr.max_reads_in, IbQp),
+        VMSTATE_UINT8(attr.max_reads_out, IbQp),
+        VMSTATE_UINT8(attr.migration, IbQp),
+        VMSTATE_UINT32(attr.qkey, IbQp),
+        VMSTATE_UINT32(attr.dest_qp, IbQp),
+        VMSTATE_UINT32(attr.send_psn, IbQp),
+        VMSTATE_UINT32(attr.receive_psn, IbQp),
+        VMSTATE_STRUCT(attr.path, IbQp, 0, vmstate_path, IbPath),
+        VMSTATE_STRUCT(attr.alternate, IbQp, 0, vmstate_path, IbPath),
+
+        VMSTATE_UINT64(requester.send_psn, IbQp),
+        VMSTATE_BOOL(requester.draining, IbQp),
+        {
+            .name = "requests",
+            .info = &(const VMStateInfo) { "ib-requests", get_requests,
+                                           put_requests },
+            .size = sizeof(IbQp),
+            .flags = VMS_SINGLE,
+        },
+        VMSTATE_END_OF_LIST()
+    },
+};

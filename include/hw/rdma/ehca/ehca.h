@@ -1,0 +1,261 @@
+/*
+ * IBM eHCA InfiniBand adapter
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_EHCA_EHCA_H
+#define HW_RDMA_EHCA_EHCA_H
+
+#include "exec/memory.h"
+#include "hw/qdev-core.h"
+#include "hw/rdma/ehca/resource.h"
+#include "hw/rdma/fabric/attach.h"
+#include "qapi/qapi-types-ehca.h"
+
+#define TYPE_EHCA "ehca"
+OBJECT_DECLARE_SIMPLE_TYPE(EhcaState, EHCA)
+
+#define EHCA_MAX_ADAPTERS   16
+#define EHCA_VENDOR_ID      0x000255    /* an OUI of IBM's */
+
+typedef struct EhcaGeneration {
+    uint32_t hw_version;
+    uint16_t device_id;
+    IbMtu mtu;
+    uint8_t width;
+    uint8_t speed;
+    uint8_t max_page_code;
+    bool srq;
+    bool small_queues;
+    bool parallel_hcalls;
+} EhcaGeneration;
+
+typedef struct EhcaPort {
+    EhcaState *adapter;
+    bool link_at_start;
+    bool cable;
+    bool shut_down;
+    uint32_t special[2];    /* the numbers of AQP0 and AQP1, or 0 */
+    QEMUTimer activation;   /* pending from H_DEFINE_AQP1 on */
+    bool announced;         /* the guest was last told that it is active */
+    bool activated;         /* it has been told so since H_DEFINE_AQP1 */
+} EhcaPort;
+
+struct EhcaState {
+    DeviceState parent_obj;
+
+    EhcaModel model;
+    uint64_t guid;
+    uint8_t port_count;
+    uint32_t max_pages;
+    bool always_solicit;
+    IbAttachment attachment;
+
+    unsigned index;
+    const EhcaGeneration *generation;
+    MemoryRegion registers;
+    Notifier fdt_notifier;
+
+    IbHca hca;
+    EhcaPort ports[EHCA_MAX_PORTS];
+    EhcaTable tables[EHCA_KINDS];
+    uint32_t pages;         /* registered, in all */
+    uint32_t serial;        /* makes each handle and key a new one */
+};
+
+/* device.c */
+EhcaState *ehca_adapter(unsigned index);    /* NULL past the last */
+uint64_t ehca_adapter_handle(const EhcaState *s);
+/* It writes no guest memory and leaves the subnet alone. */
+void ehca_reset(EhcaState *s);
+
+/* guest-error.c */
+typedef enum EhcaRule {
+    EHCA_RULE_HANDLE,       /* of nothing, or of the wrong kind */
+    EHCA_RULE_ARGUMENT,
+    EHCA_RULE_ADDRESS,      /* not RAM, or not aligned */
+    EHCA_RULE_ORDER,        /* used before it is ready */
+    EHCA_RULE_LIMIT,
+    EHCA_RULE_IN_USE,
+    EHCA_RULE_TRANSITION,
+    EHCA_RULE_REGISTER,
+    EHCA_RULE_OVERRUN,
+    EHCA_RULE_CREDITS,
+    EHCA_RULE_WQE,
+    EHCA_RULE_KEY,
+    EHCA_RULES,
+} EhcaRule;
+
+/* The one way to say that the guest did wrong; @s is NULL if unknown. */
+void ehca_guest_error(EhcaState *s, EhcaRule rule, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+/* dma.c: each of these fails unless all the bytes are in RAM */
+bool ehca_dma_valid(uint64_t address, uint64_t length);
+bool ehca_dma_read(uint64_t address, void *data, size_t length);
+bool ehca_dma_write(uint64_t address, const void *data, size_t length);
+bool ehca_dma_store(uint64_t address, uint64_t value);  /* in one store */
+void *ehca_dma_borrow(uint64_t address, size_t length);
+
+/* table.c */
+const char *ehca_kind_name(EhcaKind kind);
+uint32_t ehca_kind_capacity(EhcaKind kind);
+void ehca_tables_init(EhcaState *s);
+void ehca_tables_empty(EhcaState *s);
+void ehca_tables_destroy(EhcaState *s);
+bool ehca_table_full(const EhcaState *s, EhcaKind kind);
+/* A zeroed resource in a table that is not full */
+void *ehca_resource_new(EhcaState *s, EhcaKind kind);
+/* The same for a load; NULL if the handle cannot be a free slot's */
+void *ehca_resource_restore(EhcaState *s, EhcaKind kind, uint64_t handle);
+/* Release what it holds, and free it.  Nothing may refer to it. */
+void ehca_resource_free(EhcaState *s, EhcaResource *res);
+void *ehca_find(const EhcaState *s, EhcaKind kind, uint64_t number);
+EhcaResource *ehca_find_handle(const EhcaState *s, uint64_t handle);
+void *ehca_find_next(const EhcaState *s, EhcaKind kind, const void *after);
+/* Count and uncount a reference; ehca_use() is false if there is none such. */
+bool ehca_use(EhcaState *s, EhcaKind kind, uint32_t number);
+void ehca_unuse(EhcaState *s, EhcaKind kind, uint32_t number);
+
+#define EHCA_FOREACH(var, s, kind)                  \
+    for (var = ehca_find_next(s, kind, NULL); var;  \
+         var = ehca_find_next(s, kind, var))
+
+/* pages.c */
+static inline bool ehca_pages_complete(const EhcaPages *pages)
+{
+    return pages->count == pages->needed;
+}
+
+/* False if the quota has no room; @count is at most what is still needed. */
+bool ehca_pages_add(EhcaState *s, EhcaPages *pages, const uint64_t *address,
+                    uint32_t count);
+void ehca_pages_release(EhcaState *s, EhcaPages *pages);
+uint32_t ehca_ring_bytes(const EhcaRing *ring);
+/* @bytes is a small queue's size, or is rounded up to whole pages. */
+void ehca_ring_init(EhcaRing *ring, uint32_t entry_size, uint32_t bytes,
+                    bool small);
+uint64_t ehca_ring_address(const EhcaRing *ring, uint32_t past_head);
+void ehca_ring_advance(EhcaRing *ring, uint32_t count);
+
+/* eq.c */
+typedef enum EhcaSubject {
+    EHCA_SUBJECT_ADAPTER,
+    EHCA_SUBJECT_PORT,
+    EHCA_SUBJECT_CQ,
+    EHCA_SUBJECT_QP,
+} EhcaSubject;
+
+/* NULL if the machine has no interrupt source left */
+EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries);
+void ehca_eq_release(EhcaState *s, EhcaResource *res);
+EhcaSubject ehca_event_subject(EhcaEvent event);
+void ehca_cq_event(EhcaState *s, const EhcaCq *cq, EhcaEvent event);
+void ehca_qp_event(EhcaState *s, const EhcaQp *qp, EhcaEvent event);
+/* Of the adapter (port 0) or a port; false if the guest has no queue for it */
+bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event);
+
+/* cq.c */
+EhcaCq *ehca_cq_new(EhcaState *s, EhcaEq *eq, uint32_t token, uint32_t entries);
+void ehca_cq_release(EhcaState *s, EhcaResource *res);
+/* False if the CQ cannot take it */
+bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe);
+void ehca_cq_notify(EhcaState *s, EhcaCq *cq, bool solicited);
+void ehca_cq_fail(EhcaState *s, EhcaCq *cq, EhcaEvent event);
+void ehca_cq_credit(EhcaState *s, EhcaCq *cq, uint32_t count);
+void ehca_cq_clear_pending(EhcaState *s, EhcaCq *cq);
+
+/* qp.c */
+static inline EhcaQp *ehca_qp(IbQp *ib)
+{
+    return container_of(ib, EhcaQp, ib);
+}
+
+static inline EhcaState *ehca_of(IbHca *hca)
+{
+    return container_of(hca, EhcaState, hca);
+}
+
+static inline bool ehca_qp_is_srq(const EhcaQp *qp)
+{
+    return !qp->sq.ring.slots;
+}
+
+static inline bool ehca_qp_complete(const EhcaQp *qp)
+{
+    return ehca_pages_complete(&qp->sq.ring.pages) &&
+           ehca_pages_complete(&qp->rq.ring.pages);
+}
+
+/* The slots that the guest is told of: an SRQ has as many again in reserve */
+uint32_t ehca_wq_depth(const EhcaQp *qp, const EhcaWq *wq);
+uint32_t ehca_wq_sges(const EhcaWq *wq);
+/* Of @plan, only what the guest chooses at allocation is set. */
+EhcaQp *ehca_qp_new(EhcaState *s, IbService service, const EhcaQp *plan);
+/* Count its references, or return false if one leads nowhere. */
+bool ehca_qp_link(EhcaState *s, EhcaQp *qp);
+void ehca_qp_release(EhcaState *s, EhcaResource *res);
+void ehca_qp_modify(EhcaQp *qp, const IbQpAttr *attr);
+void ehca_qp_ring(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count);
+/* As if the adapter had found a fault of its own */
+void ehca_qp_fail(EhcaState *s, EhcaQp *qp, EhcaEvent event);
+extern const IbHcaOps ehca_hca_ops;
+
+/* wqe.c */
+IbRequest *ehca_take_send(IbQp *ib);
+IbRequest *ehca_take_receive(IbQp *ib);
+void ehca_complete(IbQp *ib, const IbCompletion *done);
+
+/* mr.c */
+uint64_t ehca_pages_spanned(uint64_t start, uint64_t length, uint8_t page_code);
+EhcaMap *ehca_mr_map(const EhcaState *s, const EhcaMr *mr);
+/* It shares the pages of @parent, if that is given. */
+EhcaMr *ehca_mr_new(EhcaState *s, const EhcaMr *parent, uint64_t start,
+                    uint64_t length, uint32_t access, uint32_t pd);
+/* New keys, and no pages yet.  @mr shares its pages with no other. */
+void ehca_mr_renew(EhcaState *s, EhcaMr *mr, uint64_t start, uint64_t length,
+                   uint32_t access, uint32_t pd);
+EhcaMw *ehca_mw_new(EhcaState *s, uint32_t pd);
+void ehca_mr_release(EhcaState *s, EhcaResource *res);
+void ehca_map_release(EhcaState *s, EhcaResource *res);
+bool ehca_key_check(IbQp *ib, const IbSge *sge, IbAccess access);
+bool ehca_key_map(IbQp *ib, const IbSge *sge, IbAccess access,
+                  struct iovec *piece);
+bool ehca_key_write(IbQp *ib, const IbSge *sge, IbAccess access,
+                    const void *data);
+
+/* port.c; @number counts from 1 and is valid */
+void ehca_ports_init(EhcaState *s);
+void ehca_ports_reset(EhcaState *s);
+IbPortState ehca_port_state(EhcaState *s, uint8_t number);
+void ehca_port_set_cable(EhcaState *s, uint8_t number, bool in);
+void ehca_port_shut_down(EhcaState *s, uint8_t number);
+void ehca_port_set_capabilities(EhcaState *s, uint8_t number, uint32_t mask);
+void ehca_port_define(EhcaState *s, uint8_t number, unsigned special,
+                      EhcaQp *qp);
+/* 0 or 1 if @qp is a port's AQP0 or AQP1, else -1 */
+int ehca_qp_special(const EhcaState *s, const EhcaQp *qp);
+void ehca_ports_forget_qp(EhcaState *s, const EhcaQp *qp);
+void ehca_ports_hold_activation(EhcaState *s);
+void ehca_port_changed(IbHca *hca, IbPort *port, unsigned changes);
+
+/* registers.c */
+void ehca_registers_init(EhcaState *s);
+uint64_t ehca_register_page(const EhcaState *s, const EhcaResource *res);
+
+/* spapr.c: the platform */
+bool ehca_platform_check(Error **errp);
+void ehca_platform_add(EhcaState *s);
+bool ehca_irq_alloc(uint32_t *irq);
+bool ehca_irq_is_allocated(uint32_t irq);
+void ehca_irq_free(uint32_t irq);
+void ehca_irq_pulse(uint32_t irq);
+
+/* load-check.c: NULL, or the name of something that cannot be right */
+const char *ehca_check_load(EhcaState *s);
+
+/* vmstate.c */
+extern const VMStateDescription vmstate_ehca;
+
+#endif

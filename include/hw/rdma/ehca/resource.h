@@ -1,0 +1,125 @@
+/*
+ * The resources that a guest allocates on an eHCA
+ *
+ * They refer to each other by number, which is an index into the adapter's
+ * table of their kind.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_EHCA_RESOURCE_H
+#define HW_RDMA_EHCA_RESOURCE_H
+
+#include "hw/rdma/ehca/layout.h"
+#include "hw/rdma/ib/qp.h"
+
+/* A resource refers only to kinds that come later. */
+typedef enum EhcaKind {
+    EHCA_QP,
+    EHCA_CQ,
+    EHCA_EQ,
+    EHCA_MW,
+    EHCA_MR,
+    EHCA_MAP,       /* the guest has no handle for these */
+    EHCA_KINDS,
+} EhcaKind;
+
+typedef struct EhcaResource {
+    uint64_t handle;
+    uint32_t number;
+    uint32_t users;         /* resources that refer to it */
+    EhcaKind kind;
+} EhcaResource;
+
+typedef struct EhcaTable {
+    EhcaResource **slots;
+    uint32_t size;
+    uint32_t count;
+    uint32_t next;          /* numbers go round, so that a stale one shows */
+} EhcaTable;
+
+/* Guest-physical addresses; the list grows as they arrive. */
+typedef struct EhcaPages {
+    uint32_t needed;
+    uint32_t count;
+    uint64_t *address;
+} EhcaPages;
+
+/* One below EHCA_PAGE_SIZE bytes is a small queue, inside a shared page. */
+typedef struct EhcaRing {
+    EhcaPages pages;
+    uint32_t entry_size;
+    uint32_t slots;         /* 0 if there is no such ring */
+    uint32_t head;
+    bool toggle;
+} EhcaRing;
+
+typedef struct EhcaEq {
+    EhcaResource res;
+    EhcaRing ring;
+    bool notification;
+    uint32_t irq;
+} EhcaEq;
+
+typedef struct EhcaCq {
+    EhcaResource res;
+    EhcaRing ring;
+    uint32_t eq;
+    uint32_t token;
+    uint32_t used;
+    bool armed_solicited;
+    bool armed_next;
+    bool event_pending;
+    bool event_held;        /* until event_pending is cleared */
+    bool error;
+} EhcaCq;
+
+/* Its head is the oldest WQE that has not completed (RQ: not been taken). */
+typedef struct EhcaWq {
+    EhcaRing ring;
+    uint32_t posted;        /* rung, from the head on */
+    uint32_t cq;
+} EhcaWq;
+
+typedef struct EhcaQp {
+    EhcaResource res;
+    IbQp ib;
+    EhcaWq sq;              /* an SRQ has none */
+    EhcaWq rq;              /* nor has a QP that is attached to one */
+    uint32_t eq;
+    uint32_t srq;
+    uint32_t token;
+    uint32_t pd;
+    bool signal_all;
+    bool srq_armed;
+    uint16_t srq_limit;
+    uint8_t rdma_control;
+    uint8_t error;          /* an IbStatus, for the error data */
+} EhcaQp;
+
+/* The pages of a region, and of those that share it */
+typedef struct EhcaMap {
+    EhcaResource res;
+    EhcaPages pages;
+    uint8_t page_code;
+} EhcaMap;
+
+typedef struct EhcaMr {
+    EhcaResource res;
+    uint32_t map;
+    uint64_t start;
+    uint64_t length;        /* 0 for an FMR that is not mapped */
+    uint32_t access;
+    uint32_t pd;
+    uint32_t lkey;
+    uint32_t rkey;
+    uint32_t capacity;      /* pages that a re-registration may bring */
+} EhcaMr;
+
+typedef struct EhcaMw {
+    EhcaResource res;
+    uint32_t pd;
+    uint32_t rkey;
+} EhcaMw;
+
+#endif
