@@ -52,8 +52,8 @@ static void got_linear_block(IbSweep *sweep, const SmRequest *req,
     unsigned first = req->modifier * IB_LINEAR_BLOCK;
     uint8_t block[IB_LINEAR_BLOCK];
 
+    memcpy(block, req->port->node->linear + first, sizeof(block));
     for (unsigned i = 0; i < IB_LINEAR_BLOCK; i++) {
-        block[i] = req->port->node->linear[first + i];
         /* A node that did not answer may only be paused. */
         if (block[i] == IB_NO_PORT && sweep->incomplete) {
             block[i] = data[i];

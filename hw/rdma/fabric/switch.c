@@ -168,20 +168,20 @@ void ib_switch_init(IbSwitch *sw, uint64_t guid, uint8_t port_count)
     ib_switch_node_init(&sw->node, &info, &switch_ops);
 }
 
-static bool top_is_valid(void *opaque, int version_id)
+static int switch_post_load(void *opaque, int version_id)
 {
     const IbSwitch *sw = opaque;
 
-    return sw->linear_top < IB_SWITCH_LIDS;
+    return sw->linear_top < IB_SWITCH_LIDS ? 0 : -EINVAL;
 }
 
 /* The tables may hold anything: route() leaves out ports that do not exist. */
 const VMStateDescription vmstate_ib_switch = {
     .name = "ib-switch-node",
+    .post_load = switch_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_STRUCT(node, IbSwitch, 0, vmstate_ib_node, IbNode),
         VMSTATE_UINT16(linear_top, IbSwitch),
-        VMSTATE_VALIDATE("top of the linear table", top_is_valid),
         VMSTATE_UINT8(multicast_primary, IbSwitch),
         VMSTATE_UINT8(multicast_other, IbSwitch),
         VMSTATE_UINT8(life_time, IbSwitch),

@@ -7,6 +7,7 @@
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
 #include "qemu/cutils.h"
+#include "qemu/error-report.h"
 #include "qemu/timer.h"
 #include "migration/vmstate.h"
 #include "node-internal.h"
@@ -161,10 +162,8 @@ static const VMStateDescription vmstate_trap = {
 };
 
 /* Cables come from the command line, so the state must fit those there are. */
-static bool link_is_valid(void *opaque, int version_id)
+static bool link_is_valid(const IbPort *port)
 {
-    const IbPort *port = opaque;
-
     if (port->state == IB_PORT_DOWN) {
         return port->number && port->phys_state >= IB_PHYS_SLEEP &&
                port->phys_state <= IB_PHYS_DISABLED;
@@ -174,22 +173,31 @@ static bool link_is_valid(void *opaque, int version_id)
            (port->peer || port->wire || !port->number);
 }
 
-static bool settings_are_valid(void *opaque, int version_id)
+static int port_post_load(void *opaque, int version_id)
 {
     const IbPort *port = opaque;
+    uint64_t guid = ib_port_is_end(port) ? port->node->guid + port->number : 0;
 
-    return ib_port_settings_valid(port) &&
-           port->guids[0] == (ib_port_is_end(port) ?
-                              port->node->guid + port->number : 0);
+    if (!link_is_valid(port)) {
+        error_report("InfiniBand port %u: the saved link state does not fit "
+                     "the cabling", port->number);
+        return -EINVAL;
+    }
+    if (!ib_port_settings_valid(port) || port->guids[0] != guid) {
+        error_report("InfiniBand port %u: a saved setting is out of range",
+                     port->number);
+        return -EINVAL;
+    }
+    return 0;
 }
 
 static const VMStateDescription vmstate_port = {
     .name = "ib-port",
+    .post_load = port_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_BOOL(plugged, IbPort),
         VMSTATE_UINT8(state, IbPort),
         VMSTATE_UINT8(phys_state, IbPort),
-        VMSTATE_VALIDATE("link state", link_is_valid),
         VMSTATE_UINT8(width, IbPort),
         VMSTATE_UINT8(speed, IbPort),
         VMSTATE_UINT8(mtu, IbPort),
@@ -218,7 +226,6 @@ static const VMStateDescription vmstate_port = {
         VMSTATE_UINT16(mkey_violations, IbPort),
         VMSTATE_UINT64(mkey, IbPort),
         VMSTATE_INT64(mkey_expiry, IbPort),
-        VMSTATE_VALIDATE("settings", settings_are_valid),
         VMSTATE_UINT64_ARRAY(sl_to_vl, IbPort, IB_MAX_PORTS + 1),
         VMSTATE_UINT8_2DARRAY(vl_weights, IbPort, 2, IB_VL_WEIGHTS * 2),
         VMSTATE_STRUCT_ARRAY(traps, IbPort, IB_TRAP_COUNT, 0, vmstate_trap,

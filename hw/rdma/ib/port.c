@@ -13,9 +13,11 @@
 #include "node-internal.h"
 #include "trace.h"
 
+typedef QSIMPLEQ_HEAD(VisitQueue, IbVisit) VisitQueue;
+
 typedef struct Walk {
     uint64_t number;
-    QSIMPLEQ_HEAD(, IbVisit) waiting;
+    VisitQueue waiting;
 } Walk;
 
 static Walk transit = { .waiting = QSIMPLEQ_HEAD_INITIALIZER(transit.waiting) };

@@ -24,7 +24,8 @@ typedef struct Setting {
     unsigned change;
 } Setting;
 
-#define MEMBER(name)    offsetof(IbPort, name), sizeof_field(IbPort, name)
+#define MEMBER(name) \
+    .offset = offsetof(IbPort, name), .size = sizeof_field(IbPort, name)
 
 static const Setting settings[] = {
     { IB_PI_MKEY, MEMBER(mkey), SET | END },

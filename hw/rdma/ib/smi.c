@@ -264,7 +264,12 @@ static bool count_is_valid(void *opaque, int version_id)
 {
     IbSmi *smi = opaque;
 
-    return smi->count <= IB_SMI_QUEUE;
+    if (smi->count > IB_SMI_QUEUE) {
+        /* The node outlives a load that fails. */
+        smi->count = 0;
+        return false;
+    }
+    return true;
 }
 
 static int smi_post_load(void *opaque, int version_id)
