@@ -99,22 +99,22 @@ void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause)
 static void trace_packet(const IbPort *port, const char *way,
                          const IbPacket *pkt)
 {
+    trace_ib_packet(port->node->guid, port->number, way,
+                    ib_service_name(IB_OPCODE_SERVICE(pkt->opcode)),
+                    ib_operation_name(pkt->opcode), pkt->slid, pkt->dlid,
+                    pkt->dest_qp, pkt->psn, pkt->length);
+}
+
+static inline void count_sent(IbPort *port, const IbPacket *pkt, uint32_t size)
+{
+    ib_count_packet(&port->counters.sent, pkt, size);
     if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
-        trace_ib_packet(port->node->guid, port->number, way,
-                        ib_service_name(IB_OPCODE_SERVICE(pkt->opcode)),
-                        ib_operation_name(pkt->opcode), pkt->slid, pkt->dlid,
-                        pkt->dest_qp, pkt->psn, pkt->length);
+        trace_packet(port, "sends", pkt);
     }
 }
 
-static void count_sent(IbPort *port, const IbPacket *pkt, uint32_t size)
-{
-    ib_count_packet(&port->counters.sent, pkt, size);
-    trace_packet(port, "sends", pkt);
-}
-
 /* The link layer's part in receiving; false if the packet ends there */
-static bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
+static inline bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
 {
     if (port->state < (is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ARMED)) {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
@@ -129,7 +129,9 @@ static bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
         ib_port_set_state(port, IB_PORT_ACTIVE);
     }
     ib_count_packet(&port->counters.received, pkt, size);
-    trace_packet(port, "receives", pkt);
+    if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
+        trace_packet(port, "receives", pkt);
+    }
     return true;
 }
 
@@ -148,11 +150,19 @@ static void deliver(IbPort *port, IbPort *ingress, const IbPacket *pkt)
     }
 }
 
+static inline void put_on_link(IbPort *port, const IbPacket *pkt, uint32_t size)
+{
+    count_sent(port, pkt, size);
+    if (port->wire) {
+        port->wire->carry(port->wire, port, pkt);
+    } else {
+        arrive(port->peer, pkt, size);
+    }
+}
+
 static void transmit(IbPort *port, unsigned input, const IbPacket *pkt,
                      uint32_t size)
 {
-    IbPacket mapped;
-
     if (!may_send(port, pkt) || !(port->peer || port->wire)) {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
         return;
@@ -170,17 +180,14 @@ static void transmit(IbPort *port, unsigned input, const IbPacket *pkt,
             return;
         }
         if (vl != pkt->vl) {
-            mapped = *pkt;
+            IbPacket mapped = *pkt;
+
             mapped.vl = vl;
-            pkt = &mapped;
+            put_on_link(port, &mapped, size);
+            return;
         }
     }
-    count_sent(port, pkt, size);
-    if (port->wire) {
-        port->wire->carry(port->wire, port, pkt);
-    } else {
-        arrive(port->peer, pkt, size);
-    }
+    put_on_link(port, pkt, size);
 }
 
 static uint64_t exits(IbPort *ingress, uint16_t dlid)
