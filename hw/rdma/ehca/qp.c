@@ -163,6 +163,10 @@ static void failed(IbQp *ib, IbStatus cause, bool completed)
     /* There is no last-WQE event; the driver derives it from this one. */
     bool last_wqe = ib->shares_receives && ib->attr.state == IB_QP_ERR;
 
+    if (cause == IB_LOCAL_LENGTH || cause == IB_LOCAL_OPERATION) {
+        ehca_guest_error(ehca_of(ib->hca), EHCA_RULE_WQE, "a request of QP %u "
+                         "has a %s error", ib->number, ib_status_name(cause));
+    }
     qp->error = cause;
     if (cause != IB_CATASTROPHIC && (unreported || last_wqe)) {
         ehca_qp_event(ehca_of(ib->hca), qp, EHCA_EVENT_QP_ERROR);
