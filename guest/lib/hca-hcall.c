@@ -26,14 +26,26 @@ int hca_callv(HcaFirmware *fw, uint64_t opcode,
     return H_BUSY;
 }
 
-#define STATUS_NAME(name, value) { value, #name },
+#define NAMED(status) { status, #status }
 
 const char *hca_status_name(int status)
 {
     static const struct {
         int status;
         const char *name;
-    } names[] = { HCA_STATUSES(STATUS_NAME) };
+    } names[] = {
+        NAMED(H_SUCCESS), NAMED(H_BUSY), NAMED(H_CONSTRAINED),
+        NAMED(H_PAGE_REGISTERED), NAMED(H_HARDWARE), NAMED(H_FUNCTION),
+        NAMED(H_PARAMETER), NAMED(H_NO_MEM), NAMED(H_RESOURCE),
+        NAMED(H_ADAPTER_PARM), NAMED(H_RH_PARM), NAMED(H_RCQ_PARM),
+        NAMED(H_SCQ_PARM), NAMED(H_EQ_PARM), NAMED(H_RT_PARM), NAMED(H_ST_PARM),
+        NAMED(H_SIGT_PARM), NAMED(H_TOKEN_PARM), NAMED(H_MLENGTH_PARM),
+        NAMED(H_MEM_PARM), NAMED(H_MEM_ACCESS_PARM), NAMED(H_ATTR_PARM),
+        NAMED(H_PORT_PARM), NAMED(H_MCG_PARM), NAMED(H_MASK_PARM),
+        NAMED(H_MCG_FULL), NAMED(H_ALIAS_EXIST), NAMED(H_TABLE_FULL),
+        NAMED(H_MR_CONDITION), NAMED(H_NOT_ENOUGH_RESOURCES), NAMED(H_R_STATE),
+        NAMED(HCA_E_NO_MEMORY), NAMED(HCA_E_TIMEOUT), NAMED(HCA_E_BAD_ANSWER),
+    };
 
     for (size_t i = 0; i < sizeof(names) / sizeof(names[0]); i++) {
         if (names[i].status == status) {

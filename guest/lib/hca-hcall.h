@@ -69,6 +69,8 @@ typedef struct HcaPortInfo {
 int hca_h_query_hca(HcaFirmware *fw, HcaInfo *info);
 int hca_h_query_port(HcaFirmware *fw, unsigned port, HcaPortInfo *info);
 
+/* Commands that can be added to @caps */
+#define HCA_PORT_SHUT_DOWN HCA_BIT(48)
 #define HCA_PORT_CLEAR_QKEY_COUNTER HCA_BIT(49)
 int hca_h_modify_port(HcaFirmware *fw, unsigned port, uint64_t caps);
 

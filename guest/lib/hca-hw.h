@@ -58,44 +58,43 @@ enum {
 };
 
 /* What functions return.  The HCA_E_ codes are the library's own. */
-#define HCA_STATUSES(X)                 \
-    X(H_SUCCESS, 0)                     \
-    X(H_BUSY, 1)                        \
-    X(H_CONSTRAINED, 4)                 \
-    X(H_PAGE_REGISTERED, 15)            \
-    X(H_HARDWARE, -1)                   \
-    X(H_FUNCTION, -2)                   \
-    X(H_PARAMETER, -4)                  \
-    X(H_NO_MEM, -9)                     \
-    X(H_RESOURCE, -16)                  \
-    X(H_ADAPTER_PARM, -17)              \
-    X(H_RH_PARM, -18)                   \
-    X(H_RCQ_PARM, -19)                  \
-    X(H_SCQ_PARM, -20)                  \
-    X(H_EQ_PARM, -21)                   \
-    X(H_RT_PARM, -22)                   \
-    X(H_ST_PARM, -23)                   \
-    X(H_SIGT_PARM, -24)                 \
-    X(H_TOKEN_PARM, -25)                \
-    X(H_MLENGTH_PARM, -27)              \
-    X(H_MEM_PARM, -28)                  \
-    X(H_MEM_ACCESS_PARM, -29)           \
-    X(H_ATTR_PARM, -30)                 \
-    X(H_PORT_PARM, -31)                 \
-    X(H_MCG_PARM, -32)                  \
-    X(H_MASK_PARM, -37)                 \
-    X(H_MCG_FULL, -38)                  \
-    X(H_ALIAS_EXIST, -39)               \
-    X(H_TABLE_FULL, -41)                \
-    X(H_MR_CONDITION, -43)              \
-    X(H_NOT_ENOUGH_RESOURCES, -44)      \
-    X(H_R_STATE, -45)                   \
-    X(HCA_E_NO_MEMORY, -10001)          \
-    X(HCA_E_TIMEOUT, -10002)            \
-    X(HCA_E_BAD_ANSWER, -10003)
+enum {
+    H_SUCCESS = 0,
+    H_BUSY = 1,
+    H_CONSTRAINED = 4,
+    H_PAGE_REGISTERED = 15,
+    H_HARDWARE = -1,
+    H_FUNCTION = -2,
+    H_PARAMETER = -4,
+    H_NO_MEM = -9,
+    H_RESOURCE = -16,
+    H_ADAPTER_PARM = -17,
+    H_RH_PARM = -18,
+    H_RCQ_PARM = -19,
+    H_SCQ_PARM = -20,
+    H_EQ_PARM = -21,
+    H_RT_PARM = -22,
+    H_ST_PARM = -23,
+    H_SIGT_PARM = -24,
+    H_TOKEN_PARM = -25,
+    H_MLENGTH_PARM = -27,
+    H_MEM_PARM = -28,
+    H_MEM_ACCESS_PARM = -29,
+    H_ATTR_PARM = -30,
+    H_PORT_PARM = -31,
+    H_MCG_PARM = -32,
+    H_MASK_PARM = -37,
+    H_MCG_FULL = -38,
+    H_ALIAS_EXIST = -39,
+    H_TABLE_FULL = -41,
+    H_MR_CONDITION = -43,
+    H_NOT_ENOUGH_RESOURCES = -44,
+    H_R_STATE = -45,
 
-#define HCA_DEFINE_STATUS(name, value) name = value,
-enum { HCA_STATUSES(HCA_DEFINE_STATUS) };
+    HCA_E_NO_MEMORY = -10001,
+    HCA_E_TIMEOUT = -10002,
+    HCA_E_BAD_ANSWER = -10003,
+};
 
 #define HCA_LONG_BUSY_FIRST 9900
 #define HCA_LONG_BUSY_LAST 9905
