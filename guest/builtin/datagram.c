@@ -52,20 +52,21 @@ static void send(Hca *hca, Endpoint *from, const Endpoint *to, unsigned number,
                  unsigned length)
 {
     HcaSge sge = hca_sge(&from->out, 0, length);
-    uint8_t data[MAX_PAYLOAD] = { 0 };
-
-    for (unsigned i = 0; i < length; i++) {
-        data[i] = pattern(number, i);
-    }
-    hca_mr_write(&from->out, 0, data, length);
-    hca_post_send(&from->qp, &(HcaSend) {
+    HcaSend wr = {
         .id = number,
         .op = HCA_OP_SEND,
         .flags = HCA_WR_SIGNALLED,
         .sge = &sge,
         .num_sge = 1,
         .to = hca_address(hca, to->port, to->qp.qpn, QKEY),
-    });
+    };
+    uint8_t data[MAX_PAYLOAD] = { 0 };
+
+    for (unsigned i = 0; i < length; i++) {
+        data[i] = pattern(number, i);
+    }
+    hca_mr_write(&from->out, 0, data, length);
+    hca_post_send(&from->qp, &wr);
 }
 
 static void verify(const Endpoint *to, unsigned number, unsigned length)

@@ -69,13 +69,12 @@ static NORETURN void fail_port(Hca *hca, unsigned port)
          "no subnet manager has configured it");
 }
 
-static void bring_port_up(Adapter *adapter, unsigned port)
+static void await_port(Adapter *adapter, unsigned port)
 {
     Hca *hca = &adapter->hca;
     const HcaPort *p = hca_port(hca, port);
     uint64_t deadline = new_deadline();
 
-    check(hca_port_define(hca, port), "give a port its QP1");
     while (!p->active) {
         if (!irq_wait(&adapter->neq_irq, deadline)) {
             fail_port(hca, port);
@@ -112,7 +111,10 @@ static void run_adapter(const AdapterNode *node)
     irq_request(&adapter.neq_irq, hca->neq.irq);
 
     for (unsigned port = 1; port <= hca->info.ports; port++) {
-        bring_port_up(&adapter, port);
+        check(hca_port_define(hca, port), "give a port its QP1");
+    }
+    for (unsigned port = 1; port <= hca->info.ports; port++) {
+        await_port(&adapter, port);
     }
     exchange_datagrams(&adapter);
 
