@@ -1,0 +1,154 @@
+/*
+ * eHCA qtests: a machine with the driver library attached
+ *
+ * A test is a function in any file that meson.build lists:
+ *
+ *   EHCA_TEST(ud, hello, PORTS_UP)
+ *   {
+ *       Endpoint a, b;
+ *
+ *       open_pair(f, &a, &b);
+ *       post_recv(&b, 1, 100);
+ *       post_send(&a, &b, 2, 100);
+ *       g_assert_cmpuint(expect_wc(&b.recv_cq, 1, HCA_WC_OK).length, ==,
+ *                        HCA_GRH_SIZE + 100);
+ *       assert_received(&b, 100);
+ *   }
+ *
+ * It runs as /ppc64/ehca/ud/hello, with the Fixture in "f", and need not free
+ * anything.  It fails if the adapter logs a guest error that the test does not
+ * take with assert_refused() or assert_logged().
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef FIXTURE_H
+#define FIXTURE_H
+
+#include "libqtest.h"
+#include "qemu/units.h"
+#include "hca.h"
+
+#define RAM_SIZE (256 * MiB)
+
+/* How far the first adapter has been taken when a test starts. */
+typedef enum Stage {
+    UNOPENED,                   /* hca_init() */
+    OPENED,                     /* hca_open(), and interrupts routed */
+    PORTS_UP,                   /* and hca_port_up() for every port */
+} Stage;
+
+typedef struct Fixture {
+    QTestState *qts;
+    Hca *hca;
+    HcaFirmware *fw;            /* &hca->fw */
+    HcaIo io;
+
+    /* The fixture's own */
+    Hca first;
+    const char *devices;
+    char *dir;                  /* for temporary files */
+    FILE *log;
+    int64_t now;
+    uint64_t heap_top, heap_live;
+    GHashTable *irqs;           /* accepted, but not yet asked for */
+} Fixture;
+
+/* With "-device ehca", on a machine that is reset between tests. */
+#define EHCA_TEST(area, name, stage) EHCA_TEST_WITH(area, name, stage, NULL)
+
+/* On a machine of its own, with the QEMU options in @devices. */
+#define EHCA_TEST_WITH(area, name, stage, devices)                      \
+    static void area##_##name(Fixture *f);                              \
+    static void __attribute__((constructor)) add_##area##_##name(void)  \
+    {                                                                   \
+        add_test(#area "/" #name, stage, devices, area##_##name);       \
+    }                                                                   \
+    static void area##_##name(Fixture *f)
+
+void add_test(const char *name, Stage stage, const char *devices,
+              void (*run)(Fixture *f));
+
+/* The machine */
+
+Fixture *machine_start(const char *devices);
+void machine_stop(Fixture *f);
+
+/* Forgets all memory that was allocated, and leaves f->hca unusable. */
+void machine_reset(Fixture *f);
+
+/* Go on in a new QEMU.  Everything that the test holds stays valid. */
+void machine_migrate(Fixture *f);
+
+/* Take adapter number @index, from 0, to @stage. */
+void attach_adapter(Fixture *f, Hca *hca, unsigned index, Stage stage);
+
+/* The subnet runs on the virtual clock, which moves only when it is told. */
+void step_clock(Fixture *f, int64_t ns);
+
+/* Step it until the subnet has nothing left to do. */
+void settle(Fixture *f);
+
+/* A zeroed page of guest memory. */
+uint64_t new_page(Fixture *f);
+
+/* Interrupts */
+
+void route_irq(Fixture *f, uint32_t source);
+
+/* Whether @source has interrupted since this was last asked. */
+bool irq_fired(Fixture *f, uint32_t source);
+
+/* Check that @eq has interrupted and holds exactly one entry; return it. */
+HcaEvent expect_event(Fixture *f, HcaEq *eq);
+void assert_no_event(Fixture *f, HcaEq *eq);
+
+/* QMP.  The caller owns what is returned. */
+
+QDict *query_adapter(Fixture *f, unsigned index);
+QDict *query_qp(Fixture *f, const HcaQp *qp);
+QDict *query_cq(Fixture *f, const HcaCq *cq);
+
+/* qdict_get_int() refuses numbers from 2^63 on. */
+uint64_t member_u64(const QDict *dict, const char *key);
+
+/* A member of the first adapter's EhcaResourceCounts. */
+int64_t resource_count(Fixture *f, const char *name);
+void assert_no_resources(Fixture *f);
+
+/* Pull or plug a cable of the only adapter, and settle(). */
+void set_link(Fixture *f, unsigned port, bool up);
+
+/* @subject is "qp", "cq" or "port", or NULL for an event that has none. */
+void inject(Fixture *f, const char *event, const char *subject,
+            uint32_t number);
+
+/* Check that a command, in JSON, fails with a message that has @words. */
+void assert_qmp_error(Fixture *f, const char *words, const char *command, ...)
+    G_GNUC_PRINTF(3, 4);
+
+/* Statuses and the log */
+
+#define assert_status(call, expected) \
+    check_status(G_STRLOC, #call, call, expected)
+#define assert_ok(call) check_status(G_STRLOC, #call, call, H_SUCCESS)
+
+/* Also check that the refusal is logged and changes no resource count. */
+#define assert_refused(f, call, expected)                       \
+    do {                                                        \
+        QDict *before_ = query_adapter(f, 0);                   \
+                                                                \
+        check_status(G_STRLOC, #call, call, expected);          \
+        check_refusal(G_STRLOC, f, before_);                    \
+    } while (0)
+
+void check_status(const char *where, const char *call, int got, int expected);
+void check_refusal(const char *where, Fixture *f, QDict *before);
+
+/* What QEMU has logged since the last call; the caller frees it. */
+char *take_log(Fixture *f);
+
+/* Take the log, and check that it has @words. */
+void assert_logged(Fixture *f, const char *words);
+void assert_contains(const char *text, const char *words);
+
+#endif

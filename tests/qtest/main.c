@@ -1,0 +1,86 @@
+/*
+ * eHCA qtests: running the tests that the other files declare
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "fixture.h"
+
+typedef struct Test {
+    char *path;
+    Stage stage;
+    const char *devices;
+    void (*run)(Fixture *f);
+} Test;
+
+static GSList *tests;
+static Fixture *shared;
+
+static gint by_path(gconstpointer a, gconstpointer b)
+{
+    return strcmp(((const Test *)a)->path, ((const Test *)b)->path);
+}
+
+/* Called before main(), when GLib's test framework is not yet ready. */
+void add_test(const char *name, Stage stage, const char *devices,
+              void (*run)(Fixture *f))
+{
+    Test *test = g_new(Test, 1);
+
+    *test = (Test) { g_strconcat("ehca/", name, NULL), stage, devices, run };
+    g_strdelimit(test->path, "_", '-');
+    tests = g_slist_insert_sorted(tests, test, by_path);
+}
+
+static void run_on(Fixture *f, const Test *test)
+{
+    g_autofree char *unexpected = NULL;
+
+    attach_adapter(f, f->hca, 0, test->stage);
+    test->run(f);
+    unexpected = take_log(f);
+    g_assert_cmpstr(unexpected, ==, "");
+
+    /* Whatever state a test ends in, a reset must clear it. */
+    machine_reset(f);
+    assert_no_resources(f);
+}
+
+static void run_test(const void *data)
+{
+    const Test *test = data;
+
+    if (test->devices) {
+        Fixture *own = machine_start(test->devices);
+
+        run_on(own, test);
+        machine_stop(own);
+        return;
+    }
+    if (!shared) {
+        shared = machine_start("-device ehca");
+    }
+    run_on(shared, test);
+
+    /* A reset leaves the cables as they are. */
+    for (unsigned port = 1; port <= HCA_MAX_PORTS; port++) {
+        set_link(shared, port, true);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    int result;
+
+    g_test_init(&argc, &argv, NULL);
+    for (const GSList *t = tests; t; t = t->next) {
+        const Test *test = t->data;
+
+        qtest_add_data_func(test->path, test, run_test);
+    }
+    result = g_test_run();
+    if (shared) {
+        machine_stop(shared);
+    }
+    return result;
+}
