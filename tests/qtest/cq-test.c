@@ -265,6 +265,13 @@ EHCA_TEST(cq, overrun, PORTS_UP)
     assert_ok(hca_h_error_data(f->fw, a.send_cq.handle, &data));
     g_assert_cmpuint(data.type, ==, HCA_ERROR_OF_CQ);
 
+    /* The QP whose completion was lost fails too. */
+    g_assert_true(hca_poll_eq(&f->hca->eq, &event));
+    g_assert_cmphex(event.code, ==, HCA_EV_QP_ERROR);
+    g_assert_cmpuint(event.token, ==, a.qp.token);
+    assert_ok(hca_h_error_data(f->fw, a.qp.handle, &data));
+    g_assert_cmphex(data.aer, !=, 0);
+
     /* Nothing that was in the ring has been overwritten. */
     for (unsigned id = 0; id < a.send_cq.ring.slots; id++) {
         expect_wc(&a.send_cq, id, HCA_WC_OK);

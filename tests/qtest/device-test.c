@@ -116,7 +116,7 @@ EHCA_TEST_WITH(device, two_adapters, PORTS_UP, TWO_ADAPTERS)
 
 static void check_device_tree(Fixture *f)
 {
-    g_autofree char *path = g_build_filename(f->dir, "dtb", NULL);
+    g_autofree char *path = temp_file();
     g_autofree char *fdt = NULL;
     const char *locations[2];
     unsigned found = 0;

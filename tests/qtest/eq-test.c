@@ -7,11 +7,12 @@
 #include "endpoint.h"
 
 #define EQES_PER_PAGE (HCA_PAGE_SIZE / HCA_EQE_SIZE)
+#define MAX_ENTRIES 524288
 
 EHCA_TEST(eq, alloc_registers, UNOPENED)
 {
-    /* The last is the most that Linux asks for. */
-    static const uint32_t sizes[] = { 1, 512, 513, 2048, 393210 };
+    /* Linux asks for up to 393210. */
+    static const uint32_t sizes[] = { 1, 512, 513, 393210, MAX_ENTRIES };
     static const uint64_t types[] = { HCA_ALLOC_EQ, HCA_ALLOC_NEQ };
 
     for (size_t i = 0; i < ARRAY_SIZE(sizes) * ARRAY_SIZE(types); i++) {
@@ -35,7 +36,9 @@ EHCA_TEST(eq, alloc_refusals, UNOPENED)
     assert_refused(f, hca_call(f->fw, H_ALLOC_RESOURCE, HCA_ALLOC_NEQ, 0),
                    H_PARAMETER);
     assert_refused(f, hca_call(f->fw, H_ALLOC_RESOURCE, HCA_ALLOC_EQ,
-                               UINT32_MAX), H_PARAMETER);
+                               MAX_ENTRIES + 1), H_PARAMETER);
+    assert_refused(f, hca_call(f->fw, H_ALLOC_RESOURCE, HCA_ALLOC_EQ,
+                               0x100000001), H_PARAMETER);
 }
 
 EHCA_TEST(eq, interrupt_sources_come_back, UNOPENED)

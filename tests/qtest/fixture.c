@@ -90,9 +90,19 @@ static const HcaIo qtest_io = {
     .wait = io_wait,
 };
 
+char *temp_file(void)
+{
+    char *path;
+    int fd = g_file_open_tmp("ehca-qtest-XXXXXX", &path, NULL);
+
+    g_assert_cmpint(fd, >=, 0);
+    close(fd);
+    return path;
+}
+
 static void launch(Fixture *f, const char *extra)
 {
-    g_autofree char *log = g_build_filename(f->dir, "log", NULL);
+    g_autofree char *log = temp_file();
     g_autofree char *quoted = g_shell_quote(log);
 
     /* Under qtest, pseries acts as if the guest had chosen XIVE if it can. */
@@ -118,8 +128,6 @@ Fixture *machine_start(const char *devices)
     f->fw = &f->first.fw;
     f->io = qtest_io;
     f->devices = devices;
-    f->dir = g_dir_make_tmp("ehca-qtest-XXXXXX", NULL);
-    g_assert_nonnull(f->dir);
     f->heap_top = HEAP_BASE;
     f->irqs = g_hash_table_new(NULL, NULL);
     launch(f, "");
@@ -129,8 +137,6 @@ Fixture *machine_start(const char *devices)
 void machine_stop(Fixture *f)
 {
     quit(f);
-    rmdir(f->dir);
-    g_free(f->dir);
     g_hash_table_destroy(f->irqs);
     g_free(f);
 }
@@ -167,7 +173,7 @@ static void run_migration(Fixture *f, const char *command, const char *uri)
 
 void machine_migrate(Fixture *f)
 {
-    g_autofree char *path = g_build_filename(f->dir, "state", NULL);
+    g_autofree char *path = temp_file();
     g_autofree char *uri = g_strconcat("file:", path, NULL);
     g_autofree char *log = take_log(f);
 

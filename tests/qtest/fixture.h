@@ -46,7 +46,6 @@ typedef struct Fixture {
     /* The fixture's own */
     Hca first;
     const char *devices;
-    char *dir;                  /* for temporary files */
     FILE *log;
     int64_t now;
     uint64_t heap_top, heap_live;
@@ -90,6 +89,9 @@ void settle(Fixture *f);
 
 /* A zeroed page of guest memory. */
 uint64_t new_page(Fixture *f);
+
+/* The name of a new, empty file, for the caller to unlink and free. */
+char *temp_file(void);
 
 /* Interrupts */
 

@@ -68,6 +68,8 @@ EHCA_TEST(mcast, limits, PORTS_UP)
     const HcaInfo *max = &f->hca->info;
     g_autofree HcaQp *qps = g_new(HcaQp, max->max_qp_per_group + 1);
     HcaQpAttr attr = { HCA_UD, &hca_port(f->hca, 1)->cq };
+    uint32_t room = max->max_mcast_attach - max->max_qp_per_group -
+                    (max->max_mcast_groups - 1);
     HcaGid gid = mgid;
     uint32_t n;
 
@@ -85,4 +87,17 @@ EHCA_TEST(mcast, limits, PORTS_UP)
     }
     assert_refused(f, hca_h_attach(f->fw, qps[0].handle, MLID, gid),
                    H_MCG_FULL);
+
+    /* Spread more members over the groups, up to the limit for them all. */
+    for (n = 0; n <= room; n++) {
+        uint64_t qp = qps[1 + n / (max->max_mcast_groups - 1)].handle;
+
+        gid.id = mgid.id + 1 + n % (max->max_mcast_groups - 1);
+        if (n < room) {
+            assert_ok(hca_h_attach(f->fw, qp, MLID, gid));
+        } else {
+            assert_refused(f, hca_h_attach(f->fw, qp, MLID, gid), H_MCG_FULL);
+        }
+    }
+    assert_counts(f, max->max_mcast_groups, max->max_mcast_attach);
 }

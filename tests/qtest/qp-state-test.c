@@ -251,12 +251,37 @@ EHCA_TEST(qp_state, flush, PORTS_UP)
     g_assert_cmphex(next.send, ==, hca_ring_addr(&a.qp.sq, a.qp.sq.next));
     g_assert_cmphex(next.recv, ==, hca_ring_addr(&a.qp.rq, 0));
 
-    /* Doorbells still come in ERR, and a reset makes the QP as new. */
+    /* A doorbell in ERR makes the consumer poll, and so the driver flush. */
+    hca_arm_cq(&a.send_cq, HCA_ARM_SOLICITED);
     post_send(&a, &b, 4, 8);
+    g_assert_cmpuint(expect_event(f, &f->hca->eq).token, ==, a.send_cq.token);
     assert_no_wc(f, &a.send_cq);
+
     assert_ok(hca_move_qp(f->hca, &a.qp, HCA_QPS_RESET, NULL));
     assert_ok(hca_start_ud(f->hca, &a.qp, 1, TEST_QKEY));
     transfer(&a, &a, 5, 8);
+}
+
+EHCA_TEST(qp_state, flush_sends, PORTS_UP)
+{
+    HcaErrorData data;
+    HcaNextWqes next;
+    Endpoint a, b;
+
+    open_pair(f, &a, &b);
+    assert_ok(hca_move_qp(f->hca, &a.qp, HCA_QPS_SQD, NULL));
+    post_send(&a, &b, 1, 8);
+    post_send(&a, &b, 2, 8);
+    assert_ok(hca_move_qp(f->hca, &a.qp, HCA_QPS_ERR, NULL));
+    g_assert_cmphex(expect_wc(&a.send_cq, 1, HCA_WC_FLUSHED).op, ==,
+                    HCA_OP_SEND);
+    assert_no_wc(f, &a.send_cq);
+    assert_ok(hca_h_disable_qp(f->fw, HCA_DISABLE_FLUSH, a.qp.handle, &next));
+    g_assert_cmphex(next.send, ==, hca_ring_addr(&a.qp.sq, 1));
+
+    /* This was no fault, so Linux must have nothing to print. */
+    assert_ok(hca_h_error_data(f->fw, a.qp.handle, &data));
+    g_assert_cmphex(data.aer, ==, 0);
 }
 
 EHCA_TEST(qp_state, disable, PORTS_UP)
