@@ -79,6 +79,15 @@ static bool qp_valid(EhcaState *s, EhcaResource *res)
            eq_usable(s, qp->eq) && ehca_qp_link(s, qp);
 }
 
+static bool mw_valid(EhcaState *s, EhcaResource *res)
+{
+    const EhcaMw *mw = container_of(res, EhcaMw, res);
+
+    return !mw->mr || (ehca_use(s, EHCA_MR, mw->mr) &&
+                       ehca_mr_contains(ehca_find(s, EHCA_MR, mw->mr),
+                                        mw->start, mw->length));
+}
+
 static bool mr_valid(EhcaState *s, EhcaResource *res)
 {
     const EhcaMr *mr = container_of(res, EhcaMr, res);
@@ -109,6 +118,7 @@ const char *ehca_check_load(EhcaState *s)
         [EHCA_QP] = qp_valid,
         [EHCA_CQ] = cq_valid,
         [EHCA_EQ] = eq_valid,
+        [EHCA_MW] = mw_valid,
         [EHCA_MR] = mr_valid,
         [EHCA_MAP] = map_valid,
     };
@@ -116,7 +126,7 @@ const char *ehca_check_load(EhcaState *s)
 
     for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
         EHCA_FOREACH(res, s, kind) {
-            if (valid[kind] && !valid[kind](s, res)) {
+            if (!valid[kind](s, res)) {
                 return ehca_kind_name(kind);
             }
         }

@@ -6,6 +6,7 @@ system_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'dma.c',
   'eq.c',
   'guest-error.c',
+  'keys.c',
   'load-check.c',
   'mr.c',
   'pages.c',

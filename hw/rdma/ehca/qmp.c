@@ -148,6 +148,64 @@ EhcaCqInfoList *qmp_query_ehca_cqs(const char *adapter, Error **errp)
     return list;
 }
 
+static void add_cause(EhcaCauseCountList **list, const char *name,
+                      uint64_t count)
+{
+    if (count) {
+        EhcaCauseCount *entry = g_new(EhcaCauseCount, 1);
+
+        *entry = (EhcaCauseCount) { .cause = g_strdup(name), .count = count };
+        QAPI_LIST_PREPEND(*list, entry);
+    }
+}
+
+static EhcaTraffic *describe_traffic(const IbTraffic *traffic)
+{
+    EhcaTraffic *info = g_new0(EhcaTraffic, 1);
+
+    for (int opcode = IB_OPCODE_COUNT - 1; opcode >= 0; opcode--) {
+        if (traffic->packets[opcode]) {
+            EhcaOpcodeCount *entry = g_new(EhcaOpcodeCount, 1);
+
+            entry->opcode = g_strjoin("-",
+                ib_service_name(IB_OPCODE_SERVICE(opcode)),
+                ib_operation_name(opcode), NULL);
+            entry->packets = traffic->packets[opcode];
+            entry->bytes = traffic->bytes[opcode];
+            QAPI_LIST_PREPEND(info->opcodes, entry);
+        }
+    }
+    for (int nak = IB_NAK_COUNT - 1; nak >= 0; nak--) {
+        add_cause(&info->naks, ib_nak_name(nak), traffic->naks[nak]);
+    }
+    return info;
+}
+
+EhcaCountersList *qmp_query_ehca_counters(const char *adapter, Error **errp)
+{
+    EhcaState *s = find_adapter(adapter, errp);
+    EhcaCountersList *list = NULL;
+
+    for (uint8_t number = s ? s->port_count : 0; number >= 1; number--) {
+        const IbPort *port = ib_node_port(&s->hca.node, number);
+        const IbCounters *counts = &port->counters;
+        EhcaCounters *info = g_new(EhcaCounters, 1);
+
+        *info = (EhcaCounters) {
+            .port = number,
+            .sent = describe_traffic(&counts->sent),
+            .received = describe_traffic(&counts->received),
+            .resends = counts->resends,
+            .timeouts = counts->timeouts,
+        };
+        for (int cause = IB_DROP_COUNT - 1; cause >= 0; cause--) {
+            add_cause(&info->drops, ib_drop_name(cause), counts->drops[cause]);
+        }
+        QAPI_LIST_PREPEND(list, info);
+    }
+    return list;
+}
+
 static void inject_qp(EhcaState *s, EhcaEvent event, uint32_t number,
                       Error **errp)
 {

@@ -21,6 +21,11 @@ uint32_t ehca_wq_sges(const EhcaWq *wq)
            (wq->ring.entry_size - EHCA_WQE_SGES) / sizeof(EhcaSge) : 0;
 }
 
+EhcaQp *ehca_receive_queue(EhcaQp *qp)
+{
+    return qp->srq ? ehca_find(ehca_of(qp->ib.hca), EHCA_QP, qp->srq) : qp;
+}
+
 static bool cq_usable(EhcaState *s, uint32_t number)
 {
     EhcaCq *cq = ehca_find(s, EHCA_CQ, number);
@@ -204,6 +209,7 @@ const IbHcaOps ehca_hca_ops = {
     .check = ehca_key_check,
     .map = ehca_key_map,
     .write = ehca_key_write,
+    .bind = ehca_key_bind,
     .complete = ehca_complete,
     .event = event,
     .failed = failed,

@@ -25,7 +25,7 @@ static const struct {
     [EHCA_QP] = { "QP", 1, 8, sizeof(EhcaQp), ehca_qp_release },
     [EHCA_CQ] = { "CQ", 2, 1, sizeof(EhcaCq), ehca_cq_release },
     [EHCA_EQ] = { "EQ", 3, 1, sizeof(EhcaEq), ehca_eq_release },
-    [EHCA_MW] = { "MW", 6, 1, sizeof(EhcaMw) },
+    [EHCA_MW] = { "MW", 6, 1, sizeof(EhcaMw), ehca_mw_release },
     [EHCA_MR] = { "MR", 5, 1, sizeof(EhcaMr), ehca_mr_release },
     [EHCA_MAP] = { "page list", 0, 1, sizeof(EhcaMap), ehca_map_release },
 };

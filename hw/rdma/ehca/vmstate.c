@@ -75,6 +75,10 @@ static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
     [EHCA_MW].fields = (const VMStateField[]) {
         VMSTATE_UINT32(pd, EhcaMw),
         VMSTATE_UINT32(rkey, EhcaMw),
+        VMSTATE_UINT32(mr, EhcaMw),
+        VMSTATE_UINT64(start, EhcaMw),
+        VMSTATE_UINT32(length, EhcaMw),
+        VMSTATE_UINT32(access, EhcaMw),
         VMSTATE_END_OF_LIST()
     },
     [EHCA_MR].name = "ehca-mr",

@@ -55,7 +55,10 @@ static IbRequest *fetch(EhcaQp *qp, const EhcaRing *ring, uint32_t past_head,
         memset(wqe, 0, sizeof(*wqe));
         status = IB_LOCAL_OPERATION;
     }
-    if (wqe->sge_count > room) {
+    if (ring == &qp->sq.ring && wqe->optype == EHCA_OP_BIND) {
+        /* Its range lies where the SGEs would, and becomes the only one. */
+        wqe->sge_count = 1;
+    } else if (wqe->sge_count > room) {
         ehca_guest_error(s, EHCA_RULE_WQE, "%u SGEs in a WQE of QP %u, which "
                          "holds %u", wqe->sge_count, qp->res.number, room);
         wqe->sge_count = 0;
@@ -99,6 +102,34 @@ static void read_datagram(const EhcaWqe *wqe, IbRequest *req)
     }
 }
 
+/* Inferred: the operands of an atomic are in the order that verbs give them. */
+static void read_remote(const EhcaWqe *wqe, IbRequest *req)
+{
+    uint64_t first = be64_to_cpu(wqe->remote.operand1);
+
+    req->remote_va = be64_to_cpu(wqe->remote.va);
+    req->rkey = be32_to_cpu(wqe->remote.rkey);
+    if (req->verb == IB_VERB_COMPARE_SWAP) {
+        req->compare = first;
+        req->swap_add = be64_to_cpu(wqe->remote.operand2);
+    } else if (req->verb == IB_VERB_FETCH_ADD) {
+        req->swap_add = first;
+    }
+}
+
+/* Inferred: the rights are the byte that holds them in an access word. */
+static void read_bind(const EhcaWqe *wqe, IbRequest *req)
+{
+    req->rkey = be32_to_cpu(wqe->bind.rkey);
+    req->old_rkey = be32_to_cpu(wqe->bind.old_rkey);
+    req->rights = wqe->bind.rights << 16;
+    req->sge[0] = (IbSge) {
+        .va = be64_to_cpu(wqe->bind.va),
+        .key = be32_to_cpu(wqe->bind.lkey),
+        .length = be32_to_cpu(wqe->bind.length),
+    };
+}
+
 static void read_verb(EhcaQp *qp, const EhcaWqe *wqe, IbRequest *req)
 {
     for (IbVerb verb = 0; verb < IB_VERB_RECEIVE; verb++) {
@@ -137,25 +168,47 @@ IbRequest *ehca_take_send(IbQp *ib)
     req->immediate = be32_to_cpu(wqe.immediate);
     if (ud) {
         read_datagram(&wqe, req);
+    } else if (req->verb == IB_VERB_BIND) {
+        read_bind(&wqe, req);
+    } else {
+        read_remote(&wqe, req);
     }
+    req->fence = (wqe.flags & EHCA_WQE_FENCE) ||
+                 (s->always_fence && req->verb != IB_VERB_READ);
     trace_ehca_send_wqe(s->index, ib->number, req->id, ib_verb_name(req->verb),
                         req->sge_count, wqe.flags);
     return req;
 }
 
+/* Inferred: the event comes once, and the limit then reads as 0. */
+static void check_srq_limit(EhcaQp *srq)
+{
+    if (srq->srq_armed && srq->rq.posted < srq->srq_limit) {
+        srq->srq_armed = false;
+        srq->srq_limit = 0;
+        ehca_qp_event(ehca_of(srq->ib.hca), srq, EHCA_EVENT_SRQ_LIMIT);
+    }
+}
+
 IbRequest *ehca_take_receive(IbQp *ib)
 {
-    EhcaQp *qp = ehca_qp(ib);
+    EhcaQp *qp = ehca_receive_queue(ehca_qp(ib));
+    const IbQpAttr *attr = &qp->ib.attr;
     IbRequest *req;
     EhcaWqe wqe;
 
-    if (!qp->rq.posted) {
+    if (ib->shares_receives && attr->state == IB_QP_ERR) {
+        ib_qp_fail_later(ib, IB_SRQ_FAILED);
+    }
+    if (!qp->rq.posted ||
+        (ib->shares_receives && (attr->state != IB_QP_RTR || !attr->enabled))) {
         return NULL;
     }
     req = fetch(qp, &qp->rq.ring, 0, EHCA_WQE_SGES, &wqe);
     req->verb = IB_VERB_RECEIVE;
     ehca_ring_advance(&qp->rq.ring, 1);
     qp->rq.posted--;
+    check_srq_limit(qp);
     return req;
 }
 

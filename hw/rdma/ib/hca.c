@@ -39,6 +39,8 @@ void ib_deliver(IbQp *qp, IbPort *port, const IbPacket *pkt)
         ib_port_drop(port, pkt, IB_DROP_QP_STATE);
     } else if (qp->service == IB_UD) {
         ib_ud_receive(qp, port, pkt);
+    } else {
+        ib_connection_receive(qp, port, pkt);
     }
 }
 

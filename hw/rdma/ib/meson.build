@@ -2,6 +2,8 @@
 
 # These need no machine, so the unit tests link them too.
 ib_sources = files(
+  'acks.c',
+  'connection.c',
   'counters.c',
   'groups.c',
   'hca.c',
@@ -12,10 +14,14 @@ ib_sources = files(
   'packet.c',
   'payload.c',
   'port.c',
+  'qp-check.c',
   'qp-vmstate.c',
   'qp.c',
   'queues.c',
+  'replies.c',
   'request.c',
+  'requester.c',
+  'responder.c',
   'sma-port.c',
   'sma.c',
   'smi.c',

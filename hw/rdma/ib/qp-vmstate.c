@@ -101,6 +101,8 @@ static const VMStateDescription vmstate_request = {
         VMSTATE_UINT32(rkey, IbRequest),
         VMSTATE_UINT64(swap_add, IbRequest),
         VMSTATE_UINT64(compare, IbRequest),
+        VMSTATE_UINT32(old_rkey, IbRequest),
+        VMSTATE_UINT32(rights, IbRequest),
         VMSTATE_STRUCT(address, IbRequest, 0, vmstate_address, IbAddress),
         VMSTATE_UINT32(dest_qp, IbRequest),
         VMSTATE_UINT32(qkey, IbRequest),
@@ -177,17 +179,28 @@ static int get_requests(QEMUFile *f, void *opaque, size_t size,
     return 0;
 }
 
+static const VMStateDescription vmstate_reply = {
+    .name = "ib-reply",
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(source, IbReply, 0, vmstate_sge, IbSge),
+        VMSTATE_UINT64(original, IbReply),
+        VMSTATE_UINT32(psn, IbReply),
+        VMSTATE_UINT32(msn, IbReply),
+        VMSTATE_UINT32(packets, IbReply),
+        VMSTATE_UINT32(first, IbReply),
+        VMSTATE_UINT32(next, IbReply),
+        VMSTATE_UINT32(end, IbReply),
+        VMSTATE_BOOL(atomic, IbReply),
+        VMSTATE_BOOL(owed, IbReply),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
 static int qp_post_load(void *opaque, int version_id)
 {
     IbQp *qp = opaque;
-    const char *error = ib_qp_attr_error(qp, &qp->attr);
+    const char *error = ib_qp_check_load(qp);
 
-    if (!error && (qp->fault >= IB_STATUS_COUNT ||
-                   (qp->service != IB_RC && qp->service != IB_UC &&
-                    qp->service != IB_UD))) {
-        error = "no such service or fault";
-    }
-    error = error ?: ib_sends_restore(qp);
     if (error) {
         error_report("QP %" PRIu32 " cannot be loaded: %s", qp->number, error);
         return -EINVAL;
@@ -219,8 +232,28 @@ const VMStateDescription vmstate_ib_qp = {
         VMSTATE_STRUCT(attr.path, IbQp, 0, vmstate_path, IbPath),
         VMSTATE_STRUCT(attr.alternate, IbQp, 0, vmstate_path, IbPath),
 
-        VMSTATE_UINT64(requester.send_psn, IbQp),
         VMSTATE_BOOL(requester.draining, IbQp),
+        VMSTATE_UINT64(requester.acked_psn, IbQp),
+        VMSTATE_UINT64(requester.asked_psn, IbQp),
+        VMSTATE_UINT64(requester.send_psn, IbQp),
+        VMSTATE_UINT64(requester.new_psn, IbQp),
+        VMSTATE_UINT8(requester.retries, IbQp),
+        VMSTATE_UINT8(requester.rnr_retries, IbQp),
+        VMSTATE_BOOL(requester.recovering, IbQp),
+        VMSTATE_BOOL(requester.rnr_wait, IbQp),
+        VMSTATE_INT64(requester.deadline, IbQp),
+
+        VMSTATE_BOOL(responder.established, IbQp),
+        VMSTATE_UINT32(responder.message, IbQp),
+        VMSTATE_UINT32(responder.offset, IbQp),
+        VMSTATE_STRUCT(responder.target, IbQp, 0, vmstate_sge, IbSge),
+        VMSTATE_UINT32(responder.msn, IbQp),
+        VMSTATE_STRUCT_ARRAY(responder.replies, IbQp, IB_MAX_READS, 0,
+                             vmstate_reply, IbReply),
+        VMSTATE_BOOL(responder.ack_due, IbQp),
+        VMSTATE_BOOL(responder.nak_sent, IbQp),
+        VMSTATE_UINT8(responder.syndrome, IbQp),
+        VMSTATE_UINT8(responder.failure, IbQp),
         {
             .name = "requests",
             .info = &(const VMStateInfo) { "ib-requests", get_requests,

@@ -87,7 +87,7 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
         (states[attr->state].permits & IB_MAY_RECEIVE)) {
         return "a connection without a path MTU";
     }
-    return attr->mtu > ib_node_port(&qp->hca->node, 1)->mtu ?
+    return attr->mtu > qp->hca->node.mtu_cap ?
                "a path MTU above the port's" :
            attr->min_rnr_timer > 31 ? "an RNR timer above 31" :
            MAX(attr->max_reads_in, attr->max_reads_out) > IB_MAX_READS ?
@@ -115,6 +115,7 @@ void ib_qp_enter_error(IbQp *qp, IbStatus cause, IbCulprit culprit)
 {
     trace_ib_qp_error(qp->hca->node.guid, qp->number, ib_status_name(cause));
     qp->requester.draining = false;
+    qp->requester.deadline = 0;
     if (culprit == IB_CULPRIT_SEND && qp->service != IB_RC) {
         set_state(qp, IB_QP_SQE);
     } else {
@@ -145,15 +146,29 @@ void ib_qp_fail_later(IbQp *qp, IbStatus cause)
     }
 }
 
-static void forget_traffic(IbQp *qp)
+static void timer_fired(void *opaque)
 {
-    ib_work_cancel(&qp->work);
-    ib_drop_sends(qp);
-    g_free(qp->responder.receive);
+    ib_loop_enter();
+    ib_qp_kick(opaque);
+    ib_loop_leave();
+}
+
+static void init_traffic(IbQp *qp)
+{
     qp->fault = IB_SUCCESS;
     qp->requester = (IbRequester) { };
     qp->responder = (IbResponder) { };
     QTAILQ_INIT(&qp->requester.requests);
+    timer_init_ns(&qp->requester.timer, QEMU_CLOCK_VIRTUAL, timer_fired, qp);
+}
+
+static void forget_traffic(IbQp *qp)
+{
+    ib_work_cancel(&qp->work);
+    timer_del(&qp->requester.timer);
+    ib_drop_sends(qp);
+    g_free(qp->responder.receive);
+    init_traffic(qp);
 }
 
 IbQpAttr ib_qp_query(const IbQp *qp)
@@ -161,7 +176,7 @@ IbQpAttr ib_qp_query(const IbQp *qp)
     IbQpAttr attr = qp->attr;
 
     if (attr.state >= IB_QP_RTS) {
-        attr.send_psn = qp->requester.send_psn & IB_24_BITS;
+        attr.send_psn = qp->requester.new_psn & IB_24_BITS;
     }
     return attr;
 }
@@ -169,6 +184,9 @@ IbQpAttr ib_qp_query(const IbQp *qp)
 void ib_qp_modify(IbQp *qp, const IbQpAttr *attr)
 {
     IbQpState from = qp->attr.state, to = attr->state;
+    IbRequester *rq = &qp->requester;
+    bool migrate = qp->attr.migration == IB_ARMED &&
+                   attr->migration == IB_MIGRATED;
 
     if (to == IB_QP_RESET) {
         uint8_t port = qp->is_gsi ? qp->attr.path.port : 0;
@@ -188,10 +206,14 @@ void ib_qp_modify(IbQp *qp, const IbQpAttr *attr)
         return;
     }
     if (from == IB_QP_RTR && to == IB_QP_RTS) {
-        qp->requester.send_psn = qp->attr.send_psn;
+        rq->acked_psn = rq->asked_psn = qp->attr.send_psn;
+        rq->send_psn = rq->new_psn = qp->attr.send_psn;
     }
     if (from != to) {
-        qp->requester.draining = to == IB_QP_SQD;
+        rq->draining = to == IB_QP_SQD;
+    }
+    if (migrate) {
+        ib_connection_migrate(qp);
     }
     set_state(qp, to);
     ib_work_mark(&qp->work);
@@ -202,36 +224,57 @@ void ib_qp_kick(IbQp *qp)
     ib_work_mark(&qp->work);
 }
 
-static IbStep step(IbQp *qp)
+static IbStep respond(IbQp *qp)
+{
+    return qp->service == IB_RC && ib_qp_may(qp, IB_MAY_RECEIVE) ?
+           ib_responder_send(qp) : IB_STEP_IDLE;
+}
+
+static IbStep request(IbQp *qp)
 {
     if (qp->attr.state == IB_QP_ERR) {
         return qp->hca->flush_all &&
                (ib_flush_send(qp) || ib_flush_receive(qp)) ?
                IB_STEP_DONE : IB_STEP_IDLE;
     }
-    return ib_qp_may(qp, IB_MAY_FINISH_SEND) ? ib_ud_send(qp) : IB_STEP_IDLE;
+    if (!ib_qp_may(qp, IB_MAY_FINISH_SEND)) {
+        return IB_STEP_IDLE;
+    }
+    return qp->service == IB_UD ? ib_ud_send(qp) : ib_requester_send(qp);
+}
+
+static IbStep burst(IbQp *qp, IbStep (*step)(IbQp *qp))
+{
+    IbStep result = IB_STEP_DONE;
+
+    for (int i = 0; i < PACKETS_PER_TURN && result == IB_STEP_DONE; i++) {
+        result = step(qp);
+        ib_loop_charge(result == IB_STEP_DONE ? IB_STEP_COST : 0);
+    }
+    return result;
 }
 
 static void take_turn(IbWork *work)
 {
     IbQp *qp = container_of(work, IbQp, work);
-    IbStep result = IB_STEP_DONE;
+    IbStep responses, requests;
 
     if (qp->fault) {
         ib_qp_fail(qp, qp->fault);
         qp->fault = IB_SUCCESS;
     }
-    for (int i = 0; i < PACKETS_PER_TURN && result == IB_STEP_DONE; i++) {
-        ib_loop_charge(IB_STEP_COST);
-        result = step(qp);
+    if (ib_qp_may(qp, IB_MAY_FINISH_SEND)) {
+        ib_ack_timer_check(qp);
     }
+    responses = burst(qp, respond);
+    requests = burst(qp, request);
     if (qp->requester.draining && !qp->requester.count) {
         qp->requester.draining = false;
         qp->hca->ops->event(qp, IB_EVENT_DRAINED);
     }
-    if (result == IB_STEP_DONE) {
+    if (responses == IB_STEP_DONE || requests == IB_STEP_DONE) {
         ib_work_mark(work);
-    } else if (result == IB_STEP_BLOCKED) {
+    } else if (responses == IB_STEP_BLOCKED || requests == IB_STEP_BLOCKED) {
         ib_work_block(work);
     }
 }
@@ -241,7 +284,7 @@ void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service)
     qp->hca = hca;
     qp->number = number;
     qp->service = service;
-    QTAILQ_INIT(&qp->requester.requests);
+    init_traffic(qp);
     ib_work_init(&qp->work, take_turn);
 }
 

@@ -5,6 +5,7 @@
  */
 
 #include "qemu/osdep.h"
+#include "qemu/bitops.h"
 #include "transport.h"
 
 static IbRequest *take_unchecked(IbQp *qp)
@@ -19,19 +20,51 @@ static IbRequest *take_unchecked(IbQp *qp)
     return req;
 }
 
-/* Find what is wrong with a request before any of it is sent. */
-static IbStatus check_send(IbQp *qp, const IbRequest *req)
+/* What is wrong with a request, its keys aside */
+IbStatus ib_send_check(const IbQp *qp, const IbRequest *req)
 {
-    if (qp->service != IB_UD || req->verb != IB_VERB_SEND) {
+    static const unsigned verbs[] = {
+        [IB_RC] = BIT(IB_VERB_RECEIVE) - 1,
+        [IB_UC] = BIT(IB_VERB_SEND) | BIT(IB_VERB_WRITE) | BIT(IB_VERB_BIND),
+        [IB_UD] = BIT(IB_VERB_SEND),
+    };
+    uint64_t length = ib_request_length(req);
+
+    if (!(verbs[qp->service] & BIT(req->verb))) {
         return IB_LOCAL_OPERATION;
     }
-    if (ib_request_length(req) > ib_mtu_bytes(ib_qp_port(qp)->mtu)) {
-        return IB_LOCAL_LENGTH;
+    switch (req->verb) {
+    case IB_VERB_BIND:
+        return req->sge_count == 1 ? IB_SUCCESS : IB_LOCAL_OPERATION;
+    case IB_VERB_COMPARE_SWAP:
+    case IB_VERB_FETCH_ADD:
+        return length == sizeof(uint64_t) ? IB_SUCCESS : IB_LOCAL_LENGTH;
+    default:
+        return length <= (qp->service == IB_UD ?
+                          ib_mtu_bytes(qp->hca->node.mtu_cap) :
+                          IB_MAX_MESSAGE) ? IB_SUCCESS : IB_LOCAL_LENGTH;
     }
-    if (!ib_sges_check(qp, req->sge, req->sge_count, IB_ACCESS_LOCAL_READ)) {
-        return IB_LOCAL_PROTECTION;
+}
+
+/* Find what is wrong before any of it is sent, and give it its PSNs. */
+static void prepare(IbQp *qp, IbRequest *req)
+{
+    bool read = ib_request_is_read(req);
+
+    req->psn = qp->requester.send_psn;
+    req->status = req->status ?: ib_send_check(qp, req);
+    if (req->status || req->verb == IB_VERB_BIND) {
+        return;
     }
-    return IB_SUCCESS;
+    if (read && !qp->attr.max_reads_out) {
+        req->status = IB_LOCAL_OPERATION;
+    } else if (!ib_sges_check(qp, req->sge, req->sge_count,
+                              read ? IB_ACCESS_LOCAL_WRITE :
+                                     IB_ACCESS_LOCAL_READ)) {
+        req->status = IB_LOCAL_PROTECTION;
+    } else if (qp->service != IB_UD) {
+        req->packets = ib_packets_for(qp, ib_request_length(req));
+    }
 }
 
 /* The request to send from, which is a new one if need be */
@@ -41,12 +74,10 @@ IbRequest *ib_send_take(IbQp *qp)
 
     if (!rq->current && rq->count < IB_MAX_IN_FLIGHT &&
         ib_qp_may(qp, IB_MAY_START_SEND)) {
-        IbRequest *req = take_unchecked(qp);
-
-        if (req && req->status == IB_SUCCESS) {
-            req->status = check_send(qp, req);
+        rq->current = take_unchecked(qp);
+        if (rq->current) {
+            prepare(qp, rq->current);
         }
-        rq->current = req;
     }
     return rq->current;
 }
@@ -128,17 +159,4 @@ bool ib_flush_receive(IbQp *qp)
     ib_receive_complete(qp, (IbCompletion) { .verb = IB_VERB_RECEIVE,
                                              .status = IB_FLUSHED });
     return true;
-}
-
-/* After a load: derive what was not saved, or say what cannot be right. */
-const char *ib_sends_restore(IbQp *qp)
-{
-    IbRequester *rq = &qp->requester;
-
-    rq->current = QTAILQ_FIRST(&rq->requests);
-    if (rq->count > 1 || (rq->current && !rq->current->status &&
-                          ib_request_length(rq->current) > IB_MAX_PAYLOAD)) {
-        return "more under way than one datagram";
-    }
-    return NULL;
 }

@@ -60,6 +60,7 @@ const char *ib_status_name(IbStatus status)
         [IB_INVALID_REQUEST] = "invalid-request",
         [IB_ACCESS_VIOLATION] = "access-violation",
         [IB_CQ_FAILED] = "cq-failed",
+        [IB_SRQ_FAILED] = "srq-failed",
         [IB_CATASTROPHIC] = "catastrophic",
     };
 

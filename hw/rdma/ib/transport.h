@@ -9,6 +9,15 @@
 
 #include "hw/rdma/ib/qp.h"
 
+/* A PSN at least this far ahead lies behind. */
+#define IB_PSN_HALF         (1u << 23)
+
+/* The AETH's syndrome.  Our ACKs give no end-to-end credit count. */
+#define IB_SYNDROME_VALUE   0x1f
+#define IB_SYNDROME_ACK     0x1f
+#define IB_SYNDROME_RNR     0x20
+#define IB_SYNDROME_NAK     0x60
+
 /* What came of trying to send one packet */
 typedef enum IbStep {
     IB_STEP_IDLE,
@@ -36,7 +45,7 @@ void ib_receive_complete(IbQp *qp, IbCompletion done);
 bool ib_flush_send(IbQp *qp);
 bool ib_flush_receive(IbQp *qp);
 void ib_drop_sends(IbQp *qp);
-const char *ib_sends_restore(IbQp *qp);
+IbStatus ib_send_check(const IbQp *qp, const IbRequest *req);
 
 /* payload.c: between lists of SGEs and packets */
 bool ib_sges_check(IbQp *qp, const IbSge *sge, unsigned count,
@@ -59,5 +68,37 @@ void ib_group_receive(IbHca *hca, IbPort *port, const IbPacket *pkt);
 /* ud.c */
 IbStep ib_ud_send(IbQp *qp);
 void ib_ud_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
+
+/* connection.c */
+uint32_t ib_packets_for(const IbQp *qp, uint64_t length);
+bool ib_connection_ready(IbQp *qp);
+void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
+                        IbPacket *pkt);
+void ib_connection_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
+void ib_connection_migrate(IbQp *qp);
+
+/* requester.c */
+IbStep ib_requester_send(IbQp *qp);
+
+/* acks.c */
+void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
+void ib_ack_timer_restart(IbQp *qp);
+void ib_ack_timer_check(IbQp *qp);
+
+/* responder.c */
+void ib_responder_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
+void ib_responder_fail(IbQp *qp, IbStatus failure);
+
+/* replies.c */
+IbNak ib_syndrome_nak(uint8_t syndrome);    /* IB_NAK_COUNT if it is none */
+void ib_reply_ack(IbQp *qp);
+void ib_reply_nak(IbQp *qp, IbNak nak);
+bool ib_reply_room(const IbQp *qp);
+void ib_reply_add(IbQp *qp, IbReply reply);
+bool ib_reply_again(IbQp *qp, const IbPacket *pkt);
+IbStep ib_responder_send(IbQp *qp);
+
+/* qp-check.c: derive what was not saved, or say what cannot be right */
+const char *ib_qp_check_load(IbQp *qp);
 
 #endif

@@ -45,7 +45,7 @@ IbStep ib_ud_send(IbQp *qp)
         ib_send_fail(qp, IB_LOCAL_PROTECTION);
         return IB_STEP_DONE;
     }
-    qp->requester.send_psn++;
+    qp->requester.new_psn = ++qp->requester.send_psn;
     ib_port_send(port, &pkt);
 
     /* A datagram to its own sender can have failed the QP and flushed this. */
@@ -64,9 +64,9 @@ static bool store(IbQp *qp, const IbRequest *req, const IbPacket *pkt)
     if (pkt->has_grh) {
         ib_packet_write_grh(pkt, grh);
     }
-    return ib_scatter(qp, req->sge, req->sge_count, IB_ACCESS_LOCAL_WRITE, 0,
+    return ib_scatter(qp, req->sge, req->sge_count, IB_ACCESS_RECEIVE, 0,
                       &header, pkt->has_grh) &&
-           ib_scatter(qp, req->sge, req->sge_count, IB_ACCESS_LOCAL_WRITE,
+           ib_scatter(qp, req->sge, req->sge_count, IB_ACCESS_RECEIVE,
                       IB_GRH_SIZE, pkt->iov, pkt->iov_count);
 }
 
@@ -108,9 +108,7 @@ void ib_ud_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
         return;
     }
     if (req->status || !store(qp, req, pkt)) {
-        done.status = req->status ?: IB_LOCAL_PROTECTION;
-        ib_receive_complete(qp, done);
-        ib_qp_enter_error(qp, done.status, IB_CULPRIT_RECEIVE);
+        ib_responder_fail(qp, req->status ?: IB_LOCAL_PROTECTION);
         return;
     }
     done.length = IB_GRH_SIZE + pkt->length;

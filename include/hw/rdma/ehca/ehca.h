@@ -50,6 +50,7 @@ struct EhcaState {
     uint8_t port_count;
     uint32_t max_pages;
     bool always_solicit;
+    bool always_fence;
     IbAttachment attachment;
 
     unsigned index;
@@ -191,6 +192,8 @@ static inline bool ehca_qp_complete(const EhcaQp *qp)
 /* The slots that the guest is told of: an SRQ has as many again in reserve */
 uint32_t ehca_wq_depth(const EhcaQp *qp, const EhcaWq *wq);
 uint32_t ehca_wq_sges(const EhcaWq *wq);
+/* The QP itself, or the SRQ that it is attached to */
+EhcaQp *ehca_receive_queue(EhcaQp *qp);
 /* Of @plan, only what the guest chooses at allocation is set. */
 EhcaQp *ehca_qp_new(EhcaState *s, IbService service, const EhcaQp *plan);
 /* Count its references, or return false if one leads nowhere. */
@@ -218,7 +221,19 @@ void ehca_mr_renew(EhcaState *s, EhcaMr *mr, uint64_t start, uint64_t length,
                    uint32_t access, uint32_t pd);
 EhcaMw *ehca_mw_new(EhcaState *s, uint32_t pd);
 void ehca_mr_release(EhcaState *s, EhcaResource *res);
+void ehca_mw_release(EhcaState *s, EhcaResource *res);
 void ehca_map_release(EhcaState *s, EhcaResource *res);
+
+/* keys.c */
+typedef enum EhcaKeyRole {
+    EHCA_KEY_LOCAL = 1,
+    EHCA_KEY_REMOTE,
+    EHCA_KEY_WINDOW,
+} EhcaKeyRole;
+
+uint32_t ehca_key_new(EhcaState *s, const EhcaResource *res, EhcaKeyRole role);
+bool ehca_mr_contains(const EhcaMr *mr, uint64_t va, uint64_t length);
+bool ehca_key_bind(IbQp *ib, const IbRequest *req);
 bool ehca_key_check(IbQp *ib, const IbSge *sge, IbAccess access);
 bool ehca_key_map(IbQp *ib, const IbSge *sge, IbAccess access,
                   struct iovec *piece);

@@ -128,10 +128,24 @@ typedef struct EhcaWqe {
             uint64_t operand1;
             uint64_t operand2;
         } remote;
+        struct {
+            uint64_t reserved1;
+            uint32_t rkey;
+            uint32_t old_rkey;
+            uint8_t reserved2[16];
+            uint64_t va;
+            uint32_t reserved3;
+            uint32_t length;
+            uint8_t reserved4[7];
+            uint8_t rights;
+            uint32_t lkey;
+        } bind;
         EhcaAddressVector av;
     };
 } EhcaWqe;
-QEMU_BUILD_BUG_ON(offsetof(EhcaWqe, av) != 0x20 || sizeof(EhcaWqe) != 0x60);
+QEMU_BUILD_BUG_ON(offsetof(EhcaWqe, av) != 0x20 ||
+                  offsetof(EhcaWqe, bind.lkey) != 0x58 ||
+                  sizeof(EhcaWqe) != 0x60);
 
 #define EHCA_WQE_SIGNALLED      0x80
 #define EHCA_WQE_FENCE          0x40

@@ -120,6 +120,10 @@ typedef struct EhcaMw {
     EhcaResource res;
     uint32_t pd;
     uint32_t rkey;
+    uint32_t mr;            /* 0 while it is not bound */
+    uint64_t start;
+    uint32_t length;
+    uint32_t access;
 } EhcaMw;
 
 #endif

@@ -75,13 +75,51 @@ typedef struct IbQpAttr {
 typedef struct IbRequester {
     QTAILQ_HEAD(, IbRequest) requests;  /* taken and not completed */
     uint32_t count;
+    uint32_t reads;         /* of them, reads and atomics that have left */
     IbRequest *current;     /* the one that holds send_psn, if any */
-    uint64_t send_psn;      /* the next packet */
     bool draining;
+
+    uint64_t acked_psn;     /* the first that is not acknowledged */
+    uint64_t asked_psn;     /* the first after the last that wants an ACK */
+    uint64_t send_psn;      /* the next to send */
+    uint64_t new_psn;       /* the first that has never been sent */
+
+    uint8_t retries;        /* both since the last progress */
+    uint8_t rnr_retries;
+    bool recovering;        /* it has gone back for acked_psn */
+    bool rnr_wait;
+    int64_t deadline;       /* of that wait or of the ACK; 0 for none */
+    QEMUTimer timer;
 } IbRequester;
+
+/* The answer to a read or an atomic */
+typedef struct IbReply {
+    IbSge source;
+    uint64_t original;
+    uint32_t psn;
+    uint32_t msn;
+    uint32_t packets;       /* 0 if this entry is unused */
+    uint32_t first;         /* the packets asked for, and the next of them */
+    uint32_t next;
+    uint32_t end;
+    bool atomic;
+    bool owed;              /* it has not been sent to its end even once */
+} IbReply;
 
 typedef struct IbResponder {
     IbRequest *receive;     /* taken and not completed */
+    bool established;
+
+    uint32_t message;       /* IB_IS_SEND or IB_IS_WRITE while one arrives */
+    uint32_t offset;
+    IbSge target;           /* of a write */
+    uint32_t msn;
+
+    IbReply replies[IB_MAX_READS];  /* oldest first */
+    bool ack_due;
+    bool nak_sent;          /* for the PSN that is expected */
+    uint8_t syndrome;
+    uint8_t failure;        /* the QP fails with this once its NAK has left */
 } IbResponder;
 
 typedef struct IbHca IbHca;
@@ -126,6 +164,9 @@ typedef struct IbHcaOps {
     /* Check, and store */
     bool (*write)(IbQp *qp, const IbSge *sge, IbAccess access,
                   const void *data);
+
+    /* Bind a window to the request's one SGE; false if that is refused */
+    bool (*bind)(IbQp *qp, const IbRequest *req);
 
     /* Called in order for each queue, for unsignalled requests too */
     void (*complete)(IbQp *qp, const IbCompletion *done);

@@ -43,6 +43,7 @@ typedef enum IbStatus {
     IB_INVALID_REQUEST,
     IB_ACCESS_VIOLATION,
     IB_CQ_FAILED,
+    IB_SRQ_FAILED,
     IB_CATASTROPHIC,
     IB_STATUS_COUNT,
 } IbStatus;
@@ -54,6 +55,7 @@ const char *ib_status_name(IbStatus status);
 typedef enum IbAccess {
     IB_ACCESS_LOCAL_READ,
     IB_ACCESS_LOCAL_WRITE,
+    IB_ACCESS_RECEIVE,      /* a local write for a receive request */
     IB_ACCESS_REMOTE_READ,
     IB_ACCESS_REMOTE_WRITE,
     IB_ACCESS_REMOTE_ATOMIC,
@@ -90,6 +92,10 @@ typedef struct IbRequest {
     uint64_t swap_add;
     uint64_t compare;
 
+    /* Binding a window, whose new key is rkey */
+    uint32_t old_rkey;
+    uint32_t rights;        /* in the adapter's encoding */
+
     /* Datagrams */
     IbAddress address;
     uint32_t dest_qp;
@@ -107,6 +113,12 @@ typedef struct IbRequest {
 
 IbRequest *ib_request_new(uint8_t sge_count);
 uint64_t ib_request_length(const IbRequest *req);
+
+/* Atomics count as reads: they bring data back, within the same limit. */
+static inline bool ib_request_is_read(const IbRequest *req)
+{
+    return req->verb >= IB_VERB_READ && req->verb <= IB_VERB_FETCH_ADD;
+}
 
 typedef struct IbCompletion {
     const IbRequest *request;

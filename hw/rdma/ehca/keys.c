@@ -1,0 +1,197 @@
+/*
+ * Keys: every access to a region or a window, and the binding of windows
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ehca/ehca.h"
+
+FIELD(KEY, SERIAL, 0, 14)
+FIELD(KEY, ROLE, 14, 2)
+FIELD(KEY, NUMBER, 16, 16)
+
+/* The part of a window's key that a bind chooses */
+#define KEY_OWNED_BY_GUEST 0xff
+
+#define REMOTE_STORES (EHCA_ACCESS_REMOTE_WRITE | EHCA_ACCESS_REMOTE_ATOMIC)
+
+static const struct {
+    const char *name;
+    uint32_t right;
+    bool remote;
+} accesses[] = {
+    [IB_ACCESS_LOCAL_READ] = { "local read" },
+    [IB_ACCESS_LOCAL_WRITE] = { "local write", EHCA_ACCESS_LOCAL_WRITE },
+    [IB_ACCESS_RECEIVE] = { "receive", EHCA_ACCESS_LOCAL_WRITE },
+    [IB_ACCESS_REMOTE_READ] = { "remote read", EHCA_ACCESS_REMOTE_READ, true },
+    [IB_ACCESS_REMOTE_WRITE] = { "remote write", EHCA_ACCESS_REMOTE_WRITE,
+                                 true },
+    [IB_ACCESS_REMOTE_ATOMIC] = { "remote atomic", EHCA_ACCESS_REMOTE_ATOMIC,
+                                  true },
+};
+
+uint32_t ehca_key_new(EhcaState *s, const EhcaResource *res, EhcaKeyRole role)
+{
+    uint32_t key = FIELD_DP32(0, KEY, ROLE, role);
+
+    s->serial++;
+    key = FIELD_DP32(key, KEY, SERIAL, s->serial);
+    return FIELD_DP32(key, KEY, NUMBER, res->number);
+}
+
+static bool contains(uint64_t start, uint64_t size, uint64_t va,
+                     uint64_t length)
+{
+    return va >= start && length <= size && va - start <= size - length;
+}
+
+bool ehca_mr_contains(const EhcaMr *mr, uint64_t va, uint64_t length)
+{
+    return contains(mr->start, mr->length, va, length);
+}
+
+/* What a key opens: a region, or the part of one that a window shows */
+typedef struct Grant {
+    const EhcaMr *mr;
+    uint64_t start;
+    uint64_t length;
+    uint32_t access;
+} Grant;
+
+static Grant find_grant(const EhcaState *s, uint32_t key, bool remote)
+{
+    uint32_t number = FIELD_EX32(key, KEY, NUMBER);
+    const EhcaMr *mr = ehca_find(s, EHCA_MR, number);
+    const EhcaMw *mw;
+
+    if (mr && key == (remote ? mr->rkey : mr->lkey)) {
+        return (Grant) { mr, mr->start, mr->length, mr->access };
+    }
+    mw = ehca_find(s, EHCA_MW, number);
+    if (mw && remote && key == mw->rkey) {
+        return (Grant) { ehca_find(s, EHCA_MR, mw->mr), mw->start, mw->length,
+                         mw->access };
+    }
+    return (Grant) { };
+}
+
+static const char *grant_error(const EhcaState *s, const Grant *grant,
+                               uint32_t pd, uint32_t rights, const IbSge *sge)
+{
+    return !grant->mr ? "no region or bound window has this key" :
+           grant->mr->pd != pd ? "the region is in another protection domain" :
+           (grant->access & rights) != rights ? "the key does not permit it" :
+           !contains(grant->start, grant->length, sge->va, sge->length) ?
+               "it is outside the key's range" :
+           !ehca_pages_complete(&ehca_mr_map(s, grant->mr)->pages) ?
+               "the region lacks pages" :
+           NULL;
+}
+
+static void refuse(IbQp *ib, const char *what, const IbSge *sge,
+                   const char *why)
+{
+    ehca_guest_error(ehca_of(ib->hca), EHCA_RULE_KEY, "%s of %u bytes at 0x%"
+                     PRIx64 " with key 0x%08x on QP %u: %s", what, sge->length,
+                     sge->va, sge->key, ib->number, why);
+}
+
+static const EhcaMr *lookup(IbQp *ib, const IbSge *sge, IbAccess access)
+{
+    EhcaState *s = ehca_of(ib->hca);
+    EhcaQp *qp = ehca_qp(ib);
+    /* The buffers of an SRQ are in its own protection domain. */
+    uint32_t pd = (access == IB_ACCESS_RECEIVE ? ehca_receive_queue(qp) :
+                                                 qp)->pd;
+    Grant grant = find_grant(s, sge->key, accesses[access].remote);
+    const char *why = grant_error(s, &grant, pd, accesses[access].right, sge);
+
+    if (why) {
+        refuse(ib, accesses[access].name, sge, why);
+        return NULL;
+    }
+    return grant.mr;
+}
+
+/* Inferred, as no driver binds.  A length of 0 unbinds. */
+bool ehca_key_bind(IbQp *ib, const IbRequest *req)
+{
+    EhcaState *s = ehca_of(ib->hca);
+    const IbSge *range = &req->sge[0];
+    uint32_t pd = ehca_qp(ib)->pd;
+    uint32_t needed = req->rights & REMOTE_STORES ?
+                      EHCA_ACCESS_BIND | EHCA_ACCESS_LOCAL_WRITE :
+                      EHCA_ACCESS_BIND;
+    EhcaMw *mw = ehca_find(s, EHCA_MW, FIELD_EX32(req->old_rkey, KEY, NUMBER));
+    Grant grant = find_grant(s, range->key, false);
+    const char *why =
+        !mw || mw->rkey != req->old_rkey ? "no window has the old key" :
+        mw->pd != pd ? "the window is in another protection domain" :
+        (req->rkey ^ mw->rkey) & ~KEY_OWNED_BY_GUEST ?
+            "only the low byte of a window's key can change" :
+        range->length ? grant_error(s, &grant, pd, needed, range) : NULL;
+
+    if (why) {
+        refuse(ib, "bind", range, why);
+        return false;
+    }
+    ehca_unuse(s, EHCA_MR, mw->mr);
+    mw->mr = range->length ? grant.mr->res.number : 0;
+    ehca_use(s, EHCA_MR, mw->mr);
+    mw->rkey = req->rkey;
+    mw->start = range->va;
+    mw->length = range->length;
+    mw->access = req->rights;
+    return true;
+}
+
+/* The address of @va; *@length is cut at the end of its page. */
+static uint64_t translate(IbQp *ib, const EhcaMr *mr, uint64_t va,
+                          uint32_t *length)
+{
+    const EhcaMap *map = ehca_mr_map(ehca_of(ib->hca), mr);
+    unsigned shift = EHCA_PAGE_CODE_SHIFT(map->page_code);
+    uint32_t offset = extract64(va, 0, shift);
+
+    *length = MIN(*length, (1u << shift) - offset);
+    return map->pages.address[(va >> shift) - (mr->start >> shift)] + offset;
+}
+
+bool ehca_key_check(IbQp *ib, const IbSge *sge, IbAccess access)
+{
+    return lookup(ib, sge, access);
+}
+
+bool ehca_key_map(IbQp *ib, const IbSge *sge, IbAccess access,
+                  struct iovec *piece)
+{
+    const EhcaMr *mr = lookup(ib, sge, access);
+    uint32_t length = sge->length;
+    uint64_t address;
+
+    if (!mr) {
+        return false;
+    }
+    address = translate(ib, mr, sge->va, &length);
+    *piece = (struct iovec) { ehca_dma_borrow(address, length), length };
+    return piece->iov_base;
+}
+
+bool ehca_key_write(IbQp *ib, const IbSge *sge, IbAccess access,
+                    const void *data)
+{
+    const EhcaMr *mr = lookup(ib, sge, access);
+    uint32_t done = 0;
+
+    while (mr && done < sge->length) {
+        uint32_t length = sge->length - done;
+        uint64_t address = translate(ib, mr, sge->va + done, &length);
+
+        if (!ehca_dma_write(address, (const uint8_t *)data + done, length)) {
+            return false;
+        }
+        done += length;
+    }
+    return mr;
+}

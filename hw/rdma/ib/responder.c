@@ -1,0 +1,268 @@
+/*
+ * The responder of RC and UC: checking a request and carrying it out
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "transport.h"
+
+/* What a request packet can come to */
+typedef enum Outcome {
+    ACCEPTED,
+    NO_RECEIVE,
+    INVALID,
+    NO_ACCESS,
+    TOO_LONG,       /* for the receive request */
+    BAD_RECEIVE,    /* its descriptor */
+    BAD_BUFFER,     /* a key in it */
+} Outcome;
+
+/* RC sends a NAK.  UC drops the message, unless its own owner is at fault. */
+static const struct {
+    IbNak nak;
+    IbStatus failure;
+    IbDrop drop;
+} outcomes[] = {
+    [NO_RECEIVE] = { IB_NAK_RNR, IB_SUCCESS, IB_DROP_NO_RECEIVE },
+    [INVALID] = { IB_NAK_INVALID_REQUEST, IB_INVALID_REQUEST,
+                  IB_DROP_MALFORMED },
+    [NO_ACCESS] = { IB_NAK_ACCESS, IB_ACCESS_VIOLATION, IB_DROP_ACCESS },
+    [TOO_LONG] = { IB_NAK_INVALID_REQUEST, IB_LOCAL_LENGTH, IB_DROP_TOO_LONG },
+    [BAD_RECEIVE] = { IB_NAK_OPERATION, IB_LOCAL_OPERATION, IB_DROP_COUNT },
+    [BAD_BUFFER] = { IB_NAK_OPERATION, IB_LOCAL_PROTECTION, IB_DROP_COUNT },
+};
+
+static Outcome take_receive(IbQp *qp)
+{
+    const IbRequest *req = ib_receive_take(qp);
+
+    return !req ? NO_RECEIVE : req->status ? BAD_RECEIVE : ACCEPTED;
+}
+
+static Outcome do_send(IbQp *qp, const IbPacket *pkt)
+{
+    IbResponder *rs = &qp->responder;
+    uint64_t end = (uint64_t)rs->offset + pkt->length;
+    Outcome outcome = take_receive(qp);
+    const IbRequest *req = rs->receive;
+
+    if (outcome != ACCEPTED) {
+        return outcome;
+    }
+    if (end > MIN(ib_request_length(req), IB_MAX_MESSAGE)) {
+        return TOO_LONG;
+    }
+    return ib_scatter(qp, req->sge, req->sge_count, IB_ACCESS_RECEIVE,
+                      rs->offset, pkt->iov, pkt->iov_count) ?
+           ACCEPTED : BAD_BUFFER;
+}
+
+static Outcome do_write(IbQp *qp, const IbPacket *pkt, unsigned flags)
+{
+    IbResponder *rs = &qp->responder;
+    uint64_t end = (uint64_t)rs->offset + pkt->length;
+    Outcome outcome;
+
+    if (flags & IB_IS_FIRST) {
+        rs->target = (IbSge) { pkt->va, pkt->rkey, pkt->dma_length };
+    }
+    if (rs->target.length > IB_MAX_MESSAGE ||
+        (flags & IB_IS_LAST ? end != rs->target.length :
+                              end >= rs->target.length)) {
+        return INVALID;
+    }
+    /* The whole of it, so that a write that is too long stores nothing */
+    if (flags & IB_IS_FIRST &&
+        !ib_sges_check(qp, &rs->target, 1, IB_ACCESS_REMOTE_WRITE)) {
+        return NO_ACCESS;
+    }
+    outcome = flags & IB_HAS_IMM ? take_receive(qp) : ACCEPTED;
+    if (outcome != ACCEPTED) {
+        return outcome;
+    }
+    return ib_scatter(qp, &rs->target, 1, IB_ACCESS_REMOTE_WRITE, rs->offset,
+                      pkt->iov, pkt->iov_count) ? ACCEPTED : NO_ACCESS;
+}
+
+static Outcome do_data(IbQp *qp, IbPort *port, const IbPacket *pkt,
+                       unsigned flags)
+{
+    IbResponder *rs = &qp->responder;
+    bool send = flags & IB_IS_SEND;
+    Outcome outcome = send ? do_send(qp, pkt) : do_write(qp, pkt, flags);
+
+    if (outcome != ACCEPTED) {
+        return outcome;
+    }
+    rs->offset += pkt->length;
+    rs->message = flags & IB_IS_LAST ? 0 : flags & (IB_IS_SEND | IB_IS_WRITE);
+    if (flags & IB_IS_LAST && (send || flags & IB_HAS_IMM)) {
+        ib_receive_complete(qp, (IbCompletion) {
+            .verb = send ? IB_VERB_RECEIVE : IB_VERB_RECEIVE_WRITE,
+            .length = rs->offset,
+            .packet = pkt,
+            .path_bits = ib_path_bits(port, pkt),
+            .pkey_index = qp->attr.path.pkey_index,
+        });
+    }
+    return ACCEPTED;
+}
+
+static Outcome do_read(IbQp *qp, const IbPacket *pkt)
+{
+    IbSge source = { pkt->va, pkt->rkey, pkt->dma_length };
+
+    if (!ib_reply_room(qp) || source.length > IB_MAX_MESSAGE) {
+        return INVALID;
+    }
+    if (!ib_sges_check(qp, &source, 1, IB_ACCESS_REMOTE_READ)) {
+        return NO_ACCESS;
+    }
+    ib_reply_add(qp, (IbReply) { .source = source });
+    return ACCEPTED;
+}
+
+/* The word is big-endian, and atomic against adapters but not against CPUs. */
+static Outcome do_atomic(IbQp *qp, const IbPacket *pkt)
+{
+    const IbHcaOps *ops = qp->hca->ops;
+    IbSge word = { pkt->va, pkt->rkey, sizeof(uint64_t) };
+    bool add = IB_OPCODE_OPERATION(pkt->opcode) == IB_OP_FETCH_ADD;
+    uint64_t original, value;
+    struct iovec piece;
+
+    if (!ib_reply_room(qp) || word.va % word.length) {
+        return INVALID;
+    }
+    if (!ops->map(qp, &word, IB_ACCESS_REMOTE_ATOMIC, &piece)) {
+        return NO_ACCESS;
+    }
+    original = ldq_be_p(piece.iov_base);
+    value = cpu_to_be64(pkt->swap_add + (add ? original : 0));
+    if ((add || original == pkt->compare) &&
+        !ops->write(qp, &word, IB_ACCESS_REMOTE_ATOMIC, &value)) {
+        return NO_ACCESS;
+    }
+    ib_reply_add(qp, (IbReply) { .atomic = true, .original = original });
+    return ACCEPTED;
+}
+
+/* The packet has the PSN that is expected. */
+static Outcome execute(IbQp *qp, IbPort *port, const IbPacket *pkt,
+                       unsigned flags)
+{
+    IbResponder *rs = &qp->responder;
+    uint32_t mtu = ib_mtu_bytes(qp->attr.mtu), psns = 1;
+    Outcome outcome;
+
+    if (flags & IB_IS_FIRST ? rs->message : !(rs->message & flags)) {
+        return INVALID;
+    }
+    if (flags & IB_IS_LAST ? pkt->length > mtu : pkt->length != mtu) {
+        return INVALID;
+    }
+    if (flags & IB_IS_FIRST) {
+        rs->offset = 0;
+    }
+    if (flags & IB_IS_READ) {
+        outcome = do_read(qp, pkt);
+        psns = ib_packets_for(qp, pkt->dma_length);
+    } else if (flags & IB_IS_ATOMIC) {
+        outcome = do_atomic(qp, pkt);
+    } else {
+        outcome = do_data(qp, port, pkt, flags);
+    }
+    if (outcome == ACCEPTED) {
+        qp->attr.receive_psn = (pkt->psn + psns) & IB_24_BITS;
+        rs->msn += (flags & IB_IS_LAST) != 0;
+    }
+    return outcome;
+}
+
+void ib_responder_fail(IbQp *qp, IbStatus failure)
+{
+    bool own_fault = failure < IB_INVALID_REQUEST && qp->responder.receive;
+
+    if (own_fault) {
+        ib_receive_complete(qp, (IbCompletion) { .verb = IB_VERB_RECEIVE,
+                                                 .status = failure });
+    }
+    ib_qp_enter_error(qp, failure, own_fault ? IB_CULPRIT_RECEIVE :
+                                               IB_CULPRIT_NONE);
+}
+
+static void receive_uc(IbQp *qp, IbPort *port, const IbPacket *pkt,
+                       unsigned flags)
+{
+    IbResponder *rs = &qp->responder;
+    Outcome outcome;
+
+    /* Any first packet starts afresh; a gap ends the message. */
+    if (flags & IB_IS_FIRST) {
+        rs->message = 0;
+    } else if (!rs->message || pkt->psn != qp->attr.receive_psn) {
+        rs->message = 0;
+        ib_port_drop(port, pkt, IB_DROP_SEQUENCE);
+        return;
+    }
+    outcome = execute(qp, port, pkt, flags);
+    if (outcome == ACCEPTED) {
+        return;
+    }
+    rs->message = 0;
+    if (outcomes[outcome].drop == IB_DROP_COUNT) {
+        ib_responder_fail(qp, outcomes[outcome].failure);
+    } else {
+        ib_port_drop(port, pkt, outcomes[outcome].drop);
+    }
+}
+
+static void receive_rc(IbQp *qp, IbPort *port, const IbPacket *pkt,
+                       unsigned flags)
+{
+    IbResponder *rs = &qp->responder;
+    uint32_t ahead = (pkt->psn - qp->attr.receive_psn) & IB_24_BITS;
+    Outcome outcome;
+
+    if (rs->failure) {
+        ib_port_drop(port, pkt, IB_DROP_QP_STATE);
+    } else if (ahead >= IB_PSN_HALF) {
+        if (!(flags & (IB_IS_READ | IB_IS_ATOMIC))) {
+            ib_reply_ack(qp);
+        } else if (!ib_reply_again(qp, pkt)) {
+            ib_port_drop(port, pkt, IB_DROP_SEQUENCE);
+        }
+    } else if (ahead) {
+        ib_port_drop(port, pkt, IB_DROP_SEQUENCE);
+        if (!rs->nak_sent) {
+            ib_reply_nak(qp, IB_NAK_SEQUENCE);
+        }
+    } else {
+        outcome = execute(qp, port, pkt, flags);
+        if (outcome != ACCEPTED) {
+            rs->failure = outcomes[outcome].failure;
+            ib_reply_nak(qp, outcomes[outcome].nak);
+            return;
+        }
+        /* A NAK that has not left yet is out of date, and becomes an ACK. */
+        rs->nak_sent = false;
+        rs->syndrome = IB_SYNDROME_ACK;
+        if (flags & (IB_IS_READ | IB_IS_ATOMIC)) {
+            rs->ack_due = false;
+        } else if (pkt->ack_request) {
+            ib_reply_ack(qp);
+        }
+    }
+}
+
+void ib_responder_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
+{
+    unsigned flags = ib_opcode_flags(pkt->opcode);
+
+    if (qp->service == IB_UC) {
+        receive_uc(qp, port, pkt, flags);
+    } else {
+        receive_rc(qp, port, pkt, flags);
+    }
+}
