@@ -2,12 +2,15 @@
 
 executable('ehca-unit', files(
   'fixture.c',
+  'host.c',
   'main.c',
 
   'agent-test.c',
+  'lossy-test.c',
   'manager-test.c',
   'migration-test.c',
   'port-test.c',
+  'recovery-test.c',
   'route-test.c',
   'switch-test.c',
   'trap-test.c',
