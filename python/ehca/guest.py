@@ -153,14 +153,16 @@ class Guest(Machine):
         """Reboot, or if hard, reset; that also revives a failed guest."""
         resets = self._events['RESET']
         if hard:
-            self.qmp('system_reset')
+            self.qmp('stop')
             self._panic = None
-            self.qmp('cont')
+            self.qmp('system_reset')
         else:
             self._send('agent', agent.request('reboot'))
         self._wait(self._within(
             self.config.hang_timeout, 'the kernel hangs: it did not reboot',
             lambda: self._events['RESET'] > resets, Status.HANG))
+        if hard:
+            self.qmp('cont')
         self.follow_reboot()
 
     def follow_reboot(self) -> None:

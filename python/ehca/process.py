@@ -14,6 +14,7 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 
+from . import qmp
 from .config import Config
 from .errors import Error, Status
 
@@ -117,7 +118,9 @@ class Process:
         return data[sent:]
 
     def close(self) -> None:
-        self._qemu.terminate()
+        # QEMU would report a signal.  It may not have been greeted yet.
+        self.send('qmp', qmp.request('qmp_capabilities', {})
+                  + qmp.request('quit', {}))
         try:
             self._qemu.wait(5)
         except subprocess.TimeoutExpired:

@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""ehca-run and the initramfs on real kernels."""
+
+import gzip
+import hashlib
+import os
+import pty
+import re
+import select
+import shlex
+import subprocess
+import termios
+import unittest
+
+from ehca import Config, Error, Guest, Kernel, Status
+from support import EHCA_RUN, KERNELS, Test, for_each_kernel
+
+CRASH = 'echo c >/proc/sysrq-trigger'
+
+
+class Terminal:
+    """A program on a pseudo-terminal."""
+
+    def __init__(self, test, command):
+        self.test = test
+        self.master, self.slave = pty.openpty()
+        test.addCleanup(os.close, self.master)
+        test.addCleanup(os.close, self.slave)
+        self.mode = termios.tcgetattr(self.slave)
+        self.process = test.enterContext(subprocess.Popen(
+            command, stdin=self.slave, stdout=self.slave, stderr=self.slave))
+        test.addCleanup(self.process.terminate)
+        self.unread = b''
+
+    def type(self, keys, then):
+        os.write(self.master, keys)
+        while not (match := re.search(then, self.unread, re.DOTALL)):
+            self.test.assertTrue(select.select([self.master], [], [], 60)[0],
+                                 f'no {then} in {self.unread}')
+            self.unread += os.read(self.master, 4096)
+        self.unread = self.unread[match.end():]
+
+    def finish(self, keys, status):
+        os.write(self.master, keys)
+        self.test.assertEqual(self.process.wait(60), status)
+        self.test.assertEqual(termios.tcgetattr(self.slave), self.mode)
+
+
+@for_each_kernel
+class Everywhere(Test):
+    def test_exec(self):
+        folder = self.folder()
+        for module in self.kernel.parent.rglob('*.ko'):
+            (folder / module.name).symlink_to(module)
+        kernel = folder / 'vmlinux.gz'
+        kernel.write_bytes(gzip.compress(self.kernel.read_bytes(), 1))
+        data = b'\r\0\r\n' + bytes(range(256)) * 100
+        (folder / 'my data').write_bytes(data)
+
+        result = self.launch(
+            '--kernel', kernel, '--copy', folder / 'my data',
+            '--param', 'debug_level=1', '--append', 'marker=a,b', '--exec', """
+            set -e
+            cat 'my data'
+            exec >&2
+            grep -o 'marker=.*' /proc/cmdline
+            grep -o '1$' /sys/bus/ibmebus/drivers/ehca/debug_level
+            ping -c 1 127.0.0.1 | grep -o '1 packets received'
+            httpd -p 127.0.0.1:80
+            wget -q -O - 'http://127.0.0.1/my%20data' | sha256sum
+            awk 'BEGIN { print 3 / 2 }'
+            sleep 600 &
+            exit 7""", status=7)
+        self.assertEqual(result.stdout, data)
+        self.assertEqual(result.stderr.decode().splitlines(), [
+            'marker=a,b', '1', '1 packets received',
+            f'{hashlib.sha256(data).hexdigest()}  -', '1.5'])
+
+    def test_shell_has_job_control(self):
+        shell = Terminal(self, [EHCA_RUN, '--kernel', self.kernel])
+        shell.type(b'', rb'port 2: ACTIVE.*# ')
+        shell.type(b"sh -c 'echo $((6 * 7)); exec sleep 600'\r", b'42')
+        shell.type(b'\x1a', b'Stopped.*# ')
+        shell.type(b'kill %1; fg; echo status $?\r', b'status 143.*# ')
+        shell.type(b"sh -c 'echo $((6 * 7)); exec sleep 600'\r", b'42')
+        shell.type(b'\x03', b'# ')
+        shell.finish(b'exit 3\r', 3)
+
+
+@unittest.skipUnless(KERNELS, 'no kernel in EHCA_KERNELS')
+class Anywhere(Test):
+    """What does not depend on the kernel runs only on the newest."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.kernel = max(KERNELS, key=lambda path: Kernel(path).version)
+
+    def assert_ends(self, status, cause, *args):
+        return self.assert_refused(status, cause, '-k', self.kernel, *args)
+
+    def test_commands_on_standard_input(self):
+        result = self.launch('-k', self.kernel, '--no-load', '--verbose',
+                             input=b'cat /proc/modules\necho done\n')
+        self.assertEqual(result.stdout, b'done\n')
+        self.assertIn(b'Linux version', result.stderr)
+
+    def test_panic(self):
+        result = self.assert_ends(Status.PANIC, 'panicked', '-e', CRASH)
+        self.assertIn(b'sysrq_handle_crash', result.stderr)
+
+    def test_timeout(self):
+        self.assert_ends(Status.TIMEOUT, 'did not end within 1 s',
+                         '-e', 'sleep 600', '--timeout', '1')
+
+    def test_hang(self):
+        with Guest(Config(kernel=self.kernel, hang_timeout=20)) as guest:
+            guest.config = Config(hang_timeout=3)
+            self.assertEqual(guest.output('sleep 4; echo slow'), 'slow\n')
+            with self.assertRaisesRegex(Error, 'no sign of life') as caught:
+                guest.run('kill -STOP $PPID')
+            self.assertEqual(caught.exception.status, Status.HANG)
+
+    def test_reboot_and_poweroff(self):
+        self.assert_ends(Status.REBOOTED, 'rebooted', '-e', 'reboot')
+        self.assert_ends(Status.POWERED_OFF, 'shut down', '-e', 'poweroff')
+
+    def test_initramfs_does_not_run(self):
+        self.assert_ends(Status.NO_USER_SPACE, 'cannot run the initramfs',
+                         '--append', 'rdinit=/none')
+
+    def test_driver_does_not_load(self):
+        self.assert_ends(Status.BAD_MODULES, 'ib_ehca', '-p', 'nr_ports=x')
+
+    def test_driver_finds_no_adapter(self):
+        self.assert_ends(Status.NO_ADAPTER, 'no adapter', '-a', 'max-eq=1')
+
+    def test_reset_after_a_panic(self):
+        with Guest(Config(kernel=self.kernel)) as guest:
+            with self.assertRaises(Error):
+                guest.run(CRASH)
+            guest.reboot(hard=True)
+            self.assertEqual(guest.output('ibports').count('ACTIVE'), 2)
+
+    def test_shell_survives_a_reboot_and_quits(self):
+        shell = Terminal(self, [EHCA_RUN, '--kernel', self.kernel])
+        shell.type(b'', b'# ')
+        shell.type(b'reboot\r', rb'Linux version.*port 2: ACTIVE.*# ')
+        shell.finish(b'\x1d', 130)
+
+    def test_dry_run_prints_a_command_that_works(self):
+        line = self.launch('-k', self.kernel, '-n', '--save', self.folder())
+        shell = Terminal(self, shlex.split(line.stdout.decode()))
+        shell.type(b'', b'~ # ')
+        shell.type(b'ibports\r', b'port 2: ACTIVE.*# ')
+        shell.finish(b'exit\r', 0)
