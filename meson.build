@@ -22,6 +22,7 @@ run_target('test-programs', depends: qemu,
 
 subdir('guest/lib')
 subdir('guest/builtin')
+subdir('guest/verbs')
 subdir('guest/initramfs')
 subdir('python')
 subdir('tests/functional')

@@ -26,6 +26,14 @@ foreach name : initramfs_programs
               '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@'])
 endforeach
 
+initramfs_inputs += custom_target(
+  'ehca-pingpong', output: 'ehca-pingpong',
+  input: [pingpong_sources, hca_queue_sources],
+  depend_files: [pingpong_headers, hca_headers],
+  command: [find_program('env'), guest_cc, '-O2', '-s', '-Wall', '-Werror',
+            '-I', meson.project_source_root() / 'guest/lib',
+            '@INPUT@', '-o', '@OUTPUT@'])
+
 initramfs = custom_target(
   'initramfs', input: initramfs_inputs, output: 'initramfs.cpio',
   command: [python, '-B', files('pack.py'), '@OUTPUT@',

@@ -1,0 +1,102 @@
+/*
+ * ehca-pingpong: a message's pieces in a region, and checks of their bytes
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <string.h>
+
+#include "buffer.h"
+#include "fail.h"
+
+#define GUARD_SIZE 8
+#define GUARD_BYTE 0xee
+#define MAX_SHIFT 61
+
+/* It does not repeat at any page size or MTU, and changes with @seed. */
+static uint8_t pattern(unsigned seed, uint32_t offset)
+{
+    return seed + (offset * 0x9e3779b1u >> 24);
+}
+
+static uint8_t *bytes_of(const HcaSge *sge)
+{
+    return (uint8_t *)sge->addr;
+}
+
+size_t buffer_room(uint32_t length)
+{
+    return (size_t)length + MAX_SHIFT + (MAX_SGES + 2) * GUARD_SIZE;
+}
+
+void buffer_place(Buffer *buf, const Region *region, uint32_t length,
+                  unsigned sges, unsigned seed)
+{
+    uint8_t *next = region->start + seed % MAX_SHIFT + GUARD_SIZE;
+
+    buf->count = length < sges ? length : sges;
+    buf->length = length;
+    buf->start = next;
+    memset(next - GUARD_SIZE, GUARD_BYTE,
+           length + (buf->count + 2) * GUARD_SIZE);
+    for (unsigned i = 0; i < buf->count; i++) {
+        uint32_t size = length / (buf->count - i);
+
+        buf->sge[i] = (HcaSge) { (uintptr_t)next, region->lkey, size };
+        next += size + GUARD_SIZE;
+        length -= size;
+    }
+}
+
+void buffer_fill(const Buffer *buf, unsigned seed)
+{
+    uint32_t offset = 0;
+
+    for (const HcaSge *sge = buf->sge; sge < buf->sge + buf->count; sge++) {
+        uint8_t *at = bytes_of(sge), *end = at + sge->length;
+
+        for (; at < end; at++, offset++) {
+            *at = pattern(seed, offset);
+        }
+    }
+}
+
+static void check_guard(const uint8_t *guard, const char *where, unsigned piece)
+{
+    for (unsigned i = 0; i < GUARD_SIZE; i++) {
+        if (guard[i] != GUARD_BYTE) {
+            fail("memory %s piece %u was overwritten", where, piece);
+        }
+    }
+}
+
+void buffer_check(const Buffer *buf, uint32_t skip, unsigned seed)
+{
+    uint32_t offset = 0;
+
+    check_guard(buf->start - GUARD_SIZE, "before", 0);
+    if (!buf->count) {
+        check_guard(buf->start, "after", 0);
+    }
+    for (unsigned i = 0; i < buf->count; i++) {
+        const uint8_t *at = bytes_of(&buf->sge[i]);
+        const uint8_t *end = at + buf->sge[i].length;
+
+        for (; at < end; at++, offset++) {
+            if (*at != pattern(seed, offset - skip) && offset >= skip) {
+                fail("byte %u, in piece %u, is 0x%02x and not 0x%02x",
+                     offset - skip, i, *at, pattern(seed, offset - skip));
+            }
+        }
+        check_guard(end, "after", i);
+    }
+}
+
+uint8_t buffer_byte(const Buffer *buf, uint32_t offset)
+{
+    const HcaSge *sge = buf->sge;
+
+    while (offset >= sge->length) {
+        offset -= sge++->length;
+    }
+    return bytes_of(sge)[offset];
+}

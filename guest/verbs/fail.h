@@ -1,0 +1,22 @@
+/*
+ * ehca-pingpong: saying what failed, and in which step
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef FAIL_H
+#define FAIL_H
+
+enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
+
+/* From the outermost to the innermost */
+typedef enum Level { AT_TEST, AT_RUN, AT_MESSAGE, LEVELS } Level;
+
+/* Say what is going on at @level, and forget the levels inside it. */
+void __attribute__((format(printf, 2, 3)))
+now_at(Level level, const char *format, ...);
+
+/* Print all levels and the message, and exit.  The kernel cleans up. */
+void __attribute__((format(printf, 1, 2), noreturn))
+fail(const char *format, ...);
+
+#endif

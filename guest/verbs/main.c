@@ -1,0 +1,337 @@
+/*
+ * ehca-pingpong: test the eHCA driver and the adapter from user space
+ *
+ * This file has the options, and runs each test in each way that they ask for.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include <err.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+#include "buffer.h"
+#include "fail.h"
+#include "tests.h"
+
+#define LENGTH_OF(array) (sizeof(array) / sizeof(*(array)))
+#define LARGEST_DEFAULT_SIZE 200003
+
+typedef struct Shape {
+    unsigned depth, sges;
+} Shape;
+
+/* Small queues of 512 and 1024 bytes, and rings of more than 64K */
+static const Shape default_shapes[] = { { 2, 2 }, { 6, 1 }, { 20, MAX_SGES } };
+
+typedef struct Options {
+    const char *device;
+    unsigned ports[2];          /* 0 for the default */
+    long size;                  /* -1 for a mix */
+    unsigned count, timeout;
+    Shape shape;                /* 0 for the default */
+    bool poll, events;
+    char **names;
+} Options;
+
+typedef struct Totals {
+    unsigned long messages, laps, events;
+    uint32_t smallest, largest;
+} Totals;
+
+static void help(void)
+{
+    puts("usage: ehca-pingpong [OPTION]... [TEST]...\n"
+         "\n"
+         "Pass messages between two QPs of an eHCA, through the driver's\n"
+         "user-space interface, and check every byte and completion.\n"
+         "\n"
+         "  -d, --device NAME  the adapter (default ehca0)\n"
+         "  -p, --ports A[,B]  the QPs' ports (default the first and last)\n"
+         "  -s, --size BYTES   of each message (default a mix)\n"
+         "  -n, --count N      round trips in each run (default 100)\n"
+         "  -q, --depth N      requests that a queue holds\n"
+         "  -g, --sges N       pieces of each message\n"
+         "  -w, --wait HOW     poll, event or both (default both)\n"
+         "  -t, --timeout S    seconds to wait for a completion (default 30)\n"
+         "  -h, --help         show this text\n"
+         "\n"
+         "Without -q and -g, a test runs on three sizes of queue.\n"
+         "A TEST is one of these, or rc, uc, ud or srq for a group.  The\n"
+         "default is all but those with a *, which make the driver complain.\n");
+    for (const Test *test = tests; test->name; test++) {
+        printf("  %-16s %c %s\n", test->name, test->on_request ? '*' : ' ',
+               test->help);
+    }
+    puts("\nThe exit status is 0 if the tests passed, 1 at the first failure,\n"
+         "2 for bad usage, and 77 if all of them were skipped.");
+}
+
+static unsigned number(const char *option, const char *text, unsigned long min,
+                       unsigned long max)
+{
+    unsigned long value;
+
+    if (!*text || text[strspn(text, "0123456789")] || strlen(text) > 10 ||
+        sscanf(text, "%lu", &value) != 1 || value < min || value > max) {
+        errx(EXIT_USAGE, "--%s takes a number from %lu to %lu, not '%s'",
+             option, min, max, text);
+    }
+    return value;
+}
+
+static void parse_ports(Options *options, char *text)
+{
+    const char *first = strsep(&text, ",");
+
+    options->ports[0] = number("ports", first, 1, HCA_MAX_PORTS);
+    options->ports[1] = number("ports", text ? text : first, 1, HCA_MAX_PORTS);
+}
+
+static void parse_wait(Options *options, const char *text)
+{
+    options->poll = !strcmp(text, "poll") || !strcmp(text, "both");
+    options->events = !strcmp(text, "event") || !strcmp(text, "both");
+    if (!options->poll && !options->events) {
+        errx(EXIT_USAGE, "--wait takes poll, event or both, not '%s'", text);
+    }
+}
+
+static bool is_called(const Test *test, const char *name)
+{
+    size_t group = strcspn(test->name, "-");
+
+    return !strcmp(test->name, name) ||
+           (strlen(name) == group && !strncmp(test->name, name, group));
+}
+
+static void check_name(const char *name)
+{
+    for (const Test *test = tests; test->name; test++) {
+        if (is_called(test, name)) {
+            return;
+        }
+    }
+    errx(EXIT_USAGE, "there is no test '%s'; --help lists them", name);
+}
+
+static Options parse(int argc, char **argv)
+{
+    static const struct option known[] = {
+        { "device", required_argument, NULL, 'd' },
+        { "ports", required_argument, NULL, 'p' },
+        { "size", required_argument, NULL, 's' },
+        { "count", required_argument, NULL, 'n' },
+        { "depth", required_argument, NULL, 'q' },
+        { "sges", required_argument, NULL, 'g' },
+        { "wait", required_argument, NULL, 'w' },
+        { "timeout", required_argument, NULL, 't' },
+        { "help", no_argument, NULL, 'h' },
+        { NULL },
+    };
+    Options options = {
+        .device = "ehca0", .size = -1, .count = 100, .timeout = 30,
+        .poll = true, .events = true,
+    };
+    int c;
+
+    while ((c = getopt_long(argc, argv, "d:p:s:n:q:g:w:t:h", known, 0)) >= 0) {
+        switch (c) {
+        case 'd':
+            options.device = optarg;
+            break;
+        case 'p':
+            parse_ports(&options, optarg);
+            break;
+        case 's':
+            options.size = number("size", optarg, 0, 1u << 31);
+            break;
+        case 'n':
+            options.count = number("count", optarg, 1, 1000000000);
+            break;
+        case 'q':
+            options.shape.depth = number("depth", optarg, 2, 65534);
+            break;
+        case 'g':
+            options.shape.sges = number("sges", optarg, 1, MAX_SGES);
+            break;
+        case 'w':
+            parse_wait(&options, optarg);
+            break;
+        case 't':
+            options.timeout = number("timeout", optarg, 1, 86400);
+            break;
+        case 'h':
+            help();
+            exit(0);
+        default:
+            errx(EXIT_USAGE, "--help lists the options");
+        }
+    }
+    options.names = argv + optind;
+    for (char **name = options.names; *name; name++) {
+        check_name(*name);
+    }
+    return options;
+}
+
+static bool is_chosen(const Options *options, const Test *test)
+{
+    for (char **name = options->names; *name; name++) {
+        if (is_called(test, *name)) {
+            return true;
+        }
+    }
+    return !*options->names && !test->on_request;
+}
+
+/* First the sizes at the edges of packets and pages, then scattered ones. */
+static uint32_t mixed_size(const Setup *setup, unsigned round)
+{
+    uint32_t mtu = HCA_MTU_BYTES(setup_mtu(setup));
+    const uint32_t edges[] = {
+        0, 1, mtu - 1, mtu, mtu + 1, 2 * mtu, 0x10000, LARGEST_DEFAULT_SIZE,
+    };
+    uint32_t size = round < LENGTH_OF(edges) ? edges[round]
+                                             : round * 2654435761u % (2 * mtu);
+
+    return size % (setup->max_size + 1);
+}
+
+static void run_steps(const Options *options, const Test *test, Pair *pair,
+                      Totals *totals)
+{
+    for (unsigned i = 0; i < 2 * options->count; i++) {
+        Message message = {
+            .number = i,
+            .size = test->op ? 8 : options->size >= 0 ? options->size :
+                    mixed_size(&pair->setup, i / 2),
+        };
+
+        now_at(AT_MESSAGE, "message %u, of %u bytes", i, message.size);
+        test->step(pair, test, message);
+        totals->messages++;
+        if (message.size < totals->smallest) {
+            totals->smallest = message.size;
+        }
+        if (message.size > totals->largest) {
+            totals->largest = message.size;
+        }
+    }
+    totals->laps += pair->ends[0].qp.hca.sq.laps + pair->ends[1].qp.hca.sq.laps;
+    totals->events += pair->events;
+}
+
+/* Once for each way to wait.  Returns why it was skipped, or NULL. */
+static const char *run_shape(const Options *options, const Test *test,
+                             Setup setup, Shape shape, Totals *totals)
+{
+    const char *skipped = NULL;
+    Pair pair;
+
+    setup.depth = shape.depth;
+    setup.sges = shape.sges;
+    for (int events = 0; events < 2; events++) {
+        if (!(events ? options->events : options->poll)) {
+            continue;
+        }
+        now_at(AT_RUN, "--depth %u --sges %u --wait %s", shape.depth,
+               shape.sges, events ? "event" : "poll");
+        setup.events = events;
+        pair_open(&pair, &setup);
+        if (test->scene) {
+            skipped = test->scene(&pair);
+        } else {
+            run_steps(options, test, &pair, totals);
+        }
+        pair_close(&pair);
+    }
+    return skipped;
+}
+
+/* Returns why it was skipped, or NULL. */
+static const char *run_test(const Options *options, const Test *test,
+                            Setup setup, Totals *totals)
+{
+    uint32_t mtu = HCA_MTU_BYTES(setup_mtu(&setup));
+    Shape shape = options->shape;
+
+    setup.service = test->service;
+    setup.srq = test->srq;
+    setup.grh = test->grh;
+    setup.max_size = test->scene ? SCENE_SIZE :
+                     options->size >= 0 ? options->size :
+                     test->service == HCA_UD ? mtu : LARGEST_DEFAULT_SIZE;
+
+    if (test->srq && !setup.dev->has_srq) {
+        return "the driver or the adapter has no SRQs";
+    } else if (test->service == HCA_UD && setup.max_size > mtu) {
+        return "a datagram cannot be larger than the MTU";
+    } else if (test->scene) {
+        return run_shape(options, test, setup, (Shape) { SCENE_DEPTH, 1 },
+                         totals);
+    } else if (shape.depth || shape.sges) {
+        shape.depth = shape.depth ? shape.depth : 16;
+        shape.sges = shape.sges ? shape.sges : 1;
+        return run_shape(options, test, setup, shape, totals);
+    }
+    for (size_t i = 0; i < LENGTH_OF(default_shapes); i++) {
+        run_shape(options, test, setup, default_shapes[i], totals);
+    }
+    return NULL;
+}
+
+static void report(const Test *test, const char *skipped, const Totals *totals)
+{
+    printf("%-16s ", test->name);
+    if (skipped) {
+        printf("skipped: %s\n", skipped);
+    } else if (test->scene) {
+        printf("ok: %s\n", test->help);
+    } else {
+        printf("ok: %lu messages of %u", totals->messages, totals->smallest);
+        if (totals->largest > totals->smallest) {
+            printf(" to %u", totals->largest);
+        }
+        printf(" bytes, %lu ring laps, %lu events\n", totals->laps,
+               totals->events);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    Options options = parse(argc, argv);
+    unsigned passed = 0, skips = 0;
+    Device dev;
+    Setup setup = { .dev = &dev, .timeout_ms = options.timeout * 1000 };
+
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    device_open(&dev, options.device);
+    setup.ports[0] = device_port(&dev, options.ports[0] ? options.ports[0] : 1);
+    setup.ports[1] = device_port(&dev, options.ports[1] ? options.ports[1]
+                                                        : dev.ports);
+    printf("%s: user ABI %d, %luK pages, port %u (LID %u) to port %u (LID %u), "
+           "MTU %u\n", dev.name, dev.abi, getauxval(AT_PAGESZ) / 1024,
+           setup.ports[0].number, setup.ports[0].lid, setup.ports[1].number,
+           setup.ports[1].lid, HCA_MTU_BYTES(setup_mtu(&setup)));
+
+    for (const Test *test = tests; test->name; test++) {
+        Totals totals = { .smallest = UINT32_MAX };
+        const char *skipped;
+
+        if (!is_chosen(&options, test)) {
+            continue;
+        }
+        now_at(AT_TEST, "%s", test->name);
+        skipped = run_test(&options, test, setup, &totals);
+        report(test, skipped, &totals);
+        skips += skipped != NULL;
+        passed += skipped == NULL;
+    }
+    now_at(AT_TEST, "closing");
+    device_close(&dev);
+    printf("%u passed, %u skipped\n", passed, skips);
+    return passed ? 0 : EXIT_SKIPPED;
+}
