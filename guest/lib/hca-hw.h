@@ -175,6 +175,8 @@ typedef enum HcaQpState {
     HCA_QPS_ERR = 0x80,
 } HcaQpState;
 
+enum { HCA_MIGRATED = 1, HCA_REARM, HCA_ARMED };
+
 /* A field of the QP control block: its offset, and its bit in the mask. */
 #define HCA_QP_FIELD(offset, bit) ((offset) << 8 | (bit))
 #define HCA_NO_MASK_BIT 0xff
@@ -266,6 +268,7 @@ enum {
     HCA_EV_QP_ERROR2 = 0x06,
     HCA_EV_CQ_ERROR = 0x07,
     HCA_EV_CQ_ERROR2 = 0x08,
+    HCA_EV_PATH_MIGRATION = 0x12,
     HCA_EV_SRQ_LIMIT = 0x15,
 
     HCA_EV_PORT_STATE = 0x30,
@@ -292,6 +295,13 @@ enum {
     HCA_WR_SOLICITED = 0x10,
 };
 
+/* Rights of a window */
+enum {
+    HCA_BIND_WRITE = 0x40,
+    HCA_BIND_READ = 0x20,
+    HCA_BIND_ATOMIC = 0x10,
+};
+
 /* Flags of a completion */
 enum {
     HCA_WC_RECV = 0x80,
@@ -306,12 +316,14 @@ enum {
 #define HCA_WC_OPERATION_ERROR 0x80000002u
 #define HCA_WC_PROTECTION_ERROR 0x80000004u
 #define HCA_WC_FLUSHED 0x80000005u
+#define HCA_WC_BIND_ERROR 0x80000006u
 #define HCA_WC_SEQUENCE_ERROR 0x80000007u
 #define HCA_WC_REMOTE_INVALID_REQUEST 0x80000807u
 #define HCA_WC_REMOTE_ACCESS_ERROR 0x80001007u
 #define HCA_WC_REMOTE_OPERATION_ERROR 0x80001807u
 #define HCA_WC_RETRIES_EXCEEDED 0x80000008u
 #define HCA_WC_RNR_RETRIES_EXCEEDED 0x80000009u
+#define HCA_WC_BAD_RESPONSE 0x8000000du
 #define HCA_WC_PURGED 0x80000010u
 #define HCA_WC_ON_RECV(status) ((status) | 0x20)
 

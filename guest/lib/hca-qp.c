@@ -240,7 +240,7 @@ static void set_path(HcaQpBlock *block, const HcaAddress *peer)
     }
 }
 
-int hca_connect(Hca *hca, HcaQp *qp, const HcaConnection *conn)
+int hca_connect_receiver(Hca *hca, HcaQp *qp, const HcaConnection *conn)
 {
     bool reliable = qp->service == HCA_RC;
     HcaQpBlock block = { 0 };
@@ -260,19 +260,28 @@ int hca_connect(Hca *hca, HcaQp *qp, const HcaConnection *conn)
     if (reliable) {
         hca_qp_set(&block, HCA_QP_MIN_RNR_TIMER, conn->rnr_timer);
     }
-    status = hca_move_qp(hca, qp, HCA_QPS_RTR, &block);
-    if (status) {
-        return status;
-    }
+    return hca_move_qp(hca, qp, HCA_QPS_RTR, &block);
+}
+
+int hca_connect_sender(Hca *hca, HcaQp *qp, const HcaConnection *conn)
+{
+    HcaQpBlock block = { 0 };
 
     hca_qp_set(&block, HCA_QP_SEND_PSN, conn->send_psn);
-    if (reliable) {
+    if (qp->service == HCA_RC) {
         hca_qp_set(&block, HCA_QP_TIMEOUT, conn->timeout);
         hca_qp_set(&block, HCA_QP_RETRIES, conn->retries);
         hca_qp_set(&block, HCA_QP_RNR_RETRIES, conn->rnr_retries);
         hca_qp_set(&block, HCA_QP_INITIATOR_READS, conn->reads);
     }
     return hca_move_qp(hca, qp, HCA_QPS_RTS, &block);
+}
+
+int hca_connect(Hca *hca, HcaQp *qp, const HcaConnection *conn)
+{
+    int status = hca_connect_receiver(hca, qp, conn);
+
+    return status ? status : hca_connect_sender(hca, qp, conn);
 }
 
 int hca_arm_srq(Hca *hca, const HcaQp *srq, uint16_t limit)

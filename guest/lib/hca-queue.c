@@ -41,6 +41,13 @@ enum {
 
     WQE_UD_VECTOR = 0x20,
     WQE_UD_SGES = 0x60,
+
+    WQE_BIND_OLD_RKEY = 0x2c,
+    WQE_BIND_ADDR = 0x40,
+    WQE_BIND_LENGTH = 0x4c,
+    WQE_BIND_RIGHTS = 0x57,
+    WQE_BIND_LKEY = 0x58,
+    WQE_BIND_END = 0x60,
 };
 #define WQE_HINT_PURGE 0x08
 
@@ -276,6 +283,17 @@ static void fill_connected(uint8_t *wqe, const HcaSend *wr)
     hca_store(wqe + WQE_OPERAND1, 8, length);
 }
 
+/* Linux declares this layout, but posts no bind. */
+static void fill_bind(uint8_t *wqe, const HcaSend *wr)
+{
+    hca_store(wqe + WQE_RKEY, 4, wr->rkey);
+    hca_store(wqe + WQE_BIND_OLD_RKEY, 4, wr->old_rkey);
+    hca_store(wqe + WQE_BIND_ADDR, 8, wr->sge->addr);
+    hca_store(wqe + WQE_BIND_LENGTH, 4, wr->sge->length);
+    hca_store(wqe + WQE_BIND_LKEY, 4, wr->sge->lkey);
+    wqe[WQE_BIND_RIGHTS] = wr->rights;
+}
+
 void hca_write_send(HcaQp *qp, const HcaSend *wr)
 {
     uint8_t wqe[WQE_UD_SGES] = { [WQE_OP] = wr->op, [WQE_FLAGS] = wr->flags };
@@ -285,6 +303,9 @@ void hca_write_send(HcaQp *qp, const HcaSend *wr)
     if (qp->service == HCA_UD) {
         fill_datagram(wqe, &wr->to);
         put_wqe(&qp->sq, wqe, WQE_UD_SGES, wr->sge, wr->num_sge);
+    } else if (wr->op == HCA_OP_BIND) {
+        fill_bind(wqe, wr);
+        put_wqe(&qp->sq, wqe, WQE_BIND_END, NULL, 0);
     } else {
         fill_connected(wqe, wr);
         put_wqe(&qp->sq, wqe, WQE_SGES, wr->sge, wr->num_sge);

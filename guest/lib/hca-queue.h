@@ -151,6 +151,10 @@ typedef struct HcaSend {
     uint32_t rkey;
     uint64_t compare_add;       /* atomics */
     uint64_t swap;
+
+    /* A bind shows the one SGE through a window, whose key becomes @rkey. */
+    uint32_t old_rkey;
+    uint8_t rights;             /* HCA_BIND_ */
 } HcaSend;
 
 /* Write one WQE and ring for it.  An SRQ takes receives like a QP. */

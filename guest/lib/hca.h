@@ -172,6 +172,10 @@ HcaConnection hca_connection(unsigned port, HcaAddress peer);
 /* Take an RC or UC QP from RESET to RTS. */
 int hca_connect(Hca *hca, HcaQp *qp, const HcaConnection *conn);
 
+/* Its halves: to RTR, and from there to RTS. */
+int hca_connect_receiver(Hca *hca, HcaQp *qp, const HcaConnection *conn);
+int hca_connect_sender(Hca *hca, HcaQp *qp, const HcaConnection *conn);
+
 /* Ask for one event when an SRQ holds fewer than @limit requests. */
 int hca_arm_srq(Hca *hca, const HcaQp *srq, uint16_t limit);
 
@@ -181,7 +185,7 @@ int hca_arm_srq(Hca *hca, const HcaQp *srq, uint16_t limit);
  */
 int hca_recover_sq(Hca *hca, HcaQp *qp);
 
-/* Memory.  Windows need no more than hca_h_alloc_mw() and hca_h_free(). */
+/* Memory.  Windows need only hca_h_alloc_mw(), HCA_OP_BIND and hca_h_free(). */
 
 typedef struct HcaMrAttr {
     uint64_t length;
