@@ -256,6 +256,7 @@ EHCA_TEST(pages, largest_queues, PORTS_UP)
 
 EHCA_TEST(pages, unfinished_cq_is_unusable, OPENED)
 {
+    static const HcaArm arms[] = { HCA_ARM_NEXT, HCA_ARM_SOLICITED };
     Unfinished u;
     HcaQpAttr attr = { HCA_UD, &u.cq };
     HcaCq whole;
@@ -267,6 +268,16 @@ EHCA_TEST(pages, unfinished_cq_is_unusable, OPENED)
     attr = (HcaQpAttr) { HCA_UD, &whole, &u.cq };
     assert_ok(hca_create_cq(f->hca, &whole, 1));
     assert_refused(f, hca_alloc_qp(f->hca, &qp, &attr), H_RCQ_PARM);
+
+    hca_credit_cq(&u.cq, 0);
+    assert_logged(f, "lacks pages");
+    hca_ack_cq_event(&u.cq);
+    assert_logged(f, "lacks pages");
+    for (size_t i = 0; i < ARRAY_SIZE(arms); i++) {
+        hca_arm_cq(&u.cq, arms[i]);
+        assert_logged(f, "lacks pages");
+        g_assert_cmphex(qtest_readq(f->qts, u.cq.regs + arms[i]), ==, 0);
+    }
 
     give_pages(f, &u, total_pages(&u) - 1, total_pages(&u));
     assert_ok(hca_alloc_qp(f->hca, &qp, &attr));

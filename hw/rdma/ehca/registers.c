@@ -82,6 +82,11 @@ static void write_cq(EhcaState *s, EhcaCq *cq, unsigned offset, uint64_t value)
     bool flag = FIELD_EX64(value, CQX, FLAG);
     const char *name;
 
+    if (!ehca_pages_complete(&cq->ring.pages)) {
+        ehca_guest_error(s, EHCA_RULE_ORDER, "write to the registers of CQ %u, "
+                         "which lacks pages", cq->res.number);
+        return;
+    }
     switch (offset) {
     case EHCA_CQX_FECA:
         name = "credit";
