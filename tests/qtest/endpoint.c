@@ -9,26 +9,37 @@
 
 #define CQ_ENTRIES 32
 
-void open_endpoint(Hca *hca, Endpoint *end, unsigned port,
-                   const HcaQpAttr *attr)
+void set_buffers(Endpoint *end, uint64_t size)
 {
-    HcaQpAttr qp = attr ? *attr : (HcaQpAttr) { 0 };
-    HcaMrAttr out = { ENDPOINT_BUFFER, 0, 0xc000000000100000 };
-    HcaMrAttr in = { ENDPOINT_BUFFER, HCA_LOCAL_WRITE, 0xc000000000200000 };
+    HcaMrAttr out = { size, HCA_REMOTE_READ, 0xc000000000100000 };
+    HcaMrAttr in = { size, ALL_RIGHTS, 0xc000000000200000 };
 
-    qp.service = HCA_UD;
-    qp.send_cq = &end->send_cq;
-    qp.recv_cq = &end->recv_cq;
+    assert_ok(hca_create_mr(end->hca, &end->out, &out));
+    assert_ok(hca_create_mr(end->hca, &end->in, &in));
+    fill_pattern(&end->out);
+}
+
+void create_endpoint(Hca *hca, Endpoint *end, unsigned port, HcaQpAttr attr)
+{
+    attr.send_cq = &end->send_cq;
+    attr.recv_cq = &end->recv_cq;
 
     end->hca = hca;
     end->port = port;
     assert_ok(hca_create_cq(hca, &end->send_cq, CQ_ENTRIES));
     assert_ok(hca_create_cq(hca, &end->recv_cq, CQ_ENTRIES));
-    assert_ok(hca_create_qp(hca, &end->qp, &qp));
+    assert_ok(hca_create_qp(hca, &end->qp, &attr));
+    set_buffers(end, ENDPOINT_BUFFER);
+}
+
+void open_endpoint(Hca *hca, Endpoint *end, unsigned port,
+                   const HcaQpAttr *attr)
+{
+    HcaQpAttr qp = attr ? *attr : (HcaQpAttr) { 0 };
+
+    qp.service = HCA_UD;
+    create_endpoint(hca, end, port, qp);
     assert_ok(hca_start_ud(hca, &end->qp, port, TEST_QKEY));
-    assert_ok(hca_create_mr(hca, &end->out, &out));
-    assert_ok(hca_create_mr(hca, &end->in, &in));
-    fill_pattern(&end->out);
 }
 
 void close_endpoint(Endpoint *end)
@@ -90,15 +101,20 @@ HcaCompletion expect_wc(HcaCq *cq, uint64_t id, uint32_t status)
     return wc;
 }
 
-void assert_no_wc(Fixture *f, HcaCq *cq)
+void assert_no_wc_yet(HcaCq *cq)
 {
     HcaCompletion wc;
 
-    settle(f);
     if (hca_poll_cq(cq, &wc)) {
         g_error("request %" PRIu64 " completed with status 0x%x", wc.id,
                 wc.status);
     }
+}
+
+void assert_no_wc(Fixture *f, HcaCq *cq)
+{
+    settle(f);
+    assert_no_wc_yet(cq);
 }
 
 void transfer(Endpoint *from, Endpoint *to, uint64_t id, uint32_t length)
@@ -125,7 +141,7 @@ static uint8_t *make_pattern(uint64_t from, size_t length)
     uint8_t *data = g_malloc(length);
 
     for (size_t i = 0; i < length; i++) {
-        data[i] = 1 + (from + i) % 251;
+        data[i] = 1 + (from + i) % PATTERN_PERIOD;
     }
     return data;
 }

@@ -10,18 +10,26 @@
 
 #define TEST_QKEY 0x1234abcd
 #define ENDPOINT_BUFFER (16 * KiB)
+#define ALL_RIGHTS (HCA_LOCAL_WRITE | HCA_REMOTE_WRITE | HCA_REMOTE_READ | \
+                    HCA_REMOTE_ATOMIC | HCA_MW_BIND)
 
-/* A UD QP in RTS, with two CQs of one page and a buffer for each direction. */
+/* A QP with two CQs of one page and a buffer for each direction. */
 typedef struct Endpoint {
     Hca *hca;
     unsigned port;
     HcaCq send_cq, recv_cq;
     HcaQp qp;
-    HcaMr out;                  /* filled by fill_pattern() */
-    HcaMr in;
+    HcaMr out;                  /* filled by fill_pattern(); read-only */
+    HcaMr in;                   /* with ALL_RIGHTS */
 } Endpoint;
 
-/* @attr, which may be NULL, gives the sizes; the rest of it is filled in. */
+/* In RESET.  The CQs of @attr are filled in. */
+void create_endpoint(Hca *hca, Endpoint *end, unsigned port, HcaQpAttr attr);
+
+/* Give it new buffers. */
+void set_buffers(Endpoint *end, uint64_t size);
+
+/* UD, in RTS.  @attr, which may be NULL, gives the sizes. */
 void open_endpoint(Hca *hca, Endpoint *end, unsigned port,
                    const HcaQpAttr *attr);
 void close_endpoint(Endpoint *end);
@@ -43,6 +51,9 @@ HcaSend datagram(HcaAddress to, uint64_t id, const HcaSge *sge);
 
 /* Wait for a completion, and check that it has this @id and @status. */
 HcaCompletion expect_wc(HcaCq *cq, uint64_t id, uint32_t status);
+
+/* Check that there is none now, or none after settle(). */
+void assert_no_wc_yet(HcaCq *cq);
 void assert_no_wc(Fixture *f, HcaCq *cq);
 
 /* Send one datagram, and check both completions and the data. */
@@ -53,6 +64,7 @@ void assert_dropped(Fixture *f, Endpoint *from, Endpoint *to,
                     const HcaSend *wr);
 
 /* The pattern has no zero byte, and does not repeat with the page size. */
+#define PATTERN_PERIOD 251
 void fill_pattern(const HcaMr *mr);
 
 /* Check that @mr has the pattern's bytes from @from on at @offset. */

@@ -138,6 +138,7 @@ void machine_stop(Fixture *f)
 {
     quit(f);
     g_hash_table_destroy(f->irqs);
+    qobject_unref(f->counter_base);
     g_free(f);
 }
 
@@ -332,11 +333,16 @@ void assert_no_resources(Fixture *f)
     }
 }
 
-void set_link(Fixture *f, unsigned port, bool up)
+void set_cable(Fixture *f, unsigned port, bool up)
 {
     qtest_qmp_assert_success(f->qts,
         "{'execute': 'ehca-set-link', 'arguments': {'port': %u, 'up': %i}}",
         port, up);
+}
+
+void set_link(Fixture *f, unsigned port, bool up)
+{
+    set_cable(f, port, up);
     settle(f);
 }
 

@@ -50,6 +50,7 @@ typedef struct Fixture {
     int64_t now;
     uint64_t heap_top, heap_live;
     GHashTable *irqs;           /* accepted, but not yet asked for */
+    QDict *counter_base;        /* as of start_counting() */
 } Fixture;
 
 /* With "-device ehca", on a machine that is reset between tests. */
@@ -117,7 +118,8 @@ uint64_t member_u64(const QDict *dict, const char *key);
 int64_t resource_count(Fixture *f, const char *name);
 void assert_no_resources(Fixture *f);
 
-/* Pull or plug a cable of the only adapter, and settle(). */
+/* Pull or plug a cable of the only adapter; the second also does settle(). */
+void set_cable(Fixture *f, unsigned port, bool up);
 void set_link(Fixture *f, unsigned port, bool up);
 
 /* @subject is "qp", "cq" or "port", or NULL for an event that has none. */
@@ -127,6 +129,17 @@ void inject(Fixture *f, const char *event, const char *subject,
 /* Check that a command, in JSON, fails with a message that has @words. */
 void assert_qmp_error(Fixture *f, const char *words, const char *command, ...)
     G_GNUC_PRINTF(3, 4);
+
+/*
+ * What a port of the only adapter has counted since start_counting().  Names
+ * are like "sent/rc-ack", "sent/rc-ack/bytes", "received/nak/rnr",
+ * "drops/qkey", "resends" and "timeouts".
+ */
+void start_counting(Fixture *f);
+uint64_t counted(Fixture *f, unsigned port, const char *name);
+
+#define assert_counted(f, port, name, count) \
+    g_assert_cmpuint(counted(f, port, name), ==, count)
 
 /* Statuses and the log */
 

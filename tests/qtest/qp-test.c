@@ -237,3 +237,18 @@ EHCA_TEST(qp, freed, PORTS_UP)
     assert_logged(f, "QP");
     assert_no_wc(f, &b.send_cq);
 }
+
+EHCA_TEST(qp, low_latency_is_refused, PORTS_UP)
+{
+    static const HcaService services[] = { HCA_RC, HCA_UD };
+
+    for (size_t i = 0; i < ARRAY_SIZE(services); i++) {
+        HcaQpAttr attr = { services[i], &hca_port(f->hca, 1)->cq };
+        HcaQpRequest req = hca_qp_request(f->hca, &attr);
+        HcaQpGrant grant;
+
+        req.kind = HCA_QP_LOW_LATENCY;
+        assert_status(hca_h_alloc_qp(f->fw, &req, &grant), H_PARAMETER);
+        assert_logged(f, "the format of their slots is unknown");
+    }
+}
