@@ -32,6 +32,7 @@ executable('ehca-qtest', hca_sources, files(
   'read-test.c',
   'resource-test.c',
   'retry-test.c',
+  'srq-test.c',
   'trace-test.c',
   'uc-test.c',
   'ud-error-test.c',

@@ -197,6 +197,10 @@ IbRequest *ehca_take_receive(IbQp *ib)
     IbRequest *req;
     EhcaWqe wqe;
 
+    /* An SRQ has no CQ, so even in ERR only its QPs can take its WQEs. */
+    if (ehca_qp_is_srq(ehca_qp(ib))) {
+        return NULL;
+    }
     if (ib->shares_receives && attr->state == IB_QP_ERR) {
         ib_qp_fail_later(ib, IB_SRQ_FAILED);
     }
