@@ -22,6 +22,7 @@ executable('ehca-qtest', hca_sources, files(
   'migration-test.c',
   'mr-test.c',
   'pages-test.c',
+  'path-test.c',
   'port-test.c',
   'qp-state-test.c',
   'qp-test.c',

@@ -66,7 +66,9 @@ void ib_connection_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
 
     if (cause != IB_DROP_COUNT) {
         ib_port_drop(port, pkt, cause);
-        if (migrate) {
+        /* Once, or the peer could overrun the owner's queue of events. */
+        if (migrate && !qp->responder.migration_refused) {
+            qp->responder.migration_refused = true;
             qp->hca->ops->event(qp, IB_EVENT_MIGRATION_REFUSED);
         }
         return;

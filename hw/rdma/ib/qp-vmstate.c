@@ -244,6 +244,7 @@ const VMStateDescription vmstate_ib_qp = {
         VMSTATE_INT64(requester.deadline, IbQp),
 
         VMSTATE_BOOL(responder.established, IbQp),
+        VMSTATE_BOOL(responder.migration_refused, IbQp),
         VMSTATE_UINT32(responder.message, IbQp),
         VMSTATE_UINT32(responder.offset, IbQp),
         VMSTATE_STRUCT(responder.target, IbQp, 0, vmstate_sge, IbSge),

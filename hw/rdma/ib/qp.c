@@ -95,6 +95,8 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
            attr->dest_qp > IB_24_BITS ? "a QP number above 24 bits" :
            attr->migration != IB_MIGRATED && !attr->alternate.port ?
                "migration armed without an alternate path" :
+           attr->migration != IB_MIGRATED && qp->service == IB_UD ?
+               "migration armed without a connection" :
            NULL;
 }
 
@@ -212,6 +214,7 @@ void ib_qp_modify(IbQp *qp, const IbQpAttr *attr)
     if (from != to) {
         rq->draining = to == IB_QP_SQD;
     }
+    qp->responder.migration_refused = false;
     if (migrate) {
         ib_connection_migrate(qp);
     }

@@ -109,6 +109,7 @@ typedef struct IbReply {
 typedef struct IbResponder {
     IbRequest *receive;     /* taken and not completed */
     bool established;
+    bool migration_refused; /* reported since the QP was last modified */
 
     uint32_t message;       /* IB_IS_SEND or IB_IS_WRITE while one arrives */
     uint32_t offset;
