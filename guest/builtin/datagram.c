@@ -7,46 +7,8 @@
 
 /* Enough to wrap the work and completion queues. */
 #define DATAGRAMS 200
-#define CQ_ENTRIES 32
 #define QKEY 0x11111111
 #define MAX_PAYLOAD HCA_MTU_BYTES(HCA_MTU_4096)
-
-typedef struct Endpoint {
-    unsigned port;
-    HcaCq send_cq, recv_cq;
-    HcaQp qp;
-    HcaMr out, in;
-} Endpoint;
-
-static void open_endpoint(Hca *hca, Endpoint *end, unsigned port)
-{
-    HcaQpAttr qp = { HCA_UD, &end->send_cq, &end->recv_cq };
-    HcaMrAttr out = { MAX_PAYLOAD };
-    HcaMrAttr in = { HCA_GRH_SIZE + MAX_PAYLOAD, HCA_LOCAL_WRITE };
-
-    end->port = port;
-    check(hca_create_cq(hca, &end->send_cq, CQ_ENTRIES), "create a CQ");
-    check(hca_create_cq(hca, &end->recv_cq, CQ_ENTRIES), "create a CQ");
-    check(hca_create_qp(hca, &end->qp, &qp), "create a QP");
-    check(hca_start_ud(hca, &end->qp, port, QKEY), "start a QP");
-    check(hca_create_mr(hca, &end->out, &out), "register memory");
-    check(hca_create_mr(hca, &end->in, &in), "register memory");
-}
-
-static void close_endpoint(Hca *hca, Endpoint *end)
-{
-    check(hca_destroy_qp(hca, &end->qp), "free a QP");
-    check(hca_destroy_cq(hca, &end->send_cq), "free a CQ");
-    check(hca_destroy_cq(hca, &end->recv_cq), "free a CQ");
-    check(hca_destroy_mr(hca, &end->out), "free a memory region");
-    check(hca_destroy_mr(hca, &end->in), "free a memory region");
-}
-
-/* Differs between neighbouring bytes, pages and datagrams. */
-static uint8_t pattern(unsigned number, unsigned offset)
-{
-    return number + offset * 7 + offset / 251;
-}
 
 static void send(Hca *hca, Endpoint *from, const Endpoint *to, unsigned number,
                  unsigned length)
@@ -60,26 +22,9 @@ static void send(Hca *hca, Endpoint *from, const Endpoint *to, unsigned number,
         .num_sge = 1,
         .to = hca_address(hca, to->port, to->qp.qpn, QKEY),
     };
-    uint8_t data[MAX_PAYLOAD] = { 0 };
 
-    for (unsigned i = 0; i < length; i++) {
-        data[i] = pattern(number, i);
-    }
-    hca_mr_write(&from->out, 0, data, length);
+    fill(&from->out, number, length);
     hca_post_send(&from->qp, &wr);
-}
-
-static void verify(const Endpoint *to, unsigned number, unsigned length)
-{
-    uint8_t data[MAX_PAYLOAD];
-
-    hca_mr_read(&to->in, HCA_GRH_SIZE, data, length);
-    for (unsigned i = 0; i < length; i++) {
-        if (data[i] != pattern(number, i)) {
-            fail("byte %u of datagram %u is 0x%02x, but 0x%02x was sent",
-                 i, number, data[i], pattern(number, i));
-        }
-    }
 }
 
 static void transfer(Adapter *adapter, Endpoint *from, Endpoint *to,
@@ -107,7 +52,7 @@ static void transfer(Adapter *adapter, Endpoint *from, Endpoint *to,
              received.length, received.src_lid, received.src_qpn,
              HCA_GRH_SIZE + length, from_lid, from->qp.qpn);
     }
-    verify(to, number, length);
+    verify(&to->in, HCA_GRH_SIZE, "datagram", number, length);
 }
 
 void exchange_datagrams(Adapter *adapter)
@@ -120,8 +65,10 @@ void exchange_datagrams(Adapter *adapter)
     if (mtu > MAX_PAYLOAD) {
         fail("port 1 reports an MTU of %u", mtu);
     }
-    open_endpoint(hca, &ends[0], 1);
-    open_endpoint(hca, &ends[1], hca->info.ports);
+    open_endpoints(hca, ends, HCA_UD, HCA_GRH_SIZE + MAX_PAYLOAD);
+    for (unsigned i = 0; i < 2; i++) {
+        check(hca_start_ud(hca, &ends[i].qp, ends[i].port, QKEY), "start a QP");
+    }
     for (unsigned i = 0; i < DATAGRAMS; i++) {
         transfer(adapter, &ends[i % 2], &ends[1 - i % 2], i,
                  1 + i * (mtu - 1) / (DATAGRAMS - 1));
@@ -130,6 +77,5 @@ void exchange_datagrams(Adapter *adapter)
           "%u interrupts\n", DATAGRAMS, mtu,
           hca->info.ports > 1 ? "the ports" : "two QPs",
           adapter->eq_irq.count - irqs_before);
-    close_endpoint(hca, &ends[0]);
-    close_endpoint(hca, &ends[1]);
+    close_endpoints(hca, ends);
 }

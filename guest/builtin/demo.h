@@ -24,7 +24,25 @@ void check(int status, const char *what);
  */
 HcaCompletion await_completion(Adapter *adapter, HcaCq *cq, const char *what);
 
+typedef struct Endpoint {
+    unsigned port;
+    HcaCq send_cq, recv_cq;
+    HcaQp qp;
+    HcaMr out, in;              /* a peer may read one and write the other */
+} Endpoint;
+
+/* On the first port and the last, in RESET, with buffers of @size bytes. */
+void open_endpoints(Hca *hca, Endpoint ends[2], HcaService service,
+                    unsigned size);
+void close_endpoints(Hca *hca, Endpoint ends[2]);
+
+/* Write message @number to the start of @mr; fail unless it is at @offset. */
+void fill(const HcaMr *mr, unsigned number, unsigned length);
+void verify(const HcaMr *mr, unsigned offset, const char *what, unsigned number,
+            unsigned length);
+
 /* Between the adapter's first and last port, which must be active. */
 void exchange_datagrams(Adapter *adapter);
+void use_connection(Adapter *adapter);
 
 #endif

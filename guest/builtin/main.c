@@ -117,6 +117,7 @@ static void run_adapter(const AdapterNode *node)
         await_port(&adapter, port);
     }
     exchange_datagrams(&adapter);
+    use_connection(&adapter);
 
     irq_release(&adapter.eq_irq);
     irq_release(&adapter.neq_irq);
