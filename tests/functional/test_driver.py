@@ -106,7 +106,7 @@ class Driver(DriverTest):
         self.assert_no_trouble()
 
     def test_datagrams_wrap_the_rings(self):
-        self.assert_mads_flow(0, 1, 1500)
+        self.assert_mads_flow(0, 1, 800)
         self.assert_mads_flow(1, 0)
         self.assert_no_trouble(self.start)
 

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Real drivers on other adapters and machines; each test has its own boot."""
 
-from ehca import Error, Status
+from ehca import Config, Machine
 from support import DriverTest, for_each_kernel
 
 
@@ -25,16 +25,16 @@ class Machines(DriverTest):
         self.assert_no_trouble()
 
     def test_default_cpu_does_not_abort_qemu(self):
-        # QEMU's fault was in negotiation, which comes before the banner.  The
-        # oldest kernels crash later on this CPU, through no fault of QEMU's.
-        guest = self.make_guest(cpu='default', hang_timeout=20)
-        self.addCleanup(guest.close)
-        try:
-            guest.start()
-        except Error as error:
-            self.assertIn(error.status, [Status.PANIC, Status.HANG], error)
-            self.assertLess(guest.config.linux.version, (2, 6, 32), error)
-        self.assertRegex(guest.console, 'Linux version|returning from prom')
+        config = Config(kernel=self.kernel, cpu='default')
+        if config.linux.version >= (2, 6, 32):
+            self.boot(cpu='default')
+            self.assertEqual(self.port_states(), ['ACTIVE', 'ACTIVE'])
+            return
+        # These may crash on this CPU by themselves, but only after they have
+        # negotiated their architecture, which is where QEMU is at risk.
+        with Machine(config) as machine:
+            machine.expect('Linux version|returning from prom', timeout=90)
+            self.assertEqual(len(machine.qmp('query-ehca')), 1)
 
     def test_link_raised_after_load(self):
         # Without nr_ports=-1, a driver gives up on a port that stays down.
