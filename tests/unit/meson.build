@@ -15,4 +15,4 @@ executable('ehca-unit', files(
   'switch-test.c',
   'trap-test.c',
 ) + ib_sources + ib_fabric_sources + genh,
-   dependencies: [qemuutil, migration, io])
+   dependencies: [qemuutil, migration, io, zlib])

@@ -27,5 +27,6 @@ ib_sources = files(
   'smi.c',
   'trap.c',
   'ud.c',
+  'wire.c',
 )
 system_ss.add(when: 'CONFIG_INFINIBAND', if_true: ib_sources)
