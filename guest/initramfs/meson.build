@@ -43,5 +43,5 @@ initramfs = custom_target(
                  'root/sbin/console-shell', 'root/sbin/ibports',
                  'root/sbin/load-modules', 'root/sbin/poweroff',
                  'root/sbin/reboot', 'root/sbin/udhcpc-script',
-                 'root/sbin/wait-for-ports'],
+                 'root/sbin/start-ipoib', 'root/sbin/wait-for-ports'],
   build_by_default: true)

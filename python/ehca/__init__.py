@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Boot guests with eHCA adapters and drive them; see docs/ehca-run.rst."""
 
+from .cluster import Cluster
 from .config import Config
 from .errors import Error, Status
 from .guest import Guest, Result
 from .kernel import Kernel
 from .machine import Machine
 
-__all__ = ['Config', 'Error', 'Guest', 'Kernel', 'Machine', 'Result', 'Status']
+__all__ = ['Cluster', 'Config', 'Error', 'Guest', 'Kernel', 'Machine',
+           'Result', 'Status']

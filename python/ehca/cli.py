@@ -2,7 +2,6 @@
 """The ehca-run command."""
 
 import argparse
-import functools
 import json
 import os
 import shlex
@@ -11,12 +10,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import qmp, terminal
+from . import network, qmp, terminal
 from .config import Config
 from .errors import Error, Status
-from .guest import Guest
-from .machine import Machine
-from .terminal import STDERR, STDIN, STDOUT, Echo, say
+from .session import Session, assign
+from .subnet import Subnet, SwitchConfig
+from .terminal import STDOUT, say
 
 _DESCRIPTION = """\
 Run a pSeries machine with an eHCA InfiniBand adapter.  With no kernel, run
@@ -27,6 +26,7 @@ examples:
   ehca-run --kernel vmlinux
   ehca-run --kernel vmlinux --param debug_level=1 --exec 'ibports; dmesg'
   ehca-run --kernel vmlinux --qmp qmp.sock -- -d guest_errors -trace 'ehca_*'
+  ehca-run --kernel vmlinux --nodes 2 --exec 'ping -c 3 10.77.0.2'
   ehca-run qmp qmp.sock ehca-set-link port=2 up=false"""
 
 
@@ -83,6 +83,24 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         help='override the choice of firmware')
     add('--qmp', metavar='SOCKET', help='serve QMP on this unix socket')
 
+    add = parser.add_argument_group('the subnet').add_argument
+    add('-N', '--nodes', metavar='N', type=_count,
+        help='run N machines; node n is 10.77.0.n on ib0, and node 1 has the '
+             'shell or runs --exec')
+    add('--switches', metavar='N', type=_count,
+        help='spread the nodes over N switch processes (default: 1)')
+    add('--capture', metavar='FILE', help='write the packets to a pcap file')
+    kernel_options += [
+        add('--ipoib', choices=network.MODES,
+            help='the mode of ib0 (default: datagram)'),
+        add('--gateway', action='store_true',
+            help='reach the host from ib0, as 10.77.0.254'),
+        add('--before', metavar=('NODE', 'CMD'), nargs=2, action='append',
+            default=[], help='first run CMD on a node, or on all'),
+        add('--beside', metavar=('NODE', 'CMD'), nargs=2, action='append',
+            default=[], help='meanwhile run CMD on another node, or on all'),
+    ]
+
     add = parser.add_argument_group('the run').add_argument
     add('-t', '--timeout', metavar='SECONDS', type=_seconds,
         help='give up if the command has not ended by then')
@@ -93,9 +111,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add('-v', '--verbose', action='store_true',
         help='show the console from the start, on standard error')
     add('-n', '--dry-run', action='store_true',
-        help='print a QEMU command for this machine, and run nothing')
+        help='print the QEMU commands, and run nothing')
     add('--save', metavar='DIR', type=Path,
-        help='with --dry-run: write the files that the command needs')
+        help='with --dry-run: write the files that the commands need')
 
     end = argv.index('--') if '--' in argv else len(argv)
     args = parser.parse_args(argv[:end])
@@ -106,6 +124,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             parser.error(f'{option.option_strings[-1]} needs --kernel')
     if args.save and not args.dry_run:
         parser.error('--save needs --dry-run')
+    if args.nodes or args.switches or args.gateway:
+        args.ipoib = args.ipoib or network.MODES[0]
+    args.nodes = args.nodes or 1
     return args
 
 
@@ -122,54 +143,51 @@ def _config(args: argparse.Namespace) -> Config:
         firmware=args.firmware, qmp_socket=args.qmp, qemu_args=args.qemu_args,
         hang_timeout=args.hang_timeout, append=args.append,
         module_folder=args.modules, extra_modules=args.load,
-        params=args.param, load_modules=not args.no_load, files=files)
+        params=args.param, load_modules=not args.no_load, files=files,
+        capture=args.capture, gateway=args.gateway)
 
 
-def _dry_run(config: Config, folder: Path | None) -> int:
-    images = config.images(with_agent=False)
-    command = config.command({name: str(Path(folder or '', name).absolute())
-                              for name in images})
+def _dry_run(subnet: Subnet, folder: Path | None) -> int:
+    several = bool(subnet.switches)
+    sockets = Path(folder or '').absolute()
+    configs: dict[str, Config] = {
+        **{f'switch{number}': subnet.switch(number, sockets)
+           for number in subnet.switches},
+        **{f'node{number}': subnet.node(number, sockets)
+           for number in subnet.nodes}}
     if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, data in images.items():
-            (folder / name).write_bytes(data)
-    elif images:
-        say(f"add --save DIR to write {' and '.join(images)}")
-    line = shlex.join([*command, '-serial', 'mon:stdio', *config.qemu_args])
-    terminal.write(STDOUT, os.fsencode(line + '\n'))
+        folder.mkdir(mode=0o700 if several else 0o777, parents=True,
+                     exist_ok=True)
+    elif subnet.config.kernel is not None:
+        say('add --save DIR to write the files that are loaded')
+
+    for name, config in configs.items():
+        images = config.images(with_agent=False)
+        paths = {image: sockets / (f'{name}-{image}' if several else image)
+                 for image in images}
+        if folder:
+            for image, data in images.items():
+                paths[image].write_bytes(data)
+        line = shlex.join([
+            *config.command({image: str(paths[image]) for image in images}),
+            *([] if isinstance(config, SwitchConfig)
+              else ['-serial', 'mon:stdio']), *config.qemu_args])
+        terminal.write(STDOUT, os.fsencode(
+            f'# {name}\n{line}\n' if several else f'{line}\n'))
     return 0
-
-
-def _run_kernel(config: Config, args: argparse.Namespace) -> int:
-    command = args.exec
-    console = Echo(STDERR, on=args.verbose)
-    interactive = command is None and os.isatty(STDIN)
-    guest = Guest(config, on_console=console, on_log=Echo(STDERR),
-                  panic_on_oops=not interactive)
-    if interactive:
-        say(f'booting Linux {config.linux.release}')
-    with guest:
-        for warning in guest.warnings:
-            say(warning)
-        if interactive:
-            return terminal.shell(guest, console, args.timeout)
-        if command is None:
-            command = os.fsdecode(sys.stdin.buffer.read())
-        return guest.stream(command, functools.partial(terminal.write, STDOUT),
-                            functools.partial(terminal.write, STDERR),
-                            args.timeout)
 
 
 def _run(argv: list[str]) -> int:
     args = _parse(argv)
     config = _config(args)
+    subnet = Subnet(config, args.nodes, args.switches, args.ipoib)
+    args.before = assign('--before', args.before, subnet.nodes)
+    args.beside = assign('--beside', args.beside, subnet.nodes[1:])
+    if len(dict(args.beside)) < len(args.beside):
+        raise Error(Status.USAGE, '--beside takes one command for each node')
     if args.dry_run:
-        return _dry_run(config, args.save)
-    if args.kernel is not None:
-        return _run_kernel(config, args)
-    with Machine(config, on_console=Echo(STDOUT),
-                 on_log=Echo(STDERR)) as machine:
-        return machine.wait(args.timeout or args.hang_timeout)
+        return _dry_run(subnet, args.save)
+    return Session(config, args).run()
 
 
 def _qmp_argument(text: str) -> tuple[str, Any]:

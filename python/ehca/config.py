@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import modules, paths
+from . import modules, network, paths
 from .cpio import Archive
 from .errors import Error, Status
 from .kernel import Kernel
@@ -36,6 +36,8 @@ class Config:
     qmp_socket: Path | str | None = None
     qemu_args: Sequence[str] = ()
     hang_timeout: float = 90
+    capture: Path | str | None = None
+    gateway: bool = False
 
     append: Sequence[str] = ()
     module_folder: Path | str | None = None
@@ -45,6 +47,8 @@ class Config:
     load_modules: bool = True
     # Host files and folders, by their paths in the guest.
     files: Mapping[str, Path | str] = dataclasses.field(default_factory=dict)
+    # A Cluster sets this for each of its nodes.
+    interface: network.Interface | None = None
 
     @functools.cached_property
     def linux(self) -> Kernel:
@@ -99,6 +103,8 @@ class Config:
                 f'options {module} {setting}\n'
                 for module, setting in self._split_params()),
         }
+        if self.interface:
+            texts['etc/ipoib'] = self.interface.settings()
         if with_agent:
             texts['etc/launcher'] = ''
         for name, text in texts.items():
@@ -134,6 +140,8 @@ class Config:
             cpu, firmware = 'default', 'vof'
             guest = ['-kernel', str(_built(paths.BUILTIN_GUEST)),
                      '-action', 'panic=exit-failure']
+            if self.append:
+                guest += ['-append', ' '.join(self.append)]
         else:
             cpu, firmware = self.linux.cpu, self.linux.firmware(self.cpus)
             guest = ['-kernel',
@@ -142,23 +150,50 @@ class Config:
                      '-append', self._command_line(), '-action', 'panic=pause']
         cpu, firmware = self.cpu or cpu, self.firmware or firmware
 
-        command = [str(_built(paths.QEMU)), '-nodefaults', '-display', 'none',
-                   '-machine', _MACHINE,
+        command = [*emulator(), '-machine', _MACHINE,
                    '-smp', str(self.cpus), '-m', str(self.memory)]
         if firmware == 'vof':
             command += ['-machine', 'x-vof=on']
         if cpu != 'default':
-            command += ['-cpu', cpu.replace(',', ',,')]
+            command += ['-cpu', escape(cpu)]
         for index, properties in enumerate(self.adapters):
-            named = re.search(r'(^|,)id=', properties)
-            parts = ['ehca', '' if named else f'id=ehca{index}', properties]
+            name = f'ehca{index}'
+            parts = ['ehca', '' if has_property(properties, 'id')
+                     else f'id={name}', properties]
+            if self.capture:
+                file = sibling(self.capture, name) if index else self.capture
+                parts.append(f'capture={escape(file)}')
             command += ['-device', ','.join(filter(None, parts))]
-        if self.qmp_socket:
-            path = str(self.qmp_socket).replace(',', ',,')
-            command += ['-chardev',
-                        f'socket,id=user-qmp,path={path},server=on,wait=off',
-                        '-mon', 'user-qmp,mode=control']
-        return command + guest
+        if self.gateway:
+            command += network.gateway_options(None)
+        return command + self._monitor() + guest
+
+    def _monitor(self) -> list[str]:
+        if not self.qmp_socket:
+            return []
+        return ['-chardev', f'socket,id=user-qmp,server=on,wait=off,'
+                            f'path={escape(self.qmp_socket)}',
+                '-mon', 'user-qmp,mode=control']
+
+
+def emulator() -> list[str]:
+    return [str(_built(paths.QEMU)), '-nodefaults', '-display', 'none']
+
+
+def escape(value: object) -> str:
+    """Text as the value of one of QEMU's properties."""
+    return str(value).replace(',', ',,')
+
+
+def has_property(properties: str, name: str) -> bool:
+    return any(part.startswith(f'{name}=')
+               for part in properties.replace(',,', '').split(','))
+
+
+def sibling(path: Path | str, owner: str) -> Path:
+    """The like of a user's file for another owner: a.pcap, a-owner.pcap."""
+    path = Path(path)
+    return path.parent / f'{path.stem}-{owner}{path.suffix}'
 
 
 def _built(path: Path) -> Path:

@@ -16,6 +16,7 @@ class Status(enum.IntEnum):
     BAD_MODULES = 114
     NO_USER_SPACE = 115
     NO_ADAPTER = 116
+    NO_IPOIB = 117
     REBOOTED = 118
     POWERED_OFF = 119
     HANG = 121

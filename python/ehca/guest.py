@@ -7,7 +7,7 @@ import re
 from . import agent
 from .config import Config
 from .errors import Error, Status
-from .machine import Machine
+from .machine import Group, Machine
 from .process import Sink
 
 _PANIC = re.compile(rb'(?:^|\d\] )Kernel panic - not syncing: (.*)\n', re.M)
@@ -33,9 +33,10 @@ class Guest(Machine):
 
     def __init__(self, config: Config, *, name: str = '',
                  on_console: Sink | None = None, on_log: Sink | None = None,
+                 group: Group | None = None,
                  panic_on_oops: bool = True) -> None:
         super().__init__(config, name=name, on_console=on_console,
-                         on_log=on_log)
+                         on_log=on_log, group=group)
         self.warnings: list[str] = []
         self._panic_on_oops = panic_on_oops
         self._replies = agent.Replies()
@@ -67,12 +68,19 @@ class Guest(Machine):
         elif event == 'GUEST_PANICKED':
             self._panic = self._panic or 'no reason given'
 
-    def _check_guest(self) -> None:
+    def _check_panic(self) -> None:
         if self._panic and _NO_INIT.search(self._panic):
             raise self._error(Status.NO_USER_SPACE, _NEEDS, 10)
         if self._panic:
             raise self._error(Status.PANIC,
                               f'the kernel panicked: {self._panic}', 60)
+
+    def check(self) -> None:
+        self._check_panic()
+        self._check_qemu()
+
+    def _check_guest(self) -> None:
+        self._check_panic()
         if self._events['RESET'] > self._resets:
             raise self._error(Status.REBOOTED, 'the guest rebooted', 10)
 
@@ -88,6 +96,15 @@ class Guest(Machine):
             self.run('echo 1 >/proc/sys/kernel/panic_on_oops', timeout)
         if self.config.load_modules:
             self._load_modules(timeout)
+            if self.config.interface:
+                self._start_ipoib(timeout)
+
+    def _start_ipoib(self, timeout: float) -> None:
+        started = self.run('start-ipoib', timeout)
+        if started.status == 2:
+            raise self._error(Status.NO_IPOIB, started.stderr.strip())
+        if started.status:
+            self.warnings += started.stderr.splitlines()
 
     def _load_modules(self, timeout: float) -> None:
         try:

@@ -2,13 +2,14 @@
 """A running machine: its console, its monitor, and waiting for either."""
 
 import collections
+import contextlib
 import json
 import os
 import re
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self, TypeVar
 
 from . import qmp
@@ -20,6 +21,33 @@ _T = TypeVar('_T')
 _TICK = 0.25
 
 
+class Group:
+    """Machines that share one lock, so that a wait on one can watch all."""
+
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.running: list[Machine] = []
+        self._cancelled = False
+
+    def check(self) -> None:
+        if self._cancelled:
+            raise Error(Status.FAILED, 'the wait was cancelled')
+        for machine in self.running:
+            machine.check()
+
+    @contextlib.contextmanager
+    def cancellable(self) -> Iterator[Callable[[], None]]:
+        """Gives a function that fails every wait, until the `with` ends."""
+        def cancel() -> None:
+            with self.changed:
+                self._cancelled = True
+                self.changed.notify_all()
+        try:
+            yield cancel
+        finally:
+            self._cancelled = False
+
+
 class Machine:
     """QEMU running any guest.  Use it in a `with`, or start() and close().
 
@@ -29,20 +57,23 @@ class Machine:
 
     def __init__(self, config: Config, *, name: str = '',
                  on_console: Sink | None = None,
-                 on_log: Sink | None = None) -> None:
+                 on_log: Sink | None = None,
+                 group: Group | None = None) -> None:
         self.config = config
         self.name = name
         self._on_console, self._on_log = on_console, on_log
         self._process: Process | None = None
+        self._group = group or Group()
 
         # The process's thread changes what follows, holding this.
-        self._changed = threading.Condition()
+        self._changed = self._group.changed
         self._console = bytearray()
         self._log = bytearray()
         self._qmp_input = b''
         self._qmp_replies: collections.deque[Any] = collections.deque()
         self._events: collections.Counter[str] = collections.Counter()
         self._exit_status: int | None = None
+        self._guest_left = False
         # Seconds spent in _wait() while the guest could run.
         self._clock = 0.0
 
@@ -58,6 +89,8 @@ class Machine:
                  for channel, sink in self._sinks().items()}
         self._process = Process(self.config, sinks, self._locked(self._exited))
         try:
+            with self._changed:
+                self._group.running.append(self)
             self.qmp('qmp_capabilities')
             if '-S' not in self.config.qemu_args:
                 self.qmp('cont')
@@ -66,10 +99,17 @@ class Machine:
             self.close()
             raise
 
-    def close(self) -> None:
+    def close(self, kill: bool = False) -> None:
+        with self._changed:
+            if self in self._group.running:
+                self._group.running.remove(self)
         if self._process:
-            self._process.close()
+            self._process.close(kill)
             self._process = None
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._exit_status is None
 
     def _started(self) -> None:
         """What a subclass does before start() returns."""
@@ -100,6 +140,8 @@ class Machine:
         for message in map(json.loads, lines):
             if 'event' in message:
                 self._got_event(message['event'])
+                if message['event'] == 'SHUTDOWN':
+                    self._guest_left = message['data']['guest']
             elif 'QMP' not in message:
                 self._qmp_replies.append(message)
 
@@ -145,12 +187,20 @@ class Machine:
     def _check_guest(self) -> None:
         """Raise if the guest has failed."""
 
+    def check(self) -> None:
+        """Raise if the machine has failed for good."""
+        if self._exit_status is not None and self._events['GUEST_PANICKED']:
+            raise self._error(Status.FAILED, 'the guest failed', 10)
+        if not self._guest_left:
+            self._check_qemu()
+
     def _wait(self, condition: Callable[[], _T | None]) -> _T:
         """Return condition's first true value, unless the machine fails."""
         with self._changed:
             while not (value := condition()):
                 self._check_guest()
                 self._check_qemu()
+                self._group.check()
                 before = time.monotonic()
                 self._changed.wait(_TICK)
                 # A debugger may stop the guest, and Ctrl-Z may stop us.
@@ -211,6 +261,6 @@ class Machine:
         """Wait for the guest to end the run, and return QEMU's status."""
         self._wait(self._within(timeout, 'the guest did not finish',
                                 lambda: self._exit_status is not None))
-        if not (self._events['SHUTDOWN'] or self._events['GUEST_PANICKED']):
+        if not (self._guest_left or self._events['GUEST_PANICKED']):
             self._check_qemu()
         return self._exit_status or 0

@@ -117,7 +117,9 @@ class Process:
             sent = 0
         return data[sent:]
 
-    def close(self) -> None:
+    def close(self, kill: bool = False) -> None:
+        if kill:
+            self._qemu.kill()
         # QEMU would report a signal.  It may not have been greeted yet.
         self.send('qmp', qmp.request('qmp_capabilities', {})
                   + qmp.request('quit', {}))

@@ -2,6 +2,7 @@
 """The user's terminal: output, and a shell on a guest's console."""
 
 import contextlib
+import functools
 import os
 import select
 import shlex
@@ -14,6 +15,7 @@ from collections.abc import Iterator
 
 from .errors import Error, Status
 from .guest import Guest
+from .process import Sink
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 _QUIT_KEY = b'\x1d'
@@ -26,21 +28,41 @@ def write(fd: int, data: bytes) -> None:
 
 
 class Echo:
-    """Copies a machine's output to a descriptor, while it is on."""
+    """Passes on a machine's output while on; unless raw, without its CRs."""
 
-    def __init__(self, fd: int, on: bool = True) -> None:
-        self.fd = fd
-        self.on = on
+    def __init__(self, sink: Sink, on: bool = True, raw: bool = False) -> None:
+        self.sink, self.on, self.raw = sink, on, raw
 
     def __bool__(self) -> bool:
         return self.on
 
     def __call__(self, data: bytes) -> None:
-        if not os.isatty(self.fd):
-            data = data.replace(b'\r', b'')
         # A reader that has left is no reason to stop the machine.
         with contextlib.suppress(OSError):
-            write(self.fd, data)
+            self.sink(data if self.raw else data.replace(b'\r', b''))
+
+
+class Labelled:
+    """Passes on whole lines, each after the name of its source."""
+
+    _LONGEST_LINE = 1 << 16
+    _one_at_a_time = threading.RLock()
+
+    def __init__(self, name: str, sink: Sink) -> None:
+        self._label, self._sink = f'{name}: '.encode(), sink
+        self._rest = b''
+
+    def __call__(self, data: bytes) -> None:
+        with self._one_at_a_time:
+            *lines, self._rest = (self._rest + data).split(b'\n')
+            self._sink(b''.join(self._label + line + b'\n' for line in lines))
+            if len(self._rest) > self._LONGEST_LINE:
+                self.flush()
+
+    def flush(self) -> None:
+        with self._one_at_a_time:
+            if self._rest:
+                self(b'\n')
 
 
 def say(message: object) -> None:
@@ -81,7 +103,8 @@ def _keyboard(guest: Guest) -> Iterator[None]:
 def shell(guest: Guest, console: Echo, timeout: float | None) -> int:
     """Run an interactive shell, again after each reboot, until it exits."""
     term = shlex.quote(os.environ.get('TERM', 'vt100'))
-    console.fd = STDOUT
+    console.sink = functools.partial(write, STDOUT)
+    console.raw = os.isatty(STDOUT)
     while True:
         write(STDOUT, guest.output('uname -sr; ibports').encode())
         say('"exit" leaves the shell; Ctrl-] quits at any time')

@@ -1,0 +1,156 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Several machines on one subnet, which start, fail and end together."""
+
+import contextlib
+import functools
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Self, TypeVar
+
+from .config import Config
+from .errors import Error, Status
+from .guest import Guest
+from .machine import Group, Machine
+from .process import Sink
+from .subnet import Subnet
+
+_T = TypeVar('_T')
+# Given the name of a node or a switch, returns where its output goes.
+Sinks = Callable[[str], Sink | None]
+
+# A unix socket's path has at most 107 bytes, and ours add about 25.
+_MAX_TMPDIR = 80
+
+
+@contextlib.contextmanager
+def _private_folder() -> Iterator[Path]:
+    """A process removes it when our pipe closes, so even after a kill."""
+    fits = len(tempfile.gettempdirb()) <= _MAX_TMPDIR
+    folder = tempfile.mkdtemp(prefix='ehca-', dir=None if fits else '/tmp')
+    with subprocess.Popen(
+            ['/bin/sh', '-c', 'read -r _; rm -rf -- "$1"', 'sh', folder],
+            stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL, start_new_session=True):
+        yield Path(folder)
+
+
+class Switch(Machine):
+    """A switch process: it has a monitor and a log, but no console."""
+
+    def _sinks(self) -> dict[str, Sink]:
+        return {'log': self._got_log, 'qmp': self._got_qmp}
+
+
+class Cluster:
+    """Nodes that all run config's guest, and the switches between them.
+
+    Use it in a `with`, or start() and close().  If a node or a switch fails,
+    a wait on any node raises that failure.  With ipoib=None, ib0 is left
+    alone.
+    """
+
+    def __init__(self, config: Config, nodes: int = 2, *,
+                 switches: int | None = None, ipoib: str | None = 'datagram',
+                 on_console: Sinks | None = None, on_log: Sinks | None = None,
+                 panic_on_oops: bool = True) -> None:
+        self.subnet = Subnet(config, nodes, switches, ipoib)
+        self.nodes: list[Machine] = []
+        self.switches: list[Switch] = []
+        self._on_console, self._on_log = on_console, on_log
+        self._panic_on_oops = panic_on_oops
+        self._group = Group()
+        self._runs = dict.fromkeys(self.subnet.switches, 1)
+        self._folder = Path()
+        self._cleanup = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def guests(self) -> list[Guest]:
+        """The nodes, if they run Linux."""
+        return [node for node in self.nodes if isinstance(node, Guest)]
+
+    def _make_node(self, number: int) -> Machine:
+        config = self.subnet.node(number, self._folder)
+        name = f'node{number}' if self.subnet.switches else ''
+        console = self._on_console(name) if self._on_console else None
+        log = self._on_log(name) if self._on_log else None
+        if config.kernel is None:
+            return Machine(config, name=name, on_console=console, on_log=log,
+                           group=self._group)
+        return Guest(config, name=name, on_console=console, on_log=log,
+                     group=self._group, panic_on_oops=self._panic_on_oops)
+
+    def _make_switch(self, number: int) -> Switch:
+        name = f'switch{number}'
+        return Switch(
+            self.subnet.switch(number, self._folder, self._runs[number]),
+            name=name, on_log=self._on_log(name) if self._on_log else None,
+            group=self._group)
+
+    def start(self) -> None:
+        """Start the switches, and then all the nodes at once."""
+        try:
+            if self.subnet.switches:
+                self._folder = self._cleanup.enter_context(_private_folder())
+            self.switches = list(map(self._make_switch, self.subnet.switches))
+            self.nodes = list(map(self._make_node, self.subnet.nodes))
+            for switch in self.switches:
+                switch.start()
+            self.parallel(*(node.start for node in self.nodes))
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with self._cleanup:
+            for machine in *self.switches, *self.nodes:
+                self._cleanup.callback(machine.close)
+
+    def stop_switch(self, number: int = 1, kill: bool = False) -> None:
+        """End a switch's process; if kill, give it no time to clean up."""
+        self._switch(number).close(kill)
+
+    def start_switch(self, number: int = 1) -> None:
+        """Start it again, with no memory of its last run."""
+        if self._switch(number).running:
+            raise Error(Status.USAGE, f'switch{number} is already running')
+        self._runs[number] += 1
+        self.switches[number - 1] = self._make_switch(number)
+        self.switches[number - 1].start()
+
+    def _switch(self, number: int) -> Switch:
+        if not 1 <= number <= len(self.switches):
+            raise Error(Status.USAGE, f'there is no switch{number}')
+        return self.switches[number - 1]
+
+    def parallel(self, *jobs: Callable[[], _T]) -> list[_T]:
+        """Run functions at once, and return their results.
+
+        The first to raise ends the others' waits.  A node takes one job.
+        """
+        with (self._group.cancellable() as cancel,
+              ThreadPoolExecutor(len(jobs) or 1) as pool):
+            try:
+                futures = [pool.submit(job) for job in jobs]
+                for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+                    future.result()
+                return [future.result() for future in futures]
+            finally:
+                cancel()
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Wait until every built-in guest has passed."""
+        def finish(node: Machine) -> None:
+            node.wait(timeout)
+            node.check()
+        self.parallel(*(functools.partial(finish, node)
+                        for node in self.nodes))
