@@ -189,7 +189,8 @@ IbSm *new_manager(IbPort *port)
 {
     IbSm *sm = g_new(IbSm, 1);
 
-    ib_sm_init(sm, port);
+    ib_sm_init(sm, port, port->number ? IB_SM_PRIORITY_ADAPTER :
+                                        IB_SM_PRIORITY_SWITCH);
     fixture_defer(free_manager, sm);
     return sm;
 }
@@ -233,7 +234,7 @@ static void wire_carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
     }
 }
 
-static bool wire_ready(IbWire *wire, IbPort *from)
+static bool wire_ready(IbWire *wire, IbPort *from, uint16_t dlid)
 {
     return !container_of(wire, TestWire, wire)->full;
 }

@@ -102,7 +102,7 @@ static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
     ib_port_arrive(from->peer, pkt);
 }
 
-static bool ready(IbWire *wire, IbPort *from)
+static bool ready(IbWire *wire, IbPort *from, uint16_t dlid)
 {
     return !container_of(wire, Host, wire)->link_full;
 }

@@ -196,6 +196,7 @@ static void ehca_class_init(ObjectClass *klass, void *data)
     RESETTABLE_CLASS(klass)->phases.hold = ehca_reset_hold;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, ehca_properties);
+    ib_describe_properties(klass);
     for (size_t i = 0; i < ARRAY_SIZE(descriptions); i++) {
         object_class_property_set_description(klass, descriptions[i][0],
                                               descriptions[i][1]);

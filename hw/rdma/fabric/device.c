@@ -1,16 +1,16 @@
 /*
- * The ib-switch device, and the cabling of adapters to it
+ * The ib-switch device, and the GUIDs of a machine's nodes
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
 #include "hw/qdev-properties.h"
-#include "hw/rdma/fabric/attach.h"
 #include "hw/rdma/fabric/sm.h"
 #include "hw/rdma/fabric/switch.h"
 #include "migration/vmstate.h"
 #include "qapi/error.h"
+#include "device.h"
 
 #define DEFAULT_PORTS   32
 #define DEFAULT_GUID    0x525400ffff000000ULL
@@ -22,7 +22,10 @@ struct IbSwitchDevice {
     uint64_t guid;
     uint8_t ports;
     bool managed;
+    uint8_t priority;
+    char *capture_path;
 
+    IbCapture capture;
     IbSwitch sw;
     IbSm sm;
 };
@@ -53,7 +56,17 @@ static bool check_guids(uint64_t first, uint64_t count, Error **errp)
     return true;
 }
 
-static IbSwitchDevice *builtin_switch(Error **errp)
+bool ib_check_guids(const IbNode *node, Error **errp)
+{
+    return check_guids(node->guid, guid_count(node), errp);
+}
+
+void ib_claim_guids(IbNode *node)
+{
+    nodes = g_slist_prepend(nodes, node);
+}
+
+IbSwitchDevice *ib_builtin_switch(Error **errp)
 {
     Object *machine = qdev_get_machine();
     Object *obj = object_resolve_path_component(machine, BUILTIN_NAME);
@@ -69,41 +82,27 @@ static IbSwitchDevice *builtin_switch(Error **errp)
     return IB_SWITCH(obj);
 }
 
-static bool cable(IbNode *node, IbSwitchDevice *s, Error **errp)
+IbNode *ib_switch_device_node(IbSwitchDevice *s)
 {
-    IbPort *free_ports[IB_MAX_PORTS];
-    unsigned count = 0;
-
-    for (unsigned i = 1; i <= s->ports; i++) {
-        IbPort *port = ib_node_port(&s->sw.node, i);
-
-        if (!port->peer) {
-            free_ports[count++] = port;
-        }
-    }
-    if (count < node->port_count) {
-        error_setg(errp, "too many adapters: this one needs %u of the "
-                   "InfiniBand switch's %u ports, and %u are free",
-                   node->port_count, s->ports, count);
-        return false;
-    }
-    for (unsigned i = 0; i < node->port_count; i++) {
-        ib_port_connect(ib_node_port(node, i + 1), free_ports[i]);
-    }
-    return true;
+    return &s->sw.node;
 }
 
-bool ib_attach(IbAttachment *attachment, DeviceState *owner, IbNode *node,
-               Error **errp)
+IbPort *ib_switch_free_port(IbSwitchDevice *s, unsigned after)
 {
-    IbSwitchDevice *s = attachment->chosen ?: builtin_switch(errp);
+    IbPort *port;
 
-    if (!s || !check_guids(node->guid, guid_count(node), errp) ||
-        !cable(node, s, errp)) {
+    do {
+        port = ib_node_port(&s->sw.node, ++after);
+    } while (port && ib_port_is_cabled(port));
+    return port;
+}
+
+bool ib_check_priority(uint8_t priority, Error **errp)
+{
+    if (priority > IB_SM_PRIORITY_MAX) {
+        error_setg(errp, "'priority' must be from 0 to %d", IB_SM_PRIORITY_MAX);
         return false;
     }
-    attachment->node = node;
-    nodes = g_slist_prepend(nodes, node);
     return true;
 }
 
@@ -113,6 +112,9 @@ static void ib_switch_realize(DeviceState *dev, Error **errp)
 
     if (!s->ports || s->ports > IB_MAX_PORTS) {
         error_setg(errp, "'ports' must be from 1 to %d", IB_MAX_PORTS);
+        return;
+    }
+    if (!ib_check_priority(s->priority, errp)) {
         return;
     }
     if (!s->guid) {
@@ -125,10 +127,15 @@ static void ib_switch_realize(DeviceState *dev, Error **errp)
     }
 
     ib_switch_init(&s->sw, s->guid, s->ports);
-    if (s->managed) {
-        ib_sm_init(&s->sm, ib_node_port(&s->sw.node, 0));
+    if (s->capture_path &&
+        !ib_capture_start(&s->capture, &s->sw.node, s->capture_path, errp)) {
+        ib_node_destroy(&s->sw.node);
+        return;
     }
-    nodes = g_slist_prepend(nodes, &s->sw.node);
+    if (s->managed) {
+        ib_sm_init(&s->sm, ib_node_port(&s->sw.node, 0), s->priority);
+    }
+    ib_claim_guids(&s->sw.node);
 }
 
 static bool is_managed(void *opaque, int version_id)
@@ -152,6 +159,9 @@ static const Property ib_switch_properties[] = {
     DEFINE_PROP_UINT64("guid", IbSwitchDevice, guid, 0),
     DEFINE_PROP_UINT8("ports", IbSwitchDevice, ports, DEFAULT_PORTS),
     DEFINE_PROP_BOOL("managed", IbSwitchDevice, managed, true),
+    DEFINE_PROP_UINT8("priority", IbSwitchDevice, priority,
+                      IB_SM_PRIORITY_SWITCH),
+    DEFINE_PROP_STRING("capture", IbSwitchDevice, capture_path),
 };
 
 /* It has no reset, since a real switch is not part of the machine. */
@@ -164,6 +174,7 @@ static void ib_switch_class_init(ObjectClass *klass, void *data)
     dc->vmsd = &vmstate_ib_switch_device;
     dc->hotpluggable = false;
     device_class_set_props(dc, ib_switch_properties);
+    ib_describe_properties(klass);
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
 }
 

@@ -42,34 +42,48 @@ void ib_port_set_state(IbPort *port, IbPortState state)
     ib_port_notify(port, IB_CHANGED_STATE | (link ? IB_CHANGED_LINK : 0));
 }
 
-static bool can_train(const IbPort *port)
+bool ib_phys_can_link(IbPhysState a, IbPhysState b)
 {
-    return port->plugged && (port->phys_state == IB_PHYS_POLLING ||
-                             port->phys_state == IB_PHYS_SLEEP);
+    return (a == IB_PHYS_POLLING && b <= IB_PHYS_POLLING) ||
+           (b == IB_PHYS_POLLING && a <= IB_PHYS_POLLING);
 }
 
+static void set_rate(IbPort *port, uint8_t widths, uint8_t speeds)
+{
+    port->width = pow2floor(widths);
+    port->speed = pow2floor(speeds);
+    port->phys_state = IB_PHYS_LINK_UP;
+}
+
+void ib_port_gain_link(IbPort *port, uint8_t widths, uint8_t speeds)
+{
+    set_rate(port, widths, speeds);
+    ib_port_set_state(port, IB_PORT_INIT);
+}
+
+/* After any change to a port that has no link */
 static void train(IbPort *a)
 {
     IbPort *b = a->peer;
-    uint8_t width, speed;
+    uint8_t widths, speeds;
 
-    if (!b || !can_train(a) || !can_train(b) ||
-        (a->phys_state == IB_PHYS_SLEEP && b->phys_state == IB_PHYS_SLEEP)) {
+    if (a->wire && a->wire->retrain) {
+        a->wire->retrain(a->wire);
+    }
+    if (!b || !a->plugged || !b->plugged ||
+        !ib_phys_can_link(a->phys_state, b->phys_state)) {
         return;
     }
-    width = pow2floor(a->width_enabled & b->width_enabled);
-    speed = pow2floor(a->speed_enabled & b->speed_enabled);
-    if (!width || !speed) {
-        return;
+    widths = a->width_enabled & b->width_enabled;
+    speeds = a->speed_enabled & b->speed_enabled;
+    if (widths && speeds) {
+        set_rate(b, widths, speeds);
+        ib_port_gain_link(a, widths, speeds);
+        ib_port_set_state(b, IB_PORT_INIT);
     }
-    a->width = b->width = width;
-    a->speed = b->speed = speed;
-    a->phys_state = b->phys_state = IB_PHYS_LINK_UP;
-    ib_port_set_state(a, IB_PORT_INIT);
-    ib_port_set_state(b, IB_PORT_INIT);
 }
 
-static void lose_link(IbPort *port)
+void ib_port_lose_link(IbPort *port)
 {
     if (port && port->phys_state == IB_PHYS_LINK_UP) {
         port->phys_state = port->down_default;
@@ -84,21 +98,23 @@ void ib_port_retrain(IbPort *port, IbPhysState phys_state)
         ib_port_set_state(port, IB_PORT_INIT);
         return;
     }
-    lose_link(port);
-    lose_link(port->peer);
+    ib_port_lose_link(port);
+    ib_port_lose_link(port->peer);
     port->phys_state = phys_state;
     train(port);
 }
 
 void ib_port_plug(IbPort *port, bool plugged)
 {
-    port->plugged = plugged;
-    if (plugged) {
-        train(port);
-    } else {
-        lose_link(port);
-        lose_link(port->peer);
+    if (port->plugged == plugged) {
+        return;
     }
+    port->plugged = plugged;
+    if (!plugged) {
+        ib_port_lose_link(port);
+        ib_port_lose_link(port->peer);
+    }
+    train(port);
 }
 
 void ib_port_connect(IbPort *a, IbPort *b)
@@ -118,7 +134,7 @@ void ib_port_disconnect(IbPort *port)
     if (peer) {
         port->peer = peer->peer = NULL;
         if (peer->node != port->node) {
-            lose_link(peer);
+            ib_port_lose_link(peer);
         }
     }
 }

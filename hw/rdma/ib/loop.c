@@ -15,6 +15,7 @@ typedef QTAILQ_HEAD(, IbWork) IbWorkQueue;
 
 static IbWorkQueue ready = QTAILQ_HEAD_INITIALIZER(ready);
 static IbWorkQueue blocked = QTAILQ_HEAD_INITIALIZER(blocked);
+static IbWorkQueue deferred = QTAILQ_HEAD_INITIALIZER(deferred);
 static QEMUTimer *timer;
 static unsigned depth;
 static int64_t budget;
@@ -48,6 +49,8 @@ void ib_work_cancel(IbWork *work)
         QTAILQ_REMOVE(&ready, work, link);
     } else if (work->state == IB_WORK_BLOCKED) {
         QTAILQ_REMOVE(&blocked, work, link);
+    } else if (work->state == IB_WORK_DEFERRED) {
+        QTAILQ_REMOVE(&deferred, work, link);
     }
     work->state = IB_WORK_IDLE;
 }
@@ -60,6 +63,17 @@ void ib_work_mark(IbWork *work)
     ib_work_cancel(work);
     work->state = IB_WORK_READY;
     QTAILQ_INSERT_TAIL(&ready, work, link);
+    if (!depth) {
+        run_later();
+    }
+}
+
+void ib_work_defer(IbWork *work)
+{
+    if (work->state == IB_WORK_IDLE) {
+        work->state = IB_WORK_DEFERRED;
+        QTAILQ_INSERT_TAIL(&deferred, work, link);
+    }
     if (!depth) {
         run_later();
     }
@@ -90,13 +104,19 @@ void ib_loop_enter(void)
     depth++;
 }
 
+static IbWork *next_work(void)
+{
+    return budget > 0 && !QTAILQ_EMPTY(&ready) ? QTAILQ_FIRST(&ready) :
+                                                 QTAILQ_FIRST(&deferred);
+}
+
 void ib_loop_leave(void)
 {
     if (depth == 1) {
-        budget = BUDGET;
-        while (budget > 0 && !QTAILQ_EMPTY(&ready)) {
-            IbWork *work = QTAILQ_FIRST(&ready);
+        IbWork *work;
 
+        budget = BUDGET;
+        while ((work = next_work())) {
             ib_work_cancel(work);
             budget -= IB_STEP_COST;
             work->run(work);

@@ -24,6 +24,10 @@ static Walk transit = { .waiting = QSIMPLEQ_HEAD_INITIALIZER(transit.waiting) };
 static Walk probe = { .waiting = QSIMPLEQ_HEAD_INITIALIZER(probe.waiting) };
 static bool in_transit;
 
+/* Numbers the packets, so that a tap knows one that it has seen already. */
+static uint64_t journey;
+static unsigned wires_carrying;
+
 /* The wires that can make a sender wait */
 static unsigned slow_wires;
 
@@ -105,8 +109,19 @@ static void trace_packet(const IbPort *port, const char *way,
                     pkt->dest_qp, pkt->psn, pkt->length);
 }
 
+static inline void show_to_tap(const IbPort *port, const IbPacket *pkt)
+{
+    IbTap *tap = port->node->tap;
+
+    if (unlikely(tap) && tap->journey != journey) {
+        tap->journey = journey;
+        tap->record(tap, port, pkt);
+    }
+}
+
 static inline void count_sent(IbPort *port, const IbPacket *pkt, uint32_t size)
 {
+    show_to_tap(port, pkt);
     ib_count_packet(&port->counters.sent, pkt, size);
     if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
         trace_packet(port, "sends", pkt);
@@ -116,6 +131,7 @@ static inline void count_sent(IbPort *port, const IbPacket *pkt, uint32_t size)
 /* The link layer's part in receiving; false if the packet ends there */
 static inline bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
 {
+    show_to_tap(port, pkt);
     if (port->state < (is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ARMED)) {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
         return false;
@@ -145,7 +161,8 @@ static void deliver(IbPort *port, IbPort *ingress, const IbPacket *pkt)
         ib_port_drop(port, pkt, IB_DROP_ADDRESS);
     } else if (is_smp(pkt)) {
         ib_smi_receive(ingress, pkt);
-    } else {
+    } else if (pkt->dest_qp > IB_QPN_PMA(port->node->port_count) ||
+               !ib_gsi_receive(port, pkt)) {
         port->node->ops->receive(port, pkt);
     }
 }
@@ -154,7 +171,9 @@ static inline void put_on_link(IbPort *port, const IbPacket *pkt, uint32_t size)
 {
     count_sent(port, pkt, size);
     if (port->wire) {
+        wires_carrying++;
         port->wire->carry(port->wire, port, pkt);
+        wires_carrying--;
     } else {
         arrive(port->peer, pkt, size);
     }
@@ -163,7 +182,7 @@ static inline void put_on_link(IbPort *port, const IbPacket *pkt, uint32_t size)
 static void transmit(IbPort *port, unsigned input, const IbPacket *pkt,
                      uint32_t size)
 {
-    if (!may_send(port, pkt) || !(port->peer || port->wire)) {
+    if (!may_send(port, pkt) || !ib_port_is_cabled(port)) {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
         return;
     }
@@ -251,6 +270,7 @@ static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size)
 
 void ib_port_arrive(IbPort *port, const IbPacket *pkt)
 {
+    journey += !wires_carrying;
     if (well_formed(pkt)) {
         arrive(port, pkt, ib_packet_size(pkt));
     } else {
@@ -260,6 +280,7 @@ void ib_port_arrive(IbPort *port, const IbPacket *pkt)
 
 void ib_port_transmit(IbPort *port, const IbPacket *pkt)
 {
+    journey++;
     transmit(port, 0, pkt, ib_packet_size(pkt));
 }
 
@@ -277,6 +298,7 @@ void ib_port_send(IbPort *port, const IbPacket *pkt)
         return;
     }
 
+    journey++;
     if (own) {
         count_sent(port, pkt, size);
     } else if (port->number) {
@@ -291,7 +313,7 @@ void ib_port_send(IbPort *port, const IbPacket *pkt)
 }
 
 /* Ask the wire behind @port, or note the switch there for later. */
-static bool probe_link(IbPort *port)
+static bool probe_link(IbPort *port, uint16_t dlid)
 {
     IbWire *wire = port->wire;
 
@@ -301,12 +323,25 @@ static bool probe_link(IbPort *port)
     if (port->peer && !ib_port_is_end(port->peer)) {
         walk_add(&probe, &port->peer->node->probe, port->peer);
     }
-    return !wire || !wire->ready || wire->ready(wire, port);
+    return !wire || !wire->ready || wire->ready(wire, port, dlid);
+}
+
+/* Ask every exit of the switches that have been noted. */
+static bool probe_switches(uint16_t dlid)
+{
+    IbPort *ingress;
+    bool ready = true;
+
+    while ((ingress = walk_next(&probe))) {
+        for (uint64_t set = exits(ingress, dlid); set; set &= set - 1) {
+            ready &= probe_link(&ingress->node->ports[ctz64(set)], dlid);
+        }
+    }
+    return ready;
 }
 
 bool ib_port_ready(IbPort *port, uint16_t dlid)
 {
-    IbPort *ingress;
     bool ready = true;
 
     if (!slow_wires || port->state != IB_PORT_ACTIVE || has_lid(port, dlid)) {
@@ -314,16 +349,21 @@ bool ib_port_ready(IbPort *port, uint16_t dlid)
     }
     probe.number++;
     if (port->number) {
-        ready = probe_link(port);
+        ready = probe_link(port, dlid);
     } else {
         walk_add(&probe, &port->node->probe, port);
     }
-    while ((ingress = walk_next(&probe))) {
-        for (uint64_t set = exits(ingress, dlid); set; set &= set - 1) {
-            ready &= probe_link(&ingress->node->ports[ctz64(set)]);
-        }
+    return probe_switches(dlid) && ready;
+}
+
+bool ib_port_can_take(IbPort *port, uint16_t dlid)
+{
+    if (ib_port_is_end(port)) {
+        return true;
     }
-    return ready;
+    probe.number++;
+    walk_add(&probe, &port->node->probe, port);
+    return probe_switches(dlid);
 }
 
 void ib_port_set_wire(IbPort *port, IbWire *wire)

@@ -8,26 +8,46 @@
 #define HW_RDMA_FABRIC_ATTACH_H
 
 #include "hw/qdev-core.h"
-#include "hw/rdma/ib/port.h"
+#include "hw/rdma/fabric/capture.h"
+#include "hw/rdma/fabric/netdev.h"
 
 #define TYPE_IB_SWITCH "ib-switch"
 OBJECT_DECLARE_SIMPLE_TYPE(IbSwitchDevice, IB_SWITCH)
 
-/* Embedded in an adapter, which need not know what it holds */
+#define IB_ATTACH_NETDEVS   2
+
+/*
+ * Embedded in an adapter, which need not know what it holds.  All zeros stand
+ * for the built-in switch.
+ */
 typedef struct IbAttachment {
-    IbNode *node;
     IbSwitchDevice *chosen;
+    NICConf netdevs[IB_ATTACH_NETDEVS];
+    IbNetdevOptions options;
+    bool managed;
+    uint8_t priority;
+    char *capture_path;
+    IbCapture capture;
 } IbAttachment;
 
 /* For the adapter's list of properties */
 #define DEFINE_IB_ATTACHMENT_PROPERTIES(state, field) \
     DEFINE_PROP_LINK("switch", state, field.chosen, TYPE_IB_SWITCH, \
-                     IbSwitchDevice *)
+                     IbSwitchDevice *), \
+    DEFINE_PROP_NETDEV("netdev", state, field.netdevs[0].peers), \
+    DEFINE_PROP_NETDEV("netdev2", state, field.netdevs[1].peers), \
+    DEFINE_IB_NETDEV_OPTIONS(state, field.options), \
+    DEFINE_PROP_BOOL("sm", state, field.managed, true), \
+    DEFINE_PROP_UINT8("priority", state, field.priority, 0), \
+    DEFINE_PROP_STRING("capture", state, field.capture_path)
+
+/* After device_class_set_props(): describe those of the above that it has. */
+void ib_describe_properties(ObjectClass *klass);
 
 /*
- * Cable every port of @node, as the last step of realizing @owner.  Adapters
- * that name no switch share one built-in managed switch.  On failure nothing
- * is cabled.
+ * Cable every port of @node, as the last step of realizing @owner.  Ports
+ * without a netdev go to the chosen switch, or to one built-in managed switch.
+ * On failure nothing is cabled.
  */
 bool ib_attach(IbAttachment *attachment, DeviceState *owner, IbNode *node,
                Error **errp);

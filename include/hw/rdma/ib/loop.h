@@ -22,13 +22,21 @@ typedef void IbWorkFn(IbWork *work);
 
 struct IbWork {
     IbWorkFn *run;
-    enum { IB_WORK_IDLE, IB_WORK_READY, IB_WORK_BLOCKED } state;
+    enum {
+        IB_WORK_IDLE, IB_WORK_READY, IB_WORK_BLOCKED, IB_WORK_DEFERRED
+    } state;
     QTAILQ_ENTRY(IbWork) link;
 };
 
 void ib_work_init(IbWork *work, IbWorkFn *run);
 void ib_work_mark(IbWork *work);
 void ib_work_cancel(IbWork *work);
+
+/*
+ * Run an item once the marked ones are done or the budget is spent, in the
+ * same run.  It must not defer itself without end.
+ */
+void ib_work_defer(IbWork *work);
 
 /* Park an item that found no room on a link, until ib_loop_unblock(). */
 void ib_work_block(IbWork *work);

@@ -49,20 +49,34 @@ enum {
 };
 
 typedef struct IbAttribute IbAttribute;
+typedef struct IbGmp IbGmp;
+typedef struct IbGsi IbGsi;
 typedef struct IbManagerOps IbManagerOps;
 typedef struct IbNode IbNode;
 typedef struct IbPort IbPort;
 typedef struct IbSmi IbSmi;
+typedef struct IbTap IbTap;
 typedef struct IbWire IbWire;
 
 /*
  * Takes the packets that leave a port, in place of the plain cable, and passes
  * them on with ib_port_arrive(): each at most once from within carry(), or
  * later from the run loop.  SMPs do not wait for ready(), which is optional.
+ *
+ * A wire with retrain() has its far end elsewhere, and so the port has no peer.
+ * It is called when the port has dropped its link or may have become able to
+ * make one.  The wire answers with ib_port_gain_link() and ib_port_lose_link().
  */
 struct IbWire {
     void (*carry)(IbWire *wire, IbPort *from, const IbPacket *pkt);
-    bool (*ready)(IbWire *wire, IbPort *from);
+    bool (*ready)(IbWire *wire, IbPort *from, uint16_t dlid);
+    void (*retrain)(IbWire *wire);
+};
+
+/* Sees each packet that touches a node, once, at the first port it meets. */
+struct IbTap {
+    void (*record)(IbTap *tap, const IbPort *port, const IbPacket *pkt);
+    uint64_t journey;
 };
 
 typedef enum IbTrapKind {
@@ -189,8 +203,10 @@ struct IbNode {
     IbPort *ports;          /* from port 0 on a switch, else from port 1 */
     uint16_t port_slots;
     IbSmi *smi;
+    IbGsi *gsi;
     QEMUTimer *trap_timer;
 
+    IbTap *tap;
     IbVisit probe;
     IbVisit transit;
     IbPacket transit_packet;
@@ -213,12 +229,27 @@ static inline bool ib_port_is_end(const IbPort *port)
     return port->node->type != IB_NODE_SWITCH || !port->number;
 }
 
+static inline bool ib_port_is_cabled(const IbPort *port)
+{
+    return port->peer || port->wire;
+}
+
 /* Lay a cable between two free ports.  It links while both are plugged. */
 void ib_port_connect(IbPort *a, IbPort *b);
 void ib_port_plug(IbPort *port, bool plugged);
 
 /* @wire is NULL for the plain cable. */
 void ib_port_set_wire(IbPort *port, IbWire *wire);
+
+/* Whether two plugged ports in these physical states start to train */
+bool ib_phys_can_link(IbPhysState a, IbPhysState b);
+
+/* The link takes the best of the widths and speeds that both ends allow. */
+void ib_port_gain_link(IbPort *port, uint8_t widths, uint8_t speeds);
+void ib_port_lose_link(IbPort *port);
+
+/* Whether a packet for @dlid that arrived now could go on without waiting */
+bool ib_port_can_take(IbPort *port, uint16_t dlid);
 
 /* A packet comes off a wire. */
 void ib_port_arrive(IbPort *port, const IbPacket *pkt);

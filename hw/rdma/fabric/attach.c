@@ -1,0 +1,153 @@
+/*
+ * Cabling an adapter's ports to a switch or to netdevs
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qapi/error.h"
+#include "hw/rdma/fabric/sm.h"
+#include "migration/vmstate.h"
+#include "device.h"
+
+static const char *const descriptions[][2] = {
+    { "netdev", "ID of a stream or dgram netdev to use as the cable" },
+    { "netdev2", "the same for port 2" },
+    { "link-crc", "have the peer on a netdev send CRCs, and check them" },
+    { "link-timeout", "seconds of silence after which the peer on a netdev "
+                      "counts as dead; 0 for never" },
+    { "sm", "run a subnet manager on each port that has a netdev" },
+    { "priority", "of the subnet manager, from 0 to 15" },
+    { "capture", "pcap file in which to record all packets" },
+};
+
+void ib_describe_properties(ObjectClass *klass)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(descriptions); i++) {
+        if (object_class_property_find(klass, descriptions[i][0])) {
+            object_class_property_set_description(klass, descriptions[i][0],
+                                                  descriptions[i][1]);
+        }
+    }
+}
+
+static NICConf *netdev_of(IbAttachment *a, unsigned number)
+{
+    if (number > IB_ATTACH_NETDEVS ||
+        !ib_netdev_named(&a->netdevs[number - 1])) {
+        return NULL;
+    }
+    return &a->netdevs[number - 1];
+}
+
+/* Returns how many ports have one, or -1. */
+static int check_netdevs(IbAttachment *a, const IbNode *node, Error **errp)
+{
+    int count = 0;
+
+    for (unsigned number = 1; number <= IB_ATTACH_NETDEVS; number++) {
+        const NICConf *conf = netdev_of(a, number);
+
+        if (conf && number > node->port_count) {
+            error_setg(errp, "netdev%u needs ports=%u", number, number);
+            return -1;
+        }
+        if (conf && !ib_netdev_check(conf, errp)) {
+            return -1;
+        }
+        count += !!conf;
+    }
+    if (count == 2 &&
+        ib_netdev_named(&a->netdevs[0]) == ib_netdev_named(&a->netdevs[1])) {
+        error_setg(errp, "netdev and netdev2 must differ");
+        return -1;
+    }
+    if (count == node->port_count && a->chosen) {
+        error_setg(errp, "no port is left for 'switch': each has a netdev");
+        return -1;
+    }
+    return count;
+}
+
+static IbSwitchDevice *switch_with_room(IbAttachment *a, unsigned needed,
+                                        Error **errp)
+{
+    IbSwitchDevice *s = a->chosen ?: ib_builtin_switch(errp);
+    unsigned count = 0;
+
+    if (!s) {
+        return NULL;
+    }
+    for (const IbPort *port = ib_switch_free_port(s, 0); port;
+         port = ib_switch_free_port(s, port->number)) {
+        count++;
+    }
+    if (count < needed) {
+        error_setg(errp, "too many adapters: this one needs %u of the "
+                   "InfiniBand switch's %u ports, and %u are free",
+                   needed, ib_switch_device_node(s)->port_count, count);
+        return NULL;
+    }
+    return s;
+}
+
+static const VMStateDescription vmstate_port_manager = {
+    .name = "ib-port-manager",
+    .version_id = 1,
+    .minimum_version_id = 1,
+    .fields = (const VMStateField[]) {
+        {
+            .name = "sm",
+            .vmsd = &vmstate_ib_sm,
+            .size = sizeof(IbSm),
+            .flags = VMS_STRUCT,
+        },
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+/* Two adapters back to back have no other. */
+static void add_manager(IbPort *port, uint8_t priority)
+{
+    IbSm *sm = g_new(IbSm, 1);
+
+    ib_sm_init(sm, port, priority);
+    vmstate_register_any(NULL, &vmstate_port_manager, sm);
+}
+
+bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
+{
+    int netdevs = check_netdevs(a, node, errp);
+    IbSwitchDevice *s = NULL;
+
+    if (netdevs < 0 || !ib_check_priority(a->priority, errp)) {
+        return false;
+    }
+    if (netdevs < node->port_count) {
+        s = switch_with_room(a, node->port_count - netdevs, errp);
+        if (!s) {
+            return false;
+        }
+    }
+    if (!ib_check_guids(node, errp) ||
+        (a->capture_path &&
+         !ib_capture_start(&a->capture, node, a->capture_path, errp))) {
+        return false;
+    }
+
+    ib_claim_guids(node);
+    for (unsigned number = 1; number <= node->port_count; number++) {
+        IbPort *port = ib_node_port(node, number);
+        NICConf *conf = netdev_of(a, number);
+
+        if (!conf) {
+            ib_port_connect(port, ib_switch_free_port(s, 0));
+            continue;
+        }
+        ib_netdev_connect(port, conf, &a->options, owner);
+        if (a->managed) {
+            add_manager(port, a->priority);
+        }
+    }
+    return true;
+}

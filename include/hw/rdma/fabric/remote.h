@@ -1,0 +1,122 @@
+/*
+ * One end of a cable to another process, as docs/specs/link-protocol.rst has it
+ *
+ * This is the protocol alone.  Its owner moves the frames and keeps the time.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_FABRIC_REMOTE_H
+#define HW_RDMA_FABRIC_REMOTE_H
+
+#include "hw/rdma/ib/loop.h"
+#include "hw/rdma/ib/port.h"
+
+#define IB_REMOTE_VERSION       1
+/* Linux writes this much to a unix stream socket whole or not at all. */
+#define IB_REMOTE_FRAME_MAX     32768
+#define IB_REMOTE_TICKS_PER_S   10
+#define IB_REMOTE_HOLDS         64
+
+enum { IB_LANE_SMP, IB_LANE_DATA, IB_LANE_COUNT };
+
+typedef enum IbFrameFate {
+    IB_FRAME_SENT,
+    IB_FRAME_WAITS,         /* and stays in place until ib_remote_sent() */
+    IB_FRAME_REFUSED,       /* there is nobody at the other end */
+} IbFrameFate;
+
+typedef struct IbRemote IbRemote;
+
+typedef struct IbRemoteConfig {
+    const char *name;       /* for messages */
+    IbFrameFate (*send)(IbRemote *r, const uint8_t *frame, size_t size);
+    uint32_t session;       /* the first; best if no earlier process had it */
+    uint16_t window;        /* data packets that the medium can hold for us */
+    bool crcs;              /* ask for them and check them */
+    uint32_t timeout;       /* seconds of silence that end the link, or 0 */
+} IbRemoteConfig;
+
+/* What an end says about itself.  It holds for the whole of a session. */
+typedef struct IbOffer {
+    uint32_t session;       /* 0 if unknown */
+    uint64_t guid;
+    uint8_t port;
+    uint8_t phys_state;
+    uint8_t widths;
+    uint8_t speeds;
+    uint8_t mtu;
+    bool crcs;
+    uint16_t windows[IB_LANE_COUNT];
+} IbOffer;
+
+/* Packets are numbered from 0 in each session, and the numbers wrap. */
+typedef struct IbLane {
+    uint32_t sent;
+    uint32_t limit;         /* the first number that we may not send */
+    uint32_t received;
+    uint32_t granted;       /* the limit that the peer was last told */
+    GQueue queue;           /* to send */
+} IbLane;
+
+typedef struct IbRemoteCounters {
+    uint64_t frames_sent;
+    uint64_t frames_received;
+    uint64_t junk_frames;
+    uint64_t stale_frames;
+    uint64_t bad_packets;
+    uint64_t lost_packets;
+} IbRemoteCounters;
+
+struct IbRemote {
+    IbRemoteConfig config;
+    IbPort *port;
+    IbWire wire;
+    IbWork flush;
+    IbWork drain;
+
+    bool up;
+    IbOffer own;
+    IbOffer peer;
+    uint8_t peer_version;   /* 0 if unknown */
+    uint32_t silence;       /* ticks since the peer was last heard */
+    bool owes_hello;
+    bool owes_frame;
+    bool wants_answer;
+
+    IbLane lanes[IB_LANE_COUNT];
+    unsigned multicast_queued;
+
+    /* The destinations for which the peer has no room */
+    uint8_t hold_count;
+    uint16_t holds[IB_REMOTE_HOLDS];
+
+    /* What has arrived for destinations without room: a queue for each */
+    GQueue flows;
+    unsigned backlog;
+
+    IbRemoteCounters counters;
+
+    bool frame_waits;
+    uint8_t frame[IB_REMOTE_FRAME_MAX];
+};
+
+/* @port has neither a peer nor a wire. */
+void ib_remote_init(IbRemote *r, IbPort *port, const IbRemoteConfig *config);
+void ib_remote_destroy(IbRemote *r);
+
+/* Any bytes at all.  This runs the loop. */
+void ib_remote_receive(IbRemote *r, const uint8_t *frame, size_t size);
+
+/* The frame that had to wait has gone, or has been given up. */
+void ib_remote_sent(IbRemote *r);
+
+/* The medium has lost its peer, or has a new one: start a new session. */
+void ib_remote_restart(IbRemote *r);
+
+/* Call this IB_REMOTE_TICKS_PER_S times a second. */
+void ib_remote_tick(IbRemote *r);
+
+extern const VMStateDescription vmstate_ib_remote;
+
+#endif
