@@ -8,11 +8,6 @@
 #define ROUNDS 20
 #define MAX_LENGTH 32768
 
-typedef struct Operation {
-    uint8_t op;
-    const char *name;
-} Operation;
-
 static const Operation operations[] = {
     { HCA_OP_SEND, "send" },
     { HCA_OP_RDMA_WRITE, "write" },
@@ -58,7 +53,7 @@ static void transfer(Adapter *adapter, Endpoint *own, Endpoint *peer,
         .rkey = remote->region.rkey,
     };
 
-    fill(read ? remote : local, number, length);
+    fill(read ? remote : local, 0, number, length);
     if (wr.op == HCA_OP_SEND) {
         HcaSge buffer = hca_sge(remote, 0, MAX_LENGTH);
 

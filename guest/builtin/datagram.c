@@ -23,7 +23,7 @@ static void send(Hca *hca, Endpoint *from, const Endpoint *to, unsigned number,
         .to = hca_address(hca, to->port, to->qp.qpn, QKEY),
     };
 
-    fill(&from->out, number, length);
+    fill(&from->out, 0, number, length);
     hca_post_send(&from->qp, &wr);
 }
 

@@ -9,6 +9,16 @@
 #include "hca.h"
 #include "machine.h"
 
+#define MAX_NODES 63
+
+/* How long to wait for what other processes do. */
+#define PEER_TIMEOUT_MS 60000
+
+typedef struct Operation {
+    uint8_t op;
+    const char *name;
+} Operation;
+
 typedef struct Adapter {
     Hca hca;
     Irq eq_irq, neq_irq;
@@ -24,6 +34,10 @@ void check(int status, const char *what);
  */
 HcaCompletion await_completion(Adapter *adapter, HcaCq *cq, const char *what);
 
+/* Take any next completion, asleep until there is one; false at @deadline. */
+bool next_completion(Adapter *adapter, HcaCq *cq, HcaCompletion *wc,
+                     uint64_t deadline);
+
 typedef struct Endpoint {
     unsigned port;
     HcaCq send_cq, recv_cq;
@@ -36,13 +50,19 @@ void open_endpoints(Hca *hca, Endpoint ends[2], HcaService service,
                     unsigned size);
 void close_endpoints(Hca *hca, Endpoint ends[2]);
 
-/* Write message @number to the start of @mr; fail unless it is at @offset. */
-void fill(const HcaMr *mr, unsigned number, unsigned length);
+/* Write message @number at @offset of @mr; fail unless it is there. */
+void fill(const HcaMr *mr, unsigned offset, unsigned number, unsigned length);
 void verify(const HcaMr *mr, unsigned offset, const char *what, unsigned number,
             unsigned length);
 
 /* Between the adapter's first and last port, which must be active. */
 void exchange_datagrams(Adapter *adapter);
 void use_connection(Adapter *adapter);
+
+/* Join or create the group with @group's DGID and Q_Key; returns its LID. */
+uint16_t join_group(Adapter *adapter, unsigned port, const HcaAddress *group);
+
+/* As node @number of @nodes, over port 1, which must be active. */
+void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes);
 
 #endif

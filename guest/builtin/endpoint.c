@@ -40,7 +40,7 @@ void close_endpoints(Hca *hca, Endpoint ends[2])
 /* Differs between neighbouring bytes, pages and messages. */
 static uint8_t pattern(unsigned number, unsigned offset)
 {
-    return number + offset * 7 + offset / 251;
+    return number + offset * (7 + number / 256) + offset / 251;
 }
 
 static unsigned chunk_size(unsigned left)
@@ -48,7 +48,7 @@ static unsigned chunk_size(unsigned left)
     return left < CHUNK ? left : CHUNK;
 }
 
-void fill(const HcaMr *mr, unsigned number, unsigned length)
+void fill(const HcaMr *mr, unsigned offset, unsigned number, unsigned length)
 {
     uint8_t data[CHUNK] = { 0 };
 
@@ -58,7 +58,7 @@ void fill(const HcaMr *mr, unsigned number, unsigned length)
         for (unsigned i = 0; i < size; i++) {
             data[i] = pattern(number, done + i);
         }
-        hca_mr_write(mr, done, data, size);
+        hca_mr_write(mr, offset + done, data, size);
     }
 }
 

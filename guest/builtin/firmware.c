@@ -128,6 +128,32 @@ uint32_t firmware_timebase_hz(void)
     fail("no CPU in the device tree has a timebase-frequency");
 }
 
+unsigned firmware_argument(const char *prefix)
+{
+    char line[128];
+    unsigned value = 0;
+
+    get_string(client("finddevice", CELL("/chosen")), "bootargs", line,
+               sizeof(line));
+    for (const char *word = line; *word; word++) {
+        const char *p = word, *wanted = prefix;
+
+        if (word != line && word[-1] != ' ') {
+            continue;
+        }
+        while (*wanted && *p == *wanted) {
+            p++;
+            wanted++;
+        }
+        if (!*wanted) {
+            for (value = 0; *p >= '0' && *p <= '9' && value < 100000; p++) {
+                value = value * 10 + *p - '0';
+            }
+        }
+    }
+    return value;
+}
+
 bool rtas_set_irq(uint32_t source, uint8_t priority)
 {
     return token_set_xive &&

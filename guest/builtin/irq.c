@@ -19,7 +19,7 @@
 #define XIRR_SOURCE 0xffffff
 
 static Irq *irqs;
-static uint64_t timeout_ticks;
+static uint64_t ticks_per_ms;
 
 static void set_vector(uintptr_t vector, void (*handler)(void), uint32_t link)
 {
@@ -31,7 +31,7 @@ static void set_vector(uintptr_t vector, void (*handler)(void), uint32_t link)
 
 void irq_init(void)
 {
-    timeout_ticks = (uint64_t)firmware_timebase_hz() * TIMEOUT_SECONDS;
+    ticks_per_ms = firmware_timebase_hz() / 1000;
 
     for (uintptr_t v = VECTOR_FIRST; v < VECTOR_END; v += VECTOR_STEP) {
         set_vector(v, on_unexpected, INSN_LINK);
@@ -81,9 +81,19 @@ void irq_dispatch(void)
     hcall(H_EOI, regs);
 }
 
+uint64_t deadline_in(unsigned ms)
+{
+    return __builtin_ppc_get_timebase() + ms * ticks_per_ms;
+}
+
 uint64_t new_deadline(void)
 {
-    return __builtin_ppc_get_timebase() + timeout_ticks;
+    return deadline_in(TIMEOUT_SECONDS * 1000);
+}
+
+bool has_passed(uint64_t deadline)
+{
+    return __builtin_ppc_get_timebase() >= deadline;
 }
 
 bool sleep_before(uint64_t deadline)

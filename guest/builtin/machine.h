@@ -55,6 +55,9 @@ unsigned firmware_find_adapters(AdapterNode *nodes, unsigned max);
 
 uint32_t firmware_timebase_hz(void);
 
+/* N if the command line has the word @prefix followed by N, or else 0. */
+unsigned firmware_argument(const char *prefix);
+
 /* Only these are left once irq_init() has overwritten the firmware. */
 bool rtas_set_irq(uint32_t source, uint8_t priority);
 NORETURN void rtas_power_off(void);
@@ -73,8 +76,10 @@ void irq_init(void);
 void irq_request(Irq *irq, uint32_t source);
 void irq_release(Irq *irq);
 
-/* The timebase as it will be in TIMEOUT_SECONDS. */
+/* The timebase as it will be in @ms, and in TIMEOUT_SECONDS. */
+uint64_t deadline_in(unsigned ms);
 uint64_t new_deadline(void);
+bool has_passed(uint64_t deadline);
 
 /* Sleep once; false if @deadline has passed. */
 bool sleep_before(uint64_t deadline);

@@ -10,6 +10,9 @@
 /* Tokens count up, and far fewer than 64 are in use at a time. */
 #define TOKEN_BIT(token) (UINT64_C(1) << (token) % 64)
 
+/* From "node=N nodes=M" on the command line */
+static unsigned own_number, subnet_nodes;
+
 void check(int status, const char *what)
 {
     if (status) {
@@ -58,26 +61,43 @@ HcaCompletion await_completion(Adapter *adapter, HcaCq *cq, const char *what)
     return wc;
 }
 
-static NORETURN void fail_port(Hca *hca, unsigned port)
+bool next_completion(Adapter *adapter, HcaCq *cq, HcaCompletion *wc,
+                     uint64_t deadline)
+{
+    while (!hca_poll_cq(cq, wc)) {
+        adapter->announced &= ~TOKEN_BIT(cq->token);
+        hca_ack_cq_event(cq);
+        hca_arm_cq(cq, HCA_ARM_NEXT);
+        if (hca_poll_cq(cq, wc)) {
+            break;
+        }
+        if (!await_events(adapter, deadline)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static NORETURN void fail_port(Hca *hca, unsigned port, unsigned ms)
 {
     HcaPortInfo info;
 
     check(hca_h_query_port(&hca->fw, port, &info), "query a port");
-    fail("port %u is not active after %u s: %s", port, TIMEOUT_SECONDS,
+    fail("port %u is not active after %u s: %s", port, ms / 1000,
          info.state == HCA_PORT_DOWN ? "its link is down" :
          info.state == HCA_PORT_ACTIVE ? "no interrupt announced it" :
          "no subnet manager has configured it");
 }
 
-static void await_port(Adapter *adapter, unsigned port)
+static void await_port(Adapter *adapter, unsigned port, unsigned ms)
 {
     Hca *hca = &adapter->hca;
     const HcaPort *p = hca_port(hca, port);
-    uint64_t deadline = new_deadline();
+    uint64_t deadline = deadline_in(ms);
 
     while (!p->active) {
         if (!irq_wait(&adapter->neq_irq, deadline)) {
-            fail_port(hca, port);
+            fail_port(hca, port, ms);
         }
         check(hca_handle_port_events(hca), "handle a port event");
     }
@@ -99,7 +119,28 @@ static void check_nothing_is_left(uint64_t handle)
     print("  all queues and memory regions freed\n");
 }
 
-static void run_adapter(const AdapterNode *node)
+static void run_alone(Adapter *adapter)
+{
+    Hca *hca = &adapter->hca;
+
+    for (unsigned port = 1; port <= hca->info.ports; port++) {
+        check(hca_port_define(hca, port), "give a port its QP1");
+    }
+    for (unsigned port = 1; port <= hca->info.ports; port++) {
+        await_port(adapter, port, TIMEOUT_SECONDS * 1000);
+    }
+    exchange_datagrams(adapter);
+    use_connection(adapter);
+}
+
+static void run_with_peers(Adapter *adapter)
+{
+    check(hca_port_define(&adapter->hca, 1), "give a port its QP1");
+    await_port(adapter, 1, PEER_TIMEOUT_MS);
+    exchange_with_peers(adapter, own_number, subnet_nodes);
+}
+
+static void run_adapter(const AdapterNode *node, void (*run)(Adapter *))
 {
     Adapter adapter = { 0 };
     Hca *hca = &adapter.hca;
@@ -110,14 +151,7 @@ static void run_adapter(const AdapterNode *node)
     irq_request(&adapter.eq_irq, hca->eq.irq);
     irq_request(&adapter.neq_irq, hca->neq.irq);
 
-    for (unsigned port = 1; port <= hca->info.ports; port++) {
-        check(hca_port_define(hca, port), "give a port its QP1");
-    }
-    for (unsigned port = 1; port <= hca->info.ports; port++) {
-        await_port(&adapter, port);
-    }
-    exchange_datagrams(&adapter);
-    use_connection(&adapter);
+    run(&adapter);
 
     irq_release(&adapter.eq_irq);
     irq_release(&adapter.neq_irq);
@@ -132,6 +166,8 @@ void guest_main(uint32_t client_interface)
 
     firmware_init(client_interface);
     count = firmware_find_adapters(nodes, MAX_ADAPTERS);
+    own_number = firmware_argument("node=");
+    subnet_nodes = firmware_argument("nodes=");
     irq_init();
 
     if (!count) {
@@ -140,8 +176,17 @@ void guest_main(uint32_t client_interface)
     if (count > MAX_ADAPTERS) {
         fail("this guest takes at most %u adapters", MAX_ADAPTERS);
     }
+    if (own_number || subnet_nodes) {
+        if (!own_number || own_number > subnet_nodes ||
+            subnet_nodes > MAX_NODES) {
+            fail("node=N nodes=M needs 1 <= N <= M <= %u", MAX_NODES);
+        }
+        run_adapter(&nodes[0], run_with_peers);
+        print("PASSED\n");
+        rtas_power_off();
+    }
     for (unsigned i = 0; i < count; i++) {
-        run_adapter(&nodes[i]);
+        run_adapter(&nodes[i], run_alone);
     }
     print("PASSED\n"
           "That was the built-in guest. To run the ehca driver of your own "

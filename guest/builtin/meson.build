@@ -5,8 +5,8 @@ builtin_guest = custom_target(
   'ehca-guest.elf',
   output: 'ehca-guest.elf',
   input: files('start.S', 'connection.c', 'console.c', 'datagram.c',
-               'endpoint.c', 'firmware.c', 'io.c', 'irq.c', 'main.c',
-               'string.c') + hca_sources,
+               'endpoint.c', 'firmware.c', 'group.c', 'io.c', 'irq.c',
+               'main.c', 'peers.c', 'string.c') + hca_sources,
   depend_files: files('guest.lds', 'demo.h', 'machine.h') + hca_headers,
   command: [
     cross_cc, '-std=gnu11', '-O2', '-g', '-Wall', '-Wextra', '-Werror',
