@@ -145,13 +145,13 @@ UNIT_TEST("/route/queue-is-capped", test_queue_is_capped)
     pkt.vl = IB_VL_MANAGEMENT;
     pkt.dest_qp = IB_QPN_SMI;
     pkt.iov = &iov;
-    for (unsigned i = 0; i < 100; i++) {
+    for (unsigned i = 0; i < 200; i++) {
         ib_port_send(a->port, &pkt);
     }
     g_assert_cmpuint(a->smps, ==, 0);
     settle();
-    g_assert_cmpuint(a->smps, ==, 32);
-    g_assert_cmpuint(b->port->counters.drops[IB_DROP_QUEUE_FULL], ==, 68);
+    g_assert_cmpuint(a->smps, ==, 128);
+    g_assert_cmpuint(b->port->counters.drops[IB_DROP_QUEUE_FULL], ==, 72);
 }
 
 /* Most of its worth is in a run under the sanitizers. */

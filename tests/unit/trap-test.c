@@ -21,7 +21,7 @@ static void make_subnet(void)
     sw = new_switch(TEST_GUID(10), 4);
     a = adapter_at(switch_port(sw, 1), TEST_GUID(1));
     b = adapter_at(switch_port(sw, 2), TEST_GUID(2));
-    ib_sm_init(&sm, a->port);
+    ib_sm_init(&sm, a->port, IB_SM_PRIORITY_ADAPTER);
     settle();
     a->port->sm_lid = 0;
     ib_sm_destroy(&sm);

@@ -12,10 +12,22 @@
 
 static SmHandler got_node_info;
 
-static void report_duplicate(uint64_t guid)
+static void report_duplicate(IbSweep *sweep, uint64_t guid)
 {
-    warn_report("InfiniBand subnet manager: GUID 0x%016" PRIx64 " is in use "
-                "twice; only the first to be found is configured", guid);
+    if (!sm_recall(&sweep->sm->duplicates, guid)) {
+        sm_remember(&sweep->sm->duplicates, guid);
+        warn_report("InfiniBand subnet manager: GUID 0x%016" PRIx64 " is in "
+                    "use twice; only the first to be found is configured",
+                    guid);
+    }
+}
+
+static void probe(IbSweep *sweep, SmPort *port)
+{
+    if (port->number && !port->remote && sm_port_state(port) > IB_PORT_DOWN) {
+        sm_request(sweep, port, IB_ATTR_NODE_INFO, 0, NULL,
+                   got_node_info)->via = port;
+    }
 }
 
 static void got_port_info(IbSweep *sweep, const SmRequest *req,
@@ -26,9 +38,9 @@ static void got_port_info(IbSweep *sweep, const SmRequest *req,
     memcpy(port->info, data, sizeof(port->info));
     port->has_info = true;
     g_ptr_array_add(sweep->ports, port);
-    if (port->number && !port->remote && sm_port_state(port) > IB_PORT_DOWN) {
-        sm_request(sweep, port, IB_ATTR_NODE_INFO, 0, NULL,
-                   got_node_info)->via = port;
+    sm_meet(sweep, port);
+    if (sweep->probes_new_links || sm_port_state(port) == IB_PORT_ACTIVE) {
+        probe(sweep, port);
     }
 }
 
@@ -38,19 +50,27 @@ static void read_port(IbSweep *sweep, SmPort *port)
                got_port_info);
 }
 
-static void got_switch_info(IbSweep *sweep, const SmRequest *req,
-                            const uint8_t *data)
+static void read_ports(IbSweep *sweep, const SmRequest *req,
+                       const uint8_t *data)
 {
     SmNode *node = req->port->node;
 
     memcpy(node->switch_info, data, sizeof(node->switch_info));
     node->has_switch_info = true;
-    /* Clear the flag before reading the ports, so that no change is missed. */
-    if (ib_get(data, IB_SI_PORT_CHANGED)) {
-        sm_request(sweep, req->port, IB_ATTR_SWITCH_INFO, 0, data, NULL);
-    }
     for (unsigned i = 0; i <= node->port_count; i++) {
         read_port(sweep, &node->ports[i]);
+    }
+}
+
+/* Clear the flag before reading the ports, so that no change is missed. */
+static void got_switch_info(IbSweep *sweep, const SmRequest *req,
+                            const uint8_t *data)
+{
+    /* The flag is the master's, and clearing it would cancel its trap. */
+    if (ib_get(data, IB_SI_PORT_CHANGED) && sweep->sm->state == IB_SM_MASTER) {
+        sm_request(sweep, req->port, IB_ATTR_SWITCH_INFO, 0, data, read_ports);
+    } else {
+        read_ports(sweep, req, data);
     }
 }
 
@@ -113,7 +133,7 @@ static void got_node_info(IbSweep *sweep, const SmRequest *req,
     }
     if (node && (node->is_switch != is_switch || node->port_count != count ||
                  (!is_switch && node->ports[number].guid))) {
-        report_duplicate(node->guid);
+        report_duplicate(sweep, node->guid);
         return;
     }
     if (node && is_switch) {
@@ -122,7 +142,7 @@ static void got_node_info(IbSweep *sweep, const SmRequest *req,
         return;
     }
     if (port_guid_is_taken(sweep, guid)) {
-        report_duplicate(guid);
+        report_duplicate(sweep, guid);
         return;
     }
 
@@ -148,6 +168,19 @@ void sm_discover(IbSweep *sweep)
     sm_request(sweep, NULL, IB_ATTR_NODE_INFO, 0, NULL, got_node_info);
 }
 
+/* These come last, so that of two twins the one that is at work stays so. */
+void sm_discover_new(IbSweep *sweep)
+{
+    sweep->probes_new_links = true;
+    for (unsigned i = 0; i < sweep->ports->len; i++) {
+        SmPort *port = sweep->ports->pdata[i];
+
+        if (sm_port_state(port) != IB_PORT_ACTIVE) {
+            probe(sweep, port);
+        }
+    }
+}
+
 /* Keep the links of which both ends are known, and know of each other. */
 void sm_check_links(IbSweep *sweep)
 {
@@ -157,7 +190,7 @@ void sm_check_links(IbSweep *sweep)
 
         if (remote && remote->remote != port &&
             !sweep->incomplete && !sweep->sm->stale) {
-            report_duplicate(remote->node->guid);
+            report_duplicate(sweep, remote->node->guid);
         }
         if (remote && (remote->remote != port || !remote->has_info)) {
             port->remote = NULL;

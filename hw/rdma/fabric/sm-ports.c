@@ -23,10 +23,11 @@ static bool is_unused(const IbSweep *sweep, const SmPort *port, unsigned lid)
     return !sweep->sm->guids[lid];
 }
 
-/* From an earlier manager: traffic goes on if the port can keep it. */
-static bool brings_it(const IbSweep *sweep, const SmPort *port, unsigned lid)
+/* Perhaps from an earlier master: traffic goes on if the port can keep it. */
+static bool has_it(const IbSweep *sweep, const SmPort *port, unsigned lid)
 {
-    return is_unused(sweep, port, lid) && ib_get(port->info, IB_PI_LID) == lid;
+    return (is_unused(sweep, port, lid) || had_it(sweep, port, lid)) &&
+           ib_get(port->info, IB_PI_LID) == lid;
 }
 
 /* Only a complete map shows that its owner has left. */
@@ -35,10 +36,20 @@ static bool is_vacant(const IbSweep *sweep, const SmPort *port, unsigned lid)
     return !sweep->incomplete;
 }
 
+static void forget_guid(IbSm *sm, uint64_t guid)
+{
+    for (unsigned lid = 1; lid < IB_SM_LIDS; lid++) {
+        if (sm->guids[lid] == guid) {
+            sm->guids[lid] = 0;
+        }
+    }
+}
+
 static void assign_lid(IbSweep *sweep, SmPort *port, LidRule *rule)
 {
     for (unsigned lid = 1; !port->lid && lid < IB_SM_LIDS; lid++) {
         if (!sweep->by_lid[lid] && rule(sweep, port, lid)) {
+            forget_guid(sweep->sm, port->guid);
             port->lid = lid;
             sweep->by_lid[lid] = port;
             sweep->sm->guids[lid] = port->guid;
@@ -48,7 +59,7 @@ static void assign_lid(IbSweep *sweep, SmPort *port, LidRule *rule)
 
 void sm_assign_lids(IbSweep *sweep)
 {
-    static LidRule *const rules[] = { had_it, brings_it, is_unused, is_vacant };
+    static LidRule *const rules[] = { has_it, had_it, is_unused, is_vacant };
 
     for (unsigned rule = 0; rule < ARRAY_SIZE(rules); rule++) {
         for (unsigned i = 0; i < sweep->ports->len; i++) {
@@ -69,7 +80,13 @@ void sm_assign_lids(IbSweep *sweep)
 static void got_port_info(IbSweep *sweep, const SmRequest *req,
                           const uint8_t *data)
 {
-    memcpy(req->port->info, data, sizeof(req->port->info));
+    SmPort *port = req->port;
+
+    memcpy(port->info, data, sizeof(port->info));
+    ib_put(port->info, IB_PI_REREGISTER, 0);
+    if (ib_get(req->data, IB_PI_REREGISTER)) {
+        sweep->sm->sa.ports[port->lid].must_reregister = false;
+    }
 }
 
 /* Set @info, and move to @state unless that is 0. */
@@ -92,6 +109,30 @@ static bool is_usable(const SmPort *port)
     return port->guid ? port->lid : port->remote != NULL;
 }
 
+/*
+ * The administrator keeps a port's joins only while the port has kept its
+ * link, its LID and its master.
+ */
+static void review_joins(IbSweep *sweep, const SmPort *port)
+{
+    IbSa *sa = &sweep->sm->sa;
+    IbSaPort *entry = &sa->ports[port->lid];
+    uint16_t master = ib_get(port->info, IB_PI_SM_LID);
+
+    if (entry->guid != port->guid || master != sweep->home->lid ||
+        sm_port_state(port) == IB_PORT_INIT) {
+        ib_sa_remove_port(sa, port->lid);
+        entry->guid = port->guid;
+        entry->must_reregister = master &&
+            ib_get(port->info, IB_PI_CAPABILITIES) & IB_CAP_REREGISTER;
+    }
+    entry->link = (IbSaLink) { };
+    ib_sa_limit_link(&entry->link, port->info);
+    if (port->remote) {
+        ib_sa_limit_link(&entry->link, port->remote->info);
+    }
+}
+
 static void arm_port(IbSweep *sweep, SmPort *port)
 {
     bool arm = sm_port_state(port) == IB_PORT_INIT;
@@ -99,6 +140,10 @@ static void arm_port(IbSweep *sweep, SmPort *port)
 
     memcpy(info, port->info, sizeof(info));
     if (port->guid) {
+        review_joins(sweep, port);
+        /* A port that is at work is told last, when it can reach us. */
+        ib_put(info, IB_PI_REREGISTER,
+               arm && sweep->sm->sa.ports[port->lid].must_reregister);
         ib_put(info, IB_PI_GID_PREFIX, IB_GID_PREFIX_DEFAULT);
         ib_put(info, IB_PI_LID, port->lid);
         ib_put(info, IB_PI_LMC, 0);
@@ -126,6 +171,46 @@ void sm_arm_ports(IbSweep *sweep)
             warn_report_once("InfiniBand subnet manager: all %d LIDs are in "
                              "use; further ports stay inactive",
                              IB_SM_LIDS - 1);
+        }
+    }
+}
+
+/* Tell the administrator who has left, and what the trunks can carry. */
+void sm_publish_ports(IbSweep *sweep)
+{
+    IbSm *sm = sweep->sm;
+    bool some_hidden = false;
+
+    sm->sa.trunk = (IbSaLink) { };
+    for (unsigned i = 0; i < sweep->ports->len; i++) {
+        const SmPort *port = sweep->ports->pdata[i];
+
+        some_hidden |= sm_port_hides(port);
+        if (port->node->is_switch && port->remote &&
+            port->remote->node->is_switch) {
+            ib_sa_limit_link(&sm->sa.trunk, port->info);
+        }
+    }
+    for (unsigned lid = 1; lid < IB_SM_LIDS; lid++) {
+        uint64_t guid = sm->sa.ports[lid].guid;
+
+        if (guid && !sweep->by_lid[lid] &&
+            (!some_hidden || guid != sm->guids[lid])) {
+            ib_sa_remove_port(&sm->sa, lid);
+        }
+    }
+}
+
+void sm_reregister(IbSweep *sweep)
+{
+    for (unsigned lid = 1; lid < IB_SM_LIDS; lid++) {
+        SmPort *port = sweep->by_lid[lid];
+        uint8_t info[IB_SMP_DATA_SIZE];
+
+        if (port && sweep->sm->sa.ports[lid].must_reregister) {
+            memcpy(info, port->info, sizeof(info));
+            ib_put(info, IB_PI_REREGISTER, 1);
+            write_port(sweep, port, info, 0);
         }
     }
 }

@@ -1,15 +1,12 @@
 /*
- * The subnet manager fills in the forwarding tables
+ * The subnet manager fills in the unicast tables
  *
- * Unicast takes the fewest hops, and among equals the lowest port.  Multicast
- * floods the tree along which the switches were discovered.
+ * A route takes the fewest hops, and among equals the lowest port.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "qemu/bswap.h"
-#include "hw/rdma/fabric/switch.h"
 #include "sweep.h"
 
 /* Breadth first from @from; the table itself records who has been reached. */
@@ -38,8 +35,8 @@ static void find_routes(SmNode *from)
     }
 }
 
-static void update(IbSweep *sweep, const SmRequest *req, const uint8_t *old,
-                   const uint8_t *new)
+void sm_update(IbSweep *sweep, const SmRequest *req, const uint8_t *old,
+               const uint8_t *new)
 {
     if (memcmp(old, new, IB_SMP_DATA_SIZE)) {
         sm_request(sweep, req->port, req->attribute, req->modifier, new, NULL);
@@ -59,39 +56,7 @@ static void got_linear_block(IbSweep *sweep, const SmRequest *req,
             block[i] = data[i];
         }
     }
-    update(sweep, req, data, block);
-}
-
-static bool floods(const IbSweep *sweep, const SmPort *port)
-{
-    const SmPort *remote = port->remote;
-
-    if (!remote) {
-        return port->silent && sm_port_state(port) == IB_PORT_ACTIVE;
-    }
-    return !remote->node->is_switch ||
-           remote->via == port || port->via == remote;
-}
-
-#define FLOOD_INDEX (IB_SWITCH_FLOOD_LID - IB_LID_MULTICAST)
-
-static void got_flood_block(IbSweep *sweep, const SmRequest *req,
-                            const uint8_t *data)
-{
-    const SmNode *node = req->port->node;
-    unsigned first = (req->modifier >> IB_MULTICAST_POSITION_SHIFT) *
-                     IB_MULTICAST_POSITION_PORTS;
-    uint8_t block[IB_SMP_DATA_SIZE];
-    uint16_t set = 0;
-
-    for (unsigned i = 0;
-         i < IB_MULTICAST_POSITION_PORTS && first + i <= node->port_count;
-         i++) {
-        set |= floods(sweep, &node->ports[first + i]) << i;
-    }
-    memcpy(block, data, sizeof(block));
-    stw_be_p(block + FLOOD_INDEX % IB_MULTICAST_BLOCK * 2, set);
-    update(sweep, req, data, block);
+    sm_update(sweep, req, data, block);
 }
 
 static void route_switch(IbSweep *sweep, SmNode *node)
@@ -103,12 +68,6 @@ static void route_switch(IbSweep *sweep, SmNode *node)
         sm_request(sweep, node->ports, IB_ATTR_LINEAR_TABLE, i, NULL,
                    got_linear_block);
     }
-    for (unsigned i = 0; i <= node->port_count / IB_MULTICAST_POSITION_PORTS;
-         i++) {
-        sm_request(sweep, node->ports, IB_ATTR_MULTICAST_TABLE,
-                   i << IB_MULTICAST_POSITION_SHIFT |
-                   FLOOD_INDEX / IB_MULTICAST_BLOCK, NULL, got_flood_block);
-    }
     if (ib_get(info, IB_SI_LINEAR_TOP) != sweep->top_lid) {
         ib_put(info, IB_SI_LINEAR_TOP, sweep->top_lid);
         ib_put(info, IB_SI_PORT_CHANGED, 0);
@@ -116,13 +75,18 @@ static void route_switch(IbSweep *sweep, SmNode *node)
     }
 }
 
-void sm_route(IbSweep *sweep)
+void sm_for_each_switch(IbSweep *sweep, void (*fn)(IbSweep *, SmNode *))
 {
     for (unsigned i = 0; i < sweep->nodes->len; i++) {
         SmNode *node = sweep->nodes->pdata[i];
 
         if (node->has_switch_info && node->ports[0].lid) {
-            route_switch(sweep, node);
+            fn(sweep, node);
         }
     }
+}
+
+void sm_route(IbSweep *sweep)
+{
+    sm_for_each_switch(sweep, route_switch);
 }

@@ -57,9 +57,14 @@ static void receive(IbPort *port, const IbPacket *pkt)
 
 static void port_changed(IbPort *port, unsigned changes)
 {
+    IbPort *own = ib_node_port(port->node, 0);
+
     if (changes & IB_CHANGED_LINK) {
         switch_of(port)->port_changed = true;
         ib_trap_link(port->node);
+        if (own->manager_ops) {
+            own->manager_ops->port_changed(own, IB_CHANGED_LINK);
+        }
     }
 }
 

@@ -6,6 +6,7 @@ ib_sources = files(
   'connection.c',
   'counters.c',
   'groups.c',
+  'gsi.c',
   'hca.c',
   'link.c',
   'loop.c',

@@ -10,7 +10,7 @@
 #include "hw/rdma/ib/agent.h"
 #include "hw/rdma/ib/loop.h"
 
-#define IB_SMI_QUEUE    32
+#define IB_SMI_QUEUE    128
 
 typedef struct IbQueuedSmp {
     uint8_t port;
@@ -53,6 +53,13 @@ IbSmi *ib_smi_new(IbNode *node);
 void ib_smi_free(IbSmi *smi);
 void ib_smi_receive(IbPort *ingress, const IbPacket *pkt);
 extern const VMStateDescription vmstate_ib_smi;
+
+/* gsi.c */
+IbGsi *ib_gsi_new(IbNode *node);
+void ib_gsi_free(IbGsi *gsi);
+/* False if the packet is not for an agent of the node's own */
+bool ib_gsi_receive(IbPort *port, const IbPacket *pkt);
+extern const VMStateDescription vmstate_ib_gsi;
 
 /* sma.c: turn a request into its response; false if none is due. */
 bool ib_sma_answer(IbPort *ingress, uint8_t *smp, uint16_t slid);

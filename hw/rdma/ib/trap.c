@@ -21,7 +21,7 @@ static const struct {
     uint8_t type;
 } kinds[IB_TRAP_COUNT] = {
     [IB_TRAP_LINK] = { IB_TRAP_NUMBER_LINK, URGENT },
-    [IB_TRAP_CAPABILITIES] = { 144, INFO },
+    [IB_TRAP_CAPABILITIES] = { IB_TRAP_NUMBER_CAPABILITIES, INFO },
     [IB_TRAP_MKEY] = { 256, SECURITY },
     [IB_TRAP_PKEY] = { 257, SECURITY },
     [IB_TRAP_QKEY] = { 258, SECURITY },

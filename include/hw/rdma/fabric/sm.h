@@ -7,29 +7,49 @@
 #ifndef HW_RDMA_FABRIC_SM_H
 #define HW_RDMA_FABRIC_SM_H
 
-#include "hw/rdma/ib/loop.h"
-#include "hw/rdma/ib/port.h"
+#include "hw/rdma/fabric/sa.h"
 
-/* It hands out the LIDs from 1 to one less than this. */
-#define IB_SM_LIDS  1024
+#define IB_SM_PRIORITY_ADAPTER  0
+#define IB_SM_PRIORITY_SWITCH   1
+#define IB_SM_PRIORITY_MAX      15
+
+#define IB_SM_RECALL    64
 
 typedef struct IbSweep IbSweep;
 
+/* The latest IB_SM_RECALL of some values, none of which is 0 */
+typedef struct IbSmRecall {
+    uint64_t values[IB_SM_RECALL];
+    unsigned next;
+} IbSmRecall;
+
 typedef struct IbSm {
     IbPort *port;
+    uint8_t priority;
     IbWork work;
-    QEMUTimer *timer;       /* for a response, or for the next attempt */
+    QEMUTimer *response_timer;
+    QEMUTimer *sweep_timer;
     IbSweep *sweep;         /* NULL between sweeps */
+    IbSweep *map;           /* the master's last sweep; NULL after a load */
     bool stale;             /* a link changed since the last sweep began */
+    IbSmRecall abandoned;   /* the TIDs of requests that got no response */
+    IbSmRecall duplicates;  /* the GUIDs that have been reported */
 
+    uint8_t state;          /* as in SMInfo */
     bool settled;           /* the last sweep left nothing to do */
+    bool owes_handover;     /* a better manager may be waiting for this one */
     uint8_t failures;       /* sweeps in a row that did not reach everyone */
+    uint8_t patience;       /* how often the response timeout is doubled */
     uint32_t tid;
     uint64_t guids[IB_SM_LIDS];     /* the port that has or had each LID */
+    IbSa sa;
 } IbSm;
 
-/* Manage the subnet from @port, an end port of any node. */
-void ib_sm_init(IbSm *sm, IbPort *port);
+/*
+ * Offer to manage the subnet from @port, an end port of any node.  Of several
+ * managers the highest @priority wins, and then the lowest GUID.
+ */
+void ib_sm_init(IbSm *sm, IbPort *port, uint8_t priority);
 void ib_sm_destroy(IbSm *sm);
 
 extern const VMStateDescription vmstate_ib_sm;

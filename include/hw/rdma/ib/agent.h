@@ -30,8 +30,11 @@ struct IbAttribute {
 struct IbManagerOps {
     /* A response or a trap */
     void (*receive)(IbPort *port, const uint8_t *smp, uint16_t slid);
+    /* On a switch, IB_CHANGED_LINK is about any of its ports. */
     void (*port_changed)(IbPort *port, unsigned changes);
     const IbAttribute *attributes;
+    /* Optional: takes the requests of class SA that come to the port's QP1 */
+    void (*administer)(IbPort *port, IbGmp *gmp);
 };
 
 /* @ops is NULL when the manager leaves. */

@@ -30,14 +30,19 @@ enum {
 
 enum {
     IB_CLASS_SMP_LID        = 0x01,
+    IB_CLASS_SA             = 0x03,
+    IB_CLASS_PERFORMANCE    = 0x04,
     IB_CLASS_SMP_DIRECTED   = 0x81,
 };
 
 enum {
     IB_METHOD_GET           = 0x01,
     IB_METHOD_SET           = 0x02,
+    IB_METHOD_SEND          = 0x03,
     IB_METHOD_TRAP          = 0x05,
     IB_METHOD_TRAP_REPRESS  = 0x07,
+    IB_METHOD_GET_TABLE     = 0x12,
+    IB_METHOD_DELETE        = 0x15,
     IB_METHOD_RESPONSE      = 0x80,     /* a bit */
     IB_METHOD_GET_RESPONSE  = 0x81,
 };

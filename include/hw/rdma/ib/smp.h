@@ -137,10 +137,14 @@ enum {
 enum {
     IB_SMI_GUID             = IB_FIELD(0, 64),
     IB_SMI_ACTIVITY         = IB_FIELD(128, 32),
+    IB_SMI_PRIORITY         = IB_FIELD(160, 4),
     IB_SMI_STATE            = IB_FIELD(164, 4),
 };
 
-#define IB_SM_MASTER    3
+enum { IB_SM_INACTIVE, IB_SM_DISCOVERING, IB_SM_STANDBY, IB_SM_MASTER };
+
+/* The modifier of a Set */
+enum { IB_SM_HANDOVER = 1, IB_SM_ACKNOWLEDGE = 2, IB_SM_DISCOVER = 5 };
 
 /* Notice, and the details of each trap */
 enum {
@@ -173,7 +177,8 @@ enum {
 #define IB_KEY_TRAP_SGID    28
 #define IB_KEY_TRAP_DGID    44
 
-#define IB_TRAP_NUMBER_LINK 128
+#define IB_TRAP_NUMBER_LINK         128
+#define IB_TRAP_NUMBER_CAPABILITIES 144
 
 /* A request that is directed all the way, with no hops so far */
 void ib_smp_init_directed(uint8_t smp[IB_MAD_SIZE], uint8_t method,

@@ -1,0 +1,240 @@
+/*
+ * The subnet administrator sends tables, with the multi-packet protocol RMPP
+ *
+ * The client acknowledges segments and grants a window, which is 1 at first.
+ * A table of one segment is not kept: if it is lost the client asks again.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/timer.h"
+#include "migration/vmstate.h"
+#include "sa-internal.h"
+
+#define MAX_SIZE        (IB_SM_LIDS * IB_PR_SIZE)
+#define ACK_TIMEOUT_NS  NANOSECONDS_PER_SECOND
+#define MAX_TIMEOUTS    4
+#define NO_TIME_GIVEN   0x1f
+#define TOO_MANY_RETRIES 126
+
+QEMU_BUILD_BUG_ON(IB_SA_GROUPS * IB_MC_SIZE > MAX_SIZE);
+
+static uint32_t segments(const IbSaTable *table)
+{
+    return MAX(1, DIV_ROUND_UP(table->size, IB_SA_DATA_SIZE));
+}
+
+static IbGmp make_header(const IbSaTable *table, uint8_t type)
+{
+    IbGmp gmp = table->gmp;
+
+    ib_put(gmp.mad, IB_RMPP_VERSION, 1);
+    ib_put(gmp.mad, IB_RMPP_TYPE, type);
+    ib_put(gmp.mad, IB_RMPP_RESPONSE_TIME, NO_TIME_GIVEN);
+    ib_put(gmp.mad, IB_RMPP_ACTIVE, 1);
+    memset(gmp.mad + IB_SA_DATA, 0, IB_SA_DATA_SIZE);
+    return gmp;
+}
+
+/* They count from 1.  Lengths include the SA header of each segment. */
+static IbGmp make_segment(const IbSaTable *table, uint32_t number)
+{
+    const unsigned header = IB_SA_DATA - IB_SA_HEADER;
+    IbGmp gmp = make_header(table, IB_RMPP_DATA);
+    uint32_t offset = (number - 1) * IB_SA_DATA_SIZE;
+    uint32_t size = MIN(table->size - offset, IB_SA_DATA_SIZE);
+    bool last = number == segments(table);
+
+    ib_put(gmp.mad, IB_RMPP_FIRST, number == 1);
+    ib_put(gmp.mad, IB_RMPP_LAST, last);
+    ib_put(gmp.mad, IB_RMPP_SEGMENT, number);
+    ib_put(gmp.mad, IB_RMPP_LENGTH,
+           number == 1 ? table->size + segments(table) * header :
+           last ? size + header : 0);
+    if (size) {
+        memcpy(gmp.mad + IB_SA_DATA, table->records + offset, size);
+    }
+    return gmp;
+}
+
+static void release(IbSaTable *table)
+{
+    g_free(table->records);
+    *table = (IbSaTable) { };
+}
+
+static void schedule(IbSa *sa)
+{
+    timer_del(sa->table_timer);
+    for (unsigned i = 0; i < IB_SA_TABLES; i++) {
+        if (sa->tables[i].size) {
+            timer_mod_anticipate(sa->table_timer, sa->tables[i].deadline);
+            ib_work_mark(&sa->table_work);
+        }
+    }
+}
+
+static void start_waiting(IbSaTable *table)
+{
+    table->deadline = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + ACK_TIMEOUT_NS;
+}
+
+static void send_segments(IbWork *work)
+{
+    IbSa *sa = container_of(work, IbSa, table_work);
+
+    for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
+        if (t->size && t->sent < MIN(t->window, segments(t))) {
+            IbGmp gmp = make_segment(t, t->sent + 1);
+
+            if (ib_gmp_try_send(sa->port, &gmp)) {
+                t->sent++;
+                ib_work_mark(work);
+            } else {
+                ib_work_block(work);
+            }
+        }
+    }
+}
+
+static void timeout(void *opaque)
+{
+    IbSa *sa = opaque;
+
+    for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
+        if (!t->size || t->deadline > qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL)) {
+            continue;
+        }
+        if (++t->timeouts < MAX_TIMEOUTS) {
+            t->sent = t->acked;
+            start_waiting(t);
+        } else {
+            IbGmp gmp = make_header(t, IB_RMPP_ABORT);
+
+            ib_put(gmp.mad, IB_RMPP_STATUS, TOO_MANY_RETRIES);
+            ib_gmp_send(sa->port, &gmp);
+            release(t);
+        }
+    }
+    schedule(sa);
+}
+
+static IbSaTable *find_table(IbSa *sa, const IbGmp *gmp)
+{
+    for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
+        if (t->size && t->gmp.remote_lid == gmp->remote_lid &&
+            t->gmp.remote_qp == gmp->remote_qp &&
+            ib_get(t->gmp.mad, IB_MAD_TID) == ib_get(gmp->mad, IB_MAD_TID)) {
+            return t;
+        }
+    }
+    return NULL;
+}
+
+bool sa_table_send(IbSa *sa, const IbGmp *gmp, const GByteArray *records)
+{
+    IbSaTable table = {
+        .size = records->len,
+        .records = records->data,
+        .gmp = *gmp,
+        .window = 1,
+    };
+
+    if (find_table(sa, gmp)) {
+        /* The client has repeated its request. */
+        return true;
+    }
+    if (segments(&table) == 1) {
+        IbGmp only = make_segment(&table, 1);
+
+        ib_gmp_send(sa->port, &only);
+        return true;
+    }
+    for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
+        if (!t->size && table.size <= MAX_SIZE) {
+            *t = table;
+            t->records = g_memdup2(records->data, records->len);
+            start_waiting(t);
+            schedule(sa);
+            return true;
+        }
+    }
+    return false;
+}
+
+void sa_table_control(IbSa *sa, const IbGmp *gmp)
+{
+    IbSaTable *table = find_table(sa, gmp);
+    uint32_t acked = ib_get(gmp->mad, IB_RMPP_SEGMENT);
+
+    if (!table) {
+        return;
+    }
+    if (ib_get(gmp->mad, IB_RMPP_TYPE) != IB_RMPP_ACK ||
+        acked == segments(table)) {
+        release(table);
+    } else if (acked >= table->acked && acked <= table->window &&
+               acked < segments(table)) {
+        if (acked > table->acked) {
+            table->timeouts = 0;
+            start_waiting(table);
+        }
+        table->acked = acked;
+        table->sent = MAX(table->sent, acked);
+        table->window = MAX(table->window, ib_get(gmp->mad, IB_RMPP_WINDOW));
+    }
+    schedule(sa);
+}
+
+void sa_tables_init(IbSa *sa)
+{
+    ib_work_init(&sa->table_work, send_segments);
+    sa->table_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, timeout, sa);
+}
+
+void sa_tables_clear(IbSa *sa)
+{
+    for (unsigned i = 0; i < IB_SA_TABLES; i++) {
+        release(&sa->tables[i]);
+    }
+    timer_del(sa->table_timer);
+    ib_work_cancel(&sa->table_work);
+}
+
+bool sa_tables_resume(IbSa *sa)
+{
+    for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
+        if (t->acked > t->sent || t->sent > segments(t) ||
+            t->timeouts >= MAX_TIMEOUTS || t->deadline < 0) {
+            return false;
+        }
+    }
+    schedule(sa);
+    return true;
+}
+
+static bool size_is_valid(void *opaque, int version_id)
+{
+    IbSaTable *table = opaque;
+    bool valid = table->size <= MAX_SIZE;
+
+    table->size *= valid;
+    return valid;
+}
+
+const VMStateDescription vmstate_ib_sa_table = {
+    .name = "ib-sa-table",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT32(size, IbSaTable),
+        VMSTATE_VALIDATE("table size", size_is_valid),
+        VMSTATE_VBUFFER_ALLOC_UINT32(records, IbSaTable, 0, NULL, size),
+        VMSTATE_STRUCT(gmp, IbSaTable, 0, vmstate_ib_gmp, IbGmp),
+        VMSTATE_UINT32(acked, IbSaTable),
+        VMSTATE_UINT32(sent, IbSaTable),
+        VMSTATE_UINT32(window, IbSaTable),
+        VMSTATE_UINT8(timeouts, IbSaTable),
+        VMSTATE_INT64(deadline, IbSaTable),
+        VMSTATE_END_OF_LIST()
+    },
+};

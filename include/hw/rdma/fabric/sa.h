@@ -1,0 +1,97 @@
+/*
+ * The subnet administrator: paths and multicast groups
+ *
+ * Its manager tells it of the ports, and routes its groups.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_FABRIC_SA_H
+#define HW_RDMA_FABRIC_SA_H
+
+#include "hw/rdma/fabric/switch.h"
+#include "hw/rdma/ib/gsi.h"
+#include "hw/rdma/ib/loop.h"
+#include "hw/rdma/ib/sa-mad.h"
+
+/* The manager hands out the LIDs from 1 to one less than this. */
+#define IB_SM_LIDS      1024
+
+/* Group n has the nth multicast LID. */
+#define IB_SA_GROUPS    (IB_SWITCH_FLOOD_LID - IB_LID_MULTICAST)
+#define IB_SA_MEMBERS   8192
+#define IB_SA_HELD      128
+#define IB_SA_TABLES    8
+
+/* What a link can carry */
+typedef struct IbSaLink {
+    uint8_t mtu;
+    uint8_t rate;
+} IbSaLink;
+
+typedef struct IbSaPort {
+    uint64_t guid;          /* 0 if the LID is not in the subnet */
+    IbSaLink link;
+    bool must_reregister;   /* it has yet to hear that its joins are gone */
+} IbSaPort;
+
+typedef struct IbSaGroup {
+    uint8_t record[IB_MC_SIZE];     /* all 0 if the MLID is free */
+} IbSaGroup;
+
+typedef struct IbSaMember {
+    uint16_t group;
+    uint16_t lid;
+    uint8_t state;
+} IbSaMember;
+
+/* A response of several segments, on its way */
+typedef struct IbSaTable {
+    uint32_t size;          /* 0 if the slot is free */
+    uint8_t *records;
+    IbGmp gmp;
+    uint32_t acked, sent, window;
+    uint8_t timeouts;
+    int64_t deadline;
+} IbSaTable;
+
+typedef struct IbSa {
+    IbPort *port;
+    IbWork table_work;
+    QEMUTimer *table_timer;
+
+    IbSaPort ports[IB_SM_LIDS];
+    IbSaLink trunk;         /* the least of the links between switches */
+
+    uint32_t group_top;     /* no group lies at or above it */
+    IbSaGroup groups[IB_SA_GROUPS];
+    uint32_t member_count;
+    IbSaMember members[IB_SA_MEMBERS];
+    /* The blocks of the multicast table whose members have changed */
+    uint32_t unrouted;
+
+    /* Responses to joins, in the order of their arrival */
+    uint32_t held_count;
+    IbGmp held[IB_SA_HELD];
+
+    IbSaTable tables[IB_SA_TABLES];
+} IbSa;
+
+void ib_sa_init(IbSa *sa, IbPort *port);
+void ib_sa_destroy(IbSa *sa);
+
+/* Forget all ports, and all groups but IPoIB's broadcast group. */
+void ib_sa_reset(IbSa *sa);
+
+/* Serve a request.  Afterwards there may be work in unrouted or held. */
+void ib_sa_receive(IbSa *sa, IbGmp *gmp);
+
+/* Forget a port and its joins. */
+void ib_sa_remove_port(IbSa *sa, uint16_t lid);
+
+/* Lower @link to what the port of @port_info can carry; 0s are no limit. */
+void ib_sa_limit_link(IbSaLink *link, const uint8_t *port_info);
+
+extern const VMStateDescription vmstate_ib_sa;
+
+#endif
