@@ -137,8 +137,10 @@ class Cluster:
 
         The first to raise ends the others' waits.  A node takes one job.
         """
+        if len(jobs) <= 1:
+            return [job() for job in jobs]
         with (self._group.cancellable() as cancel,
-              ThreadPoolExecutor(len(jobs) or 1) as pool):
+              ThreadPoolExecutor(len(jobs)) as pool):
             try:
                 futures = [pool.submit(job) for job in jobs]
                 for future in wait(futures, return_when=FIRST_EXCEPTION).done:

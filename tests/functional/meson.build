@@ -3,8 +3,11 @@
 # Tests of whole machines.  Those that need a kernel run on each one in
 # EHCA_KERNELS.  The longest come first.
 
-foreach name : ['driver', 'verbs', 'machines', 'launcher_kernel', 'launcher',
-                'builtin']
+foreach name : ['ipoib', 'cluster', 'cluster_kernel', 'driver', 'verbs',
+                'machines', 'launcher_kernel', 'launcher', 'builtin',
+                'counters', 'gateway',
+                'rds',
+                'capture']
   test(name.replace('_', '-'), python,
        args: ['-B', files('run_tap.py'), 'test_' + name],
        env: {'EHCA_BUILD': build_root}, depends: initramfs,

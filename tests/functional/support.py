@@ -24,6 +24,10 @@ TROUBLE = re.compile(
     r'.*(?:EHCA_ERR|ib_mad: |BUG|Oops|Badness|WARNING: (?:at|CPU)).*')
 # IPoIB in 2.6.24 asks for 16.  The driver refuses, without asking the adapter.
 IPOIB_SRQ = 'no more than three SGEs supported for SRQ'
+# The driver's own fault, on any adapter: it allocates an address handle with
+# GFP_KERNEL, and the connection manager asks for one under a spinlock.
+SLEEPS_IN_CREATE_AH = re.compile(
+    r'BUG: sleeping function.*\n(?:.*\n){1,8}?.*ehca_create_ah')
 
 
 def for_each_kernel(template):
