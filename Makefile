@@ -39,6 +39,7 @@ demo: all
 	build/ehca-run $${KERNEL:+"--kernel=$$KERNEL"}
 
 check: all
+	$(SETUP) test
 	$(NINJA) -C build test-programs
 	rm -f build/meson-logs/testlog.junit.xml
 	$(MESON) test -C build --no-rebuild --print-errorlogs $(TESTS); \

@@ -68,6 +68,9 @@ typedef struct Fixture {
 void add_test(const char *name, Stage stage, const char *devices,
               void (*run)(Fixture *f));
 
+/* For a test that starts its own machines */
+void add_plain_test(const char *name, GTestDataFunc run, const void *data);
+
 /* The machine */
 
 Fixture *machine_start(const char *devices);

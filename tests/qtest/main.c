@@ -11,6 +11,9 @@ typedef struct Test {
     Stage stage;
     const char *devices;
     void (*run)(Fixture *f);
+
+    GTestDataFunc plain;
+    const void *data;
 } Test;
 
 static GSList *tests;
@@ -22,14 +25,24 @@ static gint by_path(gconstpointer a, gconstpointer b)
 }
 
 /* Called before main(), when GLib's test framework is not yet ready. */
+static void insert(const char *name, const Test *model)
+{
+    Test *test = g_memdup2(model, sizeof(*model));
+
+    test->path = g_strconcat("ehca/", name, NULL);
+    g_strdelimit(test->path, "_", '-');
+    tests = g_slist_insert_sorted(tests, test, by_path);
+}
+
 void add_test(const char *name, Stage stage, const char *devices,
               void (*run)(Fixture *f))
 {
-    Test *test = g_new(Test, 1);
+    insert(name, &(Test) { .stage = stage, .devices = devices, .run = run });
+}
 
-    *test = (Test) { g_strconcat("ehca/", name, NULL), stage, devices, run };
-    g_strdelimit(test->path, "_", '-');
-    tests = g_slist_insert_sorted(tests, test, by_path);
+void add_plain_test(const char *name, GTestDataFunc run, const void *data)
+{
+    insert(name, &(Test) { .plain = run, .data = data });
 }
 
 static void run_on(Fixture *f, const Test *test)
@@ -50,6 +63,10 @@ static void run_test(const void *data)
 {
     const Test *test = data;
 
+    if (test->plain) {
+        test->plain(test->data);
+        return;
+    }
     if (test->devices) {
         Fixture *own = machine_start(test->devices);
 

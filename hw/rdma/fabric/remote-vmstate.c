@@ -145,7 +145,11 @@ static int remote_post_load(void *opaque, int version_id)
 {
     IbRemote *r = opaque;
 
-    r->owes_hello |= !r->up;
+    if (!r->up) {
+        /* The peer may have finished this training since, and must not stay. */
+        r->peer.session = 0;
+        r->owes_hello = true;
+    }
     r->owes_frame = r->wants_answer = true;
     ib_work_defer(&r->flush);
     if (r->backlog) {

@@ -130,7 +130,10 @@ static bool read_hello(IbRemote *r, const HelloFrame *hello)
         return false;
     }
     if (r->up && (news || echo != r->own.session)) {
-        new_session(r, "peer started anew");
+        /* After a snapshot, our next number may be one that the peer knows. */
+        do {
+            new_session(r, "peer started anew");
+        } while (echo == r->own.session);
     }
     r->peer_version = IB_REMOTE_VERSION;
     r->silence = 0;
