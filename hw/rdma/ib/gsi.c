@@ -142,9 +142,16 @@ void ib_class_port_info(uint8_t *out, uint8_t version, uint16_t capabilities)
 
 typedef void Agent(IbPort *port, IbGmp *gmp);
 
-/* An adapter's QP1 is the guest's, but for requests to a manager there. */
+/*
+ * An adapter's QP1 is the guest's, but for requests to a manager there.  The
+ * guest redirects performance requests to the QP of the port's agent.
+ */
 static Agent *agent_for(const IbPort *port, uint32_t qp, const uint8_t *mad)
 {
+    if (ib_get(mad, IB_MAD_CLASS) == IB_CLASS_PERFORMANCE &&
+        qp == (port->number ? IB_QPN_PMA(port->number) : IB_QPN_GSI)) {
+        return ib_pma_receive;
+    }
     if (qp == IB_QPN_GSI && port->manager_ops &&
         ib_get(mad, IB_MAD_CLASS) == IB_CLASS_SA &&
         !(ib_get(mad, IB_MAD_METHOD) & IB_METHOD_RESPONSE)) {

@@ -75,6 +75,18 @@ void ib_smp_init_directed(uint8_t smp[IB_MAD_SIZE], uint8_t method,
     ib_put(smp, IB_SMP_DR_DLID, IB_LID_PERMISSIVE);
 }
 
+IbMadStatus ib_mad_check_get_or_set(const uint8_t *mad)
+{
+    uint8_t method = ib_get(mad, IB_MAD_METHOD);
+
+    if (ib_get(mad, IB_MAD_BASE_VERSION) != IB_MAD_VERSION ||
+        ib_get(mad, IB_MAD_CLASS_VERSION) != IB_MAD_VERSION) {
+        return IB_MAD_BAD_VERSION;
+    }
+    return method == IB_METHOD_GET || method == IB_METHOD_SET ?
+           IB_MAD_OK : IB_MAD_BAD_METHOD;
+}
+
 const char *ib_mad_method_name(uint8_t method)
 {
     static const char *const names[UINT8_MAX + 1] = {

@@ -14,6 +14,8 @@ ib_sources = files(
   'node.c',
   'packet.c',
   'payload.c',
+  'pma-sample.c',
+  'pma.c',
   'port.c',
   'qp-check.c',
   'qp-vmstate.c',

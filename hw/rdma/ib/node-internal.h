@@ -61,6 +61,12 @@ void ib_gsi_free(IbGsi *gsi);
 bool ib_gsi_receive(IbPort *port, const IbPacket *pkt);
 extern const VMStateDescription vmstate_ib_gsi;
 
+/* pma.c */
+void ib_pma_init(IbNode *node);
+void ib_pma_destroy(IbNode *node);
+void ib_pma_receive(IbPort *port, IbGmp *gmp);
+extern const VMStateDescription vmstate_ib_pma;
+
 /* sma.c: turn a request into its response; false if none is due. */
 bool ib_sma_answer(IbPort *ingress, uint8_t *smp, uint16_t slid);
 

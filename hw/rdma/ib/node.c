@@ -11,6 +11,7 @@
 #include "qemu/timer.h"
 #include "migration/vmstate.h"
 #include "node-internal.h"
+#include "pma.h"
 
 #define END_PORT_CAPABILITIES \
     (IB_CAP_TRAP | IB_CAP_SL_MAPPING | IB_CAP_SYSTEM_GUID | IB_CAP_MASK_NOTICE)
@@ -60,6 +61,7 @@ static void node_init(IbNode *node, IbNodeType type, const IbAdapterInfo *info,
         .revision = info->revision,
         .port_slots = info->port_count + 1 - first,
         .smi = ib_smi_new(node),
+        .gsi = ib_gsi_new(node),
         .trap_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, ib_trap_timeout, node),
     };
     pstrcpy(node->description, sizeof(node->description), info->description);
@@ -67,6 +69,7 @@ static void node_init(IbNode *node, IbNodeType type, const IbAdapterInfo *info,
     for (unsigned i = 0; i < node->port_slots; i++) {
         port_init(&node->ports[i], node, first + i, info);
     }
+    ib_pma_init(node);
 }
 
 void ib_adapter_init(IbNode *node, const IbAdapterInfo *info,
@@ -86,8 +89,10 @@ void ib_node_destroy(IbNode *node)
     for (unsigned i = 0; i < node->port_slots; i++) {
         ib_port_disconnect(&node->ports[i]);
     }
+    ib_pma_destroy(node);
     node->port_slots = 0;
     g_clear_pointer(&node->smi, ib_smi_free);
+    g_clear_pointer(&node->gsi, ib_gsi_free);
     g_clear_pointer(&node->trap_timer, timer_free);
     g_clear_pointer(&node->ports, g_free);
 }
@@ -101,6 +106,8 @@ IbPort *ib_node_port(IbNode *node, uint64_t number)
 
 void ib_port_set_capabilities(IbPort *port, uint32_t capabilities)
 {
+    /* A guest that clears IsSM does not hide the port's own manager. */
+    capabilities |= port->manager_ops ? IB_CAP_SM : 0;
     if (port->capabilities != capabilities) {
         port->capabilities = capabilities;
         ib_trap_capabilities(port);
@@ -170,7 +177,7 @@ static bool link_is_valid(const IbPort *port)
     }
     return port->state >= IB_PORT_INIT && port->state <= IB_PORT_ACTIVE &&
            port->phys_state == IB_PHYS_LINK_UP && port->plugged &&
-           (port->peer || port->wire || !port->number);
+           (ib_port_is_cabled(port) || !port->number);
 }
 
 static int port_post_load(void *opaque, int version_id)
@@ -250,6 +257,9 @@ const VMStateDescription vmstate_ib_node = {
                             "The number of ports must be the same."),
         VMSTATE_STRUCT_VARRAY_POINTER_UINT16(ports, IbNode, port_slots,
                                              vmstate_port, IbPort),
+        VMSTATE_STRUCT_POINTER(gsi, IbNode, vmstate_ib_gsi, IbGsi),
+        VMSTATE_STRUCT_VARRAY_POINTER_UINT16(pma, IbNode, port_slots,
+                                             vmstate_ib_pma, IbPma),
         VMSTATE_STRUCT_POINTER(smi, IbNode, vmstate_ib_smi, IbSmi),
         VMSTATE_END_OF_LIST()
     },

@@ -206,14 +206,10 @@ static IbMadStatus serve(IbPort *ingress, const uint8_t *smp, uint8_t *out)
     const IbAttribute *attr = find_attribute(req.port, id);
     bool hide_mkey = !has_mkey(req.port, smp) &&
                      req.port->mkey_protect == MKEY_HIDE;
-    IbMadStatus status;
+    IbMadStatus status = ib_mad_check_get_or_set(smp);
 
-    if (ib_get(smp, IB_MAD_BASE_VERSION) != IB_MAD_VERSION ||
-        ib_get(smp, IB_MAD_CLASS_VERSION) != IB_MAD_VERSION) {
-        return IB_MAD_BAD_VERSION;
-    }
-    if (method != IB_METHOD_GET && method != IB_METHOD_SET) {
-        return IB_MAD_BAD_METHOD;
+    if (status) {
+        return status;
     }
     if (!attr || (req.in && !attr->settable)) {
         return IB_MAD_BAD_ATTRIBUTE;

@@ -48,6 +48,7 @@ static void enqueue(IbPort *port, IbQueuedSmp *entry, uint16_t slid,
     entry->slid = slid;
     entry->dlid = dlid;
     if (smi->count >= IB_SMI_QUEUE) {
+        port->counters.smp_overflows++;
         drop(port, entry, IB_DROP_QUEUE_FULL);
         return;
     }

@@ -54,6 +54,7 @@ typedef struct IbCounters {
     uint64_t resends;
     uint64_t timeouts;
     uint64_t link_downs;
+    uint64_t smp_overflows;     /* the SMPs among the queue-full drops */
     uint64_t drops[IB_DROP_COUNT];
 } IbCounters;
 

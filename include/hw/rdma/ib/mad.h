@@ -59,6 +59,9 @@ typedef enum IbMadStatus {
 void ib_mad_init(uint8_t mad[IB_MAD_SIZE], uint8_t class, uint8_t method,
                  uint64_t tid, uint16_t attribute, uint32_t modifier);
 
+/* For the classes of version 1 that know no other requests */
+IbMadStatus ib_mad_check_get_or_set(const uint8_t *mad);
+
 const char *ib_mad_method_name(uint8_t method);
 
 #endif

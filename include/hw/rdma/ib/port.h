@@ -53,6 +53,7 @@ typedef struct IbGmp IbGmp;
 typedef struct IbGsi IbGsi;
 typedef struct IbManagerOps IbManagerOps;
 typedef struct IbNode IbNode;
+typedef struct IbPma IbPma;
 typedef struct IbPort IbPort;
 typedef struct IbSmi IbSmi;
 typedef struct IbTap IbTap;
@@ -204,6 +205,7 @@ struct IbNode {
     uint16_t port_slots;
     IbSmi *smi;
     IbGsi *gsi;
+    IbPma *pma;             /* one for each of the ports */
     QEMUTimer *trap_timer;
 
     IbTap *tap;
