@@ -317,7 +317,7 @@ static bool counts_are_valid(void *opaque, int version_id)
                      sa->held_count <= IB_SA_HELD);
 }
 
-static bool lists_are_valid(void *opaque, int version_id)
+static int sa_post_load(void *opaque, int version_id)
 {
     IbSa *sa = opaque;
     bool valid = !sa->ports[0].guid && sa_groups_valid(sa);
@@ -325,12 +325,7 @@ static bool lists_are_valid(void *opaque, int version_id)
     for (unsigned i = 0; i < sa->held_count; i++) {
         valid &= sa->held[i].remote_lid < IB_SM_LIDS;
     }
-    return check(sa, valid);
-}
-
-static int sa_post_load(void *opaque, int version_id)
-{
-    return check(opaque, sa_tables_resume(opaque)) ? 0 : -EINVAL;
+    return check(sa, valid && sa_tables_resume(sa)) ? 0 : -EINVAL;
 }
 
 const VMStateDescription vmstate_ib_sa = {
@@ -353,7 +348,6 @@ const VMStateDescription vmstate_ib_sa = {
                                      vmstate_member, IbSaMember),
         VMSTATE_STRUCT_VARRAY_UINT32(held, IbSa, held_count, 0,
                                      vmstate_ib_gmp, IbGmp),
-        VMSTATE_VALIDATE("groups and members", lists_are_valid),
         VMSTATE_STRUCT_ARRAY(tables, IbSa, IB_SA_TABLES, 0, vmstate_ib_sa_table,
                              IbSaTable),
         VMSTATE_END_OF_LIST()

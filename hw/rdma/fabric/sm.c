@@ -125,7 +125,7 @@ static void end_group_sweep(IbSm *sm)
 
 static bool has_group_work(const IbSm *sm)
 {
-    return sm->sa.unrouted || sm->sa.held_count;
+    return sm->state == IB_SM_MASTER && (sm->sa.unrouted || sm->sa.held_count);
 }
 
 /* False if there is nothing to do */
