@@ -7,7 +7,8 @@
  */
 #include "machine.h"
 
-#define HEAP_SIZE (4 * 1024 * 1024)
+/* Enough for connections with the most peers */
+#define HEAP_SIZE (6 * 1024 * 1024)
 
 /* Memory is handed out in order, and used again once all of it is back. */
 static uint8_t heap[HEAP_SIZE];

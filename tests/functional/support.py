@@ -86,6 +86,17 @@ class Test(unittest.TestCase):
         return result
 
 
+class SharedBoot:
+    """For a class that boots in setUp() only if it has no guest."""
+
+    def run(self, result=None):
+        """A test that fails does not pass its guests on."""
+        before = len(result.failures + result.errors)
+        super().run(result)
+        if len(result.failures + result.errors) > before:
+            self.tearDownClass()
+
+
 class DriverTest(Test):
     kernel = None
     guest = None

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import fakes
-from ehca import Cluster, Config, Error, Status
+from ehca import Cluster, Config, Error, Machine, Status
 from support import EHCA_RUN, Test, cases
 
 PCAP_HEADER_SIZE = 24
@@ -28,6 +28,11 @@ class BuiltinNodes(Test):
                 self.assertIn(verdict(15), node.console)
             for machine in *cluster.nodes, *cluster.switches:
                 self.assertEqual(machine.qemu_log, '')
+
+    def test_has_memory_for_the_most_peers(self):
+        with Machine(Config(append=['node=1', 'nodes=63'])) as machine:
+            self.eventually(lambda: machine.qmp('query-ehca')[0]['resources']
+                            ['mcast-attach'], 1)
 
     def test_nodes_may_start_seconds_apart(self):
         with Cluster(Config(qemu_args=['-S']), 3) as cluster:

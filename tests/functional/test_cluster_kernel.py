@@ -4,15 +4,18 @@
 import unittest
 
 from ehca import Kernel, Status
-from support import KERNEL_FOLDER, KERNELS, Test
+from support import EHCA_RUN, KERNEL_FOLDER, KERNELS, Test
+from test_launcher_kernel import Terminal
 
 
 @unittest.skipUnless(KERNELS, f'no NAME/vmlinux in {KERNEL_FOLDER}')
 class Nodes(Test):
-    def run_nodes(self, *args, status=0):
+    def setUp(self):
         kernel = max(KERNELS, key=lambda path: Kernel(path).version)
-        result = self.launch('-k', kernel, '--nodes', '2', *args,
-                             status=status)
+        self.options = ['-k', kernel, '--nodes', '2']
+
+    def run_nodes(self, *args, status=0):
+        result = self.launch(*self.options, *args, status=status)
         return (sorted(result.stdout.decode().splitlines()),
                 result.stderr.decode())
 
@@ -26,6 +29,13 @@ class Nodes(Test):
         self.assertEqual(lines[1:], ['node1: node1', f'node2{lines[0][5:]}',
                                      'node2: node2'])
         self.assertEqual(errors, 'node1: unfinished\n')
+
+    def test_shell_is_the_first_nodes(self):
+        shell = Terminal(self, [EHCA_RUN, *self.options,
+                                '--beside', '2', 'sleep 1000'])
+        shell.type(b'', b'port 1: ACTIVE.*# ')
+        shell.type(b'echo "<$(hostname)>"\r', b'\n<node1>')
+        shell.finish(b'\x1d', 130)
 
     def test_failed_server_ends_the_run(self):
         _, errors = self.run_nodes('--beside', '2', 'exit 9',

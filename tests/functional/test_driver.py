@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Real drivers on the default adapter, with two CPUs and one shared boot."""
 
-from support import DriverTest, cases, for_each_kernel
+from support import DriverTest, SharedBoot, cases, for_each_kernel
 
 # The oldest drivers word some messages differently, or lack them.
 ADAPTER_EVENTS = {
@@ -34,19 +34,12 @@ def rows(table):
 
 
 @for_each_kernel
-class Driver(DriverTest):
+class Driver(SharedBoot, DriverTest):
     @classmethod
     def tearDownClass(cls):
         if cls.guest:
             cls.guest.close()
             cls.guest = None
-
-    def run(self, result=None):
-        """A test that fails does not pass its guest on."""
-        before = len(result.failures + result.errors)
-        super().run(result)
-        if len(result.failures + result.errors) > before:
-            self.tearDownClass()
 
     def setUp(self):
         if not self.guest:

@@ -7,8 +7,8 @@ import sys
 import time
 
 from ehca import Cluster, Config
-from support import (IPOIB_SRQ, SLEEPS_IN_CREATE_AH, TROUBLE, Test, cases,
-                     for_each_kernel)
+from support import (IPOIB_SRQ, SLEEPS_IN_CREATE_AH, TROUBLE, SharedBoot, Test,
+                     cases, for_each_kernel)
 
 STREAM_BYTES = int(os.environ.get('EHCA_STREAM_MIB') or 8) << 20
 SHORT_STREAM_BYTES = 300_001
@@ -22,7 +22,7 @@ QP_ERROR = re.compile(r'EHCA_ERR:print_error_data QP .*\n'
 
 
 @for_each_kernel
-class Ipoib(Test):
+class Ipoib(SharedBoot, Test):
     kernel = None
     cluster = None
 
@@ -31,13 +31,6 @@ class Ipoib(Test):
         if cls.cluster:
             cls.cluster.close()
             cls.cluster = None
-
-    def run(self, result=None):
-        """A test that fails does not pass its guests on."""
-        before = len(result.failures + result.errors)
-        super().run(result)
-        if len(result.failures + result.errors) > before:
-            self.tearDownClass()
 
     def setUp(self):
         if not self.cluster:
