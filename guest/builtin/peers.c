@@ -12,11 +12,16 @@
 #include "demo.h"
 
 #define PORT 1
-#define BEACON_MS 500
 #define BEACON_BUFFERS 128
 #define BEACON_BUFFER (HCA_GRH_SIZE + sizeof(Beacon))
 #define MULTICAST_QPN 0xffffff
 #define QKEY 0x11111111
+
+/* Every node hears every beacon, so more nodes must send less often. */
+#define BEACON_MS_PER_NODE 50
+
+/* Time for our last ACKs to leave, which spares a peer all its retries */
+#define LINGER_MS 300
 
 /* More than one packet at any MTU */
 #define LENGTH 5000
@@ -300,7 +305,7 @@ void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes)
 
         if (has_passed(next_beacon)) {
             announce(&node);
-            next_beacon = deadline_in(BEACON_MS);
+            next_beacon = deadline_in(BEACON_MS_PER_NODE * nodes);
         }
         if (next_completion(adapter, &node.cq, &wc, next_beacon)) {
             complete(&node, &wc);
@@ -308,6 +313,10 @@ void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes)
             fail("node %u %s", n, node.own.connected >> n & 1 ?
                  "did not finish" : "was never heard");
         }
+    }
+    node.deadline = deadline_in(LINGER_MS);
+    while (sleep_before(node.deadline)) {
+        continue;
     }
     close_node(&node);
     print("  RDMA write, RDMA read and RC send with each of %u peers: "
