@@ -24,3 +24,15 @@ system_ss.add(when: 'CONFIG_INFINIBAND',
               if_true: [ib_fabric_sources, files('device.c')])
 system_ss.add(when: 'CONFIG_INFINIBAND',
               if_true: files('attach.c', 'link-device.c', 'netdev.c'))
+
+ib_gateway_sources = files(
+  'gateway-bridge.c',
+  'gateway-dhcp.c',
+  'gateway-ip.c',
+  'gateway-sa.c',
+  'gateway-stations.c',
+  'gateway-vmstate.c',
+  'gateway.c',
+)
+system_ss.add(when: 'CONFIG_INFINIBAND',
+              if_true: [ib_gateway_sources, files('gateway-device.c')])

@@ -1,0 +1,157 @@
+/*
+ * The gateway's saved state
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/error-report.h"
+#include "migration/vmstate.h"
+#include "gateway-internal.h"
+
+static const VMStateDescription vmstate_query = {
+    .name = "ib-gateway-query",
+    .fields = (const VMStateField[]) {
+        VMSTATE_BOOL(open, IbGatewayQuery),
+        VMSTATE_UINT8(sends, IbGatewayQuery),
+        VMSTATE_UINT32(tid, IbGatewayQuery),
+        VMSTATE_INT64(due, IbGatewayQuery),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool station_is_valid(void *opaque, int version_id)
+{
+    const IbStation *s = opaque;
+
+    return s->qpn > IB_QPN_GSI && s->qpn < IB_QPN_MULTICAST &&
+           s->slid < IB_LID_MULTICAST && s->dlid < IB_LID_MULTICAST &&
+           s->sl < 16 && is_unicast_ether_addr(s->mac);
+}
+
+static const VMStateDescription vmstate_station = {
+    .name = "ib-gateway-station",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(used, IbStation),
+        VMSTATE_BUFFER(mac, IbStation),
+        VMSTATE_UINT32(qpn, IbStation),
+        VMSTATE_BUFFER(gid, IbStation),
+        VMSTATE_UINT16(slid, IbStation),
+        VMSTATE_UINT16(dlid, IbStation),
+        VMSTATE_UINT8(sl, IbStation),
+        VMSTATE_STRUCT(path, IbStation, 0, vmstate_query, IbGatewayQuery),
+        VMSTATE_BOOL(client.known, IbStation),
+        VMSTATE_UINT8(client.htype, IbStation),
+        VMSTATE_UINT8(client.hlen, IbStation),
+        VMSTATE_BUFFER(client.chaddr, IbStation),
+        VMSTATE_VALIDATE("addresses in range", station_is_valid),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool frame_fits(void *opaque, int version_id)
+{
+    const IbGatewayFrame *frame = opaque;
+
+    return frame->size >= ETH_HLEN && frame->size <= sizeof(frame->data);
+}
+
+static const VMStateDescription vmstate_frame = {
+    .name = "ib-gateway-frame",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT16(size, IbGatewayFrame),
+        VMSTATE_VALIDATE("size in range", frame_fits),
+        VMSTATE_VARRAY_UINT16_UNSAFE(data, IbGatewayFrame, size, 0,
+                                     vmstate_info_uint8, uint8_t),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+/* A machine can be continued after a load has failed. */
+static bool stations_fit(void *opaque, int version_id)
+{
+    IbGatewayLeg *leg = opaque;
+
+    if (leg->station_count > IB_GATEWAY_STATIONS) {
+        leg->station_count = 0;
+        return false;
+    }
+    return true;
+}
+
+static int leg_pre_load(void *opaque)
+{
+    ib_gateway_empty_queue(opaque);
+    return 0;
+}
+
+static int leg_post_load(void *opaque, int version_id)
+{
+    IbGatewayLeg *leg = opaque;
+    const IbGatewayFrame *frame;
+
+    QTAILQ_FOREACH(frame, &leg->queue, link) {
+        leg->queued++;
+    }
+    if (leg->queued > IB_GATEWAY_QUEUE) {
+        error_report("ib-gateway: a saved queue is too long");
+        ib_gateway_empty_queue(leg);
+        return -EINVAL;
+    }
+    ib_work_mark(&leg->work);
+    return 0;
+}
+
+static const VMStateDescription vmstate_leg = {
+    .name = "ib-gateway-leg",
+    .pre_load = leg_pre_load,
+    .post_load = leg_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT32(station_count, IbGatewayLeg),
+        VMSTATE_VALIDATE("stations in range", stations_fit),
+        VMSTATE_STRUCT_VARRAY_UINT32(stations, IbGatewayLeg, station_count, 0,
+                                     vmstate_station, IbStation),
+        VMSTATE_QTAILQ_V(queue, IbGatewayLeg, 0, vmstate_frame, IbGatewayFrame,
+                         link),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static int gateway_post_load(void *opaque, int version_id)
+{
+    IbGateway *gw = opaque;
+
+    if (gw->group.joined && !ib_gateway_group_is_valid(&gw->group)) {
+        error_report("ib-gateway: the saved broadcast group is not valid");
+        gw->group.joined = false;
+        return -EINVAL;
+    }
+    ib_work_mark(&gw->sa_work);
+    return 0;
+}
+
+const VMStateDescription vmstate_ib_gateway = {
+    .name = "ib-gateway-bridge",
+    .post_load = gateway_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT16_EQUAL(ethernet_mtu, IbGateway,
+                             "The MTUs must be the same."),
+        VMSTATE_STRUCT(node, IbGateway, 0, vmstate_ib_node, IbNode),
+        VMSTATE_STRUCT_ARRAY(legs, IbGateway, IB_SIDE_COUNT, 0, vmstate_leg,
+                             IbGatewayLeg),
+        VMSTATE_UINT64(uses, IbGateway),
+        VMSTATE_UINT32(psn, IbGateway),
+        VMSTATE_UINT64_ARRAY(drops, IbGateway, IB_GATEWAY_DROP_COUNT),
+        VMSTATE_STRUCT(join, IbGateway, 0, vmstate_query, IbGatewayQuery),
+        VMSTATE_UINT32(tid, IbGateway),
+        VMSTATE_BOOL(group.joined, IbGateway),
+        VMSTATE_UINT16(group.mlid, IbGateway),
+        VMSTATE_UINT32(group.qkey, IbGateway),
+        VMSTATE_UINT8(group.mtu, IbGateway),
+        VMSTATE_UINT8(group.sl, IbGateway),
+        VMSTATE_UINT8(group.traffic_class, IbGateway),
+        VMSTATE_UINT8(group.hop_limit, IbGateway),
+        VMSTATE_UINT32(group.flow_label, IbGateway),
+        VMSTATE_END_OF_LIST()
+    },
+};
