@@ -64,6 +64,27 @@ EHCA_TEST(flush, by_verb, PORTS_UP)
     assert_running(&p.b);
 }
 
+/* As IPoIB stops: an error CQE would overtake the send's on the other CQ. */
+EHCA_TEST(flush, ud_with_unpolled_send, PORTS_UP)
+{
+    Endpoint a, b;
+
+    open_pair(f, &a, &b);
+    post_recv(&a, 1, 8);
+    post_recv(&b, 2, 8);
+    post_recv(&b, 3, 8);
+    post_send(&a, &b, 4, 8);
+    expect_wc(&b.recv_cq, 2, HCA_WC_OK);
+
+    move_to(&a, HCA_QPS_ERR);
+    expect_wc(&a.send_cq, 4, HCA_WC_OK);
+    assert_left(f, &a, 0, 1);
+
+    move_to(&b, HCA_QPS_ERR);
+    expect_wc(&b.recv_cq, 3, FLUSHED_RECV);
+    assert_left(f, &b, 0, 0);
+}
+
 EHCA_TEST(flush, by_failed_send, PORTS_UP)
 {
     Pair p;

@@ -178,6 +178,20 @@ static void failed(IbQp *ib, IbStatus cause, bool completed)
     }
 }
 
+/*
+ * At an error CQE, later drivers flush every send that they have not polled,
+ * and then complain of its real CQE.  IPoIB always has such sends when it stops
+ * its UD QP, and needs no CQE to make it poll.
+ */
+static bool keeps_receives(IbQp *ib, IbStatus cause)
+{
+    const EhcaQp *qp = ehca_qp(ib);
+    const EhcaCq *send_cq = ehca_find(ehca_of(ib->hca), EHCA_CQ, qp->sq.cq);
+
+    return cause == IB_FLUSHED && ib->service == IB_UD &&
+           qp->sq.cq != qp->rq.cq && send_cq && send_cq->used;
+}
+
 static void event(IbQp *ib, IbEvent what)
 {
     static const EhcaEvent events[] = {
@@ -213,5 +227,6 @@ const IbHcaOps ehca_hca_ops = {
     .complete = ehca_complete,
     .event = event,
     .failed = failed,
+    .keeps_receives = keeps_receives,
     .port_changed = ehca_port_changed,
 };

@@ -115,6 +115,8 @@ static void set_state(IbQp *qp, IbQpState state)
  */
 void ib_qp_enter_error(IbQp *qp, IbStatus cause, IbCulprit culprit)
 {
+    const IbHcaOps *ops = qp->hca->ops;
+
     trace_ib_qp_error(qp->hca->node.guid, qp->number, ib_status_name(cause));
     qp->requester.draining = false;
     qp->requester.deadline = 0;
@@ -125,12 +127,13 @@ void ib_qp_enter_error(IbQp *qp, IbStatus cause, IbCulprit culprit)
         if (culprit != IB_CULPRIT_SEND) {
             ib_flush_send(qp);
         }
-        if (culprit != IB_CULPRIT_RECEIVE) {
+        if (culprit != IB_CULPRIT_RECEIVE &&
+            !(ops->keeps_receives && ops->keeps_receives(qp, cause))) {
             ib_flush_receive(qp);
         }
         ib_work_mark(&qp->work);
     }
-    qp->hca->ops->failed(qp, cause, culprit != IB_CULPRIT_NONE);
+    ops->failed(qp, cause, culprit != IB_CULPRIT_NONE);
 }
 
 void ib_qp_fail(IbQp *qp, IbStatus cause)

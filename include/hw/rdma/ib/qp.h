@@ -180,6 +180,9 @@ typedef struct IbHcaOps {
      */
     void (*failed)(IbQp *qp, IbStatus cause, bool completed);
 
+    /* Optional: on entering ERR, leave even the first receive to the owner. */
+    bool (*keeps_receives)(IbQp *qp, IbStatus cause);
+
     void (*port_changed)(IbHca *hca, IbPort *port, unsigned changes);
 } IbHcaOps;
 
