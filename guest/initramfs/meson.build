@@ -3,7 +3,8 @@
 # The initramfs that users' kernels boot: busybox, root/ and our programs.
 
 # Each is programs/NAME.c, and becomes /bin/NAME.
-initramfs_programs = ['ehca-agent', 'mad-ping']
+initramfs_programs = ['ehca-agent', 'mad-ping', 'port-counters',
+                      'rds-test', 'tcp-stream']
 
 # A source package's changelog stands for all of it.
 guest_cc = custom_target(
@@ -16,7 +17,7 @@ initramfs_inputs = [custom_target(
   'busybox', output: ['busybox', 'busybox.links'],
   command: [files('build-busybox'), debian_sources / 'busybox', guest_cc,
             '@OUTPUT@'],
-  depend_files: ['busybox.config',
+  depend_files: ['busybox.config', 'udhcpc-broadcast.c',
                  debian_sources / 'busybox/debian/changelog'])]
 
 foreach name : initramfs_programs

@@ -1,0 +1,365 @@
+/*
+ * Exchange RDS messages and do RDMA between two guests, checking every byte
+ *
+ * The client leads first and the server follows; then they change roles, so
+ * that each side sends, reads and writes.  Both know the plan, and so what
+ * every message must hold.  The exit status is 77 if the kernel cannot start
+ * RDMA at all.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include <arpa/inet.h>
+#include <err.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <linux/rds.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+enum {
+    PORT = 4000,
+    TIMEOUT_MS = 60000,
+    GUARD = 64,                 /* bytes on each side of an RDMA buffer */
+    LARGEST = 1000000,
+    /* More than the receive ring of the transport holds */
+    BURST = 2000,
+    BURST_SIZE = 24,
+    SKIPPED = 77,
+};
+
+/* RDS cuts messages into fragments of 4096 bytes. */
+static const size_t message_sizes[] = { 1, 100, 4095, 4096, 4097, 65536,
+                                        LARGEST };
+/* A region is an FMR, of at most 256 pages. */
+static const size_t rdma_sizes[] = { 1, 100, 4096, 4097, 65536, LARGEST };
+
+static int fd;
+static struct sockaddr_in peer;
+static uint8_t buffer[GUARD + LARGEST + GUARD];
+static uint8_t *const region = buffer + GUARD;
+
+/* Both sides count the steps, and each step has a pattern of its own. */
+static uint32_t step;
+
+static uint8_t pattern(size_t at)
+{
+    return ((uint32_t)at * 2654435761u + step * 0x9d2c5681u) >> 24;
+}
+
+static void prepare(size_t size, bool filled)
+{
+    memset(buffer, 0, GUARD + size + GUARD);
+    for (size_t i = 0; i < size; i++) {
+        region[i] = filled ? pattern(i) : ~pattern(i);
+    }
+}
+
+static void check(const char *what, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (region[i] != pattern(i)) {
+            errx(1, "%s of %zu bytes: byte %zu is wrong", what, size, i);
+        }
+    }
+    for (size_t i = 0; i < GUARD; i++) {
+        if (buffer[i] || region[size + i]) {
+            errx(1, "%s of %zu bytes went past its buffer", what, size);
+        }
+    }
+}
+
+typedef union Control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(struct rds_rdma_args))];
+} Control;
+
+/* With a control message of @type, unless @extra is NULL */
+static void transmit(void *data, size_t size, int type, const void *extra,
+                     size_t extra_size)
+{
+    Control control = { .space = { 0 } };
+    struct iovec iov = { data, size };
+    struct msghdr message = { .msg_name = &peer, .msg_namelen = sizeof(peer),
+                              .msg_iov = &iov, .msg_iovlen = 1 };
+    ssize_t sent;
+
+    if (extra) {
+        control.header.cmsg_level = SOL_RDS;
+        control.header.cmsg_type = type;
+        control.header.cmsg_len = CMSG_LEN(extra_size);
+        memcpy(CMSG_DATA(&control.header), extra, extra_size);
+        message.msg_control = &control;
+        message.msg_controllen = CMSG_SPACE(extra_size);
+    }
+    sent = sendmsg(fd, &message, 0);
+    if (sent < 0) {
+        err(1, "step %u: cannot send %zu bytes", step, size);
+    }
+    if ((size_t)sent != size) {
+        errx(1, "step %u: sent %zd of %zu bytes", step, sent, size);
+    }
+}
+
+/* The next message or notification must be exactly this one. */
+static void receive(void *data, size_t size, int type, void *extra,
+                    size_t extra_size)
+{
+    Control control = { .space = { 0 } };
+    struct sockaddr_in sender = peer;
+    struct iovec iov = { data, size };
+    struct msghdr message = {
+        .msg_name = &sender, .msg_namelen = sizeof(sender),
+        .msg_iov = &iov, .msg_iovlen = 1,
+        .msg_control = &control, .msg_controllen = sizeof(control),
+    };
+    struct pollfd wait = { fd, POLLIN };
+    ssize_t got;
+
+    /* A change in congestion wakes poll() too. */
+    while ((got = recvmsg(fd, &message, MSG_DONTWAIT)) < 0 && errno == EAGAIN) {
+        if (poll(&wait, 1, TIMEOUT_MS) <= 0) {
+            errx(1, "step %u: nothing came for %d s", step, TIMEOUT_MS / 1000);
+        }
+    }
+    if (got < 0) {
+        err(1, "step %u: cannot receive", step);
+    }
+    if (got != (ssize_t)size || message.msg_flags & MSG_TRUNC ||
+        control.header.cmsg_type != type) {
+        errx(1, "step %u: got %zd bytes and control message %d, not %zu and %d",
+             step, got, control.header.cmsg_type, size, type);
+    }
+    if (extra) {
+        memcpy(extra, CMSG_DATA(&control.header), extra_size);
+    }
+    if (!peer.sin_port) {
+        peer = sender;
+    }
+}
+
+static void send_step(void)
+{
+    transmit(&step, sizeof(step), 0, NULL, 0);
+}
+
+static void expect_step(int type, void *extra, size_t extra_size)
+{
+    uint32_t theirs;
+
+    receive(&theirs, sizeof(theirs), type, extra, extra_size);
+    if (theirs != step) {
+        errx(1, "step %u: the peer is at step %u", step, theirs);
+    }
+}
+
+/* @count messages in a row, and one answer */
+static void messages(bool leading, size_t size, unsigned count)
+{
+    for (unsigned i = 0; i < count; i++) {
+        step++;
+        prepare(size, leading);
+        if (leading) {
+            transmit(region, size, 0, NULL, 0);
+        } else {
+            receive(region, size, 0, NULL, 0);
+            check("a message", size);
+        }
+    }
+    if (leading) {
+        expect_step(0, NULL, 0);
+    } else {
+        send_step();
+    }
+}
+
+static void offer_region(size_t size, bool write)
+{
+    rds_rdma_cookie_t cookie;
+    struct rds_get_mr_args get = {
+        .vec = { (uintptr_t)region, size },
+        .cookie_addr = (uintptr_t)&cookie,
+        /* Linux 3.6 miscounts the references to a region that is kept. */
+        .flags = RDS_RDMA_READWRITE | RDS_RDMA_USE_ONCE | RDS_RDMA_INVALIDATE,
+    };
+
+    prepare(size, !write);
+    if (setsockopt(fd, SOL_RDS, RDS_GET_MR, &get, sizeof(get))) {
+        err(1, "cannot register %zu bytes", size);
+    }
+    transmit(&step, sizeof(step), RDS_CMSG_RDMA_DEST, &cookie, sizeof(cookie));
+
+    /* This rides behind the operation, and so comes once that is done. */
+    expect_step(0, NULL, 0);
+    check(write ? "an RDMA write" : "the source of an RDMA read", size);
+    expect_step(0, NULL, 0);
+    send_step();
+}
+
+static void use_region(size_t size, bool write)
+{
+    struct rds_iovec local = { (uintptr_t)region, size };
+    struct rds_rdma_args args = {
+        .remote_vec = { 0, size },
+        .local_vec_addr = (uintptr_t)&local,
+        .nr_local = 1,
+        .flags = RDS_RDMA_NOTIFY_ME | RDS_RDMA_FENCE |
+                 (write ? RDS_RDMA_READWRITE : 0),
+        .user_token = step,
+    };
+    struct rds_rdma_notify done;
+
+    prepare(size, write);
+    expect_step(RDS_CMSG_RDMA_DEST, &args.cookie, sizeof(args.cookie));
+    transmit(&step, sizeof(step), RDS_CMSG_RDMA_ARGS, &args, sizeof(args));
+    receive(NULL, 0, RDS_CMSG_RDMA_STATUS, &done, sizeof(done));
+    if (done.user_token != step || done.status != RDS_RDMA_SUCCESS) {
+        errx(1, "step %u: notified of step %llu, with status %d", step,
+             (unsigned long long)done.user_token, done.status);
+    }
+    check(write ? "the source of an RDMA write" : "an RDMA read", size);
+
+    /* The peer waits for this, so no message overtakes the notification. */
+    send_step();
+    expect_step(0, NULL, 0);
+}
+
+static void rdma(bool leading, bool write)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < COUNT(rdma_sizes); i++) {
+        step++;
+        (leading ? use_region : offer_region)(rdma_sizes[i], write);
+        bytes += rdma_sizes[i];
+    }
+    printf("%s %zu RDMA %s, %zu bytes\n", leading ? "did" : "served",
+           COUNT(rdma_sizes), write ? "writes" : "reads", bytes);
+}
+
+static void play_messages(bool leading)
+{
+    size_t bytes = BURST * BURST_SIZE;
+
+    for (size_t i = 0; i < COUNT(message_sizes); i++) {
+        messages(leading, message_sizes[i], 1);
+        bytes += message_sizes[i];
+    }
+    messages(leading, BURST_SIZE, BURST);
+    printf("%s %zu messages, %zu bytes\n", leading ? "sent" : "received",
+           COUNT(message_sizes) + BURST, bytes);
+}
+
+static void play_rdma(bool leading)
+{
+    /* The server does not know its client until that has spoken. */
+    messages(leading, 1, 1);
+    rdma(leading, true);
+    rdma(leading, false);
+}
+
+static struct sockaddr_in address(const char *text, uint16_t port)
+{
+    struct sockaddr_in result = { AF_INET, htons(port) };
+
+    if (!inet_aton(text, &result.sin_addr)) {
+        errx(2, "'%s' is not an IPv4 address", text);
+    }
+    return result;
+}
+
+static void open_socket(const struct sockaddr_in *own)
+{
+    const int space = 2 * LARGEST;
+
+    fd = socket(AF_RDS, SOCK_SEQPACKET, 0);
+    if (fd < 0) {
+        err(1, "no RDS socket (is rds_rdma loaded?)");
+    }
+    if (setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &space, sizeof(space)) ||
+        setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &space, sizeof(space))) {
+        err(1, "cannot size the socket's buffers");
+    }
+    if (bind(fd, (const struct sockaddr *)own, sizeof(*own))) {
+        err(1, "cannot bind to %s", inet_ntoa(own->sin_addr));
+    }
+}
+
+/*
+ * Linux 3.6 takes the number of pages that it has pinned for an RDMA request
+ * for an error, and returns it.  A kernel that gets past the first of these two
+ * requests refuses the second, so nothing is ever sent.
+ */
+static bool kernel_drops_rdma(struct sockaddr_in *own)
+{
+    struct rds_iovec local = { (uintptr_t)region, 1 };
+    const struct rds_rdma_args args = {
+        .remote_vec = { 0, 1 },
+        .local_vec_addr = (uintptr_t)&local,
+        .nr_local = 1,
+    };
+    Control control[2] = { { .space = { 0 } } };
+    const struct msghdr message = {
+        .msg_name = own, .msg_namelen = sizeof(*own),
+        .msg_control = control, .msg_controllen = sizeof(control),
+    };
+
+    control[0].header.cmsg_level = SOL_RDS;
+    control[0].header.cmsg_type = RDS_CMSG_RDMA_ARGS;
+    control[0].header.cmsg_len = CMSG_LEN(sizeof(args));
+    memcpy(CMSG_DATA(&control[0].header), &args, sizeof(args));
+    control[1] = control[0];
+    return sendmsg(fd, &message, 0) > 0;
+}
+
+/* Closing the socket would cancel what has not left yet. */
+static void linger(void)
+{
+    socklen_t size = 0;
+
+    for (int ms = 0; ms < TIMEOUT_MS &&
+         getsockopt(fd, SOL_RDS, RDS_INFO_SEND_MESSAGES, buffer, &size) < 0 &&
+         errno == ENOSPC; ms += 10) {
+        size = 0;
+        usleep(10000);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *plan = argc == 3 || argc == 4 ? argv[1] : "";
+    void (*play)(bool) = !strcmp(plan, "messages") ? play_messages :
+                         !strcmp(plan, "rdma") ? play_rdma : NULL;
+    bool client = argc == 4;
+    struct sockaddr_in own;
+
+    if (!play) {
+        fputs("usage: rds-test messages|rdma OWN-ADDRESS [SERVER-ADDRESS]\n"
+              "Without a server's address, it is the server.\n", stderr);
+        return 2;
+    }
+    own = address(argv[2], client ? 0 : PORT);
+    if (client) {
+        peer = address(argv[3], PORT);
+    }
+    setlinebuf(stdout);
+    open_socket(&own);
+    if (play == play_rdma && kernel_drops_rdma(&own)) {
+        errx(SKIPPED, "this kernel's RDS drops every RDMA request");
+    }
+    if (!client) {
+        puts("listening");
+    }
+    play(client);
+    play(!client);
+    linger();
+    return 0;
+}
