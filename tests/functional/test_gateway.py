@@ -18,7 +18,7 @@ NETDEV = 'netdev=n'
 ISOLATE = 'ip route del default && rm /etc/resolv.conf'
 # A new gateway learns of a guest from its next ARP probe.
 PROBE_SOON = ('cd /proc/sys/net/ipv4/neigh/ib0 && '
-              'echo 1 >base_reachable_time 'echo 1 | tee base_reachable_time delay_first_probe_time')'echo 1 | tee base_reachable_time delay_first_probe_time') echo 1 >delay_first_probe_time')
+              'echo 1 >base_reachable_time && echo 1 >delay_first_probe_time')
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
