@@ -25,6 +25,7 @@ LINKS = {
     'hw/ppc/hcall': 'hw/ppc/hcall',
     'hw/rdma': 'hw/rdma',
     'include/hw/rdma': 'include/hw/rdma',
+    'qapi/ehca-debug.json': 'qapi/ehca-debug.json',
     'qapi/ehca.json': 'qapi/ehca.json',
     'tests/ehca/lib': 'guest/lib',
     'tests/ehca/qtest': 'tests/qtest',

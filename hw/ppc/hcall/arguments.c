@@ -10,7 +10,16 @@
 void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status)
 {
     EhcaResource *res = ehca_find_handle(call->s, call->in[reg]);
+    const EhcaGrave *grave = res ? NULL :
+                             ehca_grave_of_handle(call->s, call->in[reg]);
 
+    if (grave) {
+        hcall_refuse_about(call, status, EHCA_RULE_USE_AFTER_FREE, &grave->res,
+                           &grave->freed, "r%d is the handle of %s %u, which "
+                           "has been freed", reg,
+                           ehca_kind_name(grave->res.kind), grave->res.number);
+        return NULL;
+    }
     /* EHCA_KINDS stands for any kind. */
     if (!res || (kind != EHCA_KINDS && res->kind != kind)) {
         hcall_refuse(call, status, EHCA_RULE_HANDLE, "r%d is 0x%" PRIx64
@@ -80,6 +89,8 @@ int64_t hcall_write_block(Hcall *call, int reg, const void *data, size_t size)
         return call->status;
     }
     ehca_dma_write(call->in[reg], data, size);
+    call->block = call->in[reg];
+    call->has_block = true;
     return H_SUCCESS;
 }
 

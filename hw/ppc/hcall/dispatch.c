@@ -8,41 +8,34 @@
 #include "hcall.h"
 #include "trace.h"
 
-#define CALL(opcode, fn) { opcode, #opcode, fn }
+#define CALL(opcode, ...) { opcode, #opcode, __VA_ARGS__ }
 
-static const struct {
-    target_ulong opcode;
-    const char *name;
-    HcallFn *fn;
-} calls[] = {
-    CALL(H_RESET_EVENTS, h_reset_events),
+static const HcallInfo calls[] = {
+    CALL(H_RESET_EVENTS, h_reset_events, 5),
     CALL(H_ALLOC_RESOURCE, h_alloc_resource),
-    CALL(H_FREE_RESOURCE, h_free_resource),
-    CALL(H_MODIFY_QP, h_modify_qp),
-    CALL(H_QUERY_QP, h_query_qp),
-    CALL(H_REREGISTER_PMR, h_reregister_pmr),
-    CALL(H_REGISTER_SMR, h_register_smr),
-    CALL(H_QUERY_MR, h_query_mr),
-    CALL(H_QUERY_MW, h_query_mw),
+    CALL(H_FREE_RESOURCE, h_free_resource, 5),
+    CALL(H_MODIFY_QP, h_modify_qp, 5),
+    CALL(H_QUERY_QP, h_query_qp, 5),
+    CALL(H_REREGISTER_PMR, h_reregister_pmr, 5),
+    CALL(H_REGISTER_SMR, h_register_smr, 5),
+    CALL(H_QUERY_MR, h_query_mr, 5),
+    CALL(H_QUERY_MW, h_query_mw, 5),
     CALL(H_QUERY_HCA, h_query_hca),
-    CALL(H_QUERY_PORT, h_query_port),
-    CALL(H_MODIFY_PORT, h_modify_port),
-    CALL(H_DEFINE_AQP1, h_define_aqp1),
-    CALL(H_DEFINE_AQP0, h_define_aqp0),
-    CALL(H_ATTACH_MCQP, h_attach_mcqp),
-    CALL(H_DETACH_MCQP, h_detach_mcqp),
-    CALL(H_REGISTER_RPAGES, h_register_rpages),
-    CALL(H_DISABLE_AND_GETC, h_disable_and_getc),
-    CALL(H_ERROR_DATA, h_error_data),
+    CALL(H_QUERY_PORT, h_query_port, 0, 5),
+    CALL(H_MODIFY_PORT, h_modify_port, 0, 5),
+    CALL(H_DEFINE_AQP1, h_define_aqp1, 5, 6),
+    CALL(H_DEFINE_AQP0, h_define_aqp0, 5, 6),
+    CALL(H_ATTACH_MCQP, h_attach_mcqp, 5),
+    CALL(H_DETACH_MCQP, h_detach_mcqp, 5),
+    CALL(H_REGISTER_RPAGES, h_register_rpages, 6),
+    CALL(H_DISABLE_AND_GETC, h_disable_and_getc, 6),
+    CALL(H_ERROR_DATA, h_error_data, 5),
     CALL(H_QUERY_INT_STATE, h_query_int_state),
 };
 
 #define STATUS(code) { code, #code }
 
-static const struct {
-    int64_t code;
-    const char *name;
-} statuses[] = {
+static const EhcaName statuses[] = {
     STATUS(H_SUCCESS), STATUS(H_PAGE_REGISTERED), STATUS(H_PARAMETER),
     STATUS(H_RESOURCE), STATUS(H_ADAPTER_PARM), STATUS(H_RH_PARM),
     STATUS(H_RCQ_PARM), STATUS(H_SCQ_PARM), STATUS(H_EQ_PARM),
@@ -51,20 +44,31 @@ static const struct {
     STATUS(H_ATTR_PARM), STATUS(H_PORT_PARM), STATUS(H_MCG_PARM),
     STATUS(H_MASK_PARM), STATUS(H_MCG_FULL), STATUS(H_ALIAS_EXIST),
     STATUS(H_MR_CONDITION), STATUS(H_NOT_ENOUGH_RESOURCES), STATUS(H_R_STATE),
+
+    /* Only faults give these. */
+    STATUS(H_BUSY), STATUS(H_CONSTRAINED), STATUS(H_HARDWARE),
+    STATUS(H_FUNCTION), STATUS(H_NO_MEM), STATUS(H_AUTHORITY),
+    STATUS(H_TABLE_FULL),
+    STATUS(H_LONG_BUSY_ORDER_1_MSEC), STATUS(H_LONG_BUSY_ORDER_10_MSEC),
+    STATUS(H_LONG_BUSY_ORDER_100_MSEC), STATUS(H_LONG_BUSY_ORDER_1_SEC),
+    STATUS(H_LONG_BUSY_ORDER_10_SEC), STATUS(H_LONG_BUSY_ORDER_100_SEC),
+    { H_LONG_BUSY_ORDER_1_MSEC, "long-busy" },
+    { }
 };
 
 static const char *status_name(int64_t code)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(statuses); i++) {
-        if (statuses[i].code == code) {
-            return statuses[i].name;
-        }
+    const EhcaName *status = statuses;
+
+    while (status->name && status->value != code) {
+        status++;
     }
-    return "unknown";
+    return status->name ?: "unknown";
 }
 
-int64_t hcall_refuse(Hcall *call, int64_t status, EhcaRule rule,
-                     const char *format, ...)
+int64_t hcall_refuse_about(Hcall *call, int64_t status, EhcaRule rule,
+                           const EhcaResource *res, const EhcaStack *freed,
+                           const char *format, ...)
 {
     g_autofree char *text = NULL;
     va_list args;
@@ -72,26 +76,57 @@ int64_t hcall_refuse(Hcall *call, int64_t status, EhcaRule rule,
     va_start(args, format);
     text = g_strdup_vprintf(format, args);
     va_end(args);
-    ehca_guest_error(call->s, rule, "%s: %s (%s)", call->name, text,
-                     status_name(status));
+    ehca_guest_error_about(call->s, rule, res, freed, "%s: %s (%s)",
+                           call->name, text, status_name(status));
     call->status = status;
     return status;
 }
 
-static int64_t run(Hcall *call, HcallFn *fn)
+static void trace_stack(const Hcall *call)
 {
+    if (trace_event_get_state_backends(TRACE_EHCA_HCALL_STACK)) {
+        g_autofree char *text = NULL;
+        EhcaStack stack;
+
+        ehca_guest_stack(&stack);
+        text = ehca_stack_text(&stack);
+        trace_ehca_hcall_stack(call->s->index, call->name, text);
+    }
+}
+
+static int64_t run(Hcall *call, const HcallInfo *info)
+{
+    EhcaState *first = ehca_adapter(0);
+    EhcaState *s = ehca_adapter(MIN(call->in[4] - ehca_adapter_handle(first),
+                                    UINT_MAX));
     int64_t status;
 
-    call->s = ehca_adapter(MIN(call->in[4] -
-                               ehca_adapter_handle(ehca_adapter(0)), UINT_MAX));
-    if (!call->s) {
+    call->s = s ?: first;
+    if (!s) {
         return hcall_refuse(call, H_ADAPTER_PARM, EHCA_RULE_HANDLE,
                             "no adapter has handle 0x%" PRIx64, call->in[4]);
     }
+    trace_stack(call);
     ib_loop_enter();
-    status = fn(call);
+    status = s->faults.count || s->failed ? hcall_run_with_faults(call, info) :
+                                            info->fn(call);
+    ehca_record(s, EHCA_OPERATION_KIND_HCALL, info->name, 0,
+                call->in[info->handle_reg ?: 5], status_name(status));
     ib_loop_leave();
     return status;
+}
+
+static void record(const Hcall *call, uint64_t opcode, int64_t status)
+{
+    g_autoptr(GString) in = g_string_new(NULL);
+    g_autoptr(GString) out = g_string_new(NULL);
+
+    for (int reg = 4; reg <= 12; reg++) {
+        g_string_append_printf(in, " 0x%" PRIx64, call->in[reg]);
+        g_string_append_printf(out, " 0x%" PRIx64, call->out[reg]);
+    }
+    ehca_recorder_end("# %s\nhcall 0x%" PRIx64 "%s\n= OK %" PRId64 "%s",
+                      call->name, opcode, in->str, status, out->str);
 }
 
 static target_ulong dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
@@ -114,7 +149,11 @@ static target_ulong dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
     }
     trace_ehca_hcall(call.name, in[4], in[5], in[6], in[7], in[8], in[9],
                      in[10], in[11], in[12]);
-    status = run(&call, calls[i].fn);
+    ehca_recorder_begin();
+    status = run(&call, &calls[i]);
+    if (ehca_recording) {
+        record(&call, opcode, status);
+    }
     trace_ehca_hcall_return(call.name, status_name(status), out[4], out[5],
                             out[6], out[7], out[8], out[9], out[10]);
     for (int reg = 4; reg <= 12; reg++) {
@@ -126,9 +165,13 @@ static target_ulong dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
 /* A call can be registered only once, however many adapters there are. */
 static void register_calls(void)
 {
+    static EhcaName names[ARRAY_SIZE(calls) + 1];
+
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
         spapr_register_hypercall(calls[i].opcode, dispatch);
+        names[i] = (EhcaName) { calls[i].opcode, calls[i].name };
     }
+    ehca_fault_vocabulary(names, statuses);
 }
 
 type_init(register_calls)

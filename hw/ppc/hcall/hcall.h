@@ -18,14 +18,21 @@ typedef struct Hcall {
     uint64_t out[13];
     /* Set by a refusal */
     int64_t status;
+    /* The control block that the call has filled, if any */
+    uint64_t block;
+    bool has_block;
 } Hcall;
 
 /* A handler returns the status.  A call that is refused has had no effect. */
 typedef int64_t HcallFn(Hcall *call);
 
-/* Log the guest's mistake, and return @status. */
-int64_t hcall_refuse(Hcall *call, int64_t status, EhcaRule rule,
-                     const char *format, ...) G_GNUC_PRINTF(4, 5);
+/* Report the guest's mistake as ehca_guest_error_about(); returns @status. */
+int64_t hcall_refuse_about(Hcall *call, int64_t status, EhcaRule rule,
+                           const EhcaResource *res, const EhcaStack *freed,
+                           const char *format, ...) G_GNUC_PRINTF(6, 7);
+
+#define hcall_refuse(call, status, rule, ...) \
+    hcall_refuse_about(call, status, rule, NULL, NULL, __VA_ARGS__)
 
 /*
  * Each of these checks an argument.  If it returns NULL or false, it has
@@ -46,11 +53,24 @@ int64_t hcall_write_block(Hcall *call, int reg, const void *data, size_t size);
 bool hcall_page_list(Hcall *call, uint64_t address, uint32_t count,
                      uint8_t page_code, uint64_t list[HCALL_MAX_LIST]);
 
+/* faults.c: run a call as the adapter's faults would have it */
+typedef struct HcallInfo {
+    target_ulong opcode;
+    const char *name;
+    HcallFn *fn;
+    int handle_reg;         /* where its resource and its port are, or 0 */
+    int port_reg;
+} HcallInfo;
+
+int64_t hcall_run_with_faults(Hcall *call, const HcallInfo *info);
+
 /* adapter.c */
 HcallFn h_query_hca, h_query_port, h_modify_port, h_define_aqp0, h_define_aqp1;
 /* events.c */
 HcallFn h_reset_events, h_query_int_state, h_error_data;
 /* resource.c */
+/* What H_ALLOC_RESOURCE asks for, as a value of FAULT_TYPE, or -1 */
+int hcall_alloc_type(const Hcall *call);
 HcallFn h_alloc_resource, h_free_resource, h_register_rpages;
 /* memory.c */
 HcallFn h_alloc_mr, h_alloc_mw, h_register_smr, h_reregister_pmr;

@@ -151,6 +151,7 @@ int64_t h_reregister_pmr(Hcall *call)
         return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
                             "max-pages is %u", s->max_pages);
     }
+    ehca_bury(s, &mr->res);
     ehca_mr_renew(s, mr, start, length, access, call->in[8]);
     ehca_pages_add(s, &map->pages, list, count);
     call->out[5] = start;

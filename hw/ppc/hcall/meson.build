@@ -5,6 +5,7 @@ ppc_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'arguments.c',
   'dispatch.c',
   'events.c',
+  'faults.c',
   'memory.c',
   'qp-attr.c',
   'qp.c',

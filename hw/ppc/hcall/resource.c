@@ -72,6 +72,24 @@ static int64_t h_alloc_cq(Hcall *call)
     return H_SUCCESS;
 }
 
+static const struct {
+    HcallFn *fn;
+    EhcaKind kind;
+} types[256] = {
+    [1] = { h_alloc_qp, EHCA_QP }, [2] = { h_alloc_cq, EHCA_CQ },
+    [3] = { h_alloc_eq, EHCA_EQ }, [5] = { h_alloc_mr, EHCA_MR },
+    [6] = { h_alloc_mw, EHCA_MW },
+};
+
+int hcall_alloc_type(const Hcall *call)
+{
+    unsigned type = FIELD_EX64(call->in[5], ALLOC, TYPE);
+    bool neq = types[type].kind == EHCA_EQ &&
+               FIELD_EX64(call->in[5], ALLOC, NOTIFICATION);
+
+    return !types[type].fn ? -1 : neq ? FAULT_TYPE_NEQ : types[type].kind;
+}
+
 /*
  * H_ALLOC_RESOURCE
  * In:  r5 type and controls; the rest depends on the type
@@ -80,17 +98,13 @@ static int64_t h_alloc_cq(Hcall *call)
  */
 int64_t h_alloc_resource(Hcall *call)
 {
-    static HcallFn *const types[] = {
-        [1] = h_alloc_qp, [2] = h_alloc_cq, [3] = h_alloc_eq,
-        [5] = h_alloc_mr, [6] = h_alloc_mw,
-    };
     unsigned type = FIELD_EX64(call->in[5], ALLOC, TYPE);
 
-    if (type >= ARRAY_SIZE(types) || !types[type]) {
+    if (!types[type].fn) {
         return hcall_refuse(call, H_RT_PARM, EHCA_RULE_ARGUMENT,
                             "there is no resource type %u", type);
     }
-    return types[type](call);
+    return types[type].fn(call);
 }
 
 /*
@@ -103,20 +117,26 @@ int64_t h_alloc_resource(Hcall *call)
 int64_t h_free_resource(Hcall *call)
 {
     EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
+    bool was_eq;
 
     if (!res) {
         return call->status;
     }
     if (res->users) {
-        return hcall_refuse(call, H_RESOURCE, EHCA_RULE_IN_USE,
-                            "other resources still refer to %s %u",
-                            ehca_kind_name(res->kind), res->number);
+        return hcall_refuse_about(call, H_RESOURCE, EHCA_RULE_IN_USE, res, NULL,
+                                  "other resources still refer to %s %u",
+                                  ehca_kind_name(res->kind), res->number);
     }
     if (res->kind == EHCA_CQ && container_of(res, EhcaCq, res)->error &&
         !call->in[6]) {
         return H_R_STATE;
     }
+    was_eq = res->kind == EHCA_EQ;
+    ehca_bury(call->s, res);
     ehca_resource_free(call->s, res);
+    if (was_eq) {
+        ehca_check_leaks(call->s);
+    }
     return H_SUCCESS;
 }
 
@@ -153,10 +173,11 @@ static int64_t add_pages(Hcall *call, EhcaPages *pages, const uint64_t *list,
     return ehca_pages_complete(pages) ? H_SUCCESS : H_PAGE_REGISTERED;
 }
 
-static int64_t register_ring(Hcall *call, EhcaRing *ring)
+static int64_t register_ring(Hcall *call, EhcaResource *res, EhcaRing *ring)
 {
     uint32_t size = MIN(ehca_ring_bytes(ring), EHCA_PAGE_SIZE);
     unsigned count = size == EHCA_PAGE_SIZE;
+    int64_t status;
 
     if (call->in[8] != count) {
         return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "the count "
@@ -167,7 +188,11 @@ static int64_t register_ring(Hcall *call, EhcaRing *ring)
         !hcall_memory(call, call->in[7], size, H_MEM_PARM)) {
         return call->status;
     }
-    return add_pages(call, &ring->pages, &call->in[7], 1);
+    status = add_pages(call, &ring->pages, &call->in[7], 1);
+    if (status >= 0) {
+        ehca_claim_page(call->s, res, ring, ring->pages.count - 1);
+    }
+    return status;
 }
 
 static int64_t register_qp(Hcall *call, EhcaQp *qp, bool receive)
@@ -184,7 +209,7 @@ static int64_t register_qp(Hcall *call, EhcaQp *qp, bool receive)
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER, "the send queue "
                             "of QP %u lacks pages", qp->res.number);
     }
-    status = register_ring(call, ring);
+    status = register_ring(call, &qp->res, ring);
     return status == H_SUCCESS && !ehca_qp_complete(qp) ? H_PAGE_REGISTERED :
                                                           status;
 }
@@ -240,9 +265,9 @@ int64_t h_register_rpages(Hcall *call)
     case EHCA_QP:
         return register_qp(call, container_of(res, EhcaQp, res), queue);
     case EHCA_CQ:
-        return register_ring(call, &container_of(res, EhcaCq, res)->ring);
+        return register_ring(call, res, &container_of(res, EhcaCq, res)->ring);
     case EHCA_EQ:
-        return register_ring(call, &container_of(res, EhcaEq, res)->ring);
+        return register_ring(call, res, &container_of(res, EhcaEq, res)->ring);
     case EHCA_MR:
         return register_region(call, ehca_mr_map(call->s, (EhcaMr *)res));
     default:

@@ -24,12 +24,12 @@ void ehca_cq_release(EhcaState *s, EhcaResource *res)
     EhcaCq *cq = container_of(res, EhcaCq, res);
 
     ehca_unuse(s, EHCA_EQ, cq->eq);
-    ehca_pages_release(s, &cq->ring.pages);
+    ehca_ring_release(s, &cq->ring);
 }
 
-void ehca_cq_fail(EhcaState *s, EhcaCq *cq, EhcaEvent event)
+void ehca_cq_inject(EhcaState *s, EhcaCq *cq, EhcaEvent event)
 {
-    cq->error = true;
+    cq->error |= event != EHCA_EVENT_COMPLETION;
     ehca_cq_event(s, cq, event);
 }
 
@@ -60,7 +60,6 @@ void ehca_cq_notify(EhcaState *s, EhcaCq *cq, bool solicited)
     }
 }
 
-/* The toggle makes the entry valid, so it goes last, though it lies inside. */
 static bool write_entry(EhcaRing *ring, EhcaCqe *cqe)
 {
     uint64_t address = ehca_ring_address(ring, 0);
@@ -70,6 +69,7 @@ static bool write_entry(EhcaRing *ring, EhcaCqe *cqe)
     if (!ehca_dma_write(address, cqe, sizeof(*cqe))) {
         return false;
     }
+    /* The toggle makes the entry valid, so it goes last, wherever it lies. */
     smp_wmb();
     return ehca_dma_write(address + offsetof(EhcaCqe, toggle), &toggle, 1);
 }
@@ -91,7 +91,7 @@ bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe)
         ehca_cq_notify(s, cq, cqe->status || (cqe->flags & EHCA_CQE_SOLICITED));
         return true;
     }
-    ehca_cq_fail(s, cq, EHCA_EVENT_CQ_ERROR);
+    ehca_cq_inject(s, cq, EHCA_EVENT_CQ_ERROR);
     return false;
 }
 

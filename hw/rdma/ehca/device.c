@@ -36,6 +36,11 @@ EhcaState *ehca_adapter(unsigned index)
     return index < EHCA_MAX_ADAPTERS ? adapters[index] : NULL;
 }
 
+char *ehca_adapter_name(EhcaState *s)
+{
+    return g_strdup(DEVICE(s)->id) ?: object_get_canonical_path(OBJECT(s));
+}
+
 uint64_t ehca_adapter_handle(const EhcaState *s)
 {
     return FIRST_HANDLE + s->index;
@@ -112,15 +117,23 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     }
     s->generation = &generations[s->model];
     s->guid = s->guid ?: (uint64_t)EHCA_VENDOR_ID << 40 | (s->index + 1) << 8;
+    s->hca.timed = s->timing == EHCA_TIMING_LINK;
+    if ((s->record && !ehca_recorder_open(s->record, errp)) ||
+        !ehca_faults_init(s, errp)) {
+        return;
+    }
 
     ehca_tables_init(s);
     init_hca(s);
     if (!ib_attach(&s->attachment, dev, &s->hca.node, errp)) {
         ib_hca_destroy(&s->hca);
         ehca_tables_destroy(s);
+        ehca_faults_discard(s);
         return;
     }
     adapters[s->index] = s;
+    ehca_checker_init(s);
+    ehca_faults_watch_exit(s);
     ehca_registers_init(s);
     ehca_platform_add(s);
     /* No bus does it for us. */
@@ -131,26 +144,45 @@ void ehca_reset(EhcaState *s)
 {
     ehca_tables_empty(s);
     ehca_ports_reset(s);
+    ehca_checker_reset(s);
+    ib_hca_reset(&s->hca);
+    s->failed = false;
 }
 
 static void ehca_reset_hold(Object *obj, ResetType type)
 {
-    ehca_reset(EHCA(obj));
+    EhcaState *s = EHCA(obj);
+
+    if (s->record) {
+        ehca_recorder_reset();
+    }
+    ehca_reset(s);
 }
 
-QEMU_BUILD_BUG_ON(sizeof(EhcaModel) != sizeof(int));
+#define ENUM_PROPERTY(variable, Type)                               \
+    QEMU_BUILD_BUG_ON(sizeof(Type) != sizeof(int));                 \
+    static const PropertyInfo variable = {                          \
+        .type = #Type,                                              \
+        .enum_table = &Type##_lookup,                               \
+        .get = qdev_propinfo_get_enum,                              \
+        .set = qdev_propinfo_set_enum,                              \
+        .set_default_value = qdev_propinfo_set_default_value_enum,  \
+    }
 
-static const PropertyInfo ehca_prop_model = {
-    .type = "EhcaModel",
-    .enum_table = &EhcaModel_lookup,
-    .get = qdev_propinfo_get_enum,
-    .set = qdev_propinfo_set_enum,
-    .set_default_value = qdev_propinfo_set_default_value_enum,
-};
+ENUM_PROPERTY(ehca_prop_model, EhcaModel);
+ENUM_PROPERTY(ehca_prop_check, EhcaCheckMode);
+ENUM_PROPERTY(ehca_prop_timing, EhcaTiming);
 
 static const Property ehca_properties[] = {
     DEFINE_PROP_SIGNED("model", EhcaState, model, EHCA_MODEL_EHCA2,
                        ehca_prop_model, EhcaModel),
+    DEFINE_PROP_SIGNED("check", EhcaState, checker.mode, EHCA_CHECK_MODE_LOG,
+                       ehca_prop_check, EhcaCheckMode),
+    DEFINE_PROP_SIGNED("timing", EhcaState, timing, EHCA_TIMING_INSTANT,
+                       ehca_prop_timing, EhcaTiming),
+    DEFINE_PROP_UINT64("seed", EhcaState, hca.seed, 0),
+    DEFINE_PROP_STRING("record", EhcaState, record),
+    DEFINE_PROP_STRING("fault", EhcaState, faults.at_start),
     DEFINE_PROP_UINT8("ports", EhcaState, port_count, EHCA_MAX_PORTS),
     DEFINE_PROP_UINT64("guid", EhcaState, guid, 0),
     DEFINE_IB_ATTACHMENT_PROPERTIES(EhcaState, attachment),
@@ -169,6 +201,11 @@ static const Property ehca_properties[] = {
 
 static const char *const descriptions[][2] = {
     { "model", "ehca1 or ehca2" },
+    { "check", "off, log or stop: what a driver's mistake leads to" },
+    { "timing", "instant, or link for work to take the link's time" },
+    { "seed", "of the link's jitter and of faults with a probability" },
+    { "fault", "faults, separated by ';' and with their commas doubled" },
+    { "record", "file for a qtest script of what is done with the adapters" },
     { "ports", "1 or 2" },
     { "guid", "node GUID; 0 for one that follows from the adapter's position" },
     { "switch", "ID of an ib-switch to use in place of the built-in one" },

@@ -12,7 +12,7 @@
 #include "hw/rdma/ehca/ehca.h"
 
 /* The pointer stays good while the BQL is held, which unplugging RAM needs. */
-void *ehca_dma_borrow(uint64_t address, size_t length)
+static void *locate(uint64_t address, size_t length)
 {
     hwaddr offset, found = length;
     MemoryRegion *mr;
@@ -29,7 +29,17 @@ void *ehca_dma_borrow(uint64_t address, size_t length)
 
 bool ehca_dma_valid(uint64_t address, uint64_t length)
 {
-    return ehca_dma_borrow(address, length);
+    return locate(address, length);
+}
+
+void *ehca_dma_borrow(uint64_t address, size_t length)
+{
+    void *host = locate(address, length);
+
+    if (host && ehca_recording) {
+        ehca_recorder_dma(address, host, length, false);
+    }
+    return host;
 }
 
 bool ehca_dma_read(uint64_t address, void *data, size_t length)
@@ -45,16 +55,25 @@ bool ehca_dma_read(uint64_t address, void *data, size_t length)
 /* QEMU's own accessors dirty the pages and drop code translated from them. */
 bool ehca_dma_write(uint64_t address, const void *data, size_t length)
 {
-    return ehca_dma_valid(address, length) &&
-           address_space_write(&address_space_memory, address,
+    if (!locate(address, length)) {
+        return false;
+    }
+    if (ehca_recording) {
+        ehca_recorder_dma(address, data, length, true);
+    }
+    return address_space_write(&address_space_memory, address,
                                MEMTXATTRS_UNSPECIFIED, data,
                                length) == MEMTX_OK;
 }
 
 bool ehca_dma_store(uint64_t address, uint64_t value)
 {
-    if (!ehca_dma_valid(address, sizeof(value))) {
+    if (!locate(address, sizeof(value))) {
         return false;
+    }
+    if (ehca_recording) {
+        ehca_recorder_dma(address, &(uint64_t) { cpu_to_be64(value) },
+                          sizeof(value), true);
     }
     stq_be_phys(&address_space_memory, address, value);
     return true;

@@ -48,6 +48,21 @@ EhcaSubject ehca_event_subject(EhcaEvent event)
     return events[event].subject;
 }
 
+EhcaEvent ehca_event_of(uint64_t eqe)
+{
+    if (FIELD_EX64(eqe, EQE, COMPLETION)) {
+        return EHCA_EVENT_COMPLETION;
+    }
+    for (EhcaEvent i = EHCA_EVENT_COMPLETION + 1; i < EHCA_EVENT__MAX; i++) {
+        if (events[i].code == FIELD_EX64(eqe, EQE, IDENTIFIER) &&
+            (events[i].subject != EHCA_SUBJECT_PORT ||
+             events[i].detail == FIELD_EX64(eqe, NEQE, DETAIL))) {
+            return i;
+        }
+    }
+    return EHCA_EVENT__MAX;
+}
+
 EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries)
 {
     uint32_t irq;
@@ -68,7 +83,7 @@ void ehca_eq_release(EhcaState *s, EhcaResource *res)
     EhcaEq *eq = container_of(res, EhcaEq, res);
 
     ehca_irq_free(eq->irq);
-    ehca_pages_release(s, &eq->ring.pages);
+    ehca_ring_release(s, &eq->ring);
 }
 
 /*
@@ -83,6 +98,8 @@ static void post(EhcaState *s, EhcaEq *eq, EhcaEvent event, uint32_t subject,
     eqe = FIELD_DP64(eqe, EQE, IDENTIFIER, events[event].code);
     trace_ehca_event(s->index, EhcaEvent_str(event), subject, eq->res.number,
                      eq->ring.head, eqe);
+    ehca_record(s, EHCA_OPERATION_KIND_EVENT, EhcaEvent_str(event), subject,
+                eqe, NULL);
 
     /* What the event tells of must be visible before it is. */
     smp_wmb();
@@ -91,7 +108,9 @@ static void post(EhcaState *s, EhcaEq *eq, EhcaEvent event, uint32_t subject,
                          eq->res.number);
     }
     ehca_ring_advance(&eq->ring, 1);
-    ehca_irq_pulse(eq->irq);
+    if (!s->faults.count || !ehca_fault_holds_irq(s, eq)) {
+        ehca_irq_pulse(eq->irq);
+    }
 }
 
 static void post_affiliated(EhcaState *s, uint32_t eq, EhcaEvent event,

@@ -89,12 +89,21 @@ static const char *grant_error(const EhcaState *s, const Grant *grant,
            NULL;
 }
 
-static void refuse(IbQp *ib, const char *what, const IbSge *sge,
+/* A peer's mistake is not this guest's, whatever key it has used. */
+static void refuse(IbQp *ib, const char *what, const IbSge *sge, bool remote,
                    const char *why)
 {
-    ehca_guest_error(ehca_of(ib->hca), EHCA_RULE_KEY, "%s of %u bytes at 0x%"
-                     PRIx64 " with key 0x%08x on QP %u: %s", what, sge->length,
-                     sge->va, sge->key, ib->number, why);
+    EhcaState *s = ehca_of(ib->hca);
+    const EhcaGrave *grave = find_grant(s, sge->key, remote).mr ? NULL :
+                             ehca_grave_of_key(s, sge->key);
+
+    ehca_guest_error_about(s, remote ? EHCA_RULE_REMOTE_KEY :
+                              grave ? EHCA_RULE_STALE_KEY : EHCA_RULE_KEY,
+                           grave ? &grave->res : NULL,
+                           grave ? &grave->freed : NULL,
+                           "%s of %u bytes at 0x%" PRIx64 " with key 0x%08x on "
+                           "QP %u: %s%s", what, sge->length, sge->va, sge->key,
+                           ib->number, why, grave ? " any more" : "");
 }
 
 static const EhcaMr *lookup(IbQp *ib, const IbSge *sge, IbAccess access)
@@ -108,7 +117,7 @@ static const EhcaMr *lookup(IbQp *ib, const IbSge *sge, IbAccess access)
     const char *why = grant_error(s, &grant, pd, accesses[access].right, sge);
 
     if (why) {
-        refuse(ib, accesses[access].name, sge, why);
+        refuse(ib, accesses[access].name, sge, accesses[access].remote, why);
         return NULL;
     }
     return grant.mr;
@@ -133,7 +142,7 @@ bool ehca_key_bind(IbQp *ib, const IbRequest *req)
         range->length ? grant_error(s, &grant, pd, needed, range) : NULL;
 
     if (why) {
-        refuse(ib, "bind", range, why);
+        refuse(ib, "bind", range, false, why);
         return false;
     }
     ehca_unuse(s, EHCA_MR, mw->mr);

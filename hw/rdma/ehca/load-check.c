@@ -1,7 +1,8 @@
 /*
  * Whether a loaded adapter is in a state that hcalls could have brought about
  *
- * The references between resources are counted on the way.
+ * The references between resources are counted on the way, and the checker
+ * learns of the queues' pages.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,10 +11,13 @@
 #include "hw/rdma/ehca/ehca.h"
 #include "qemu/host-utils.h"
 
-static bool ring_valid(const EhcaRing *ring, uint32_t max_slots)
+static bool ring_valid(EhcaState *s, const EhcaRing *ring, uint32_t max_slots)
 {
     uint32_t bytes = ehca_ring_bytes(ring);
 
+    for (uint32_t i = 0; i < ring->pages.count; i++) {
+        ehca_claim_page(s, NULL, ring, i);
+    }
     return ring->slots <= max_slots && ring->head < ring->slots &&
            ring->pages.needed == DIV_ROUND_UP(bytes, EHCA_PAGE_SIZE);
 }
@@ -30,7 +34,7 @@ static bool eq_valid(EhcaState *s, EhcaResource *res)
     const EhcaEq *eq = container_of(res, EhcaEq, res);
 
     return eq->ring.entry_size == EHCA_EQE_SIZE &&
-           ring_valid(&eq->ring, EHCA_MAX_EQ_ENTRIES) &&
+           ring_valid(s, &eq->ring, EHCA_MAX_EQ_ENTRIES) &&
            ehca_irq_is_allocated(eq->irq);
 }
 
@@ -39,12 +43,12 @@ static bool cq_valid(EhcaState *s, EhcaResource *res)
     const EhcaCq *cq = container_of(res, EhcaCq, res);
 
     return cq->ring.entry_size == sizeof(EhcaCqe) &&
-           ring_valid(&cq->ring, 2 * EHCA_MAX_CQE) &&
+           ring_valid(s, &cq->ring, 2 * EHCA_MAX_CQE) &&
            cq->used <= cq->ring.slots &&
            eq_usable(s, cq->eq) && ehca_use(s, EHCA_EQ, cq->eq);
 }
 
-static bool wq_valid(const EhcaWq *wq)
+static bool wq_valid(EhcaState *s, const EhcaWq *wq)
 {
     const EhcaRing *ring = &wq->ring;
 
@@ -54,7 +58,7 @@ static bool wq_valid(const EhcaWq *wq)
     return is_power_of_2(ring->entry_size) &&
            ring->entry_size >= EHCA_WQE_MIN_SIZE &&
            ring->entry_size <= EHCA_PAGE_SIZE &&
-           ring_valid(ring, UINT16_MAX) && wq->posted <= ring->slots;
+           ring_valid(s, ring, UINT16_MAX) && wq->posted <= ring->slots;
 }
 
 static bool qp_valid(EhcaState *s, EhcaResource *res)
@@ -72,7 +76,7 @@ static bool qp_valid(EhcaState *s, EhcaResource *res)
          (ib->attr.state > IB_QP_RTR && ib->attr.state != IB_QP_ERR))) {
         return false;
     }
-    return wq_valid(&qp->sq) && wq_valid(&qp->rq) &&
+    return wq_valid(s, &qp->sq) && wq_valid(s, &qp->rq) &&
            ib->requester.count <= qp->sq.posted &&
            (ib->attr.state != IB_QP_SQE || !ib->requester.count) &&
            qp->error < IB_STATUS_COUNT &&

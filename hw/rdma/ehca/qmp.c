@@ -8,16 +8,13 @@
 #include "hw/rdma/ehca/ehca.h"
 #include "qapi/error.h"
 #include "qapi/qapi-commands-ehca.h"
+#include "qobject/qdict.h"
+#include "qobject/qjson.h"
 
 QEMU_BUILD_BUG_ON((int)EHCA_QP_STATE__MAX != (int)IB_QP_STATE_COUNT ||
                   (int)EHCA_QP_STATE_SQE != (int)IB_QP_SQE);
 
-static char *adapter_name(EhcaState *s)
-{
-    return g_strdup(DEVICE(s)->id) ?: object_get_canonical_path(OBJECT(s));
-}
-
-static EhcaState *find_adapter(const char *name, Error **errp)
+EhcaState *ehca_qmp_adapter(const char *name, Error **errp)
 {
     EhcaState *s;
 
@@ -55,7 +52,7 @@ static EhcaInfo *describe_adapter(EhcaState *s)
 {
     EhcaInfo *info = g_new0(EhcaInfo, 1);
 
-    info->adapter = adapter_name(s);
+    info->adapter = ehca_adapter_name(s);
     info->model = s->model;
     info->guid = s->guid;
     info->handle = ehca_adapter_handle(s);
@@ -93,7 +90,7 @@ EhcaInfoList *qmp_query_ehca(Error **errp)
 
 EhcaQpInfoList *qmp_query_ehca_qps(const char *adapter, Error **errp)
 {
-    EhcaState *s = find_adapter(adapter, errp);
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
     EhcaQpInfoList *list = NULL, **tail = &list;
     EhcaQp *qp;
 
@@ -117,6 +114,15 @@ EhcaQpInfoList *qmp_query_ehca_qps(const char *adapter, Error **errp)
             .special = special,
             .sq_posted = qp->sq.posted,
             .rq_posted = qp->rq.posted + (qp->ib.responder.receive != NULL),
+            .pd = qp->pd,
+            .send_cq = qp->sq.cq,
+            .receive_cq = qp->rq.cq,
+            .has_srq = qp->srq,
+            .srq = qp->srq,
+            .error = qp->error ? g_strdup(ib_status_name(qp->error)) : NULL,
+            .sq = ehca_describe_ring(&qp->sq.ring),
+            .rq = ehca_describe_ring(&qp->rq.ring),
+            .connection = ehca_describe_connection(qp),
         };
         QAPI_LIST_APPEND(tail, info);
     }
@@ -125,7 +131,7 @@ EhcaQpInfoList *qmp_query_ehca_qps(const char *adapter, Error **errp)
 
 EhcaCqInfoList *qmp_query_ehca_cqs(const char *adapter, Error **errp)
 {
-    EhcaState *s = find_adapter(adapter, errp);
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
     EhcaCqInfoList *list = NULL, **tail = &list;
     EhcaCq *cq;
 
@@ -142,6 +148,11 @@ EhcaCqInfoList *qmp_query_ehca_cqs(const char *adapter, Error **errp)
             .entries = cq->ring.slots,
             .used = cq->used,
             .error = cq->error,
+            .armed_next = cq->armed_next,
+            .armed_solicited = cq->armed_solicited,
+            .event_pending = cq->event_pending,
+            .event_held = cq->event_held,
+            .ring = ehca_describe_ring(&cq->ring),
         };
         QAPI_LIST_APPEND(tail, info);
     }
@@ -183,7 +194,7 @@ static EhcaTraffic *describe_traffic(const IbTraffic *traffic)
 
 EhcaCountersList *qmp_query_ehca_counters(const char *adapter, Error **errp)
 {
-    EhcaState *s = find_adapter(adapter, errp);
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
     EhcaCountersList *list = NULL;
 
     for (uint8_t number = s ? s->port_count : 0; number >= 1; number--) {
@@ -216,10 +227,8 @@ static void inject_qp(EhcaState *s, EhcaEvent event, uint32_t number,
                    number);
     } else if (event == EHCA_EVENT_SRQ_LIMIT && !ehca_qp_is_srq(qp)) {
         error_setg(errp, "QP %u is not a shared receive queue", number);
-    } else if (event == EHCA_EVENT_QP_ERROR || event == EHCA_EVENT_QP_ERROR2) {
-        ehca_qp_fail(s, qp, event);
     } else {
-        ehca_qp_event(s, qp, event);
+        ehca_qp_inject(s, qp, event);
     }
 }
 
@@ -231,10 +240,8 @@ static void inject_cq(EhcaState *s, EhcaEvent event, uint32_t number,
     if (!cq) {
         error_setg(errp, "There is no CQ %u; query-ehca-cqs lists them",
                    number);
-    } else if (event == EHCA_EVENT_COMPLETION) {
-        ehca_cq_event(s, cq, event);
     } else {
-        ehca_cq_fail(s, cq, event);
+        ehca_cq_inject(s, cq, event);
     }
 }
 
@@ -253,7 +260,9 @@ void qmp_ehca_inject_event(const char *adapter, EhcaEvent event,
                            bool has_qp, uint32_t qp, bool has_cq, uint32_t cq,
                            bool has_port, uint8_t port, Error **errp)
 {
-    EhcaState *s = find_adapter(adapter, errp);
+    ERRP_GUARD();
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
+    QDict *arguments;
 
     if (!s || !check_subject(event, EHCA_SUBJECT_QP, "qp", has_qp, errp) ||
         !check_subject(event, EHCA_SUBJECT_CQ, "cq", has_cq, errp) ||
@@ -261,6 +270,7 @@ void qmp_ehca_inject_event(const char *adapter, EhcaEvent event,
         (has_port && !check_port(s, port, errp))) {
         return;
     }
+    ehca_recorder_begin();
     if (has_qp) {
         inject_qp(s, event, qp, errp);
     } else if (has_cq) {
@@ -269,13 +279,25 @@ void qmp_ehca_inject_event(const char *adapter, EhcaEvent event,
         error_setg(errp, "The guest has no queue for event '%s'; is its "
                    "driver loaded?", EhcaEvent_str(event));
     }
+    if (*errp) {
+        return;
+    }
+    arguments = qdict_from_jsonf_nofail("{'event': %s}", EhcaEvent_str(event));
+    if (has_qp || has_cq || has_port) {
+        qdict_put_int(arguments, has_qp ? "qp" : has_cq ? "cq" : "port",
+                      has_qp ? qp : has_cq ? cq : port);
+    }
+    ehca_recorder_end_qmp(s, "ehca-inject-event", arguments);
 }
 
 void qmp_ehca_set_link(const char *adapter, uint8_t port, bool up, Error **errp)
 {
-    EhcaState *s = find_adapter(adapter, errp);
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
 
     if (s && check_port(s, port, errp)) {
+        ehca_recorder_begin();
         ehca_port_set_cable(s, port, up);
+        ehca_recorder_end_qmp(s, "ehca-set-link",
+            qdict_from_jsonf_nofail("{'port': %d, 'up': %i}", port, up));
     }
 }

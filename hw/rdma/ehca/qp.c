@@ -76,8 +76,10 @@ void ehca_qp_release(EhcaState *s, EhcaResource *res)
     ehca_unuse(s, EHCA_CQ, qp->sq.cq);
     ehca_unuse(s, EHCA_CQ, qp->rq.cq);
     ehca_unuse(s, EHCA_QP, qp->srq);
-    ehca_pages_release(s, &qp->sq.ring.pages);
-    ehca_pages_release(s, &qp->rq.ring.pages);
+    ehca_ring_release(s, &qp->sq.ring);
+    ehca_ring_release(s, &qp->rq.ring);
+    ehca_forget_seals(&qp->sq);
+    ehca_forget_seals(&qp->rq);
 }
 
 static void recover_from_sqe(EhcaQp *qp)
@@ -91,6 +93,7 @@ static void recover_from_sqe(EhcaQp *qp)
          */
         ehca_ring_advance(&sq->ring, sq->ring.slots - 1);
         sq->posted = 1;
+        ehca_forget_seals(sq);
     } else {
         /* Inferred: it purges nothing, but has reported these as flushed. */
         ehca_ring_advance(&sq->ring, sq->posted);
@@ -118,6 +121,7 @@ void ehca_qp_ring(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count)
     uint32_t number = qp->res.number, room = wq->ring.slots - wq->posted;
 
     trace_ehca_doorbell(s->index, number, name, count);
+    ehca_record(s, EHCA_OPERATION_KIND_DOORBELL, name, number, count, NULL);
     if (!wq->ring.slots) {
         ehca_guest_error(s, EHCA_RULE_REGISTER, "QP %u has no %s queue",
                          number, name);
@@ -133,16 +137,18 @@ void ehca_qp_ring(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count)
         ehca_ports_hold_activation(s);
         return;
     }
-    if (count > room) {
+    /* In ERR a later driver takes its requests back without telling. */
+    if (count > room && (qp->ib.attr.state != IB_QP_ERR || s->hca.flush_all)) {
         ehca_guest_error(s, EHCA_RULE_OVERRUN, "%u WQEs rung on the %s queue "
                          "of QP %u, which has room for %u", count, name,
                          number, room);
     }
+    ehca_seal_wqes(s, wq, MIN(count, room));
     wq->posted += MIN(count, room);
 
     if (qp->ib.attr.state != IB_QP_ERR) {
         if (wq == &qp->sq) {
-            ib_qp_kick(&qp->ib);
+            ib_qp_doorbell(&qp->ib);
         }
     } else if (count && !ehca_qp_is_srq(qp)) {
         /*
@@ -154,10 +160,12 @@ void ehca_qp_ring(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count)
     }
 }
 
-void ehca_qp_fail(EhcaState *s, EhcaQp *qp, EhcaEvent event)
+void ehca_qp_inject(EhcaState *s, EhcaQp *qp, EhcaEvent event)
 {
-    ib_qp_fail(&qp->ib, IB_CATASTROPHIC);
-    qp->error = IB_CATASTROPHIC;
+    if (event == EHCA_EVENT_QP_ERROR || event == EHCA_EVENT_QP_ERROR2) {
+        ib_qp_fail(&qp->ib, IB_CATASTROPHIC);
+        qp->error = IB_CATASTROPHIC;
+    }
     ehca_qp_event(s, qp, event);
 }
 
@@ -168,11 +176,13 @@ static void failed(IbQp *ib, IbStatus cause, bool completed)
     /* There is no last-WQE event; the driver derives it from this one. */
     bool last_wqe = ib->shares_receives && ib->attr.state == IB_QP_ERR;
 
-    if (cause == IB_LOCAL_LENGTH || cause == IB_LOCAL_OPERATION) {
+    if ((cause == IB_LOCAL_LENGTH || cause == IB_LOCAL_OPERATION) &&
+        !qp->explained) {
         ehca_guest_error(ehca_of(ib->hca), EHCA_RULE_WQE, "a request of QP %u "
                          "has a %s error", ib->number, ib_status_name(cause));
     }
     qp->error = cause;
+    qp->explained = false;
     if (cause != IB_CATASTROPHIC && (unreported || last_wqe)) {
         ehca_qp_event(ehca_of(ib->hca), qp, EHCA_EVENT_QP_ERROR);
     }
@@ -224,6 +234,7 @@ const IbHcaOps ehca_hca_ops = {
     .map = ehca_key_map,
     .write = ehca_key_write,
     .bind = ehca_key_bind,
+    .mischief = ehca_fault_packet,
     .complete = ehca_complete,
     .event = event,
     .failed = failed,

@@ -27,8 +27,14 @@ static void *owner(EhcaState *s, hwaddr address, unsigned size)
     EhcaKind kind = FIELD_EX64(address, WINDOW, IS_CQ) ? EHCA_CQ : EHCA_QP;
     uint32_t number = FIELD_EX64(address, WINDOW, NUMBER);
     void *res = ehca_find(s, kind, number);
+    const EhcaGrave *grave = res ? NULL : ehca_grave_of_number(s, kind, number);
 
-    if (!res) {
+    if (grave) {
+        ehca_guest_error_about(s, EHCA_RULE_USE_AFTER_FREE, &grave->res,
+                               &grave->freed, "access to the registers of %s "
+                               "%u, which has been freed", ehca_kind_name(kind),
+                               number);
+    } else if (!res) {
         ehca_guest_error(s, EHCA_RULE_HANDLE, "access to the registers of "
                          "%s %u, which does not exist", ehca_kind_name(kind),
                          number);
@@ -50,9 +56,14 @@ static void no_register(EhcaState *s, const EhcaResource *res,
                      offset);
 }
 
-static uint64_t read_register(void *opaque, hwaddr address, unsigned size)
+/* As qtest's commands end */
+static char size_letter(unsigned size)
 {
-    EhcaState *s = opaque;
+    return "bwlq"[ctz32(size)];
+}
+
+static uint64_t value_of(EhcaState *s, hwaddr address, unsigned size)
+{
     EhcaResource *res = owner(s, address, size);
     unsigned offset = FIELD_EX64(address, WINDOW, OFFSET);
 
@@ -75,6 +86,18 @@ static uint64_t read_register(void *opaque, hwaddr address, unsigned size)
     }
     no_register(s, res, "read", offset);
     return 0;
+}
+
+static uint64_t read_register(void *opaque, hwaddr address, unsigned size)
+{
+    EhcaState *s = opaque;
+    uint64_t value;
+
+    ehca_recorder_begin();
+    value = value_of(s, address, size);
+    ehca_recorder_end("read%c 0x%" PRIx64 "\n= OK 0x%016" PRIx64,
+                      size_letter(size), s->registers.addr + address, value);
+    return value;
 }
 
 static void write_cq(EhcaState *s, EhcaCq *cq, unsigned offset, uint64_t value)
@@ -112,6 +135,8 @@ static void write_cq(EhcaState *s, EhcaCq *cq, unsigned offset, uint64_t value)
         return;
     }
     trace_ehca_cq_register(s->index, cq->res.number, name, value);
+    ehca_record(s, EHCA_OPERATION_KIND_CQ_REGISTER, name, cq->res.number, value,
+                NULL);
 }
 
 static void write_qp(EhcaState *s, EhcaQp *qp, unsigned offset, uint64_t value)
@@ -133,11 +158,14 @@ static void write_register(void *opaque, hwaddr address, uint64_t value,
     EhcaResource *res = owner(s, address, size);
     unsigned offset = FIELD_EX64(address, WINDOW, OFFSET);
 
+    ehca_recorder_begin();
     if (res && res->kind == EHCA_CQ) {
         write_cq(s, container_of(res, EhcaCq, res), offset, value);
     } else if (res) {
         write_qp(s, container_of(res, EhcaQp, res), offset, value);
     }
+    ehca_recorder_end("write%c 0x%" PRIx64 " 0x%" PRIx64, size_letter(size),
+                      s->registers.addr + address, value);
 }
 
 /* Any access is let through, so that a wrong one can be named. */

@@ -62,7 +62,6 @@ void ehca_tables_empty(EhcaState *s)
         table->next = 0;
     }
     s->serial = 0;
-    s->hca.member_count = 0;
 }
 
 void ehca_tables_destroy(EhcaState *s)
@@ -110,6 +109,7 @@ void *ehca_resource_new(EhcaState *s, EhcaKind kind)
 {
     EhcaTable *table = &s->tables[kind];
     uint32_t slot, number;
+    EhcaResource *res;
     uint64_t handle;
 
     assert(!ehca_table_full(s, kind));
@@ -120,7 +120,9 @@ void *ehca_resource_new(EhcaState *s, EhcaKind kind)
     number = kinds[kind].first + slot;
     handle = make_handle(s, kind, ++s->serial, number);
     trace_ehca_allocate(s->index, kinds[kind].name, number, handle);
-    return ehca_resource_restore(s, kind, handle);
+    res = ehca_resource_restore(s, kind, handle);
+    ehca_note_allocation(s, res);
+    return res;
 }
 
 void ehca_resource_free(EhcaState *s, EhcaResource *res)

@@ -49,6 +49,7 @@ static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
         VMSTATE_UINT16(srq_limit, EhcaQp),
         VMSTATE_UINT8(rdma_control, EhcaQp),
         VMSTATE_UINT8(error, EhcaQp),
+        VMSTATE_BOOL(explained, EhcaQp),
         VMSTATE_END_OF_LIST()
     },
     [EHCA_CQ].name = "ehca-cq",
@@ -69,6 +70,7 @@ static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
         VMSTATE_STRUCT(ring, EhcaEq, 0, vmstate_ring, EhcaRing),
         VMSTATE_BOOL(notification, EhcaEq),
         VMSTATE_UINT32(irq, EhcaEq),
+        VMSTATE_UINT32(late_fault, EhcaEq),
         VMSTATE_END_OF_LIST()
     },
     [EHCA_MW].name = "ehca-mw",
@@ -207,7 +209,10 @@ static int get_tables(QEMUFile *f, void *opaque, size_t size,
 /* A reset comes first, so this only matters if a stream has us twice. */
 static int ehca_pre_load(void *opaque)
 {
-    ehca_tables_empty(opaque);
+    EhcaState *s = opaque;
+
+    ehca_tables_empty(s);
+    ib_hca_reset(&s->hca);
     return 0;
 }
 
@@ -266,6 +271,9 @@ const VMStateDescription vmstate_ehca = {
         VMSTATE_STRUCT_ARRAY(ports, EhcaState, EHCA_MAX_PORTS, 0, vmstate_port,
                              EhcaPort),
         VMSTATE_UINT32(serial, EhcaState),
+        VMSTATE_BOOL(failed, EhcaState),
+        VMSTATE_SINGLE(faults, EhcaState, 0, vmstate_info_ehca_faults,
+                       EhcaFaults),
         {
             .name = "resources",
             .info = &(const VMStateInfo) { "ehca-resources", get_tables,

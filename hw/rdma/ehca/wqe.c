@@ -34,15 +34,44 @@ static const uint16_t status_codes[IB_STATUS_COUNT] = {
     [IB_PURGED] = 0x10,
 };
 
-/* Copy a WQE: its header to @wqe, its id and SGEs to the new request. */
-static IbRequest *fetch(EhcaQp *qp, const EhcaRing *ring, uint32_t past_head,
-                        uint32_t sge_offset, EhcaWqe *wqe)
+static IbVerb verb_of(uint8_t optype)
 {
-    EhcaState *s = ehca_of(qp->ib.hca);
+    IbVerb verb = 0;
+
+    while (verb < IB_VERB_COUNT && optypes[verb] != optype) {
+        verb++;
+    }
+    return verb;
+}
+
+const char *ehca_optype_name(uint8_t optype)
+{
+    IbVerb verb = verb_of(optype);
+
+    return verb < IB_VERB_COUNT ? ib_verb_name(verb) : "unknown";
+}
+
+const char *ehca_status_name(uint32_t status)
+{
+    for (IbStatus i = IB_SUCCESS; i < IB_INVALID_REQUEST; i++) {
+        if (status_codes[i] ==
+            (status & ~(EHCA_STATUS_ERROR | EHCA_STATUS_RECEIVE))) {
+            return ib_status_name(i);
+        }
+    }
+    return "unknown";
+}
+
+/* Copy a WQE: its header to @wqe, its id and SGEs to the new request. */
+static IbRequest *fetch(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
+                        EhcaWqe *wqe, const char **flaw)
+{
+    const EhcaRing *ring = &wq->ring;
     const uint8_t *slot = ehca_dma_borrow(ehca_ring_address(ring, past_head),
                                           ring->entry_size);
-    unsigned room = (ring->entry_size - sge_offset) / sizeof(EhcaSge);
-    IbStatus status = IB_SUCCESS;
+    bool send = wq == &qp->sq;
+    unsigned sge_offset = send && qp->ib.service == IB_UD ? EHCA_WQE_UD_SGES :
+                                                            EHCA_WQE_SGES;
     IbRequest *req;
 
     if (slot) {
@@ -50,24 +79,20 @@ static IbRequest *fetch(EhcaQp *qp, const EhcaRing *ring, uint32_t past_head,
         /* The guest's other CPUs run on; only the copy may be read again. */
         barrier();
     } else {
-        ehca_guest_error(s, EHCA_RULE_ADDRESS, "a page of QP %u is gone",
-                         qp->res.number);
         memset(wqe, 0, sizeof(*wqe));
-        status = IB_LOCAL_OPERATION;
+        *flaw = "its page is gone";
     }
-    if (ring == &qp->sq.ring && wqe->optype == EHCA_OP_BIND) {
+    if (send && wqe->optype == EHCA_OP_BIND) {
         /* Its range lies where the SGEs would, and becomes the only one. */
         wqe->sge_count = 1;
-    } else if (wqe->sge_count > room) {
-        ehca_guest_error(s, EHCA_RULE_WQE, "%u SGEs in a WQE of QP %u, which "
-                         "holds %u", wqe->sge_count, qp->res.number, room);
+    } else if (sge_offset + wqe->sge_count * sizeof(EhcaSge) >
+               ring->entry_size) {
         wqe->sge_count = 0;
-        status = IB_LOCAL_OPERATION;
+        *flaw = "it has more SGEs than its slot holds";
     }
 
     req = ib_request_new(wqe->sge_count);
     req->id = be64_to_cpu(wqe->id);
-    req->status = status;
     for (unsigned i = 0; i < req->sge_count; i++) {
         const uint8_t *sge = slot + sge_offset + i * sizeof(EhcaSge);
 
@@ -130,53 +155,78 @@ static void read_bind(const EhcaWqe *wqe, IbRequest *req)
     };
 }
 
-static void read_verb(EhcaQp *qp, const EhcaWqe *wqe, IbRequest *req)
+static void read_send(const EhcaQp *qp, const EhcaWqe *wqe, IbRequest *req)
 {
-    for (IbVerb verb = 0; verb < IB_VERB_RECEIVE; verb++) {
-        if (optypes[verb] == wqe->optype) {
-            req->verb = verb;
-            return;
-        }
+    const EhcaState *s = ehca_of(qp->ib.hca);
+
+    req->verb = verb_of(wqe->optype);
+    req->signalled = qp->signal_all || (wqe->flags & EHCA_WQE_SIGNALLED);
+    req->solicited = s->always_solicit || (wqe->flags & EHCA_WQE_SOLICITED);
+    req->fence = (wqe->flags & EHCA_WQE_FENCE) ||
+                 (s->always_fence && req->verb != IB_VERB_READ);
+    req->has_immediate = wqe->flags & EHCA_WQE_IMMEDIATE;
+    req->immediate = be32_to_cpu(wqe->immediate);
+    if (qp->ib.service == IB_UD) {
+        read_datagram(wqe, req);
+    } else if (req->verb == IB_VERB_BIND) {
+        read_bind(wqe, req);
+    } else {
+        read_remote(wqe, req);
     }
-    ehca_guest_error(ehca_of(qp->ib.hca), EHCA_RULE_WQE, "optype 0x%02x in a "
-                     "send WQE of QP %u", wqe->optype, qp->res.number);
-    req->status = IB_LOCAL_OPERATION;
+}
+
+IbRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
+                         const char **flaw)
+{
+    EhcaWqe wqe;
+    IbRequest *req = fetch(qp, wq, past_head, &wqe, flaw);
+
+    if (wq == &qp->rq) {
+        req->verb = IB_VERB_RECEIVE;
+    } else if (qp->ib.service == IB_UD && wqe.wqef & EHCA_WQEF_PURGE) {
+        req->status = IB_PURGED;
+    } else if (verb_of(wqe.optype) >= IB_VERB_RECEIVE) {
+        *flaw = *flaw ?: "its optype is unknown";
+    } else {
+        read_send(qp, &wqe, req);
+    }
+    return req;
+}
+
+/* From @wq of @owner for @user, which differ if that is an SRQ */
+static IbRequest *take(EhcaQp *user, EhcaQp *owner, EhcaWq *wq,
+                       uint32_t past_head)
+{
+    EhcaState *s = ehca_of(owner->ib.hca);
+    const char *flaw = NULL;
+    IbRequest *req = ehca_read_wqe(owner, wq, past_head, &flaw);
+
+    ehca_check_seal(owner, wq, past_head);
+    if (flaw && !req->status) {
+        ehca_guest_error(s, EHCA_RULE_WQE, "a %s WQE of QP %u: %s",
+                         wq == &owner->sq ? "send" : "receive",
+                         owner->res.number, flaw);
+        req->status = IB_LOCAL_OPERATION;
+        user->explained = true;
+    }
+    if (s->faults.count) {
+        ehca_fault_request(user, req);
+    }
+    return req;
 }
 
 IbRequest *ehca_take_send(IbQp *ib)
 {
-    EhcaState *s = ehca_of(ib->hca);
     EhcaQp *qp = ehca_qp(ib);
-    uint32_t taken = ib->requester.count;
-    bool ud = ib->service == IB_UD;
     IbRequest *req;
-    EhcaWqe wqe;
 
-    if (taken == qp->sq.posted) {
+    if (ib->requester.count == qp->sq.posted) {
         return NULL;
     }
-    req = fetch(qp, &qp->sq.ring, taken,
-                ud ? EHCA_WQE_UD_SGES : EHCA_WQE_SGES, &wqe);
-    if (wqe.wqef & EHCA_WQEF_PURGE && ud) {
-        req->status = IB_PURGED;
-        return req;
-    }
-    read_verb(qp, &wqe, req);
-    req->signalled = qp->signal_all || (wqe.flags & EHCA_WQE_SIGNALLED);
-    req->solicited = s->always_solicit || (wqe.flags & EHCA_WQE_SOLICITED);
-    req->has_immediate = wqe.flags & EHCA_WQE_IMMEDIATE;
-    req->immediate = be32_to_cpu(wqe.immediate);
-    if (ud) {
-        read_datagram(&wqe, req);
-    } else if (req->verb == IB_VERB_BIND) {
-        read_bind(&wqe, req);
-    } else {
-        read_remote(&wqe, req);
-    }
-    req->fence = (wqe.flags & EHCA_WQE_FENCE) ||
-                 (s->always_fence && req->verb != IB_VERB_READ);
-    trace_ehca_send_wqe(s->index, ib->number, req->id, ib_verb_name(req->verb),
-                        req->sge_count, wqe.flags);
+    req = take(qp, qp, &qp->sq, ib->requester.count);
+    trace_ehca_send_wqe(ehca_of(ib->hca)->index, ib->number, req->id,
+                        ib_verb_name(req->verb), req->sge_count,
+                        req->signalled);
     return req;
 }
 
@@ -195,7 +245,6 @@ IbRequest *ehca_take_receive(IbQp *ib)
     EhcaQp *qp = ehca_receive_queue(ehca_qp(ib));
     const IbQpAttr *attr = &qp->ib.attr;
     IbRequest *req;
-    EhcaWqe wqe;
 
     /* An SRQ has no CQ, so even in ERR only its QPs can take its WQEs. */
     if (ehca_qp_is_srq(ehca_qp(ib))) {
@@ -208,8 +257,7 @@ IbRequest *ehca_take_receive(IbQp *ib)
         (ib->shares_receives && (attr->state != IB_QP_RTR || !attr->enabled))) {
         return NULL;
     }
-    req = fetch(qp, &qp->rq.ring, 0, EHCA_WQE_SGES, &wqe);
-    req->verb = IB_VERB_RECEIVE;
+    req = take(ehca_qp(ib), qp, &qp->rq, 0);
     ehca_ring_advance(&qp->rq.ring, 1);
     qp->rq.posted--;
     check_srq_limit(qp);
@@ -249,8 +297,10 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
         .qp = cpu_to_be32(ib->number),
         .token = cpu_to_be32(qp->token),
     };
+    unsigned copies;
 
     if (!receive) {
+        ehca_check_seal(qp, &qp->sq, 0);
         ehca_ring_advance(&qp->sq.ring, 1);
         qp->sq.posted--;
         if (!done->request->signalled && done->status == IB_SUCCESS) {
@@ -267,7 +317,12 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
     trace_ehca_completion(s->index, cq->res.number, ib->number,
                           done->request->id, ib_verb_name(done->verb),
                           ib_status_name(done->status), done->length);
-    if (!ehca_cq_post(s, cq, &cqe)) {
-        ib_qp_fail_later(ib, IB_CQ_FAILED);
+    ehca_record(s, EHCA_OPERATION_KIND_COMPLETION, ib_verb_name(done->verb),
+                ib->number, done->request->id, ib_status_name(done->status));
+    copies = s->faults.count ? ehca_fault_cqe(qp, done->verb, &cqe) : 1;
+    while (copies--) {
+        if (!ehca_cq_post(s, cq, &cqe)) {
+            ib_qp_fail_later(ib, IB_CQ_FAILED);
+        }
     }
 }

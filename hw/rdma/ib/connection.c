@@ -14,7 +14,7 @@ uint32_t ib_packets_for(const IbQp *qp, uint64_t length)
 
 bool ib_connection_ready(IbQp *qp)
 {
-    return ib_port_ready(ib_qp_port(qp), qp->attr.path.address.dlid);
+    return ib_outlet_ready(qp, qp->attr.path.address.dlid);
 }
 
 void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
@@ -32,7 +32,7 @@ void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
     pkt->pkey = port->pkeys[path->pkey_index];
     pkt->dest_qp = qp->attr.dest_qp;
     pkt->psn = psn & IB_24_BITS;
-    ib_port_send(port, pkt);
+    ib_outlet_send(qp, pkt);
 }
 
 void ib_connection_migrate(IbQp *qp)

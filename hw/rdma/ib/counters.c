@@ -24,6 +24,7 @@ const char *ib_drop_name(IbDrop cause)
         [IB_DROP_TOO_LONG] = "too-long",
         [IB_DROP_SEQUENCE] = "sequence",
         [IB_DROP_ACCESS] = "access",
+        [IB_DROP_FAULT] = "fault",
         [IB_DROP_QUEUE_FULL] = "queue-full",
     };
 

@@ -12,6 +12,7 @@ ib_sources = files(
   'loop.c',
   'mad.c',
   'node.c',
+  'outlet.c',
   'packet.c',
   'payload.c',
   'pma-sample.c',

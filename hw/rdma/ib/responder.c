@@ -29,9 +29,15 @@ static const struct {
                   IB_DROP_MALFORMED },
     [NO_ACCESS] = { IB_NAK_ACCESS, IB_ACCESS_VIOLATION, IB_DROP_ACCESS },
     [TOO_LONG] = { IB_NAK_INVALID_REQUEST, IB_LOCAL_LENGTH, IB_DROP_TOO_LONG },
-    [BAD_RECEIVE] = { IB_NAK_OPERATION, IB_LOCAL_OPERATION, IB_DROP_COUNT },
+    [BAD_RECEIVE] = { IB_NAK_OPERATION, .drop = IB_DROP_COUNT },
     [BAD_BUFFER] = { IB_NAK_OPERATION, IB_LOCAL_PROTECTION, IB_DROP_COUNT },
 };
+
+static IbStatus failure_of(const IbQp *qp, Outcome outcome)
+{
+    return outcome == BAD_RECEIVE ? qp->responder.receive->status :
+                                    outcomes[outcome].failure;
+}
 
 static Outcome take_receive(IbQp *qp)
 {
@@ -212,7 +218,7 @@ static void receive_uc(IbQp *qp, IbPort *port, const IbPacket *pkt,
     }
     rs->message = 0;
     if (outcomes[outcome].drop == IB_DROP_COUNT) {
-        ib_responder_fail(qp, outcomes[outcome].failure);
+        ib_responder_fail(qp, failure_of(qp, outcome));
     } else {
         ib_port_drop(port, pkt, outcomes[outcome].drop);
     }
@@ -241,7 +247,7 @@ static void receive_rc(IbQp *qp, IbPort *port, const IbPacket *pkt,
     } else {
         outcome = execute(qp, port, pkt, flags);
         if (outcome != ACCEPTED) {
-            rs->failure = outcomes[outcome].failure;
+            rs->failure = failure_of(qp, outcome);
             ib_reply_nak(qp, outcomes[outcome].nak);
             return;
         }

@@ -61,6 +61,12 @@ void ib_address_packet(const IbPort *port, const IbAddress *address,
 uint8_t ib_path_bits(const IbPort *port, const IbPacket *pkt);
 void ib_deliver(IbQp *qp, IbPort *port, const IbPacket *pkt);
 
+/* outlet.c: ib_port_ready() and ib_port_send() for a QP */
+void ib_outlet_init(IbOutlet *outlet);
+bool ib_outlet_ready(IbQp *qp, uint16_t dlid);
+void ib_outlet_send(IbQp *qp, const IbPacket *pkt);
+extern const VMStateDescription vmstate_ib_outlet;
+
 /* groups.c */
 void ib_group_detach_all(IbQp *qp);
 void ib_group_receive(IbHca *hca, IbPort *port, const IbPacket *pkt);

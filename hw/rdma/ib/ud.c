@@ -22,7 +22,7 @@ IbStep ib_ud_send(IbQp *qp)
         ib_send_fail(qp, req->status ?: IB_LOCAL_OPERATION);
         return IB_STEP_DONE;
     }
-    if (!ib_port_ready(port, req->address.dlid)) {
+    if (!ib_outlet_ready(qp, req->address.dlid)) {
         return IB_STEP_BLOCKED;
     }
 
@@ -46,7 +46,7 @@ IbStep ib_ud_send(IbQp *qp)
         return IB_STEP_DONE;
     }
     qp->requester.new_psn = ++qp->requester.send_psn;
-    ib_port_send(port, &pkt);
+    ib_outlet_send(qp, &pkt);
 
     /* A datagram to its own sender can have failed the QP and flushed this. */
     if (qp->attr.state != IB_QP_ERR) {

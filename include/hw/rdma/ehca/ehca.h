@@ -9,6 +9,8 @@
 
 #include "exec/memory.h"
 #include "hw/qdev-core.h"
+#include "hw/rdma/ehca/check.h"
+#include "hw/rdma/ehca/fault.h"
 #include "hw/rdma/ehca/resource.h"
 #include "hw/rdma/fabric/attach.h"
 #include "qapi/qapi-types-ehca.h"
@@ -51,6 +53,8 @@ struct EhcaState {
     uint32_t max_pages;
     bool always_solicit;
     bool always_fence;
+    EhcaTiming timing;
+    char *record;
     IbAttachment attachment;
 
     unsigned index;
@@ -63,34 +67,18 @@ struct EhcaState {
     EhcaTable tables[EHCA_KINDS];
     uint32_t pages;         /* registered, in all */
     uint32_t serial;        /* makes each handle and key a new one */
+    bool failed;            /* by a fault, until the next reset */
+    EhcaFaults faults;
+    EhcaChecker checker;
 };
 
 /* device.c */
 EhcaState *ehca_adapter(unsigned index);    /* NULL past the last */
+/* Its ID or else its QOM path; the caller frees it. */
+char *ehca_adapter_name(EhcaState *s);
 uint64_t ehca_adapter_handle(const EhcaState *s);
 /* It writes no guest memory and leaves the subnet alone. */
 void ehca_reset(EhcaState *s);
-
-/* guest-error.c */
-typedef enum EhcaRule {
-    EHCA_RULE_HANDLE,       /* of nothing, or of the wrong kind */
-    EHCA_RULE_ARGUMENT,
-    EHCA_RULE_ADDRESS,      /* not RAM, or not aligned */
-    EHCA_RULE_ORDER,        /* used before it is ready */
-    EHCA_RULE_LIMIT,
-    EHCA_RULE_IN_USE,
-    EHCA_RULE_TRANSITION,
-    EHCA_RULE_REGISTER,
-    EHCA_RULE_OVERRUN,
-    EHCA_RULE_CREDITS,
-    EHCA_RULE_WQE,
-    EHCA_RULE_KEY,
-    EHCA_RULES,
-} EhcaRule;
-
-/* The one way to say that the guest did wrong; @s is NULL if unknown. */
-void ehca_guest_error(EhcaState *s, EhcaRule rule, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
 
 /* dma.c: each of these fails unless all the bytes are in RAM */
 bool ehca_dma_valid(uint64_t address, uint64_t length);
@@ -133,6 +121,7 @@ static inline bool ehca_pages_complete(const EhcaPages *pages)
 bool ehca_pages_add(EhcaState *s, EhcaPages *pages, const uint64_t *address,
                     uint32_t count);
 void ehca_pages_release(EhcaState *s, EhcaPages *pages);
+void ehca_ring_release(EhcaState *s, EhcaRing *ring);
 uint32_t ehca_ring_bytes(const EhcaRing *ring);
 /* @bytes is a small queue's size, or is rounded up to whole pages. */
 void ehca_ring_init(EhcaRing *ring, uint32_t entry_size, uint32_t bytes,
@@ -151,6 +140,8 @@ typedef enum EhcaSubject {
 /* NULL if the machine has no interrupt source left */
 EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries);
 void ehca_eq_release(EhcaState *s, EhcaResource *res);
+/* EHCA_EVENT__MAX if the entry holds none */
+EhcaEvent ehca_event_of(uint64_t eqe);
 EhcaSubject ehca_event_subject(EhcaEvent event);
 void ehca_cq_event(EhcaState *s, const EhcaCq *cq, EhcaEvent event);
 void ehca_qp_event(EhcaState *s, const EhcaQp *qp, EhcaEvent event);
@@ -163,7 +154,8 @@ void ehca_cq_release(EhcaState *s, EhcaResource *res);
 /* False if the CQ cannot take it */
 bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe);
 void ehca_cq_notify(EhcaState *s, EhcaCq *cq, bool solicited);
-void ehca_cq_fail(EhcaState *s, EhcaCq *cq, EhcaEvent event);
+/* Raise an event without its cause; an error also fails the CQ. */
+void ehca_cq_inject(EhcaState *s, EhcaCq *cq, EhcaEvent event);
 void ehca_cq_credit(EhcaState *s, EhcaCq *cq, uint32_t count);
 void ehca_cq_clear_pending(EhcaState *s, EhcaCq *cq);
 
@@ -201,11 +193,16 @@ bool ehca_qp_link(EhcaState *s, EhcaQp *qp);
 void ehca_qp_release(EhcaState *s, EhcaResource *res);
 void ehca_qp_modify(EhcaQp *qp, const IbQpAttr *attr);
 void ehca_qp_ring(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count);
-/* As if the adapter had found a fault of its own */
-void ehca_qp_fail(EhcaState *s, EhcaQp *qp, EhcaEvent event);
+/* Raise an event without its cause; an error also fails the QP. */
+void ehca_qp_inject(EhcaState *s, EhcaQp *qp, EhcaEvent event);
 extern const IbHcaOps ehca_hca_ops;
 
 /* wqe.c */
+const char *ehca_optype_name(uint8_t optype);
+const char *ehca_status_name(uint32_t status);
+/* A copy of a WQE.  If it is malformed, *@flaw says how. */
+IbRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
+                         const char **flaw);
 IbRequest *ehca_take_send(IbQp *ib);
 IbRequest *ehca_take_receive(IbQp *ib);
 void ehca_complete(IbQp *ib, const IbCompletion *done);
@@ -266,6 +263,27 @@ bool ehca_irq_alloc(uint32_t *irq);
 bool ehca_irq_is_allocated(uint32_t irq);
 void ehca_irq_free(uint32_t irq);
 void ehca_irq_pulse(uint32_t irq);
+/* Of the CPU that is in the adapter now; empty if none is */
+void ehca_guest_stack(EhcaStack *stack);
+
+/* qmp.c: the adapter that a command names, or the only one */
+EhcaState *ehca_qmp_adapter(const char *name, Error **errp);
+
+/* qmp-inspect.c: NULL if there is no such ring or connection */
+EhcaRingInfo *ehca_describe_ring(const EhcaRing *ring);
+EhcaConnectionInfo *ehca_describe_connection(const EhcaQp *qp);
+
+/* recorder.c: each operation on an adapter lies between a begin and an end */
+extern bool ehca_recording;
+bool ehca_recorder_open(const char *path, Error **errp);
+void ehca_recorder_begin(void);
+/* With the operation as a qtest command, and its answer if it has one */
+void ehca_recorder_end(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* It takes @arguments over. */
+void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments);
+void ehca_recorder_dma(uint64_t address, const void *bytes, size_t length,
+                       bool is_write);
+void ehca_recorder_reset(void);
 
 /* load-check.c: NULL, or the name of something that cannot be right */
 const char *ehca_check_load(EhcaState *s);

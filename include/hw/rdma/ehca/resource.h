@@ -24,11 +24,20 @@ typedef enum EhcaKind {
     EHCA_KINDS,
 } EhcaKind;
 
+#define EHCA_STACK_DEPTH 16
+
+/* Guest addresses: where it is, and then where each call returns to */
+typedef struct EhcaStack {
+    unsigned depth;
+    uint64_t frames[EHCA_STACK_DEPTH];
+} EhcaStack;
+
 typedef struct EhcaResource {
     uint64_t handle;
     uint32_t number;
     uint32_t users;         /* resources that refer to it */
     EhcaKind kind;
+    EhcaStack allocated;
 } EhcaResource;
 
 typedef struct EhcaTable {
@@ -59,6 +68,7 @@ typedef struct EhcaEq {
     EhcaRing ring;
     bool notification;
     uint32_t irq;
+    uint32_t late_fault;    /* the id of one that holds its interrupt back */
 } EhcaEq;
 
 typedef struct EhcaCq {
@@ -79,6 +89,7 @@ typedef struct EhcaWq {
     EhcaRing ring;
     uint32_t posted;        /* rung, from the head on */
     uint32_t cq;
+    uint32_t *seals;        /* the checker's: each slot's hash when rung */
 } EhcaWq;
 
 typedef struct EhcaQp {
@@ -95,6 +106,7 @@ typedef struct EhcaQp {
     uint16_t srq_limit;
     uint8_t rdma_control;
     uint8_t error;          /* an IbStatus, for the error data */
+    bool explained;         /* a request will fail, and needs no report */
 } EhcaQp;
 
 /* The pages of a region, and of those that share it */

@@ -24,6 +24,7 @@ typedef enum IbDrop {
     IB_DROP_SEQUENCE,
     IB_DROP_ACCESS,
     IB_DROP_QUEUE_FULL,
+    IB_DROP_FAULT,          /* on the user's orders */
     IB_DROP_COUNT,
 } IbDrop;
 

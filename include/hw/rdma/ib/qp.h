@@ -17,6 +17,8 @@
 /* Send requests that one QP has taken and not completed */
 #define IB_MAX_IN_FLIGHT        128
 
+#define IB_HCA_MAX_PORTS        2
+
 #define IB_MAX_GROUPS           256
 #define IB_MAX_GROUP_MEMBERS    64
 #define IB_MAX_ATTACHMENTS      2048
@@ -44,6 +46,15 @@ typedef enum IbEvent {
     IB_EVENT_MIGRATED,
     IB_EVENT_MIGRATION_REFUSED,
 } IbEvent;
+
+/* What can be done to a packet on its way out */
+typedef enum IbMischief {
+    IB_MISCHIEF_NONE,
+    IB_MISCHIEF_DROP,
+    IB_MISCHIEF_DELAY,
+    IB_MISCHIEF_DUPLICATE,
+    IB_MISCHIEF_CORRUPT,
+} IbMischief;
 
 typedef struct IbPath {
     IbAddress address;      /* its source GID follows from sgid_index */
@@ -184,6 +195,9 @@ typedef struct IbHcaOps {
     bool (*keeps_receives)(IbQp *qp, IbStatus cause);
 
     void (*port_changed)(IbHca *hca, IbPort *port, unsigned changes);
+
+    /* Optional; asked of every packet.  @delay is in nanoseconds. */
+    IbMischief (*mischief)(IbQp *qp, const IbPacket *pkt, int64_t *delay);
 } IbHcaOps;
 
 typedef struct IbMember {
@@ -192,18 +206,36 @@ typedef struct IbMember {
     uint32_t qp;
 } IbMember;
 
+typedef struct IbHeld IbHeld;
+
+typedef struct IbOutlet {
+    QTAILQ_HEAD(, IbHeld) held;
+    uint32_t count;
+    uint64_t draws;         /* from the seed, so far */
+    int64_t busy_until[IB_HCA_MAX_PORTS];
+    int64_t last_arrival[IB_HCA_MAX_PORTS];
+    IbWork work;
+    QEMUTimer timer;
+} IbOutlet;
+
 struct IbHca {
     IbNode node;
     const IbHcaOps *ops;
 
     /* In ERR, flush every request and not only the first of each queue. */
     bool flush_all;
+    /* Take the time that the link implies, with jitter from the seed. */
+    bool timed;
+    uint64_t seed;
 
+    IbOutlet outlet;
     uint32_t member_count;
     IbMember *members;      /* of multicast groups */
 };
 
 void ib_hca_init(IbHca *hca, const IbAdapterInfo *info, const IbHcaOps *ops);
+/* Forget the groups and the packets that are held; the ports stay up. */
+void ib_hca_reset(IbHca *hca);
 void ib_hca_destroy(IbHca *hca);
 
 /* @qp is zeroed; it starts in RESET. */
@@ -233,8 +265,9 @@ IbQpAttr ib_qp_query(const IbQp *qp);
 /* The caller has checked the move and the attributes. */
 void ib_qp_modify(IbQp *qp, const IbQpAttr *attr);
 
-/* There are new requests. */
+/* There are new requests: look now, or after the time that a doorbell takes. */
 void ib_qp_kick(IbQp *qp);
+void ib_qp_doorbell(IbQp *qp);
 
 /* Enter ERR for a cause that no completion reports; now, or from the loop. */
 void ib_qp_fail(IbQp *qp, IbStatus cause);

@@ -1,0 +1,291 @@
+/*
+ * The QMP commands that look into an adapter's resources and history
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "qapi/error.h"
+#include "qapi/qapi-commands-ehca-debug.h"
+
+#define MAX_ENTRIES 256
+
+EhcaRingInfo *ehca_describe_ring(const EhcaRing *ring)
+{
+    EhcaRingInfo *info;
+
+    if (!ring->slots) {
+        return NULL;
+    }
+    info = g_new(EhcaRingInfo, 1);
+    *info = (EhcaRingInfo) {
+        .slots = ring->slots,
+        .entry_size = ring->entry_size,
+        .head = ring->head,
+        .toggle = ring->toggle,
+        .pages = ring->pages.count,
+        .pages_needed = ring->pages.needed,
+    };
+    return info;
+}
+
+EhcaConnectionInfo *ehca_describe_connection(const EhcaQp *qp)
+{
+    const IbQp *ib = &qp->ib;
+    const IbRequester *rq = &ib->requester;
+    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+    EhcaConnectionInfo *info;
+
+    if (ib->service == IB_UD || !ib->attr.mtu || ehca_qp_is_srq(qp)) {
+        return NULL;
+    }
+    info = g_new(EhcaConnectionInfo, 1);
+    *info = (EhcaConnectionInfo) {
+        .dest_lid = ib->attr.path.address.dlid,
+        .dest_qp = ib->attr.dest_qp,
+        .mtu = ib_mtu_bytes(ib->attr.mtu),
+        .send_psn = rq->send_psn & IB_24_BITS,
+        .acked_psn = rq->acked_psn & IB_24_BITS,
+        .receive_psn = ib->attr.receive_psn,
+        .in_flight = rq->count,
+        .retries = rq->retries,
+        .rnr_retries = rq->rnr_retries,
+        .has_ack_timer = rq->deadline && !rq->rnr_wait,
+        .ack_timer = rq->deadline - now,
+        .has_rnr_timer = rq->deadline && rq->rnr_wait,
+        .rnr_timer = rq->deadline - now,
+    };
+    return info;
+}
+
+EhcaEqInfoList *qmp_query_ehca_eqs(const char *adapter, Error **errp)
+{
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
+    EhcaEqInfoList *list = NULL, **tail = &list;
+    EhcaEq *eq;
+
+    if (!s) {
+        return NULL;
+    }
+    EHCA_FOREACH(eq, s, EHCA_EQ) {
+        EhcaEqInfo *info = g_new(EhcaEqInfo, 1);
+
+        *info = (EhcaEqInfo) {
+            .eq = eq->res.number,
+            .handle = eq->res.handle,
+            .notification = eq->notification,
+            .irq = eq->irq,
+            .ring = ehca_describe_ring(&eq->ring),
+        };
+        QAPI_LIST_APPEND(tail, info);
+    }
+    return list;
+}
+
+EhcaMrInfoList *qmp_query_ehca_mrs(const char *adapter, Error **errp)
+{
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
+    EhcaMrInfoList *list = NULL, **tail = &list;
+    EhcaMr *mr;
+
+    if (!s) {
+        return NULL;
+    }
+    EHCA_FOREACH(mr, s, EHCA_MR) {
+        const EhcaMap *map = ehca_mr_map(s, mr);
+        EhcaMrInfo *info = g_new(EhcaMrInfo, 1);
+
+        *info = (EhcaMrInfo) {
+            .mr = mr->res.number,
+            .handle = mr->res.handle,
+            .start = mr->start,
+            .length = mr->length,
+            .access = mr->access,
+            .pd = mr->pd,
+            .lkey = mr->lkey,
+            .rkey = mr->rkey,
+            .page_size = BIT(EHCA_PAGE_CODE_SHIFT(map->page_code)),
+            .pages = map->pages.count,
+            .pages_needed = map->pages.needed,
+            .shared = map->res.users > 1,
+            .windows = mr->res.users,
+        };
+        QAPI_LIST_APPEND(tail, info);
+    }
+    return list;
+}
+
+static EhcaSgeInfoList *describe_sges(const IbRequest *req)
+{
+    EhcaSgeInfoList *list = NULL;
+
+    for (int i = req->sge_count - 1; i >= 0; i--) {
+        EhcaSgeInfo *info = g_new(EhcaSgeInfo, 1);
+
+        *info = (EhcaSgeInfo) { req->sge[i].va, req->sge[i].key,
+                                req->sge[i].length };
+        QAPI_LIST_PREPEND(list, info);
+    }
+    return list;
+}
+
+static void describe_wqe(EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
+                         EhcaWqeInfo *info)
+{
+    const char *flaw = NULL;
+    g_autofree IbRequest *req = ehca_read_wqe(qp, wq, past_head, &flaw);
+    bool send = wq == &qp->sq, ud = qp->ib.service == IB_UD;
+
+    *info = (EhcaWqeInfo) {
+        .posted = past_head < wq->posted,
+        .id = req->id,
+        .verb = g_strdup(ib_verb_name(req->verb)),
+        .signalled = req->signalled,
+        .sges = describe_sges(req),
+        .flaw = g_strdup(req->status == IB_PURGED ? "purged" : flaw),
+        .has_dest_lid = send && ud,
+        .dest_lid = req->address.dlid,
+        .has_dest_qp = send && ud,
+        .dest_qp = req->dest_qp,
+        .has_remote_address = send && req->verb != IB_VERB_SEND,
+        .remote_address = req->remote_va,
+        .has_rkey = send && req->verb != IB_VERB_SEND,
+        .rkey = req->rkey,
+    };
+}
+
+static void describe_cqe(uint64_t address, EhcaCqeInfo *info)
+{
+    EhcaCqe cqe = { };
+
+    ehca_dma_read(address, &cqe, sizeof(cqe));
+    *info = (EhcaCqeInfo) {
+        .toggle = cqe.toggle & EHCA_CQE_TOGGLE,
+        .id = be64_to_cpu(cqe.id),
+        .verb = g_strdup(ehca_optype_name(cqe.optype)),
+        .status = g_strdup(ehca_status_name(be32_to_cpu(cqe.status))),
+        .length = be32_to_cpu(cqe.length),
+        .qp = be32_to_cpu(cqe.qp),
+        .token = be32_to_cpu(cqe.token),
+    };
+}
+
+static void describe_eqe(uint64_t address, EhcaEqeInfo *info)
+{
+    uint64_t eqe = 0;
+    EhcaEvent event;
+
+    ehca_dma_read(address, &eqe, sizeof(eqe));
+    eqe = be64_to_cpu(eqe);
+    event = ehca_event_of(eqe);
+    *info = (EhcaEqeInfo) {
+        .toggle = FIELD_EX64(eqe, EQE, TOGGLE),
+        .has_event = event != EHCA_EVENT__MAX,
+        .event = event,
+        .raw = eqe,
+    };
+    if (info->has_event) {
+        info->subject = ehca_event_subject(event) == EHCA_SUBJECT_PORT ?
+                        FIELD_EX64(eqe, NEQE, PORT) :
+                        FIELD_EX64(eqe, EQE, NUMBER);
+    }
+}
+
+static EhcaRing *ring_of(EhcaResource *res, EhcaRingKind kind)
+{
+    switch (kind) {
+    case EHCA_RING_KIND_EQ:
+        return &container_of(res, EhcaEq, res)->ring;
+    case EHCA_RING_KIND_CQ:
+        return &container_of(res, EhcaCq, res)->ring;
+    case EHCA_RING_KIND_SQ:
+        return &container_of(res, EhcaQp, res)->sq.ring;
+    default:
+        return &container_of(res, EhcaQp, res)->rq.ring;
+    }
+}
+
+EhcaEntryInfoList *qmp_query_ehca_ring(const char *adapter, EhcaRingKind kind,
+                                       uint32_t number, bool has_first,
+                                       uint32_t first, bool has_count,
+                                       uint32_t count, Error **errp)
+{
+    EhcaKind owner = kind == EHCA_RING_KIND_EQ ? EHCA_EQ :
+                     kind == EHCA_RING_KIND_CQ ? EHCA_CQ : EHCA_QP;
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
+    EhcaEntryInfoList *list = NULL, **tail = &list;
+    EhcaResource *res;
+    EhcaRing *ring;
+
+    if (!s) {
+        return NULL;
+    }
+    res = ehca_find(s, owner, number);
+    ring = res ? ring_of(res, kind) : NULL;
+    if (!ring || !ring->slots || !ehca_pages_complete(&ring->pages)) {
+        error_setg(errp, "%s %u %s", ehca_kind_name(owner), number,
+                   !ring ? "does not exist" :
+                   ring->slots ? "lacks pages" : "has no such queue");
+        return NULL;
+    }
+    if ((has_first && first >= ring->slots) ||
+        (has_count && count > MAX_ENTRIES)) {
+        error_setg(errp, "'first' can be up to %u, and 'count' up to %d",
+                   ring->slots - 1, MAX_ENTRIES);
+        return NULL;
+    }
+    count = MIN(has_count ? count : 8, ring->slots);
+    if (!has_first) {
+        first = ring->head + (owner == EHCA_QP ? 0 : ring->slots - count);
+    }
+
+    for (uint32_t i = 0; i < count; i++) {
+        EhcaEntryInfo *info = g_new0(EhcaEntryInfo, 1);
+        uint32_t past_head = (first + i + ring->slots - ring->head) %
+                             ring->slots;
+
+        info->ring = kind;
+        info->slot = (first + i) % ring->slots;
+        info->address = ehca_ring_address(ring, past_head);
+        if (owner == EHCA_EQ) {
+            describe_eqe(info->address, &info->u.eq);
+        } else if (owner == EHCA_CQ) {
+            describe_cqe(info->address, &info->u.cq);
+        } else {
+            describe_wqe(container_of(res, EhcaQp, res),
+                         container_of(ring, EhcaWq, ring), past_head,
+                         kind == EHCA_RING_KIND_SQ ? &info->u.sq : &info->u.rq);
+        }
+        QAPI_LIST_APPEND(tail, info);
+    }
+    return list;
+}
+
+EhcaOperationList *qmp_query_ehca_history(const char *adapter, bool has_count,
+                                          uint32_t count, Error **errp)
+{
+    const EhcaState *s = ehca_qmp_adapter(adapter, errp);
+    EhcaOperationList *list = NULL;
+
+    if (!s) {
+        return NULL;
+    }
+    count = MIN(has_count ? count : UINT32_MAX, EHCA_HISTORY);
+    for (uint32_t age = 1; age <= count && age <= s->checker.recorded; age++) {
+        const EhcaRecord *record =
+            &s->checker.history[(s->checker.recorded - age) % EHCA_HISTORY];
+        EhcaOperation *info = g_new(EhcaOperation, 1);
+
+        *info = (EhcaOperation) {
+            .time = record->time,
+            .kind = record->kind,
+            .name = g_strdup(record->name),
+            .result = g_strdup(record->result),
+            .subject = record->subject,
+            .value = record->value,
+        };
+        QAPI_LIST_PREPEND(list, info);
+    }
+    return list;
+}

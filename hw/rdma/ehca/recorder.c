@@ -1,0 +1,258 @@
+/*
+ * Recording what a guest does with the machine's adapters, as a qtest script
+ *
+ * The script has to put in memory what an operation is going to read, so an
+ * operation is written once it is over.  A shadow of the replay's memory keeps
+ * out what is there already.  docs/recording.rst has the format.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/boards.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "qapi/error.h"
+#include "qemu/bitmap.h"
+#include "qemu/cutils.h"
+#include "qemu/error-report.h"
+#include "qobject/qdict.h"
+#include "qobject/qjson.h"
+#include "qom/qom-qobject.h"
+#include "system/system.h"
+
+#define FORMAT_VERSION 1
+
+typedef struct ShadowPage {
+    uint64_t address;
+    uint8_t data[EHCA_PAGE_SIZE];
+    DECLARE_BITMAP(known, EHCA_PAGE_SIZE);
+    DECLARE_BITMAP(written, EHCA_PAGE_SIZE);    /* by this operation */
+} ShadowPage;
+
+static struct {
+    char *path;
+    int fd;
+    GHashTable *shadow;
+    GPtrArray *written;     /* pages, in the order of their first store */
+    GString *text;
+    int64_t time;           /* of the replay's clock */
+    Notifier machine_done;
+    Notifier exit;
+} tape;
+
+bool ehca_recording;
+
+static void flush(void)
+{
+    if (qemu_write_full(tape.fd, tape.text->str, tape.text->len) !=
+        tape.text->len) {
+        error_report("ehca: the recording stops, since '%s' cannot be written: "
+                     "%s", tape.path, strerror(errno));
+        ehca_recording = false;
+    }
+    g_string_truncate(tape.text, 0);
+}
+
+static ShadowPage *shadow_page(uint64_t address)
+{
+    ShadowPage *page;
+
+    address = ROUND_DOWN(address, EHCA_PAGE_SIZE);
+    page = g_hash_table_lookup(tape.shadow, &address);
+    if (!page) {
+        page = g_new0(ShadowPage, 1);
+        page->address = address;
+        g_hash_table_add(tape.shadow, page);
+    }
+    return page;
+}
+
+static void note_read(ShadowPage *page, size_t at, const uint8_t *data,
+                      size_t length)
+{
+    size_t first = length, last = 0;
+
+    for (size_t i = 0; i < length; i++) {
+        if (!test_bit(at + i, page->known) || page->data[at + i] != data[i]) {
+            first = MIN(first, i);
+            last = i;
+        }
+    }
+    if (first < length) {
+        g_string_append_printf(tape.text, "write 0x%" PRIx64 " %zu 0x",
+                               page->address + at + first, last + 1 - first);
+        qemu_hexdump_line(tape.text, data + first, last + 1 - first, 0, 0);
+        g_string_append_c(tape.text, '\n');
+    }
+}
+
+void ehca_recorder_dma(uint64_t address, const void *bytes, size_t length,
+                       bool is_write)
+{
+    const uint8_t *data = bytes;
+
+    while (length) {
+        ShadowPage *page = shadow_page(address);
+        size_t at = address - page->address;
+        size_t part = MIN(length, EHCA_PAGE_SIZE - at);
+
+        if (!is_write) {
+            note_read(page, at, data, part);
+        } else {
+            if (bitmap_empty(page->written, EHCA_PAGE_SIZE)) {
+                g_ptr_array_add(tape.written, page);
+            }
+            bitmap_set(page->written, at, part);
+        }
+        memcpy(page->data + at, data, part);
+        bitmap_set(page->known, at, part);
+        address += part;
+        data += part;
+        length -= part;
+    }
+}
+
+static void check_stores(void)
+{
+    for (unsigned i = 0; i < tape.written->len; i++) {
+        ShadowPage *page = g_ptr_array_index(tape.written, i);
+        size_t at, end = 0;
+
+        while ((at = find_next_bit(page->written, EHCA_PAGE_SIZE, end)) <
+               EHCA_PAGE_SIZE) {
+            end = find_next_zero_bit(page->written, EHCA_PAGE_SIZE, at);
+            g_string_append_printf(tape.text, "read 0x%" PRIx64 " %zu\n= OK 0x",
+                                   page->address + at, end - at);
+            qemu_hexdump_line(tape.text, page->data + at, end - at, 0, 0);
+            g_string_append_c(tape.text, '\n');
+        }
+        bitmap_zero(page->written, EHCA_PAGE_SIZE);
+    }
+    g_ptr_array_set_size(tape.written, 0);
+}
+
+/* What has touched memory since the last operation was set off by a timer. */
+void ehca_recorder_begin(void)
+{
+    int64_t now;
+
+    if (!ehca_recording) {
+        return;
+    }
+    now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+    if (now > tape.time) {
+        g_string_append_printf(tape.text, "clock_set %" PRId64 "\n", now);
+        tape.time = now;
+    }
+    check_stores();
+}
+
+void ehca_recorder_end(const char *format, ...)
+{
+    va_list args;
+
+    if (!ehca_recording) {
+        return;
+    }
+    va_start(args, format);
+    g_string_append_vprintf(tape.text, format, args);
+    va_end(args);
+    g_string_append_c(tape.text, '\n');
+    check_stores();
+    flush();
+}
+
+void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments)
+{
+    g_autofree char *adapter = ehca_adapter_name(s);
+    g_autoptr(GString) json = NULL;
+
+    qdict_put_str(arguments, "adapter", adapter);
+    json = qobject_to_json(QOBJECT(arguments));
+    ehca_recorder_end("! {\"execute\": \"%s\", \"arguments\": %s}", command,
+                      json->str);
+    qobject_unref(arguments);
+}
+
+/* Firmware is loaded anew, so nothing is known of memory any more. */
+void ehca_recorder_reset(void)
+{
+    if (ehca_recording && tape.time) {
+        ehca_recorder_begin();
+        ehca_recorder_end("! {\"execute\": \"system_reset\"}");
+        g_hash_table_remove_all(tape.shadow);
+    }
+}
+
+static bool is_set(Object *obj, const char *name)
+{
+    g_autofree char *value = object_property_print(obj, name, false, NULL);
+
+    return value && *value;
+}
+
+static void describe_adapter(EhcaState *s)
+{
+    static const char *const names[] = {
+        "model", "ports", "guid", "link", "link2", "timing", "seed", "fault",
+        "always-solicit", "always-fence", "full-flush", "max-qp", "max-cq",
+        "max-mr", "max-mw", "max-eq", "max-pages",
+    };
+    g_autoptr(QDict) properties = qdict_new();
+    g_autoptr(GString) json = NULL;
+
+    if (DEVICE(s)->id) {
+        qdict_put_str(properties, "id", DEVICE(s)->id);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        qdict_put_obj(properties, names[i],
+                      object_property_get_qobject(OBJECT(s), names[i],
+                                                  &error_abort));
+    }
+    json = qobject_to_json(QOBJECT(properties));
+    g_string_append_printf(tape.text, "# adapter %s\n", json->str);
+    if (is_set(OBJECT(s), "switch") || is_set(OBJECT(s), "netdev") ||
+        is_set(OBJECT(s), "netdev2")) {
+        warn_report("ehca%u is not on the built-in switch, so the recording "
+                    "will not replay: it leaves out the fabric", s->index);
+    }
+}
+
+static void write_header(Notifier *notifier, void *data)
+{
+    g_string_printf(tape.text, "# ehca-recording %d\n# memory %" PRIu64 "\n",
+                    FORMAT_VERSION, (uint64_t)current_machine->ram_size);
+    for (unsigned i = 0; ehca_adapter(i); i++) {
+        describe_adapter(ehca_adapter(i));
+    }
+    ehca_recording = true;
+    flush();
+}
+
+static void write_trailer(Notifier *notifier, void *data)
+{
+    ehca_recorder_begin();
+    ehca_recorder_end("# end");
+}
+
+bool ehca_recorder_open(const char *path, Error **errp)
+{
+    if (tape.path) {
+        error_setg(errp, "'%s' records all adapters already", tape.path);
+        return false;
+    }
+    tape.fd = qemu_create(path, O_WRONLY | O_TRUNC, 0666, errp);
+    if (tape.fd < 0) {
+        return false;
+    }
+    tape.path = g_strdup(path);
+    tape.shadow = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
+                                        NULL);
+    tape.written = g_ptr_array_new();
+    tape.text = g_string_new(NULL);
+    tape.machine_done.notify = write_header;
+    qemu_add_machine_init_done_notifier(&tape.machine_done);
+    tape.exit.notify = write_trailer;
+    qemu_add_exit_notifier(&tape.exit);
+    return true;
+}

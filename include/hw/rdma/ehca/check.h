@@ -1,0 +1,107 @@
+/*
+ * The checker, which names what a driver does wrong, and the adapter's history
+ *
+ * Nothing here changes what the guest sees, so none of it is migrated.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_EHCA_CHECK_H
+#define HW_RDMA_EHCA_CHECK_H
+
+#include "hw/rdma/ehca/resource.h"
+#include "qapi/qapi-types-ehca-debug.h"
+
+#define EHCA_GRAVES     256
+#define EHCA_HISTORY    512
+
+typedef struct EhcaState EhcaState;
+
+typedef enum EhcaRule {
+    EHCA_RULE_HANDLE,       /* of nothing, or of the wrong kind */
+    EHCA_RULE_ARGUMENT,
+    EHCA_RULE_ADDRESS,      /* not RAM, or not aligned */
+    EHCA_RULE_ORDER,        /* used before it is ready */
+    EHCA_RULE_LIMIT,
+    EHCA_RULE_IN_USE,
+    EHCA_RULE_TRANSITION,
+    EHCA_RULE_REGISTER,
+    EHCA_RULE_OVERRUN,
+    EHCA_RULE_CREDITS,
+    EHCA_RULE_WQE,
+    EHCA_RULE_KEY,
+    EHCA_RULE_REMOTE_KEY,
+    EHCA_RULE_STALE_KEY,
+    EHCA_RULE_USE_AFTER_FREE,
+    EHCA_RULE_WQE_CHANGED,
+    EHCA_RULE_PAGE_OVERLAP,
+    EHCA_RULE_LEAK,
+    EHCA_RULES,
+} EhcaRule;
+
+/* What is remembered of a resource, or of a region's keys, that has gone */
+typedef struct EhcaGrave {
+    EhcaResource res;
+    uint32_t keys[2];
+    EhcaStack freed;
+} EhcaGrave;
+
+/* The strings are constants. */
+typedef struct EhcaRecord {
+    int64_t time;
+    EhcaOperationKind kind;
+    const char *name;
+    const char *result;
+    uint32_t subject;
+    uint64_t value;
+} EhcaRecord;
+
+typedef struct EhcaChecker {
+    EhcaCheckMode mode;
+    unsigned reports[EHCA_RULES];
+    EhcaGrave *graves;
+    uint64_t buried;
+    EhcaRecord *history;
+    uint64_t recorded;
+} EhcaChecker;
+
+/* report.c: the one way to say that the guest did wrong */
+void ehca_guest_error(EhcaState *s, EhcaRule rule, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+/* The same, with where @res was allocated and, if it is in a grave, freed */
+void ehca_guest_error_about(EhcaState *s, EhcaRule rule,
+                            const EhcaResource *res, const EhcaStack *freed,
+                            const char *format, ...) G_GNUC_PRINTF(5, 6);
+
+/* The addresses, each after a space; the caller frees it. */
+char *ehca_stack_text(const EhcaStack *stack);
+
+/* history.c */
+void ehca_record(EhcaState *s, EhcaOperationKind kind, const char *name,
+                 uint32_t subject, uint64_t value, const char *result);
+
+/* check.c: the rules that need a memory of their own */
+void ehca_checker_init(EhcaState *s);
+void ehca_checker_reset(EhcaState *s);
+void ehca_note_allocation(EhcaState *s, EhcaResource *res);
+void ehca_bury(EhcaState *s, const EhcaResource *res);
+const EhcaGrave *ehca_grave_of_handle(const EhcaState *s, uint64_t handle);
+const EhcaGrave *ehca_grave_of_number(const EhcaState *s, EhcaKind kind,
+                                      uint32_t number);
+const EhcaGrave *ehca_grave_of_key(const EhcaState *s, uint32_t key);
+
+/* The guest has freed an EQ. */
+void ehca_check_leaks(EhcaState *s);
+
+/* Page @index has joined @ring; @res is NULL after a load. */
+void ehca_claim_page(EhcaState *s, const EhcaResource *res,
+                     const EhcaRing *ring, uint32_t index);
+void ehca_disclaim_pages(EhcaState *s, const EhcaRing *ring);
+
+/* @count WQEs are about to be added to those that are posted. */
+void ehca_seal_wqes(EhcaState *s, EhcaWq *wq, uint32_t count);
+void ehca_check_seal(EhcaQp *qp, EhcaWq *wq, uint32_t past_head);
+void ehca_forget_seals(EhcaWq *wq);
+
+#endif

@@ -1,0 +1,107 @@
+/*
+ * eHCA qtests: timing=link
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "qemu/timer.h"
+#include "faults.h"
+
+/* To within 100 ns, from the doorbell to the completion */
+static int64_t time_of_write(Fixture *f, Pair *p, uint32_t length,
+                             int64_t at_least)
+{
+    int64_t start = f->now;
+    HcaCompletion wc;
+
+    post_op(&p->a, &p->b, HCA_OP_RDMA_WRITE, 1, length);
+    step_clock(f, at_least);
+    assert_no_wc_yet(&p->a.send_cq);
+    for (int i = 0; !hca_poll_cq(&p->a.send_cq, &wc); i++) {
+        g_assert_cmpint(i, <, 1000);
+        step_clock(f, 100);
+    }
+    g_assert_cmphex(wc.status, ==, HCA_WC_OK);
+    assert_arrived(&p->b.in, length);
+    return f->now - start;
+}
+
+/* Each packet has 24 bytes besides its payload. */
+static void check_rate(Fixture *f, unsigned mtu, unsigned bytes_per_ns)
+{
+    int64_t on_link = LONG_MESSAGE / mtu * (mtu + 24) / bytes_per_ns;
+    Pair p;
+
+    open_long_connection(f, &p, HCA_RC);
+    g_assert_cmpint(time_of_write(f, &p, LONG_MESSAGE, on_link), <,
+                    on_link + 12 * SCALE_US);
+}
+
+EHCA_TEST_WITH(timing, rate_of_ehca2, PORTS_UP, "-device ehca,timing=link")
+{
+    check_rate(f, 4096, 2);
+}
+
+EHCA_TEST_WITH(timing, rate_of_ehca1, PORTS_UP,
+               "-device ehca,timing=link,model=ehca1")
+{
+    check_rate(f, 2048, 3);
+}
+
+/* A doorbell, a packet and its ACK take from 1 to 3 us each. */
+static GString *latencies(const char *device)
+{
+    Fixture *f = machine_start(device);
+    GString *text = g_string_new(NULL);
+    Pair p;
+
+    attach_adapter(f, f->hca, 0, PORTS_UP);
+    open_connection(f, &p, HCA_RC);
+    for (int i = 0; i < 5; i++) {
+        int64_t ns = time_of_write(f, &p, 8, 3 * SCALE_US);
+
+        g_assert_cmpint(ns, <=, 9200);
+        g_string_append_printf(text, "%" PRId64 " ", ns);
+    }
+    machine_stop(f);
+    return text;
+}
+
+EHCA_TEST(timing, jitter_follows_the_seed, UNOPENED)
+{
+    g_autoptr(GString) first = latencies("-device ehca,timing=link,seed=1");
+    g_autoptr(GString) again = latencies("-device ehca,timing=link,seed=1");
+    g_autoptr(GString) other = latencies("-device ehca,timing=link,seed=2");
+
+    g_assert_cmpstr(first->str, ==, again->str);
+    g_assert_cmpstr(first->str, !=, other->str);
+}
+
+EHCA_TEST_WITH(timing, packets_in_flight_migrate, PORTS_UP,
+               "-device ehca,timing=link")
+{
+    Pair p;
+
+    /* UC, which would not make up for a packet that went missing */
+    open_long_connection(f, &p, HCA_UC);
+    start_op(&p.a, &p.b, HCA_OP_SEND, LONG_MESSAGE);
+    step_clock(f, 100 * SCALE_US);
+    machine_migrate(f);
+    settle(f);
+    finish_op(&p.a, &p.b, HCA_OP_SEND, LONG_MESSAGE);
+}
+
+EHCA_TEST_WITH(timing, reset_drops_packets_in_flight, PORTS_UP,
+               "-device ehca,timing=link")
+{
+    Pair p;
+
+    open_connection(f, &p, HCA_UC);
+    add_fault(f, "packet=delay,delay=1s");
+    post_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 1, 8);
+    step_clock(f, SCALE_MS);
+    start_counting(f);
+    machine_reset(f);
+    settle(f);
+    assert_counted(f, 1, "sent/uc-write-only", 0);
+}
