@@ -42,6 +42,12 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >> 64:
+        raise argparse.ArgumentTypeError(f'{text!r} is not a 64-bit number')
+    return int(text)
+
+
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog='ehca-run', description=_DESCRIPTION, epilog=_EPILOG,
@@ -101,6 +107,17 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             default=[], help='meanwhile run CMD on another node, or on all'),
     ]
 
+    add = parser.add_argument_group('debugging').add_argument
+    add('-f', '--fault', metavar='SPEC', action='append', default=[],
+        help="arm a fault on node 1's first adapter, such as "
+             'hcall=H_QUERY_HCA,status=H_HARDWARE,count=1; repeat for more')
+    add('--check', choices=['off', 'log', 'stop'],
+        help="what a driver's mistake leads to (default: log)")
+    add('--timing', choices=['instant', 'link'],
+        help='how long work takes (default: instant)')
+    add('--seed', metavar='N', type=_seed,
+        help='the source of jitter and of chance in faults (default: 0)')
+
     add = parser.add_argument_group('the run').add_argument
     add('-t', '--timeout', metavar='SECONDS', type=_seconds,
         help='give up if the command has not ended by then')
@@ -144,7 +161,8 @@ def _config(args: argparse.Namespace) -> Config:
         hang_timeout=args.hang_timeout, append=args.append,
         module_folder=args.modules, extra_modules=args.load,
         params=args.param, load_modules=not args.no_load, files=files,
-        capture=args.capture, gateway=args.gateway)
+        capture=args.capture, gateway=args.gateway, faults=args.fault,
+        check=args.check, timing=args.timing, seed=args.seed)
 
 
 def _dry_run(subnet: Subnet, folder: Path | None) -> int:
@@ -153,7 +171,7 @@ def _dry_run(subnet: Subnet, folder: Path | None) -> int:
     configs: dict[str, Config] = {
         **{f'switch{number}': subnet.switch(number, sockets)
            for number in subnet.switches},
-        **{f'node{number}': subnet.node(number, sockets)
+        **{f'node{number}': subnet.node(number, sockets).standalone()
            for number in subnet.nodes}}
     if folder:
         folder.mkdir(mode=0o700 if several else 0o777, parents=True,

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 from . import modules, network, paths
 from .cpio import Archive
@@ -38,6 +39,13 @@ class Config:
     hang_timeout: float = 90
     capture: Path | str | None = None
     gateway: bool = False
+
+    # For the first adapter, in the syntax of docs/faults.rst.
+    faults: Sequence[str] = ()
+    # For each adapter that does not set its own; None is the device's default.
+    check: str | None = None
+    timing: str | None = None
+    seed: int | None = None
 
     append: Sequence[str] = ()
     module_folder: Path | str | None = None
@@ -158,8 +166,12 @@ class Config:
             command += ['-cpu', escape(cpu)]
         for index, properties in enumerate(self.adapters):
             name = f'ehca{index}'
-            parts = ['ehca', '' if has_property(properties, 'id')
-                     else f'id={name}', properties]
+            ours = {'id': name, 'check': self.check, 'timing': self.timing,
+                    'seed': self.seed}
+            parts = ['ehca', *(
+                f'{key}={escape(value)}' for key, value in ours.items()
+                if value is not None and not has_property(properties, key)),
+                properties]
             if self.capture:
                 file = sibling(self.capture, name) if index else self.capture
                 parts.append(f'capture={escape(file)}')
@@ -167,6 +179,16 @@ class Config:
         if self.gateway:
             command += network.gateway_options(None)
         return command + self._monitor() + guest
+
+    def standalone(self) -> Self:
+        """The same machine, with no launcher to arm its faults by QMP."""
+        if not self.faults:
+            return self
+        first, *others = self.adapters
+        if has_property(first, 'fault') or ';' in ''.join(self.faults):
+            raise Error(Status.USAGE, 'give each fault a --fault of its own')
+        first += f"{first and ','}fault={escape(';'.join(self.faults))}"
+        return dataclasses.replace(self, adapters=[first, *others], faults=())
 
     def _monitor(self) -> list[str]:
         if not self.qmp_socket:

@@ -92,12 +92,27 @@ class Machine:
             with self._changed:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
+            self._arm_faults()
             if '-S' not in self.config.qemu_args:
                 self.qmp('cont')
             self._started()
         except BaseException:
             self.close()
             raise
+
+    def _arm_faults(self) -> None:
+        for spec in self.config.faults:
+            try:
+                adapters = self.qmp('query-ehca')
+                first = {'adapter': adapters[0]['adapter']} if adapters else {}
+                self.qmp('ehca-add-fault', spec=spec, **first)
+            except Error as error:
+                if error.status != Status.FAILED:
+                    raise
+                # QEMU would warn that those before it never fired.
+                self.close(kill=True)
+                raise Error(Status.USAGE, str(error).removeprefix(
+                    'ehca-add-fault: ')) from error
 
     def close(self, kill: bool = False) -> None:
         with self._changed:

@@ -91,6 +91,7 @@ class Subnet:
                 f'node={number}', f'nodes={len(self.nodes)}'])
         return dataclasses.replace(
             config, adapters=self._adapters(number), gateway=False,
+            faults=config.faults if number == 1 else (),
             capture=None, qmp_socket=self._qmp_socket(f'node{number}'),
             qemu_args=[*_netdev('cable', folder / f'node{number}', False),
                        *config.qemu_args])

@@ -244,14 +244,18 @@ bool ehca_faults_init(EhcaState *s, Error **errp)
 }
 
 /* A test whose fault never fired has not tested what its author thinks. */
-static void warn_of_unfired(Notifier *notifier, void *data)
+static void report_hits(Notifier *notifier, void *data)
 {
     EhcaState *s = container_of(notifier, EhcaState, faults.exit);
 
     for (uint32_t i = 0; i < s->faults.count; i++) {
         const EhcaFault *fault = s->faults.list[i];
 
-        if (!fault->hits) {
+        if (fault->hits) {
+            info_report("ehca%u: fault '%s' fired; hits: %" PRIu64
+                        ", matches: %" PRIu64, s->index, fault->spec,
+                        fault->hits, fault->matches);
+        } else {
             warn_report("ehca%u: fault '%s' never fired; matches: %" PRIu64,
                         s->index, fault->spec, fault->matches);
         }
@@ -260,7 +264,7 @@ static void warn_of_unfired(Notifier *notifier, void *data)
 
 void ehca_faults_watch_exit(EhcaState *s)
 {
-    s->faults.exit.notify = warn_of_unfired;
+    s->faults.exit.notify = report_hits;
     qemu_add_exit_notifier(&s->faults.exit);
 }
 
