@@ -27,10 +27,11 @@ subdir('guest/initramfs')
 subdir('python')
 subdir('tests/functional')
 
-# These two are built inside QEMU, on its libraries.
+# These two are built inside QEMU, on its libraries.  libqtest hands the
+# emulator's path to a shell unquoted, so it is a relative one.
 env = find_program('env')
 foreach name : ['qtest', 'unit']
   test(name, env, args: [build_root / 'ehca-' + name, '--tap', '-k'],
-       env: {'QTEST_QEMU_BINARY': build_root / 'qemu-system-ppc64'},
+       env: {'QTEST_QEMU_BINARY': './qemu-system-ppc64'}, workdir: build_root,
        protocol: 'tap', timeout: 900)
 endforeach
