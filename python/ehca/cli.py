@@ -2,6 +2,7 @@
 """The ehca-run command."""
 
 import argparse
+import dataclasses
 import json
 import os
 import shlex
@@ -10,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import network, qmp, terminal
+from . import debugger, network, options, qmp, replay, sweep_cli, terminal
 from .config import Config
 from .errors import Error, Status
 from .session import Session, assign
@@ -27,31 +28,17 @@ examples:
   ehca-run --kernel vmlinux --param debug_level=1 --exec 'ibports; dmesg'
   ehca-run --kernel vmlinux --qmp qmp.sock -- -d guest_errors -trace 'ehca_*'
   ehca-run --kernel vmlinux --nodes 2 --exec 'ping -c 3 10.77.0.2'
+  ehca-run --kernel vmlinux --fault hcall=H_MODIFY_QP,nth=2,status=H_HARDWARE
+  ehca-run sweep --kernel vmlinux
   ehca-run qmp qmp.sock ehca-set-link port=2 up=false"""
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f'{text!r} is not a positive number')
-    return int(text)
-
-
-def _seconds(text: str) -> float:
-    if not text.replace('.', '', 1).isdecimal():
-        raise argparse.ArgumentTypeError(f'{text!r} is not a time in seconds')
-    return float(text)
-
-
-def _seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >> 64:
-        raise argparse.ArgumentTypeError(f'{text!r} is not a 64-bit number')
-    return int(text)
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog='ehca-run', description=_DESCRIPTION, epilog=_EPILOG,
         usage='%(prog)s [OPTION...] [-- QEMU-OPTION...]\n'
+              '       %(prog)s sweep --kernel FILE [OPTION...]\n'
+              '       %(prog)s replay FILE\n'
               '       %(prog)s qmp SOCKET COMMAND [NAME=VALUE...]',
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False)
@@ -62,38 +49,20 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     kernel_options = [
         add('-e', '--exec', metavar='CMD',
             help='run CMD in place of the shell and exit with its status'),
-        add('--modules', metavar='DIR',
-            help='where the modules are (default: beside the kernel)'),
-        add('--load', metavar='MODULE', action='append', default=[],
-            help='load this module of a tree too'),
+        *options.add_kernel(add),
         add('--no-load', action='store_true',
             help='copy the modules in, but load none'),
-        add('-p', '--param', metavar='[MODULE.]NAME=VALUE', action='append',
-            default=[], help='set a module parameter (default: of ib_ehca)'),
-        add('--append', metavar='ARGS', action='append', default=[],
-            help='add to the kernel command line'),
-        add('--copy', metavar='PATH', action='append', default=[],
-            help='copy a file or folder into /root, where commands start'),
     ]
 
     add = parser.add_argument_group('the machine').add_argument
-    add('-a', '--adapter', metavar='PROPS', action='append',
-        help='properties of an adapter, such as model=ehca1,ports=1; repeat '
-             'for more adapters')
-    add('--cpus', metavar='N', type=_count, default=Config.cpus,
-        help='number of CPUs (default: %(default)s)')
-    add('--memory', metavar='MIB', type=_count, default=Config.memory,
-        help='memory size (default: %(default)s)')
-    add('--cpu', metavar='MODEL', help='override the choice of CPU model')
-    add('--firmware', choices=['slof', 'vof'],
-        help='override the choice of firmware')
+    options.add_machine(add)
     add('--qmp', metavar='SOCKET', help='serve QMP on this unix socket')
 
     add = parser.add_argument_group('the subnet').add_argument
-    add('-N', '--nodes', metavar='N', type=_count,
+    add('-N', '--nodes', metavar='N', type=options.count,
         help='run N machines; node n is 10.77.0.n on ib0, and node 1 has the '
              'shell or runs --exec')
-    add('--switches', metavar='N', type=_count,
+    add('--switches', metavar='N', type=options.count,
         help='spread the nodes over N switch processes (default: 1)')
     add('--capture', metavar='FILE', help='write the packets to a pcap file')
     kernel_options += [
@@ -113,15 +82,19 @@ def _parse(argv: list[str]) -> argparse.Namespace:
              'hcall=H_QUERY_HCA,status=H_HARDWARE,count=1; repeat for more')
     add('--check', choices=['off', 'log', 'stop'],
         help="what a driver's mistake leads to (default: log)")
-    add('--timing', choices=['instant', 'link'],
-        help='how long work takes (default: instant)')
-    add('--seed', metavar='N', type=_seed,
-        help='the source of jitter and of chance in faults (default: 0)')
+    options.add_timing(add)
+    add('--gdb', action='store_true',
+        help='debug node 1 in gdb-multiarch, with symbols')
+    kernel_options.append(
+        add('--leaks', action='store_true',
+            help='fail if an adapter holds resources after the command'))
+    add('--record', metavar='FILE',
+        help='write what the guest does with the adapters, for a replay')
 
     add = parser.add_argument_group('the run').add_argument
-    add('-t', '--timeout', metavar='SECONDS', type=_seconds,
+    add('-t', '--timeout', metavar='SECONDS', type=options.seconds,
         help='give up if the command has not ended by then')
-    add('--hang-timeout', metavar='SECONDS', type=_seconds,
+    add('--hang-timeout', metavar='SECONDS', type=options.seconds,
         default=Config.hang_timeout,
         help='give up if the boot takes, or the guest is dead for, this long '
              '(default: %(default)s; 0: never)')
@@ -132,37 +105,31 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add('--save', metavar='DIR', type=Path,
         help='with --dry-run: write the files that the commands need')
 
-    end = argv.index('--') if '--' in argv else len(argv)
-    args = parser.parse_args(argv[:end])
-    args.qemu_args = argv[end + 1:]
+    args = options.parse(parser, argv)
     for option in kernel_options:
         if (args.kernel is None
                 and getattr(args, option.dest) != option.default):
             parser.error(f'{option.option_strings[-1]} needs --kernel')
+    if args.gdb and args.dry_run:
+        parser.error('--gdb does not go with --dry-run')
     if args.save and not args.dry_run:
         parser.error('--save needs --dry-run')
     if args.nodes or args.switches or args.gateway:
         args.ipoib = args.ipoib or network.MODES[0]
     args.nodes = args.nodes or 1
+    if args.record == '':
+        parser.error('--record needs a file name')
+    if args.record and (args.nodes > 1 or args.switches or args.gateway):
+        parser.error('--record needs one node, and no switch or gateway')
     return args
 
 
 def _config(args: argparse.Namespace) -> Config:
-    files: dict[str, str] = {}
-    for path in args.copy:
-        name = f'/root/{os.path.basename(os.path.abspath(path))}'
-        if files.setdefault(name, path) != path:
-            raise Error(Status.USAGE, f'{files[name]} and {path} would both '
-                        f'be copied to {name}')
-    return Config(
-        kernel=args.kernel, adapters=args.adapter or Config.adapters,
-        cpus=args.cpus, memory=args.memory, cpu=args.cpu,
-        firmware=args.firmware, qmp_socket=args.qmp, qemu_args=args.qemu_args,
-        hang_timeout=args.hang_timeout, append=args.append,
-        module_folder=args.modules, extra_modules=args.load,
-        params=args.param, load_modules=not args.no_load, files=files,
+    return dataclasses.replace(
+        options.config(args), qmp_socket=args.qmp,
+        hang_timeout=args.hang_timeout, load_modules=not args.no_load,
         capture=args.capture, gateway=args.gateway, faults=args.fault,
-        check=args.check, timing=args.timing, seed=args.seed)
+        check=args.check, record=args.record)
 
 
 def _dry_run(subnet: Subnet, folder: Path | None) -> int:
@@ -205,7 +172,11 @@ def _run(argv: list[str]) -> int:
         raise Error(Status.USAGE, '--beside takes one command for each node')
     if args.dry_run:
         return _dry_run(subnet, args.save)
-    return Session(config, args).run()
+    if not args.gdb:
+        return Session(config, args).run()
+    shell = args.kernel is not None and args.exec is None
+    with debugger.attached(config, shell) as debugged:
+        return Session(debugged, args).run()
 
 
 def _qmp_argument(text: str) -> tuple[str, Any]:
@@ -245,6 +216,10 @@ def main() -> int:
             signal.signal(number, _leave)
     argv = sys.argv[1:]
     try:
+        if argv[:1] == ['sweep']:
+            return sweep_cli.main(argv[1:])
+        if argv[:1] == ['replay']:
+            return replay.main(argv[1:])
         return _run_qmp(argv[1:]) if argv[:1] == ['qmp'] else _run(argv)
     except Error as error:
         say(error)

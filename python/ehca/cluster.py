@@ -26,7 +26,7 @@ _MAX_TMPDIR = 80
 
 
 @contextlib.contextmanager
-def _private_folder() -> Iterator[Path]:
+def private_folder() -> Iterator[Path]:
     """A process removes it when our pipe closes, so even after a kill."""
     fits = len(tempfile.gettempdirb()) <= _MAX_TMPDIR
     folder = tempfile.mkdtemp(prefix='ehca-', dir=None if fits else '/tmp')
@@ -100,7 +100,7 @@ class Cluster:
         """Start the switches, and then all the nodes at once."""
         try:
             if self.subnet.switches:
-                self._folder = self._cleanup.enter_context(_private_folder())
+                self._folder = self._cleanup.enter_context(private_folder())
             self.switches = list(map(self._make_switch, self.subnet.switches))
             self.nodes = list(map(self._make_node, self.subnet.nodes))
             for switch in self.switches:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What to boot, and the QEMU options and the initramfs that follow from it."""
 
+import contextlib
 import dataclasses
 import functools
 import re
@@ -8,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from . import modules, network, paths
+from . import modules, network, paths, symbols
 from .cpio import Archive
 from .errors import Error, Status
 from .kernel import Kernel
@@ -35,6 +36,8 @@ class Config:
     cpu: str | None = None
     firmware: str | None = None
     qmp_socket: Path | str | None = None
+    # The machine waits until a debugger on this socket continues it.
+    gdb_socket: Path | str | None = None
     qemu_args: Sequence[str] = ()
     hang_timeout: float = 90
     capture: Path | str | None = None
@@ -46,6 +49,7 @@ class Config:
     check: str | None = None
     timing: str | None = None
     seed: int | None = None
+    record: Path | str | None = None
 
     append: Sequence[str] = ()
     module_folder: Path | str | None = None
@@ -70,9 +74,43 @@ class Config:
         return modules.select(self.linux, folder, self.extra_modules)
 
     @property
+    def driver_is_module(self) -> bool:
+        return modules.DRIVER in self._modules
+
+    def code(self) -> tuple[bytes, dict[str, bytes]]:
+        """The guest's ELF image, and those of the modules that it has."""
+        if self.kernel is None:
+            return _built(paths.BUILTIN_GUEST).read_bytes(), {}
+        found = {name: module.data for name, module in self._modules.items()}
+        for source in map(Path, self.files.values()):
+            for path in ([source] if source.suffix == '.ko'
+                         else source.rglob('*.ko')):
+                name = modules.canonical(path.stem)
+                with contextlib.suppress(OSError):
+                    data = path.read_bytes()
+                    # Of two, either may be loaded; no names beat wrong ones.
+                    if found.setdefault(name, data) != data:
+                        found[name] = b''
+        return self.linux.data, found
+
+    def symbolizer(self) -> symbols.Symbolizer:
+        if not self.adapters:
+            return symbols.Symbolizer(symbols.Table(), {})
+        image, found = self.code()
+        return symbols.Symbolizer(
+            symbols.table(image) if self.kernel is None
+            else self.linux.symbols, found)
+
+    def symbol_options(self) -> list[str]:
+        """What makes QEMU tell symbolizer() where the modules are."""
+        address = (self.kernel is not None and self.adapters
+                   and self.linux.symbols.module_list)
+        return ['-global', f'ehca.linux-modules={address}'] if address else []
+
+    @property
     def pausable(self) -> bool:
         """Whether the user has a debugger or a monitor to stop it with."""
-        return bool(self.qmp_socket) or any(
+        return bool(self.qmp_socket or self.gdb_socket) or any(
             arg.lstrip('-') in _PAUSING_OPTIONS for arg in self.qemu_args)
 
     def _split_params(self) -> list[tuple[str, str]]:
@@ -105,14 +143,15 @@ class Config:
             archive.add_file(f'{folder}/{name}.ko', module.data)
         texts = {
             f'{folder}/modules.dep': modules.dependency_file(self._modules),
-            'etc/modules': ''.join(f'{name}\n' for name in self._modules
-                                   if self.load_modules),
+            'etc/modules': ''.join(f'{name}\n' for name in self._modules),
             'etc/modprobe.conf': ''.join(
                 f'options {module} {setting}\n'
                 for module, setting in self._split_params()),
         }
         if self.interface:
             texts['etc/ipoib'] = self.interface.settings()
+        if not self.load_modules:
+            texts['etc/no-load'] = ''
         if with_agent:
             texts['etc/launcher'] = ''
         for name, text in texts.items():
@@ -175,7 +214,14 @@ class Config:
             if self.capture:
                 file = sibling(self.capture, name) if index else self.capture
                 parts.append(f'capture={escape(file)}')
+            if self.record is not None and not index:
+                parts.append(f'record={escape(self.record)}')
+                # Timers must fire on time, as they will in the replay.
+                command += ['-icount', 'shift=3,sleep=off']
             command += ['-device', ','.join(filter(None, parts))]
+        if self.gdb_socket:
+            command += ['-chardev', 'socket,id=gdb,server=on,wait=off,path='
+                        + escape(self.gdb_socket), '-gdb', 'chardev:gdb']
         if self.gateway:
             command += network.gateway_options(None)
         return command + self._monitor() + guest

@@ -2,15 +2,19 @@
 """Read ELF files, compressed or not.  Bad contents raise ValueError."""
 
 import bz2
+import functools
 import lzma
 import struct
 import zlib
 from collections.abc import Callable
+from typing import NamedTuple
 
 PPC64 = 21
 MACHINES = {3: 'x86', 20: '32-bit PowerPC', PPC64: 'ppc64', 22: 's390',
             40: 'ARM', 62: 'x86-64', 183: 'ARM64', 243: 'RISC-V'}
 RELOCATABLE = 1
+ALLOCATED, EXECUTABLE = 2, 4
+_SYMBOL_TABLE = _FUNCTION = 2
 
 _UNPACKERS: dict[bytes, tuple[str, Callable[[bytes], bytes] | None]] = {
     b'\x1f\x8b': ('gzip', lambda data: zlib.decompress(data, wbits=31)),
@@ -38,6 +42,26 @@ def unpack(data: bytes) -> bytes:
     return data
 
 
+class Section(NamedTuple):
+    name: int
+    type: int
+    flags: int
+    address: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+
+
+class Symbol(NamedTuple):
+    name: str
+    is_function: bool
+    section: int
+    value: int
+    size: int
+
+
 class Elf:
     def __init__(self, data: bytes) -> None:
         self.data = unpack(data)
@@ -57,15 +81,59 @@ class Elf:
         except (struct.error, OverflowError) as error:
             raise ValueError('a truncated ELF file') from error
 
+    @functools.cached_property
+    def sections(self) -> list[Section]:
+        _entry, _segments, table, stride, count, _names = self._table
+        return [Section(*self._fields('II WWWW II W', table + index * stride))
+                for index in range(count)]
+
+    def _string(self, table: int, offset: int) -> str:
+        if table >= len(self.sections):
+            return ''
+        start = self.sections[table].offset + offset
+        return self.data[start:self.data.find(b'\0', start)].decode('latin-1')
+
+    def name(self, section: Section) -> str:
+        return self._string(self._table[-1], section.name)
+
     def section(self, name: str) -> bytes | None:
-        _entry, _segments, table, stride, count, names_index = self._table
-        if names_index >= count:
-            return None
-        headers = [self._fields('I4x WWWW', table + index * stride)
-                   for index in range(count)]
-        names = headers[names_index][3]
-        for name_offset, _flags, _address, offset, size in headers:
-            if self.data.startswith(name.encode() + b'\0',
-                                    names + name_offset):
-                return self.data[offset:offset + size]
+        for section in self.sections:
+            if self.name(section) == name:
+                return self.data[section.offset:section.offset + section.size]
         return None
+
+    def _rows(self, section: Section, layout: str) -> list[tuple[int, ...]]:
+        """A 64-bit file's symbols, relocations and descriptors: 24 bytes."""
+        return [self._fields(layout, section.offset + offset)
+                for offset in range(0, section.size, 24)]
+
+    def symbols(self) -> list[Symbol]:
+        return [Symbol(self._string(table.link, name), info & 15 == _FUNCTION,
+                       index, value, size)
+                for table in self.sections if table.type == _SYMBOL_TABLE
+                for name, info, index, value, size
+                in self._rows(table, 'IBxHQQ')]
+
+    def descriptor_entries(self) -> dict[tuple[int, int], tuple[int, int]]:
+        """The code of each function descriptor; both as section and value.
+
+        Newer compilers give the code no symbol of its own.
+        """
+        entries = {}
+        for index, section in enumerate(self.sections):
+            if self.name(section) == '.rela.opd' and self.type == RELOCATABLE:
+                symbols = dict(enumerate(self.symbols()))
+                for at, info, addend in self._rows(section, 'QQq'):
+                    if to := symbols.get(info >> 32):
+                        entries[section.info, at] = (to.section,
+                                                     to.value + addend)
+            elif self.name(section) == '.opd' and self.type != RELOCATABLE:
+                code = [(number, each) for number, each
+                        in enumerate(self.sections) if each.flags & EXECUTABLE]
+                for at in range(0, section.size, 8):
+                    entry, = self._fields('Q', section.offset + at)
+                    for number, each in code:
+                        if 0 <= entry - each.address < each.size:
+                            entries[index, section.address + at] = (number,
+                                                                    entry)
+        return entries

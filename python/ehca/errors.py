@@ -9,6 +9,7 @@ class Status(enum.IntEnum):
 
     FAILED = 1
     USAGE = 2
+    WORKLOAD = 109
     NOT_A_KERNEL = 110
     WRONG_ARCHITECTURE = 111
     LITTLE_ENDIAN = 112
@@ -19,7 +20,9 @@ class Status(enum.IntEnum):
     NO_IPOIB = 117
     REBOOTED = 118
     POWERED_OFF = 119
+    LEAK = 120
     HANG = 121
+    STOPPED = 122
     PANIC = 123
     TIMEOUT = 124
     QEMU = 125

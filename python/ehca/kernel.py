@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Examine a user's kernel: whether it can run here, and on what."""
 
+import functools
 import re
 from pathlib import Path
 
-from . import elf
+from . import elf, symbols
 from .errors import Error, Status
 
 # Text that a kernel contains only if it has something that we need.
@@ -50,6 +51,7 @@ class Kernel:
         self.release = banner[1].decode()
         self.version = tuple(map(int, banner[2].split(b'.')))
         self.has_driver = _DRIVER_BANNER in image.data
+        self.data = image.data
         # None if QEMU can load the file as it is.
         self.unpacked = None if image.data is stored else image.data
 
@@ -63,6 +65,14 @@ class Kernel:
 
     def _error(self, status: Status, cause: object) -> Error:
         return Error(status, f'{self.path}: {cause}')
+
+    @functools.cached_property
+    def symbols(self) -> symbols.Table:
+        own = symbols.table(self.data)
+        for name in f'System.map-{self.release}', 'System.map':
+            if own.module_list is None and (self.path.parent / name).exists():
+                return symbols.system_map(self.path.parent / name)
+        return own
 
     @property
     def cpu(self) -> str:

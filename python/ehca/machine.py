@@ -16,6 +16,7 @@ from . import qmp
 from .config import Config
 from .errors import Error, Status
 from .process import Process, Sink
+from .symbols import Symbolizer, Table
 
 _T = TypeVar('_T')
 _TICK = 0.25
@@ -69,6 +70,9 @@ class Machine:
         self._changed = self._group.changed
         self._console = bytearray()
         self._log = bytearray()
+        self._symbolizer = Symbolizer(Table(), {})
+        self._last_event = ''
+        self._stopped_by_checker = False
         self._qmp_input = b''
         self._qmp_replies: collections.deque[Any] = collections.deque()
         self._events: collections.Counter[str] = collections.Counter()
@@ -85,6 +89,7 @@ class Machine:
         self.close()
 
     def start(self) -> None:
+        self._symbolizer = self.config.symbolizer()
         sinks = {channel: self._locked(sink)
                  for channel, sink in self._sinks().items()}
         self._process = Process(self.config, sinks, self._locked(self._exited))
@@ -93,26 +98,45 @@ class Machine:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
             self._arm_faults()
-            if '-S' not in self.config.qemu_args:
+            if not ('-S' in self.config.qemu_args or self.config.gdb_socket):
                 self.qmp('cont')
             self._started()
         except BaseException:
             self.close()
             raise
 
+    def first_adapter(self) -> str:
+        for adapter in self.qmp('query-ehca'):
+            return str(adapter['adapter'])
+        raise Error(Status.USAGE, 'the machine has no adapter')
+
+    def arm(self, spec: str) -> int:
+        """Add a fault to the first adapter, and return its number."""
+        try:
+            return int(self.qmp('ehca-add-fault', spec=spec,
+                                adapter=self.first_adapter())['id'])
+        except Error as error:
+            if error.status != Status.FAILED:
+                raise
+            raise Error(Status.USAGE, str(error).removeprefix(
+                'ehca-add-fault: ')) from error
+
     def _arm_faults(self) -> None:
-        for spec in self.config.faults:
-            try:
-                adapters = self.qmp('query-ehca')
-                first = {'adapter': adapters[0]['adapter']} if adapters else {}
-                self.qmp('ehca-add-fault', spec=spec, **first)
-            except Error as error:
-                if error.status != Status.FAILED:
-                    raise
-                # QEMU would warn that those before it never fired.
-                self.close(kill=True)
-                raise Error(Status.USAGE, str(error).removeprefix(
-                    'ehca-add-fault: ')) from error
+        try:
+            for spec in self.config.faults:
+                self.arm(spec)
+        except Error:
+            # QEMU would warn that those before it never fired.
+            self.close(kill=True)
+            raise
+
+    def leaks(self) -> str:
+        """What the adapters hold, such as '2 cq, 1 mr'; empty if nothing."""
+        held: collections.Counter[str] = collections.Counter()
+        for adapter in self.qmp('query-ehca'):
+            held.update(adapter['resources'])
+        return ', '.join(f'{count} {kind}' for kind, count in held.items()
+                         if count)
 
     def close(self, kill: bool = False) -> None:
         with self._changed:
@@ -146,8 +170,9 @@ class Machine:
             self._on_console(data)
 
     def _got_log(self, data: bytes) -> None:
+        data = self._symbolizer.feed(data)
         self._log += data
-        if self._on_log:
+        if self._on_log and data:
             self._on_log(data)
 
     def _got_qmp(self, data: bytes) -> None:
@@ -162,8 +187,17 @@ class Machine:
 
     def _got_event(self, event: str) -> None:
         self._events[event] += 1
+        if event == 'RESUME':
+            self._stopped_by_checker = False
+        elif event == 'STOP' and self._last_event == 'EHCA_RULE_BROKEN':
+            self._stopped_by_checker = True
+            if self.config.pausable and self._on_log:
+                self._on_log(b'ehca-run: the checker has stopped the machine '
+                             b'until a debugger or a monitor continues it\n')
+        self._last_event = event
 
     def _exited(self, status: int) -> None:
+        self._got_log(b'')
         self._exit_status = status
 
     @property
@@ -189,6 +223,9 @@ class Machine:
                      f'{self.name}: {message}' if self.name else message)
 
     def _check_qemu(self) -> None:
+        if self._stopped_by_checker and not self.config.pausable:
+            raise self._error(Status.STOPPED, 'the checker has stopped the '
+                              'machine; add --gdb or --qmp to look inside')
         status = self._exit_status
         if status is None:
             return
@@ -251,6 +288,8 @@ class Machine:
 
     def qmp(self, command: str, **arguments: Any) -> Any:
         """Run a QMP command.  In argument names, _ stands for -."""
+        if command == 'stop':
+            self._last_event = ''
         self._send('qmp', qmp.request(command, {
             name.replace('_', '-'): value
             for name, value in arguments.items()}))

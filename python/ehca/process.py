@@ -25,6 +25,7 @@ _ATTACH = {
     'console': ['-device', 'spapr-vty,chardev=console,reg=0x30000000'],
     'agent': ['-device', 'spapr-vty,chardev=agent,reg=0x30001000'],
     'qmp': ['-mon', 'qmp,mode=control'],
+    'replay': ['-qtest', 'chardev:replay'],
 }
 
 
@@ -53,7 +54,7 @@ class Process:
                 fds.append(file.fileno())
                 images[name] = f'/dev/fd/{file.fileno()}'
             command = ['setpriv', '--pdeathsig', 'TERM',
-                       *config.command(images), '-S']
+                       *config.command(images), *config.symbol_options(), '-S']
 
             self._sockets, ends = {}, {}
             for name in sinks:

@@ -82,6 +82,8 @@ class Session:
         for _ in self._args.beside:
             if not self._servers_left.acquire(timeout=_GRACE_SECONDS):
                 break
+        if self._args.leaks and (leaks := guest.leaks()):
+            raise Error(Status.LEAK, f'left: {leaks}')
         raise _Ended(status)
 
     def _run_commands(self) -> None:

@@ -28,6 +28,8 @@ _RECONNECT_MS = 200
 class SwitchConfig(Config):
     """A QEMU with no machine, whose devices are all in qemu_args."""
 
+    adapters: Sequence[str] = ()
+
     def command(self, images: Mapping[str, str]) -> list[str]:
         return [*emulator(), '-machine', 'none', *self._monitor()]
 
@@ -92,6 +94,7 @@ class Subnet:
         return dataclasses.replace(
             config, adapters=self._adapters(number), gateway=False,
             faults=config.faults if number == 1 else (),
+            gdb_socket=config.gdb_socket if number == 1 else None,
             capture=None, qmp_socket=self._qmp_socket(f'node{number}'),
             qemu_args=[*_netdev('cable', folder / f'node{number}', False),
                        *config.qemu_args])

@@ -88,7 +88,7 @@ static void trace_stack(const Hcall *call)
         g_autofree char *text = NULL;
         EhcaStack stack;
 
-        ehca_guest_stack(&stack);
+        ehca_guest_stack(call->s, &stack);
         text = ehca_stack_text(&stack);
         trace_ehca_hcall_stack(call->s->index, call->name, text);
     }

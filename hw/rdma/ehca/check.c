@@ -36,7 +36,7 @@ void ehca_checker_reset(EhcaState *s)
 void ehca_note_allocation(EhcaState *s, EhcaResource *res)
 {
     if (enabled(s) && res->kind != EHCA_MAP) {
-        ehca_guest_stack(&res->allocated);
+        ehca_guest_stack(s, &res->allocated);
     }
 }
 
@@ -49,7 +49,7 @@ void ehca_bury(EhcaState *s, const EhcaResource *res)
     }
     grave = &s->checker.graves[s->checker.buried++ % EHCA_GRAVES];
     *grave = (EhcaGrave) { .res = *res };
-    ehca_guest_stack(&grave->freed);
+    ehca_guest_stack(s, &grave->freed);
     if (res->kind == EHCA_MR) {
         grave->keys[0] = container_of(res, EhcaMr, res)->lkey;
         grave->keys[1] = container_of(res, EhcaMr, res)->rkey;

@@ -181,6 +181,7 @@ static const Property ehca_properties[] = {
     DEFINE_PROP_SIGNED("timing", EhcaState, timing, EHCA_TIMING_INSTANT,
                        ehca_prop_timing, EhcaTiming),
     DEFINE_PROP_UINT64("seed", EhcaState, hca.seed, 0),
+    DEFINE_PROP_UINT64("linux-modules", EhcaState, checker.module_list, 0),
     DEFINE_PROP_STRING("record", EhcaState, record),
     DEFINE_PROP_STRING("fault", EhcaState, faults.at_start),
     DEFINE_PROP_UINT8("ports", EhcaState, port_count, EHCA_MAX_PORTS),

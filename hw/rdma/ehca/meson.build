@@ -12,6 +12,7 @@ system_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'history.c',
   'hmp.c',
   'keys.c',
+  'linux-modules.c',
   'load-check.c',
   'mr.c',
   'pages.c',

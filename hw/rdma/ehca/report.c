@@ -94,7 +94,7 @@ report(EhcaState *s, EhcaRule rule, const EhcaResource *res,
     text = g_string_new(NULL);
     g_string_printf(text, "ehca%u: %s: %s", s->index, name, message);
     if (mode != EHCA_CHECK_MODE_OFF) {
-        ehca_guest_stack(&stack);
+        ehca_guest_stack(s, &stack);
         here = add_stack(text, "at", &stack);
         allocated = add_stack(text, "allocated at",
                               res ? &res->allocated : NULL);

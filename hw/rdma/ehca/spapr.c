@@ -138,7 +138,7 @@ static void add_frame(EhcaStack *stack, uint64_t address)
  * By the ABI's back chain.  As in a kernel's own traces, the link register can
  * be stale, and so can the return address that the second frame holds.
  */
-void ehca_guest_stack(EhcaStack *stack)
+void ehca_guest_stack(EhcaState *s, EhcaStack *stack)
 {
     CPUState *cs = current_cpu;
     uint64_t unwound[TARGET_INSN_START_WORDS], frame;
@@ -149,12 +149,16 @@ void ehca_guest_stack(EhcaStack *stack)
     if (!cs) {
         return;
     }
+    ehca_watch_modules(s, cs);
     env = cpu_env(cs);
     size = FIELD_EX64(env->msr, MSR, SF) ? 8 : 4;
     /* During a load or store, the program counter is not up to date. */
     if (cs->exception_index < 0 &&
         cpu_unwind_state_data(cs, cs->mem_io_pc, unwound)) {
         add_frame(stack, unwound[0]);
+    } else if (cs->exception_index == POWERPC_EXCP_SYSCALL) {
+        /* During an hcall, it is past the instruction. */
+        add_frame(stack, env->nip - 4);
     } else {
         add_frame(stack, env->nip);
     }

@@ -63,6 +63,8 @@ typedef struct EhcaChecker {
     uint64_t buried;
     EhcaRecord *history;
     uint64_t recorded;
+    uint64_t module_list;   /* the address of Linux's, or 0 */
+    uint64_t module_digest; /* of the modules last announced */
 } EhcaChecker;
 
 /* report.c: the one way to say that the guest did wrong */

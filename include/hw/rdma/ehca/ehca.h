@@ -264,7 +264,10 @@ bool ehca_irq_is_allocated(uint32_t irq);
 void ehca_irq_free(uint32_t irq);
 void ehca_irq_pulse(uint32_t irq);
 /* Of the CPU that is in the adapter now; empty if none is */
-void ehca_guest_stack(EhcaStack *stack);
+void ehca_guest_stack(EhcaState *s, EhcaStack *stack);
+
+/* linux-modules.c */
+void ehca_watch_modules(EhcaState *s, CPUState *cs);
 
 /* qmp.c: the adapter that a command names, or the only one */
 EhcaState *ehca_qmp_adapter(const char *name, Error **errp);

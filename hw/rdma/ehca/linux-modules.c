@@ -1,0 +1,93 @@
+/*
+ * Where a Linux guest has its modules, so that a stack can be given symbols
+ *
+ * Only the adapter can tell in time: once the guest runs on, the module that
+ * has just made a mistake may be gone.  The layout of struct module is that of
+ * big-endian ppc64 up to Linux 4.4, the last to have the driver.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "exec/cpu-common.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "qemu/error-report.h"
+#include "qemu/units.h"
+#include "qemu/xxhash.h"
+
+#define MAX_MODULES 1024
+
+/* Of struct module, from its list node on */
+#define WORDS 128
+
+typedef struct ModuleHead {
+    uint64_t next, previous;
+    char name[56];
+} ModuleHead;
+
+static bool is_page(uint64_t word)
+{
+    return !(be64_to_cpu(word) % (4 * KiB));
+}
+
+/*
+ * The offset of module_core depends on version and configuration.  It follows
+ * module_init, and is followed by sizes of 32 or 64 bits, the greatest of which
+ * reaches past the struct itself.
+ */
+static void announce(CPUState *cs, uint64_t node, const ModuleHead *head)
+{
+    g_autofree char *name = g_strndup(head->name, sizeof(head->name));
+    uint64_t words[WORDS] = { };
+
+    /* This may fail part way, at a page that the guest has not touched. */
+    cpu_memory_rw_debug(cs, node, words, sizeof(words), false);
+    g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-", '_');
+    for (size_t i = sizeof(*head) / 8; i < WORDS - 2; i++) {
+        uint64_t core = be64_to_cpu(words[i]);
+        int64_t first = be64_to_cpu(words[i + 1]);
+        int64_t second = be64_to_cpu(words[i + 2]);
+        uint32_t size = MAX((uint32_t)first, (uint32_t)second);
+
+        if (is_page(words[i - 1]) && is_page(words[i]) && first >= 0 &&
+            second >= 0 && node - core < size) {
+            info_report("ehca: module %s at 0x%" PRIx64 ", %u bytes", name,
+                        core, size);
+            return;
+        }
+    }
+}
+
+/* Returns a digest of the list. */
+static uint64_t walk(CPUState *cs, uint64_t list, bool aloud)
+{
+    uint64_t node = list, digest = 0;
+    ModuleHead head;
+
+    for (int i = 0; i < MAX_MODULES; i++) {
+        if (cpu_memory_rw_debug(cs, node, &head, i ? sizeof(head) : 8, false)) {
+            break;
+        }
+        for (size_t at = 0; i && at < sizeof(head.name); at += 8) {
+            digest = XXH64_round(digest, node ^ ldq_he_p(head.name + at));
+        }
+        if (i && aloud) {
+            announce(cs, node, &head);
+        }
+        node = be64_to_cpu(head.next);
+        if (node == list) {
+            break;
+        }
+    }
+    return digest;
+}
+
+void ehca_watch_modules(EhcaState *s, CPUState *cs)
+{
+    EhcaChecker *checker = &s->checker;
+
+    if (checker->module_list &&
+        walk(cs, checker->module_list, false) != checker->module_digest) {
+        checker->module_digest = walk(cs, checker->module_list, true);
+    }
+}
