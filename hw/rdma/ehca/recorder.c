@@ -162,9 +162,15 @@ void ehca_recorder_end(const char *format, ...)
     flush();
 }
 
+/* A path in QOM would depend on devices that a replay does not have. */
+static char *replay_id(EhcaState *s)
+{
+    return g_strdup(DEVICE(s)->id) ?: g_strdup_printf("unnamed-%u", s->index);
+}
+
 void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments)
 {
-    g_autofree char *adapter = ehca_adapter_name(s);
+    g_autofree char *adapter = replay_id(s);
     g_autoptr(GString) json = NULL;
 
     qdict_put_str(arguments, "adapter", adapter);
@@ -199,11 +205,10 @@ static void describe_adapter(EhcaState *s)
         "max-mr", "max-mw", "max-eq", "max-pages",
     };
     g_autoptr(QDict) properties = qdict_new();
+    g_autofree char *id = replay_id(s);
     g_autoptr(GString) json = NULL;
 
-    if (DEVICE(s)->id) {
-        qdict_put_str(properties, "id", DEVICE(s)->id);
-    }
+    qdict_put_str(properties, "id", id);
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
         qdict_put_obj(properties, names[i],
                       object_property_get_qobject(OBJECT(s), names[i],
