@@ -266,3 +266,18 @@ static void test_migration(const void *data)
 }
 
 LINK_TEST(migration, test_migration, (void *)UDP)
+
+static void test_empty_datagram(const void *data)
+{
+    struct sockaddr_un to = { .sun_family = AF_UNIX };
+    int fd = socket(AF_UNIX, SOCK_DGRAM, 0);
+
+    set_up(data);
+    snprintf(to.sun_path, sizeof(to.sun_path), "%s/1", folder);
+    g_assert_cmpint(sendto(fd, "", 0, 0, (void *)&to, sizeof(to)), ==, 0);
+    close(fd);
+    run_op(&sides[0].end, &sides[1].end, HCA_OP_SEND, MESSAGE);
+    tear_down();
+}
+
+LINK_TEST(empty_datagram, test_empty_datagram, (void *)UNIX_DGRAM)
