@@ -42,6 +42,14 @@ def for_each_kernel(template):
     return None
 
 
+def driver_version(kernel):
+    """The number in the version of a kernel's driver; 0 if it is built in."""
+    module = kernel.parent / 'ib_ehca.ko'
+    found = module.exists() and re.search(rb'\0version=[A-Z_]*(\d+)',
+                                          module.read_bytes())
+    return int(found[1]) if found else 0
+
+
 class cases:
     """Turn a method into a test for each row, whose values it takes."""
 

@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The commands in the table of docs/defects.rst show their symptoms."""
+
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ehca import paths
+from support import EHCA_RUN, KERNELS, Test, cases, driver_version
+
+HERE = Path(__file__).resolve().parent
+VERSIONS = {'3.6': 29, '2.6.24': 25, 'RHEL 5.0': 15}
+
+
+def read_table():
+    """The kernel, arguments and symptom of each defect, by its name."""
+    text = (HERE.parents[1] / 'docs/defects.rst').read_text()
+    table = {}
+    for row in text.split('.. list-table::')[1].split('\n   * - ')[2:]:
+        name, kernel, command, symptom = row.split('\n     - ')
+        program, *args = shlex.split(
+            command.removeprefix('::').replace('\\\n', ''))
+        assert program == EHCA_RUN.name, name
+        pieces = symptom.split('``')[1].split('...')
+        table[re.sub(r'\W', '_', name.lower())] = (
+            kernel, args, re.compile(r'\w+'.join(map(re.escape, pieces))))
+    return table
+
+
+def without_faults(args):
+    return [arg for before, arg in zip(['', *args], args)
+            if '-f' not in (before, arg)]
+
+
+DEFECTS = read_table()
+RUNS = {name: (*row, True) for name, row in DEFECTS.items()}
+if os.environ.get('EHCA_CONTROLS'):
+    RUNS |= {f'{name}_control': (kernel, without_faults(args), symptom, False)
+             for name, (kernel, args, symptom) in DEFECTS.items()
+             if '-f' in args}
+
+
+def watch(args, symptom, folder):
+    """The output up to the symptom, and the status if that never came."""
+    output = ''
+    with subprocess.Popen(
+            [EHCA_RUN, '--timeout', '60', *args], cwd=folder,
+            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT, text=True, errors='replace') as process:
+        for line in process.stdout:
+            output += line
+            if symptom.search(line):
+                process.terminate()
+                process.communicate()
+                return output, None
+    return output, process.returncode
+
+
+class Defects(Test):
+    @classmethod
+    def setUpClass(cls):
+        """All runs start here, two at a time."""
+        kernels = {driver_version(kernel): kernel for kernel in KERNELS[::-1]}
+        folder = cls.enterClassContext(tempfile.TemporaryDirectory())
+        subprocess.run([paths.BUILD / 'guest/initramfs/guest-cc', '-O2',
+                        '-Wall', '-Werror', '-o', 'probe', HERE / 'probe.c'],
+                       cwd=folder, check=True)
+        pool = ThreadPoolExecutor(2)
+        cls.addClassCleanup(pool.shutdown, cancel_futures=True)
+        cls.runs = {}
+        # RHEL, which is last, takes the longest to boot.
+        for name, (label, args, symptom, _) in reversed(RUNS.items()):
+            if kernel := kernels.get(VERSIONS[label]):
+                cls.runs[name] = pool.submit(
+                    watch, [kernel if arg == '$K' else arg for arg in args],
+                    symptom, folder)
+
+    @cases({name: [name] for name in RUNS})
+    def test(self, name):
+        label, _, symptom, expected = RUNS[name]
+        if name not in self.runs:
+            self.skipTest(f'no kernel has the driver of {label}')
+        output, status = self.runs[name].result()
+        self.assertEqual(status, None if expected else 0,
+                         f'{symptom.pattern} in:\n{output[-4000:]}')
