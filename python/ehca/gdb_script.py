@@ -31,6 +31,7 @@ class _Loader(gdb.Breakpoint):  # type: ignore[misc]
     def __init__(self, address: int, modules: dict[str, Any]) -> None:
         super().__init__(f'*{address}', internal=True)
         self._modules = modules
+        self._loaded: set[str] = set()
 
     def stop(self) -> bool:
         name = _read('$r5', _MODULE_NAME, _MODULE_NAME_SIZE).partition(
@@ -43,8 +44,10 @@ class _Loader(gdb.Breakpoint):  # type: ignore[misc]
             address, = struct.unpack('>Q', _read(
                 '$r4', index * _SECTION_HEADER_SIZE + _SECTION_ADDRESS, 8))
             command += f' -s {shlex.quote(section)} {address:#x}'
-        with contextlib.suppress(gdb.error):
+        # After a command that fails, gdb would prompt while the guest runs.
+        if name in self._loaded:
             gdb.execute(f'remove-symbol-file {path}', to_string=True)
+        self._loaded.add(name)
         gdb.execute(command, to_string=True)
         return False
 
@@ -52,6 +55,8 @@ class _Loader(gdb.Breakpoint):  # type: ignore[misc]
 def _show_access(event: Any) -> None:
     """The checker's stop looks like an interrupt."""
     if getattr(event, 'stop_signal', None) == 'SIGINT':
+        # Its report, which the launcher prints, should not bury the prompt.
+        time.sleep(0.3)
         with contextlib.suppress(gdb.error):
             gdb.execute('x/2i $pc - 4')
 

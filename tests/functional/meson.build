@@ -3,11 +3,10 @@
 # Tests of whole machines.  Those that need a kernel run on each one in
 # EHCA_KERNELS.  The longest come first.
 
-foreach name : ['ipoib', 'cluster', 'cluster_kernel', 'driver', 'verbs',
-                'machines', 'launcher_kernel', 'launcher', 'builtin',
-                'counters', 'gateway',
-                'rds',
-                'capture']
+foreach name : ['driver', 'ipoib', 'gateway', 'verbs', 'debugging', 'defects',
+                'rds', 'launcher_kernel', 'recovery', 'machines', 'sweep',
+                'cluster', 'cluster_kernel', 'replay', 'launcher', 'counters',
+                'capture', 'builtin']
   test(name.replace('_', '-'), python,
        args: ['-B', files('run_tap.py'), 'test_' + name],
        env: {'EHCA_BUILD': build_root}, depends: initramfs,

@@ -207,6 +207,8 @@ UNIT_TEST("/transport/invalid-requests", test_invalid_requests)
         { 1, { { IB_OP_READ_REQUEST, { WRITE_OF(IB_MAX_MESSAGE + 1) } } } },
         { 1, { { IB_OP_FETCH_ADD, { .rkey = HOST_KEY, .va = 4 } } } },
         { 2, { { IB_OP_SEND_FIRST, { .length = MTU } },
+               { IB_OP_SEND_LAST, { .length = 0 } } } },
+        { 2, { { IB_OP_SEND_FIRST, { .length = MTU } },
                { IB_OP_SEND_ONLY, { .length = 1 } } } },
         { 2, { { IB_OP_SEND_FIRST, { .length = MTU } },
                { IB_OP_WRITE_LAST, { .length = 1 } } } },

@@ -170,6 +170,8 @@ static Outcome execute(IbQp *qp, IbPort *port, const IbPacket *pkt,
     }
     if (flags & IB_IS_FIRST) {
         rs->offset = 0;
+    } else if (!pkt->length) {
+        return INVALID;
     }
     if (flags & IB_IS_READ) {
         outcome = do_read(qp, pkt);
