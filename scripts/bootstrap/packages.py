@@ -10,7 +10,7 @@ INSTALLED = {
         'patch', 'pkgconf', 'python3', 'python3-venv', 'xz-utils',
         'zlib1g-dev',
     ],
-    'test': ['tshark'],
+    'test': ['gdb-multiarch', 'tshark'],
     'lint': ['cppcheck', 'flake8', 'git', 'mypy', 'perl', 'python3-sphinx',
              'shellcheck'],
 }

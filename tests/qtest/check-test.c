@@ -37,7 +37,8 @@ static void not_ready(Fixture *f, bool wrong)
     HcaQpAttr attr = { HCA_UD, &hca_port(f->hca, 1)->cq };
     HcaQp qp;
 
-    assert_ok((wrong ? hca_alloc_qp : hca_create_qp)(f->hca, &qp, &attr));
+    assert_ok(wrong ? hca_alloc_qp(f->hca, &qp, &attr) :
+                      hca_create_qp(f->hca, &qp, &attr));
     hca_ring_send(&qp, 0);
 }
 
@@ -120,13 +121,14 @@ static void stale_key(Fixture *f, bool wrong)
 
 static void key_of_old_mapping(Fixture *f, bool wrong)
 {
+    HcaMrAttr attr = { 4096 };
     Endpoint a;
     HcaSge old;
 
     open_endpoint(f->hca, &a, 1, NULL);
     old = hca_sge(&a.out, 0, 8);
-    assert_ok(hca_remap_mr(f->hca, &a.out,
-                           &(HcaMrAttr) { 4096, .start = old.addr }));
+    attr.start = old.addr;
+    assert_ok(hca_remap_mr(f->hca, &a.out, &attr));
     send_from(&a, wrong ? old : hca_sge(&a.out, 0, 8));
 }
 
@@ -194,12 +196,12 @@ static void page_overlap(Fixture *f, bool wrong)
 /* Rings of 1024 and 512 bytes in one page */
 static void small_overlap(Fixture *f, bool wrong)
 {
+    HcaQpAttr attr = { HCA_UC, &hca_port(f->hca, 1)->cq, .send_wrs = 7,
+                       .recv_wrs = 3, .small = true };
     uint64_t page = new_page(f);
     HcaQp qp;
 
-    assert_ok(hca_alloc_qp(f->hca, &qp, &(HcaQpAttr) {
-        HCA_UC, &hca_port(f->hca, 1)->cq, .send_wrs = 7, .recv_wrs = 3,
-        .small = true }));
+    assert_ok(hca_alloc_qp(f->hca, &qp, &attr));
     hca_h_register_pages(f->fw, qp.handle, 0, 0, page, 0);
     assert_ok(hca_h_register_pages(f->fw, qp.handle, 1, 0,
                                    page + (wrong ? 512 : 1024), 0));
@@ -247,15 +249,11 @@ static void run_scenario(Fixture *f, Scenario *scenario, const char *rule)
     }
 }
 
-#define RULE(scenario, rule)                        \
-    EHCA_TEST(check, scenario##_broken, PORTS_UP)   \
-    {                                               \
-        run_scenario(f, scenario, rule);            \
-    }                                               \
-    EHCA_TEST(check, scenario##_kept, PORTS_UP)     \
-    {                                               \
-        run_scenario(f, scenario, "");              \
-    }
+#define CASE(name, scenario, rule) \
+    EHCA_TEST(check, name, PORTS_UP) { run_scenario(f, scenario, rule); }
+
+#define RULE(scenario, rule) \
+    CASE(scenario##_broken, scenario, rule) CASE(scenario##_kept, scenario, "")
 
 RULE(bad_handle, "bad-handle")
 RULE(bad_argument, "bad-argument")

@@ -159,9 +159,9 @@ static void ehca_reset_hold(Object *obj, ResetType type)
     ehca_reset(s);
 }
 
-#define ENUM_PROPERTY(variable, Type)                               \
-    QEMU_BUILD_BUG_ON(sizeof(Type) != sizeof(int));                 \
-    static const PropertyInfo variable = {                          \
+QEMU_BUILD_BUG_ON(sizeof(EhcaModel) != sizeof(int));
+
+#define ENUM_PROPERTY(Type) {                                       \
         .type = #Type,                                              \
         .enum_table = &Type##_lookup,                               \
         .get = qdev_propinfo_get_enum,                              \
@@ -169,9 +169,9 @@ static void ehca_reset_hold(Object *obj, ResetType type)
         .set_default_value = qdev_propinfo_set_default_value_enum,  \
     }
 
-ENUM_PROPERTY(ehca_prop_model, EhcaModel);
-ENUM_PROPERTY(ehca_prop_check, EhcaCheckMode);
-ENUM_PROPERTY(ehca_prop_timing, EhcaTiming);
+static const PropertyInfo ehca_prop_model = ENUM_PROPERTY(EhcaModel);
+static const PropertyInfo ehca_prop_check = ENUM_PROPERTY(EhcaCheckMode);
+static const PropertyInfo ehca_prop_timing = ENUM_PROPERTY(EhcaTiming);
 
 static const Property ehca_properties[] = {
     DEFINE_PROP_SIGNED("model", EhcaState, model, EHCA_MODEL_EHCA2,
