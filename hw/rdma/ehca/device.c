@@ -207,6 +207,7 @@ static const char *const descriptions[][2] = {
     { "seed", "of the link's jitter and of faults with a probability" },
     { "fault", "faults, separated by ';' and with their commas doubled" },
     { "record", "file for a qtest script of what is done with the adapters" },
+    { "linux-modules", "address of Linux's module list, for stack symbols" },
     { "ports", "1 or 2" },
     { "guid", "node GUID; 0 for one that follows from the adapter's position" },
     { "switch", "ID of an ib-switch to use in place of the built-in one" },

@@ -9,6 +9,7 @@
 
 #include "qemu/osdep.h"
 #include "exec/address-spaces.h"
+#include "hw/core/cpu.h"
 #include "hw/rdma/ehca/ehca.h"
 
 /* The pointer stays good while the BQL is held, which unplugging RAM needs. */
@@ -76,5 +77,27 @@ bool ehca_dma_store(uint64_t address, uint64_t value)
                           sizeof(value), true);
     }
     stq_be_phys(&address_space_memory, address, value);
+    return true;
+}
+
+/* For the checker alone, so it is not recorded. */
+bool ehca_dma_peek(CPUState *cs, uint64_t va, void *data, size_t length)
+{
+    uint8_t *to = data;
+
+    while (length) {
+        size_t offset = va % EHCA_PAGE_SIZE;
+        size_t part = MIN(length, EHCA_PAGE_SIZE - offset);
+        hwaddr page = cpu_get_phys_page_debug(cs, va - offset);
+        const void *host = page == -1 ? NULL : locate(page + offset, part);
+
+        if (!host) {
+            return false;
+        }
+        memcpy(to, host, part);
+        to += part;
+        va += part;
+        length -= part;
+    }
     return true;
 }

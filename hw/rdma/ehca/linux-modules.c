@@ -9,7 +9,6 @@
  */
 
 #include "qemu/osdep.h"
-#include "exec/cpu-common.h"
 #include "hw/rdma/ehca/ehca.h"
 #include "qemu/error-report.h"
 #include "qemu/units.h"
@@ -41,7 +40,7 @@ static void announce(CPUState *cs, uint64_t node, const ModuleHead *head)
     uint64_t words[WORDS] = { };
 
     /* This may fail part way, at a page that the guest has not touched. */
-    cpu_memory_rw_debug(cs, node, words, sizeof(words), false);
+    ehca_dma_peek(cs, node, words, sizeof(words));
     g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-", '_');
     for (size_t i = sizeof(*head) / 8; i < WORDS - 2; i++) {
         uint64_t core = be64_to_cpu(words[i]);
@@ -65,7 +64,7 @@ static uint64_t walk(CPUState *cs, uint64_t list, bool aloud)
     ModuleHead head;
 
     for (int i = 0; i < MAX_MODULES; i++) {
-        if (cpu_memory_rw_debug(cs, node, &head, i ? sizeof(head) : 8, false)) {
+        if (!ehca_dma_peek(cs, node, &head, i ? sizeof(head) : 8)) {
             break;
         }
         for (size_t at = 0; i && at < sizeof(head.name); at += 8) {

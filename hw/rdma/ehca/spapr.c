@@ -119,7 +119,7 @@ static uint64_t read_word(CPUState *cs, uint64_t address, unsigned size)
 {
     uint8_t word[8];
 
-    if (cpu_memory_rw_debug(cs, address, word, size, false)) {
+    if (!ehca_dma_peek(cs, address, word, size)) {
         return 0;
     }
     return FIELD_EX64(cpu_env(cs)->msr, MSR, LE) ? ldn_le_p(word, size) :
