@@ -8,6 +8,7 @@
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
 #include "qemu/timer.h"
+#include "endpoint.h"
 #include "link.h"
 
 #define SESSION     0x1234
@@ -321,6 +322,38 @@ static HcaPortInfo expect_change(Fixture *f, uint8_t code)
     assert_ok(hca_h_reset_events(f->fw, f->hca->neq.handle));
     assert_ok(hca_h_query_port(f->fw, 1, &info));
     return info;
+}
+
+/* The manager gives the port the four LIDs from 8 on. */
+PEER_TEST(lmc)
+{
+    uint8_t info[64] = { [8] = 0xfe, 0x80, [17] = 8, [19] = 1, [34] = 2,
+                         [36] = 0x30 };
+    Fixture *f = p->f;
+    HcaCompletion wc;
+    Endpoint end;
+    HcaSend wr;
+    HcaSge sge;
+
+    for (info[32] = HCA_PORT_ARMED; info[32] <= HCA_PORT_ACTIVE; info[32]++) {
+        set_attribute(p, 0x15, info, sizeof(info));
+    }
+    attach_adapter(f, f->hca, 0, PORTS_UP);
+    open_endpoint(f->hca, &end, 1, NULL);
+    sge = hca_sge(&end.out, 0, 10);
+    wr = datagram(address_of(&end), 1, &sge);
+    /* Path bits beyond the LMC do not count. */
+    wr.to.path_bits = 0x71;
+    for (wr.to.lid = 8; wr.to.lid < 12; wr.to.lid++) {
+        post_recv(&end, 2, 10);
+        hca_post_send(&end.qp, &wr);
+        wc = expect_wc(&end.recv_cq, 2, HCA_WC_OK);
+        g_assert_cmpuint(wc.dlid, ==, wr.to.lid - 8);
+        g_assert_cmpuint(wc.src_lid, ==, 9);
+    }
+    post_recv(&end, 3, 10);
+    hca_post_send(&end.qp, &wr);
+    assert_no_wc_yet(&end.recv_cq);
 }
 
 PEER_TEST(manager_changes)

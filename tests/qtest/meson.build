@@ -28,6 +28,7 @@ executable('ehca-qtest', hca_sources, files(
   'link-pair-test.c',
   'mcast-test.c',
   'migration-test.c',
+  'monkey-test.c',
   'mr-test.c',
   'pages-test.c',
   'path-test.c',
