@@ -151,7 +151,8 @@ class Verbs(DriverTest):
         """The program itself checks the status, the event and the memory."""
         self.pingpong('access-error', '--wait event')
         error, = self.guest_errors()
-        qp = int(re.search(r'bad-key: remote write .* on QP (\d+)', error)[1])
+        qp = int(re.search(r'bad-remote-key: remote write .* on QP (\d+)',
+                           error)[1])
         handle = self.guest.expect(
             rf'QP {qp:#x} \(resource=(\w+)\) has errors', self.start)[1]
         self.guest.expect(rf'(?s)error data begin.* ofs=0000 \w{{16}} '
