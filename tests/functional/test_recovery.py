@@ -77,10 +77,12 @@ class Recovery(DriverTest):
     def test_event_races_with_destroy(self):
         self.assertEqual(self.guest.output('nproc'), '2\n')
         raced = self.arm('event=qp-error,on=H_FREE_RESOURCE,type=qp,count=99')
-        for cpus in 1, 2:
+        # The driver reuses a token at once, and would take a late event for
+        # the next QP's.  So each pair of QPs gets a command of its own.
+        for cpus in 7 * (1, 2):
             before = self.interrupts()
             # Polling leaves the interrupts to these events.
-            self.guest.output(f'taskset {cpus} {PINGPONG} --wait poll rc')
+            self.guest.output(f'taskset {cpus} {PINGPONG} --wait poll rc-send')
             self.eventually(lambda: self.interrupts() > before, True)
         self.assertEqual(self.fault(raced)['hits'], 2 * 2 * 7)
         self.assertIn('qp-error', [entry['name'] for entry in self.history()])
