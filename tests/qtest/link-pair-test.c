@@ -206,6 +206,7 @@ static void test_death(const void *data)
     set_up(data);
     for (int i = 0; i < 2; i++) {
         struct Side *victim = &sides[i], *other = &sides[!i];
+        uint64_t downs = link_number(other->f, "link-downs");
 
         /* With a full window on its way there */
         set_running(victim, false, false);
@@ -216,9 +217,8 @@ static void test_death(const void *data)
             wait_for_port(other, false);
         }
         start(victim);
-        if (medium == UDP) {
-            wait_for_port(other, false);
-        }
+        /* On UDP it goes down only now, and can be up again at a glance. */
+        WAIT_FOR(link_number(other->f, "link-downs") > downs);
         open_side(victim);
         wait_for_port(other, true);
         connect_sides();
