@@ -64,7 +64,7 @@ EHCA_TEST(rc_error, bad_receive, PORTS_UP)
     post_op(&p.a, &p.b, HCA_OP_SEND, 1, 0);
     expect_bad_receive(f, &p, 1, HCA_WC_REMOTE_OPERATION_ERROR,
                        HCA_WC_OPERATION_ERROR);
-    assert_logged(f, "5 SGEs");
+    assert_logged(f, "more SGEs than its slot holds");
     assert_counted(f, 1, "received/nak/operation", 1);
 }
 
