@@ -7,7 +7,7 @@
 #include "qemu/osdep.h"
 #include "qapi/error.h"
 #include "hw/rdma/fabric/sm.h"
-#include "migration/vmstate.h"
+#include "hw/rdma/ib/sealed.h"
 #include "device.h"
 
 static const char *const descriptions[][2] = {
@@ -91,20 +91,14 @@ static IbSwitchDevice *switch_with_room(IbAttachment *a, unsigned needed,
     return s;
 }
 
-static const VMStateDescription vmstate_port_manager = {
-    .name = "ib-port-manager",
-    .version_id = 1,
-    .minimum_version_id = 1,
-    .fields = (const VMStateField[]) {
-        {
-            .name = "sm",
-            .vmsd = &vmstate_ib_sm,
-            .size = sizeof(IbSm),
-            .flags = VMS_STRUCT,
-        },
-        VMSTATE_END_OF_LIST()
-    },
-};
+static char *manager_name(void *opaque)
+{
+    return g_strdup_printf("subnet manager on port 0x%016" PRIx64,
+                           ((IbSm *)opaque)->port->guids[0]);
+}
+
+static const VMStateDescription vmstate_port_manager =
+    IB_SEALED("ib-port-manager", vmstate_ib_sm, manager_name);
 
 /* Two adapters back to back have no other. */
 static void add_manager(IbPort *port, uint8_t priority)

@@ -8,7 +8,7 @@
 #include "hw/qdev-properties.h"
 #include "hw/rdma/fabric/sm.h"
 #include "hw/rdma/fabric/switch.h"
-#include "migration/vmstate.h"
+#include "hw/rdma/ib/sealed.h"
 #include "qapi/error.h"
 #include "device.h"
 
@@ -143,17 +143,26 @@ static bool is_managed(void *opaque, int version_id)
     return IB_SWITCH(opaque)->managed;
 }
 
-static const VMStateDescription vmstate_ib_switch_device = {
+static const VMStateDescription vmstate_body = {
     .name = TYPE_IB_SWITCH,
-    .version_id = 1,
-    .minimum_version_id = 1,
     .fields = (const VMStateField[]) {
+        VMSTATE_IB_FLAG_EQUAL(managed, IbSwitchDevice, "managed"),
         VMSTATE_STRUCT(sw, IbSwitchDevice, 0, vmstate_ib_switch, IbSwitch),
         VMSTATE_STRUCT_TEST(sm, IbSwitchDevice, is_managed, 0, vmstate_ib_sm,
                             IbSm),
         VMSTATE_END_OF_LIST()
     },
 };
+
+char *ib_device_name(void *device)
+{
+    const char *type = object_get_typename(device), *id = DEVICE(device)->id;
+
+    return id ? g_strdup_printf("%s '%s'", type, id) : g_strdup(type);
+}
+
+static const VMStateDescription vmstate_ib_switch_device =
+    IB_SEALED(TYPE_IB_SWITCH, vmstate_body, ib_device_name);
 
 static const Property ib_switch_properties[] = {
     DEFINE_PROP_UINT64("guid", IbSwitchDevice, guid, 0),

@@ -22,4 +22,7 @@ void ib_claim_guids(IbNode *node);
 
 bool ib_check_priority(uint8_t priority, Error **errp);
 
+/* Its type and its ID, for an IbSeal */
+char *ib_device_name(void *device);
+
 #endif

@@ -8,9 +8,10 @@
 #include "hw/qdev-properties.h"
 #include "hw/qdev-properties-system.h"
 #include "hw/rdma/fabric/attach.h"
-#include "migration/vmstate.h"
+#include "hw/rdma/ib/sealed.h"
 #include "net/net.h"
 #include "qapi/error.h"
+#include "device.h"
 #include "gateway.h"
 
 #define TYPE_IB_GATEWAY "ib-gateway"
@@ -139,15 +140,16 @@ static void ib_gateway_instance_init(Object *obj)
     }
 }
 
-static const VMStateDescription vmstate_ib_gateway_device = {
+static const VMStateDescription vmstate_body = {
     .name = TYPE_IB_GATEWAY,
-    .version_id = 1,
-    .minimum_version_id = 1,
     .fields = (const VMStateField[]) {
         VMSTATE_STRUCT(gw, IbGatewayDevice, 0, vmstate_ib_gateway, IbGateway),
         VMSTATE_END_OF_LIST()
     },
 };
+
+static const VMStateDescription vmstate_ib_gateway_device =
+    IB_SEALED(TYPE_IB_GATEWAY, vmstate_body, ib_device_name);
 
 static const Property ib_gateway_properties[] = {
     DEFINE_PROP_NETDEV("netdev", IbGatewayDevice, conf.peers),

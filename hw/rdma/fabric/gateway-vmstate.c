@@ -6,7 +6,8 @@
 
 #include "qemu/osdep.h"
 #include "qemu/error-report.h"
-#include "migration/vmstate.h"
+#include "hw/rdma/ib/sealed.h"
+#include "migration/qemu-file-types.h"
 #include "gateway-internal.h"
 
 static const VMStateDescription vmstate_query = {
@@ -49,23 +50,46 @@ static const VMStateDescription vmstate_station = {
     },
 };
 
-static bool frame_fits(void *opaque, int version_id)
+static int put_queue(QEMUFile *f, void *opaque, size_t size,
+                     const VMStateField *field, JSONWriter *vmdesc)
 {
-    const IbGatewayFrame *frame = opaque;
+    const IbGatewayLeg *leg = opaque;
+    const IbGatewayFrame *frame;
 
-    return frame->size >= ETH_HLEN && frame->size <= sizeof(frame->data);
+    qemu_put_be32(f, leg->queued);
+    QTAILQ_FOREACH(frame, &leg->queue, link) {
+        qemu_put_be16(f, frame->size);
+        qemu_put_buffer(f, frame->data, frame->size);
+    }
+    return 0;
 }
 
-static const VMStateDescription vmstate_frame = {
-    .name = "ib-gateway-frame",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT16(size, IbGatewayFrame),
-        VMSTATE_VALIDATE("size in range", frame_fits),
-        VMSTATE_VARRAY_UINT16_UNSAFE(data, IbGatewayFrame, size, 0,
-                                     vmstate_info_uint8, uint8_t),
-        VMSTATE_END_OF_LIST()
-    },
-};
+/* QEMU's loader of lists has no cap, and leaks an element that it refuses. */
+static int get_queue(QEMUFile *f, void *opaque, size_t size,
+                     const VMStateField *field)
+{
+    IbGatewayLeg *leg = opaque;
+    uint32_t count = qemu_get_be32(f);
+
+    if (count > IB_GATEWAY_QUEUE) {
+        error_report("a saved queue is too long");
+        return -EINVAL;
+    }
+    while (leg->queued < count) {
+        g_autofree IbGatewayFrame *frame = g_new(IbGatewayFrame, 1);
+
+        frame->size = qemu_get_be16(f);
+        if (frame->size < ETH_HLEN || frame->size > sizeof(frame->data) ||
+            qemu_get_buffer(f, frame->data, frame->size) != frame->size) {
+            error_report("a saved frame has an impossible size");
+            return -EINVAL;
+        }
+        QTAILQ_INSERT_TAIL(&leg->queue, frame, link);
+        frame = NULL;
+        leg->queued++;
+    }
+    return 0;
+}
 
 /* A machine can be continued after a load has failed. */
 static bool stations_fit(void *opaque, int version_id)
@@ -88,16 +112,7 @@ static int leg_pre_load(void *opaque)
 static int leg_post_load(void *opaque, int version_id)
 {
     IbGatewayLeg *leg = opaque;
-    const IbGatewayFrame *frame;
 
-    QTAILQ_FOREACH(frame, &leg->queue, link) {
-        leg->queued++;
-    }
-    if (leg->queued > IB_GATEWAY_QUEUE) {
-        error_report("ib-gateway: a saved queue is too long");
-        ib_gateway_empty_queue(leg);
-        return -EINVAL;
-    }
     ib_work_mark(&leg->work);
     return 0;
 }
@@ -111,8 +126,11 @@ static const VMStateDescription vmstate_leg = {
         VMSTATE_VALIDATE("stations in range", stations_fit),
         VMSTATE_STRUCT_VARRAY_UINT32(stations, IbGatewayLeg, station_count, 0,
                                      vmstate_station, IbStation),
-        VMSTATE_QTAILQ_V(queue, IbGatewayLeg, 0, vmstate_frame, IbGatewayFrame,
-                         link),
+        {
+            .name = "queue",
+            .info = &(const VMStateInfo) { "ib-frames", get_queue, put_queue },
+            .flags = VMS_SINGLE,
+        },
         VMSTATE_END_OF_LIST()
     },
 };
@@ -122,7 +140,7 @@ static int gateway_post_load(void *opaque, int version_id)
     IbGateway *gw = opaque;
 
     if (gw->group.joined && !ib_gateway_group_is_valid(&gw->group)) {
-        error_report("ib-gateway: the saved broadcast group is not valid");
+        error_report("the saved broadcast group is not valid");
         gw->group.joined = false;
         return -EINVAL;
     }
@@ -134,8 +152,7 @@ const VMStateDescription vmstate_ib_gateway = {
     .name = "ib-gateway-bridge",
     .post_load = gateway_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT16_EQUAL(ethernet_mtu, IbGateway,
-                             "The MTUs must be the same."),
+        VMSTATE_UINT16_EQUAL(ethernet_mtu, IbGateway, IB_DIFFERS("mtu")),
         VMSTATE_STRUCT(node, IbGateway, 0, vmstate_ib_node, IbNode),
         VMSTATE_STRUCT_ARRAY(legs, IbGateway, IB_SIDE_COUNT, 0, vmstate_leg,
                              IbGatewayLeg),

@@ -121,15 +121,11 @@ static bool state_is_valid(const IbRemote *r)
     return !r->up || remote_offer_valid(&r->peer);
 }
 
-/* This also sees to it that a load that fails leaves nothing unchecked. */
 static bool check_state(void *opaque, int version_id)
 {
-    IbRemote *r = opaque;
-
-    if (!state_is_valid(r)) {
-        error_report("InfiniBand link on netdev '%s': the saved state is out "
-                     "of range, or that of another port", r->config.name);
-        ib_remote_restart(r);
+    if (!state_is_valid(opaque)) {
+        error_report("the saved link is out of range, or that of a port with "
+                     "another GUID, number or model");
         return false;
     }
     return true;

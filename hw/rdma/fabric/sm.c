@@ -6,7 +6,7 @@
 
 #include "qemu/osdep.h"
 #include "qemu/timer.h"
-#include "migration/vmstate.h"
+#include "hw/rdma/ib/sealed.h"
 #include "sweep.h"
 #include "trace.h"
 
@@ -260,6 +260,8 @@ static int sm_pre_load(void *opaque)
 
     stop(sm);
     sm->stale = false;
+    /* The TIDs go back, and will be used again. */
+    sm->abandoned = (IbSmRecall) { };
     return 0;
 }
 
@@ -298,6 +300,7 @@ const VMStateDescription vmstate_ib_sm = {
     .pre_load = sm_pre_load,
     .post_load = sm_post_load,
     .fields = (const VMStateField[]) {
+        VMSTATE_UINT8_EQUAL(priority, IbSm, IB_DIFFERS("priority")),
         VMSTATE_UINT8(state, IbSm),
         VMSTATE_BOOL(settled, IbSm),
         VMSTATE_BOOL(owes_handover, IbSm),

@@ -9,7 +9,7 @@
 #include "qemu/cutils.h"
 #include "qemu/error-report.h"
 #include "qemu/timer.h"
-#include "migration/vmstate.h"
+#include "hw/rdma/ib/sealed.h"
 #include "node-internal.h"
 #include "pma.h"
 
@@ -252,9 +252,8 @@ const VMStateDescription vmstate_ib_node = {
     .name = "ib-node",
     .post_load = node_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT64_EQUAL(guid, IbNode, "The GUIDs must be the same."),
-        VMSTATE_UINT8_EQUAL(port_count, IbNode,
-                            "The number of ports must be the same."),
+        VMSTATE_UINT64_EQUAL(guid, IbNode, IB_DIFFERS("guid")),
+        VMSTATE_UINT8_EQUAL(port_count, IbNode, IB_DIFFERS("ports")),
         VMSTATE_STRUCT_VARRAY_POINTER_UINT16(ports, IbNode, port_slots,
                                              vmstate_port, IbPort),
         VMSTATE_STRUCT_POINTER(gsi, IbNode, vmstate_ib_gsi, IbGsi),

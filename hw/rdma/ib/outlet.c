@@ -54,8 +54,8 @@ static int64_t time_on_link(const IbPort *port, uint32_t bytes)
 void ib_qp_doorbell(IbQp *qp)
 {
     if (qp->hca->timed) {
-        timer_mod_anticipate_ns(&qp->requester.timer, latency(qp->hca) +
-                                qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL));
+        ib_work_wake_at(&qp->work, latency(qp->hca) +
+                        qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL));
     } else {
         ib_qp_kick(qp);
     }
@@ -249,6 +249,7 @@ static int put_held(QEMUFile *f, void *opaque, size_t size,
         qemu_put_be16(f, held->size);
         qemu_put_buffer(f, held->bytes, held->size);
     }
+    qemu_put_be64(f, timer_expire_time_ns(&outlet->timer));
     return 0;
 }
 
@@ -257,6 +258,7 @@ static int get_held(QEMUFile *f, void *opaque, size_t size,
 {
     IbHca *hca = container_of(opaque, IbHca, outlet);
     uint32_t count = qemu_get_be32(f);
+    int64_t wake;
 
     while (hca->outlet.count < count) {
         IbHeld head = { };
@@ -274,6 +276,11 @@ static int get_held(QEMUFile *f, void *opaque, size_t size,
         qemu_get_buffer(f, held->bytes, held->size);
         insert(&hca->outlet, held);
     }
+    wake = qemu_get_be64(f);
+    timer_del(&hca->outlet.timer);
+    if (wake >= 0) {
+        timer_mod_ns(&hca->outlet.timer, wake);
+    }
     return 0;
 }
 
@@ -289,8 +296,15 @@ static bool times_valid(void *opaque, int version_id)
     return true;
 }
 
+static int outlet_post_load(void *opaque, int version_id)
+{
+    ib_work_mark(&((IbOutlet *)opaque)->work);
+    return 0;
+}
+
 const VMStateDescription vmstate_ib_outlet = {
     .name = "ib-outlet",
+    .post_load = outlet_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_UINT64(draws, IbOutlet),
         VMSTATE_INT64_ARRAY(busy_until, IbOutlet, IB_HCA_MAX_PORTS),
