@@ -23,7 +23,11 @@ SETUP = scripts/setup "$$EHCA_CACHE"
 MESON = /usr/bin/python3 "$$EHCA_CACHE/tools/usr/bin/meson"
 NINJA = flock build/lock ninja
 
-.PHONY: all qemu demo check lint clean help
+INSTRUMENT = flock build/lock /usr/bin/python3 scripts/instrument.py
+QEMU_PROGRAMS = qemu-system-ppc64 tests/ehca/qtest/ehca-qtest \
+                tests/ehca/unit/ehca-unit
+
+.PHONY: all qemu demo check sanitized fuzz coverage lint clean help
 .NOTPARALLEL:
 .SILENT:
 
@@ -38,13 +42,25 @@ qemu:
 demo: all
 	build/ehca-run $${KERNEL:+"--kernel=$$KERNEL"}
 
-check: all
-	$(SETUP) test
-	$(NINJA) -C build test-programs
+check: all sanitized
 	rm -f build/meson-logs/testlog.junit.xml
 	$(MESON) test -C build --no-rebuild --print-errorlogs $(TESTS); \
 	/usr/bin/python3 scripts/count_tests.py $$? \
 	    build/meson-logs/testlog.junit.xml
+
+sanitized:
+	$(SETUP) test
+	$(NINJA) -C build/qemu/obj $(QEMU_PROGRAMS)
+	$(INSTRUMENT) sanitized $(T)
+
+fuzz: sanitized
+	tests/fuzz/run fuzz $(if $(MINUTES),--minutes="$$MINUTES") $(TARGETS)
+
+coverage: all
+	$(SETUP) coverage
+	$(NINJA) -C build/qemu/obj $(QEMU_PROGRAMS)
+	$(INSTRUMENT) coverage
+	scripts/coverage
 
 lint:
 	$(SETUP) lint
@@ -58,6 +74,9 @@ help:
 	echo 'make demo            build, then run the built-in guest'
 	echo 'make demo KERNEL=K   build, then open a shell in your kernel K'
 	echo 'make check           build, then run the tests (TESTS=NAME for some)'
+	echo 'make sanitized       build the programs with ASan and UBSan'
+	echo 'make fuzz            run the fuzzers (MINUTES=N, TARGETS=NAME)'
+	echo 'make coverage        show which lines of the model the tests reach'
 	echo 'make lint            run the style and static checks'
 	echo 'make qemu T=TARGET   build only these targets of the QEMU tree'
 	echo 'make clean           remove what was built; downloads stay cached'

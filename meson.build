@@ -16,9 +16,6 @@ qemu = custom_target('emulator', output: 'emulator.stamp',
                      command: [qemu_ninja, 'qemu-system-ppc64'],
                      console: true, build_always_stale: true,
                      build_by_default: true)
-run_target('test-programs', depends: qemu,
-           command: [qemu_ninja, 'tests/ehca/qtest/ehca-qtest',
-                     'tests/ehca/unit/ehca-unit'])
 
 subdir('guest/lib')
 subdir('guest/builtin')
@@ -27,11 +24,23 @@ subdir('guest/initramfs')
 subdir('python')
 subdir('tests/functional')
 
-# These two are built inside QEMU, on its libraries.  libqtest hands the
-# emulator's path to a shell unquoted, so it is a relative one.
+# These are built inside QEMU, on its libraries.  libqtest hands the emulator's
+# path to a shell unquoted, so it is a relative one.
 env = find_program('env')
-foreach name : ['qtest', 'unit']
-  test(name, env, args: [build_root / 'ehca-' + name, '--tap', '-k'],
-       env: {'QTEST_QEMU_BINARY': './qemu-system-ppc64'}, workdir: build_root,
-       protocol: 'tap', timeout: 900)
+foreach variant, folder : {'plain': '.', 'sanitized': 'sanitized',
+                           'coverage': 'coverage'}
+  programs = {'qtest': 'ehca-qtest', 'unit': folder / 'ehca-unit'}
+  foreach name, program : programs
+    test(variant == 'plain' ? name : f'@name@-@variant@', env,
+         args: [build_root / program, '--tap', '-k'],
+         env: {'QTEST_QEMU_BINARY': folder / 'qemu-system-ppc64'},
+         workdir: build_root, suite: variant, protocol: 'tap', timeout: 1800,
+         priority: 1)
+  endforeach
 endforeach
+
+test('corpora', python, args: ['-B', files('tests/fuzz/run'), 'replay'],
+     workdir: meson.project_source_root(), suite: 'sanitized', protocol: 'tap',
+     timeout: 900)
+
+add_test_setup('check', exclude_suites: ['coverage'], is_default: true)

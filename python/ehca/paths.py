@@ -7,6 +7,7 @@ from pathlib import Path
 BUILD = Path(os.environ.get('EHCA_BUILD')
              or Path(__file__).resolve().parents[2] / 'build')
 
-QEMU = BUILD / 'qemu-system-ppc64'
+QEMU = Path(os.environ.get('EHCA_QEMU')
+            or BUILD / 'qemu-system-ppc64').absolute()
 BUILTIN_GUEST = BUILD / 'guest/builtin/ehca-guest.elf'
 INITRAMFS = BUILD / 'guest/initramfs/initramfs.cpio'

@@ -10,7 +10,8 @@ INSTALLED = {
         'patch', 'pkgconf', 'python3', 'python3-venv', 'xz-utils',
         'zlib1g-dev',
     ],
-    'test': ['gdb-multiarch', 'tshark'],
+    'test': ['clang', 'gdb-multiarch', 'libclang-rt-dev', 'llvm', 'tshark'],
+    'coverage': ['gcovr'],
     'lint': ['cppcheck', 'flake8', 'git', 'mypy', 'perl', 'python3-sphinx',
              'shellcheck'],
 }

@@ -1,0 +1,153 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""
+Build the programs again with our own files instrumented.
+
+A second build of all QEMU would take longer than the tests.  So this takes the
+commands of the ordinary build, compiles only our files anew, and links them
+with QEMU's objects as they are.  Meson cannot do it, as one of its builds has
+one compiler.
+"""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from bootstrap.common import CHECKOUT, link, run
+
+OBJ = CHECKOUT / 'build/qemu/obj'
+EMULATOR = 'qemu-system-ppc64'
+PROGRAMS = [EMULATOR, 'tests/ehca/unit/ehca-unit']
+MODEL = ('../src/hw/rdma/', '../src/hw/ppc/hcall/')
+# The fuzzers are compiled like this file, which knows the target.
+TARGET_SPECIFIC = '../src/hw/rdma/ehca/spapr.c'
+
+
+@dataclass(frozen=True)
+class Variant:
+    compiler: str
+    compile_flags: str
+    link_flags: str
+    sources: tuple[str, ...]        # prefixes of those to instrument
+    fuzzers: bool = False
+
+
+SANITIZERS = '-fsanitize=address,undefined -fno-sanitize-recover=all'
+VARIANTS = {
+    # ASan has to be told when a coroutine switches stacks, and the loader
+    # stores where our VMState tells it to.  The warnings asked for are GCC's.
+    'sanitized': Variant(
+        'clang',
+        f'-O1 -g -w -fno-omit-frame-pointer {SANITIZERS} '
+        '-fsanitize=fuzzer-no-link -ftrivial-auto-var-init=pattern',
+        SANITIZERS,
+        (*MODEL, '../src/tests/ehca/unit/', '../src/migration/vmstate',
+         '../src/util/coroutine-ucontext.c'), fuzzers=True),
+    'coverage': Variant('cc', '-O0 --coverage', '--coverage', MODEL),
+}
+
+RULES = '''\
+rule compile
+  command = ccache $compiler $flags -MD -MF $out.d -o $out -c $in
+  depfile = $out.d
+  deps = gcc
+  description = Compiling $out
+rule link
+  command = $compiler -o $out $in $flags
+  description = Linking $out
+'''
+
+
+def words(arguments: list[str]) -> str:
+    return shlex.join(arguments).replace('$', '$$')
+
+
+class Plan:
+    """The text of a Ninja file that is run in QEMU's build folder."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.variant = VARIANTS[name]
+        listing = run(['ninja', '-t', 'compdb', '-x', 'c_COMPILER', 'c_LINKER',
+                       'c_LINKER_RSP'], cwd=OBJ)
+        self.steps = {step['output']: step for step in json.loads(listing)}
+        self.edges: dict[str, str] = {}
+
+    def command(self, output: str) -> list[str]:
+        return shlex.split(self.steps[output]['command'])
+
+    def compile(self, source: str, like: str, *more: str) -> str:
+        command = self.command(like)
+        flags = [flag for flag in command[2:command.index('-MD')]
+                 if not flag.startswith(('-W', '-ftrivial', '-fzero-call'))]
+        output = f"{self.name}/{source.removeprefix('../src/')}.o"
+        self.edges.setdefault(output, (
+            f'compile {source}\n  flags = {words([*flags, *more])} '
+            f'{self.variant.compile_flags}'))
+        return output
+
+    def instrumented(self, output: str) -> str | None:
+        source = self.steps[output]['file']
+        if not source.startswith(self.variant.sources):
+            return None
+        return self.compile(source, output)
+
+    def link(self, name: str, like: str, main: list[str] | None = None,
+             more: str = '') -> None:
+        command = self.command(like)
+        command = command[command.index('-o') + 2:]
+        objects = [word for word in command if word.endswith('.o')]
+        flags = [word for word in command if not word.endswith('.o')]
+        if main:
+            objects.remove(f'{like}.p/system_main.c.o')
+        inputs = [self.instrumented(path) or path for path in objects]
+        # These take the place of the archive's members.
+        inputs += filter(None, (self.instrumented(path) for path in self.steps
+                                if path.startswith('libqemuutil.a.p/')))
+        self.edges[f'{self.name}/{name}'] = (
+            f"link {' '.join(inputs + (main or []))} | libqemuutil.a\n"
+            f'  flags = {self.variant.link_flags} {more} {words(flags)}')
+
+    def add_fuzzers(self) -> None:
+        like = next(output for output, step in self.steps.items()
+                    if step['file'] == TARGET_SPECIFIC)
+        link(OBJ / '../src/tests/ehca/fuzz', CHECKOUT / 'tests/fuzz')
+        self.link('ehca-fuzz', EMULATOR, [
+            self.compile(f'../src/{inside}/{path.name}', like,
+                         '-I../src/guest/lib')
+            for ours, inside in (('tests/fuzz', 'tests/ehca/fuzz'),
+                                 ('guest/lib', 'guest/lib'))
+            for path in sorted((CHECKOUT / ours).glob('*.c'))
+        ], '-fsanitize=fuzzer')
+
+    def text(self) -> str:
+        for program in PROGRAMS:
+            self.link(Path(program).name, program)
+        if self.variant.fuzzers:
+            self.add_fuzzers()
+        return (f'builddir = {self.name}\n'
+                f'compiler = {self.variant.compiler}\n{RULES}' +
+                ''.join(f'build {output}: {edge}\n'
+                        for output, edge in self.edges.items()))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument('variant', choices=VARIANTS)
+    parser.add_argument('programs', nargs='*', help='default: all')
+    args = parser.parse_args()
+    name = args.variant
+    # An emulator finds its firmware in the bundle beside it.
+    link(OBJ / name / 'qemu-bundle', Path('../qemu-bundle'))
+    link(CHECKOUT / 'build' / name, Path('qemu/obj', name))
+    (OBJ / name / 'build.ninja').write_text(Plan(name).text())
+    return subprocess.call(
+        ['ninja', '-C', OBJ, '-f', f'{name}/build.ninja',
+         *(f'{name}/{program}' for program in args.programs)])
+
+
+if __name__ == '__main__':
+    sys.exit(main())
