@@ -110,6 +110,18 @@ void post_op(Endpoint *from, const Endpoint *to, uint8_t op, uint64_t id,
     hca_ring_send(&from->qp, 1);
 }
 
+void fill_send_queue(HcaQp *qp, const HcaSend *wr)
+{
+    HcaRing *sq = &qp->sq;
+    g_autofree uint8_t *slot = g_malloc(sq->entry_size);
+
+    hca_write_send(qp, wr);
+    hca_pages_read(&sq->pages, 0, slot, sq->entry_size);
+    for (uint64_t i = 1; i < sq->slots; i++) {
+        hca_pages_write(&sq->pages, i * sq->entry_size, slot, sq->entry_size);
+    }
+}
+
 void post_bind(Endpoint *end, HcaMw *mw, HcaSge range, uint8_t rights)
 {
     HcaSend wr = request(HCA_OP_BIND, 1, &range, NULL, 0);

@@ -53,6 +53,9 @@ void post_op(Endpoint *from, const Endpoint *to, uint8_t op, uint64_t id,
 void write_op(Endpoint *from, const Endpoint *to, uint8_t op, uint64_t id,
               uint32_t length, uint8_t flags);
 
+/* Write @wr into every slot of an unused send queue, and do not ring. */
+void fill_send_queue(HcaQp *qp, const HcaSend *wr);
+
 /* Post a bind of @mw to @range with request id 1, and give @mw a new key. */
 void post_bind(Endpoint *end, HcaMw *mw, HcaSge range, uint8_t rights);
 

@@ -4,6 +4,8 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include <sys/prctl.h>
+#include "bench.h"
 #include "fixture.h"
 
 typedef struct Test {
@@ -90,6 +92,12 @@ int main(int argc, char **argv)
     int result;
 
     g_test_init(&argc, &argv, NULL);
+    /* The emulators inherit these, which keep heap_size() from wandering. */
+    g_setenv("MALLOC_MMAP_THRESHOLD_", "131072", true);
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    if (g_test_perf()) {
+        add_benchmarks();
+    }
     for (const GSList *t = tests; t; t = t->next) {
         const Test *test = t->data;
 

@@ -68,6 +68,22 @@ bool hcall_room(Hcall *call, EhcaKind kind)
     return true;
 }
 
+bool hcall_keep(Hcall *call, EhcaResource *res)
+{
+    EhcaState *s = call->s;
+    EhcaKind kind = res->kind;
+
+    if (!ehca_reserve(s, res)) {
+        ehca_resource_free(s, res);
+        hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
+                     "max-memory is %" PRIu64 " bytes, and the %" PRIu64
+                     " that are left do not hold this %s", s->max_memory,
+                     s->max_memory - s->reserved, ehca_kind_name(kind));
+        return false;
+    }
+    return true;
+}
+
 /* RAM, aligned to its size */
 bool hcall_memory(Hcall *call, uint64_t address, uint64_t size, int64_t status)
 {

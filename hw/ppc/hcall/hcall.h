@@ -42,6 +42,8 @@ void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status);
 EhcaEq *hcall_eq(Hcall *call, int reg);
 bool hcall_port(Hcall *call, uint64_t port);
 bool hcall_room(Hcall *call, EhcaKind kind);
+/* Reserve host memory for a new resource, or free it again. */
+bool hcall_keep(Hcall *call, EhcaResource *res);
 bool hcall_memory(Hcall *call, uint64_t address, uint64_t size, int64_t status);
 
 /* Fill the control block whose address is in @reg; returns the status. */

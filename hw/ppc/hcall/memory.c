@@ -58,13 +58,16 @@ int64_t h_alloc_mr(Hcall *call)
 {
     uint64_t start = call->in[6], length = call->in[7];
     uint32_t access = call->in[8] >> 32;
-    const EhcaMr *mr;
+    EhcaMr *mr;
 
     if (!check_range(call, start, length) || !check_access(call, access) ||
         !hcall_room(call, EHCA_MR)) {
         return call->status;
     }
     mr = ehca_mr_new(call->s, NULL, start, length, access, call->in[9]);
+    if (!hcall_keep(call, &mr->res)) {
+        return call->status;
+    }
     call->out[4] = mr->res.handle;
     return return_keys(call, mr);
 }
@@ -80,10 +83,11 @@ int64_t h_alloc_mr(Hcall *call)
  */
 int64_t h_register_smr(Hcall *call)
 {
-    const EhcaMr *parent = hcall_resource(call, 5, EHCA_MR, H_RH_PARM), *mr;
+    const EhcaMr *parent = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
     uint64_t start = call->in[6];
     uint32_t access = call->in[7] >> 32;
     const EhcaMap *map;
+    EhcaMr *mr;
 
     if (!parent) {
         return call->status;
@@ -105,6 +109,9 @@ int64_t h_register_smr(Hcall *call)
     }
     mr = ehca_mr_new(call->s, parent, start, parent->length, access,
                      call->in[8]);
+    if (!hcall_keep(call, &mr->res)) {
+        return call->status;
+    }
     call->out[4] = mr->res.handle;
     return return_keys(call, mr);
 }
@@ -186,12 +193,15 @@ int64_t h_query_mr(Hcall *call)
  */
 int64_t h_alloc_mw(Hcall *call)
 {
-    const EhcaMw *mw;
+    EhcaMw *mw;
 
     if (!hcall_room(call, EHCA_MW)) {
         return call->status;
     }
     mw = ehca_mw_new(call->s, call->in[6]);
+    if (!hcall_keep(call, &mw->res)) {
+        return call->status;
+    }
     call->out[4] = mw->res.handle;
     call->out[7] = mw->rkey;
     return H_SUCCESS;

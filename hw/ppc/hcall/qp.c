@@ -158,8 +158,8 @@ int64_t h_alloc_qp(Hcall *call)
         .pd = FIELD_EX64(call->in[9], QP_R9, PD),
         .signal_all = signalling == SIGNAL_ALL,
     };
-    const EhcaQp *qp;
     const EhcaEq *eq;
+    EhcaQp *qp;
 
     if (!check_controls(call, shape, service, signalling)) {
         return call->status;
@@ -191,6 +191,9 @@ int64_t h_alloc_qp(Hcall *call)
     }
 
     qp = ehca_qp_new(call->s, service, &plan);
+    if (!hcall_keep(call, &qp->res)) {
+        return call->status;
+    }
     out[4] = qp->res.handle;
     out[5] = qp->res.number;
     out[6] = FIELD_DP64(0, QP_OUT6, SEND_WRS, usable_wrs(qp, &qp->sq));

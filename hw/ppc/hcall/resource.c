@@ -28,7 +28,7 @@ static bool check_entries(Hcall *call, uint64_t entries, uint32_t max)
  */
 static int64_t h_alloc_eq(Hcall *call)
 {
-    const EhcaEq *eq;
+    EhcaEq *eq;
 
     if (!check_entries(call, call->in[6], EHCA_MAX_EQ_ENTRIES) ||
         !hcall_room(call, EHCA_EQ)) {
@@ -39,6 +39,9 @@ static int64_t h_alloc_eq(Hcall *call)
     if (!eq) {
         return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
                             "the machine has no interrupt source left");
+    }
+    if (!hcall_keep(call, &eq->res)) {
+        return call->status;
     }
     call->out[4] = eq->res.handle;
     call->out[7] = eq->ring.slots;
@@ -57,7 +60,7 @@ static int64_t h_alloc_eq(Hcall *call)
 static int64_t h_alloc_cq(Hcall *call)
 {
     EhcaEq *eq = hcall_eq(call, 6);
-    const EhcaCq *cq;
+    EhcaCq *cq;
 
     if (!eq ||
         !check_entries(call, call->in[8], EHCA_MAX_CQE + EHCA_CQE_RESERVE) ||
@@ -65,6 +68,9 @@ static int64_t h_alloc_cq(Hcall *call)
         return call->status;
     }
     cq = ehca_cq_new(call->s, eq, call->in[7], call->in[8]);
+    if (!hcall_keep(call, &cq->res)) {
+        return call->status;
+    }
     call->out[4] = cq->res.handle;
     call->out[7] = cq->ring.slots;
     call->out[8] = cq->ring.pages.needed;
@@ -94,7 +100,7 @@ int hcall_alloc_type(const Hcall *call)
  * H_ALLOC_RESOURCE
  * In:  r5 type and controls; the rest depends on the type
  * H_RT_PARM:              no such type
- * H_NOT_ENOUGH_RESOURCES: all of that type are in use
+ * H_NOT_ENOUGH_RESOURCES: all of that type are in use, or max-memory is
  */
 int64_t h_alloc_resource(Hcall *call)
 {

@@ -6,10 +6,14 @@
 
 #include "qemu/osdep.h"
 #include "hw/rdma/ehca/ehca.h"
+#include "qemu/units.h"
 #include "qemu/xxhash.h"
 
 /* Small queues share a page in parts of this size. */
 #define PAGE_PART 512
+
+/* Of the slots of one doorbell; those beyond go unchecked. */
+#define MAX_SEALED_BYTES (1 * MiB)
 
 /* For all adapters: by page number, a bit for each part that is in a ring */
 static GHashTable *claims;
@@ -185,8 +189,10 @@ void ehca_seal_wqes(EhcaState *s, EhcaWq *wq, uint32_t count)
         return;
     }
     wq->seals = wq->seals ?: g_new0(uint32_t, wq->ring.slots);
-    for (uint32_t i = wq->posted; i < wq->posted + count; i++) {
-        *seal_of(wq, i) = seal(&wq->ring, i);
+    for (uint32_t i = 0; i < count; i++) {
+        *seal_of(wq, wq->posted + i) =
+            i * wq->ring.entry_size < MAX_SEALED_BYTES ?
+            seal(&wq->ring, wq->posted + i) : 0;
     }
 }
 

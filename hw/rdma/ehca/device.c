@@ -8,6 +8,7 @@
 #include "hw/qdev-properties.h"
 #include "hw/rdma/ehca/ehca.h"
 #include "qapi/error.h"
+#include "qemu/units.h"
 #include "system/reset.h"
 #include "hw/core/qdev-prop-internal.h"
 
@@ -67,6 +68,11 @@ static bool check_properties(const EhcaState *s, Error **errp)
                        ranges[i].max, ranges[i].value);
             return false;
         }
+    }
+    if (s->max_memory < 64 * KiB) {
+        error_setg(errp, "max-memory must be at least 64K, not %" PRIu64
+                   " bytes; it takes a suffix, as in 512M", s->max_memory);
+        return false;
     }
     if (s->port_count == 1 && !s->ports[1].link_at_start) {
         error_setg(errp, "link2 needs ports=2");
@@ -142,10 +148,11 @@ static void ehca_realize(DeviceState *dev, Error **errp)
 
 void ehca_reset(EhcaState *s)
 {
+    /* First, or each QP would search the groups. */
+    ib_hca_reset(&s->hca);
     ehca_tables_empty(s);
     ehca_ports_reset(s);
     ehca_checker_reset(s);
-    ib_hca_reset(&s->hca);
     s->failed = false;
 }
 
@@ -198,6 +205,7 @@ static const Property ehca_properties[] = {
     DEFINE_PROP_UINT32("max-mw", EhcaState, tables[EHCA_MW].size, 1024),
     DEFINE_PROP_UINT32("max-eq", EhcaState, tables[EHCA_EQ].size, 16),
     DEFINE_PROP_UINT32("max-pages", EhcaState, max_pages, 1u << 24),
+    DEFINE_PROP_SIZE("max-memory", EhcaState, max_memory, 512 * MiB),
 };
 
 static const char *const descriptions[][2] = {
@@ -222,6 +230,7 @@ static const char *const descriptions[][2] = {
     { "max-mw", "memory windows" },
     { "max-eq", "event and notification queues" },
     { "max-pages", "pages registered for all queues and regions" },
+    { "max-memory", "host memory that the guest's resources may take" },
 };
 
 static void ehca_class_init(ObjectClass *klass, void *data)

@@ -107,6 +107,9 @@ static bool type_str(Visitor *v, const char *name, char **obj, Error **errp)
     return print(v, name, "%s", *obj);
 }
 
+/* Entries of a table that are shown at a time */
+#define PAGE 1024
+
 #define SHOW(Type, query)                                       \
     do {                                                        \
         g_autoptr(Type) list = query;                           \
@@ -114,10 +117,27 @@ static bool type_str(Visitor *v, const char *name, char **obj, Error **errp)
         visit_type_##Type(v, NULL, &list, &error_abort);        \
     } while (0)
 
-static void show(Visitor *v, const char *adapter, const char *what,
+static void mention_rest(Printer *printer, const char *adapter,
+                         const char *what, EhcaKind kind, uint32_t first)
+{
+    const EhcaState *s = ehca_qmp_adapter(adapter, NULL);
+    const EhcaResource *res = s ? ehca_find_from(s, kind, first) : NULL;
+
+    for (int i = 0; res && i < PAGE; i++) {
+        res = ehca_find_next(s, kind, res);
+    }
+    if (res) {
+        g_string_append_printf(printer->text, "\nfor more, ask for '%s %u'",
+                               what, res->number);
+    }
+}
+
+static void show(Printer *printer, const char *adapter, const char *what,
                  int64_t number, Error **errp)
 {
     int ring = qapi_enum_parse(&EhcaRingKind_lookup, what, -1, NULL);
+    uint32_t first = MIN(MAX(number, 0), UINT32_MAX);
+    Visitor *v = &printer->visitor;
 
     if (ring >= 0 && number >= 0) {
         SHOW(EhcaEntryInfoList, qmp_query_ehca_ring(adapter, ring, number,
@@ -128,18 +148,25 @@ static void show(Visitor *v, const char *adapter, const char *what,
     } else if (!strcmp(what, "eqs")) {
         SHOW(EhcaEqInfoList, qmp_query_ehca_eqs(adapter, errp));
     } else if (!strcmp(what, "cqs")) {
-        SHOW(EhcaCqInfoList, qmp_query_ehca_cqs(adapter, errp));
+        SHOW(EhcaCqInfoList, qmp_query_ehca_cqs(adapter, true, first,
+                                                true, PAGE, errp));
+        mention_rest(printer, adapter, what, EHCA_CQ, first);
     } else if (!strcmp(what, "qps")) {
-        SHOW(EhcaQpInfoList, qmp_query_ehca_qps(adapter, errp));
+        SHOW(EhcaQpInfoList, qmp_query_ehca_qps(adapter, true, first,
+                                                true, PAGE, errp));
+        mention_rest(printer, adapter, what, EHCA_QP, first);
     } else if (!strcmp(what, "mrs")) {
-        SHOW(EhcaMrInfoList, qmp_query_ehca_mrs(adapter, errp));
+        SHOW(EhcaMrInfoList, qmp_query_ehca_mrs(adapter, true, first,
+                                                true, PAGE, errp));
+        mention_rest(printer, adapter, what, EHCA_MR, first);
     } else if (!strcmp(what, "counters")) {
         SHOW(EhcaCountersList, qmp_query_ehca_counters(adapter, errp));
     } else if (!strcmp(what, "faults")) {
         SHOW(EhcaFaultInfoList, qmp_query_ehca_faults(adapter, errp));
     } else {
-        error_setg(errp, "Ask for eqs, cqs, qps, mrs, counters, faults, "
-                   "history [COUNT], or eq, cq, sq or rq and its NUMBER");
+        error_setg(errp, "Ask for eqs, counters, faults, cqs, qps or mrs "
+                   "[FIRST], history [COUNT], or eq, cq, sq or rq and its "
+                   "NUMBER");
     }
 }
 
@@ -163,7 +190,8 @@ static void hmp_info_ehca(Monitor *mon, const QDict *qdict)
     Error *error = NULL;
 
     if (what) {
-        show(v, adapter, what, qdict_get_try_int(qdict, "number", -1), &error);
+        show(&printer, adapter, what, qdict_get_try_int(qdict, "number", -1),
+             &error);
     } else {
         SHOW(EhcaInfoList, qmp_query_ehca(&error));
     }

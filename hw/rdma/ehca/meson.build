@@ -21,6 +21,7 @@ system_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'qmp-inspect.c',
   'qmp.c',
   'qp.c',
+  'quota.c',
   'recorder.c',
   'registers.c',
   'report.c',

@@ -83,7 +83,9 @@ EhcaEqInfoList *qmp_query_ehca_eqs(const char *adapter, Error **errp)
     return list;
 }
 
-EhcaMrInfoList *qmp_query_ehca_mrs(const char *adapter, Error **errp)
+EhcaMrInfoList *qmp_query_ehca_mrs(const char *adapter, bool has_first,
+                                   uint32_t first, bool has_count,
+                                   uint32_t count, Error **errp)
 {
     EhcaState *s = ehca_qmp_adapter(adapter, errp);
     EhcaMrInfoList *list = NULL, **tail = &list;
@@ -92,7 +94,8 @@ EhcaMrInfoList *qmp_query_ehca_mrs(const char *adapter, Error **errp)
     if (!s) {
         return NULL;
     }
-    EHCA_FOREACH(mr, s, EHCA_MR) {
+    count = has_count ? count : UINT32_MAX;
+    EHCA_FOR_SOME(mr, s, EHCA_MR, has_first ? first : 0, count) {
         const EhcaMap *map = ehca_mr_map(s, mr);
         EhcaMrInfo *info = g_new(EhcaMrInfo, 1);
 

@@ -65,6 +65,7 @@ static EhcaInfo *describe_adapter(EhcaState *s)
         .mw = s->tables[EHCA_MW].count,
         .mcast_attach = s->hca.member_count,
         .pages = s->pages,
+        .memory = s->reserved,
     };
     for (uint8_t number = s->port_count; number >= 1; number--) {
         EhcaPortInfo *port = g_new0(EhcaPortInfo, 1);
@@ -88,7 +89,9 @@ EhcaInfoList *qmp_query_ehca(Error **errp)
     return list;
 }
 
-EhcaQpInfoList *qmp_query_ehca_qps(const char *adapter, Error **errp)
+EhcaQpInfoList *qmp_query_ehca_qps(const char *adapter, bool has_first,
+                                   uint32_t first, bool has_count,
+                                   uint32_t count, Error **errp)
 {
     EhcaState *s = ehca_qmp_adapter(adapter, errp);
     EhcaQpInfoList *list = NULL, **tail = &list;
@@ -97,7 +100,8 @@ EhcaQpInfoList *qmp_query_ehca_qps(const char *adapter, Error **errp)
     if (!s) {
         return NULL;
     }
-    EHCA_FOREACH(qp, s, EHCA_QP) {
+    count = has_count ? count : UINT32_MAX;
+    EHCA_FOR_SOME(qp, s, EHCA_QP, has_first ? first : 0, count) {
         EhcaQpInfo *info = g_new(EhcaQpInfo, 1);
         int special = ehca_qp_special(s, qp);
 
@@ -129,7 +133,9 @@ EhcaQpInfoList *qmp_query_ehca_qps(const char *adapter, Error **errp)
     return list;
 }
 
-EhcaCqInfoList *qmp_query_ehca_cqs(const char *adapter, Error **errp)
+EhcaCqInfoList *qmp_query_ehca_cqs(const char *adapter, bool has_first,
+                                   uint32_t first, bool has_count,
+                                   uint32_t count, Error **errp)
 {
     EhcaState *s = ehca_qmp_adapter(adapter, errp);
     EhcaCqInfoList *list = NULL, **tail = &list;
@@ -138,7 +144,8 @@ EhcaCqInfoList *qmp_query_ehca_cqs(const char *adapter, Error **errp)
     if (!s) {
         return NULL;
     }
-    EHCA_FOREACH(cq, s, EHCA_CQ) {
+    count = has_count ? count : UINT32_MAX;
+    EHCA_FOR_SOME(cq, s, EHCA_CQ, has_first ? first : 0, count) {
         EhcaCqInfo *info = g_new(EhcaCqInfo, 1);
 
         *info = (EhcaCqInfo) {

@@ -40,6 +40,11 @@ uint32_t ehca_kind_capacity(EhcaKind kind)
     return R_HANDLE_NUMBER_MASK + 1 - kinds[kind].first;
 }
 
+size_t ehca_kind_size(EhcaKind kind)
+{
+    return kinds[kind].size;
+}
+
 /* The sizes are properties. */
 void ehca_tables_init(EhcaState *s)
 {
@@ -135,6 +140,7 @@ void ehca_resource_free(EhcaState *s, EhcaResource *res)
     }
     s->tables[kind].slots[res->number - kinds[kind].first] = NULL;
     s->tables[kind].count--;
+    s->reserved -= res->reserved;
     g_free(res);
 }
 
@@ -158,18 +164,24 @@ EhcaResource *ehca_find_handle(const EhcaState *s, uint64_t handle)
     return NULL;
 }
 
-void *ehca_find_next(const EhcaState *s, EhcaKind kind, const void *after)
+void *ehca_find_from(const EhcaState *s, EhcaKind kind, uint32_t number)
 {
     const EhcaTable *table = &s->tables[kind];
-    const EhcaResource *res = after;
 
-    for (uint32_t slot = res ? res->number - kinds[kind].first + 1 : 0;
+    for (uint32_t slot = MAX(number, kinds[kind].first) - kinds[kind].first;
          slot < table->size; slot++) {
         if (table->slots[slot]) {
             return table->slots[slot];
         }
     }
     return NULL;
+}
+
+void *ehca_find_next(const EhcaState *s, EhcaKind kind, const void *after)
+{
+    const EhcaResource *res = after;
+
+    return ehca_find_from(s, kind, res ? res->number + 1 : 0);
 }
 
 bool ehca_use(EhcaState *s, EhcaKind kind, uint32_t number)

@@ -18,13 +18,13 @@ static const uint32_t rnr_wait_us[32] = {
 };
 
 /*
- * The timer is only ever brought forward, and finds out what is due when it
+ * The alarm is only ever brought forward, and finds out what is due when it
  * fires.  Moving it for every message would wake the main loop each time.
  */
-static void wait_for(IbRequester *rq, int64_t ns)
+static void wait_for(IbQp *qp, int64_t ns)
 {
-    rq->deadline = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + ns;
-    timer_mod_anticipate_ns(&rq->timer, rq->deadline);
+    qp->requester.deadline = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + ns;
+    ib_work_wake_at(&qp->work, qp->requester.deadline);
 }
 
 void ib_ack_timer_restart(IbQp *qp)
@@ -33,7 +33,7 @@ void ib_ack_timer_restart(IbQp *qp)
 
     rq->deadline = 0;
     if (qp->attr.path.timeout && rq->asked_psn > rq->acked_psn) {
-        wait_for(rq, 4096LL << qp->attr.path.timeout);
+        wait_for(qp, 4096LL << qp->attr.path.timeout);
     }
 }
 
@@ -74,11 +74,11 @@ void ib_ack_timer_check(IbQp *qp)
 {
     IbRequester *rq = &qp->requester;
 
-    if (!rq->deadline || timer_pending(&rq->timer)) {
+    if (!rq->deadline || qp->work.alarm) {
         return;
     }
     if (qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) < rq->deadline) {
-        timer_mod_ns(&rq->timer, rq->deadline);
+        ib_work_wake_at(&qp->work, rq->deadline);
     } else if (rq->rnr_wait) {
         rq->rnr_wait = false;
         rq->deadline = 0;
@@ -141,7 +141,7 @@ static void receiver_not_ready(IbQp *qp, unsigned timer)
     rq->retries = 0;
     rq->recovering = false;
     rq->rnr_wait = true;
-    wait_for(rq, (int64_t)rnr_wait_us[timer] * SCALE_US);
+    wait_for(qp, (int64_t)rnr_wait_us[timer] * SCALE_US);
 }
 
 /* A NAK is about the oldest packet that is not acknowledged. */

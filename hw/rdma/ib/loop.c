@@ -16,26 +16,55 @@ typedef QTAILQ_HEAD(, IbWork) IbWorkQueue;
 static IbWorkQueue ready = QTAILQ_HEAD_INITIALIZER(ready);
 static IbWorkQueue blocked = QTAILQ_HEAD_INITIALIZER(blocked);
 static IbWorkQueue deferred = QTAILQ_HEAD_INITIALIZER(deferred);
+static GSequence *alarms;   /* by time, and then in the order of setting */
 static QEMUTimer *timer;
 static unsigned depth;
 static int64_t budget;
 
-static void resume(void *opaque)
+static IbWork *first_alarm(void)
 {
-    ib_loop_enter();
-    ib_loop_leave();
+    return alarms && !g_sequence_is_empty(alarms) ?
+           g_sequence_get(g_sequence_get_begin_iter(alarms)) : NULL;
 }
 
-static void run_later(void)
+static void clear_alarm(IbWork *work)
+{
+    g_clear_pointer(&work->alarm, g_sequence_remove);
+    work->due = 0;
+}
+
+static void resume(void *opaque);
+
+/* A pending timer may lie far ahead, once a snapshot has set the clock back. */
+static void run_at(int64_t due)
 {
     if (!timer) {
         timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, resume, NULL);
     }
-    /*
-     * With no delay, a clock that stands still would run it for ever.  A
-     * pending timer may lie far ahead, once a snapshot has set the clock back.
-     */
-    timer_mod_anticipate(timer, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + 1);
+    timer_mod_anticipate(timer, due);
+}
+
+/* With no delay, a clock that stands still would run it for ever. */
+static void run_later(void)
+{
+    run_at(qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + 1);
+}
+
+static void resume(void *opaque)
+{
+    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+    IbWork *work;
+
+    ib_loop_enter();
+    while ((work = first_alarm()) && work->due <= now) {
+        clear_alarm(work);
+        ib_work_mark(work);
+    }
+    ib_loop_leave();
+    work = first_alarm();
+    if (work) {
+        run_at(work->due);
+    }
 }
 
 void ib_work_init(IbWork *work, IbWorkFn *run)
@@ -43,7 +72,7 @@ void ib_work_init(IbWork *work, IbWorkFn *run)
     *work = (IbWork) { .run = run };
 }
 
-void ib_work_cancel(IbWork *work)
+static void unqueue(IbWork *work)
 {
     if (work->state == IB_WORK_READY) {
         QTAILQ_REMOVE(&ready, work, link);
@@ -55,12 +84,41 @@ void ib_work_cancel(IbWork *work)
     work->state = IB_WORK_IDLE;
 }
 
+void ib_work_cancel(IbWork *work)
+{
+    unqueue(work);
+    clear_alarm(work);
+    if (timer && !first_alarm() && QTAILQ_EMPTY(&ready) &&
+        QTAILQ_EMPTY(&deferred)) {
+        timer_del(timer);
+    }
+}
+
+static gint by_time(gconstpointer a, gconstpointer b, gpointer unused)
+{
+    int64_t first = ((const IbWork *)a)->due, second = ((const IbWork *)b)->due;
+
+    return (first > second) - (first < second);
+}
+
+void ib_work_wake_at(IbWork *work, int64_t due)
+{
+    if (work->alarm && work->due <= due) {
+        return;
+    }
+    clear_alarm(work);
+    alarms = alarms ?: g_sequence_new(NULL);
+    work->due = due;
+    work->alarm = g_sequence_insert_sorted(alarms, work, by_time, NULL);
+    run_at(due);
+}
+
 void ib_work_mark(IbWork *work)
 {
     if (work->state == IB_WORK_READY) {
         return;
     }
-    ib_work_cancel(work);
+    unqueue(work);
     work->state = IB_WORK_READY;
     QTAILQ_INSERT_TAIL(&ready, work, link);
     if (!depth) {
@@ -117,7 +175,7 @@ void ib_loop_leave(void)
 
         budget = BUDGET;
         while ((work = next_work())) {
-            ib_work_cancel(work);
+            unqueue(work);
             budget -= IB_STEP_COST;
             work->run(work);
         }

@@ -26,6 +26,7 @@ ib_sources = files(
   'request.c',
   'requester.c',
   'responder.c',
+  'sealed.c',
   'sma-port.c',
   'sma.c',
   'smi.c',

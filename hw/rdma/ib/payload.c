@@ -67,7 +67,7 @@ bool ib_gather(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
     }
     pkt->iov = pieces;
     pkt->iov_count = n;
-    ib_loop_charge(pkt->length);
+    ib_loop_charge(pkt->length + n * IB_PIECE_COST);
     return true;
 }
 
@@ -87,6 +87,7 @@ bool ib_scatter(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
                 !qp->hca->ops->write(qp, &run, access, data)) {
                 return false;
             }
+            ib_loop_charge(IB_PIECE_COST);
             at.offset += run.length;
             data += run.length;
             left -= run.length;

@@ -151,26 +151,17 @@ void ib_qp_fail_later(IbQp *qp, IbStatus cause)
     }
 }
 
-static void timer_fired(void *opaque)
-{
-    ib_loop_enter();
-    ib_qp_kick(opaque);
-    ib_loop_leave();
-}
-
 static void init_traffic(IbQp *qp)
 {
     qp->fault = IB_SUCCESS;
     qp->requester = (IbRequester) { };
     qp->responder = (IbResponder) { };
     QTAILQ_INIT(&qp->requester.requests);
-    timer_init_ns(&qp->requester.timer, QEMU_CLOCK_VIRTUAL, timer_fired, qp);
 }
 
 static void forget_traffic(IbQp *qp)
 {
     ib_work_cancel(&qp->work);
-    timer_del(&qp->requester.timer);
     ib_drop_sends(qp);
     g_free(qp->responder.receive);
     init_traffic(qp);

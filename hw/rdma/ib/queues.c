@@ -15,7 +15,7 @@ static IbRequest *take_unchecked(IbQp *qp)
     if (req) {
         QTAILQ_INSERT_TAIL(&qp->requester.requests, req, link);
         qp->requester.count++;
-        ib_loop_charge(req->sge_count * sizeof(IbSge));
+        ib_loop_charge(req->sge_count * IB_PIECE_COST);
     }
     return req;
 }
@@ -128,7 +128,10 @@ void ib_drop_sends(IbQp *qp)
 IbRequest *ib_receive_take(IbQp *qp)
 {
     if (!qp->responder.receive) {
-        qp->responder.receive = qp->hca->ops->take_receive(qp);
+        IbRequest *req = qp->hca->ops->take_receive(qp);
+
+        qp->responder.receive = req;
+        ib_loop_charge(req ? req->sge_count * IB_PIECE_COST : 0);
     }
     return qp->responder.receive;
 }

@@ -51,6 +51,7 @@ struct EhcaState {
     uint64_t guid;
     uint8_t port_count;
     uint32_t max_pages;
+    uint64_t max_memory;
     bool always_solicit;
     bool always_fence;
     EhcaTiming timing;
@@ -66,6 +67,7 @@ struct EhcaState {
     EhcaPort ports[EHCA_MAX_PORTS];
     EhcaTable tables[EHCA_KINDS];
     uint32_t pages;         /* registered, in all */
+    uint64_t reserved;      /* bytes of host memory, in all */
     uint32_t serial;        /* makes each handle and key a new one */
     bool failed;            /* by a fault, until the next reset */
     EhcaFaults faults;
@@ -92,6 +94,7 @@ bool ehca_dma_peek(CPUState *cs, uint64_t va, void *data, size_t length);
 /* table.c */
 const char *ehca_kind_name(EhcaKind kind);
 uint32_t ehca_kind_capacity(EhcaKind kind);
+size_t ehca_kind_size(EhcaKind kind);
 void ehca_tables_init(EhcaState *s);
 void ehca_tables_empty(EhcaState *s);
 void ehca_tables_destroy(EhcaState *s);
@@ -104,6 +107,7 @@ void *ehca_resource_restore(EhcaState *s, EhcaKind kind, uint64_t handle);
 void ehca_resource_free(EhcaState *s, EhcaResource *res);
 void *ehca_find(const EhcaState *s, EhcaKind kind, uint64_t number);
 EhcaResource *ehca_find_handle(const EhcaState *s, uint64_t handle);
+void *ehca_find_from(const EhcaState *s, EhcaKind kind, uint32_t number);
 void *ehca_find_next(const EhcaState *s, EhcaKind kind, const void *after);
 /* Count and uncount a reference; ehca_use() is false if there is none such. */
 bool ehca_use(EhcaState *s, EhcaKind kind, uint32_t number);
@@ -112,6 +116,15 @@ void ehca_unuse(EhcaState *s, EhcaKind kind, uint32_t number);
 #define EHCA_FOREACH(var, s, kind)                  \
     for (var = ehca_find_next(s, kind, NULL); var;  \
          var = ehca_find_next(s, kind, var))
+
+/* At most @count, which it counts down, from number @first on */
+#define EHCA_FOR_SOME(var, s, kind, first, count)               \
+    for (var = ehca_find_from(s, kind, first); var && count--;  \
+         var = ehca_find_next(s, kind, var))
+
+/* quota.c: false if max-memory has no room; @res is then to be freed. */
+bool ehca_reserve(EhcaState *s, EhcaResource *res);
+bool ehca_reserve_all(EhcaState *s);    /* after a load */
 
 /* pages.c */
 static inline bool ehca_pages_complete(const EhcaPages *pages)

@@ -37,6 +37,7 @@ typedef struct EhcaResource {
     uint32_t number;
     uint32_t users;         /* resources that refer to it */
     EhcaKind kind;
+    uint64_t reserved;      /* bytes of max-memory */
     EhcaStack allocated;
 } EhcaResource;
 

@@ -4,8 +4,8 @@
  * Doorbells, hcalls, timers and arriving packets only mark work.  The loop
  * runs the marked items in turn, so nothing recurses, and within a budget, so
  * that no guest can hold up the monitor.  What is left continues from one
- * timer on the virtual clock.  Marks are not migrated: their owners derive
- * them again from their state.
+ * timer on the virtual clock, which also serves the alarms.  Marks are not
+ * migrated: their owners derive them again from their state.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -26,11 +26,21 @@ struct IbWork {
         IB_WORK_IDLE, IB_WORK_READY, IB_WORK_BLOCKED, IB_WORK_DEFERRED
     } state;
     QTAILQ_ENTRY(IbWork) link;
+    int64_t due;            /* of its alarm; 0 if it has none */
+    GSequenceIter *alarm;
 };
 
 void ib_work_init(IbWork *work, IbWorkFn *run);
 void ib_work_mark(IbWork *work);
+/* Take back its mark and its alarm. */
 void ib_work_cancel(IbWork *work);
+
+/*
+ * Mark an item at @due, unless its alarm is set to an earlier time.  This is
+ * for what a guest can have thousands of.  QEMU keeps timers in a list, and
+ * runs all that are due without a break.
+ */
+void ib_work_wake_at(IbWork *work, int64_t due);
 
 /*
  * Run an item once the marked ones are done or the budget is spent, in the
@@ -46,6 +56,9 @@ void ib_loop_unblock(void);
 
 /* In bytes; it bounds a run whose steps move no data. */
 #define IB_STEP_COST 256
+
+/* In bytes; for each piece of a payload, which costs a key and a lookup */
+#define IB_PIECE_COST 64
 
 /* Count bytes moved against the budget of this run. */
 void ib_loop_charge(uint32_t bytes);

@@ -100,7 +100,6 @@ typedef struct IbRequester {
     bool recovering;        /* it has gone back for acked_psn */
     bool rnr_wait;
     int64_t deadline;       /* of that wait or of the ACK; 0 for none */
-    QEMUTimer timer;
 } IbRequester;
 
 /* The answer to a read or an atomic */

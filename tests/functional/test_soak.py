@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Two guests of two CPUs each send both ways while their links flap."""
+
+import ctypes
+import os
+import re
+import sys
+import time
+import unittest
+from pathlib import Path
+
+from ehca import Cluster, Config
+from support import KERNELS, Test, driver_version
+
+SECONDS = int(os.environ.get('EHCA_SOAK_SECONDS') or 15)
+STREAM_BYTES = 4 << 20
+MEMORY_MIB = 256
+# TCG's tables grow with the code that the guest runs.
+FLAT_KIB = 1024
+PR_SET_THP_DISABLE = 41
+MAPPING = re.compile(
+    r'^\S+ ..(.). .*\nSize: +(\d+)(?s:.*?)\nAnonymous: +(\d+)', re.M)
+# Each guest listens, then sends to the other; both print a checksum.
+EXCHANGE = ('tcp-stream receive 5001 >/tmp/got & '
+            'tcp-stream send 10.77.0.{peer} 5001 {size} && wait $! && '
+            'cat /tmp/got')
+
+
+def heap_kib(guest):
+    """Resident anonymous memory, without guest RAM and translated code."""
+    thread = guest.qmp('query-cpus-fast')[0]['thread-id']
+    maps = Path(f'/proc/{thread}/smaps').read_text()
+    return sum(int(held) for runs, size, held in MAPPING.findall(maps)
+               if runs != 'x' and int(size) != MEMORY_MIB << 10)
+
+
+@unittest.skipUnless(KERNELS, 'no kernel')
+class Soak(Test):
+    def exchange(self, cluster):
+        outputs = cluster.parallel(*(
+            lambda guest=guest, peer=peer: guest.output(
+                EXCHANGE.format(peer=peer, size=STREAM_BYTES), 600)
+            for guest, peer in zip(cluster.guests, (2, 1))))
+        lines = ''.join(outputs).splitlines()
+        self.assertRegex(lines[0], rf'^{STREAM_BYTES} bytes, checksum ')
+        self.assertEqual(lines, lines[:1] * 4)
+
+    def test_traffic_with_flaps(self):
+        # The emulators inherit this; huge pages would blur their size.
+        ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+        kernel = max(KERNELS, key=driver_version)
+        cluster = self.enterContext(Cluster(Config(
+            kernel=kernel, cpus=2, memory=MEMORY_MIB, hang_timeout=600)))
+        for guest, period in zip(cluster.guests, (5, 7)):
+            guest.arm(f'link=flap,port=1,every={period}s')
+
+        samples, end = [], time.monotonic() + SECONDS
+        while time.monotonic() < end or len(samples) < 6:
+            self.exchange(cluster)
+            samples.append(list(map(heap_kib, cluster.guests)))
+
+        third = len(samples) // 3
+        for guest, sizes in zip(cluster.guests, zip(*samples)):
+            early, late = min(sizes[third:2 * third]), min(sizes[-third:])
+            flaps = guest.qmp('query-ehca-faults')[0]['hits']
+            print(f'{kernel.parent.name} {guest.name}: {len(sizes)} exchanges,'
+                  f' {flaps} flaps, from {early} to {late} KiB',
+                  file=sys.stderr)
+            self.assertGreater(flaps, 0)
+            self.assertLess(late - early, FLAT_KIB)
+            self.assertNotRegex(guest.console, 'Oops|lockup')
+            self.assertEqual(guest.warnings, [])

@@ -1,0 +1,32 @@
+/*
+ * eHCA qtests: how much host memory the emulator holds
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "heap.h"
+
+int64_t heap_size(Fixture *f)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/smaps",
+                                            qtest_pid(f->qts));
+    g_autofree char *text = NULL;
+    g_auto(GStrv) lines = NULL;
+    int64_t size = 0, total = 0, value;
+
+    g_assert_true(g_file_get_contents(path, &text, NULL, NULL));
+    lines = g_strsplit(text, "\n", 0);
+    for (char **line = lines; *line; line++) {
+        if (sscanf(*line, "Size: %" SCNd64, &value) == 1) {
+            size = value * KiB;
+        } else if (sscanf(*line, "Anonymous: %" SCNd64, &value) == 1 &&
+                   size != RAM_SIZE) {
+            total += value * KiB;
+        }
+        /* Only ASan's shadow is this large. */
+        if (size > 1 * TiB) {
+            return -1;
+        }
+    }
+    return total;
+}

@@ -1,0 +1,17 @@
+/*
+ * eHCA qtests: how much host memory the emulator holds
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef HEAP_H
+#define HEAP_H
+
+#include "fixture.h"
+
+/*
+ * Resident anonymous bytes, without the guest's RAM.  -1 under ASan, which
+ * holds freed memory back and finds leaks by itself.
+ */
+int64_t heap_size(Fixture *f);
+
+#endif
