@@ -3,6 +3,9 @@
  *
  * A netdev is given one frame at a time, so its queue has nothing to drop.
  *
+ * QEMU's record and replay cover the frames that arrive, and nothing else of a
+ * netdev.  Whatever else the cable learns from one passes through from_host().
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
@@ -13,7 +16,9 @@
 #include "qemu/timer.h"
 #include "hw/rdma/fabric/netdev.h"
 #include "hw/rdma/fabric/remote.h"
-#include "migration/vmstate.h"
+#include "hw/rdma/ib/sealed.h"
+#include "net/filter.h"
+#include "system/replay.h"
 
 /*
  * A full window of the largest packets fits Linux's default socket buffer of
@@ -35,6 +40,7 @@ typedef struct Cable {
     QEMUTimer tick;
 
     size_t waiting;         /* the size of the frame that waits, or 0 */
+    bool written;           /* it has left, but the cable is yet to look */
     QEMUTimer retry;
     int64_t retry_delay;
 } Cable;
@@ -44,6 +50,24 @@ static GSList *cables;
 static int64_t now(void)
 {
     return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+}
+
+/*
+ * Log a value, or in a replay, replace it with the logged one.  The log's
+ * entry for random bytes suits any input.  Call this only where a replay will
+ * too: not from the monitor or from a netdev's completion.
+ */
+static int from_host(int value)
+{
+    uint8_t none;
+
+    if (replay_mode == REPLAY_MODE_PLAY) {
+        return replay_read_random(&none, 0);
+    }
+    if (replay_mode == REPLAY_MODE_RECORD) {
+        replay_save_random(value, &none, 0);
+    }
+    return value;
 }
 
 /*
@@ -58,8 +82,15 @@ static bool is_connected(const Cable *c)
 static void end_wait(Cable *c)
 {
     c->waiting = 0;
+    c->written = false;
     timer_del(&c->retry);
     ib_remote_sent(&c->remote);
+}
+
+static void retry_after(Cable *c, int64_t delay)
+{
+    c->retry_delay = MIN(delay, TICK_NS);
+    timer_mod(&c->retry, now() + c->retry_delay);
 }
 
 /*
@@ -74,7 +105,33 @@ static void stream_done(NetClientState *nc, ssize_t result)
     if (c->waiting && (result || qemu_send_packet_async(nc, c->remote.frame,
                                                         c->waiting,
                                                         stream_done))) {
+        c->written = true;
+        if (replay_mode == REPLAY_MODE_NONE) {
+            end_wait(c);
+        }
+    }
+}
+
+/* A replay would have no completion, so a recorded cable looks for it. */
+static ssize_t send_stream(Cable *c, size_t size)
+{
+    ssize_t result = from_host(qemu_send_packet_async(c->nc, c->remote.frame,
+                                                      size, stream_done));
+
+    if (!result && replay_mode != REPLAY_MODE_NONE) {
+        retry_after(c, FIRST_RETRY_NS);
+    }
+    return result;
+}
+
+static void poll_stream(void *opaque)
+{
+    Cable *c = opaque;
+
+    if (from_host(c->written)) {
         end_wait(c);
+    } else {
+        retry_after(c, 2 * c->retry_delay);
     }
 }
 
@@ -84,12 +141,11 @@ static void stream_done(NetClientState *nc, ssize_t result)
  */
 static ssize_t send_dgram(Cable *c, size_t size, int64_t retry_delay)
 {
-    ssize_t result = qemu_send_packet(c->nc, c->remote.frame, size);
+    ssize_t result = from_host(qemu_send_packet(c->nc, c->remote.frame, size));
 
     if (!result) {
         qemu_purge_queued_packets(c->nc);
-        c->retry_delay = MIN(retry_delay, TICK_NS);
-        timer_mod(&c->retry, now() + c->retry_delay);
+        retry_after(c, retry_delay);
     }
     return result;
 }
@@ -112,12 +168,11 @@ static IbFrameFate send_frame(IbRemote *r, const uint8_t *frame, size_t size)
     Cable *c = container_of(r, Cable, remote);
     ssize_t result;
 
-    if (!is_connected(c)) {
+    if (!from_host(is_connected(c))) {
         return IB_FRAME_REFUSED;
     }
-    result = c->is_stream ?
-             qemu_send_packet_async(c->nc, frame, size, stream_done) :
-             send_dgram(c, size, FIRST_RETRY_NS);
+    result = c->is_stream ? send_stream(c, size) :
+                            send_dgram(c, size, FIRST_RETRY_NS);
     if (!result) {
         c->waiting = size;
         return IB_FRAME_WAITS;
@@ -128,7 +183,7 @@ static IbFrameFate send_frame(IbRemote *r, const uint8_t *frame, size_t size)
 static void check_connection(Cable *c)
 {
     c->started |= c->nc->peer->link_down;
-    if (c->connected != is_connected(c)) {
+    if (c->connected != from_host(is_connected(c))) {
         c->connected = !c->connected;
         /* A netdev that closes forgets to wake its queue. */
         if (!c->connected) {
@@ -196,16 +251,35 @@ static int cable_post_load(void *opaque, int version_id)
     return 0;
 }
 
-static const VMStateDescription vmstate_cable = {
+static const VMStateDescription vmstate_body = {
     .name = "ib-netdev",
-    .version_id = 1,
-    .minimum_version_id = 1,
     .post_load = cable_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_STRUCT(remote, Cable, 0, vmstate_ib_remote, IbRemote),
         VMSTATE_END_OF_LIST()
     },
 };
+
+static bool has_replay_filter(const NetClientState *netdev)
+{
+    NetFilterState *filter;
+
+    QTAILQ_FOREACH(filter, &netdev->filters, next) {
+        if (object_dynamic_cast(OBJECT(filter), "filter-replay")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static char *cable_name(void *opaque)
+{
+    return g_strdup_printf("InfiniBand link on netdev '%s'",
+                           ((Cable *)opaque)->remote.config.name);
+}
+
+static const VMStateDescription vmstate_cable =
+    IB_SEALED("ib-netdev", vmstate_body, cable_name);
 
 bool ib_netdev_check(const NICConf *conf, Error **errp)
 {
@@ -217,6 +291,11 @@ bool ib_netdev_check(const NICConf *conf, Error **errp)
                    "needs stream or dgram", netdev->name,
                    NetClientDriver_str(netdev->info->type));
         error_append_hint(errp, "An ib-gateway leads to Ethernet netdevs.\n");
+        return false;
+    }
+    if (replay_mode != REPLAY_MODE_NONE && !has_replay_filter(netdev)) {
+        error_setg(errp, "record and replay need a filter-replay object on "
+                   "netdev '%s'", netdev->name);
         return false;
     }
     return true;
@@ -245,8 +324,9 @@ void ib_netdev_connect(IbPort *port, NICConf *conf,
     c->nc->do_not_pad = true;
     qemu_set_info_str(c->nc, "InfiniBand port %u", port->number);
     timer_init_ns(&c->tick, QEMU_CLOCK_VIRTUAL, tick, c);
-    timer_init_ns(&c->retry, QEMU_CLOCK_VIRTUAL, retry_dgram, c);
-    c->connected = is_connected(c);
+    timer_init_ns(&c->retry, QEMU_CLOCK_VIRTUAL,
+                  is_stream ? poll_stream : retry_dgram, c);
+    c->connected = from_host(is_connected(c));
     set_tick(c);
 
     qemu_guest_getrandom_nofail(&config.session, sizeof(config.session));
@@ -259,7 +339,7 @@ static IbLinkState state_of(const Cable *c)
 {
     const IbRemote *r = &c->remote;
 
-    if (!is_connected(c)) {
+    if (!(replay_mode == REPLAY_MODE_PLAY ? c->connected : is_connected(c))) {
         return IB_LINK_STATE_DISCONNECTED;
     }
     if (r->peer_version && r->peer_version != IB_REMOTE_VERSION) {
