@@ -5,8 +5,10 @@ from .cluster import Cluster
 from .config import Config
 from .errors import Error, Status
 from .guest import Guest, Result
+from .journal import Journal
 from .kernel import Kernel
 from .machine import Machine
+from .rerun import Rerun
 
-__all__ = ['Cluster', 'Config', 'Error', 'Guest', 'Kernel', 'Machine',
-           'Result', 'Status']
+__all__ = ['Cluster', 'Config', 'Error', 'Guest', 'Journal', 'Kernel',
+           'Machine', 'Rerun', 'Result', 'Status']

@@ -11,12 +11,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import debugger, network, options, qmp, replay, sweep_cli, terminal
+from . import (debugger, network, options, qmp, replay, rerun, sweep_cli,
+               terminal)
 from .config import Config
 from .errors import Error, Status
 from .session import Session, assign
 from .subnet import Subnet, SwitchConfig
-from .terminal import STDOUT, say
+from .terminal import STDIN, STDOUT, say
 
 _DESCRIPTION = """\
 Run a pSeries machine with an eHCA InfiniBand adapter.  With no kernel, run
@@ -29,6 +30,8 @@ examples:
   ehca-run --kernel vmlinux --qmp qmp.sock -- -d guest_errors -trace 'ehca_*'
   ehca-run --kernel vmlinux --nodes 2 --exec 'ping -c 3 10.77.0.2'
   ehca-run --kernel vmlinux --fault hcall=H_MODIFY_QP,nth=2,status=H_HARDWARE
+  ehca-run --kernel vmlinux --nodes 2 --journal flaky --exec ./test
+  ehca-run rerun flaky --gdb
   ehca-run sweep --kernel vmlinux
   ehca-run qmp qmp.sock ehca-set-link port=2 up=false"""
 
@@ -39,6 +42,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         usage='%(prog)s [OPTION...] [-- QEMU-OPTION...]\n'
               '       %(prog)s sweep --kernel FILE [OPTION...]\n'
               '       %(prog)s replay FILE\n'
+              '       %(prog)s rerun DIR [OPTION...]\n'
               '       %(prog)s qmp SOCKET COMMAND [NAME=VALUE...]',
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False)
@@ -91,6 +95,13 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add('--record', metavar='FILE',
         help='write what the guest does with the adapters, for a replay')
 
+    add = parser.add_argument_group('repeating a run').add_argument
+    add('--deterministic', action='store_true',
+        help='run the same way every time, given the same options and --seed')
+    add('--journal', metavar='DIR',
+        help="write every input of each node to a new folder, for 'rerun' "
+             "(QEMU's record and replay)")
+
     add = parser.add_argument_group('the run').add_argument
     add('-t', '--timeout', metavar='SECONDS', type=options.seconds,
         help='give up if the command has not ended by then')
@@ -121,15 +132,39 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         parser.error('--record needs a file name')
     if args.record and (args.nodes > 1 or args.switches or args.gateway):
         parser.error('--record needs one node, and no switch or gateway')
+    _check_repeating(parser, args)
     return args
 
 
+def _check_repeating(parser: argparse.ArgumentParser,
+                     args: argparse.Namespace) -> None:
+    if args.journal == '':
+        parser.error('--journal needs the name of a folder')
+    if args.journal and args.dry_run:
+        parser.error('--journal does not go with --dry-run')
+    if args.journal and os.path.lexists(args.journal) and (
+            not os.path.isdir(args.journal) or os.listdir(args.journal)):
+        parser.error(f'{args.journal} already exists; --journal needs a new '
+                     'or empty folder')
+    if (args.deterministic and args.kernel is not None and args.exec is None
+            and not args.dry_run):
+        if os.isatty(STDIN):
+            parser.error('--deterministic needs --exec; record a shell with '
+                         '--journal')
+        args.exec = os.fsdecode(sys.stdin.buffer.read())
+
+
 def _config(args: argparse.Namespace) -> Config:
+    scripted = (args.deterministic and args.kernel is not None
+                and not args.dry_run)
     return dataclasses.replace(
         options.config(args), qmp_socket=args.qmp,
         hang_timeout=args.hang_timeout, load_modules=not args.no_load,
         capture=args.capture, gateway=args.gateway, faults=args.fault,
-        check=args.check, record=args.record)
+        check=args.check, record=args.record, journal=args.journal,
+        deterministic=args.deterministic,
+        commands=([*(command for _, command in args.before), args.exec]
+                  if scripted else ()))
 
 
 def _dry_run(subnet: Subnet, folder: Path | None) -> int:
@@ -220,6 +255,8 @@ def main() -> int:
             return sweep_cli.main(argv[1:])
         if argv[:1] == ['replay']:
             return replay.main(argv[1:])
+        if argv[:1] == ['rerun']:
+            return rerun.main(argv[1:])
         return _run_qmp(argv[1:]) if argv[:1] == ['qmp'] else _run(argv)
     except Error as error:
         say(error)

@@ -9,10 +9,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from . import modules, network, paths, symbols
+from . import modules, network, paths, qemu_options, symbols
 from .cpio import Archive
 from .errors import Error, Status
 from .kernel import Kernel
+from .script import Script
 
 _MIB = 1 << 20
 # Old ppc64 kernels cut a longer command line short without a word.
@@ -51,6 +52,11 @@ class Config:
     seed: int | None = None
     record: Path | str | None = None
 
+    # See docs/repeating.rst.  A deterministic Linux runs only `commands`.
+    deterministic: bool = False
+    commands: Sequence[str] = ()
+    journal: Path | str | None = None
+
     append: Sequence[str] = ()
     module_folder: Path | str | None = None
     extra_modules: Sequence[str] = ()
@@ -61,6 +67,31 @@ class Config:
     files: Mapping[str, Path | str] = dataclasses.field(default_factory=dict)
     # A Cluster sets this for each of its nodes.
     interface: network.Interface | None = None
+
+    def __post_init__(self) -> None:
+        if self.commands and not (self.deterministic and self.kernel):
+            raise Error(Status.USAGE, 'only a deterministic Linux takes its '
+                        'commands in advance')
+        if self.cpus > 1 and (self.deterministic or self.journal is not None):
+            raise Error(Status.USAGE, 'a run that repeats can have only one '
+                        'CPU: the host decides when several take turns')
+        if self.deterministic and any(
+                has_property(properties, name) for properties in self.adapters
+                for name in ('netdev', 'netdev2')):
+            raise Error(Status.USAGE, 'several processes are not '
+                        'deterministic together; record them with --journal')
+        if self.deterministic and self.gateway:
+            raise Error(Status.USAGE, "the host's network is not "
+                        'deterministic; record the run with --journal')
+        if self.journal is not None:
+            for option, given in [('--deterministic', self.deterministic),
+                                  ('--record', self.record is not None)]:
+                if given:
+                    raise Error(Status.USAGE,
+                                f'--journal does not go with {option}')
+            if self.gdb_socket:
+                raise Error(Status.USAGE, 'a journal would lack what gdb '
+                            'does; give --gdb to the rerun')
 
     @functools.cached_property
     def linux(self) -> Kernel:
@@ -77,10 +108,24 @@ class Config:
     def driver_is_module(self) -> bool:
         return modules.DRIVER in self._modules
 
+    def _built_in_guest(self) -> Path:
+        return _built(paths.BUILTIN_GUEST)
+
+    def script(self) -> Script | None:
+        """What a Guest asks for as it starts, and then `commands`."""
+        if self.kernel is None or not self.deterministic:
+            return None
+        start = ['echo 1 >/proc/sys/kernel/panic_on_oops']
+        if self.load_modules:
+            start += ['load-modules', 'wait-for-ports']
+            if self.interface:
+                start.append('start-ipoib')
+        return Script([*start, *self.commands])
+
     def code(self) -> tuple[bytes, dict[str, bytes]]:
         """The guest's ELF image, and those of the modules that it has."""
         if self.kernel is None:
-            return _built(paths.BUILTIN_GUEST).read_bytes(), {}
+            return self._built_in_guest().read_bytes(), {}
         found = {name: module.data for name, module in self._modules.items()}
         for source in map(Path, self.files.values()):
             for path in ([source] if source.suffix == '.ko'
@@ -125,7 +170,7 @@ class Config:
                           match[2]))
         return pairs
 
-    def _command_line(self) -> str:
+    def command_line(self) -> str:
         built_in = [f'{module}.{setting}'
                     for module, setting in self._split_params()
                     if module not in self._modules]
@@ -154,6 +199,8 @@ class Config:
             texts['etc/no-load'] = ''
         if with_agent:
             texts['etc/launcher'] = ''
+            if script := self.script():
+                archive.add_file('etc/requests', script.requests())
         for name, text in texts.items():
             archive.add_file(name, text.encode(errors='surrogateescape'))
         for name, source in self.files.items():
@@ -185,7 +232,7 @@ class Config:
         """QEMU's command, given where images() are; it has no console."""
         if self.kernel is None:
             cpu, firmware = 'default', 'vof'
-            guest = ['-kernel', str(_built(paths.BUILTIN_GUEST)),
+            guest = ['-kernel', str(self._built_in_guest()),
                      '-action', 'panic=exit-failure']
             if self.append:
                 guest += ['-append', ' '.join(self.append)]
@@ -194,7 +241,7 @@ class Config:
             guest = ['-kernel',
                      images.get('vmlinux.unpacked', str(self.linux.path)),
                      '-initrd', images['initramfs.cpio'],
-                     '-append', self._command_line(), '-action', 'panic=pause']
+                     '-append', self.command_line(), '-action', 'panic=pause']
         cpu, firmware = self.cpu or cpu, self.firmware or firmware
 
         command = [*emulator(), '-machine', _MACHINE,
@@ -216,9 +263,16 @@ class Config:
                 parts.append(f'capture={escape(file)}')
             if self.record is not None and not index:
                 parts.append(f'record={escape(self.record)}')
-                # Timers must fire on time, as they will in the replay.
-                command += ['-icount', 'shift=3,sleep=off']
             command += ['-device', ','.join(filter(None, parts))]
+        if self.deterministic:
+            command += [*qemu_options.counted_time('sleep=off'),
+                        '-seed', str(self.seed or 0)]
+        elif self.record is not None:
+            # Timers must fire on time, as they will in the replay.
+            command += ['-icount', 'shift=3,sleep=off']
+        if self.kernel is not None and self.commands:
+            # The guest turns itself off, and the monitor is still needed.
+            command += ['-action', 'shutdown=pause']
         if self.gdb_socket:
             command += ['-chardev', 'socket,id=gdb,server=on,wait=off,path='
                         + escape(self.gdb_socket), '-gdb', 'chardev:gdb']

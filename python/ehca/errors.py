@@ -9,6 +9,7 @@ class Status(enum.IntEnum):
 
     FAILED = 1
     USAGE = 2
+    DIVERGED = 108
     WORKLOAD = 109
     NOT_A_KERNEL = 110
     WRONG_ARCHITECTURE = 111

@@ -10,9 +10,10 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from . import qmp
+from . import journal, qmp
 from .config import Config
 from .errors import Error, Status
 from .process import Process, Sink
@@ -20,6 +21,9 @@ from .symbols import Symbolizer, Table
 
 _T = TypeVar('_T')
 _TICK = 0.25
+# The other QMP commands may change a machine behind its journal's back.
+_WATCHING = re.compile(r'query-.*|qmp_capabilities|stop|cont|quit|qom-get|'
+                       r'qom-list|trace-event-.*|replay-.*|p?memsave')
 
 
 class Group:
@@ -65,6 +69,10 @@ class Machine:
         self._on_console, self._on_log = on_console, on_log
         self._process: Process | None = None
         self._group = group or Group()
+        self._script = config.script()
+        self._journal_writer: journal.Writer | None = None
+        self._only_watch = False
+        self._sent: collections.Counter[str] = collections.Counter()
 
         # The process's thread changes what follows, holding this.
         self._changed = self._group.changed
@@ -91,16 +99,24 @@ class Machine:
     def start(self) -> None:
         self._symbolizer = self.config.symbolizer()
         sinks = {channel: self._locked(sink)
-                 for channel, sink in self._sinks().items()}
-        self._process = Process(self.config, sinks, self._locked(self._exited))
+                 for channel, sink in self._scripted(self._sinks()).items()}
+        config, self._only_watch = self.config, False
+        if config.journal is not None:
+            self._journal_writer = journal.Writer(
+                config, Path(config.journal, self.name or 'node1'))
+            config = self._journal_writer.config
         try:
+            self._process = Process(config, sinks, self._locked(self._exited))
             with self._changed:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
             self._arm_faults()
+            self._only_watch = isinstance(config, journal.Journaled)
             if not ('-S' in self.config.qemu_args or self.config.gdb_socket):
                 self.qmp('cont')
             self._started()
+            if self._journal_writer:
+                self._journal_writer.start_commands = self._sent['agent']
         except BaseException:
             self.close()
             raise
@@ -143,8 +159,35 @@ class Machine:
             if self in self._group.running:
                 self._group.running.remove(self)
         if self._process:
+            if not kill:
+                self._await_power_off()
             self._process.close(kill)
             self._process = None
+        if writer := self._journal_writer:
+            self._journal_writer = None
+            if self._events['RESUME']:
+                writer.seal(self.console)
+            else:
+                writer.discard()
+
+    def _scripted(self, sinks: dict[str, Sink]) -> dict[str, Sink]:
+        if not self._script or 'agent' not in sinks:
+            return sinks
+        script, sink = self._script, sinks['agent']
+
+        def both(data: bytes) -> None:
+            script.feed(data)
+            sink(data)
+        return {**sinks, 'agent': both}
+
+    def _await_power_off(self) -> None:
+        """A deterministic run must end at a time of the guest's choosing."""
+        with self._changed:
+            if self._script and self._script.finished:
+                self._changed.wait_for(
+                    lambda: self._events['STOP'] >= self._events['RESUME']
+                    or self._exit_status is not None,
+                    self.config.hang_timeout or None)
 
     @property
     def running(self) -> bool:
@@ -227,10 +270,12 @@ class Machine:
             raise self._error(Status.STOPPED, 'the checker has stopped the '
                               'machine; add --gdb or --qmp to look inside')
         status = self._exit_status
+        # With a script, QEMU outlives the guest.
+        cut_short = self._script and not self._script.finished
+        if self._events['SHUTDOWN'] and (status == 0 or cut_short):
+            raise self._error(Status.POWERED_OFF, 'the machine was shut down')
         if status is None:
             return
-        if status == 0 and self._events['SHUTDOWN']:
-            raise self._error(Status.POWERED_OFF, 'the machine was shut down')
         how = (f'exited with status {status}' if status >= 0
                else f'was ended by a signal: {signal.strsignal(-status)}')
         said = '' if self._on_log else '\n' + self.qemu_log[-2000:]
@@ -280,7 +325,14 @@ class Machine:
                 raise self._error(Status.USAGE, 'the machine is not running')
             data = self._process.send(channel, data)
             return not data
-        self._wait(sent)
+        self._sent[channel] += 1
+        if self._script and channel == 'agent':
+            self._script.ask(data)
+        elif self.config.deterministic and channel == 'console':
+            raise self._error(Status.USAGE, 'keys would reach a deterministic '
+                              'guest at no fixed time')
+        else:
+            self._wait(sent)
 
     def type(self, text: str | bytes) -> None:
         """Type on the console."""
@@ -288,6 +340,8 @@ class Machine:
 
     def qmp(self, command: str, **arguments: Any) -> Any:
         """Run a QMP command.  In argument names, _ stands for -."""
+        if self._only_watch and not _WATCHING.fullmatch(command):
+            raise self._error(Status.USAGE, f'a journal cannot hold {command}')
         if command == 'stop':
             self._last_event = ''
         self._send('qmp', qmp.request(command, {

@@ -9,6 +9,8 @@
  *   Xnnnn  exit status              Ennnn  standard error
  *   H0000  still alive, each second that a command is silent
  *
+ * Standard input is that terminal, or a file of requests.
+ *
  * The other end is python/ehca/agent.py.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -148,11 +150,11 @@ int main(void)
     size_t room = 0;
     ssize_t size;
 
-    if (tcgetattr(STDIN_FILENO, &mode)) {
-        err(1, "standard input");
+    if (tcgetattr(STDOUT_FILENO, &mode)) {
+        err(1, "standard output");
     }
     cfmakeraw(&mode);
-    tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+    tcsetattr(STDOUT_FILENO, TCSANOW, &mode);
     setvbuf(stdout, NULL, _IOFBF, 0);
 
     if (pipe2(wakeup, O_CLOEXEC | O_NONBLOCK)) {
@@ -165,5 +167,7 @@ int main(void)
         decode_hex(line, size - 1);
         reply('X', run(line), NULL);
     }
-    errx(1, "the launcher's terminal was closed");
+    /* The machine is about to be turned off. */
+    tcdrain(STDOUT_FILENO);
+    return 0;
 }

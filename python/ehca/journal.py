@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A journal: QEMU's log of one machine's inputs, and all that it booted.
+
+The recorded machine and its reruns load the same files, from the journal's
+folder.  The index is written last, and has a digest of everything else.
+"""
+
+import dataclasses
+import hashlib
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from . import paths, qemu_options
+from .config import Config, escape
+from .errors import Error, Status
+
+_FORMAT, _VERSION = 'ehca-journal', 1
+INDEX, _EVENTS, _GUEST, _INITRAMFS = (
+    'journal.json', 'events', 'guest.elf', 'initramfs.cpio')
+# The fields of Config that shape the machine, apart from its files
+_FIELDS = ('adapters', 'memory', 'cpu', 'firmware', 'gateway', 'faults',
+           'check', 'timing', 'seed', 'append', 'qemu_args')
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Journaled(Config):
+    """The machine in a journal's folder.  Its command line is in `append`."""
+
+    folder: Path
+    mode: str
+
+    def _built_in_guest(self) -> Path:
+        return self.folder / _GUEST
+
+    def command_line(self) -> str:
+        return ' '.join(self.append)
+
+    def code(self) -> tuple[bytes, dict[str, bytes]]:
+        return ((self.folder / _GUEST).read_bytes(),
+                {path.stem: path.read_bytes()
+                 for path in self.folder.glob('*.ko')})
+
+    def images(self, with_agent: bool) -> dict[str, bytes]:
+        return {}
+
+    def command(self, images: Mapping[str, str]) -> list[str]:
+        command = super().command({_INITRAMFS: str(self.folder / _INITRAMFS)})
+        # With sleep=off, QEMU would deliver no input.
+        command += qemu_options.counted_time(
+            f'sleep=on,rr={self.mode},rrfile={escape(self.folder / _EVENTS)}')
+        for number, netdev in enumerate(
+                qemu_options.netdev_ids([*command, *self.qemu_args])):
+            command += ['-object', f'filter-replay,id=journal{number},'
+                                   f'netdev={escape(netdev)}']
+        # QEMU logs only the chardevs that such an option names, and pSeries
+        # makes no device for this one.
+        for channel in ['console', 'agent'] if self.kernel else ['console']:
+            command += ['-parallel', f'chardev:{channel}']
+        return command
+
+
+def _file_digest(path: Path) -> str:
+    with path.open('rb') as file:
+        return hashlib.file_digest(file, 'sha256').hexdigest()
+
+
+def _index_digest(index: Mapping[str, Any]) -> str:
+    return digest(json.dumps({**index, 'digest': ''}, sort_keys=True))
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _is_finished(events: Path) -> bool:
+    """QEMU writes the log's header as it exits."""
+    with events.open('rb') as file:
+        return any(file.read(4))
+
+
+def _machine(folder: Path, mode: str, linux: bool, **fields: Any) -> Journaled:
+    return Journaled(folder=folder, mode=mode,
+                     kernel=folder / _GUEST if linux else None, **fields)
+
+
+class Writer:
+    """Makes the folder for a machine; run `config`, then seal or discard."""
+
+    def __init__(self, config: Config, folder: Path) -> None:
+        qemu_options.check_recordable(config.qemu_args)
+        linux = config.kernel is not None
+        image, found = config.code()
+        files = {_GUEST: image,
+                 **{f'{name}.ko': data for name, data in found.items()}}
+        fields = {name: getattr(config, name) for name in _FIELDS}
+        if linux:
+            files[_INITRAMFS] = config.images(with_agent=True)[_INITRAMFS]
+            fields['append'] = [config.command_line()]
+            for name in 'System.map', f'System.map-{config.linux.release}':
+                if (path := config.linux.path.with_name(name)).is_file():
+                    files['System.map'] = path.read_bytes()
+
+        self._folder = folder.absolute()
+        # How many commands brought the guest up, once it is
+        self.start_commands = 0
+        self._names = [*files, _EVENTS]
+        self._index = {
+            'format': _FORMAT, 'version': _VERSION, 'linux': linux,
+            'qemu': _file_digest(paths.QEMU), 'machine': fields}
+        self.config = _machine(
+            self._folder, 'record', linux, capture=config.capture,
+            qmp_socket=config.qmp_socket, **fields)
+        try:
+            self._folder.mkdir(parents=True)
+        except OSError as error:
+            raise Error(Status.USAGE, f'cannot make the journal {folder}: '
+                        f'{error.strerror}') from error
+        try:
+            for name, data in files.items():
+                (self._folder / name).write_bytes(data)
+        except BaseException:
+            self.discard()
+            raise
+
+    def discard(self) -> None:
+        shutil.rmtree(self._folder)
+
+    def seal(self, console: str) -> None:
+        """Call this once QEMU has ended."""
+        if not _is_finished(self._folder / _EVENTS):
+            return
+        index = {**self._index, 'console': digest(console),
+                 'start-commands': self.start_commands,
+                 'files': {name: _file_digest(self._folder / name)
+                           for name in self._names}}
+        (self._folder / INDEX).write_text(json.dumps(
+            {**index, 'digest': _index_digest(index)}, indent=2) + '\n')
+
+
+class Journal:
+    """One machine's journal, checked.  A run's folder stands for node 1's."""
+
+    def __init__(self, folder: Path | str, any_build: bool = False) -> None:
+        folder = Path(folder)
+        first = folder / 'node1'
+        self.folder = first if first.is_dir() else folder
+        self._index = self._read_index()
+        for name, expected in self._index['files'].items():
+            if not (self.folder / name).is_file():
+                raise self._error(f'{name} is missing')
+            if _file_digest(self.folder / name) != expected:
+                raise self._error(f'{name} is cut short or altered')
+        if not any_build and self._index['qemu'] != _file_digest(paths.QEMU):
+            raise self._error('made by another build of QEMU, which may run '
+                              'differently; --any-build tries it anyway')
+        self.console_digest: str = self._index['console']
+        self.start_commands: int = self._index['start-commands']
+
+    def _error(self, message: str) -> Error:
+        return Error(Status.USAGE, f'{self.folder}: {message}')
+
+    def _read_index(self) -> dict[str, Any]:
+        if self.folder.is_file():
+            raise self._error('not a journal, which is a folder; "ehca-run '
+                              'replay" takes the file of --record')
+        if not (self.folder / INDEX).is_file():
+            raise self._error(
+                'unfinished: its run goes on, or QEMU or the launcher died'
+                if (self.folder / _EVENTS).exists() else 'not a journal')
+        try:
+            index = json.loads((self.folder / INDEX).read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise self._error(f'{INDEX} is cut short or altered') from error
+        if not isinstance(index, dict) or index.get('format') != _FORMAT:
+            raise self._error('not a journal')
+        if index.get('version') != _VERSION:
+            raise self._error(f"the journal has version "
+                              f"{index.get('version')!r}, and this launcher "
+                              f'reads version {_VERSION}')
+        if index.get('digest') != _index_digest(index):
+            raise self._error(f'{INDEX} is cut short or altered')
+        return index
+
+    def config(self, *, qemu_args: Sequence[str] = (),
+               **fields: Any) -> Journaled:
+        """The machine, cut off from the host, with these fields of Config.
+
+        They may watch the machine but not change it, as capture, check,
+        gdb_socket, qmp_socket and hang_timeout do.
+        """
+        stored = self._index['machine']
+        folder, linux = self.folder.absolute(), self._index['linux']
+        return _machine(folder, 'replay', linux, **{
+            **stored, **fields,
+            'adapters': [qemu_options.without_outputs(properties)
+                         for properties in stored['adapters']],
+            'qemu_args': [*qemu_options.cut_off(stored['qemu_args']),
+                          *qemu_args]})

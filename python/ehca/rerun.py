@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""ehca-run rerun: run a machine again from its journal, alone."""
+
+import argparse
+import contextlib
+import functools
+
+from . import agent, debugger, options, terminal
+from .config import Config
+from .errors import Error, Status
+from .guest import Guest
+from .journal import Journal, digest
+from .process import Sink
+from .terminal import STDERR, STDOUT, Echo
+
+_LOOK_SECONDS = 1
+# QEMU dies with this if the guest asks for an input that is not the next.
+_OUT_OF_STEP = 'event in the replay log'
+
+
+class Rerun(Guest):
+    """A machine that takes all its input from a journal; call play().
+
+    `config` is the journal's config(), if that is to have other fields.
+    """
+
+    def __init__(self, journal: Journal, config: Config | None = None, *,
+                 on_console: Sink | None = None,
+                 on_log: Sink | None = None) -> None:
+        super().__init__(config or journal.config(), on_console=on_console,
+                         on_log=on_log)
+        self._journal = journal
+        self._output: list[tuple[bytes, int, bytes]] = []
+
+    def _started(self) -> None:
+        """The requests that bring the guest up are in the journal."""
+
+    def _got_agent(self, data: bytes) -> None:
+        # A reboot empties the queue.
+        self._replies.feed(data)
+        self._output += self._replies.queue
+        self._replies.queue.clear()
+
+    def _check_guest(self) -> None:
+        """The journal goes on past a reboot or the message of a panic."""
+
+    def check(self) -> None:
+        self._check_qemu()
+
+    def _ended(self) -> bool:
+        # After a panic, Linux waits and the built-in guest exits.
+        return self._exit_status is not None or bool(
+            self.config.kernel and self._events['GUEST_PANICKED']
+            and not self.config.pausable)
+
+    def _instructions(self) -> int:
+        try:
+            return int(self.qmp('query-replay')['icount'])
+        except Error:
+            if self._exit_status is None:
+                raise
+            return -1
+
+    def _next_output(self) -> list[tuple[bytes, int, bytes]]:
+        """Empty at the end.  A rerun that has lost step stands still."""
+        count, moved_at = -1, self._clock
+        while True:
+            look_at = self._clock + _LOOK_SECONDS
+            self._wait(lambda: self._output or self._ended()
+                       or self._clock > look_at)
+            with self._changed:
+                if self._output or self._ended():
+                    output, self._output = self._output, []
+                    return output
+            if count != (count := self._instructions()):
+                moved_at = self._clock
+            elif 0 < self.config.hang_timeout < self._clock - moved_at:
+                raise self._error(Status.DIVERGED, 'the rerun has left its '
+                                  f'journal, at instruction {count}', 10)
+
+    def play(self, stdout: Sink = len, stderr: Sink = len) -> int:
+        """Pass on what the user's commands print; returns the last status."""
+        status, ended = 0, 0
+        while output := self._next_output():
+            for kind, number, data in output:
+                if kind == agent.EXIT:
+                    status, ended = number, ended + 1
+                elif ended >= self._journal.start_commands:
+                    (stdout if kind == agent.STDOUT else stderr)(data)
+        if self._exit_status and _OUT_OF_STEP in self.qemu_log:
+            raise self._error(Status.DIVERGED,
+                              'the rerun has left its journal', 10)
+        if self._exit_status and not self._events['GUEST_PANICKED']:
+            self._check_qemu()
+        if digest(self.console) != self._journal.console_digest:
+            raise self._error(Status.DIVERGED, "the rerun's console differs "
+                              'from that of the recorded run', 10)
+        if self.config.kernel is None:
+            # The log's last entry hides from QEMU why it is to exit.
+            return Status.FAILED if self._events['GUEST_PANICKED'] else 0
+        self._check_panic()
+        return status
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog='ehca-run rerun', allow_abbrev=False,
+        usage='%(prog)s DIR [OPTION...] [-- QEMU-OPTION...]',
+        description='Run one machine again, instruction for instruction, '
+        'from what --journal wrote.')
+    add = parser.add_argument
+    add('journal', metavar='DIR',
+        help='the journal, for node 1; DIR/node2 is node 2')
+    add('--capture', metavar='FILE',
+        help="write the adapter's packets to a pcap file")
+    add('--check', choices=['off', 'log', 'stop'],
+        help="what a driver's mistake leads to (default: as recorded)")
+    add('--gdb', action='store_true',
+        help='debug the machine in gdb-multiarch, with symbols')
+    add('--qmp', metavar='SOCKET', help='serve QMP on this unix socket')
+    add('--any-build', action='store_true',
+        help='accept a journal from another build of QEMU')
+    add('--hang-timeout', metavar='SECONDS', type=options.seconds,
+        default=Config.hang_timeout,
+        help='give up if no instruction runs for this long '
+             '(default: %(default)s; 0: never)')
+    add('-v', '--verbose', action='store_true',
+        help="show Linux's console, on standard error")
+    return options.parse(parser, argv)
+
+
+def main(argv: list[str]) -> int:
+    args = _parse(argv)
+    journal = Journal(args.journal, args.any_build)
+    config: Config = journal.config(
+        capture=args.capture, qmp_socket=args.qmp, qemu_args=args.qemu_args,
+        hang_timeout=args.hang_timeout,
+        **({'check': args.check} if args.check else {}))
+    stdout, stderr = (functools.partial(terminal.write, fd)
+                      for fd in (STDOUT, STDERR))
+    console = (Echo(stderr, on=args.verbose) if config.kernel
+               else Echo(stdout))
+    with contextlib.ExitStack() as stack:
+        if args.gdb:
+            config = stack.enter_context(debugger.attached(config, False))
+        with Rerun(journal, config, on_console=console,
+                   on_log=Echo(stderr)) as machine:
+            status = machine.play(stdout, stderr)
+    return status
