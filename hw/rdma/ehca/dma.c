@@ -101,3 +101,5 @@ bool ehca_dma_peek(CPUState *cs, uint64_t va, void *data, size_t length)
     }
     return true;
 }
+
+#include "xics-resume.c"
