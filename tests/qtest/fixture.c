@@ -9,7 +9,6 @@
 #include "qobject/qnum.h"
 #include "fixture.h"
 
-#define HEAP_BASE (16 * MiB)
 #define RTAS_BUFFER (HEAP_BASE - HCA_PAGE_SIZE)
 
 /* The waits double, and add up to about 16 s of virtual time. */
@@ -150,43 +149,118 @@ void machine_reset(Fixture *f)
     g_hash_table_remove_all(f->irqs);
 }
 
-static void run_migration(Fixture *f, const char *command, const char *uri)
+void machine_replace(Fixture *f, const char *options)
 {
-    bool done = false;
+    g_autofree char *log = take_log(f);
 
+    g_assert_cmpstr(log, ==, "");
+    quit(f);
+    launch(f, options);
+    /* A guest's clock is migrated, but qtest's is not. */
+    qtest_clock_set(f->qts, f->now);
+}
+
+void start_migration(Fixture *f, const char *path, bool incoming)
+{
+    g_autofree char *uri = g_strconcat("file:", path, NULL);
+    QDict *args = qdict_new();
+
+    qdict_put_str(args, "uri", uri);
+    if (incoming) {
+        qdict_put_bool(args, "exit-on-error", false);
+    }
     qtest_qmp_assert_success(f->qts,
         "{'execute': 'migrate-set-capabilities', 'arguments':"
         " {'capabilities': [{'capability': 'events', 'state': true}]}}");
     qtest_qmp_assert_success(f->qts,
         "{'execute': 'migrate-set-parameters',"
         " 'arguments': {'max-bandwidth': 0}}");
-    qtest_qmp_assert_success(f->qts,
-        "{'execute': %s, 'arguments': {'uri': %s}}", command, uri);
-    while (!done) {
+    qtest_qmp_assert_success(f->qts, "{'execute': %s, 'arguments': %p}",
+                             incoming ? "migrate-incoming" : "migrate", args);
+}
+
+bool migration_reaches(Fixture *f, const char *wanted)
+{
+    for (;;) {
         g_autoptr(QDict) event = qtest_qmp_eventwait_ref(f->qts, "MIGRATION");
         const char *status = qdict_get_str(qdict_get_qdict(event, "data"),
                                            "status");
 
-        g_assert_cmpstr(status, !=, "failed");
-        done = g_str_equal(status, "completed");
+        if (g_str_equal(status, wanted) || g_str_equal(status, "failed")) {
+            return g_str_equal(status, wanted);
+        }
     }
+}
+
+void machine_save(Fixture *f, const char *path)
+{
+    start_migration(f, path, false);
+    g_assert_true(migration_reaches(f, "completed"));
+}
+
+bool machine_load(Fixture *f, const char *path)
+{
+    machine_replace(f, "-incoming defer");
+    start_migration(f, path, true);
+    return migration_reaches(f, "completed");
 }
 
 void machine_migrate(Fixture *f)
 {
     g_autofree char *path = temp_file();
-    g_autofree char *uri = g_strconcat("file:", path, NULL);
-    g_autofree char *log = take_log(f);
 
-    g_assert_cmpstr(log, ==, "");
-    run_migration(f, "migrate", uri);
-    quit(f);
-
-    /* A guest's clock is migrated, but qtest's is not. */
-    launch(f, "-incoming defer");
-    qtest_clock_set(f->qts, f->now);
-    run_migration(f, "migrate-incoming", uri);
+    machine_save(f, path);
+    g_assert_true(machine_load(f, path));
     unlink(path);
+}
+
+static void format_image(Fixture *f)
+{
+    bool done = false;
+
+    qtest_qmp_assert_success(f->qts,
+        "{'execute': 'blockdev-create', 'arguments': {'job-id': 'format',"
+        " 'options': {'driver': 'qcow2', 'file': 'file', 'size': 0,"
+        " 'cluster-size': 2097152}}}");
+    while (!done) {
+        g_autoptr(QDict) event = qtest_qmp_eventwait_ref(f->qts,
+                                                         "JOB_STATUS_CHANGE");
+
+        done = g_str_equal(qdict_get_str(qdict_get_qdict(event, "data"),
+                                         "status"), "concluded");
+    }
+    qtest_qmp_assert_success(f->qts,
+        "{'execute': 'job-dismiss', 'arguments': {'id': 'format'}}");
+}
+
+void attach_image(Fixture *f, const char *path, bool format)
+{
+    qtest_qmp_assert_success(f->qts,
+        "{'execute': 'blockdev-add', 'arguments': {'driver': 'file',"
+        " 'node-name': 'file', 'filename': %s, 'cache': {'no-flush': true}}}",
+        path);
+    if (format) {
+        format_image(f);
+    }
+    qtest_qmp_assert_success(f->qts,
+        "{'execute': 'blockdev-add', 'arguments': {'driver': 'qcow2',"
+        " 'node-name': 'snapshots', 'file': 'file'}}");
+}
+
+void snapshot(Fixture *f, const char *command, unsigned number)
+{
+    g_autofree char *said = qtest_hmp(f->qts, "%s s%u", command, number);
+
+    g_assert_cmpstr(said, ==, "");
+}
+
+GBytes *read_heap(Fixture *f)
+{
+    size_t size = f->heap_top - HEAP_BASE;
+    void *bytes = g_malloc(size);
+
+    qtest_bufread(f->qts, HEAP_BASE, bytes, size);
+    return g_bytes_new_take(bytes, size);
 }
 
 void attach_adapter(Fixture *f, Hca *hca, unsigned index, Stage stage)

@@ -29,6 +29,7 @@
 #include "hca.h"
 
 #define RAM_SIZE (256 * MiB)
+#define HEAP_BASE (16 * MiB)
 
 /* How far the first adapter has been taken when a test starts. */
 typedef enum Stage {
@@ -81,6 +82,22 @@ void machine_reset(Fixture *f);
 
 /* Go on in a new QEMU.  Everything that the test holds stays valid. */
 void machine_migrate(Fixture *f);
+
+/* Its halves, by way of a file; the second is false if QEMU refuses that. */
+void machine_save(Fixture *f, const char *path);
+bool machine_load(Fixture *f, const char *path);
+
+/* Their parts.  The new QEMU has f->devices, @options and the same clock. */
+void machine_replace(Fixture *f, const char *options);
+void start_migration(Fixture *f, const char *path, bool incoming);
+bool migration_reaches(Fixture *f, const char *status);
+
+/* Keep snapshots in the file at @path.  @command is savevm, loadvm or delvm. */
+void attach_image(Fixture *f, const char *path, bool format);
+void snapshot(Fixture *f, const char *command, unsigned number);
+
+/* All guest memory that has been allocated, from HEAP_BASE on */
+GBytes *read_heap(Fixture *f);
 
 /* Take adapter number @index, from 0, to @stage. */
 void attach_adapter(Fixture *f, Hca *hca, unsigned index, Stage stage);

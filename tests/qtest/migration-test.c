@@ -91,9 +91,7 @@ EHCA_TEST_MIGRATION(backlog, PORTS_UP)
     post_recv(&b, 1, 4096);
     hca_ring_send(&a.qp, COUNT);
     g_assert_false(hca_poll_cq(&a.send_cq, &wc));
-
-    /* The new machine goes on at once, so its counts cannot be compared. */
-    machine_migrate(f);
+    migrate(f);
 
     expect_wc(&a.send_cq, COUNT - 1, HCA_WC_OK);
     expect_wc(&b.recv_cq, 1, HCA_WC_OK);
