@@ -11,7 +11,7 @@ import selectors
 import socket
 import subprocess
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 
 from . import qmp
@@ -37,8 +37,9 @@ class Process:
     """
 
     def __init__(self, config: Config, sinks: Mapping[str, Sink],
-                 on_exit: Callable[[int], object]) -> None:
-        self._sinks = sinks
+                 on_exit: Callable[[int], object],
+                 options: Sequence[str] = ()) -> None:
+        self._sinks = dict(sinks)
         self._on_exit = on_exit
         self._qmp_socket = config.qmp_socket
         if self._qmp_socket and os.path.lexists(self._qmp_socket):
@@ -70,8 +71,8 @@ class Process:
             started: Future[subprocess.Popen[bytes]] = Future()
             self._thread = threading.Thread(
                 target=self._serve, daemon=True,
-                args=([*command, *config.qemu_args], fds, ends['log'],
-                      started))
+                args=([*command, *config.qemu_args, *options], fds,
+                      ends['log'], started))
             self._thread.start()
             self._qemu = started.result()
             self._cleanup = ours.pop_all()
@@ -109,6 +110,12 @@ class Process:
                         self._sinks[name](data)
                     else:
                         selector.unregister(self._sockets[name])
+
+    def redirect(self, monitor: Sink,
+                 on_exit: Callable[[int], object]) -> None:
+        """Give QMP's output and the exit status to someone else."""
+        self._sinks['qmp'] = monitor
+        self._on_exit = on_exit
 
     def send(self, channel: str, data: bytes) -> bytes:
         """Send what fits and return the rest.  Never blocks."""

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Live migration of a running machine to a new QEMU process."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import qmp
+from .cluster import private_folder
+from .errors import Status
+from .machine import Machine
+from .process import Process
+
+_POLL = 0.01
+# With this the source hears whether the destination has taken the stream.
+_RETURN_PATH = [{'capability': 'return-path', 'state': True}]
+
+
+def migrate(machine: Machine, timeout: float = 120,
+            downtime: float = 1) -> None:
+    """Move the guest while it runs.  `machine` then stands for the new QEMU.
+
+    If this raises, the guest goes on where it was.  No other thread may use
+    the machine meanwhile.  Downtime is the pause to aim for, in seconds.
+    """
+    config, source = machine.config, machine._process
+    if not source:
+        raise machine._error(Status.USAGE, 'the machine is not running')
+    if (config.capture or config.record is not None or config.qmp_socket
+            or config.gdb_socket):
+        raise machine._error(Status.USAGE, 'two processes cannot share a '
+                             'capture, a recording or a socket')
+    deadline = time.monotonic() + timeout
+    was_running = machine.qmp('query-status')['running']
+    with (private_folder() as folder,
+          _destination(machine, folder / 'stream', timeout) as destination):
+        machine.qmp('migrate-set-capabilities', capabilities=_RETURN_PATH)
+        machine.qmp('migrate-set-parameters', max_bandwidth=1 << 40,
+                    downtime_limit=round(downtime * 1000))
+        machine.qmp('migrate', uri=f"unix:{folder / 'stream'}")
+        _await_completion(machine, deadline)
+
+    # The source's last output comes before the destination's first.
+    source.redirect(lambda _: None, lambda _: None)
+    source.close(kill=True)
+    with machine._changed:
+        machine._qmp_input = b''
+        machine._process = destination
+        destination.redirect(machine._locked(machine._got_qmp),
+                             machine._locked(machine._exited))
+    while machine.qmp('query-status')['status'] == 'inmigrate':
+        time.sleep(_POLL)
+    if was_running:
+        machine.qmp('cont')
+
+
+@contextlib.contextmanager
+def _destination(machine: Machine, socket: Path,
+                 timeout: float) -> Iterator[Process]:
+    """A QEMU that waits for the stream, and that an exception ends."""
+    answered, ended = threading.Event(), threading.Event()
+    replies = bytearray()
+
+    def monitor(data: bytes) -> None:
+        replies.extend(data)
+        if b'"return"' in replies and replies.endswith(b'\n'):
+            answered.set()
+
+    def exited(_: int) -> None:
+        ended.set()
+        answered.set()
+
+    sinks = {channel: machine._locked(sink)
+             for channel, sink in machine._sinks().items()}
+    process = Process(machine.config, {**sinks, 'qmp': monitor}, exited,
+                      ['-global', 'migration.x-return-path=on',
+                       '-incoming', f'unix:{socket}'])
+    try:
+        process.send('qmp', qmp.request('qmp_capabilities', {}))
+        if not answered.wait(timeout) or ended.is_set():
+            raise machine._error(Status.QEMU, 'the destination did not start\n'
+                                 + machine.qemu_log[-2000:])
+        yield process
+    except BaseException:
+        process.close(kill=True)
+        raise
+
+
+def _await_completion(machine: Machine, deadline: float) -> None:
+    while (info := machine.qmp('query-migrate'))['status'] != 'completed':
+        if info['status'] == 'failed':
+            raise machine._error(Status.QEMU, 'the migration failed: '
+                                 f"{info.get('error-desc', '')}\n"
+                                 + machine.qemu_log[-2000:])
+        if info['status'] == 'cancelled':
+            raise machine._error(Status.TIMEOUT,
+                                 'the migration did not end in time')
+        if time.monotonic() > deadline:
+            machine.qmp('migrate_cancel')
+        time.sleep(_POLL)
