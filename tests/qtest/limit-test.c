@@ -103,6 +103,7 @@ static int64_t data_sent(Fixture *f)
 EHCA_TEST(limit, timeouts_share_one_budget, PORTS_UP)
 {
     HcaConnection conn = hca_connection(1, hca_address(f->hca, 2, 0x7777, 0));
+    const HcaQpAttr attr = { HCA_RC, &hca_port(f->hca, 1)->cq };
     const int count = 32, length = 256 * KiB;
     HcaSend wr;
     HcaSge sge;
@@ -114,8 +115,7 @@ EHCA_TEST(limit, timeouts_share_one_budget, PORTS_UP)
     for (int i = 0; i < count; i++) {
         HcaQp qp;
 
-        assert_ok(hca_create_qp(f->hca, &qp, &(HcaQpAttr) {
-            HCA_RC, &hca_port(f->hca, 1)->cq }));
+        assert_ok(hca_create_qp(f->hca, &qp, &attr));
         assert_ok(hca_connect(f->hca, &qp, &conn));
         hca_post_send(&qp, &wr);
     }

@@ -14,7 +14,7 @@
 
 #define SECONDS     3
 #define ENTRY       0x100
-#define DOORBELL    0x1000      /* the guest reads the register's address here */
+#define DOORBELL    0x1000      /* where the guest finds the register */
 #define COUNT       0x1008
 
 /* While it waits, it leaves the registers of qtest's hcalls alone. */
@@ -87,6 +87,8 @@ static void deepest_queue(Fixture *f)
 /* Each QP sends to itself, has no buffer, and tries again after 10 us. */
 static void rnr_storm(Fixture *f)
 {
+    const HcaQpAttr attr = { HCA_RC, &hca_port(f->hca, 1)->cq, .send_wrs = 1,
+                             .recv_wrs = 1, .small = true };
     const int count = 16000;
     g_autofree HcaQp *qps = g_new(HcaQp, count);
     HcaSge sge;
@@ -97,9 +99,7 @@ static void rnr_storm(Fixture *f)
     for (int i = 0; i < count; i++) {
         HcaConnection conn;
 
-        assert_ok(hca_create_qp(f->hca, &qps[i], &(HcaQpAttr) {
-            HCA_RC, &hca_port(f->hca, 1)->cq, .send_wrs = 1, .recv_wrs = 1,
-            .small = true }));
+        assert_ok(hca_create_qp(f->hca, &qps[i], &attr));
         conn = hca_connection(1, hca_address(f->hca, 1, qps[i].qpn, 0));
         conn.rnr_timer = 1;
         conn.timeout = 0;
