@@ -10,11 +10,6 @@
 #include "qemu/osdep.h"
 #include "hw/rdma/ehca/ehca.h"
 #include "qemu/host-utils.h"
-#include "system/reset.h"
-#include "system/system.h"
-
-/* The platform's interrupt sources lie below this. */
-#define IRQ_LIMIT 0x2000
 
 static bool ring_valid(EhcaState *s, const EhcaRing *ring, uint32_t max_slots)
 {
@@ -158,32 +153,3 @@ const char *ehca_check_load(EhcaState *s)
     }
     return NULL;
 }
-
-/*
- * The machine loads its map of interrupt sources first.  A stream that fails
- * after that leaves sources without an EQ, and the machine's reset asserts
- * that none is left.
- */
-static void free_orphaned_irqs(void *unused)
-{
-    for (uint32_t irq = 0; irq < IRQ_LIMIT; irq++) {
-        ehca_irq_free(irq);
-    }
-}
-
-/* So late that the handler runs after those of the sources' owners */
-static void watch_resets(Notifier *notifier, void *unused)
-{
-    if (ehca_adapter(0)) {
-        qemu_register_reset(free_orphaned_irqs, NULL);
-    }
-}
-
-static void register_notifier(void)
-{
-    static Notifier machine_ready = { .notify = watch_resets };
-
-    qemu_add_machine_init_done_notifier(&machine_ready);
-}
-
-type_init(register_notifier)

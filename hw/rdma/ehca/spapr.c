@@ -14,6 +14,8 @@
 #include "hw/ppc/xics.h"
 #include "hw/rdma/ehca/ehca.h"
 #include "qapi/error.h"
+#include "system/reset.h"
+#include "system/system.h"
 #include "tcg/insn-start-words.h"
 
 /*
@@ -63,11 +65,34 @@ static void add_node(Notifier *notifier, void *fdt)
 }
 
 /*
+ * The machine loads its map of interrupt sources first.  A stream that fails
+ * after that leaves sources without an EQ, and the machine's reset asserts
+ * that none is left.
+ */
+static void free_orphaned_irqs(void *unused)
+{
+    for (int i = 0; i < machine()->irq_map_nr; i++) {
+        ehca_irq_free(SPAPR_IRQ_MSI + i);
+    }
+}
+
+/* So late that the handler runs after those of the sources' owners */
+static void watch_resets(Notifier *notifier, void *unused)
+{
+    qemu_register_reset(free_orphaned_irqs, NULL);
+}
+
+/*
  * A new node goes in front of its siblings, and so does a new notifier.  The
  * guest therefore finds the adapters in the order of their creation.
  */
 void ehca_platform_add(EhcaState *s)
 {
+    static Notifier machine_ready = { .notify = watch_resets };
+
+    if (s->index == 0) {
+        qemu_add_machine_init_done_notifier(&machine_ready);
+    }
     memory_region_add_subregion(get_system_memory(), WINDOW_BASE +
                                 s->index * memory_region_size(&s->registers),
                                 &s->registers);

@@ -1,7 +1,7 @@
 /*
  * The checker, which names what a driver does wrong, and the adapter's history
  *
- * Nothing here changes what the guest sees, so none of it is migrated.
+ * Nothing here changes what the guest sees.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
