@@ -6,6 +6,7 @@
 #ifndef BENCH_H
 #define BENCH_H
 
-void add_benchmarks(void);
+void add_monitor_benchmarks(void);
+void add_scale_benchmark(void);
 
 #endif

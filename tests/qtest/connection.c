@@ -54,6 +54,24 @@ void open_long_connection(Fixture *f, Pair *p, HcaService service)
     set_buffers(&p->b, LONG_MESSAGE);
 }
 
+HcaQp *add_connected_qps(Fixture *f, int count)
+{
+    const HcaQpAttr attr = { HCA_RC, &hca_port(f->hca, 1)->cq, .send_wrs = 1,
+                             .recv_wrs = 1, .small = true };
+    HcaQp *qps = g_new(HcaQp, count);
+
+    for (HcaQp *qp = qps; qp < qps + count; qp++) {
+        HcaConnection conn;
+
+        assert_ok(hca_create_qp(f->hca, qp, &attr));
+        conn = hca_connection(1, hca_address(f->hca, 1, qp->qpn, 0));
+        conn.rnr_timer = 1;
+        conn.timeout = 0;
+        assert_ok(hca_connect(f->hca, qp, &conn));
+    }
+    return qps;
+}
+
 void move_to(Endpoint *end, HcaQpState state)
 {
     assert_ok(hca_move_qp(end->hca, &end->qp, state, NULL));

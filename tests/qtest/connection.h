@@ -35,6 +35,9 @@ HcaConnection towards(const Endpoint *end, const Endpoint *peer,
 void open_connection(Fixture *f, Pair *p, HcaService service);
 void open_long_connection(Fixture *f, Pair *p, HcaService service);
 
+/* Small RC QPs, each its own peer, that wait 10 us after an RNR NAK */
+HcaQp *add_connected_qps(Fixture *f, int count);
+
 void move_to(Endpoint *end, HcaQpState state);
 void set_field(Endpoint *end, HcaQpField field, uint32_t value);
 uint32_t get_field(Endpoint *end, HcaQpField field);

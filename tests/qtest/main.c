@@ -96,7 +96,8 @@ int main(int argc, char **argv)
     g_setenv("MALLOC_MMAP_THRESHOLD_", "131072", true);
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     if (g_test_perf()) {
-        add_benchmarks();
+        add_monitor_benchmarks();
+        add_scale_benchmark();
     }
     for (const GSList *t = tests; t; t = t->next) {
         const Test *test = t->data;

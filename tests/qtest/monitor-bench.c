@@ -17,17 +17,15 @@
 #define DOORBELL    0x1000      /* where the guest finds the register */
 #define COUNT       0x1008
 
-/* While it waits, it leaves the registers of qtest's hcalls alone. */
 static const uint32_t ringer[] = {
-    0xea800000 | DOORBELL,      /* ld    r20, DOORBELL(0) */
-    0x2c340000,                 /* cmpdi r20, 0 */
+    0xe8a00000 | DOORBELL,      /* ld    r5, DOORBELL(0) */
+    0x2c250000,                 /* cmpdi r5, 0 */
     0x4182fff8,                 /* beq   ENTRY */
     0x38600040,                 /* li    r3, H_LOGICAL_CI_STORE */
     0x38800008,                 /* li    r4, 8 */
-    0x38b40000,                 /* addi  r5, r20, 0 */
     0xe8c00000 | COUNT,         /* ld    r6, COUNT(0) */
     0x44000022,                 /* sc    1 */
-    0x4bffffe0,                 /* b     ENTRY */
+    0x4bffffe4,                 /* b     ENTRY */
 };
 
 static bool wait_in_host_time(HcaIo *io, unsigned round)
@@ -87,23 +85,14 @@ static void deepest_queue(Fixture *f)
 /* Each QP sends to itself, has no buffer, and tries again after 10 us. */
 static void rnr_storm(Fixture *f)
 {
-    const HcaQpAttr attr = { HCA_RC, &hca_port(f->hca, 1)->cq, .send_wrs = 1,
-                             .recv_wrs = 1, .small = true };
     const int count = 16000;
-    g_autofree HcaQp *qps = g_new(HcaQp, count);
+    g_autofree HcaQp *qps = add_connected_qps(f, count);
     HcaSge sge;
     HcaMr mr;
 
     assert_ok(hca_create_mr(f->hca, &mr, &(HcaMrAttr) { 64 * KiB }));
     sge = hca_sge(&mr, 0, 64 * KiB);
     for (int i = 0; i < count; i++) {
-        HcaConnection conn;
-
-        assert_ok(hca_create_qp(f->hca, &qps[i], &attr));
-        conn = hca_connection(1, hca_address(f->hca, 1, qps[i].qpn, 0));
-        conn.rnr_timer = 1;
-        conn.timeout = 0;
-        assert_ok(hca_connect(f->hca, &qps[i], &conn));
         hca_write_send(&qps[i], &(HcaSend) { .op = HCA_OP_SEND, .sge = &sge,
                                              .num_sge = 1 });
     }
@@ -172,7 +161,7 @@ static void measure(const void *data)
     machine_stop(f);
 }
 
-void add_benchmarks(void)
+void add_monitor_benchmarks(void)
 {
     static const Load loads[] = {
         { "monitor/idle", idle },

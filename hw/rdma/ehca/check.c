@@ -172,15 +172,18 @@ static uint32_t seal(const EhcaRing *ring, uint32_t past_head)
     }
     size = sizeof(EhcaWqe) +
            wqe[offsetof(EhcaWqe, sge_count)] * sizeof(EhcaSge);
-    for (uint32_t at = 0; at < MIN(size, ring->entry_size); at += 8) {
-        hash = XXH64_round(hash, ldq_he_p(wqe + at));
+    size = MIN(size, ring->entry_size);
+    /* No multiplication waits for another, as they do in xxhash. */
+    for (uint32_t at = 0; at < size; at += 16) {
+        hash = rol64(hash, 19) + ldq_he_p(wqe + at) * XXH_PRIME64_1 +
+               ldq_be_p(wqe + at + 8) * XXH_PRIME64_2;
     }
     return (uint32_t)(hash ^ hash >> 32) ?: 1;
 }
 
 static uint32_t *seal_of(const EhcaWq *wq, uint32_t past_head)
 {
-    return &wq->seals[(wq->ring.head + past_head) % wq->ring.slots];
+    return &wq->seals[ehca_ring_slot(&wq->ring, past_head)];
 }
 
 void ehca_seal_wqes(EhcaState *s, EhcaWq *wq, uint32_t count)

@@ -9,23 +9,93 @@
 
 #include "qemu/osdep.h"
 #include "exec/address-spaces.h"
+#include "exec/ram_addr.h"
 #include "hw/core/cpu.h"
 #include "hw/rdma/ehca/ehca.h"
 
-/* The pointer stays good while the BQL is held, which unplugging RAM needs. */
-static void *locate(uint64_t address, size_t length)
-{
-    hwaddr offset, found = length;
-    MemoryRegion *mr;
+/*
+ * The stretch of RAM that was used last, until the machine's memory changes.
+ * That takes the BQL, so a pointer into it is good while the BQL is held.
+ */
+static MemoryRegionCache ram;
+static uint64_t ram_start;
+static ram_addr_t ram_offset;   /* of its first byte, in the dirty bitmaps */
 
-    RCU_READ_LOCK_GUARD();
-    mr = address_space_translate(&address_space_memory, address, &offset,
-                                 &found, true, MEMTXATTRS_UNSPECIFIED);
-    if (found < length ||
-        !memory_access_is_direct(mr, true, MEMTXATTRS_UNSPECIFIED)) {
-        return NULL;
+static void forget_ram(MemoryListener *listener)
+{
+    address_space_cache_destroy(&ram);
+    ram.len = 0;
+}
+
+static MemoryListener listener = { .name = "ehca", .commit = forget_ram };
+
+static bool in_ram(uint64_t address, size_t length)
+{
+    return address - ram_start < ram.len &&
+           length <= ram.len - (address - ram_start);
+}
+
+static bool cache_if_around(Int128 start, Int128 size, const MemoryRegion *mr,
+                            hwaddr offset, void *opaque)
+{
+    uint64_t address = *(uint64_t *)opaque, first = int128_get64(start);
+
+    if (address < first || int128_ge(int128_make64(address - first), size)) {
+        return false;
     }
-    return qemu_map_ram_ptr(mr->ram_block, offset);
+    if (memory_access_is_direct((MemoryRegion *)mr, true,
+                                MEMTXATTRS_UNSPECIFIED)) {
+        forget_ram(NULL);
+        address_space_cache_init(&ram, &address_space_memory, first,
+                                 int128_get64(size), true);
+        ram_start = first;
+        ram_offset = memory_region_get_ram_addr(ram.mrs.mr) + offset;
+    }
+    return true;
+}
+
+static void cache_ram(uint64_t address)
+{
+    RCU_READ_LOCK_GUARD();
+
+    if (!listener.address_space) {
+        memory_listener_register(&listener, &address_space_memory);
+    }
+    flatview_for_each_range(address_space_to_flatview(&address_space_memory),
+                            cache_if_around, &address);
+}
+
+static inline void *locate(uint64_t address, size_t length)
+{
+    if (unlikely(!in_ram(address, length))) {
+        cache_ram(address);
+        if (!in_ram(address, length)) {
+            return NULL;
+        }
+    }
+    return (uint8_t *)ram.ptr + (address - ram_start);
+}
+
+/* The bitmap has a 1 for a page from which no code has been translated. */
+static bool may_hold_code(ram_addr_t first, size_t length)
+{
+    const DirtyMemoryBlocks *map = ram_list.dirty_memory[DIRTY_MEMORY_CODE];
+    unsigned long page = first >> TARGET_PAGE_BITS;
+
+    return page != (first + length - 1) >> TARGET_PAGE_BITS ||
+           !test_bit(page % DIRTY_MEMORY_BLOCK_SIZE,
+                     map->blocks[page / DIRTY_MEMORY_BLOCK_SIZE]);
+}
+
+/* After a store: dirty the pages, and drop the code that came from them. */
+static inline void stored(uint64_t address, size_t length)
+{
+    uint64_t offset = address - ram_start;
+
+    if (unlikely(global_dirty_tracking || ram.mrs.mr->dirty_log_mask ||
+                 may_hold_code(ram_offset + offset, length))) {
+        address_space_cache_invalidate(&ram, offset, length);
+    }
 }
 
 bool ehca_dma_valid(uint64_t address, uint64_t length)
@@ -53,30 +123,35 @@ bool ehca_dma_read(uint64_t address, void *data, size_t length)
     return host;
 }
 
-/* QEMU's own accessors dirty the pages and drop code translated from them. */
 bool ehca_dma_write(uint64_t address, const void *data, size_t length)
 {
-    if (!locate(address, length)) {
+    void *host = locate(address, length);
+
+    if (!host) {
         return false;
     }
     if (ehca_recording) {
         ehca_recorder_dma(address, data, length, true);
     }
-    return address_space_write(&address_space_memory, address,
-                               MEMTXATTRS_UNSPECIFIED, data,
-                               length) == MEMTX_OK;
+    /* A guest can send a buffer to a place that overlaps it. */
+    memmove(host, data, length);
+    stored(address, length);
+    return true;
 }
 
 bool ehca_dma_store(uint64_t address, uint64_t value)
 {
-    if (!locate(address, sizeof(value))) {
+    uint64_t *host = locate(address, sizeof(value));
+
+    if (!host) {
         return false;
     }
+    value = cpu_to_be64(value);
     if (ehca_recording) {
-        ehca_recorder_dma(address, &(uint64_t) { cpu_to_be64(value) },
-                          sizeof(value), true);
+        ehca_recorder_dma(address, &value, sizeof(value), true);
     }
-    stq_be_phys(&address_space_memory, address, value);
+    stq_he_p(host, value);
+    stored(address, sizeof(value));
     return true;
 }
 
@@ -101,5 +176,3 @@ bool ehca_dma_peek(CPUState *cs, uint64_t va, void *data, size_t length)
     }
     return true;
 }
-
-#include "xics-resume.c"

@@ -13,7 +13,7 @@ void ehca_record(EhcaState *s, EhcaOperationKind kind, const char *name,
     EhcaChecker *checker = &s->checker;
 
     checker->history[checker->recorded++ % EHCA_HISTORY] = (EhcaRecord) {
-        .time = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL),
+        .time = ib_loop_time(),
         .kind = kind,
         .name = name,
         .result = result,

@@ -59,7 +59,7 @@ typedef struct Grant {
     uint32_t access;
 } Grant;
 
-static Grant find_grant(const EhcaState *s, uint32_t key, bool remote)
+static inline Grant find_grant(const EhcaState *s, uint32_t key, bool remote)
 {
     uint32_t number = FIELD_EX32(key, KEY, NUMBER);
     const EhcaMr *mr = ehca_find(s, EHCA_MR, number);
@@ -76,8 +76,9 @@ static Grant find_grant(const EhcaState *s, uint32_t key, bool remote)
     return (Grant) { };
 }
 
-static const char *grant_error(const EhcaState *s, const Grant *grant,
-                               uint32_t pd, uint32_t rights, const IbSge *sge)
+static inline const char *grant_error(const EhcaState *s, const Grant *grant,
+                                      uint32_t pd, uint32_t rights,
+                                      const IbSge *sge)
 {
     return !grant->mr ? "no region or bound window has this key" :
            grant->mr->pd != pd ? "the region is in another protection domain" :
@@ -156,8 +157,8 @@ bool ehca_key_bind(IbQp *ib, const IbRequest *req)
 }
 
 /* The address of @va; *@length is cut at the end of its page. */
-static uint64_t translate(IbQp *ib, const EhcaMr *mr, uint64_t va,
-                          uint32_t *length)
+static inline uint64_t translate(IbQp *ib, const EhcaMr *mr, uint64_t va,
+                                 uint32_t *length)
 {
     const EhcaMap *map = ehca_mr_map(ehca_of(ib->hca), mr);
     unsigned shift = EHCA_PAGE_CODE_SHIFT(map->page_code);

@@ -4,7 +4,6 @@ system_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'check.c',
   'cq.c',
   'device.c',
-  'dma.c',
   'eq.c',
   'fault-effects.c',
   'fault-spec.c',
@@ -29,4 +28,4 @@ system_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'vmstate.c',
   'wqe.c',
 ))
-specific_ss.add(when: 'CONFIG_EHCA', if_true: files('spapr.c'))
+specific_ss.add(when: 'CONFIG_EHCA', if_true: files('dma.c', 'spapr.c'))

@@ -15,11 +15,6 @@ uint64_t ehca_pages_spanned(uint64_t start, uint64_t length, uint8_t page_code)
     return length ? ((start + length - 1) >> shift) - (start >> shift) + 1 : 0;
 }
 
-EhcaMap *ehca_mr_map(const EhcaState *s, const EhcaMr *mr)
-{
-    return ehca_find(s, EHCA_MAP, mr->map);
-}
-
 static void describe(EhcaState *s, EhcaMr *mr, uint64_t start, uint64_t length,
                      uint32_t access, uint32_t pd)
 {

@@ -63,15 +63,6 @@ uint32_t ehca_ring_bytes(const EhcaRing *ring)
     return ring->slots * ring->entry_size;
 }
 
-/* The ring has all its pages. */
-uint64_t ehca_ring_address(const EhcaRing *ring, uint32_t past_head)
-{
-    uint32_t offset = (ring->head + past_head) % ring->slots * ring->entry_size;
-
-    return ring->pages.address[offset / EHCA_PAGE_SIZE] +
-           offset % EHCA_PAGE_SIZE;
-}
-
 /* By one lap at most */
 void ehca_ring_advance(EhcaRing *ring, uint32_t count)
 {

@@ -17,17 +17,15 @@ EHCA_FIELD(HANDLE, NUMBER, 48, 63)
 static const struct {
     const char *name;
     uint8_t type;
-    uint32_t first;
     size_t size;
     void (*release)(EhcaState *s, EhcaResource *res);
 } kinds[EHCA_KINDS] = {
-    /* Below 8 are QP0, QP1 and the agents' QPs. */
-    [EHCA_QP] = { "QP", 1, 8, sizeof(EhcaQp), ehca_qp_release },
-    [EHCA_CQ] = { "CQ", 2, 1, sizeof(EhcaCq), ehca_cq_release },
-    [EHCA_EQ] = { "EQ", 3, 1, sizeof(EhcaEq), ehca_eq_release },
-    [EHCA_MW] = { "MW", 6, 1, sizeof(EhcaMw), ehca_mw_release },
-    [EHCA_MR] = { "MR", 5, 1, sizeof(EhcaMr), ehca_mr_release },
-    [EHCA_MAP] = { "page list", 0, 1, sizeof(EhcaMap), ehca_map_release },
+    [EHCA_QP] = { "QP", 1, sizeof(EhcaQp), ehca_qp_release },
+    [EHCA_CQ] = { "CQ", 2, sizeof(EhcaCq), ehca_cq_release },
+    [EHCA_EQ] = { "EQ", 3, sizeof(EhcaEq), ehca_eq_release },
+    [EHCA_MW] = { "MW", 6, sizeof(EhcaMw), ehca_mw_release },
+    [EHCA_MR] = { "MR", 5, sizeof(EhcaMr), ehca_mr_release },
+    [EHCA_MAP] = { "page list", 0, sizeof(EhcaMap), ehca_map_release },
 };
 
 const char *ehca_kind_name(EhcaKind kind)
@@ -37,7 +35,7 @@ const char *ehca_kind_name(EhcaKind kind)
 
 uint32_t ehca_kind_capacity(EhcaKind kind)
 {
-    return R_HANDLE_NUMBER_MASK + 1 - kinds[kind].first;
+    return R_HANDLE_NUMBER_MASK + 1 - ehca_first_number(kind);
 }
 
 size_t ehca_kind_size(EhcaKind kind)
@@ -95,7 +93,7 @@ void *ehca_resource_restore(EhcaState *s, EhcaKind kind, uint64_t handle)
 {
     EhcaTable *table = &s->tables[kind];
     uint32_t number = FIELD_EX64(handle, HANDLE, NUMBER);
-    uint32_t slot = number - kinds[kind].first;
+    uint32_t slot = number - ehca_first_number(kind);
     EhcaResource *res;
 
     if (slot >= table->size || table->slots[slot] ||
@@ -122,7 +120,7 @@ void *ehca_resource_new(EhcaState *s, EhcaKind kind)
         slot = table->next % table->size;
         table->next = slot + 1;
     } while (table->slots[slot]);
-    number = kinds[kind].first + slot;
+    number = ehca_first_number(kind) + slot;
     handle = make_handle(s, kind, ++s->serial, number);
     trace_ehca_allocate(s->index, kinds[kind].name, number, handle);
     res = ehca_resource_restore(s, kind, handle);
@@ -138,17 +136,10 @@ void ehca_resource_free(EhcaState *s, EhcaResource *res)
     if (kinds[kind].release) {
         kinds[kind].release(s, res);
     }
-    s->tables[kind].slots[res->number - kinds[kind].first] = NULL;
+    s->tables[kind].slots[res->number - ehca_first_number(kind)] = NULL;
     s->tables[kind].count--;
     s->reserved -= res->reserved;
     g_free(res);
-}
-
-void *ehca_find(const EhcaState *s, EhcaKind kind, uint64_t number)
-{
-    uint64_t slot = number - kinds[kind].first;
-
-    return slot < s->tables[kind].size ? s->tables[kind].slots[slot] : NULL;
 }
 
 EhcaResource *ehca_find_handle(const EhcaState *s, uint64_t handle)
@@ -167,9 +158,10 @@ EhcaResource *ehca_find_handle(const EhcaState *s, uint64_t handle)
 void *ehca_find_from(const EhcaState *s, EhcaKind kind, uint32_t number)
 {
     const EhcaTable *table = &s->tables[kind];
+    uint32_t first = ehca_first_number(kind);
 
-    for (uint32_t slot = MAX(number, kinds[kind].first) - kinds[kind].first;
-         slot < table->size; slot++) {
+    for (uint32_t slot = MAX(number, first) - first; slot < table->size;
+         slot++) {
         if (table->slots[slot]) {
             return table->slots[slot];
         }

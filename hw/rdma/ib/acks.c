@@ -23,7 +23,7 @@ static const uint32_t rnr_wait_us[32] = {
  */
 static void wait_for(IbQp *qp, int64_t ns)
 {
-    qp->requester.deadline = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + ns;
+    qp->requester.deadline = ib_loop_time() + ns;
     ib_work_wake_at(&qp->work, qp->requester.deadline);
 }
 
@@ -77,7 +77,7 @@ void ib_ack_timer_check(IbQp *qp)
     if (!rq->deadline || qp->work.alarm) {
         return;
     }
-    if (qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) < rq->deadline) {
+    if (ib_loop_time() < rq->deadline) {
         ib_work_wake_at(&qp->work, rq->deadline);
     } else if (rq->rnr_wait) {
         rq->rnr_wait = false;

@@ -20,6 +20,7 @@ static GSequence *alarms;   /* by time, and then in the order of setting */
 static QEMUTimer *timer;
 static unsigned depth;
 static int64_t budget;
+static int64_t run_time = -1;
 
 static IbWork *first_alarm(void)
 {
@@ -52,11 +53,10 @@ static void run_later(void)
 
 static void resume(void *opaque)
 {
-    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
     IbWork *work;
 
     ib_loop_enter();
-    while ((work = first_alarm()) && work->due <= now) {
+    while ((work = first_alarm()) && work->due <= ib_loop_time()) {
         clear_alarm(work);
         ib_work_mark(work);
     }
@@ -157,6 +157,17 @@ void ib_loop_charge(uint32_t bytes)
     budget -= bytes;
 }
 
+int64_t ib_loop_time(void)
+{
+    if (!depth) {
+        return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+    }
+    if (run_time < 0) {
+        run_time = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+    }
+    return run_time;
+}
+
 void ib_loop_enter(void)
 {
     depth++;
@@ -182,6 +193,7 @@ void ib_loop_leave(void)
         if (!QTAILQ_EMPTY(&ready)) {
             run_later();
         }
+        run_time = -1;
     }
     depth--;
 }

@@ -20,10 +20,9 @@
 #define LAST        IB_IS_LAST
 #define ONLY        (IB_IS_FIRST | IB_IS_LAST)
 
-static const struct {
-    const char *name;
-    unsigned flags;
-} operations[IB_OP_COUNT] = {
+const IbPacket ib_blank_packet;
+
+const struct IbOperationInfo ib_operations[IB_OP_COUNT] = {
     [IB_OP_SEND_FIRST] = { "send-first", SEND | FIRST },
     [IB_OP_SEND_MIDDLE] = { "send-middle", SEND },
     [IB_OP_SEND_LAST] = { "send-last", SEND | LAST },
@@ -51,23 +50,6 @@ static const struct {
                           IB_IS_ATOMIC | ONLY | IB_HAS_ATOMIC_ETH },
 };
 
-unsigned ib_opcode_flags(uint8_t opcode)
-{
-    IbOperation op = IB_OPCODE_OPERATION(opcode);
-
-    switch (IB_OPCODE_SERVICE(opcode)) {
-    case IB_RC:
-        return op < IB_OP_COUNT ? operations[op].flags : 0;
-    case IB_UC:
-        return op <= IB_OP_WRITE_ONLY_IMM ? operations[op].flags : 0;
-    case IB_UD:
-        return op == IB_OP_SEND_ONLY || op == IB_OP_SEND_ONLY_IMM ?
-               operations[op].flags | IB_HAS_DETH : 0;
-    default:
-        return 0;
-    }
-}
-
 const char *ib_service_name(IbService service)
 {
     return service == IB_RC ? "rc" : service == IB_UC ? "uc" :
@@ -77,7 +59,7 @@ const char *ib_service_name(IbService service)
 const char *ib_operation_name(uint8_t opcode)
 {
     return ib_opcode_flags(opcode) ?
-           operations[IB_OPCODE_OPERATION(opcode)].name : "unknown";
+           ib_operations[IB_OPCODE_OPERATION(opcode)].name : "unknown";
 }
 
 /* From the BTH to the ICRC: what a GRH calls its payload */

@@ -50,11 +50,6 @@ bool ib_qp_may_move(const IbQp *qp, IbQpState to)
            to == states[qp->attr.state].next;
 }
 
-IbPort *ib_qp_port(const IbQp *qp)
-{
-    return ib_node_port(&qp->hca->node, qp->attr.path.port);
-}
-
 static const char *path_error(const IbQp *qp, const IbPath *path)
 {
     const IbAddress *address = &path->address;

@@ -97,11 +97,10 @@ bool ib_reply_again(IbQp *qp, const IbPacket *pkt)
 static void send_ack(IbQp *qp, uint8_t syndrome, uint32_t psn)
 {
     IbNak nak = ib_syndrome_nak(syndrome);
-    IbPacket pkt = {
-        .syndrome = syndrome,
-        .msn = qp->responder.msn & IB_24_BITS,
-    };
+    IbPacket pkt = ib_blank_packet;
 
+    pkt.syndrome = syndrome;
+    pkt.msn = qp->responder.msn & IB_24_BITS;
     if (nak != IB_NAK_COUNT) {
         trace_ib_nak(qp->hca->node.guid, qp->number, ib_nak_name(nak), psn);
         ib_qp_port(qp)->counters.sent.naks[nak]++;
@@ -127,13 +126,12 @@ static void send_reply(IbQp *qp, IbReply *reply)
     uint32_t psn = (reply->psn + index) & IB_24_BITS;
     uint64_t offset = (uint64_t)index * mtu;
     bool last = reply->next == reply->end;
-    IbPacket pkt = {
-        .syndrome = IB_SYNDROME_ACK,
-        .msn = reply->msn & IB_24_BITS,
-        .original = reply->original,
-        .length = MIN(reply->source.length - offset, mtu),
-    };
+    IbPacket pkt = ib_blank_packet;
 
+    pkt.syndrome = IB_SYNDROME_ACK;
+    pkt.msn = reply->msn & IB_24_BITS;
+    pkt.original = reply->original;
+    pkt.length = MIN(reply->source.length - offset, mtu);
     reply->owed &= !last;
     if (!ib_gather(qp, &reply->source, 1, IB_ACCESS_REMOTE_READ, offset,
                    &pkt)) {

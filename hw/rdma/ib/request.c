@@ -9,8 +9,10 @@
 
 IbRequest *ib_request_new(uint8_t sge_count)
 {
-    IbRequest *req = g_malloc0(sizeof(*req) + sge_count * sizeof(IbSge));
+    /* glibc's calloc() has no fast path. */
+    IbRequest *req = g_malloc(sizeof(*req) + sge_count * sizeof(IbSge));
 
+    memset(req, 0, sizeof(*req) + sge_count * sizeof(IbSge));
     req->sge_count = sge_count;
     return req;
 }

@@ -88,7 +88,7 @@ IbStep ib_requester_send(IbQp *qp)
     uint32_t mtu = ib_mtu_bytes(qp->attr.mtu), index, count = 1;
     uint64_t psn = rq->send_psn, offset, left;
     IbOperation operation;
-    IbPacket pkt = { };
+    IbPacket pkt = ib_blank_packet;
     bool last;
 
     if (!req) {

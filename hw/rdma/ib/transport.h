@@ -32,8 +32,13 @@ typedef enum IbCulprit {
     IB_CULPRIT_RECEIVE,
 } IbCulprit;
 
+/* The QP has been given one. */
+static inline IbPort *ib_qp_port(const IbQp *qp)
+{
+    return &qp->hca->node.ports[qp->attr.path.port - 1];
+}
+
 /* qp.c */
-IbPort *ib_qp_port(const IbQp *qp);
 void ib_qp_enter_error(IbQp *qp, IbStatus cause, IbCulprit culprit);
 
 /* queues.c: requests, from being taken to being completed */

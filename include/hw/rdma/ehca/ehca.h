@@ -105,13 +105,26 @@ void *ehca_resource_new(EhcaState *s, EhcaKind kind);
 void *ehca_resource_restore(EhcaState *s, EhcaKind kind, uint64_t handle);
 /* Release what it holds, and free it.  Nothing may refer to it. */
 void ehca_resource_free(EhcaState *s, EhcaResource *res);
-void *ehca_find(const EhcaState *s, EhcaKind kind, uint64_t number);
 EhcaResource *ehca_find_handle(const EhcaState *s, uint64_t handle);
 void *ehca_find_from(const EhcaState *s, EhcaKind kind, uint32_t number);
 void *ehca_find_next(const EhcaState *s, EhcaKind kind, const void *after);
 /* Count and uncount a reference; ehca_use() is false if there is none such. */
 bool ehca_use(EhcaState *s, EhcaKind kind, uint32_t number);
 void ehca_unuse(EhcaState *s, EhcaKind kind, uint32_t number);
+
+/* Below 8 are QP0, QP1 and the agents' QPs. */
+static inline uint32_t ehca_first_number(EhcaKind kind)
+{
+    return kind == EHCA_QP ? 8 : 1;
+}
+
+static inline void *ehca_find(const EhcaState *s, EhcaKind kind,
+                              uint64_t number)
+{
+    uint64_t slot = number - ehca_first_number(kind);
+
+    return slot < s->tables[kind].size ? s->tables[kind].slots[slot] : NULL;
+}
 
 #define EHCA_FOREACH(var, s, kind)                  \
     for (var = ehca_find_next(s, kind, NULL); var;  \
@@ -132,6 +145,24 @@ static inline bool ehca_pages_complete(const EhcaPages *pages)
     return pages->count == pages->needed;
 }
 
+/* @past_head is at most the number of slots. */
+static inline uint32_t ehca_ring_slot(const EhcaRing *ring, uint32_t past_head)
+{
+    uint32_t slot = ring->head + past_head;
+
+    return slot < ring->slots ? slot : slot - ring->slots;
+}
+
+/* The ring has all its pages. */
+static inline uint64_t ehca_ring_address(const EhcaRing *ring,
+                                         uint32_t past_head)
+{
+    uint32_t offset = ehca_ring_slot(ring, past_head) * ring->entry_size;
+
+    return ring->pages.address[offset / EHCA_PAGE_SIZE] +
+           offset % EHCA_PAGE_SIZE;
+}
+
 /* False if the quota has no room; @count is at most what is still needed. */
 bool ehca_pages_add(EhcaState *s, EhcaPages *pages, const uint64_t *address,
                     uint32_t count);
@@ -141,7 +172,6 @@ uint32_t ehca_ring_bytes(const EhcaRing *ring);
 /* @bytes is a small queue's size, or is rounded up to whole pages. */
 void ehca_ring_init(EhcaRing *ring, uint32_t entry_size, uint32_t bytes,
                     bool small);
-uint64_t ehca_ring_address(const EhcaRing *ring, uint32_t past_head);
 void ehca_ring_advance(EhcaRing *ring, uint32_t count);
 
 /* eq.c */
@@ -223,8 +253,12 @@ IbRequest *ehca_take_receive(IbQp *ib);
 void ehca_complete(IbQp *ib, const IbCompletion *done);
 
 /* mr.c */
+static inline EhcaMap *ehca_mr_map(const EhcaState *s, const EhcaMr *mr)
+{
+    return ehca_find(s, EHCA_MAP, mr->map);
+}
+
 uint64_t ehca_pages_spanned(uint64_t start, uint64_t length, uint8_t page_code);
-EhcaMap *ehca_mr_map(const EhcaState *s, const EhcaMr *mr);
 /* It shares the pages of @parent, if that is given. */
 EhcaMr *ehca_mr_new(EhcaState *s, const EhcaMr *parent, uint64_t start,
                     uint64_t length, uint32_t access, uint32_t pd);

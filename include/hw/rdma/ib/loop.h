@@ -4,8 +4,8 @@
  * Doorbells, hcalls, timers and arriving packets only mark work.  The loop
  * runs the marked items in turn, so nothing recurses, and within a budget, so
  * that no guest can hold up the monitor.  What is left continues from one
- * timer on the virtual clock, which also serves the alarms.  Marks are not
- * migrated: their owners derive them again from their state.
+ * timer on the virtual clock, which also serves the alarms.  Saving marks and
+ * alarms, or deriving them again after a load, is up to their owners.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -62,6 +62,9 @@ void ib_loop_unblock(void);
 
 /* Count bytes moved against the budget of this run. */
 void ib_loop_charge(uint32_t bytes);
+
+/* The virtual clock, which is read only once for each run */
+int64_t ib_loop_time(void);
 
 /*
  * Work that is marked between these two runs in ib_loop_leave(), without

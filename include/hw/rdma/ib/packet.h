@@ -97,8 +97,29 @@ enum {
     IB_IS_RESPONSE      = 1 << 13,
 };
 
+extern const struct IbOperationInfo {
+    const char *name;
+    unsigned flags;
+} ib_operations[IB_OP_COUNT];
+
 /* 0 for an opcode that the model does not know */
-unsigned ib_opcode_flags(uint8_t opcode);
+static inline unsigned ib_opcode_flags(uint8_t opcode)
+{
+    IbOperation op = IB_OPCODE_OPERATION(opcode);
+
+    switch (IB_OPCODE_SERVICE(opcode)) {
+    case IB_RC:
+        return op < IB_OP_COUNT ? ib_operations[op].flags : 0;
+    case IB_UC:
+        return op <= IB_OP_WRITE_ONLY_IMM ? ib_operations[op].flags : 0;
+    case IB_UD:
+        return op == IB_OP_SEND_ONLY || op == IB_OP_SEND_ONLY_IMM ?
+               ib_operations[op].flags | IB_HAS_DETH : 0;
+    default:
+        return 0;
+    }
+}
+
 const char *ib_service_name(IbService service);
 const char *ib_operation_name(uint8_t opcode);
 
@@ -156,6 +177,9 @@ typedef struct IbPacket {
     unsigned iov_count;
     const struct iovec *iov;
 } IbPacket;
+
+/* To copy, which is much quicker than the "rep stos" that GCC makes of { } */
+extern const IbPacket ib_blank_packet;
 
 /* The bytes from the LRH to the ICRC, both included */
 uint32_t ib_packet_size(const IbPacket *pkt);

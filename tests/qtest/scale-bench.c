@@ -1,0 +1,85 @@
+/*
+ * What many resources cost: host memory, and the time of a snapshot
+ *
+ * It runs only with "-m perf", and prints "result NAME SIZE COUNT TOTAL", where
+ * the total is in bytes or nanoseconds.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "bench.h"
+#include "connection.h"
+#include "heap.h"
+
+/* What a large guest has; the second round has ten times as much. */
+#define USUAL_QPS   1638
+#define USUAL_PAGES 262144
+#define SAVES       5
+
+static void result(const char *name, int64_t size, int64_t count, int64_t total)
+{
+    g_test_message("result %s %" PRId64 " %" PRId64 " %" PRId64, name, size,
+                   count, total);
+}
+
+/* One list serves every call: it names one page over and over. */
+static void add_region(Fixture *f, uint64_t pages)
+{
+    uint64_t list = new_page(f), handle;
+
+    for (int i = 0; i < HCA_PAGE_LIST_MAX; i++) {
+        qtest_writeq(f->qts, list + 8 * i, list);
+    }
+    assert_ok(hca_call(f->fw, H_ALLOC_RESOURCE, HCA_RES_MR, 0,
+                       pages * HCA_PAGE_SIZE));
+    handle = HCA_OUT(f->fw, 4);
+    for (; pages; pages -= HCA_PAGE_LIST_MAX) {
+        assert_status(hca_call(f->fw, H_REGISTER_RPAGES, 0, handle, list,
+                               HCA_PAGE_LIST_MAX),
+                      pages > HCA_PAGE_LIST_MAX ? H_PAGE_REGISTERED :
+                                                  H_SUCCESS);
+    }
+}
+
+static void time_saves(Fixture *f, int scale)
+{
+    g_autofree char *path = temp_file();
+
+    for (int i = 0; i < SAVES; i++) {
+        int64_t start = g_get_monotonic_time();
+
+        qtest_qmp_assert_success(f->qts,
+            "{'execute': 'xen-save-devices-state',"
+            " 'arguments': {'filename': %s, 'live': false}}", path);
+        result("snapshot", scale, 1, (g_get_monotonic_time() - start) * 1000);
+    }
+    unlink(path);
+}
+
+static void grow(Fixture *f, int times)
+{
+    int64_t before = heap_size(f);
+
+    g_free(add_connected_qps(f, times * USUAL_QPS));
+    result("qp-bytes", times, times * USUAL_QPS, heap_size(f) - before);
+    before = heap_size(f);
+    add_region(f, times * USUAL_PAGES);
+    result("page-bytes", times, times * USUAL_PAGES, heap_size(f) - before);
+}
+
+static void measure(const void *unused)
+{
+    Fixture *f = machine_start("-device ehca,max-qp=16384");
+
+    attach_adapter(f, f->hca, 0, PORTS_UP);
+    grow(f, 1);
+    time_saves(f, 1);
+    grow(f, 9);
+    time_saves(f, 10);
+    machine_stop(f);
+}
+
+void add_scale_benchmark(void)
+{
+    add_plain_test("scale/resources", measure, NULL);
+}
