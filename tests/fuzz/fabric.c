@@ -1,0 +1,195 @@
+/*
+ * eHCA fuzzers: finding the ports, listening to them and sending to them
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "qemu/iov.h"
+#include "hw/rdma/fabric/device.h"
+#include "hw/rdma/ib/sa-mad.h"
+#include "fabric.h"
+#include "machine.h"
+
+#define HEADERS_MAX (IB_WIRE_MAX - IB_MAX_PAYLOAD)
+
+static GPtrArray *nodes, *ends, *cabled;
+
+/* What an input has heard and arranged */
+static struct {
+    uint8_t mads[4][IB_MAD_SIZE];
+    unsigned heard;
+
+    unsigned skip, count;
+    uint16_t attribute;     /* 0 for any packet */
+    Edits edits;            /* with none, packets are dropped */
+} stranger;
+
+static void overhear(IbTap *tap, const IbPort *port, const IbPacket *pkt)
+{
+    if (pkt->length == IB_MAD_SIZE) {
+        iov_to_buf(pkt->iov, pkt->iov_count, 0,
+                   stranger.mads[++stranger.heard % ARRAY_SIZE(stranger.mads)],
+                   IB_MAD_SIZE);
+    }
+}
+
+const uint8_t *any_mad(Input *in)
+{
+    unsigned age = ONE_OF(in, 0, 0, 0, 0, 0, 1, 2, 3);
+
+    return stranger.mads[(stranger.heard - age) % ARRAY_SIZE(stranger.mads)];
+}
+
+static bool is_victim(const IbPacket *pkt)
+{
+    uint8_t mad[IB_MAD_SIZE] = { };
+
+    if (!stranger.count) {
+        return false;
+    }
+    iov_to_buf(pkt->iov, pkt->iov_count, 0, mad, MIN(pkt->length, sizeof(mad)));
+    if (stranger.attribute &&
+        ib_get(mad, IB_MAD_ATTRIBUTE) != stranger.attribute) {
+        return false;
+    }
+    if (stranger.skip) {
+        stranger.skip--;
+        return false;
+    }
+    stranger.count--;
+    return true;
+}
+
+static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
+{
+    /* A switch passes a packet on after this has returned. */
+    static uint8_t payload[IB_MAX_PAYLOAD];
+    static struct iovec iov = { payload };
+    IbPacket altered;
+
+    if (!is_victim(pkt)) {
+        ib_port_arrive(from->peer, pkt);
+    } else if (stranger.edits.count) {
+        altered = *pkt;
+        if (pkt->iov != &iov) {
+            iov.iov_len = iov_to_buf(pkt->iov, pkt->iov_count, 0, payload,
+                                     pkt->length);
+        }
+        apply_edits(&stranger.edits, payload, pkt->length);
+        altered.iov = &iov;
+        altered.iov_count = 1;
+        ib_port_arrive(from->peer, &altered);
+    }
+}
+
+void step_tamper(Input *in)
+{
+    stranger.attribute = ONE_OF(in, 0, IB_ATTR_NODE_INFO, IB_ATTR_SWITCH_INFO,
+                                IB_ATTR_PORT_INFO, IB_ATTR_SM_INFO,
+                                IB_ATTR_PATH_RECORD, IB_ATTR_MEMBER_RECORD);
+    stranger.skip = below(in, 16);
+    stranger.count = ONE_OF(in, 1, 1, 2, 8, 64);
+    stranger.edits = take_edits(in, IB_SMP_DATA + IB_SMP_DATA_SIZE);
+}
+
+static void add_node(IbNode *node)
+{
+    static IbTap tap = { overhear };
+    static IbWire wire = { carry };
+
+    if (g_ptr_array_find(nodes, node, NULL)) {
+        return;
+    }
+    g_ptr_array_add(nodes, node);
+    node->tap = &tap;
+    for (IbPort *port = node->ports; port < node->ports + node->port_slots;
+         port++) {
+        if (ib_port_is_end(port)) {
+            g_ptr_array_add(ends, port);
+        }
+        if (ib_port_is_cabled(port)) {
+            g_ptr_array_add(cabled, port);
+        }
+        if (port->peer) {
+            ib_port_set_wire(port, &wire);
+            add_node(port->peer->node);
+        }
+    }
+}
+
+void fabric_init(void)
+{
+    Object *sw = object_resolve_path("/machine/peripheral/sw", NULL);
+
+    nodes = g_ptr_array_new();
+    ends = g_ptr_array_new();
+    cabled = g_ptr_array_new();
+    add_node(ib_switch_device_node(IB_SWITCH(sw)));
+    add_node(&adapter->hca.node);
+}
+
+void fabric_rewind(void)
+{
+    memset(&stranger, 0, sizeof(stranger));
+}
+
+IbPort *fabric_port(unsigned index)
+{
+    return index < cabled->len ? cabled->pdata[index] : NULL;
+}
+
+IbPort *any_end(Input *in)
+{
+    return ends->pdata[below(in, ends->len)];
+}
+
+void forge_datagram(Forgery *f, const IbPort *from, IbPort *to, uint32_t qp)
+{
+    f->to = to;
+    f->pkt = (IbPacket) {
+        .dlid = to->lid,
+        .slid = from->lid,
+        .opcode = IB_OPCODE(IB_UD, IB_OP_SEND_ONLY),
+        .migrated = true,
+        .pkey = IB_PKEY_DEFAULT,
+        .dest_qp = qp,
+        .qkey = IB_QKEY_GSI,
+        .src_qp = qp,
+    };
+    ib_port_gid(from, 0, f->pkt.grh.sgid);
+    ib_port_gid(to, 0, f->pkt.grh.dgid);
+    memset(f->payload, 0, sizeof(f->payload));
+}
+
+size_t flatten_forgery(Input *in, Forgery *f, uint8_t wire[IB_WIRE_MAX])
+{
+    struct iovec iov = { f->payload, f->pkt.length };
+    IbPacket pkt = f->pkt;
+    size_t size;
+
+    pkt.iov = &iov;
+    pkt.iov_count = 1;
+    size = ib_packet_flatten(&pkt, wire, false);
+    if (rarely(in)) {
+        edit(in, wire, MIN(size, HEADERS_MAX));
+    }
+    return size;
+}
+
+void send_forgery(Input *in, Forgery *f)
+{
+    uint8_t wire[IB_WIRE_MAX];
+    size_t size = flatten_forgery(in, f, wire);
+    /* Of the exact size, so that ASan sees a read past its end */
+    g_autofree uint8_t *copy = g_memdup2(wire, size);
+    IbPort *door = rarely(in) ? fabric_port(below(in, cabled->len)) :
+                   f->to->number ? f->to : ib_node_port(f->to->node, 1);
+    struct iovec payload;
+    IbPacket pkt;
+
+    if (ib_packet_parse(copy, size, &pkt, &payload)) {
+        ib_loop_enter();
+        ib_port_arrive(door, &pkt);
+        ib_loop_leave();
+    }
+}

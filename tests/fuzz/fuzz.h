@@ -1,0 +1,93 @@
+/*
+ * eHCA fuzzers: inputs, steps and targets
+ *
+ * An input is a list of steps.  The first byte of each chooses it from the
+ * target's table, and the step reads what else it needs.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef FUZZ_H
+#define FUZZ_H
+
+#include "qemu/error-report.h"
+
+/* g_error() raises SIGTRAP, for which libFuzzer would not keep the input. */
+#define fail(...) do { error_report(__VA_ARGS__); abort(); } while (0)
+
+typedef struct Input {
+    const uint8_t *data;
+    size_t left;
+    unsigned round;         /* of a step that is being repeated */
+} Input;
+
+/* A big-endian number.  Past its end, an input reads as zeros. */
+uint64_t take(Input *in, unsigned bytes);
+
+static inline unsigned below(Input *in, unsigned limit)
+{
+    return take(in, limit > 256 ? 2 : 1) % limit;
+}
+
+/* True for one byte in eight, and not for 0 */
+static inline bool rarely(Input *in)
+{
+    return below(in, 8) == 7;
+}
+
+/* Near @value, as a rule exactly */
+static inline uint64_t around(Input *in, uint64_t value)
+{
+    int8_t distance = take(in, 1);
+
+    return value + (distance & 1 ? distance / 4 : 0);
+}
+
+#define ONE_OF(in, ...)                                 \
+    ((const uint64_t[]) { __VA_ARGS__ })                \
+    [below(in, sizeof((const uint64_t[]) { __VA_ARGS__ }) / sizeof(uint64_t))]
+
+/* A few bytes to overwrite, in something that may not exist yet */
+typedef struct Edits {
+    unsigned count;
+    struct {
+        uint16_t offset;
+        uint8_t value;
+    } list[4];
+} Edits;
+
+/* Within the first @span bytes; as often as not, there are none. */
+Edits take_edits(Input *in, unsigned span);
+void apply_edits(const Edits *edits, uint8_t *bytes, size_t size);
+void edit(Input *in, uint8_t *bytes, size_t size);
+
+typedef void Step(Input *in);
+
+/* A step that is repeated counts once for each round. */
+void take_steps(Input *in, unsigned most);
+
+typedef struct Target {
+    const char *name;
+    const char *devices;
+    Step *const *steps;     /* ends with NULL; one that is there twice weighs */
+    /* Nobody but the rig registers memory, so the rest must stay as it is. */
+    bool guards_memory;
+    /* Both optional: once before the state is kept, and before the steps */
+    void (*prepare)(void);
+    Step *begin;
+} Target;
+
+#define STEPS(...) (Step *const[]) { __VA_ARGS__, NULL }
+
+/* Small limits are reached sooner, and small tables are loaded faster. */
+#define SWITCH "-device ib-switch,id=sw,ports=4 "
+#define ADAPTER "-device ehca,max-qp=20,max-cq=12,max-mr=12,max-mw=4," \
+                "max-eq=5,max-pages=2048"
+#define ON_SWITCH ",switch=sw "
+
+extern const Target guest_target, packet_target, link_target, gateway_target,
+                    fault_target, migration_target;
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+#endif

@@ -1,0 +1,140 @@
+/*
+ * eHCA fuzzers: starting the machine, its clock, hcalls and registers
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "qemu/units.h"
+#include "exec/address-spaces.h"
+#include "hw/ppc/spapr.h"
+#include "qapi/error.h"
+#include "qapi/qapi-commands-misc.h"
+#include "system/system.h"
+#include "machine.h"
+#include "medium.h"
+
+#define TIMERS_PER_WAIT     48
+#define TIMERS_PER_INPUT    400
+#define WAIT_ROUNDS         16
+
+EhcaState *adapter;
+
+static unsigned timers_left = UINT_MAX;
+
+static struct {
+    unsigned countdown;     /* 0 if no call is to be spoiled */
+    unsigned reg;
+    uint64_t value;
+    bool flip;
+} spoiler;
+
+void machine_wait(int64_t ns)
+{
+    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL), end = now + ns;
+
+    medium_carry();
+    for (int i = 0; i < TIMERS_PER_WAIT && timers_left && now < end; i++) {
+        int64_t next = qemu_clock_deadline_ns_all(QEMU_CLOCK_VIRTUAL,
+                                                  QEMU_TIMER_ATTR_ALL);
+
+        next = qemu_soonest_timeout(end - now, next);
+        now = qemu_clock_advance_virtual_time(now + MAX(next, 1));
+        timers_left--;
+        medium_carry();
+    }
+}
+
+void machine_rewind(void)
+{
+    timers_left = TIMERS_PER_INPUT;
+    spoiler.countdown = 0;
+}
+
+void spoil_hcall(unsigned skip, unsigned reg, uint64_t value, bool flip)
+{
+    spoiler = (typeof(spoiler)) { skip + 1, reg, value, flip };
+}
+
+static int io_hcall(HcaIo *io, uint64_t opcode, uint64_t regs[HCA_HCALL_REGS])
+{
+    if (spoiler.countdown && !--spoiler.countdown) {
+        uint64_t *reg = &regs[spoiler.reg - 4];
+
+        *reg = spoiler.value ^ (spoiler.flip ? *reg : 0);
+    }
+    return spapr_hypercall(POWERPC_CPU(first_cpu), opcode, regs);
+}
+
+/* A fault can make the adapter name any address, even another device's. */
+static bool is_register(uint64_t addr)
+{
+    return addr - adapter->registers.addr <=
+           memory_region_size(&adapter->registers) - sizeof(uint64_t);
+}
+
+static uint64_t io_reg_read(HcaIo *io, uint64_t addr)
+{
+    return is_register(addr) ? ldq_be_phys(&address_space_memory, addr) : 0;
+}
+
+static void io_reg_write(HcaIo *io, uint64_t addr, uint64_t value)
+{
+    if (is_register(addr)) {
+        stq_be_phys(&address_space_memory, addr, value);
+    }
+}
+
+/* Memory is not used twice within an input. */
+static void io_free(HcaIo *io, uint64_t addr, uint64_t size)
+{
+}
+
+static bool io_wait(HcaIo *io, unsigned round)
+{
+    if (round >= WAIT_ROUNDS) {
+        return false;
+    }
+    machine_wait((int64_t)SCALE_MS << round);
+    return true;
+}
+
+HcaIo machine_io = {
+    .read = ram_read,
+    .write = ram_write,
+    .reg_read = io_reg_read,
+    .reg_write = io_reg_write,
+    .hcall = io_hcall,
+    .alloc = ram_alloc,
+    .free = io_free,
+    .wait = io_wait,
+};
+
+void machine_start(const char *program, const char *devices)
+{
+    g_autofree char *quoted = g_shell_quote(program);
+    g_autofree char *line = g_strdup_printf(
+        "%s -M pseries,x-vof=on,ic-mode=xics -accel qtest -m %" PRId64 "B "
+        "-nodefaults -display none -seed 1 -preconfig %s",
+        quoted, RAM_BYTES, devices);
+    static char **argv;     /* QEMU keeps pointers into it */
+    int argc;
+
+    if (!g_shell_parse_argv(line, &argc, &argv, NULL)) {
+        fail("cannot split '%s'", line);
+    }
+    /* It stops short of the devices, which need our netdevs. */
+    qemu_init(argc, argv);
+    medium_init();
+    qmp_x_exit_preconfig(&error_fatal);
+
+    /* QEMU's handlers only tell a main loop, and none runs. */
+    signal(SIGINT, SIG_DFL);
+    signal(SIGHUP, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+
+    adapter = ehca_adapter(0);
+    /* A cable on a stream waits for a first sign of its socket. */
+    medium_rewind();
+    ram_init();
+    state_init();
+}

@@ -1,0 +1,57 @@
+/*
+ * eHCA fuzzers: a pSeries machine in this process, with no CPU running
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef FUZZ_MACHINE_H
+#define FUZZ_MACHINE_H
+
+#include "hw/rdma/ehca/ehca.h"
+#include "hca-io.h"
+#include "fuzz.h"
+
+/* machine.c */
+extern EhcaState *adapter;
+extern HcaIo machine_io;
+
+void machine_start(const char *program, const char *devices);
+/* Let time pass, but only for so many timers: retries may have no end. */
+void machine_wait(int64_t ns);
+/* Renew the allowance of timers, and forget the effect of spoil_hcall(). */
+void machine_rewind(void);
+/* Have a later hcall made with @value in, or with @flip xored into, r@reg. */
+void spoil_hcall(unsigned skip, unsigned reg, uint64_t value, bool flip);
+
+/* ram.c */
+#define RAM_BYTES   (256 * MiB)
+
+void ram_init(void);
+uint64_t ram_alloc(HcaIo *io, uint64_t size, uint32_t align);
+void ram_read(HcaIo *io, uint64_t addr, void *buf, size_t len);
+void ram_write(HcaIo *io, uint64_t addr, const void *buf, size_t len);
+/* The adapter may write here. */
+void ram_open(uint64_t addr, size_t len);
+void ram_keep(void);
+/* Go back to what was kept.  With @guard, first check what has changed. */
+void ram_restore(bool guard);
+
+/* state.c: the adapter, the fabric, their interrupt sources and the clock */
+typedef struct State State;
+
+void state_init(void);
+State *state_save(void);
+GByteArray *state_stream(State *state);
+/* As loadvm does it, after a reset; false if the stream is refused */
+bool state_load(const State *state);
+void state_free(State *state);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_free);
+
+/* After a refusal: the adapter is empty, but the machine has its sources. */
+void forget_irqs(void);
+
+/* Check that the present state can be saved and loaded. */
+void step_migrate(Input *in);
+/* Reset the adapter, and check that it holds nothing. */
+void step_reset(Input *in);
+
+#endif

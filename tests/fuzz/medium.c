@@ -1,0 +1,145 @@
+/*
+ * eHCA fuzzers: netdevs that lead nowhere but here
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "net/net.h"
+#include "medium.h"
+
+/* Two ends may keep each other busy for as long as there is traffic. */
+#define FRAMES_PER_CARRY    256
+
+typedef enum Mode {
+    PASS,
+    STALL,                  /* the socket is full */
+    FAIL,
+    PAUSE,                  /* the far end does not read */
+    /* These befall one frame. */
+    DROP,
+    DUPLICATE,
+    OVERTAKE,
+    TRUNCATE,
+    ALTER,
+    MODES,
+} Mode;
+
+typedef struct Socket {
+    NetClientState nc;
+    GQueue frames;          /* from the device */
+    Mode mode;
+    Edits edits;
+    uint8_t length;
+} Socket;
+
+static Socket *netdevs[NETDEVS];
+
+static ssize_t receive(NetClientState *nc, const uint8_t *bytes, size_t size)
+{
+    Socket *n = container_of(nc, Socket, nc);
+    Mode mode = n->mode;
+    GByteArray *frame;
+
+    if (mode == STALL || mode == FAIL) {
+        return mode == STALL ? 0 : -1;
+    }
+    n->mode = mode == PAUSE ? PAUSE : PASS;
+    frame = g_byte_array_append(g_byte_array_new(), bytes, size);
+    if (mode == DROP || n == netdevs[NETDEV_ETHERNET]) {
+        g_byte_array_unref(frame);
+        return size;
+    }
+    if (mode == DUPLICATE) {
+        g_queue_push_tail(&n->frames, g_byte_array_ref(frame));
+    } else if (mode == TRUNCATE) {
+        g_byte_array_set_size(frame, MIN(size, n->length));
+    } else if (mode == ALTER) {
+        apply_edits(&n->edits, frame->data, size);
+    }
+    g_queue_push_nth(&n->frames, frame, mode == OVERTAKE ? 0 : -1);
+    return size;
+}
+
+void medium_init(void)
+{
+    static NetClientInfo infos[] = {
+        { NET_CLIENT_DRIVER_STREAM, sizeof(Socket), .receive = receive },
+        { NET_CLIENT_DRIVER_DGRAM, sizeof(Socket), .receive = receive },
+    };
+
+    for (unsigned i = 0; i < NETDEVS; i++) {
+        g_autofree char *id = g_strdup_printf("n%u", i);
+
+        netdevs[i] = container_of(qemu_new_net_client(&infos[i >= 2], NULL,
+                                                      "fuzz", id), Socket, nc);
+    }
+}
+
+void medium_deliver(unsigned netdev, const uint8_t *frame, size_t size)
+{
+    /* Of the exact size, so that ASan sees a read past its end */
+    g_autofree uint8_t *copy = g_memdup2(frame, size);
+
+    qemu_send_packet(&netdevs[netdev]->nc, copy ?: frame, size);
+}
+
+void medium_carry(void)
+{
+    unsigned carried = 0, before;
+
+    do {
+        before = carried;
+        for (unsigned i = 0; i < LINK_NETDEVS; i++) {
+            if (netdevs[i]->mode != PAUSE && netdevs[i]->frames.length) {
+                g_autoptr(GByteArray) frame =
+                    g_queue_pop_head(&netdevs[i]->frames);
+
+                medium_deliver(i ^ 1, frame->data, frame->len);
+                carried++;
+            }
+        }
+    } while (carried != before && carried < FRAMES_PER_CARRY);
+}
+
+static void set_mode(Socket *n, Mode mode)
+{
+    n->mode = mode;
+    qemu_flush_queued_packets(&n->nc);
+}
+
+void medium_rewind(void)
+{
+    for (unsigned i = 0; i < NETDEVS; i++) {
+        Socket *n = netdevs[i];
+
+        if (n->nc.peer) {
+            n->nc.link_down = false;
+            qemu_purge_queued_packets(&n->nc);
+            qemu_flush_queued_packets(n->nc.peer);
+            set_mode(n, PASS);
+            /* Any frame makes a cable try again with one that waits. */
+            medium_deliver(i, (const uint8_t *)"", 0);
+        }
+    }
+    for (unsigned i = 0; i < NETDEVS; i++) {
+        g_queue_clear_full(&netdevs[i]->frames,
+                           (GDestroyNotify)g_byte_array_unref);
+    }
+}
+
+void medium_disturb(Input *in, unsigned netdev)
+{
+    Socket *n = netdevs[netdev];
+    Mode mode = below(in, MODES + 1);
+
+    if (mode == MODES) {
+        n->nc.link_down = !n->nc.link_down;
+        return;
+    }
+    if (mode == TRUNCATE) {
+        n->length = take(in, 1);
+    } else if (mode == ALTER) {
+        n->edits = take_edits(in, 256);
+    }
+    set_mode(n, mode);
+}

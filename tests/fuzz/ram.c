@@ -1,0 +1,143 @@
+/*
+ * eHCA fuzzers: guest memory, and who has changed it
+ *
+ * The driver's writes bypass QEMU, so the dirty log has the adapter's alone.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "qemu/bitmap.h"
+#include "qemu/units.h"
+#include "hw/boards.h"
+#include "machine.h"
+
+#define PAGE        (4 * KiB)
+#define HEAP_BASE   (16 * MiB)
+#define HEAP_BYTES  (2 * MiB)
+
+static MemoryRegion *region;
+static uint8_t *ram;
+static uint64_t heap_top = HEAP_BASE, kept_top;
+
+/* All of the heap; the rest of RAM is kept as zeros. */
+static uint8_t kept[HEAP_BYTES];
+static DECLARE_BITMAP(open_bytes, HEAP_BYTES);
+static DECLARE_BITMAP(driver_pages, HEAP_BYTES / PAGE);
+
+static bool in_heap(uint64_t addr, uint64_t len)
+{
+    return len <= HEAP_BYTES && addr - HEAP_BASE <= HEAP_BYTES - len;
+}
+
+void ram_init(void)
+{
+    region = current_machine->ram;
+    ram = memory_region_get_ram_ptr(region);
+    memory_region_set_log(region, true, DIRTY_MEMORY_VGA);
+    /* New RAM counts as dirty. */
+    memory_region_reset_dirty(region, 0, RAM_BYTES, DIRTY_MEMORY_VGA);
+}
+
+uint64_t ram_alloc(HcaIo *io, uint64_t size, uint32_t align)
+{
+    uint64_t addr = QEMU_ALIGN_UP(heap_top, align);
+
+    if (!in_heap(addr, size)) {
+        return 0;
+    }
+    heap_top = addr + size;
+    return addr;
+}
+
+void ram_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
+{
+    if (in_heap(addr, len)) {
+        memcpy(buf, ram + addr, len);
+    } else {
+        memset(buf, 0, len);
+    }
+}
+
+void ram_write(HcaIo *io, uint64_t addr, const void *buf, size_t len)
+{
+    if (len && in_heap(addr, len)) {
+        uint64_t first = (addr - HEAP_BASE) / PAGE;
+
+        memcpy(ram + addr, buf, len);
+        bitmap_set(driver_pages, first,
+                   DIV_ROUND_UP(addr - HEAP_BASE + len, PAGE) - first);
+    }
+}
+
+void ram_open(uint64_t addr, size_t len)
+{
+    g_assert(in_heap(addr, len));
+    bitmap_set(open_bytes, addr - HEAP_BASE, len);
+}
+
+void ram_keep(void)
+{
+    memcpy(kept, ram + HEAP_BASE, HEAP_BYTES);
+    kept_top = heap_top;
+    ram_restore(false);
+}
+
+static void check_page(uint64_t addr)
+{
+    uint64_t start = addr - HEAP_BASE, end = start + PAGE;
+
+    if (!in_heap(addr, PAGE) || find_next_bit(open_bytes, end, start) == end) {
+        fail("the adapter wrote to the page at 0x%" PRIx64, addr);
+    }
+    while ((start = find_next_zero_bit(open_bytes, end, start)) < end) {
+        uint64_t stop = find_next_bit(open_bytes, end, start);
+
+        if (memcmp(ram + HEAP_BASE + start, kept + start, stop - start)) {
+            fail("the adapter wrote outside a region, at or after 0x%" PRIx64,
+                 HEAP_BASE + start);
+        }
+        start = stop;
+    }
+}
+
+static void restore_page(uint64_t addr)
+{
+    if (in_heap(addr, PAGE)) {
+        memcpy(ram + addr, kept + (addr - HEAP_BASE), PAGE);
+    } else {
+        memset(ram + addr, 0, PAGE);
+    }
+}
+
+static void restore_dirty(DirtyBitmapSnapshot *log, uint64_t addr,
+                          uint64_t size, bool guard)
+{
+    if (!memory_region_snapshot_get_dirty(region, log, addr, size)) {
+        return;
+    }
+    if (size > PAGE) {
+        restore_dirty(log, addr, size / 2, guard);
+        restore_dirty(log, addr + size / 2, size / 2, guard);
+        return;
+    }
+    if (guard) {
+        check_page(addr);
+    }
+    restore_page(addr);
+}
+
+void ram_restore(bool guard)
+{
+    g_autofree DirtyBitmapSnapshot *log =
+        memory_region_snapshot_and_clear_dirty(region, 0, RAM_BYTES,
+                                               DIRTY_MEMORY_VGA);
+    const size_t pages = HEAP_BYTES / PAGE;
+
+    restore_dirty(log, 0, RAM_BYTES, guard);
+    for (size_t i = 0; (i = find_next_bit(driver_pages, pages, i)) < pages;
+         i++) {
+        restore_page(HEAP_BASE + i * PAGE);
+    }
+    bitmap_zero(driver_pages, pages);
+    heap_top = kept_top;
+}
