@@ -42,7 +42,7 @@ VARIANTS = {
     'sanitized': Variant(
         'clang',
         f'-O1 -g -w -fno-omit-frame-pointer {SANITIZERS} '
-        '-fsanitize=fuzzer-no-link -ftrivial-auto-var-init=pattern',
+        '-ftrivial-auto-var-init=pattern',
         SANITIZERS,
         (*MODEL, '../src/tests/ehca/unit/', '../src/migration/vmstate',
          '../src/util/coroutine-ucontext.c'), fuzzers=True),
@@ -83,6 +83,9 @@ class Plan:
         command = self.command(like)
         flags = [flag for flag in command[2:command.index('-MD')]
                  if not flag.startswith(('-W', '-ftrivial', '-fzero-call'))]
+        # Only the model's own branches are to guide the fuzzers.
+        if self.variant.fuzzers and source.startswith(MODEL):
+            flags.append('-fsanitize=fuzzer-no-link')
         output = f"{self.name}/{source.removeprefix('../src/')}.o"
         self.edges.setdefault(output, (
             f'compile {source}\n  flags = {words([*flags, *more])} '
