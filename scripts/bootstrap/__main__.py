@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import host, packages, qemu
 from .common import CHECKOUT, Failure, link, run, say
-from .debian import Archive
+from .debian import Archive, GuestArchive
 
 BUILD = CHECKOUT / 'build'
 
@@ -40,6 +40,13 @@ def prepare(cache: Path) -> None:
              '--reconfigure', BUILD, CHECKOUT])
 
 
+def prepare_soft_roce(cache: Path) -> None:
+    archive = GuestArchive(cache)
+    for name in packages.SOFT_ROCE:
+        archive.unpack_binary(name)
+    link(BUILD / 'soft-roce', archive.root)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cache', type=lambda text: Path(text).absolute())
@@ -59,6 +66,8 @@ def main() -> int:
         with open(args.cache / 'lock', 'w', encoding='ascii') as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             prepare(args.cache)
+            if args.goal == 'test':
+                prepare_soft_roce(args.cache)
     except (Failure, OSError) as failure:
         print(f'error: {failure}', file=sys.stderr)
         return 1

@@ -2,12 +2,14 @@
 """Download from Debian 13 through the machine's mirror, into the cache."""
 
 import functools
+import re
 from pathlib import Path
 
 from . import host
 from .common import Failure, run, say, whole
 
 SUITE = 'trixie'
+OLDER_SUITE = 'bookworm'
 KEYRING = '/usr/share/keyrings/debian-archive-keyring.gpg'
 
 
@@ -24,6 +26,9 @@ def mirrors() -> list[str]:
 
 class Archive:
     """An apt state of our own, so that the machine's stays as it is."""
+
+    lists = [('deb', SUITE), ('deb-src', SUITE)]
+    options: dict[str, object] = {}
 
     def __init__(self, cache: Path) -> None:
         self.cache = cache
@@ -43,14 +48,15 @@ class Archive:
             'APT::Default-Release': '',
             'APT::Update::Error-Mode': 'any',
             'Acquire::Retries': 3,
+            **self.options,
         }
         command = ['apt-get', *(f'-o{k}={v}' for k, v in options.items())]
         say("Reading Debian 13's package lists")
         reason = 'apt has no source for Debian itself'
         for mirror in mirrors():
             (state / 'sources.list').write_text(''.join(
-                f'{kind} [signed-by={KEYRING}] {mirror} {SUITE} main\n'
-                for kind in ('deb', 'deb-src')))
+                f'{kind} [signed-by={KEYRING}] {mirror} {suite} main\n'
+                for kind, suite in self.lists))
             try:
                 run([*command, 'update'])
                 return command
@@ -90,3 +96,53 @@ class Archive:
             deb = next(self.download(name, 'download').glob('*.deb'))
             run(['dpkg-deb', '-x', deb, tools])
             stamp.touch()
+
+
+class GuestArchive(Archive):
+    """Packages for a little-endian guest, merged into one root folder.
+
+    After a point release, a mirror may list a file that it does not have yet.
+    The next older version then takes its place.
+    """
+
+    lists = [('deb', SUITE), ('deb', OLDER_SUITE)]
+    options = {'APT::Architecture': 'ppc64el', 'APT::Architectures': 'ppc64el'}
+
+    def __init__(self, cache: Path) -> None:
+        super().__init__(cache / 'ppc64el')
+        self.root = self.cache / 'root'
+
+    def _query(self, pattern: str, *arguments: str) -> list[str]:
+        return re.findall(pattern,
+                          run(['apt-cache', *self.apt[1:], *arguments]), re.M)
+
+    def _choices(self, name: str) -> list[str]:
+        """What may be asked of apt for this package, the best first."""
+        if not name.startswith('linux-image-'):
+            return [f'{name}={version}' for version in self._query(
+                r'^ *\S+ \| *(\S+) \|', 'madison', name)]
+        # A metapackage.  Its kernels have their versions in their names.
+        current = self._query(r'Depends: (linux-image-\S+)', 'depends', name)
+        flavour = name.removeprefix('linux-image-')
+        others = self._query(rf'^linux-image-\S+\+deb\d+-{flavour}$',
+                             'pkgnames', 'linux-image-')
+        others.sort(key=lambda other: [*map(int, re.findall(r'\d+', other))],
+                    reverse=True)
+        return list(dict.fromkeys(current + others))
+
+    def unpack_binary(self, name: str) -> None:
+        stamp = self.root / f'.{name}'
+        if stamp.exists():
+            return
+        reason = 'Debian does not list it'
+        for choice in self._choices(name):
+            try:
+                folder = self.download(choice, 'download')
+            except Failure as failure:
+                say(f'The mirror did not deliver {choice}')
+                reason = str(failure)
+                continue
+            run(['dpkg-deb', '-x', next(folder.glob('*.deb')), self.root])
+            stamp.touch()
+            return
+        raise Failure(f'cannot get {name} for ppc64el: {reason}')

@@ -10,7 +10,10 @@ INSTALLED = {
         'patch', 'pkgconf', 'python3', 'python3-venv', 'xz-utils',
         'zlib1g-dev',
     ],
-    'test': ['clang', 'gdb-multiarch', 'libclang-rt-dev', 'llvm', 'tshark'],
+    'test': [
+        'clang', 'gdb-multiarch', 'infiniband-diags', 'libclang-rt-dev',
+        'libumad2sim0', 'llvm', 'opensm', 'python3-scapy', 'tshark',
+    ],
     'coverage': ['gcovr'],
     'lint': ['cppcheck', 'flake8', 'git', 'mypy', 'perl', 'python3-sphinx',
              'shellcheck'],
@@ -22,3 +25,12 @@ UNPACKED = ['meson', 'python3-pycotap', 'qemu-system-data', 'seabios']
 
 # Debian 13 source packages that the initramfs is built from.
 SOURCES = ['busybox', 'musl']
+
+# For the Soft-RoCE guest of the tests; ppc64el, only unpacked, in the cache.
+SOFT_ROCE = [
+    'busybox', 'ibverbs-providers', 'iproute2', 'libc6-dev-ppc64el-cross',
+    'libc6-ppc64el-cross', 'libcap2', 'libibumad3', 'libibverbs-dev',
+    'libibverbs1', 'libmnl0', 'libnl-3-200', 'libnl-route-3-200', 'libpci3',
+    'librdmacm1t64', 'libudev1', 'linux-image-powerpc64le',
+    'linux-libc-dev', 'perftest', 'zlib1g',
+]
