@@ -128,6 +128,8 @@ UNIT_TEST("/agent/port-states", test_port_states)
     g_assert_cmpuint(set_field(IB_PI_STATE, IB_PORT_ARMED), ==, 0);
     g_assert_cmpuint(set_field(IB_PI_STATE, IB_PORT_ACTIVE), ==, 0);
     g_assert_cmpuint(port->state, ==, IB_PORT_ACTIVE);
+    /* OpenSM expects this of a port that data has activated. */
+    g_assert_cmphex(set_field(IB_PI_STATE, IB_PORT_ACTIVE), ==, 0x1c);
     g_assert_cmphex(set_field(IB_PI_STATE, IB_PORT_ARMED), ==, 0x1c);
 
     /* A new width counts from the next training. */

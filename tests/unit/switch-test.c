@@ -38,7 +38,7 @@ static void assert_received(unsigned by_a, unsigned by_b, unsigned by_c)
 UNIT_TEST("/switch/info", test_info)
 {
     static const uint8_t expected[IB_SMP_DATA_SIZE] = {
-        0x10, 0, 0, 0, 0x04, 0, 0, 4, 0, 255, 255, 0, [16] = 0x08,
+        0x10, 0, 0, 0, 0x04, 0, 0, 4, 0, 255, 255, 0, [15] = 16, 0xc8,
     };
 
     make_star();
@@ -49,6 +49,40 @@ UNIT_TEST("/switch/info", test_info)
     g_assert_cmpmem(data, sizeof(data), expected, sizeof(expected));
 }
 
+UNIT_TEST("/switch/partitions", test_partitions)
+{
+    static const struct {
+        uint16_t entry, packet;
+        bool inbound, outbound;
+    } cases[] = {
+        { 0x8005, 0x8005, true, true },
+        { 0x8005, 0x0005, true, true },
+        { 0x0005, 0x8005, false, true },
+        { 0x0005, 0x0005, true, false },
+        { 0x8005, 0x8006, false, false },
+        { 0x8000, 0x0000, false, false },
+    };
+
+    make_star();
+    g_assert_cmpuint(set_port_field(a, SWITCH, 2, IB_FIELD(348, 2), 3), ==, 0);
+    for (unsigned i = 0; i < ARRAY_SIZE(cases); i++) {
+        IbPacket in = datagram(b->port, 4, 0), out = datagram(c->port, 3, 0);
+
+        memset(data, 0, sizeof(data));
+        stw_be_p(data + 30, cases[i].entry);
+        g_assert_cmpuint(smp_set(a, SWITCH, 0x16, 2 << 16, data), ==, 0);
+        in.pkey = out.pkey = cases[i].packet;
+        ib_port_send(b->port, &in);
+        ib_port_send(c->port, &out);
+        assert_received(0, cases[i].outbound, cases[i].inbound);
+    }
+    g_assert_cmpuint(switch_port(sw, 2)->counters.drops[IB_DROP_PKEY], ==, 6);
+    g_assert_cmpuint(switch_port(sw, 2)->counters.pkeys_outbound, ==, 3);
+
+    /* SMPs belong to no partition. */
+    g_assert_cmpuint(smp_get(a, SWITCH "\2", 0x11, 0, data), ==, 0);
+}
+
 UNIT_TEST("/switch/modifiers", test_modifiers)
 {
     static const struct {
@@ -56,7 +90,7 @@ UNIT_TEST("/switch/modifiers", test_modifiers)
         uint32_t last, beyond;
     } cases[] = {
         { IB_ATTR_PORT_INFO, 20, 21 },
-        { IB_ATTR_PKEY_TABLE, 0, 1 << 16 },
+        { IB_ATTR_PKEY_TABLE, 20 << 16, 21 << 16 },
         { IB_ATTR_SL_TO_VL, 20, 21 },
         { IB_ATTR_SL_TO_VL, 20 << 8, 21 << 8 },
         { IB_ATTR_VL_ARBITRATION, 1 << 16 | 20, 1 << 16 | 21 },

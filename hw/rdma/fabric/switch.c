@@ -98,6 +98,9 @@ static IbMadStatus switch_info(const IbSmpRequest *req)
     ib_put(out, IB_SI_MULTICAST_OTHER, sw->multicast_other);
     ib_put(out, IB_SI_LIFE_TIME, sw->life_time);
     ib_put(out, IB_SI_PORT_CHANGED, sw->port_changed);
+    ib_put(out, IB_SI_PARTITION_CAP, IB_PORT_PKEYS);
+    ib_put(out, IB_SI_INBOUND_CAP, 1);
+    ib_put(out, IB_SI_OUTBOUND_CAP, 1);
     ib_put(out, IB_SI_ENHANCED_PORT0, 1);
     return status;
 }

@@ -64,6 +64,7 @@ const VMStateDescription vmstate_ib_counters = {
         VMSTATE_UINT64(timeouts, IbCounters),
         VMSTATE_UINT64(link_downs, IbCounters),
         VMSTATE_UINT64(smp_overflows, IbCounters),
+        VMSTATE_UINT64(pkeys_outbound, IbCounters),
         VMSTATE_UINT64_ARRAY(drops, IbCounters, IB_DROP_COUNT),
         VMSTATE_END_OF_LIST()
     },

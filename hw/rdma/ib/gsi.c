@@ -148,13 +148,20 @@ typedef void Agent(IbPort *port, IbGmp *gmp);
  */
 static Agent *agent_for(const IbPort *port, uint32_t qp, const uint8_t *mad)
 {
-    if (ib_get(mad, IB_MAD_CLASS) == IB_CLASS_PERFORMANCE &&
+    const IbHostOps *host = port->node->ops->host;
+    uint8_t class = ib_get(mad, IB_MAD_CLASS);
+    bool request = !(ib_get(mad, IB_MAD_METHOD) & IB_METHOD_RESPONSE);
+
+    if (host && qp == IB_QPN_GSI) {
+        return class == IB_CLASS_PERFORMANCE && request ? ib_pma_receive :
+                                                          host->receive_gmp;
+    }
+    if (class == IB_CLASS_PERFORMANCE &&
         qp == (port->number ? IB_QPN_PMA(port->number) : IB_QPN_GSI)) {
         return ib_pma_receive;
     }
-    if (qp == IB_QPN_GSI && port->manager_ops &&
-        ib_get(mad, IB_MAD_CLASS) == IB_CLASS_SA &&
-        !(ib_get(mad, IB_MAD_METHOD) & IB_METHOD_RESPONSE)) {
+    if (qp == IB_QPN_GSI && port->manager_ops && class == IB_CLASS_SA &&
+        request) {
         return port->manager_ops->administer;
     }
     return NULL;

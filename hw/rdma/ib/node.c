@@ -31,13 +31,13 @@ static void port_init(IbPort *port, IbNode *node, uint8_t number,
     port->speed_enabled = node->speeds;
     port->mtu = info->mtu;
     port->operational_vls = IB_VL_CAP;
+    port->pkeys[0] = IB_PKEY_DEFAULT;
 
     if (ib_port_is_end(port)) {
         port->capabilities = END_PORT_CAPABILITIES |
                              (number ? IB_CAP_REREGISTER : 0);
         port->gid_prefix = IB_GID_PREFIX_DEFAULT;
         port->guids[0] = node->guid + number;
-        port->pkeys[0] = IB_PKEY_DEFAULT;
     }
 }
 
@@ -226,6 +226,8 @@ static const VMStateDescription vmstate_port = {
         VMSTATE_UINT8(vl_high_limit, IbPort),
         VMSTATE_UINT8(vl_stall_count, IbPort),
         VMSTATE_UINT8(hoq_life, IbPort),
+        VMSTATE_UINT8(enforce_inbound, IbPort),
+        VMSTATE_UINT8(enforce_outbound, IbPort),
         VMSTATE_UINT8(phy_errors, IbPort),
         VMSTATE_UINT8(overrun_errors, IbPort),
         VMSTATE_UINT8(mkey_protect, IbPort),

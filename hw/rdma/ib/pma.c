@@ -28,6 +28,8 @@ static const Column basic_columns[] = {
     { PMA_RECEIVE_ERRORS, BIT(3), IB_FIELD(64, 16) },
     { PMA_RELAY_ERRORS, BIT(5), IB_FIELD(96, 16) },
     { PMA_DISCARDS, BIT(6), IB_FIELD(112, 16) },
+    { PMA_BARRED_OUTBOUND, BIT(7), IB_FIELD(128, 8) },
+    { PMA_BARRED_INBOUND, BIT(8), IB_FIELD(136, 8) },
     { PMA_SMP_OVERFLOWS, BIT(11), IB_FIELD(176, 16) },
     { PMA_SENT_WORDS, BIT(12), IB_FIELD(192, 32) },
     { PMA_RECEIVED_WORDS, BIT(13), IB_FIELD(224, 32) },
@@ -96,6 +98,11 @@ uint64_t pma_count(const IbPort *port, PmaCounter counter)
                c->smp_overflows;
     case PMA_SMP_OVERFLOWS:
         return c->smp_overflows;
+    case PMA_BARRED_OUTBOUND:
+        return c->pkeys_outbound;
+    case PMA_BARRED_INBOUND:
+        return ib_port_is_end(port) ? 0 :
+               c->drops[IB_DROP_PKEY] - c->pkeys_outbound;
     default:
         g_assert_not_reached();
     }

@@ -27,6 +27,8 @@ typedef enum PmaCounter {
     PMA_RELAY_ERRORS,
     PMA_DISCARDS,
     PMA_SMP_OVERFLOWS,
+    PMA_BARRED_OUTBOUND,
+    PMA_BARRED_INBOUND,
     PMA_COUNTERS,
 } PmaCounter;
 

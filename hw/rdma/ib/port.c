@@ -91,7 +91,7 @@ void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause)
                   ib_service_name(IB_OPCODE_SERVICE(pkt->opcode)),
                   ib_operation_name(pkt->opcode), pkt->slid, pkt->dlid,
                   pkt->dest_qp, pkt->psn);
-    if (cause == IB_DROP_PKEY) {
+    if (cause == IB_DROP_PKEY && ib_port_is_end(port)) {
         ib_count_violation(&port->pkey_violations);
         ib_trap_key(port, IB_TRAP_PKEY, pkt);
     } else if (cause == IB_DROP_QKEY) {
@@ -214,19 +214,39 @@ static uint64_t exits(IbPort *ingress, uint16_t dlid)
     return ingress->node->ops->route(ingress, dlid) & ~BIT_ULL(ingress->number);
 }
 
+/* A limited member may not pose as a full one. */
+static bool may_claim(const IbPort *port, uint16_t pkey)
+{
+    for (unsigned i = 0; i < IB_PORT_PKEYS; i++) {
+        if (port->pkeys[i] == pkey || port->pkeys[i] == (pkey | IB_PKEY_FULL)) {
+            return pkey & ~IB_PKEY_FULL;
+        }
+    }
+    return false;
+}
+
 static void cross_switch(IbPort *ingress, const IbPacket *pkt, uint32_t size)
 {
     IbPort *ports = ingress->node->ports;
     uint64_t set = is_smp(pkt) && pkt->dlid == IB_LID_PERMISSIVE ?
                    BIT_ULL(0) : exits(ingress, pkt->dlid);
 
+    if (unlikely(ingress->enforce_inbound) && !is_smp(pkt) &&
+        !may_claim(ingress, pkt->pkey)) {
+        ib_port_drop(ingress, pkt, IB_DROP_PKEY);
+        return;
+    }
     if (!set && !ib_lid_is_multicast(pkt->dlid)) {
         ib_port_drop(ingress, pkt, IB_DROP_NO_ROUTE);
     }
     for (; set; set &= set - 1) {
         IbPort *egress = &ports[ctz64(set)];
 
-        if (egress->number) {
+        if (unlikely(egress->enforce_outbound) && !is_smp(pkt) &&
+            ib_port_find_pkey(egress, pkt->pkey) < 0) {
+            egress->counters.pkeys_outbound++;
+            ib_port_drop(egress, pkt, IB_DROP_PKEY);
+        } else if (egress->number) {
             transmit(egress, ingress->number, pkt, size);
         } else if (admit(egress, pkt, size)) {
             deliver(egress, ingress, pkt);

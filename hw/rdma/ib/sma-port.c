@@ -15,6 +15,7 @@ enum {
     SET     = 1 << 0,   /* a manager may change it */
     KEEP    = 1 << 1,   /* but 0 leaves it as it is */
     END     = 1 << 2,   /* only end ports have it */
+    RELAY   = 1 << 3,   /* only the others have it */
 };
 
 typedef struct Setting {
@@ -49,6 +50,8 @@ static const Setting settings[] = {
     { IB_PI_VL_STALL_COUNT, MEMBER(vl_stall_count), SET },
     { IB_PI_HOQ_LIFE, MEMBER(hoq_life), SET },
     { IB_PI_OPERATIONAL_VLS, MEMBER(operational_vls), SET | KEEP },
+    { IB_PI_ENFORCE_INBOUND, MEMBER(enforce_inbound), SET | RELAY },
+    { IB_PI_ENFORCE_OUTBOUND, MEMBER(enforce_outbound), SET | RELAY },
     { IB_PI_MKEY_VIOLATIONS, MEMBER(mkey_violations), SET | END },
     { IB_PI_PKEY_VIOLATIONS, MEMBER(pkey_violations), SET | END },
     { IB_PI_QKEY_VIOLATIONS, MEMBER(qkey_violations), SET | END },
@@ -119,7 +122,7 @@ static unsigned apply_settings(IbPort *port, const uint8_t *in)
         uint64_t value = ib_get(in, setting->field);
 
         if (setting->flags & SET && (value || !(setting->flags & KEEP)) &&
-            (ib_port_is_end(port) || !(setting->flags & END)) &&
+            !(setting->flags & (ib_port_is_end(port) ? RELAY : END)) &&
             value != value_of(port, setting)) {
             stn_he_p((uint8_t *)port + setting->offset, setting->size, value);
             changes |= setting->change;

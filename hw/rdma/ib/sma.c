@@ -80,8 +80,7 @@ static IbMadStatus pkey_table(const IbSmpRequest *req)
     unsigned changes = 0;
 
     QEMU_BUILD_BUG_ON(sizeof(port->pkeys) > IB_SMP_DATA_SIZE);
-    /* A switch leaves it to the end ports to enforce partitions. */
-    if (port != req->port || extract32(req->modifier, 0, 16)) {
+    if (!port || extract32(req->modifier, 0, 16)) {
         return IB_MAD_BAD_VALUE;
     }
     for (unsigned i = 0; i < IB_PORT_PKEYS; i++) {
@@ -157,6 +156,15 @@ static const IbAttribute *find_attribute(const IbPort *port, uint16_t id)
         }
     }
     return NULL;
+}
+
+bool ib_sma_read(IbPort *port, uint16_t id, uint8_t out[IB_SMP_DATA_SIZE])
+{
+    const IbAttribute *attr = find_attribute(port, id);
+    IbSmpRequest req = { .port = port, .ingress = port, .out = out };
+
+    memset(out, 0, IB_SMP_DATA_SIZE);
+    return attr && attr->access(&req) == IB_MAD_OK;
 }
 
 static bool has_mkey(const IbPort *port, const uint8_t *smp)

@@ -149,12 +149,20 @@ static void respond(IbPort *ingress, IbQueuedSmp *entry)
     }
 }
 
+static bool asks_manager(const IbPort *port, const uint8_t *smp)
+{
+    return port->capabilities & IB_CAP_SM &&
+           ib_get(smp, IB_MAD_ATTRIBUTE) == IB_ATTR_SM_INFO;
+}
+
 static void consume(IbPort *ingress, IbQueuedSmp *entry)
 {
     IbPort *port = ib_end_port(ingress);
     uint8_t *smp = entry->smp;
     uint8_t method = ib_get(smp, IB_MAD_METHOD);
     bool response = method & IB_METHOD_RESPONSE;
+    bool request = !response && method != IB_METHOD_TRAP;
+    const IbHostOps *host = port->node->ops->host;
 
     trace_ib_smp(port->node->guid, ingress->number, ib_mad_method_name(method),
                  ib_smp_attribute_name(ib_get(smp, IB_MAD_ATTRIBUTE)),
@@ -162,7 +170,9 @@ static void consume(IbPort *ingress, IbQueuedSmp *entry)
 
     if (is_directed(smp) && response != ib_get(smp, IB_SMP_RETURNING)) {
         drop(port, entry, IB_DROP_MALFORMED);
-    } else if (!response && method != IB_METHOD_TRAP) {
+    } else if (host && (!request || asks_manager(port, smp))) {
+        host->receive_smp(port, smp, entry->slid);
+    } else if (request) {
         if (ib_sma_answer(ingress, smp, entry->slid)) {
             respond(ingress, entry);
         }

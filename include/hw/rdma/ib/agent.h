@@ -37,6 +37,16 @@ struct IbManagerOps {
     void (*administer)(IbPort *port, IbGmp *gmp);
 };
 
+/* They take whatever the port's own agents do not, and may queue MADs. */
+struct IbHostOps {
+    /* A response, a trap, or while the port has IsSM, a request for SMInfo */
+    void (*receive_smp)(IbPort *port, const uint8_t *smp, uint16_t slid);
+    void (*receive_gmp)(IbPort *port, IbGmp *gmp);
+};
+
+/* An attribute of an end port as its own software sees it, with no M_Key */
+bool ib_sma_read(IbPort *port, uint16_t id, uint8_t out[IB_SMP_DATA_SIZE]);
+
 /* @ops is NULL when the manager leaves. */
 void ib_port_set_manager(IbPort *port, const IbManagerOps *ops, void *manager);
 

@@ -56,6 +56,7 @@ typedef struct IbCounters {
     uint64_t timeouts;
     uint64_t link_downs;
     uint64_t smp_overflows;     /* the SMPs among the queue-full drops */
+    uint64_t pkeys_outbound;    /* the pkey drops on the way out of a switch */
     uint64_t drops[IB_DROP_COUNT];
 } IbCounters;
 

@@ -51,6 +51,7 @@ enum {
 typedef struct IbAttribute IbAttribute;
 typedef struct IbGmp IbGmp;
 typedef struct IbGsi IbGsi;
+typedef struct IbHostOps IbHostOps;
 typedef struct IbManagerOps IbManagerOps;
 typedef struct IbNode IbNode;
 typedef struct IbPma IbPma;
@@ -134,6 +135,8 @@ struct IbPort {
     uint8_t vl_high_limit;
     uint8_t vl_stall_count;
     uint8_t hoq_life;
+    uint8_t enforce_inbound;
+    uint8_t enforce_outbound;
     uint8_t phy_errors;
     uint8_t overrun_errors;
     uint8_t mkey_protect;
@@ -162,6 +165,8 @@ typedef struct IbNodeOps {
     uint64_t (*route)(IbPort *ingress, uint16_t dlid);
     /* Optional: what the agent serves beyond the attributes of every node */
     const IbAttribute *attributes;
+    /* Only for an adapter whose QP0 and QP1 belong to programs on the host */
+    const IbHostOps *host;
 } IbNodeOps;
 
 /* The QPs of the performance and baseboard agents: two for each port */
