@@ -1,0 +1,159 @@
+/*
+ * The ib-umad device: an adapter of one port, whose software runs on the host
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/qdev-properties.h"
+#include "migration/vmstate.h"
+#include "qapi/error.h"
+#include "system/replay.h"
+#include "umad.h"
+#include "../trace.h"
+
+#define DEFAULT_GUID    0x525400fffc000000ULL
+#define QEMU_OUI        0x525400
+/* The diagnostics give up by themselves after a second. */
+#define DEFAULT_TIMEOUT 800
+
+static const char *const drop_names[UMAD_DROP_COUNT] = {
+    [UMAD_DROP_FOREIGN] = "foreign",
+    [UMAD_DROP_JUNK] = "junk",
+    [UMAD_DROP_QUEUE_FULL] = "queue-full",
+    [UMAD_DROP_UNCLAIMED] = "unclaimed",
+};
+
+void umad_drop(IbUmad *s, UmadDrop cause)
+{
+    s->drops[cause]++;
+    trace_ib_umad_drop(s->name, drop_names[cause]);
+}
+
+static void receive(IbPort *port, const IbPacket *pkt)
+{
+    ib_port_drop(port, pkt, IB_DROP_NO_QP);
+}
+
+/* The protocol has no events. */
+static void port_changed(IbPort *port, unsigned changes)
+{
+}
+
+static bool check_properties(const IbUmad *s, Error **errp)
+{
+    if (replay_mode != REPLAY_MODE_NONE) {
+        error_setg(errp, "what host programs send cannot be recorded or "
+                   "replayed");
+        error_append_hint(errp, "Put ib-umad on a switch in another "
+                          "process.\n");
+        return false;
+    }
+    if (!s->name || !*s->name || strlen(s->name) > UMAD_NAME_MAX) {
+        error_setg(errp, "'socket' must be a name of 1 to %d bytes",
+                   UMAD_NAME_MAX);
+        return false;
+    }
+    if (!s->timeout) {
+        error_setg(errp, "'timeout' must not be 0");
+        return false;
+    }
+    if (s->guid == UINT64_MAX) {
+        error_setg(errp, "'guid' is too high: the port has this GUID plus 1");
+        return false;
+    }
+    return true;
+}
+
+static void ib_umad_realize(DeviceState *dev, Error **errp)
+{
+    static const IbNodeOps ops = {
+        .receive = receive,
+        .port_changed = port_changed,
+        .host = &umad_host_ops,
+    };
+    static unsigned count;
+    IbUmad *s = IB_UMAD(dev);
+    const IbAdapterInfo info = {
+        .guid = s->guid ?: DEFAULT_GUID + (count << 8),
+        .port_count = 1,
+        .mtu = IB_MTU_4096,
+        .width = IB_WIDTH_12X,
+        .speed = IB_SPEED_QDR,
+        .vendor_id = QEMU_OUI,
+        .description = "QEMU host port",
+    };
+
+    if (!check_properties(s, errp) || !umad_bind_all(s, errp)) {
+        return;
+    }
+    ib_adapter_init(&s->node, &info, &ops);
+    if (!ib_attach(&s->attachment, dev, &s->node, errp)) {
+        ib_node_destroy(&s->node);
+        umad_close_all(s);
+        return;
+    }
+    s->guid = info.guid;
+    count++;
+    umad_serve(s);
+}
+
+static bool get_is_sm(Object *obj, Error **errp)
+{
+    return IB_UMAD(obj)->manager;
+}
+
+static void ib_umad_instance_init(Object *obj)
+{
+    object_property_add_bool(obj, "is-sm", get_is_sm, NULL);
+    for (UmadDrop cause = 0; cause < UMAD_DROP_COUNT; cause++) {
+        g_autofree char *name = g_strconcat("dropped-", drop_names[cause],
+                                            NULL);
+
+        object_property_add_uint64_ptr(obj, name, &IB_UMAD(obj)->drops[cause],
+                                       OBJ_PROP_FLAG_READ);
+    }
+}
+
+/* A manager on the host would not go back in time with its subnet. */
+static const VMStateDescription vmstate_ib_umad = {
+    .name = TYPE_IB_UMAD,
+    .unmigratable = true,
+};
+
+static const Property ib_umad_properties[] = {
+    DEFINE_PROP_STRING("socket", IbUmad, name),
+    DEFINE_PROP_LINK("switch", IbUmad, attachment.chosen, TYPE_IB_SWITCH,
+                     IbSwitchDevice *),
+    DEFINE_PROP_UINT64("guid", IbUmad, guid, 0),
+    DEFINE_PROP_UINT32("timeout", IbUmad, timeout, DEFAULT_TIMEOUT),
+};
+
+/* Like a switch, it is no part of the machine and has no reset. */
+static void ib_umad_class_init(ObjectClass *klass, void *data)
+{
+    DeviceClass *dc = DEVICE_CLASS(klass);
+
+    dc->desc = "InfiniBand port for OpenSM and diagnostics on the host";
+    dc->realize = ib_umad_realize;
+    dc->vmsd = &vmstate_ib_umad;
+    dc->hotpluggable = false;
+    device_class_set_props(dc, ib_umad_properties);
+    object_class_property_set_description(klass, "socket",
+        "the name that clients have in IBSIM_SOCKNAME");
+    object_class_property_set_description(klass, "timeout",
+        "milliseconds that a request waits for its response");
+    set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
+}
+
+static const TypeInfo ib_umad_types[] = {
+    {
+        .name = TYPE_IB_UMAD,
+        .parent = TYPE_DEVICE,
+        .instance_size = sizeof(IbUmad),
+        .instance_init = ib_umad_instance_init,
+        .class_init = ib_umad_class_init,
+    },
+};
+
+DEFINE_TYPES(ib_umad_types)

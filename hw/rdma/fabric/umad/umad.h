@@ -1,0 +1,95 @@
+/*
+ * The ib-umad device: a port on the fabric for programs on the host
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_FABRIC_UMAD_H
+#define HW_RDMA_FABRIC_UMAD_H
+
+#include <sys/un.h>
+#include "hw/rdma/fabric/attach.h"
+#include "hw/rdma/ib/agent.h"
+#include "protocol.h"
+
+#define TYPE_IB_UMAD "ib-umad"
+OBJECT_DECLARE_SIMPLE_TYPE(IbUmad, IB_UMAD)
+
+#define UMAD_CLIENTS    16
+#define UMAD_REQUESTS   256     /* of one client, waiting for responses */
+#define UMAD_TRAPS      256
+#define UMAD_NAME_MAX   80
+
+typedef enum UmadDrop {
+    UMAD_DROP_FOREIGN,
+    UMAD_DROP_JUNK,
+    UMAD_DROP_QUEUE_FULL,
+    UMAD_DROP_UNCLAIMED,
+    UMAD_DROP_COUNT,
+} UmadDrop;
+
+typedef struct UmadAddress {
+    struct sockaddr_un un;
+    socklen_t size;
+} UmadAddress;
+
+typedef struct UmadClient {
+    IbUmad *umad;
+    int fd;                 /* bound from the start, so that nobody else is */
+    bool connected;
+    bool has_sent;
+    uint16_t tag;           /* the top of its TIDs on the fabric */
+    UmadAddress control;
+    UmadAddress data;
+    GQueue requests;        /* the oldest first */
+    QEMUTimer *timer;
+} UmadClient;
+
+struct IbUmad {
+    DeviceState parent_obj;
+
+    char *name;
+    uint64_t guid;
+    uint32_t timeout;
+    IbAttachment attachment;
+
+    IbNode node;
+    int fd;
+    UmadClient clients[UMAD_CLIENTS];
+    UmadClient *manager;
+    uint16_t connections;
+    QEMUTimer *reaper;
+    uint32_t traps;
+    uint64_t trap_tids[UMAD_TRAPS];     /* of the latest ones */
+    uint64_t drops[UMAD_DROP_COUNT];
+};
+
+/* device.c */
+void umad_drop(IbUmad *s, UmadDrop cause);
+
+/* socket.c */
+UmadAddress umad_address(const IbUmad *s, const char *format, ...)
+    G_GNUC_PRINTF(2, 3);
+int umad_bind(const UmadAddress *address, Error **errp);
+bool umad_is_bound(const UmadAddress *address);
+/* With NULL, @fd leaves its peer. */
+bool umad_connect(int fd, const UmadAddress *address);
+/* @to is NULL for the peer.  What would have to wait is dropped. */
+void umad_send(IbUmad *s, int fd, const void *data, size_t size,
+               const UmadAddress *to);
+/* 1 for a datagram of @size from our own user, 0 for another, -1 for none */
+int umad_receive(IbUmad *s, int fd, void *data, size_t size, UmadAddress *from);
+bool umad_same_address(const UmadAddress *a, const UmadAddress *b);
+
+/* client.c */
+bool umad_bind_all(IbUmad *s, Error **errp);
+void umad_close_all(IbUmad *s);
+void umad_serve(IbUmad *s);
+
+/* mad.c */
+extern const IbHostOps umad_host_ops;
+/* From within the run loop's bracket; false if @message is junk. */
+bool umad_submit(UmadClient *client, UmadMessage *message);
+void umad_expire(void *client);
+
+#endif
