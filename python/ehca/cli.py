@@ -11,9 +11,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import (debugger, network, options, qmp, replay, rerun, sweep_cli,
-               terminal)
-from .config import Config
+from . import (debugger, diag, network, opensm, options, qmp, replay, rerun,
+               sweep_cli, terminal)
+from .config import MANAGERS, Config
 from .errors import Error, Status
 from .session import Session, assign
 from .subnet import Subnet, SwitchConfig
@@ -33,6 +33,8 @@ examples:
   ehca-run --kernel vmlinux --nodes 2 --journal flaky --exec ./test
   ehca-run rerun flaky --gdb
   ehca-run sweep --kernel vmlinux
+  ehca-run --kernel vmlinux --nodes 2 --sm opensm
+  ehca-run diag ibnetdiscover
   ehca-run qmp qmp.sock ehca-set-link port=2 up=false"""
 
 
@@ -43,6 +45,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
               '       %(prog)s sweep --kernel FILE [OPTION...]\n'
               '       %(prog)s replay FILE\n'
               '       %(prog)s rerun DIR [OPTION...]\n'
+              '       %(prog)s diag [--fabric NAME] TOOL [ARG...]\n'
               '       %(prog)s qmp SOCKET COMMAND [NAME=VALUE...]',
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False)
@@ -79,6 +82,17 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         add('--beside', metavar=('NODE', 'CMD'), nargs=2, action='append',
             default=[], help='meanwhile run CMD on another node, or on all'),
     ]
+
+    add = parser.add_argument_group("the host's tools").add_argument
+    add('--sm', choices=MANAGERS, default=Config.sm,
+        help='the subnet manager (default: %(default)s)')
+    add('--fabric', metavar='NAME',
+        help="open the subnet to 'diag' under this name; --sm opensm opens "
+             'it anyway')
+    add('--partitions', metavar='FILE', help="OpenSM's partitions.conf")
+    add('--opensm-arg', metavar='ARG', action='append', default=[],
+        help='pass one argument to OpenSM, as in --opensm-arg=--lmc=2')
+    add('--opensm-log', metavar='FILE', help="keep OpenSM's log in this file")
 
     add = parser.add_argument_group('debugging').add_argument
     add('-f', '--fault', metavar='SPEC', action='append', default=[],
@@ -162,7 +176,9 @@ def _config(args: argparse.Namespace) -> Config:
         hang_timeout=args.hang_timeout, load_modules=not args.no_load,
         capture=args.capture, gateway=args.gateway, faults=args.fault,
         check=args.check, record=args.record, journal=args.journal,
-        deterministic=args.deterministic,
+        deterministic=args.deterministic, sm=args.sm, fabric=args.fabric,
+        partitions=args.partitions, opensm_args=args.opensm_arg,
+        opensm_log=args.opensm_log,
         commands=([*(command for _, command in args.before), args.exec]
                   if scripted else ()))
 
@@ -194,6 +210,9 @@ def _dry_run(subnet: Subnet, folder: Path | None) -> int:
               else ['-serial', 'mon:stdio']), *config.qemu_args])
         terminal.write(STDOUT, os.fsencode(
             f'# {name}\n{line}\n' if several else f'{line}\n'))
+    if subnet.config.sm == 'opensm':
+        terminal.write(STDOUT, os.fsencode(
+            f'# opensm\n{opensm.shell_line(subnet.config)}\n'))
     return 0
 
 
@@ -255,6 +274,8 @@ def main() -> int:
             return sweep_cli.main(argv[1:])
         if argv[:1] == ['replay']:
             return replay.main(argv[1:])
+        if argv[:1] == ['diag']:
+            return diag.main(argv[1:])
         if argv[:1] == ['rerun']:
             return rerun.main(argv[1:])
         return _run_qmp(argv[1:]) if argv[:1] == ['qmp'] else _run(argv)

@@ -3,38 +3,23 @@
 
 import contextlib
 import functools
-import subprocess
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Self, TypeVar
 
 from .config import Config
 from .errors import Error, Status
+from .folder import private_folder
 from .guest import Guest
 from .machine import Group, Machine
+from .opensm import OpenSM
 from .process import Sink
 from .subnet import Subnet
 
 _T = TypeVar('_T')
 # Given the name of a node or a switch, returns where its output goes.
 Sinks = Callable[[str], Sink | None]
-
-# A unix socket's path has at most 107 bytes, and ours add about 25.
-_MAX_TMPDIR = 80
-
-
-@contextlib.contextmanager
-def private_folder() -> Iterator[Path]:
-    """A process removes it when our pipe closes, so even after a kill."""
-    fits = len(tempfile.gettempdirb()) <= _MAX_TMPDIR
-    folder = tempfile.mkdtemp(prefix='ehca-', dir=None if fits else '/tmp')
-    with subprocess.Popen(
-            ['/bin/sh', '-c', 'read -r _; rm -rf -- "$1"', 'sh', folder],
-            stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL, start_new_session=True):
-        yield Path(folder)
 
 
 class Switch(Machine):
@@ -77,6 +62,11 @@ class Cluster:
     def guests(self) -> list[Guest]:
         """The nodes, if they run Linux."""
         return [node for node in self.nodes if isinstance(node, Guest)]
+
+    @property
+    def opensm(self) -> OpenSM:
+        """With sm='opensm'.  It starts and ends with the first switch."""
+        return [*self.switches, *self.nodes][0].opensm
 
     def _make_node(self, number: int) -> Machine:
         config = self.subnet.node(number, self._folder)

@@ -5,11 +5,12 @@ import contextlib
 import dataclasses
 import functools
 import re
+import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from . import modules, network, paths, qemu_options, symbols
+from . import modules, network, paths, qemu_options, symbols, umad
 from .cpio import Archive
 from .errors import Error, Status
 from .kernel import Kernel
@@ -21,6 +22,7 @@ _COMMAND_LINE_SIZE = 512
 # TCG has none of these Spectre mitigations, and would warn of each.
 _MACHINE = ('pseries,cap-cfpc=broken,cap-sbbc=broken,cap-ibs=broken,'
             'cap-ccf-assist=off')
+MANAGERS = ('builtin', 'opensm')
 _PAUSING_OPTIONS = {'S', 's', 'gdb', 'qmp', 'mon', 'monitor'}
 
 
@@ -43,6 +45,13 @@ class Config:
     hang_timeout: float = 90
     capture: Path | str | None = None
     gateway: bool = False
+
+    # See docs/opensm.rst.  A fabric with a name is open to the host's tools.
+    sm: str = 'builtin'
+    fabric: str | None = None
+    partitions: Path | str | None = None
+    opensm_args: Sequence[str] = ()
+    opensm_log: Path | str | None = None
 
     # For the first adapter, in the syntax of docs/faults.rst.
     faults: Sequence[str] = ()
@@ -69,6 +78,7 @@ class Config:
     interface: network.Interface | None = None
 
     def __post_init__(self) -> None:
+        self._check_host_tools()
         if self.commands and not (self.deterministic and self.kernel):
             raise Error(Status.USAGE, 'only a deterministic Linux takes its '
                         'commands in advance')
@@ -92,6 +102,26 @@ class Config:
             if self.gdb_socket:
                 raise Error(Status.USAGE, 'a journal would lack what gdb '
                             'does; give --gdb to the rerun')
+
+    def _check_host_tools(self) -> None:
+        if self.sm not in MANAGERS:
+            raise Error(Status.USAGE, f'there is no manager {self.sm!r}')
+        if self.sm != 'opensm' and (self.partitions is not None
+                                    or self.opensm_args or self.opensm_log):
+            raise Error(Status.USAGE, "partitions and OpenSM's options need "
+                        '--sm opensm')
+        if self.fabric is not None:
+            umad.socket_name(self.fabric)
+        if (self.sm == 'opensm' or self.fabric) and (
+                self.deterministic or self.record is not None):
+            raise Error(Status.USAGE, 'OpenSM and the diagnostics do not '
+                        'repeat themselves; record the run with --journal')
+
+    def named(self) -> Self:
+        """The same, with a name for the fabric if OpenSM needs one."""
+        if self.sm != 'opensm' or self.fabric:
+            return self
+        return dataclasses.replace(self, fabric=secrets.token_hex(4))
 
     @functools.cached_property
     def linux(self) -> Kernel:
@@ -278,6 +308,10 @@ class Config:
                         + escape(self.gdb_socket), '-gdb', 'chardev:gdb']
         if self.gateway:
             command += network.gateway_options(None)
+        if self.sm == 'opensm':
+            command += ['-global', 'ib-switch.managed=off']
+        if self.fabric:
+            command += umad.device_options(self.fabric, None)
         return command + self._monitor() + guest
 
     def standalone(self) -> Self:

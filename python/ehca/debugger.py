@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import elf
-from .cluster import private_folder
 from .config import Config
+from .folder import private_folder
 from .terminal import STDIN, STDOUT, say
 
 GDB = 'gdb-multiarch'

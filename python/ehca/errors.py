@@ -9,6 +9,7 @@ class Status(enum.IntEnum):
 
     FAILED = 1
     USAGE = 2
+    OPENSM = 107
     DIVERGED = 108
     WORKLOAD = 109
     NOT_A_KERNEL = 110

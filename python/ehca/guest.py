@@ -78,6 +78,7 @@ class Guest(Machine):
     def check(self) -> None:
         self._check_panic()
         self._check_qemu()
+        self._check_opensm()
 
     def _check_guest(self) -> None:
         self._check_panic()

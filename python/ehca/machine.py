@@ -16,6 +16,7 @@ from typing import Any, Self, TypeVar
 from . import journal, qmp
 from .config import Config
 from .errors import Error, Status
+from .opensm import OpenSM
 from .process import Process, Sink
 from .symbols import Symbolizer, Table
 
@@ -64,10 +65,11 @@ class Machine:
                  on_console: Sink | None = None,
                  on_log: Sink | None = None,
                  group: Group | None = None) -> None:
-        self.config = config
+        self.config = config.named()
         self.name = name
         self._on_console, self._on_log = on_console, on_log
         self._process: Process | None = None
+        self._opensm: OpenSM | None = None
         self._group = group or Group()
         self._script = config.script()
         self._journal_writer: journal.Writer | None = None
@@ -101,11 +103,17 @@ class Machine:
         sinks = {channel: self._locked(sink)
                  for channel, sink in self._scripted(self._sinks()).items()}
         config, self._only_watch = self.config, False
+        if config.journal is not None and config.fabric:
+            raise Error(Status.USAGE, "a journal cannot hold the host's port; "
+                        'it must be on a switch process')
         if config.journal is not None:
             self._journal_writer = journal.Writer(
                 config, Path(config.journal, self.name or 'node1'))
             config = self._journal_writer.config
         try:
+            if config.sm == 'opensm':
+                self._opensm = OpenSM(
+                    config, lambda: self.running and not self._stopped)
             self._process = Process(config, sinks, self._locked(self._exited))
             with self._changed:
                 self._group.running.append(self)
@@ -114,6 +122,8 @@ class Machine:
             self._only_watch = isinstance(config, journal.Journaled)
             if not ('-S' in self.config.qemu_args or self.config.gdb_socket):
                 self.qmp('cont')
+            if self._opensm:
+                self._opensm.start()
             self._started()
             if self._journal_writer:
                 self._journal_writer.start_commands = self._sent['agent']
@@ -158,6 +168,9 @@ class Machine:
         with self._changed:
             if self in self._group.running:
                 self._group.running.remove(self)
+        if self._opensm:
+            self._opensm.close()
+            self._opensm = None
         if self._process:
             if not kill:
                 self._await_power_off()
@@ -185,13 +198,22 @@ class Machine:
         with self._changed:
             if self._script and self._script.finished:
                 self._changed.wait_for(
-                    lambda: self._events['STOP'] >= self._events['RESUME']
-                    or self._exit_status is not None,
+                    lambda: self._stopped or self._exit_status is not None,
                     self.config.hang_timeout or None)
 
     @property
     def running(self) -> bool:
         return self._process is not None and self._exit_status is None
+
+    @property
+    def _stopped(self) -> bool:
+        return self._events['STOP'] >= self._events['RESUME']
+
+    @property
+    def opensm(self) -> OpenSM:
+        if not self._opensm:
+            raise self._error(Status.USAGE, 'the machine has no OpenSM')
+        return self._opensm
 
     def _started(self) -> None:
         """What a subclass does before start() returns."""
@@ -281,6 +303,10 @@ class Machine:
         said = '' if self._on_log else '\n' + self.qemu_log[-2000:]
         raise self._error(Status.QEMU, f'QEMU {how}{said}'.rstrip())
 
+    def _check_opensm(self) -> None:
+        if opensm := self._opensm:
+            opensm.check()
+
     def _check_guest(self) -> None:
         """Raise if the guest has failed."""
 
@@ -290,6 +316,7 @@ class Machine:
             raise self._error(Status.FAILED, 'the guest failed', 10)
         if not self._guest_left:
             self._check_qemu()
+            self._check_opensm()
 
     def _wait(self, condition: Callable[[], _T | None]) -> _T:
         """Return condition's first true value, unless the machine fails."""
@@ -301,8 +328,7 @@ class Machine:
                 before = time.monotonic()
                 self._changed.wait(_TICK)
                 # A debugger may stop the guest, and Ctrl-Z may stop us.
-                stopped = self._events['STOP'] >= self._events['RESUME']
-                if not (stopped and self.config.pausable):
+                if not (self._stopped and self.config.pausable):
                     self._clock += min(time.monotonic() - before, 4 * _TICK)
             return value
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import qmp
-from .cluster import private_folder
 from .errors import Status
+from .folder import private_folder
 from .machine import Machine
 from .process import Process
 
@@ -29,7 +29,7 @@ def migrate(machine: Machine, timeout: float = 120,
     if not source:
         raise machine._error(Status.USAGE, 'the machine is not running')
     if (config.capture or config.record is not None or config.qmp_socket
-            or config.gdb_socket):
+            or config.gdb_socket or config.fabric):
         raise machine._error(Status.USAGE, 'two processes cannot share a '
                              'capture, a recording or a socket')
     deadline = time.monotonic() + timeout

@@ -2,15 +2,15 @@
 """The plan of a cluster: which process is cabled to which, and by what name.
 
 Port 1 of each node's first adapter goes to a switch, the switches taking
-turns.  The first switch has the manager, the gateway and a cable to each of
-the others.
+turns.  The first switch has the manager, the gateway, the host's port and a
+cable to each of the others.
 """
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from . import network
+from . import network, umad
 from .config import Config, emulator, escape, has_property, sibling
 from .errors import Error, Status
 
@@ -45,8 +45,10 @@ class Subnet:
 
     def __init__(self, config: Config, nodes: int, switches: int | None,
                  ipoib: str | None) -> None:
+        config = config.named()
         if switches is None:
-            switches = int(nodes > 1)
+            # A journal can hold a cable, but not the host's port.
+            switches = int(nodes > 1 or bool(config.fabric and config.journal))
         if not 1 <= nodes <= MAX_NODES:
             raise Error(Status.USAGE, f'there can be 1 to {MAX_NODES} nodes')
         if not int(nodes > 1) <= switches <= MAX_SWITCHES:
@@ -93,6 +95,8 @@ class Subnet:
                 f'node={number}', f'nodes={len(self.nodes)}'])
         return dataclasses.replace(
             config, adapters=self._adapters(number), gateway=False,
+            sm='builtin', fabric=None, partitions=None, opensm_args=(),
+            opensm_log=None,
             faults=config.faults if number == 1 else (),
             gdb_socket=config.gdb_socket if number == 1 else None,
             capture=None, qmp_socket=self._qmp_socket(f'node{number}'),
@@ -106,12 +110,16 @@ class Subnet:
                   for node in self.nodes[number - 1::len(self.switches)]]
         cables += ([f'switch{other}' for other in self.switches[1:]]
                    if first else [name])
-        gateway = first and self.config.gateway
+        config = self.config
+        gateway = first and config.gateway
+        fabric = config.fabric if first else None
+        ports = len(cables) + gateway + bool(fabric)
+        managed = first and config.sm == 'builtin'
 
-        device = (f'ib-switch,id={name},ports={len(cables) + gateway},'
+        device = (f'ib-switch,id={name},ports={ports},'
                   f'guid={_SWITCH_GUID | number << 8:#x},'
-                  f"managed={'on' if first else 'off'}")
-        if capture := self.config.capture:
+                  f"managed={'on' if managed else 'off'}")
+        if capture := config.capture:
             if not first:
                 capture = sibling(capture, name)
             if run > 1:
@@ -124,5 +132,11 @@ class Subnet:
                      '-device', f'ib-link,switch={name},netdev={cable}']
         if gateway:
             args += network.gateway_options(name)
-        return SwitchConfig(qemu_args=args, qmp_socket=self._qmp_socket(name),
-                            hang_timeout=self.config.hang_timeout)
+        if fabric:
+            args += umad.device_options(fabric, name)
+        switch = SwitchConfig(
+            qemu_args=args, qmp_socket=self._qmp_socket(name),
+            hang_timeout=config.hang_timeout)
+        return switch if not fabric else dataclasses.replace(
+            switch, sm=config.sm, fabric=fabric, partitions=config.partitions,
+            opensm_args=config.opensm_args, opensm_log=config.opensm_log)
