@@ -36,3 +36,6 @@ ib_gateway_sources = files(
 )
 system_ss.add(when: 'CONFIG_INFINIBAND',
               if_true: [ib_gateway_sources, files('gateway-device.c')])
+
+subdir('roce')
+subdir('umad')
