@@ -258,6 +258,15 @@ class Launcher(FabricTest):
         self.assertRegex(self.diag('sminfo'), f'{FAR:#x},.* SMINFO_MASTER')
         self.assert_no_errors(self.machine.opensm)
 
+    def test_opensm_takes_over_from_a_lesser_manager(self):
+        self.boot(opensm_args=['--smkey', '0', '--priority', '5'], qemu_args=[
+            '-device', f'ib-switch,id=far,guid={FAR},managed=on',
+            '-device', 'ib-link,peer=far'])
+        self.eventually(lambda: 'SMINFO_MASTER' in self.diag(
+            'sminfo', '-D', 0), True)
+        self.eventually(lambda: 'priority 5' in self.diag('sminfo'), True)
+        self.assertNotIn('2F04', self.machine.opensm.log)
+
     def test_only_fabric_needs_no_name(self):
         with mock.patch.object(umad, 'fabrics') as fabrics:
             fabrics.return_value = {'a': 'socket'}

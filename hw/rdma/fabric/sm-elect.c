@@ -67,6 +67,10 @@ static void tell(IbSweep *sweep, SmPort *port, uint32_t what,
     uint8_t info[IB_SMP_DATA_SIZE] = { };
 
     describe(sweep->sm, info);
+    /* Only a master can hand over, and OpenSM checks that. */
+    if (what == IB_SM_HANDOVER) {
+        ib_put(info, IB_SMI_STATE, IB_SM_MASTER);
+    }
     sm_request(sweep, port, IB_ATTR_SM_INFO, what, info, handler);
 }
 

@@ -173,6 +173,10 @@ static void consume(IbPort *ingress, IbQueuedSmp *entry)
     } else if (host && (!request || asks_manager(port, smp))) {
         host->receive_smp(port, smp, entry->slid);
     } else if (request) {
+        /* A manager on the host sends traps too, and waits for this. */
+        if (host && method == IB_METHOD_TRAP_REPRESS) {
+            host->receive_smp(port, smp, entry->slid);
+        }
         if (ib_sma_answer(ingress, smp, entry->slid)) {
             respond(ingress, entry);
         }

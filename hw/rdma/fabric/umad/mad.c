@@ -50,7 +50,8 @@ static bool is_rmpp(const uint8_t *mad)
 
 static bool is_response(const uint8_t *mad)
 {
-    return ib_get(mad, IB_MAD_METHOD) & IB_METHOD_RESPONSE;
+    return ib_get(mad, IB_MAD_METHOD) & IB_METHOD_RESPONSE ||
+           ib_get(mad, IB_MAD_METHOD) == IB_METHOD_TRAP_REPRESS;
 }
 
 static void to_client(UmadClient *client, const UmadMessage *message)
@@ -164,7 +165,8 @@ static void deliver(IbPort *port, const uint8_t *mad, size_t length,
                                 claim_request(s, message.mad);
     if (client) {
         to_client(client, &message);
-    } else {
+    } else if (ib_get(mad, IB_MAD_METHOD) != IB_METHOD_TRAP_REPRESS) {
+        /* That one may have been for the port's own agent. */
         umad_drop(s, UMAD_DROP_UNCLAIMED);
     }
 }
@@ -279,7 +281,7 @@ bool umad_submit(UmadClient *client, UmadMessage *message)
         ib_put(mad, IB_MAD_TID,
                s->trap_tids[ib_get(mad, TID_LOW) % UMAD_TRAPS]);
     } else if (!is_response(mad) && method != IB_METHOD_SEND &&
-               method != IB_METHOD_TRAP && !await_response(client, message)) {
+               !await_response(client, message)) {
         return true;
     }
     if (is_smp(mad)) {
