@@ -113,6 +113,7 @@ static int64_t run(Hcall *call, const HcallInfo *info)
     ehca_record(s, EHCA_OPERATION_KIND_HCALL, info->name, 0,
                 call->in[info->handle_reg ?: 5], status_name(status));
     ib_loop_leave();
+    ehca_yield();
     return status;
 }
 

@@ -28,4 +28,5 @@ system_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'vmstate.c',
   'wqe.c',
 ))
-specific_ss.add(when: 'CONFIG_EHCA', if_true: files('dma.c', 'spapr.c'))
+specific_ss.add(when: 'CONFIG_EHCA', if_true: files('dma.c', 'spapr.c',
+                                                   'yield.c'))

@@ -149,6 +149,7 @@ static void write_qp(EhcaState *s, EhcaQp *qp, unsigned offset, uint64_t value)
     ehca_qp_ring(s, qp, offset == EHCA_QPX_SQA ? &qp->sq : &qp->rq,
                  FIELD_EX64(value, QPX, ADDED));
     ib_loop_leave();
+    ehca_yield();
 }
 
 static void write_register(void *opaque, hwaddr address, uint64_t value,

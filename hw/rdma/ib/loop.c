@@ -20,6 +20,7 @@ static GSequence *alarms;   /* by time, and then in the order of setting */
 static QEMUTimer *timer;
 static unsigned depth;
 static int64_t budget;
+static uint64_t spent;
 static int64_t run_time = -1;
 
 static IbWork *first_alarm(void)
@@ -157,6 +158,11 @@ void ib_loop_charge(uint32_t bytes)
     budget -= bytes;
 }
 
+uint64_t ib_loop_spent(void)
+{
+    return spent;
+}
+
 int64_t ib_loop_time(void)
 {
     if (!depth) {
@@ -193,6 +199,7 @@ void ib_loop_leave(void)
         if (!QTAILQ_EMPTY(&ready)) {
             run_later();
         }
+        spent += BUDGET - budget;
         run_time = -1;
     }
     depth--;

@@ -315,6 +315,9 @@ void ehca_irq_pulse(uint32_t irq);
 /* Of the CPU that is in the adapter now; empty if none is */
 void ehca_guest_stack(EhcaState *s, EhcaStack *stack);
 
+/* yield.c: call it after a guest has made the loop run */
+void ehca_yield(void);
+
 /* linux-modules.c */
 void ehca_watch_modules(EhcaState *s, CPUState *cs);
 

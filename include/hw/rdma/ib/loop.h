@@ -63,6 +63,9 @@ void ib_loop_unblock(void);
 /* Count bytes moved against the budget of this run. */
 void ib_loop_charge(uint32_t bytes);
 
+/* What all runs have cost so far */
+uint64_t ib_loop_spent(void);
+
 /* The virtual clock, which is read only once for each run */
 int64_t ib_loop_time(void);
 
