@@ -17,7 +17,9 @@ export CCACHE_NOHASHDIR := 1
 override KERNEL := $(value KERNEL)
 override QEMU_SRC := $(if $(value QEMU_SRC),$(shell realpath -m -- \
                      '$(subst ','\'',$(value QEMU_SRC))'))
-export KERNEL QEMU_SRC
+override INSTALL_TO := $(value DESTDIR)$(or $(value PREFIX),/usr/local)
+unexport PREFIX DESTDIR
+export KERNEL QEMU_SRC INSTALL_TO
 
 SETUP = scripts/setup "$$EHCA_CACHE"
 MESON = /usr/bin/python3 "$$EHCA_CACHE/tools/usr/bin/meson"
@@ -25,9 +27,9 @@ NINJA = flock build/lock ninja
 
 INSTRUMENT = flock build/lock /usr/bin/python3 scripts/instrument.py
 QEMU_PROGRAMS = qemu-system-ppc64 tests/ehca/qtest/ehca-qtest \
-                tests/ehca/unit/ehca-unit
+                tests/ehca/qtest/ehca-qtest.o tests/ehca/unit/ehca-unit
 
-.PHONY: all qemu demo check sanitized fuzz coverage lint clean help
+.PHONY: all qemu demo check sanitized fuzz coverage bench install deb lint clean help
 .NOTPARALLEL:
 .SILENT:
 
@@ -62,6 +64,19 @@ coverage: all
 	$(INSTRUMENT) coverage
 	scripts/coverage
 
+bench: all
+	$(SETUP) test
+	$(SETUP) bench
+	$(NINJA) -C build/qemu/obj $(QEMU_PROGRAMS)
+	$(NINJA) -C build benchmarks
+	/usr/bin/python3 tests/bench/run.py $(PARTS)
+
+install deb: all
+	$(SETUP) install
+	$(NINJA) -C build/qemu/obj tests/ehca/qtest/ehca-qtest.o
+	/usr/bin/python3 scripts/install.py -- "$$EHCA_CACHE" \
+	    $(if $(filter install,$@),"$$INSTALL_TO")
+
 lint:
 	$(SETUP) lint
 	scripts/lint
@@ -77,6 +92,9 @@ help:
 	echo 'make sanitized       build the programs with ASan and UBSan'
 	echo 'make fuzz            run the fuzzers (MINUTES=N, TARGETS=NAME)'
 	echo 'make coverage        show which lines of the model the tests reach'
+	echo 'make bench           measure the speed (PARTS=NAME for some)'
+	echo 'make install         install under PREFIX=, by default /usr/local'
+	echo 'make deb             make a Debian package in build/'
 	echo 'make lint            run the style and static checks'
 	echo 'make qemu T=TARGET   build only these targets of the QEMU tree'
 	echo 'make clean           remove what was built; downloads stay cached'

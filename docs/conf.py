@@ -4,3 +4,5 @@
 project = 'qemu-ehca'
 html_show_copyright = False
 highlight_language = 'none'
+man_pages = [('ehca-run', 'ehca-run',
+              'run guests with an eHCA InfiniBand adapter', [], 1)]

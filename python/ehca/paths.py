@@ -4,8 +4,10 @@
 import os
 from pathlib import Path
 
-BUILD = Path(os.environ.get('EHCA_BUILD')
-             or Path(__file__).resolve().parents[2] / 'build')
+# A checkout has them in build/, and an installation beside python/.
+_ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get('EHCA_BUILD') or (
+    _ROOT if (_ROOT / 'qemu-system-ppc64').exists() else _ROOT / 'build'))
 
 QEMU = Path(os.environ.get('EHCA_QEMU')
             or BUILD / 'qemu-system-ppc64').absolute()

@@ -72,6 +72,9 @@ void add_test(const char *name, Stage stage, const char *devices,
 /* For a test that starts its own machines */
 void add_plain_test(const char *name, GTestDataFunc run, const void *data);
 
+/* The same for a measurement, which runs only with "-m perf" */
+void add_benchmark(const char *name, GTestDataFunc run, const void *data);
+
 /* The machine */
 
 Fixture *machine_start(const char *devices);

@@ -5,7 +5,6 @@
  */
 #include "qemu/osdep.h"
 #include <sys/prctl.h>
-#include "bench.h"
 #include "fixture.h"
 
 typedef struct Test {
@@ -16,6 +15,7 @@ typedef struct Test {
 
     GTestDataFunc plain;
     const void *data;
+    bool is_benchmark;
 } Test;
 
 static GSList *tests;
@@ -45,6 +45,11 @@ void add_test(const char *name, Stage stage, const char *devices,
 void add_plain_test(const char *name, GTestDataFunc run, const void *data)
 {
     insert(name, &(Test) { .plain = run, .data = data });
+}
+
+void add_benchmark(const char *name, GTestDataFunc run, const void *data)
+{
+    insert(name, &(Test) { .plain = run, .data = data, .is_benchmark = true });
 }
 
 static void run_on(Fixture *f, const Test *test)
@@ -92,17 +97,16 @@ int main(int argc, char **argv)
     int result;
 
     g_test_init(&argc, &argv, NULL);
+    g_setenv("QTEST_QEMU_BINARY", "ehca-qemu-system-ppc64", false);
     /* The emulators inherit these, which keep heap_size() from wandering. */
     g_setenv("MALLOC_MMAP_THRESHOLD_", "131072", true);
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
-    if (g_test_perf()) {
-        add_monitor_benchmarks();
-        add_scale_benchmark();
-    }
     for (const GSList *t = tests; t; t = t->next) {
         const Test *test = t->data;
 
-        qtest_add_data_func(test->path, test, run_test);
+        if (!test->is_benchmark || g_test_perf()) {
+            qtest_add_data_func(test->path, test, run_test);
+        }
     }
     result = g_test_run();
     if (shared) {

@@ -1,15 +1,26 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # One program with all the qtests; fixture.h says how to add one.
 
-executable('ehca-qtest', hca_sources, files(
-  'fixture.c',
+fixture_includes = include_directories('../lib', '../../qtest')
+fixture = static_library('ehca-fixture', hca_sources, genh, files(
+  'connection.c',
   'counters.c',
   'endpoint.c',
   'faults.c',
-  'connection.c',
+  'fixture.c',
+  'main.c',
+), include_directories: fixture_includes, dependencies: qemuutil)
+
+# For tests outside the tree: the fixture, with what it needs of QEMU.
+custom_target('ehca-qtest.o', output: 'ehca-qtest.o',
+              input: [fixture.extract_all_objects(recursive: false), libqos,
+                      libqemuutil, libqom],
+              command: [cc.cmd_array(), '-r', '-nostdlib', '-o', '@OUTPUT@',
+                        '-Wl,--start-group', '@INPUT@', '-Wl,--end-group'])
+
+executable('ehca-qtest', files(
   'heap.c',
   'workload.c',
-  'main.c',
 
   'check-test.c',
   'command-test.c',
@@ -46,6 +57,8 @@ executable('ehca-qtest', hca_sources, files(
   'read-test.c',
   'resource-test.c',
   'retry-test.c',
+  'roce-test.c',
+  'scale-bench.c',
   'snapshot-test.c',
   'soak-test.c',
   'srq-test.c',
@@ -55,6 +68,7 @@ executable('ehca-qtest', hca_sources, files(
   'uc-test.c',
   'ud-error-test.c',
   'ud-test.c',
+  'umad-test.c',
   'window-test.c',
-), include_directories: include_directories('../lib', '../../qtest'),
-   dependencies: [qemuutil, qos, fdt])
+), objects: fixture.extract_all_objects(recursive: false),
+   include_directories: fixture_includes, dependencies: [qemuutil, qos, fdt])

@@ -9,7 +9,6 @@
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
 #include "qobject/qdict.h"
-#include "bench.h"
 #include "connection.h"
 
 #define SECONDS     3
@@ -161,7 +160,7 @@ static void measure(const void *data)
     machine_stop(f);
 }
 
-void add_monitor_benchmarks(void)
+static void __attribute__((constructor)) add_monitor_benchmarks(void)
 {
     static const Load loads[] = {
         { "monitor/idle", idle },
@@ -171,6 +170,6 @@ void add_monitor_benchmarks(void)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(loads); i++) {
-        add_plain_test(loads[i].name, measure, &loads[i]);
+        add_benchmark(loads[i].name, measure, &loads[i]);
     }
 }

@@ -7,7 +7,6 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "bench.h"
 #include "connection.h"
 #include "heap.h"
 
@@ -79,7 +78,7 @@ static void measure(const void *unused)
     machine_stop(f);
 }
 
-void add_scale_benchmark(void)
+static void __attribute__((constructor)) add_scale_benchmark(void)
 {
-    add_plain_test("scale/resources", measure, NULL);
+    add_benchmark("scale/resources", measure, NULL);
 }
