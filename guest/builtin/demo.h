@@ -65,4 +65,12 @@ uint16_t join_group(Adapter *adapter, unsigned port, const HcaAddress *group);
 /* As node @number of @nodes, over port 1, which must be active. */
 void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes);
 
+/* The peer is 10.78.0.@host, behind the ib-roce at LID @gateway. */
+typedef struct RocePeer {
+    unsigned gateway, host, qpn;
+} RocePeer;
+
+/* Run roce-script.c over port 1, which must be active. */
+void exchange_with_roce(Adapter *adapter, const RocePeer *peer);
+
 #endif

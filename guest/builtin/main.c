@@ -13,6 +13,9 @@
 /* From "node=N nodes=M" on the command line */
 static unsigned own_number, subnet_nodes;
 
+/* From "roce-gateway=LID roce-host=N roce-qp=QPN" */
+static RocePeer roce_peer;
+
 void check(int status, const char *what)
 {
     if (status) {
@@ -137,7 +140,11 @@ static void run_with_peers(Adapter *adapter)
 {
     check(hca_port_define(&adapter->hca, 1), "give a port its QP1");
     await_port(adapter, 1, PEER_TIMEOUT_MS);
-    exchange_with_peers(adapter, own_number, subnet_nodes);
+    if (roce_peer.gateway) {
+        exchange_with_roce(adapter, &roce_peer);
+    } else {
+        exchange_with_peers(adapter, own_number, subnet_nodes);
+    }
 }
 
 static void run_adapter(const AdapterNode *node, void (*run)(Adapter *))
@@ -168,6 +175,10 @@ void guest_main(uint32_t client_interface)
     count = firmware_find_adapters(nodes, MAX_ADAPTERS);
     own_number = firmware_argument("node=");
     subnet_nodes = firmware_argument("nodes=");
+    roce_peer = (RocePeer) {
+        firmware_argument("roce-gateway="), firmware_argument("roce-host="),
+        firmware_argument("roce-qp="),
+    };
     irq_init();
 
     if (!count) {
@@ -181,6 +192,12 @@ void guest_main(uint32_t client_interface)
             subnet_nodes > MAX_NODES) {
             fail("node=N nodes=M needs 1 <= N <= M <= %u", MAX_NODES);
         }
+    }
+    if (!roce_peer.gateway != !roce_peer.host ||
+        !roce_peer.gateway != !roce_peer.qpn) {
+        fail("roce-gateway=LID, roce-host=N and roce-qp=QPN go together");
+    }
+    if (own_number || roce_peer.gateway) {
         run_adapter(&nodes[0], run_with_peers);
         print("PASSED\n");
         rtas_power_off();

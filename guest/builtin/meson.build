@@ -6,8 +6,10 @@ builtin_guest = custom_target(
   output: 'ehca-guest.elf',
   input: files('start.S', 'connection.c', 'console.c', 'datagram.c',
                'endpoint.c', 'firmware.c', 'group.c', 'io.c', 'irq.c',
-               'main.c', 'peers.c', 'string.c') + hca_sources,
-  depend_files: files('guest.lds', 'demo.h', 'machine.h') + hca_headers,
+               'main.c', 'peers.c', 'roce-script.c', 'roce.c',
+               'string.c') + hca_sources,
+  depend_files: files('guest.lds', 'demo.h', 'machine.h',
+                      'roce-script.h') + hca_headers,
   command: [
     cross_cc, '-std=gnu11', '-O2', '-g', '-Wall', '-Wextra', '-Werror',
     '-Wno-unused-parameter', '-Wno-missing-field-initializers',

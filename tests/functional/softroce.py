@@ -48,7 +48,7 @@ def kernel():
 
 
 @functools.cache
-def compiled(source):
+def compiled(*sources):
     """The big-endian cross compiler does, with none of its own libraries."""
     libc = ROOT / LIBC / 'lib'
     with tempfile.TemporaryDirectory() as folder:
@@ -58,7 +58,7 @@ def compiled(source):
             '-mcpu=power8', '-O1', '-Wall', '-Wno-unused-result', '-Werror',
             '-no-pie', '-nostdlib', f'--sysroot={ROOT.resolve()}',
             *(f'-isystem{ROOT / folder}' for folder in HEADERS),
-            '-o', program, libc / 'crt1.o', libc / 'crti.o', source,
+            '-o', program, libc / 'crt1.o', libc / 'crti.o', *sources,
             '-Wl,--as-needed,--allow-shlib-undefined',
             ROOT / LIBRARIES / 'libibverbs.so', libc / 'libc.so.6',
             libc / 'libc_nonshared.a', libc / 'crtn.o'], check=True)
@@ -112,8 +112,8 @@ def initramfs(sources):
     for name in TOOLS:
         add_program(archive, f'bin/{name}',
                     (ROOT / 'usr/bin' / name).read_bytes(), added)
-    for source in AGENT, *sources:
-        add_program(archive, f'bin/{source.stem}', compiled(source), added)
+    for files in (AGENT,), *sources:
+        add_program(archive, f'bin/{files[0].stem}', compiled(*files), added)
     for index, image in enumerate(modules()):
         archive.add_file(f'modules/{index:02}.ko', image)
     return archive.finish()
@@ -139,7 +139,8 @@ class SoftRoce(Guest):
 
     The netdev, 'net', connects to the unix socket, or with `listen` serves
     it.  With no socket it leads nowhere, which does for two programs in one
-    guest.  `sources` are C files, each of which becomes a command.
+    guest.  Each tuple of C files in `sources` becomes a command, named after
+    the first.
     """
 
     def __init__(self, *, cpus=1, address='10.78.0.200', mtu=4200,

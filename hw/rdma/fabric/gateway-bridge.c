@@ -11,18 +11,6 @@
 #define IPOIB_ADDRESS_GID   4
 #define IPOIB_ADDRESS_SIZE  (IPOIB_ADDRESS_GID + IB_GID_SIZE)
 
-/* Offsets.  Sender and target are each a link address and an IP address. */
-enum {
-    ARP_HARDWARE = 0,
-    ARP_PROTOCOL = 2,
-    ARP_LINK_SIZE = 4,
-    ARP_IP_SIZE = 5,
-    ARP_OPERATION = 6,
-    ARP_SENDER = 8,
-};
-enum { ARP_REQUEST = 1, ARP_REPLY };
-#define IP_SIZE 4
-
 static const struct {
     uint16_t hardware;
     uint8_t address_size;
@@ -54,6 +42,11 @@ static bool arp_is_valid(IbGatewaySide side, const uint8_t *arp, size_t size)
            arp[ARP_IP_SIZE] == IP_SIZE &&
            (lduw_be_p(arp + ARP_OPERATION) == ARP_REQUEST ||
             lduw_be_p(arp + ARP_OPERATION) == ARP_REPLY);
+}
+
+bool ib_ethernet_arp_is_valid(const uint8_t *arp, size_t size)
+{
+    return arp_is_valid(IB_SIDE_ETHERNET, arp, size);
 }
 
 /* The flags stay clear, so peers in connected mode send us datagrams. */

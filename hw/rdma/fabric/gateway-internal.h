@@ -9,19 +9,6 @@
 
 #include "gateway.h"
 
-/* Offsets in an Ethernet header, and in an IPv4 header */
-enum { FRAME_DESTINATION = 0, FRAME_SOURCE = 6, FRAME_TYPE = 12 };
-enum {
-    IPV4_LENGTH = 2,
-    IPV4_FRAGMENT = 6,
-    IPV4_TTL = 8,
-    IPV4_PROTOCOL = 9,
-    IPV4_CHECKSUM = 10,
-    IPV4_SOURCE = 12,
-    IPV4_DESTINATION = 16,
-    IPV4_OPTIONS = 20,
-};
-
 /* Where a payload goes.  Stations of both sides go by Ethernet address. */
 typedef struct IbEnvelope {
     IbGatewaySide to;
@@ -44,7 +31,6 @@ unsigned ib_gateway_mtu(const IbGateway *gw, IbGatewaySide side);
 /* Queue a frame, and return where its payload of @size goes, or NULL. */
 uint8_t *ib_gateway_output(IbGateway *gw, const IbEnvelope *envelope,
                            uint16_t type, size_t size);
-void ib_gateway_empty_queue(IbGatewayLeg *leg);
 
 /* Drop what waits for a path to @neighbour. */
 void ib_gateway_give_up(IbGateway *gw, const IbStation *neighbour);

@@ -13,7 +13,6 @@
 #include "gateway-internal.h"
 
 #define IP_PROTO_ICMP   1
-#define DEFAULT_TTL     64
 
 /* IP and TCP options have the same form. */
 enum { OPTION_END, OPTION_NOP };
@@ -32,7 +31,7 @@ static size_t header_size(const uint8_t *ip)
     return (ip[0] & 15) * 4;
 }
 
-static void seal_header(uint8_t *ip, size_t size)
+void ib_ipv4_seal_header(uint8_t *ip, size_t size)
 {
     stw_be_p(ip + IPV4_LENGTH, size);
     stw_be_p(ip + IPV4_CHECKSUM, 0);
@@ -110,11 +109,11 @@ static void report_mtu(IbGateway *gw, const IbEnvelope *envelope,
     }
     memset(out, 0, size);
     out[0] = IP_HEADER_VERSION_4 << 4 | IPV4_OPTIONS / 4;
-    out[IPV4_TTL] = DEFAULT_TTL;
+    out[IPV4_TTL] = IB_GATEWAY_TTL;
     out[IPV4_PROTOCOL] = IP_PROTO_ICMP;
     memcpy(out + IPV4_SOURCE, ip + IPV4_DESTINATION, 4);
     memcpy(out + IPV4_DESTINATION, ip + IPV4_SOURCE, 4);
-    seal_header(out, size);
+    ib_ipv4_seal_header(out, size);
 
     icmp = out + IPV4_OPTIONS;
     icmp[ICMP_TYPE] = ICMP_UNREACHABLE;
@@ -154,14 +153,13 @@ static void fragment(IbGateway *gw, const IbEnvelope *envelope, uint8_t *ip,
         memcpy(out + header, ip + at, part);
         stw_be_p(out + IPV4_FRAGMENT,
                  position | (at + part < size ? IP_MF : 0));
-        seal_header(out, header + part);
+        ib_ipv4_seal_header(out, header + part);
         position += most / IP_FRAG_UNIT_SIZE;
         blank_uncopied_options(ip);
     }
 }
 
-/* The size without the link's padding, or 0 if the header is wrong */
-static size_t checked_size(uint8_t *ip, size_t received)
+size_t ib_ipv4_checked_size(const uint8_t *ip, size_t received)
 {
     size_t size, offset;
 
@@ -172,7 +170,7 @@ static size_t checked_size(uint8_t *ip, size_t received)
     offset = (lduw_be_p(ip + IPV4_FRAGMENT) & IP_OFFMASK) * IP_FRAG_UNIT_SIZE;
     if (header_size(ip) < IPV4_OPTIONS || header_size(ip) > size ||
         size > received || offset + size > ETH_MAX_IP_DGRAM_LEN ||
-        net_raw_checksum(ip, header_size(ip))) {
+        net_raw_checksum((uint8_t *)ip, header_size(ip))) {
         return 0;
     }
     return size;
@@ -200,7 +198,7 @@ void ib_gateway_forward_ip(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
 {
     unsigned mtu = ib_gateway_mtu(gw, envelope->to);
 
-    size = checked_size(ip, size);
+    size = ib_ipv4_checked_size(ip, size);
     if (!size) {
         ib_gateway_drop(gw, envelope->to, IB_GATEWAY_MALFORMED);
         return;

@@ -53,36 +53,41 @@ void ib_gateway_register(IbGateway *gw)
     ib_work_mark(&leg->work);
 }
 
-static void start_request(uint8_t *mad, uint8_t method, uint16_t attribute,
-                          uint32_t tid, uint64_t mask)
+IbGmp ib_gateway_sa_request(const IbPort *port, uint8_t method,
+                            uint16_t attribute, uint32_t tid, uint64_t mask)
 {
-    ib_mad_init(mad, IB_CLASS_SA, method, tid, attribute, 0);
-    ib_put(mad, IB_MAD_CLASS_VERSION, IB_SA_VERSION);
-    ib_put(mad, IB_SA_MASK, mask);
+    IbGmp gmp = {
+        .sl = port->sm_sl,
+        .local_lid = port->lid,
+        .remote_lid = port->sm_lid,
+        .pkey = port->pkeys[0],
+        .local_qp = IB_QPN_GSI,
+        .remote_qp = IB_QPN_GSI,
+    };
+
+    ib_mad_init(gmp.mad, IB_CLASS_SA, method, tid, attribute, 0);
+    ib_put(gmp.mad, IB_MAD_CLASS_VERSION, IB_SA_VERSION);
+    ib_put(gmp.mad, IB_SA_MASK, mask);
+    return gmp;
 }
 
 /* The join, or with @neighbour its path; false if the link has no room */
 static bool send_request(IbGateway *gw, const IbStation *neighbour)
 {
-    IbGmp gmp = {
-        .sl = gw->port->sm_sl,
-        .local_lid = gw->port->lid,
-        .remote_lid = gw->port->sm_lid,
-        .pkey = ib_gateway_pkey(gw),
-        .local_qp = IB_QPN_GSI,
-        .remote_qp = IB_QPN_GSI,
-    };
+    IbGmp gmp;
     uint8_t *record = gmp.mad + IB_SA_DATA;
 
     if (neighbour) {
-        start_request(gmp.mad, IB_METHOD_GET, IB_ATTR_PATH_RECORD,
-                      neighbour->path.tid, PATH_MASK);
+        gmp = ib_gateway_sa_request(gw->port, IB_METHOD_GET,
+                                    IB_ATTR_PATH_RECORD, neighbour->path.tid,
+                                    PATH_MASK);
         memcpy(record + IB_PR_DGID, neighbour->gid, IB_GID_SIZE);
         ib_port_gid(gw->port, 0, record + IB_PR_SGID);
         ib_put(record, IB_PR_PKEY, gmp.pkey | IB_PKEY_FULL);
     } else {
-        start_request(gmp.mad, IB_METHOD_SET, IB_ATTR_MEMBER_RECORD,
-                      gw->join.tid, JOIN_MASK);
+        gmp = ib_gateway_sa_request(gw->port, IB_METHOD_SET,
+                                    IB_ATTR_MEMBER_RECORD, gw->join.tid,
+                                    JOIN_MASK);
         ib_gateway_broadcast_gid(gw, record + IB_MC_MGID);
         ib_port_gid(gw->port, 0, record + IB_MC_PORT_GID);
         ib_put(record, IB_MC_PKEY, gmp.pkey | IB_PKEY_FULL);
@@ -200,10 +205,6 @@ static bool take_answer(IbGateway *gw, const uint8_t *mad)
     IbGatewayLeg *leg = &gw->legs[IB_SIDE_IPOIB];
     uint16_t status = ib_get(mad, IB_MAD_STATUS);
 
-    if (ib_get(mad, IB_MAD_CLASS) != IB_CLASS_SA ||
-        ib_get(mad, IB_MAD_METHOD) != IB_METHOD_GET_RESPONSE) {
-        return false;
-    }
     if (status & STATUS_BUSY) {
         return true;
     }
@@ -220,23 +221,39 @@ static bool take_answer(IbGateway *gw, const uint8_t *mad)
     return false;
 }
 
+bool ib_gateway_sa_reply(IbPort *port, const IbPacket *pkt,
+                         uint8_t mad[IB_MAD_SIZE])
+{
+    IbDrop cause = IB_DROP_NO_QP;
+
+    if (ib_port_find_pkey(port, pkt->pkey) < 0) {
+        cause = IB_DROP_PKEY;
+    } else if (pkt->qkey != IB_QKEY_GSI) {
+        cause = IB_DROP_QKEY;
+    } else if (pkt->length != IB_MAD_SIZE) {
+        cause = IB_DROP_MALFORMED;
+    } else if (pkt->slid == port->sm_lid) {
+        iov_to_buf(pkt->iov, pkt->iov_count, 0, mad, IB_MAD_SIZE);
+        if (ib_get(mad, IB_MAD_CLASS) == IB_CLASS_SA &&
+            ib_get(mad, IB_MAD_METHOD) == IB_METHOD_GET_RESPONSE) {
+            return true;
+        }
+    }
+    ib_port_drop(port, pkt, cause);
+    return false;
+}
+
 void ib_gateway_sa_receive(IbGateway *gw, const IbPacket *pkt)
 {
     uint8_t mad[IB_MAD_SIZE];
 
-    if (ib_port_find_pkey(gw->port, pkt->pkey) < 0) {
-        ib_port_drop(gw->port, pkt, IB_DROP_PKEY);
-    } else if (pkt->qkey != IB_QKEY_GSI) {
-        ib_port_drop(gw->port, pkt, IB_DROP_QKEY);
-    } else if (pkt->length != sizeof(mad)) {
-        ib_port_drop(gw->port, pkt, IB_DROP_MALFORMED);
-    } else {
-        iov_to_buf(pkt->iov, pkt->iov_count, 0, mad, sizeof(mad));
-        if (pkt->slid != gw->port->sm_lid || !take_answer(gw, mad)) {
-            ib_port_drop(gw->port, pkt, IB_DROP_NO_QP);
-            return;
-        }
-        ib_work_mark(&gw->sa_work);
-        ib_work_mark(&gw->legs[IB_SIDE_IPOIB].work);
+    if (!ib_gateway_sa_reply(gw->port, pkt, mad)) {
+        return;
     }
+    if (!take_answer(gw, mad)) {
+        ib_port_drop(gw->port, pkt, IB_DROP_NO_QP);
+        return;
+    }
+    ib_work_mark(&gw->sa_work);
+    ib_work_mark(&gw->legs[IB_SIDE_IPOIB].work);
 }

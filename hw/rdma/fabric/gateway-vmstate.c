@@ -53,11 +53,11 @@ static const VMStateDescription vmstate_station = {
 static int put_queue(QEMUFile *f, void *opaque, size_t size,
                      const VMStateField *field, JSONWriter *vmdesc)
 {
-    const IbGatewayLeg *leg = opaque;
+    const IbGatewayQueue *queue = opaque;
     const IbGatewayFrame *frame;
 
-    qemu_put_be32(f, leg->queued);
-    QTAILQ_FOREACH(frame, &leg->queue, link) {
+    qemu_put_be32(f, queue->count);
+    QTAILQ_FOREACH(frame, &queue->frames, link) {
         qemu_put_be16(f, frame->size);
         qemu_put_buffer(f, frame->data, frame->size);
     }
@@ -68,28 +68,31 @@ static int put_queue(QEMUFile *f, void *opaque, size_t size,
 static int get_queue(QEMUFile *f, void *opaque, size_t size,
                      const VMStateField *field)
 {
-    IbGatewayLeg *leg = opaque;
+    IbGatewayQueue *queue = opaque;
     uint32_t count = qemu_get_be32(f);
 
+    ib_gateway_empty_queue(queue);
     if (count > IB_GATEWAY_QUEUE) {
         error_report("a saved queue is too long");
         return -EINVAL;
     }
-    while (leg->queued < count) {
-        g_autofree IbGatewayFrame *frame = g_new(IbGatewayFrame, 1);
+    while (queue->count < count) {
+        IbGatewayFrame *frame = ib_gateway_enqueue(queue, 0);
 
         frame->size = qemu_get_be16(f);
-        if (frame->size < ETH_HLEN || frame->size > sizeof(frame->data) ||
+        if (frame->size < ETH_HLEN || frame->size > size ||
             qemu_get_buffer(f, frame->data, frame->size) != frame->size) {
             error_report("a saved frame has an impossible size");
+            ib_gateway_release(queue, frame);
             return -EINVAL;
         }
-        QTAILQ_INSERT_TAIL(&leg->queue, frame, link);
-        frame = NULL;
-        leg->queued++;
     }
     return 0;
 }
+
+const VMStateInfo vmstate_info_ib_gateway_queue = {
+    "ib-frames", get_queue, put_queue
+};
 
 /* A machine can be continued after a load has failed. */
 static bool stations_fit(void *opaque, int version_id)
@@ -103,12 +106,6 @@ static bool stations_fit(void *opaque, int version_id)
     return true;
 }
 
-static int leg_pre_load(void *opaque)
-{
-    ib_gateway_empty_queue(opaque);
-    return 0;
-}
-
 static int leg_post_load(void *opaque, int version_id)
 {
     IbGatewayLeg *leg = opaque;
@@ -119,18 +116,14 @@ static int leg_post_load(void *opaque, int version_id)
 
 static const VMStateDescription vmstate_leg = {
     .name = "ib-gateway-leg",
-    .pre_load = leg_pre_load,
     .post_load = leg_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_UINT32(station_count, IbGatewayLeg),
         VMSTATE_VALIDATE("stations in range", stations_fit),
         VMSTATE_STRUCT_VARRAY_UINT32(stations, IbGatewayLeg, station_count, 0,
                                      vmstate_station, IbStation),
-        {
-            .name = "queue",
-            .info = &(const VMStateInfo) { "ib-frames", get_queue, put_queue },
-            .flags = VMS_SINGLE,
-        },
+        VMSTATE_IB_GATEWAY_QUEUE(queue, IbGatewayLeg,
+                                 ETH_HLEN + IB_GATEWAY_MAX_MTU),
         VMSTATE_END_OF_LIST()
     },
 };

@@ -12,9 +12,6 @@
 /* Half of the queue is kept for the fragments of the last frame let in. */
 #define ROOM_BELOW  (IB_GATEWAY_QUEUE / 2)
 
-/* Frames in one step, so that the gateway keeps up with several senders */
-#define BURST       16
-
 const char *ib_gateway_drop_name(IbGatewayDrop cause)
 {
     static const char *const names[IB_GATEWAY_DROP_COUNT] = {
@@ -55,6 +52,36 @@ void ib_gateway_broadcast_gid(const IbGateway *gw, uint8_t gid[IB_GID_SIZE])
     stq_be_p(gid + 8, UINT32_MAX);
 }
 
+IbGatewayFrame *ib_gateway_enqueue(IbGatewayQueue *queue, size_t size)
+{
+    IbGatewayFrame *frame;
+
+    assert(size <= sizeof(frame->data));
+    if (queue->count == IB_GATEWAY_QUEUE) {
+        return NULL;
+    }
+    frame = g_new(IbGatewayFrame, 1);
+    frame->size = size;
+    memset(frame->data, 0, ETH_ZLEN);
+    QTAILQ_INSERT_TAIL(&queue->frames, frame, link);
+    queue->count++;
+    return frame;
+}
+
+void ib_gateway_release(IbGatewayQueue *queue, IbGatewayFrame *frame)
+{
+    QTAILQ_REMOVE(&queue->frames, frame, link);
+    queue->count--;
+    g_free(frame);
+}
+
+void ib_gateway_empty_queue(IbGatewayQueue *queue)
+{
+    while (queue->count) {
+        ib_gateway_release(queue, QTAILQ_FIRST(&queue->frames));
+    }
+}
+
 uint8_t *ib_gateway_output(IbGateway *gw, const IbEnvelope *envelope,
                            uint16_t type, size_t size)
 {
@@ -62,39 +89,21 @@ uint8_t *ib_gateway_output(IbGateway *gw, const IbEnvelope *envelope,
     IbGatewayFrame *frame;
 
     assert(size <= IB_GATEWAY_MAX_MTU);
-    if (leg->queued == IB_GATEWAY_QUEUE) {
+    frame = ib_gateway_enqueue(&leg->queue, ETH_HLEN + size);
+    if (!frame) {
         ib_gateway_drop(gw, envelope->to, IB_GATEWAY_QUEUE_FULL);
         return NULL;
     }
-    frame = g_new(IbGatewayFrame, 1);
-    frame->size = ETH_HLEN + size;
     memcpy(frame->data + FRAME_DESTINATION, envelope->destination, ETH_ALEN);
     memcpy(frame->data + FRAME_SOURCE, envelope->source, ETH_ALEN);
     stw_be_p(frame->data + FRAME_TYPE, type);
-    QTAILQ_INSERT_TAIL(&leg->queue, frame, link);
-    leg->queued++;
     ib_work_mark(&leg->work);
     return frame->data + ETH_HLEN;
 }
 
-static void release(IbGatewayLeg *leg, IbGatewayFrame *frame)
-{
-    QTAILQ_REMOVE(&leg->queue, frame, link);
-    leg->queued--;
-    g_free(frame);
-}
-
-void ib_gateway_empty_queue(IbGatewayLeg *leg)
-{
-    while (!QTAILQ_EMPTY(&leg->queue)) {
-        release(leg, QTAILQ_FIRST(&leg->queue));
-    }
-    leg->queued = 0;
-}
-
 bool ib_gateway_has_room(const IbGateway *gw)
 {
-    return gw->legs[IB_SIDE_IPOIB].queued < ROOM_BELOW;
+    return gw->legs[IB_SIDE_IPOIB].queue.count < ROOM_BELOW;
 }
 
 void ib_gateway_resume(IbGateway *gw)
@@ -108,18 +117,17 @@ static void feed_ethernet(IbWork *work)
     IbGateway *gw = container_of(work, IbGateway, legs[IB_SIDE_ETHERNET].work);
     IbGatewayLeg *leg = &gw->legs[IB_SIDE_ETHERNET];
 
-    for (unsigned sent = 0; leg->queued && !gw->ethernet_busy; sent++) {
-        IbGatewayFrame *frame = QTAILQ_FIRST(&leg->queue);
+    for (unsigned sent = 0; leg->queue.count && !gw->ethernet_busy; sent++) {
+        IbGatewayFrame *frame = QTAILQ_FIRST(&leg->queue.frames);
         size_t size = MAX(frame->size, ETH_ZLEN);
 
-        if (sent == BURST) {
+        if (sent == IB_GATEWAY_BURST) {
             ib_work_mark(work);
             return;
         }
-        memset(frame->data + frame->size, 0, size - frame->size);
         gw->ethernet_busy = !gw->ops->send(gw, frame->data, size);
         ib_loop_charge(size);
-        release(leg, frame);
+        ib_gateway_release(&leg->queue, frame);
     }
 }
 
@@ -199,7 +207,7 @@ static void feed_ipoib(IbWork *work)
     IbGatewayFrame *frame, *next = NULL;
     unsigned waiting = 0, gone = 0;
 
-    QTAILQ_FOREACH_SAFE(frame, &leg->queue, link, next) {
+    QTAILQ_FOREACH_SAFE(frame, &leg->queue.frames, link, next) {
         Fate fate = try_frame(gw, frame, waiting < IB_GATEWAY_WAITING);
 
         if (fate == BLOCKED) {
@@ -210,8 +218,8 @@ static void feed_ipoib(IbWork *work)
             waiting++;
             continue;
         }
-        release(leg, frame);
-        if (++gone == BURST) {
+        ib_gateway_release(&leg->queue, frame);
+        if (++gone == IB_GATEWAY_BURST) {
             ib_work_mark(work);
             break;
         }
@@ -226,11 +234,11 @@ void ib_gateway_give_up(IbGateway *gw, const IbStation *neighbour)
     IbGatewayLeg *leg = &gw->legs[IB_SIDE_IPOIB];
     IbGatewayFrame *frame, *next = NULL;
 
-    QTAILQ_FOREACH_SAFE(frame, &leg->queue, link, next) {
+    QTAILQ_FOREACH_SAFE(frame, &leg->queue.frames, link, next) {
         if (!memcmp(frame->data + FRAME_DESTINATION, neighbour->mac,
                     ETH_ALEN)) {
             ib_gateway_drop(gw, IB_SIDE_IPOIB, IB_GATEWAY_NO_PATH);
-            release(leg, frame);
+            ib_gateway_release(&leg->queue, frame);
         }
     }
     ib_work_mark(&leg->work);
@@ -303,8 +311,8 @@ void ib_gateway_init(IbGateway *gw, uint64_t guid, uint16_t ethernet_mtu,
     memset(gw, 0, sizeof(*gw));
     gw->ops = ops;
     gw->ethernet_mtu = ethernet_mtu;
-    QTAILQ_INIT(&gw->legs[IB_SIDE_IPOIB].queue);
-    QTAILQ_INIT(&gw->legs[IB_SIDE_ETHERNET].queue);
+    QTAILQ_INIT(&gw->legs[IB_SIDE_IPOIB].queue.frames);
+    QTAILQ_INIT(&gw->legs[IB_SIDE_ETHERNET].queue.frames);
     ib_work_init(&gw->legs[IB_SIDE_IPOIB].work, feed_ipoib);
     ib_work_init(&gw->legs[IB_SIDE_ETHERNET].work, feed_ethernet);
     ib_gateway_sa_init(gw);
@@ -316,7 +324,7 @@ void ib_gateway_destroy(IbGateway *gw)
 {
     ib_node_destroy(&gw->node);
     for (IbGatewaySide side = 0; side < IB_SIDE_COUNT; side++) {
-        ib_gateway_empty_queue(&gw->legs[side]);
+        ib_gateway_empty_queue(&gw->legs[side].queue);
         ib_work_cancel(&gw->legs[side].work);
     }
     ib_work_cancel(&gw->sa_work);

@@ -13,11 +13,10 @@
 
 #include "hw/rdma/ib/loop.h"
 #include "hw/rdma/ib/port.h"
-#include "net/eth.h"
+#include "gateway-common.h"
 
 #define IB_GATEWAY_STATIONS 256     /* on each side */
-#define IB_GATEWAY_QUEUE    256     /* frames, for each side */
-#define IB_GATEWAY_WAITING  32      /* of those, how many may wait for a path */
+#define IB_GATEWAY_WAITING  32      /* queued frames that may wait for a path */
 
 #define IPOIB_HEADER_SIZE   4
 #define IB_GATEWAY_MIN_MTU  576
@@ -76,20 +75,12 @@ typedef struct IbStation {
     IbGatewayClient client;
 } IbStation;
 
-/* For either side, a frame has an Ethernet header while it is queued. */
-typedef struct IbGatewayFrame {
-    QTAILQ_ENTRY(IbGatewayFrame) link;
-    uint16_t size;
-    uint8_t data[ETH_HLEN + IB_GATEWAY_MAX_MTU];
-} IbGatewayFrame;
-
 typedef struct IbGatewayLeg {
     uint32_t station_count;
     IbStation stations[IB_GATEWAY_STATIONS];
 
     /* What is to leave by this side */
-    QTAILQ_HEAD(, IbGatewayFrame) queue;
-    unsigned queued;
+    IbGatewayQueue queue;
     IbWork work;
 } IbGatewayLeg;
 

@@ -1,0 +1,375 @@
+/*
+ * The exchange with a RoCE peer: each case once in each direction
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "roce-script.h"
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+
+#define MTU_1024 3
+#define MTU_4096 5
+#define MAX_DATAGRAM 4096
+
+/* 4 s and 0.5 s for each try, as either end may be short of host CPU time */
+#define ACK_TIMEOUT 20
+#define LOSSY_ACK_TIMEOUT 17
+#define LOSSY_ROUNDS 4
+#define WITHOUT_END 7
+
+/* The messages of a round are all under way at once, each in its own slot. */
+static const uint32_t lengths[] = {
+    1, 0, 1023, 1024, 4096, 4097, 12002, 32000,
+};
+#define SLOTS COUNT(lengths)
+#define SLOT_SIZE 32768
+#define UNTOUCHED 0xee
+#define GUARD 8
+
+#define FIRST_VALUE UINT64_C(0x01020304fffffffe)
+#define INCREMENT UINT64_C(0x100000003)
+
+typedef enum Twist {
+    PLAIN, IMMEDIATE, LOSSY, LATE_RECEIVE,
+    /* These fail. */
+    NO_RECEIVE, SHORT_RECEIVE, WRONG_KEY, NO_RIGHT, PAST_END, MISALIGNED,
+} Twist;
+
+typedef struct Case {
+    const char *name;
+    Service service;
+    Verb verb;
+    Twist twist;
+    Status request, receive;
+} Case;
+
+static const Case cases[] = {
+    { "RC send", RC, DO_SEND },
+    { "RC send with immediate", RC, DO_SEND, IMMEDIATE },
+    { "RC write", RC, DO_WRITE },
+    { "RC write with immediate", RC, DO_WRITE, IMMEDIATE },
+    { "RC read", RC, DO_READ },
+    { "RC fetch and add", RC, DO_ADD },
+    { "RC compare and swap", RC, DO_SWAP },
+    { "UC send", UC, DO_SEND },
+    { "UC send with immediate", UC, DO_SEND, IMMEDIATE },
+    { "UC write", UC, DO_WRITE },
+    { "UC write with immediate", UC, DO_WRITE, IMMEDIATE },
+    { "UD send", UD, DO_SEND },
+    { "UD send with immediate", UD, DO_SEND, IMMEDIATE },
+    { "late receive", RC, DO_SEND, LATE_RECEIVE },
+    { "no receive", RC, DO_SEND, NO_RECEIVE, RNR_EXCEEDED },
+    { "short receive", RC, DO_SEND, SHORT_RECEIVE, REMOTE_INVALID,
+      LOCAL_LENGTH },
+    { "write with a wrong key", RC, DO_WRITE, WRONG_KEY, REMOTE_ACCESS,
+      FLUSHED },
+    { "write with no right", RC, DO_WRITE, NO_RIGHT, REMOTE_ACCESS, FLUSHED },
+    { "read past the end", RC, DO_READ, PAST_END, REMOTE_ACCESS, FLUSHED },
+    { "atomic with no right", RC, DO_ADD, NO_RIGHT, REMOTE_ACCESS, FLUSHED },
+    { "misaligned atomic", RC, DO_ADD, MISALIGNED, REMOTE_INVALID, FLUSHED },
+    { "lossy send", RC, DO_SEND, LOSSY },
+    { "lossy write", RC, DO_WRITE, LOSSY },
+    { "lossy read", RC, DO_READ, LOSSY },
+    { "lossy fetch and add", RC, DO_ADD, LOSSY },
+    { "lossy compare and swap", RC, DO_SWAP, LOSSY },
+};
+
+static Side own_side;
+static const Case *now;
+static Card other;
+static unsigned round_number;
+static uint8_t data[SLOT_SIZE];
+
+static void expect(const char *what, uint64_t got, uint64_t expected)
+{
+    if (got != expected) {
+        side_fail(now->name, what, got, expected);
+    }
+}
+
+/* Trade cards, which neither end gets past before the other is there. */
+static Card trade(Card card)
+{
+    uint64_t *words[] = {
+        &card.qpn, &card.address, &card.key, &card.powerless_key,
+    };
+    uint8_t out[sizeof(Card)], in[sizeof(Card)];
+
+    for (unsigned i = 0; i < sizeof(Card); i++) {
+        out[i] = *words[i / 8] >> (56 - i % 8 * 8);
+    }
+    if (own_side == SIDE_EHCA) {
+        side_tell(out);
+    }
+    side_hear(in);
+    if (own_side == SIDE_PEER) {
+        side_tell(out);
+    }
+    for (unsigned i = 0; i < sizeof(Card); i++) {
+        *words[i / 8] = *words[i / 8] << 8 | in[i];
+    }
+    return card;
+}
+
+static void meet(void)
+{
+    expect("the other end's round", trade((Card) { round_number }).qpn,
+           round_number);
+}
+
+static bool is_atomic(void)
+{
+    return now->verb == DO_ADD || now->verb == DO_SWAP;
+}
+
+static uint32_t length_of(unsigned slot)
+{
+    /*
+     * Soft-RoCE looks at the length of its latest request when it repeats a
+     * read, and reports an access error if only one of the two is empty.
+     */
+    if (now->verb == DO_READ && now->twist == LOSSY && !lengths[slot]) {
+        return 2;
+    }
+    return is_atomic() ? sizeof(uint64_t) :
+           now->service == UD && lengths[slot] > MAX_DATAGRAM ?
+           MAX_DATAGRAM - slot : lengths[slot];
+}
+
+static uint32_t immediate_of(unsigned slot)
+{
+    return 0xa1b20000 | round_number << 4 | slot;
+}
+
+/* What a slot holds with @length bytes of its message in it */
+static uint8_t byte_of(unsigned slot, uint32_t length, uint32_t i)
+{
+    return i < length ? round_number * 31 + slot * 17 + i * 7 + i / 251 :
+                        UNTOUCHED;
+}
+
+static void fill_slots(bool with_messages)
+{
+    for (unsigned slot = 0; slot < SLOTS; slot++) {
+        uint32_t size = SCRIPT_GRH + length_of(slot) + GUARD;
+
+        for (uint32_t i = 0; i < size; i++) {
+            data[i] = byte_of(slot, with_messages ? length_of(slot) : 0, i);
+        }
+        side_store(slot * SLOT_SIZE, data, size);
+    }
+}
+
+static void check_slot(unsigned slot, uint32_t length)
+{
+    side_load(slot * SLOT_SIZE + (now->service == UD ? SCRIPT_GRH : 0), data,
+              length + GUARD);
+    for (uint32_t i = 0; i < length + GUARD; i++) {
+        expect("a byte", data[i], byte_of(slot, length, i));
+    }
+}
+
+static void check_slots(void)
+{
+    for (unsigned slot = 0; slot < SLOTS; slot++) {
+        check_slot(slot, length_of(slot));
+    }
+}
+
+/* The word at offset 0 after @count atomics.  Every other swap misses. */
+static uint64_t word_after(unsigned count)
+{
+    return FIRST_VALUE +
+           INCREMENT * (now->verb == DO_ADD ? count : (count + 1) / 2);
+}
+
+static void check_word(uint32_t offset, uint64_t expected)
+{
+    uint64_t word;
+
+    side_load(offset, &word, sizeof(word));
+    expect("an atomic's word", word, expected);
+}
+
+static Request request_for(unsigned slot)
+{
+    return (Request) {
+        .verb = now->verb,
+        .offset = slot * SLOT_SIZE,
+        .length = length_of(slot),
+        .has_immediate = now->twist == IMMEDIATE,
+        .immediate = immediate_of(slot),
+        .address = other.address + (is_atomic() ? 0 : slot * SLOT_SIZE),
+        .key = other.key,
+        .compare_add = now->verb == DO_ADD ? INCREMENT :
+                       word_after(slot) + slot % 2,
+        .swap = word_after(slot) + INCREMENT,
+    };
+}
+
+static Outcome await(bool receive, unsigned slot, Status status)
+{
+    Outcome outcome = side_wait(receive);
+
+    expect(receive ? "a receive's status" : "a request's status",
+           outcome.status, status);
+    if (status != FLUSHED) {
+        expect("a completion's offset", outcome.offset, slot * SLOT_SIZE);
+    }
+    return outcome;
+}
+
+/* Nothing else tells the responder that unreliable writes are over. */
+static bool ends_with_send(void)
+{
+    return now->verb == DO_WRITE && now->twist != IMMEDIATE;
+}
+
+static void request_round(void)
+{
+    fill_slots(now->verb <= DO_WRITE);
+    meet();
+    for (unsigned slot = 0; slot < SLOTS; slot++) {
+        Request request = request_for(slot);
+
+        side_post(&request);
+    }
+    if (ends_with_send()) {
+        side_post(&(Request) { DO_SEND, SLOTS * SLOT_SIZE, 1 });
+    }
+    if (now->twist == LATE_RECEIVE) {
+        meet();
+    }
+    for (unsigned slot = 0; slot < SLOTS + ends_with_send(); slot++) {
+        await(false, slot, DONE);
+        if (is_atomic()) {
+            check_word(slot * SLOT_SIZE, word_after(slot));
+        }
+    }
+    if (now->verb == DO_READ) {
+        check_slots();
+    }
+    meet();
+}
+
+static void respond_round(void)
+{
+    bool receives = now->verb == DO_SEND || now->twist == IMMEDIATE;
+    uint32_t grh = now->service == UD ? SCRIPT_GRH : 0;
+
+    fill_slots(now->verb == DO_READ);
+    if (is_atomic()) {
+        side_store(0, &(uint64_t) { FIRST_VALUE }, sizeof(uint64_t));
+    }
+    if (now->twist == LATE_RECEIVE) {
+        meet();
+        meet();
+        side_sleep(100);
+    }
+    for (unsigned slot = 0; receives && slot < SLOTS; slot++) {
+        side_post_receive(slot * SLOT_SIZE, SLOT_SIZE);
+    }
+    if (ends_with_send()) {
+        side_post_receive(SLOTS * SLOT_SIZE, 1);
+    }
+    if (now->twist != LATE_RECEIVE) {
+        meet();
+    }
+    for (unsigned slot = 0; receives && slot < SLOTS; slot++) {
+        Outcome got = await(true, slot, DONE);
+
+        expect("a receive's length", got.length, grh + length_of(slot));
+        expect("immediate data", got.has_immediate ? got.immediate : 0,
+               now->twist == IMMEDIATE ? immediate_of(slot) : 0);
+    }
+    if (ends_with_send()) {
+        await(true, SLOTS, DONE);
+    }
+    meet();
+    if (is_atomic()) {
+        check_word(0, word_after(SLOTS));
+    } else {
+        check_slots();
+    }
+}
+
+/*
+ * A send that overruns its buffer is an invalid request, and a length error
+ * for the receive.  Soft-RoCE takes it for a malformed receive instead.
+ */
+static Status ending(Side responder, Status status)
+{
+    if (responder == SIDE_EHCA || now->twist != SHORT_RECEIVE) {
+        return status;
+    }
+    return status == LOCAL_LENGTH ? LOCAL_OPERATION : REMOTE_OPERATION;
+}
+
+static void request_failure(void)
+{
+    Request request = request_for(0);
+
+    request.length = sizeof(uint64_t);
+    request.key = now->twist == NO_RIGHT ? other.powerless_key :
+                  other.key ^ (now->twist == WRONG_KEY);
+    request.address += now->twist == PAST_END ? SCRIPT_MEMORY - 4 :
+                       now->twist == MISALIGNED ? 4 : 0;
+    fill_slots(true);
+    meet();
+    side_post(&request);
+    await(false, 0, ending(!own_side, now->request));
+    meet();
+    expect("the requester's running", side_is_running(), false);
+}
+
+static void respond_failure(void)
+{
+    fill_slots(false);
+    if (now->twist != NO_RECEIVE) {
+        side_post_receive(SLOT_SIZE, 4);
+    }
+    meet();
+    if (now->twist != NO_RECEIVE) {
+        await(true, 1, ending(own_side, now->receive));
+    }
+    meet();
+    check_slot(0, 0);
+    expect("the responder's running", side_is_running(),
+           now->twist == NO_RECEIVE);
+}
+
+static void run_case(Side requester)
+{
+    bool lossy = now->twist == LOSSY;
+
+    other = trade(side_open(now->service));
+    side_connect(&(Link) {
+        .qpn = other.qpn,
+        .mtu = lossy || now->twist == IMMEDIATE ? MTU_1024 : MTU_4096,
+        .timeout = lossy ? LOSSY_ACK_TIMEOUT : ACK_TIMEOUT,
+        .rnr_retries = now->twist == NO_RECEIVE ? 2 : WITHOUT_END,
+        .traffic_class = lossy ? SCRIPT_LOSSY_CLASS : 0,
+    });
+    for (unsigned left = lossy ? LOSSY_ROUNDS : 1; left; left--) {
+        round_number++;
+        if (now->twist >= NO_RECEIVE) {
+            (own_side == requester ? request_failure : respond_failure)();
+        } else {
+            (own_side == requester ? request_round : respond_round)();
+        }
+    }
+    side_close();
+    side_passed(now->name, requester == SIDE_EHCA ? "to" : "from");
+}
+
+void run_script(Side side)
+{
+    own_side = side;
+    for (now = cases; now < cases + COUNT(cases); now++) {
+        run_case(SIDE_EHCA);
+        /* Soft-RoCE's library refuses to post this one. */
+        if (now->twist != MISALIGNED) {
+            run_case(SIDE_PEER);
+        }
+    }
+}

@@ -1,0 +1,99 @@
+/*
+ * The exchange between the built-in guest and a RoCE peer
+ *
+ * Both run roce-script.c, each on its own verbs: the guest on roce.c, and the
+ * peer on tests/functional/roce-peer.c.  They differ in byte order.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef ROCE_SCRIPT_H
+#define ROCE_SCRIPT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define SCRIPT_QKEY 0x11111111
+#define SCRIPT_GRH 40
+#define SCRIPT_DEPTH 15
+#define SCRIPT_MEMORY (320 * 1024)
+#define SCRIPT_PATIENCE_S 120
+
+/* Every connection's PSNs wrap. */
+#define SCRIPT_PSN 0xfffffa
+
+/* The traffic class by which a test knows which packets to lose */
+#define SCRIPT_LOSSY_CLASS 0x20
+
+typedef enum Side { SIDE_EHCA, SIDE_PEER } Side;
+typedef enum Service { RC, UC, UD } Service;
+typedef enum Verb { DO_SEND, DO_WRITE, DO_READ, DO_ADD, DO_SWAP } Verb;
+
+typedef enum Status {
+    DONE,
+    FLUSHED,
+    LOCAL_LENGTH,
+    LOCAL_OPERATION,
+    REMOTE_INVALID,
+    REMOTE_ACCESS,
+    REMOTE_OPERATION,
+    RNR_EXCEEDED,
+    RETRIES_EXCEEDED,
+    STATUS_COUNT,
+} Status;
+
+/* What the other end needs to know.  Both keys are for the same memory. */
+typedef struct Card {
+    uint64_t qpn, address, key, powerless_key;
+} Card;
+
+typedef struct Link {
+    uint32_t qpn;
+    uint8_t mtu, timeout, rnr_retries, traffic_class;
+} Link;
+
+typedef struct Request {
+    Verb verb;
+    uint32_t offset, length;
+    bool has_immediate;
+    uint32_t immediate;
+    uint64_t address;
+    uint32_t key;
+    uint64_t compare_add, swap;
+} Request;
+
+/* A request is known by its offset. */
+typedef struct Outcome {
+    Status status;
+    uint32_t offset, length;
+    bool has_immediate;
+    uint32_t immediate;
+} Outcome;
+
+void run_script(Side side);
+
+/* What each end provides.  It ends the program if anything fails. */
+
+__attribute__((noreturn)) void side_fail(const char *name, const char *what,
+                                         uint64_t got, uint64_t expected);
+void side_passed(const char *name, const char *direction);
+
+/* SCRIPT_MEMORY bytes, aligned for atomics */
+void side_load(uint32_t offset, void *data, uint32_t length);
+void side_store(uint32_t offset, const void *data, uint32_t length);
+
+/* Over a UD QP that lasts.  The guest speaks first. */
+void side_tell(const uint8_t note[sizeof(Card)]);
+void side_hear(uint8_t note[sizeof(Card)]);
+
+/* One QP at a time */
+Card side_open(Service service);
+void side_connect(const Link *link);
+void side_close(void);
+bool side_is_running(void);
+
+void side_post(const Request *request);
+void side_post_receive(uint32_t offset, uint32_t length);
+Outcome side_wait(bool receive);
+void side_sleep(unsigned ms);
+
+#endif

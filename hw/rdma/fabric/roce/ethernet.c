@@ -1,0 +1,184 @@
+/*
+ * The RoCE gateway's Ethernet side: frames in and out, and ARP
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/timer.h"
+#include "roce.h"
+
+#define ARP_ETHERNET    1
+#define ARP_TARGET      (ARP_SENDER + ETH_ALEN + IP_SIZE)
+#define ARP_SIZE        (ARP_TARGET + ETH_ALEN + IP_SIZE)
+
+/* A netdev that nobody reads must not stop the subnet for good. */
+#define HOLD_NS         NANOSECONDS_PER_SECOND
+
+static const uint8_t nobody[ETH_ALEN];
+static const uint8_t everyone[ETH_ALEN] = { [0 ... ETH_ALEN - 1] = 0xff };
+
+uint8_t *roce_ethernet_output(IbRoce *s, const uint8_t *to, uint16_t type,
+                              size_t size)
+{
+    IbGatewayQueue *queue = &s->ethernet.queue;
+    IbGatewayFrame *frame =
+        ib_gateway_enqueue(queue, MAX(ETH_HLEN + size, ETH_ZLEN));
+
+    if (!frame) {
+        roce_drop(s, ROCE_QUEUE_FULL);
+        return NULL;
+    }
+    if (queue->count == ROCE_ROOM_BELOW) {
+        s->hold_until = ib_loop_time() + HOLD_NS;
+    }
+    if (to) {
+        memcpy(frame->data + FRAME_DESTINATION, to, ETH_ALEN);
+    }
+    memcpy(frame->data + FRAME_SOURCE, roce_mac(s), ETH_ALEN);
+    stw_be_p(frame->data + FRAME_TYPE, type);
+    ib_work_mark(&s->ethernet.work);
+    return frame->data + ETH_HLEN;
+}
+
+/* A reply to @mac, or with NULL a request */
+static void send_arp(IbRoce *s, uint32_t from, uint32_t to, const uint8_t *mac)
+{
+    uint8_t *arp = roce_ethernet_output(s, mac ?: everyone, ETH_P_ARP,
+                                        ARP_SIZE);
+
+    if (!arp) {
+        return;
+    }
+    stw_be_p(arp + ARP_HARDWARE, ARP_ETHERNET);
+    stw_be_p(arp + ARP_PROTOCOL, ETH_P_IP);
+    arp[ARP_LINK_SIZE] = ETH_ALEN;
+    arp[ARP_IP_SIZE] = IP_SIZE;
+    stw_be_p(arp + ARP_OPERATION, mac ? ARP_REPLY : ARP_REQUEST);
+    memcpy(arp + ARP_SENDER, roce_mac(s), ETH_ALEN);
+    stl_be_p(arp + ARP_SENDER + ETH_ALEN, from);
+    memcpy(arp + ARP_TARGET, mac ?: nobody, ETH_ALEN);
+    stl_be_p(arp + ARP_TARGET + ETH_ALEN, to);
+}
+
+static bool ask(IbRoce *s, uint32_t ip, const IbGatewayFrame *cause)
+{
+    send_arp(s, ldl_be_p(cause->data + ETH_HLEN + IPV4_SOURCE), ip, NULL);
+    return true;
+}
+
+/* RFC 826: any ARP packet renews its sender, and one for us adds it. */
+static RoceDrop take_arp(IbRoce *s, const uint8_t *arp, size_t size)
+{
+    const uint8_t *mac = arp + ARP_SENDER;
+    uint32_t sender, target;
+    RoceNeighbour *n;
+
+    if (!ib_ethernet_arp_is_valid(arp, size) || !is_unicast_ether_addr(mac)) {
+        return ROCE_MALFORMED;
+    }
+    sender = ldl_be_p(mac + ETH_ALEN);
+    target = ldl_be_p(arp + ARP_TARGET + ETH_ALEN);
+    if (roce_lid(s, sender)) {
+        return ROCE_ADDRESS;
+    }
+    n = roce_lid(s, target) && sender ? roce_add(&s->ethernet, sender) :
+                                        roce_find(&s->ethernet, sender);
+    if (n) {
+        roce_learn(&s->ethernet, n, mac, ETH_ALEN);
+    }
+    if (roce_lid(s, target) && lduw_be_p(arp + ARP_OPERATION) == ARP_REQUEST) {
+        send_arp(s, target, sender, mac);
+    }
+    return ROCE_PASSED;
+}
+
+static RoceDrop take_ip(IbRoce *s, const uint8_t *data, size_t size)
+{
+    RoceDrop cause = roce_check(data + ETH_HLEN, size - ETH_HLEN, s->mtu);
+    IbGatewayFrame *frame;
+
+    if (cause != ROCE_PASSED) {
+        return cause;
+    }
+    /* What lies past the MTU is padding. */
+    frame = ib_gateway_enqueue(&s->subnet.queue, MIN(size, ETH_HLEN + s->mtu));
+    if (!frame) {
+        return ROCE_QUEUE_FULL;
+    }
+    memcpy(frame->data, data, frame->size);
+    ib_work_mark(&s->subnet.work);
+    return ROCE_PASSED;
+}
+
+static RoceDrop take_frame(IbRoce *s, const uint8_t *frame, size_t size)
+{
+    bool ours;
+
+    if (size < ETH_HLEN) {
+        return ROCE_MALFORMED;
+    }
+    ours = !memcmp(frame + FRAME_DESTINATION, roce_mac(s), ETH_ALEN);
+    switch (lduw_be_p(frame + FRAME_TYPE)) {
+    case ETH_P_ARP:
+        return ours || is_broadcast_ether_addr(frame + FRAME_DESTINATION) ?
+               take_arp(s, frame + ETH_HLEN, size - ETH_HLEN) : ROCE_ADDRESS;
+    case ETH_P_IP:
+        return ours ? take_ip(s, frame, size) : ROCE_ADDRESS;
+    default:
+        return ROCE_PROTOCOL;
+    }
+}
+
+void roce_ethernet_receive(IbRoce *s, const uint8_t *frame, size_t size)
+{
+    RoceDrop cause = take_frame(s, frame, size);
+
+    if (cause != ROCE_PASSED) {
+        roce_drop(s, cause);
+    }
+}
+
+static RoceFate send_frame(IbRoce *s, IbGatewayFrame *frame)
+{
+    if (s->ethernet_busy) {
+        return ROCE_BLOCKED;
+    }
+    if (lduw_be_p(frame->data + FRAME_TYPE) == ETH_P_IP) {
+        uint32_t to = ldl_be_p(frame->data + ETH_HLEN + IPV4_DESTINATION);
+        const RoceNeighbour *n;
+        RoceFate fate;
+
+        /* It has come from a forged stream. */
+        if (!roce_is_host(to)) {
+            roce_drop(s, ROCE_ADDRESS);
+            return ROCE_GONE;
+        }
+        n = roce_resolve(s, &s->ethernet, to, frame, &fate);
+        if (!n) {
+            return fate;
+        }
+        memcpy(frame->data + FRAME_DESTINATION, n->address, ETH_ALEN);
+    }
+    s->ethernet_busy = !ib_nic_send(IB_NIC(s), frame->data, frame->size);
+    return ROCE_GONE;
+}
+
+static void feed(IbWork *work)
+{
+    IbRoce *s = container_of(work, IbRoce, ethernet.work);
+    bool had_room = s->ethernet.queue.count < ROCE_ROOM_BELOW;
+
+    roce_feed(s, &s->ethernet);
+    if (!had_room && s->ethernet.queue.count < ROCE_ROOM_BELOW) {
+        ib_loop_unblock();
+    }
+}
+
+void roce_ethernet_init(IbRoce *s)
+{
+    s->ethernet.ask = ask;
+    s->ethernet.send = send_frame;
+    QTAILQ_INIT(&s->ethernet.queue.frames);
+    ib_work_init(&s->ethernet.work, feed);
+}

@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The built-in guest and Soft-RoCE, through an ib-roce gateway.
+
+One run of guest/builtin/roce-script.c serves every test.
+"""
+
+import collections
+import contextlib
+import random
+import socket
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from scapy.contrib.roce import BTH
+from scapy.layers.inet import IP
+from scapy.utils import RawPcapReader
+
+from ehca import Config
+from ehca.config import escape
+from ehca.machine import Machine
+from softroce import SOURCE, SoftRoce
+from support import Test, cases
+
+PROGRAM = (SOURCE / 'tests/functional/roce-peer.c',
+           SOURCE / 'guest/builtin/roce-script.c')
+GATEWAY_LID, GUEST, PEER = 3, '10.78.0.2', '10.78.0.200'
+LOSSY_CLASS, LOSS = 0x20, 0.02
+# Offsets in a frame
+IP_HEADER, OPCODE, SYNDROME = 14, 42, 54
+ACK = 0x11
+
+SCRIPT = [
+    'RC send', 'RC send with immediate', 'RC write', 'RC write with immediate',
+    'RC read', 'RC fetch and add', 'RC compare and swap', 'UC send',
+    'UC send with immediate', 'UC write', 'UC write with immediate', 'UD send',
+    'UD send with immediate', 'late receive', 'no receive', 'short receive',
+    'write with a wrong key', 'write with no right', 'read past the end',
+    'atomic with no right', 'misaligned atomic', 'lossy send', 'lossy write',
+    'lossy read', 'lossy fetch and add', 'lossy compare and swap',
+]
+STEPS = [(name, way) for name in SCRIPT for way in ('to', 'from')
+         if (name, way) != ('misaligned atomic', 'from')]
+SENDERS = {'guest': [GUEST], 'peer': [PEER]}
+
+
+class Cable:
+    """Joins two stream netdevs, and loses some frames of the lossy class."""
+
+    def __init__(self, folder):
+        self.paths = {GUEST: folder / 'guest', PEER: folder / 'peer'}
+        self.lost = collections.Counter()
+        self._servers = {
+            end: socket.create_server(str(path), family=socket.AF_UNIX)
+            for end, path in self.paths.items()}
+        self._ends = {}
+
+    def plug(self):
+        for end, server in self._servers.items():
+            server.settimeout(60)
+            self._ends[end] = server.accept()[0]
+        for route in (GUEST, PEER), (PEER, GUEST):
+            threading.Thread(target=self._carry, args=route,
+                             daemon=True).start()
+
+    def _carry(self, source, destination):
+        dice = random.Random(source)
+        with (contextlib.suppress(OSError),
+              self._ends[source].makefile('rb') as stream):
+            while size := stream.read(4):
+                frame = stream.read(int.from_bytes(size))
+                if (frame[12:16] == bytes([8, 0, 0x45, LOSSY_CLASS])
+                        and dice.random() < LOSS):
+                    self.lost[source] += 1
+                else:
+                    self._ends[destination].sendall(size + frame)
+
+    def close(self):
+        for each in *self._servers.values(), *self._ends.values():
+            each.close()
+
+
+class Exchange(Test):
+    @classmethod
+    def setUpClass(cls):
+        with contextlib.ExitStack() as stack:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            cls.cable = stack.enter_context(contextlib.closing(Cable(folder)))
+            peer = stack.enter_context(SoftRoce(
+                address=PEER, socket=cls.cable.paths[PEER], sources=[PROGRAM]))
+            peer.output('roce-peer >/dev/console 2>&1 &')
+            qpn = peer.expect(r'Waiting on QP (\d+)\n', timeout=120)[1]
+            guest = stack.enter_context(cls.make_guest(folder, qpn))
+            cls.cable.plug()
+            guest.qmp('cont')
+            cls.await_verdict(guest, peer)
+            cls.consoles = guest.console, peer.console
+            cls.log = guest.qemu_log
+            cls.gateway = {
+                each['name']: guest.qmp('qom-get', path='roce',
+                                        property=each['name'])
+                for each in guest.qmp('qom-list', path='roce')
+                if each['name'].startswith(('dropped-', 'lid'))}
+            guest.close()
+            with open(folder / 'capture', 'rb') as file:
+                cls.frames = [frame for frame, _ in RawPcapReader(file)]
+
+    @classmethod
+    def make_guest(cls, folder, qpn):
+        return Machine(Config(
+            adapters=['ports=1'],
+            append=[f'roce-gateway={GATEWAY_LID}', f'roce-qp={qpn}',
+                    f'roce-host={PEER.split(".")[-1]}'],
+            qemu_args=[
+                '-S', '-action', 'shutdown=pause,panic=pause',
+                '-netdev', 'stream,id=net,addr.type=unix,'
+                f'addr.path={escape(cls.cable.paths[GUEST])}',
+                '-object', 'filter-dump,id=dump,netdev=net,'
+                f'file={escape(folder / "capture")}',
+                '-device', 'ib-roce,id=roce,netdev=net']))
+
+    @staticmethod
+    def await_verdict(*machines):
+        """Until both pass or one fails.  Each gives up on a silent other."""
+        for _ in range(1200):
+            consoles = [machine.console for machine in machines]
+            if (all('PASSED' in text for text in consoles)
+                    or any('FAILED' in text for text in consoles)):
+                return
+            if not all(machine.running for machine in machines):
+                return
+            time.sleep(0.5)
+
+    def sent_by(self, address):
+        return [frame for frame in self.frames if frame[12:14] == b'\x08\x00'
+                and frame[26:30] == socket.inet_aton(address)]
+
+    @cases({f'{name} {way}'.replace(' ', '_').lower(): [name, way]
+            for name, way in STEPS})
+    def test(self, name, way):
+        for console in self.consoles:
+            self.assertTrue(f'  {name} {way} the peer: correct\n' in console,
+                            [text[-150:] for text in self.consoles])
+
+    def test_both_finish(self):
+        for console in self.consoles:
+            self.assertIn('PASSED', console)
+            self.assertEqual(console.count(': correct'), len(STEPS))
+        # The short receive is the guest's only fault.
+        self.assertRegex(self.log, r'\A.*bad-wqe: .*local-length error\n\Z')
+
+    def test_gateway_drops_only_ipv6(self):
+        self.assertEqual(
+            {name: value for name, value in self.gateway.items()
+             if value and name != 'dropped-protocol'},
+            {'lid': GATEWAY_LID, 'lids': 127})
+        self.assertLessEqual(
+            self.gateway['dropped-protocol'],
+            sum(frame[12:14] == b'\x86\xdd' for frame in self.frames))
+
+    @cases(SENDERS)
+    def test_frames_were_lost_from(self, sender):
+        self.assertGreaterEqual(self.cable.lost[sender], 5)
+
+    @cases(SENDERS)
+    def test_every_opcode_and_nak_from(self, sender):
+        frames = self.sent_by(sender)
+        self.assertEqual({frame[OPCODE] for frame in frames},
+                         {*range(0x15), *range(0x20, 0x2c), 0x64, 0x65})
+        # RNR for 5 ms, sequence, invalid request, access
+        self.assertLessEqual(
+            {0x32, 0x60, 0x61, 0x62},
+            {frame[SYNDROME] for frame in frames if frame[OPCODE] == ACK})
+
+    @cases(SENDERS)
+    def test_scapy_agrees_with_each_icrc_from(self, sender):
+        frames = self.sent_by(sender)
+        self.assertGreater(len(frames), 1000)
+        for frame in frames:
+            # Scapy would take a short frame's padding for payload.
+            packet = frame[IP_HEADER:]
+            packet = packet[:int.from_bytes(packet[2:4])]
+            self.assertEqual(IP(packet)[BTH].compute_icrc(None), packet[-4:])
