@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The built-in guest and Soft-RoCE, through an ib-roce gateway.
 
-One run of guest/builtin/roce-script.c serves every test.
+One run of guest/builtin/roce-script.c serves every test of the exchange.
 """
 
 import collections
 import contextlib
 import random
 import socket
+import subprocess
 import tempfile
 import threading
 import time
@@ -17,7 +18,7 @@ from scapy.contrib.roce import BTH
 from scapy.layers.inet import IP
 from scapy.utils import RawPcapReader
 
-from ehca import Config
+from ehca import Config, paths
 from ehca.config import escape
 from ehca.machine import Machine
 from softroce import SOURCE, SoftRoce
@@ -43,6 +44,28 @@ SCRIPT = [
 STEPS = [(name, way) for name in SCRIPT for way in ('to', 'from')
          if (name, way) != ('misaligned atomic', 'from')]
 SENDERS = {'guest': [GUEST], 'peer': [PEER]}
+
+
+class Options(Test):
+    @cases({
+        'small-mtu': ('mtu=319', "'mtu' must be from 320 to 4160"),
+        'large-mtu': ('mtu=4161', "'mtu' must be from 320 to 4160"),
+        'no-lids': ('lids=0', "'lids' must be from 1 to 49151"),
+        'many-lids': ('lids=49152', "'lids' must be from 1 to 49151"),
+        'no-address': ('address=10.1', "an IPv4 address, not '10.1'"),
+        'loopback': ('address=127.0.0.0', 'must be unicast'),
+        'into-multicast': ('address=223.255.255.250', 'must be unicast'),
+        'group-mac': ('mac=01:00:00:00:00:01', "'mac' must be a unicast"),
+        'used-guid': ('guid=0x525400ffff000000', 'already in use'),
+    })
+    def test_refuses(self, properties, message):
+        result = subprocess.run(
+            [paths.QEMU, '-M', 'none', '-display', 'none',
+             '-netdev', 'hubport,id=n,hubid=0',
+             '-device', f'ib-roce,netdev=n,{properties}'],
+            capture_output=True, text=True, timeout=60, check=False)
+        self.assertEqual(result.returncode, 1)
+        self.assertIn(message, result.stderr)
 
 
 class Cable:

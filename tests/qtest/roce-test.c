@@ -569,3 +569,16 @@ ROCE_TEST(migration_keeps_both_queues, "")
     send_to(r, r->peer, 8, 1);
     expect_frame(r, roce(r, false, 8, 2));
 }
+
+ROCE_TEST(frames_before_the_manager_are_counted, "")
+{
+    g_autofree char *devices = g_strdup_printf(
+        "-device ib-switch,id=s,managed=off %s,switch=s", r->devices);
+    Frame frame = roce(r, true, 8, 0);
+
+    r->f->devices = devices;
+    machine_replace(r->f, "");
+    plug(r);
+    put(r, &frame);
+    await_drops(r, "port-down", 1);
+}
