@@ -202,8 +202,7 @@ void side_post(const Request *request)
         [DO_SWAP] = HCA_OP_COMPARE_SWAP,
     };
     HcaSge sge = hca_sge(&memory, request->offset, request->length);
-
-    hca_post_send(&work.qp, &(HcaSend) {
+    HcaSend wr = {
         .id = request->offset,
         .op = ops[request->verb],
         .flags = HCA_WR_SIGNALLED | (request->has_immediate ? HCA_WR_IMM : 0),
@@ -215,7 +214,9 @@ void side_post(const Request *request)
         .rkey = request->key,
         .compare_add = request->compare_add,
         .swap = request->swap,
-    });
+    };
+
+    hca_post_send(&work.qp, &wr);
 }
 
 void side_post_receive(uint32_t offset, uint32_t length)
