@@ -4,6 +4,8 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include "qobject/qdict.h"
+#include "qobject/qlist.h"
 #include "fixture.h"
 
 #define QEMU "\"$QTEST_QEMU_BINARY\" -nodefaults -display none -accel qtest "
@@ -66,6 +68,47 @@ EHCA_TEST(command, no_hotplug, UNOPENED)
 {
     assert_qmp_error(f, "hotplug",
         "{'execute': 'device_add', 'arguments': {'driver': 'ehca'}}");
+}
+
+EHCA_TEST(command, property_help, UNOPENED)
+{
+    static const char *const types[] = {
+        "ehca", "ib-switch", "ib-link", "ib-umad",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+        g_autoptr(QDict) reply = qtest_qmp(f->qts,
+            "{'execute': 'device-list-properties',"
+            " 'arguments': {'typename': %s}}", types[i]);
+        QList *properties = qdict_get_qlist(reply, "return");
+        const QListEntry *entry;
+
+        g_assert_false(qlist_empty(properties));
+        QLIST_FOREACH_ENTRY(properties, entry) {
+            QDict *property = qobject_to(QDict, entry->value);
+            const char *text = qdict_get_try_str(property, "description");
+
+            /* QEMU says the second of every boolean. */
+            if (!text || g_str_equal(text, "on/off")) {
+                g_error("%s.%s has no description", types[i],
+                        qdict_get_str(property, "name"));
+            }
+        }
+    }
+}
+
+/* Without it, a replay would be granted what the guest was refused. */
+EHCA_TEST(command, recording_has_max_memory, UNOPENED)
+{
+    g_autofree char *path = temp_file(), *quoted = g_shell_quote(path);
+    g_autofree char *options = g_strconcat("-device ehca,max-memory=1M,record=",
+                                           quoted, NULL);
+    g_autofree char *script = NULL;
+
+    machine_stop(machine_start(options));
+    g_assert_true(g_file_get_contents(path, &script, NULL, NULL));
+    unlink(path);
+    assert_contains(script, "\"max-memory\": 1048576");
 }
 
 typedef struct Exchange {

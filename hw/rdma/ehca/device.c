@@ -16,16 +16,15 @@
 #define MAX_EQS         256
 #define MAX_PAGES       (1u << 28)
 
-/* Width and speed are those of PortInfo: 12x SDR, and 4x DDR. */
 static const EhcaGeneration generations[EHCA_MODEL__MAX] = {
     [EHCA_MODEL_EHCA1] = {
         .hw_version = 0x01000002, .device_id = 1, .mtu = IB_MTU_2048,
-        .width = 8, .speed = 1,
+        .width = IB_WIDTH_12X, .speed = IB_SPEED_SDR,
     },
     [EHCA_MODEL_EHCA2] = {
         .hw_version = 0x02000020, .device_id = 2, .mtu = IB_MTU_4096,
-        .width = 2, .speed = 2, .max_page_code = 1, .srq = true,
-        .small_queues = true, .parallel_hcalls = true,
+        .width = IB_WIDTH_4X, .speed = IB_SPEED_DDR, .max_page_code = 1,
+        .srq = true, .small_queues = true, .parallel_hcalls = true,
     },
 };
 
@@ -205,10 +204,10 @@ static const Property ehca_properties[] = {
     DEFINE_PROP_UINT32("max-mw", EhcaState, tables[EHCA_MW].size, 1024),
     DEFINE_PROP_UINT32("max-eq", EhcaState, tables[EHCA_EQ].size, 16),
     DEFINE_PROP_UINT32("max-pages", EhcaState, max_pages, 1u << 24),
-    DEFINE_PROP_SIZE("max-memory", EhcaState, max_memory, 512 * MiB),
+    DEFINE_PROP_SIZE("max-memory", EhcaState, max_memory, EHCA_DEFAULT_MEMORY),
 };
 
-static const char *const descriptions[][2] = {
+static const IbPropertyHelp ehca_help[] = {
     { "model", "ehca1 or ehca2" },
     { "check", "off, log or stop: what a driver's mistake leads to" },
     { "timing", "instant, or link for work to take the link's time" },
@@ -217,8 +216,6 @@ static const char *const descriptions[][2] = {
     { "record", "file for a qtest script of what is done with the adapters" },
     { "linux-modules", "address of Linux's module list, for stack symbols" },
     { "ports", "1 or 2" },
-    { "guid", "node GUID; 0 for one that follows from the adapter's position" },
-    { "switch", "ID of an ib-switch to use in place of the built-in one" },
     { "link", "whether the cable of port 1 is in at the start" },
     { "link2", "whether the cable of port 2 is in at the start" },
     { "always-solicit", "send every message as solicited" },
@@ -231,6 +228,7 @@ static const char *const descriptions[][2] = {
     { "max-eq", "event and notification queues" },
     { "max-pages", "pages registered for all queues and regions" },
     { "max-memory", "host memory that the guest's resources may take" },
+    { }
 };
 
 static void ehca_class_init(ObjectClass *klass, void *data)
@@ -244,11 +242,7 @@ static void ehca_class_init(ObjectClass *klass, void *data)
     RESETTABLE_CLASS(klass)->phases.hold = ehca_reset_hold;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, ehca_properties);
-    ib_describe_properties(klass);
-    for (size_t i = 0; i < ARRAY_SIZE(descriptions); i++) {
-        object_class_property_set_description(klass, descriptions[i][0],
-                                              descriptions[i][1]);
-    }
+    ib_describe_properties(klass, ehca_help);
 }
 
 static const TypeInfo ehca_types[] = {

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 
 system_ss.add(when: 'CONFIG_EHCA', if_true: files(
+  'check-vmstate.c',
   'check.c',
   'cq.c',
   'device.c',
   'eq.c',
   'fault-effects.c',
+  'fault-keys.c',
   'fault-spec.c',
   'fault.c',
   'history.c',
@@ -24,6 +26,7 @@ system_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'recorder.c',
   'registers.c',
   'report.c',
+  'table-vmstate.c',
   'table.c',
   'vmstate.c',
   'wqe.c',

@@ -17,6 +17,7 @@
 #include "qemu/error-report.h"
 #include "qobject/qdict.h"
 #include "qobject/qjson.h"
+#include "qobject/qnum.h"
 #include "qom/qom-qobject.h"
 #include "system/system.h"
 
@@ -213,6 +214,10 @@ static void describe_adapter(EhcaState *s)
         qdict_put_obj(properties, names[i],
                       object_property_get_qobject(OBJECT(s), names[i],
                                                   &error_abort));
+    }
+    /* A replayer that does not know this one can still take most scripts. */
+    if (s->max_memory != EHCA_DEFAULT_MEMORY) {
+        qdict_put(properties, "max-memory", qnum_from_uint(s->max_memory));
     }
     json = qobject_to_json(QOBJECT(properties));
     g_string_append_printf(tape.text, "# adapter %s\n", json->str);

@@ -10,27 +10,6 @@
 #include "hw/rdma/ib/sealed.h"
 #include "device.h"
 
-static const char *const descriptions[][2] = {
-    { "netdev", "ID of a stream or dgram netdev to use as the cable" },
-    { "netdev2", "the same for port 2" },
-    { "link-crc", "have the peer on a netdev send CRCs, and check them" },
-    { "link-timeout", "seconds of silence after which the peer on a netdev "
-                      "counts as dead; 0 for never" },
-    { "sm", "run a subnet manager on each port that has a netdev" },
-    { "priority", "of the subnet manager, from 0 to 15" },
-    { "capture", "pcap file in which to record all packets" },
-};
-
-void ib_describe_properties(ObjectClass *klass)
-{
-    for (size_t i = 0; i < ARRAY_SIZE(descriptions); i++) {
-        if (object_class_property_find(klass, descriptions[i][0])) {
-            object_class_property_set_description(klass, descriptions[i][0],
-                                                  descriptions[i][1]);
-        }
-    }
-}
-
 static NICConf *netdev_of(IbAttachment *a, unsigned number)
 {
     if (number > IB_ATTACH_NETDEVS ||

@@ -70,6 +70,12 @@ static bool append(IbCapture *capture, const void *bytes, size_t size)
     return false;
 }
 
+static void stop(IbCapture *capture)
+{
+    capture->node->tap = NULL;
+    qemu_close(capture->fd);
+}
+
 static void record(IbTap *tap, const IbPort *port, const IbPacket *pkt)
 {
     IbCapture *capture = container_of(tap, IbCapture, tap);
@@ -92,7 +98,7 @@ static void record(IbTap *tap, const IbPort *port, const IbPacket *pkt)
     if (!append(capture, &entry, sizeof(PcapRecord) + length)) {
         error_report("cannot write capture file '%s': %s; the capture ends "
                      "here", capture->path, strerror(errno));
-        ib_capture_stop(capture);
+        stop(capture);
     }
 }
 
@@ -142,13 +148,4 @@ bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
     capture->node = node;
     node->tap = &capture->tap;
     return true;
-}
-
-void ib_capture_stop(IbCapture *capture)
-{
-    if (capture->node) {
-        capture->node->tap = NULL;
-        capture->node = NULL;
-        qemu_close(capture->fd);
-    }
 }

@@ -97,15 +97,6 @@ IbPort *ib_switch_free_port(IbSwitchDevice *s, unsigned after)
     return port;
 }
 
-bool ib_check_priority(uint8_t priority, Error **errp)
-{
-    if (priority > IB_SM_PRIORITY_MAX) {
-        error_setg(errp, "'priority' must be from 0 to %d", IB_SM_PRIORITY_MAX);
-        return false;
-    }
-    return true;
-}
-
 static void ib_switch_realize(DeviceState *dev, Error **errp)
 {
     IbSwitchDevice *s = IB_SWITCH(dev);
@@ -173,6 +164,12 @@ static const Property ib_switch_properties[] = {
     DEFINE_PROP_STRING("capture", IbSwitchDevice, capture_path),
 };
 
+static const IbPropertyHelp ib_switch_help[] = {
+    { "ports", "from 1 to " stringify(IB_MAX_PORTS) },
+    { "managed", "run a subnet manager on the switch" },
+    { }
+};
+
 /* It has no reset, since a real switch is not part of the machine. */
 static void ib_switch_class_init(ObjectClass *klass, void *data)
 {
@@ -183,7 +180,7 @@ static void ib_switch_class_init(ObjectClass *klass, void *data)
     dc->vmsd = &vmstate_ib_switch_device;
     dc->hotpluggable = false;
     device_class_set_props(dc, ib_switch_properties);
-    ib_describe_properties(klass);
+    ib_describe_properties(klass, ib_switch_help);
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
 }
 

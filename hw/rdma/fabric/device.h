@@ -1,5 +1,5 @@
 /*
- * What the ib-switch device offers to those who lay cables
+ * What the devices of the fabric share
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -20,9 +20,13 @@ IbPort *ib_switch_free_port(IbSwitchDevice *s, unsigned after);
 bool ib_check_guids(const IbNode *node, Error **errp);
 void ib_claim_guids(IbNode *node);
 
-bool ib_check_priority(uint8_t priority, Error **errp);
-
 /* Its type and its ID, for an IbSeal */
 char *ib_device_name(void *device);
+
+/* properties.c */
+bool ib_check_priority(uint8_t priority, Error **errp);
+bool ib_check_single_port_guid(uint64_t guid, Error **errp);
+/* Show a counter as the property dropped-@cause. */
+void ib_add_drop_counter(Object *obj, const char *cause, const uint64_t *count);
 
 #endif

@@ -98,6 +98,13 @@ static const Property ib_link_properties[] = {
     DEFINE_IB_NETDEV_OPTIONS(IbLinkDevice, options),
 };
 
+static const IbPropertyHelp ib_link_help[] = {
+    { "port", "of the switch; 0 for the lowest that is free" },
+    { "peer", "ID of the ib-switch at the other end, in place of a netdev" },
+    { "peer-port", "of that switch; 0 for the lowest that is free" },
+    { }
+};
+
 /* The ports and the netdev's end of the cable hold all the state. */
 static void ib_link_class_init(ObjectClass *klass, void *data)
 {
@@ -108,7 +115,7 @@ static void ib_link_class_init(ObjectClass *klass, void *data)
     dc->hotpluggable = false;
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
     device_class_set_props(dc, ib_link_properties);
-    ib_describe_properties(klass);
+    ib_describe_properties(klass, ib_link_help);
 }
 
 static const TypeInfo ib_link_types[] = {

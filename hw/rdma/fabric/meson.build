@@ -23,7 +23,8 @@ ib_fabric_sources = files(
 system_ss.add(when: 'CONFIG_INFINIBAND',
               if_true: [ib_fabric_sources, files('device.c')])
 system_ss.add(when: 'CONFIG_INFINIBAND',
-              if_true: files('attach.c', 'link-device.c', 'netdev.c'))
+              if_true: files('attach.c', 'link-device.c', 'netdev.c',
+                             'properties.c'))
 
 ib_gateway_sources = files(
   'gateway-bridge.c',

@@ -12,8 +12,6 @@
 #include "hw/rdma/ib/loop.h"
 #include "migration/vmstate.h"
 
-#define QEMU_OUI    0x525400
-
 static IbSwitch *switch_of(IbPort *port)
 {
     return container_of(port->node, IbSwitch, node);
@@ -166,7 +164,7 @@ void ib_switch_init(IbSwitch *sw, uint64_t guid, uint8_t port_count)
         .mtu = IB_MTU_4096,
         .width = IB_WIDTH_12X,
         .speed = IB_SPEED_QDR,
-        .vendor_id = QEMU_OUI,
+        .vendor_id = IB_VENDOR_QEMU,
         .description = "QEMU InfiniBand switch",
     };
 

@@ -153,6 +153,26 @@ void ib_loop_unblock(void)
     }
 }
 
+void ib_loop_foreach(IbWorkVisitor *visit, void *opaque)
+{
+    IbWork *work;
+
+    QTAILQ_FOREACH(work, &blocked, link) {
+        visit(work, 0, opaque);
+    }
+    QTAILQ_FOREACH(work, &ready, link) {
+        visit(work, 0, opaque);
+    }
+    if (!alarms) {
+        return;
+    }
+    for (GSequenceIter *it = g_sequence_get_begin_iter(alarms);
+         !g_sequence_iter_is_end(it); it = g_sequence_iter_next(it)) {
+        work = g_sequence_get(it);
+        visit(work, work->due, opaque);
+    }
+}
+
 void ib_loop_charge(uint32_t bytes)
 {
     budget -= bytes;

@@ -8,10 +8,6 @@
 #include "qemu/bswap.h"
 #include "hw/rdma/ib/packet.h"
 
-#define LRH_SIZE    8
-#define BTH_SIZE    12
-#define ICRC_SIZE   4
-
 #define SEND        (IB_IS_SEND | IB_HAS_PAYLOAD)
 #define WRITE       (IB_IS_WRITE | IB_HAS_PAYLOAD)
 #define READ_DATA   (IB_IS_READ | IB_IS_RESPONSE | IB_HAS_PAYLOAD)
@@ -67,30 +63,29 @@ static uint32_t transport_size(const IbPacket *pkt)
 {
     unsigned flags = ib_opcode_flags(pkt->opcode);
 
-    return BTH_SIZE +
+    return IB_BTH_SIZE +
            (flags & IB_HAS_DETH ? 8 : 0) +
            (flags & IB_HAS_RETH ? 16 : 0) +
            (flags & IB_HAS_ATOMIC_ETH ? 28 : 0) +
            (flags & IB_HAS_AETH ? 4 : 0) +
            (flags & IB_HAS_ATOMIC_ACK ? 8 : 0) +
            (flags & IB_HAS_IMM ? 4 : 0) +
-           ROUND_UP(pkt->length, 4) + ICRC_SIZE;
+           ROUND_UP(pkt->length, 4) + IB_ICRC_SIZE;
 }
 
 uint32_t ib_packet_size(const IbPacket *pkt)
 {
-    return LRH_SIZE + (pkt->has_grh ? IB_GRH_SIZE : 0) + transport_size(pkt);
+    return IB_LRH_SIZE + (pkt->has_grh ? IB_GRH_SIZE : 0) + transport_size(pkt);
 }
 
 void ib_packet_write_grh(const IbPacket *pkt, uint8_t out[IB_GRH_SIZE])
 {
-    const uint32_t version = 6, next_header = 0x1b;
     const IbGrh *grh = &pkt->grh;
 
-    stl_be_p(out, version << 28 | grh->traffic_class << 20 |
+    stl_be_p(out, IB_GRH_VERSION << 28 | grh->traffic_class << 20 |
                   (grh->flow_label & 0xfffff));
     stw_be_p(out + 4, transport_size(pkt));
-    out[6] = next_header;
+    out[6] = IB_GRH_NEXT_BTH;
     out[7] = grh->hop_limit;
     memcpy(out + 8, grh->sgid, IB_GID_SIZE);
     memcpy(out + 24, grh->dgid, IB_GID_SIZE);

@@ -271,6 +271,11 @@ static void take_turn(IbWork *work)
     }
 }
 
+IbQp *ib_qp_of_work(IbWork *work)
+{
+    return work->run == take_turn ? container_of(work, IbQp, work) : NULL;
+}
+
 void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service)
 {
     qp->hca = hca;

@@ -11,17 +11,11 @@
 #include "qemu/iov.h"
 #include "hw/rdma/ib/wire.h"
 
-#define LRH_SIZE        8
-#define BTH_SIZE        12
-#define ICRC_SIZE       4
-#define TRAILER_SIZE    (ICRC_SIZE + IB_VCRC_SIZE)
+#define TRAILER_SIZE    (IB_ICRC_SIZE + IB_VCRC_SIZE)
 
 /* The LRH's next header; the other two values are raw packets. */
 #define NEXT_BTH        2
 #define NEXT_GRH        3
-
-#define GRH_VERSION     6
-#define GRH_NEXT_BTH    0x1b
 
 #define VCRC_POLYNOMIAL 0xd008  /* 0x100b, reflected */
 
@@ -60,17 +54,17 @@ static bool has_grh(const uint8_t *wire)
 /* Over all but the fields that a switch or a router may change */
 static uint32_t icrc(const uint8_t *wire, size_t size)
 {
-    uint8_t head[LRH_SIZE + IB_GRH_SIZE + BTH_SIZE];
-    size_t bth = LRH_SIZE + (has_grh(wire) ? IB_GRH_SIZE : 0);
-    size_t head_size = bth + BTH_SIZE;
+    uint8_t head[IB_LRH_SIZE + IB_GRH_SIZE + IB_BTH_SIZE];
+    size_t bth = IB_LRH_SIZE + (has_grh(wire) ? IB_GRH_SIZE : 0);
+    size_t head_size = bth + IB_BTH_SIZE;
 
     memcpy(head, wire, head_size);
     head[0] |= 0xf0;
     if (has_grh(wire)) {
-        memset(head, 0xff, LRH_SIZE);
-        head[LRH_SIZE] |= 0x0f;
-        memset(head + LRH_SIZE + 1, 0xff, 3);
-        head[LRH_SIZE + 7] = 0xff;
+        memset(head, 0xff, IB_LRH_SIZE);
+        head[IB_LRH_SIZE] |= 0x0f;
+        memset(head + IB_LRH_SIZE + 1, 0xff, 3);
+        head[IB_LRH_SIZE + 7] = 0xff;
     }
     head[bth + 4] = 0xff;
     return crc32(crc32(0, head, head_size), wire + head_size,
@@ -125,7 +119,7 @@ size_t ib_packet_flatten(const IbPacket *pkt, uint8_t *out, bool crcs)
 {
     size_t size = ib_wire_size(pkt);
     unsigned pad = -pkt->length & 3;
-    uint8_t *at = out + LRH_SIZE;
+    uint8_t *at = out + IB_LRH_SIZE;
 
     assert(size <= IB_WIRE_MAX);
     out[0] = pkt->vl << 4;
@@ -144,7 +138,7 @@ size_t ib_packet_flatten(const IbPacket *pkt, uint8_t *out, bool crcs)
     stl_be_p(at + 4, pkt->dest_qp & IB_24_BITS);
     stl_be_p(at + 8, (uint32_t)pkt->ack_request << 31 |
                      (pkt->psn & IB_24_BITS));
-    at = write_extensions(pkt, at + BTH_SIZE);
+    at = write_extensions(pkt, at + IB_BTH_SIZE);
 
     at += iov_to_buf(pkt->iov, pkt->iov_count, 0, at, pkt->length);
     memset(at, 0, out + size - at);
@@ -164,7 +158,7 @@ static bool read_grh(const uint8_t *in, size_t transport_size, IbGrh *grh)
     grh->hop_limit = in[7];
     memcpy(grh->sgid, in + 8, IB_GID_SIZE);
     memcpy(grh->dgid, in + 24, IB_GID_SIZE);
-    return word >> 28 == GRH_VERSION && in[6] == GRH_NEXT_BTH &&
+    return word >> 28 == IB_GRH_VERSION && in[6] == IB_GRH_NEXT_BTH &&
            lduw_be_p(in + 4) == transport_size;
 }
 
@@ -193,7 +187,7 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
     unsigned flags, pad;
     size_t bare_size;
 
-    if (size < LRH_SIZE + BTH_SIZE + TRAILER_SIZE || (in[0] & 15) ||
+    if (size < IB_LRH_SIZE + IB_BTH_SIZE + TRAILER_SIZE || (in[0] & 15) ||
         (in[1] & 3) < NEXT_BTH ||
         extract32(lduw_be_p(in + 4), 0, 11) * 4 + IB_VCRC_SIZE != size) {
         return false;
@@ -205,10 +199,10 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
         .slid = lduw_be_p(in + 6),
         .has_grh = has_grh(in),
     };
-    bth = in + LRH_SIZE;
+    bth = in + IB_LRH_SIZE;
     if (pkt->has_grh) {
-        if (size < LRH_SIZE + IB_GRH_SIZE + BTH_SIZE + TRAILER_SIZE ||
-            !read_grh(bth, size - LRH_SIZE - IB_GRH_SIZE - IB_VCRC_SIZE,
+        if (size < IB_LRH_SIZE + IB_GRH_SIZE + IB_BTH_SIZE + TRAILER_SIZE ||
+            !read_grh(bth, size - IB_LRH_SIZE - IB_GRH_SIZE - IB_VCRC_SIZE,
                       &pkt->grh)) {
             return false;
         }
@@ -231,7 +225,7 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
     pkt->psn = ldl_be_p(bth + 8) & IB_24_BITS;
 
     pkt->length = size - bare_size - pad;
-    payload->iov_base = (void *)read_extensions(bth + BTH_SIZE, flags, pkt);
+    payload->iov_base = (void *)read_extensions(bth + IB_BTH_SIZE, flags, pkt);
     payload->iov_len = pkt->length;
     pkt->iov = payload;
     pkt->iov_count = 1;

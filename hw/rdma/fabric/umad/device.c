@@ -10,10 +10,10 @@
 #include "qapi/error.h"
 #include "system/replay.h"
 #include "umad.h"
+#include "../device.h"
 #include "../trace.h"
 
 #define DEFAULT_GUID    0x525400fffc000000ULL
-#define QEMU_OUI        0x525400
 /* The diagnostics give up by themselves after a second. */
 #define DEFAULT_TIMEOUT 800
 
@@ -58,11 +58,7 @@ static bool check_properties(const IbUmad *s, Error **errp)
         error_setg(errp, "'timeout' must not be 0");
         return false;
     }
-    if (s->guid == UINT64_MAX) {
-        error_setg(errp, "'guid' is too high: the port has this GUID plus 1");
-        return false;
-    }
-    return true;
+    return ib_check_single_port_guid(s->guid, errp);
 }
 
 static void ib_umad_realize(DeviceState *dev, Error **errp)
@@ -80,7 +76,7 @@ static void ib_umad_realize(DeviceState *dev, Error **errp)
         .mtu = IB_MTU_4096,
         .width = IB_WIDTH_12X,
         .speed = IB_SPEED_QDR,
-        .vendor_id = QEMU_OUI,
+        .vendor_id = IB_VENDOR_QEMU,
         .description = "QEMU host port",
     };
 
@@ -106,12 +102,11 @@ static bool get_is_sm(Object *obj, Error **errp)
 static void ib_umad_instance_init(Object *obj)
 {
     object_property_add_bool(obj, "is-sm", get_is_sm, NULL);
+    object_property_set_description(obj, "is-sm",
+        "read-only: whether a client is a subnet manager");
     for (UmadDrop cause = 0; cause < UMAD_DROP_COUNT; cause++) {
-        g_autofree char *name = g_strconcat("dropped-", drop_names[cause],
-                                            NULL);
-
-        object_property_add_uint64_ptr(obj, name, &IB_UMAD(obj)->drops[cause],
-                                       OBJ_PROP_FLAG_READ);
+        ib_add_drop_counter(obj, drop_names[cause],
+                            &IB_UMAD(obj)->drops[cause]);
     }
 }
 
@@ -129,6 +124,12 @@ static const Property ib_umad_properties[] = {
     DEFINE_PROP_UINT32("timeout", IbUmad, timeout, DEFAULT_TIMEOUT),
 };
 
+static const IbPropertyHelp ib_umad_help[] = {
+    { "socket", "the name that clients have in IBSIM_SOCKNAME" },
+    { "timeout", "milliseconds that a request waits for its response" },
+    { }
+};
+
 /* Like a switch, it is no part of the machine and has no reset. */
 static void ib_umad_class_init(ObjectClass *klass, void *data)
 {
@@ -139,10 +140,7 @@ static void ib_umad_class_init(ObjectClass *klass, void *data)
     dc->vmsd = &vmstate_ib_umad;
     dc->hotpluggable = false;
     device_class_set_props(dc, ib_umad_properties);
-    object_class_property_set_description(klass, "socket",
-        "the name that clients have in IBSIM_SOCKNAME");
-    object_class_property_set_description(klass, "timeout",
-        "milliseconds that a request waits for its response");
+    ib_describe_properties(klass, ib_umad_help);
     set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
 }
 

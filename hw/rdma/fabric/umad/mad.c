@@ -16,8 +16,6 @@
 #include "umad.h"
 #include "../trace.h"
 
-#define MAD_HEADER_SIZE 24
-
 /* The library keeps the 16 bits in between for itself. */
 #define TID_TAG         IB_FIELD(64, 16)
 #define TID_LOW         IB_FIELD(96, 32)
@@ -271,7 +269,7 @@ bool umad_submit(UmadClient *client, UmadMessage *message)
     uint8_t method = ib_get(mad, IB_MAD_METHOD);
     uint64_t length = be64_to_cpu(message->length);
 
-    if (length < MAD_HEADER_SIZE || length > IB_MAD_SIZE) {
+    if (length < IB_MAD_HEADER_SIZE || length > IB_MAD_SIZE) {
         return false;
     }
     memset(mad + length, 0, IB_MAD_SIZE - length);

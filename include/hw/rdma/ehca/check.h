@@ -10,6 +10,7 @@
 #define HW_RDMA_EHCA_CHECK_H
 
 #include "hw/rdma/ehca/resource.h"
+#include "migration/vmstate.h"
 #include "qapi/qapi-types-ehca-debug.h"
 
 #define EHCA_GRAVES     256
@@ -105,5 +106,9 @@ void ehca_disclaim_pages(EhcaState *s, const EhcaRing *ring);
 void ehca_seal_wqes(EhcaState *s, EhcaWq *wq, uint32_t count);
 void ehca_check_seal(EhcaQp *qp, EhcaWq *wq, uint32_t past_head);
 void ehca_forget_seals(EhcaWq *wq);
+
+/* check-vmstate.c */
+extern const VMStateDescription vmstate_ehca_stack;
+extern const VMStateInfo vmstate_info_ehca_graves;
 
 #endif

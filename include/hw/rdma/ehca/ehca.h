@@ -14,11 +14,13 @@
 #include "hw/rdma/ehca/resource.h"
 #include "hw/rdma/fabric/attach.h"
 #include "qapi/qapi-types-ehca.h"
+#include "qemu/units.h"
 
 #define TYPE_EHCA "ehca"
 OBJECT_DECLARE_SIMPLE_TYPE(EhcaState, EHCA)
 
 #define EHCA_MAX_ADAPTERS   16
+#define EHCA_DEFAULT_MEMORY (512 * MiB)
 #define EHCA_VENDOR_ID      0x000255    /* an OUI of IBM's */
 
 typedef struct EhcaGeneration {
@@ -339,6 +341,9 @@ void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments);
 void ehca_recorder_dma(uint64_t address, const void *bytes, size_t length,
                        bool is_write);
 void ehca_recorder_reset(void);
+
+/* table-vmstate.c: for a field that is the whole EhcaState */
+extern const VMStateInfo vmstate_info_ehca_tables;
 
 /* load-check.c: NULL, or the name of something that cannot be right */
 const char *ehca_check_load(EhcaState *s);

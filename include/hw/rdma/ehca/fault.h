@@ -112,12 +112,14 @@ typedef struct EhcaName {
     const char *name;       /* NULL ends a list */
 } EhcaName;
 
-/* fault-spec.c.  The platform names its calls and their statuses. */
+/* fault-keys.c.  The platform names its calls and their statuses. */
 void ehca_fault_vocabulary(const EhcaName *hcalls, const EhcaName *statuses);
-bool ehca_fault_parse(const char *spec, EhcaKey *kind, EhcaTerms *terms,
-                      Error **errp);
 /* Whether it does something of itself, and does not change something else */
 bool ehca_fault_is_action(EhcaKey kind, const EhcaTerms *terms);
+
+/* fault-spec.c */
+bool ehca_fault_parse(const char *spec, EhcaKey *kind, EhcaTerms *terms,
+                      Error **errp);
 
 /* fault.c */
 bool ehca_faults_init(EhcaState *s, Error **errp);

@@ -41,8 +41,16 @@ typedef struct IbAttachment {
     DEFINE_PROP_UINT8("priority", state, field.priority, 0), \
     DEFINE_PROP_STRING("capture", state, field.capture_path)
 
-/* After device_class_set_props(): describe those of the above that it has. */
-void ib_describe_properties(ObjectClass *klass);
+typedef struct IbPropertyHelp {
+    const char *name;       /* NULL ends a list */
+    const char *text;
+} IbPropertyHelp;
+
+/*
+ * After device_class_set_props(): describe the properties in @own, and of the
+ * others "guid" and those of the above.
+ */
+void ib_describe_properties(ObjectClass *klass, const IbPropertyHelp *own);
 
 /*
  * Cable every port of @node, as the last step of realizing @owner.  Ports

@@ -20,6 +20,5 @@ typedef struct IbCapture {
 /* Replace the file.  @path must last as long as the capture. */
 bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
                       Error **errp);
-void ib_capture_stop(IbCapture *capture);
 
 #endif

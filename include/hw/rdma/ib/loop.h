@@ -54,6 +54,13 @@ void ib_work_block(IbWork *work);
 /* A link has room again, or has changed: mark every parked item. */
 void ib_loop_unblock(void);
 
+/*
+ * For saving: visit the parked items, then the marked ones, both with a @due
+ * of 0, and then the alarms, each kind in its order.
+ */
+typedef void IbWorkVisitor(IbWork *work, int64_t due, void *opaque);
+void ib_loop_foreach(IbWorkVisitor *visit, void *opaque);
+
 /* In bytes; it bounds a run whose steps move no data. */
 #define IB_STEP_COST 256
 

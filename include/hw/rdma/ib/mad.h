@@ -7,8 +7,9 @@
 #ifndef HW_RDMA_IB_MAD_H
 #define HW_RDMA_IB_MAD_H
 
-#define IB_MAD_SIZE     256
-#define IB_MAD_VERSION  1
+#define IB_MAD_SIZE         256
+#define IB_MAD_HEADER_SIZE  24
+#define IB_MAD_VERSION      1
 
 /* A field as the specification's tables give it: offset and length in bits */
 typedef uint32_t IbField;

@@ -8,9 +8,15 @@
 #define HW_RDMA_IB_PACKET_H
 
 #define IB_GID_SIZE         16
+#define IB_LRH_SIZE         8
 #define IB_GRH_SIZE         40
+#define IB_BTH_SIZE         12
+#define IB_ICRC_SIZE        4
 #define IB_MAX_PAYLOAD      4096
 #define IB_MAX_MESSAGE      (1ULL << 31)
+
+#define IB_GRH_VERSION      6
+#define IB_GRH_NEXT_BTH     0x1b
 
 #define IB_LID_MULTICAST    0xc000
 #define IB_LID_PERMISSIVE   0xffff

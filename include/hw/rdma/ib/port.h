@@ -19,6 +19,7 @@
 #define IB_VL_WEIGHTS   8       /* entries of each arbitration table */
 
 #define IB_GID_PREFIX_DEFAULT   0xfe80000000000000ULL
+#define IB_VENDOR_QEMU          0x525400    /* as in its MAC addresses */
 
 typedef enum IbPortState {
     IB_PORT_DOWN = 1,

@@ -240,8 +240,10 @@ void ib_hca_destroy(IbHca *hca);
 /* @qp is zeroed; it starts in RESET. */
 void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service);
 
-/* Unlink it from the loop, its timer and its groups.  Nothing completes. */
+/* Unlink it from the loop, its alarm and its groups.  Nothing completes. */
 void ib_qp_destroy(IbQp *qp);
+/* NULL if this item of the loop is no QP's */
+IbQp *ib_qp_of_work(IbWork *work);
 
 /* What a state permits */
 enum {

@@ -30,7 +30,7 @@ enum {
 enum { IB_RMPP_DATA = 1, IB_RMPP_ACK, IB_RMPP_STOP, IB_RMPP_ABORT };
 
 /* Offsets in bytes */
-#define IB_RMPP_HEADER  24
+#define IB_RMPP_HEADER  IB_MAD_HEADER_SIZE
 #define IB_SA_HEADER    36
 #define IB_SA_DATA      56
 

@@ -11,9 +11,9 @@
 
 #define IB_VCRC_SIZE    2
 
-/* LRH, GRH, BTH, the longest extension, payload, ICRC and VCRC */
-#define IB_WIRE_MAX \
-    (8 + IB_GRH_SIZE + 12 + 28 + IB_MAX_PAYLOAD + 4 + IB_VCRC_SIZE)
+/* 28 is the longest extension, the AtomicETH. */
+#define IB_WIRE_MAX (IB_LRH_SIZE + IB_GRH_SIZE + IB_BTH_SIZE + 28 + \
+                     IB_MAX_PAYLOAD + IB_ICRC_SIZE + IB_VCRC_SIZE)
 
 static inline size_t ib_wire_size(const IbPacket *pkt)
 {
