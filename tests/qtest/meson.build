@@ -20,9 +20,11 @@ custom_target('ehca-qtest.o', output: 'ehca-qtest.o',
 
 executable('ehca-qtest', files(
   'heap.c',
+  'running-cpu.c',
   'workload.c',
 
   'check-test.c',
+  'code-test.c',
   'command-test.c',
   'counter-test.c',
   'cq-test.c',

@@ -7,31 +7,24 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "qemu/bswap.h"
 #include "qobject/qdict.h"
 #include "connection.h"
+#include "running-cpu.h"
 
 #define SECONDS     3
-#define ENTRY       0x100
 #define DOORBELL    0x1000      /* where the guest finds the register */
 #define COUNT       0x1008
 
 static const uint32_t ringer[] = {
     0xe8a00000 | DOORBELL,      /* ld    r5, DOORBELL(0) */
     0x2c250000,                 /* cmpdi r5, 0 */
-    0x4182fff8,                 /* beq   ENTRY */
+    0x4182fff8,                 /* beq   CPU_ENTRY */
     0x38600040,                 /* li    r3, H_LOGICAL_CI_STORE */
     0x38800008,                 /* li    r4, 8 */
     0xe8c00000 | COUNT,         /* ld    r6, COUNT(0) */
     0x44000022,                 /* sc    1 */
-    0x4bffffe4,                 /* b     ENTRY */
+    0x4bffffe4,                 /* b     CPU_ENTRY */
 };
-
-static bool wait_in_host_time(HcaIo *io, unsigned round)
-{
-    g_usleep(10000);
-    return round < 3000;
-}
 
 static void ring_for_ever(Fixture *f, const HcaQp *qp, uint16_t count)
 {
@@ -136,22 +129,9 @@ static void time_answers(Fixture *f, const Load *load)
 static void measure(const void *data)
 {
     const Load *load = data;
-    g_autofree char *firmware = temp_file(), *quoted = g_shell_quote(firmware);
-    g_autofree char *options = g_strdup_printf(
-        "-M cap-cfpc=broken,cap-ibs=broken,cap-ccf-assist=off -accel tcg "
-        "-bios %s -device ehca,max-qp=16384 -D /dev/null", quoted);
-    uint8_t code[ENTRY + sizeof(ringer)] = { };
-    Fixture *f;
+    Fixture *f = machine_start_cpu("-device ehca,max-qp=16384 -D /dev/null",
+                                   ringer, ARRAY_SIZE(ringer));
 
-    for (size_t i = 0; i < ARRAY_SIZE(ringer); i++) {
-        stl_be_p(code + ENTRY + 4 * i, ringer[i]);
-    }
-    g_assert_true(g_file_set_contents(firmware, (char *)code, sizeof(code),
-                                      NULL));
-    f = machine_start(options);
-    unlink(firmware);
-    f->io.wait = wait_in_host_time;
-    attach_adapter(f, f->hca, 0, PORTS_UP);
     load->start(f);
     start_counting(f);
     time_answers(f, load);

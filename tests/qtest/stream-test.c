@@ -82,9 +82,10 @@ static void write_file(const char *path, const void *bytes, size_t size)
     g_assert_true(g_file_set_contents(path, bytes, size, NULL));
 }
 
-static void assert_says(const char *text, int frame, const char *words)
+static void assert_says(const char *text, const char *device,
+                        const char *words)
 {
-    g_autofree char *name = g_strconcat(devices[frame], ": ", NULL);
+    g_autofree char *name = g_strconcat(device, ": ", NULL);
 
     assert_contains(text, name);
     assert_contains(text, words);
@@ -105,7 +106,7 @@ static void assert_not_taken(Fixture *f, const Stream *s, const char *options,
     f->devices = usual;
     g_assert_true(g_file_get_contents(errors, &text, NULL, NULL));
     unlink(errors);
-    assert_says(text, frame, words);
+    assert_says(text, devices[frame], words);
 }
 
 static Fixture *start_used(void)
@@ -167,10 +168,10 @@ static void test_mismatched(const void *unused)
 }
 
 /* Flip bits of a frame inside the image, see loadvm refuse, and undo that. */
-static void alter(Fixture *f, const Stream *s, int frame, size_t offset,
-                  bool forged, const char *words)
+static void alter_frame(Fixture *f, const Stream *s, const char *good,
+                        const char *device, size_t offset, bool forged,
+                        const char *words)
 {
-    const char *good = s->frames[frame];
     size_t size = frame_size(good);
     g_autofree char *bad = g_memdup2(good, size), *said = NULL;
     int fd = open(s->path, O_WRONLY);
@@ -181,10 +182,16 @@ static void alter(Fixture *f, const Stream *s, int frame, size_t offset,
     }
     g_assert_cmpint(pwrite(fd, bad, size, good - s->bytes), ==, size);
     said = qtest_hmp(f->qts, "loadvm s0");
-    assert_says(said, frame, words);
+    assert_says(said, device, words);
     assert_contains(said, "while loading VM state");
     g_assert_cmpint(pwrite(fd, good, size, good - s->bytes), ==, size);
     close(fd);
+}
+
+static void alter(Fixture *f, const Stream *s, int frame, size_t offset,
+                  bool forged, const char *words)
+{
+    alter_frame(f, s, s->frames[frame], devices[frame], offset, forged, words);
 }
 
 static void assert_reset_helps(Fixture *f)
@@ -236,6 +243,72 @@ EHCA_TEST_WITH(stream, altered, PORTS_UP, "-device ehca")
     snapshot(f, "loadvm", 0);
     g_assert_cmpint(resource_count(f, "qp"), ==, 2);
     set_link(f, 2, true);
+    drop_stream(&s);
+}
+
+/* The frame follows the section's name, instance and version. */
+static const char *find_frame(const Stream *s, const char *section)
+{
+    g_autofree char *name = g_strconcat("?", section, NULL);
+    const char *at;
+
+    name[0] = strlen(section);
+    at = memmem(s->bytes, s->size, name, strlen(name));
+    g_assert_nonnull(at);
+    at += strlen(name) + 8;
+    g_assert_cmpmem(at, 4, "IBST", 4);
+    return at;
+}
+
+static void test_altered_fabric(const void *unused)
+{
+    static const struct {
+        const char *section, *device;
+        size_t field;           /* one that must be as on the command line */
+        const char *words;
+    } cases[] = {
+        { "ib-netdev", "InfiniBand link on netdev 'cable'", 5, "another GUID" },
+        { "ib-gateway", "ib-gateway 'gw'", 0, "'mtu' differs" },
+    };
+    Stream s = { temp_file() };
+    int cable[2], ethernet[2];
+    Fixture f = { };
+
+    g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, cable));
+    g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, ethernet));
+    f.qts = qtest_initf("-M none -netdev socket,id=ethernet,fd=%d"
+                        " -netdev stream,id=cable,addr.type=fd,addr.str=%d"
+                        " -device ib-link,netdev=cable"
+                        " -device ib-gateway,id=gw,netdev=ethernet",
+                        ethernet[1], cable[1]);
+    settle(&f);
+    attach_image(&f, s.path, true);
+    snapshot(&f, "savevm", 0);
+    read_stream(&s);
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        const char *frame = find_frame(&s, cases[i].section);
+        const char *device = cases[i].device;
+        size_t size = frame_size(frame);
+
+        alter_frame(&f, &s, frame, device, 0, false, "magic number");
+        alter_frame(&f, &s, frame, device, size / 2, false, "wrong checksum");
+        alter_frame(&f, &s, frame, device, AT_VERSION + 3, true,
+                    "has format version 64,");
+        alter_frame(&f, &s, frame, device, AT_BODY + cases[i].field, true,
+                    cases[i].words);
+
+        /* The devices are as they were, so their state can be used again. */
+        g_assert_true(qtest_qom_get_bool(f.qts, "gw", "joined"));
+        snapshot(&f, "savevm", 1 + i);
+        snapshot(&f, "loadvm", 1 + i);
+    }
+    snapshot(&f, "loadvm", 0);
+    qtest_quit(f.qts);
+    for (int i = 0; i < 2; i++) {
+        close(cable[i]);
+        close(ethernet[i]);
+    }
     drop_stream(&s);
 }
 
@@ -374,5 +447,6 @@ static void __attribute__((constructor)) add_streams(void)
 {
     add_plain_test("stream/truncated", test_truncated, NULL);
     add_plain_test("stream/mismatched", test_mismatched, NULL);
+    add_plain_test("stream/altered-fabric", test_altered_fabric, NULL);
     add_plain_test("stream/kept", test_kept, NULL);
 }

@@ -398,3 +398,20 @@ EHCA_TEST(umad, stopped_machine, UNOPENED)
     expect_node(&c, SWITCH_LID);
     stop(&c, 1);
 }
+
+EHCA_TEST(umad, no_snapshot, UNOPENED)
+{
+    g_autofree char *image = temp_file(), *said = NULL, *list = NULL;
+    Client c;
+
+    start();
+    c = attach(1);
+    attach_image(&(Fixture) { .qts = qts }, image, true);
+    said = qtest_hmp(qts, "savevm s0");
+    assert_contains(said, "non-migratable device 'ib-umad'");
+    list = qtest_hmp(qts, "info snapshots");
+    assert_contains(list, "no snapshot");
+    ping(&c);
+    stop(&c, 1);
+    unlink(image);
+}
