@@ -45,7 +45,9 @@ demo: all
 	build/ehca-run $${KERNEL:+"--kernel=$$KERNEL"}
 
 check: all sanitized
+	$(NINJA) -C build benchmarks
 	rm -f build/meson-logs/testlog.junit.xml
+	PATH="$$PATH:$$PWD/build/test-tools" \
 	$(MESON) test -C build --no-rebuild --print-errorlogs $(TESTS); \
 	/usr/bin/python3 scripts/count_tests.py $$? \
 	    build/meson-logs/testlog.junit.xml
@@ -65,7 +67,6 @@ coverage: all
 	scripts/coverage
 
 bench: all
-	$(SETUP) test
 	$(SETUP) bench
 	$(NINJA) -C build/qemu/obj $(QEMU_PROGRAMS)
 	$(NINJA) -C build benchmarks

@@ -19,10 +19,14 @@ qemu = custom_target('emulator', output: 'emulator.stamp',
 
 subdir('guest/lib')
 subdir('guest/builtin')
+subdir('guest/bench')
 subdir('guest/verbs')
 subdir('guest/initramfs')
 subdir('python')
+subdir('tests/bench')
 subdir('tests/functional')
+
+alias_target('benchmarks', bench_guest, bench_host)
 
 # These are built inside QEMU, on its libraries.  libqtest hands the emulator's
 # path to a shell unquoted, so it is a relative one.

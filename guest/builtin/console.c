@@ -5,6 +5,7 @@
  */
 #include <stdarg.h>
 
+#include "hca.h"
 #include "machine.h"
 
 #define H_PUT_TERM_CHAR 0x58
@@ -80,4 +81,11 @@ void fail(const char *format, ...)
     va_end(args);
     put_char('\n');
     rtas_terminate("the built-in eHCA guest failed");
+}
+
+void check(int status, const char *what)
+{
+    if (status) {
+        fail("cannot %s: %s", what, hca_status_name(status));
+    }
 }

@@ -25,9 +25,6 @@ typedef struct Adapter {
     uint64_t announced;         /* by token: CQs with an event to act on */
 } Adapter;
 
-/* Fail unless @status is H_SUCCESS.  @what completes "cannot ...". */
-void check(int status, const char *what);
-
 /*
  * Sleep until an interrupt announces a completion on @cq, which must be armed,
  * and return it.  @what names the request in a failure's message.

@@ -42,6 +42,9 @@ PRINTF_LIKE void print(const char *format, ...);
 /* Print the cause, and end the guest so that QEMU exits with status 1. */
 PRINTF_LIKE NORETURN void fail(const char *format, ...);
 
+/* Fail unless @status is H_SUCCESS.  @what completes "cannot ...". */
+void check(int status, const char *what);
+
 /* firmware.c */
 typedef struct AdapterNode {
     uint64_t handle;

@@ -7,79 +7,11 @@
 
 #define MAX_ADAPTERS 64
 
-/* Tokens count up, and far fewer than 64 are in use at a time. */
-#define TOKEN_BIT(token) (UINT64_C(1) << (token) % 64)
-
 /* From "node=N nodes=M" on the command line */
 static unsigned own_number, subnet_nodes;
 
 /* From "roce-gateway=LID roce-host=N roce-qp=QPN" */
 static RocePeer roce_peer;
-
-void check(int status, const char *what)
-{
-    if (status) {
-        fail("cannot %s: %s", what, hca_status_name(status));
-    }
-}
-
-/* Sleep until the EQ interrupts, and note for which CQs. */
-static bool await_events(Adapter *adapter, uint64_t deadline)
-{
-    HcaEvent event;
-
-    if (!irq_wait(&adapter->eq_irq, deadline)) {
-        return false;
-    }
-    while (hca_poll_eq(&adapter->hca.eq, &event)) {
-        if (!event.completion) {
-            fail("the adapter reported event 0x%02x", event.code);
-        }
-        adapter->announced |= TOKEN_BIT(event.token);
-    }
-    return true;
-}
-
-HcaCompletion await_completion(Adapter *adapter, HcaCq *cq, const char *what)
-{
-    uint64_t deadline = new_deadline();
-    HcaCompletion wc;
-
-    while (!(adapter->announced & TOKEN_BIT(cq->token))) {
-        if (!await_events(adapter, deadline)) {
-            fail("a %s %s within %u s", what,
-                 hca_poll_cq(cq, &wc) ? "completed, but no interrupt came" :
-                 "did not complete", TIMEOUT_SECONDS);
-        }
-    }
-    adapter->announced &= ~TOKEN_BIT(cq->token);
-    hca_ack_cq_event(cq);
-
-    if (!hca_poll_cq(cq, &wc)) {
-        fail("the event for a %s came before its completion", what);
-    }
-    if (wc.status != HCA_WC_OK) {
-        fail("a %s ended with status 0x%08x", what, wc.status);
-    }
-    return wc;
-}
-
-bool next_completion(Adapter *adapter, HcaCq *cq, HcaCompletion *wc,
-                     uint64_t deadline)
-{
-    while (!hca_poll_cq(cq, wc)) {
-        adapter->announced &= ~TOKEN_BIT(cq->token);
-        hca_ack_cq_event(cq);
-        hca_arm_cq(cq, HCA_ARM_NEXT);
-        if (hca_poll_cq(cq, wc)) {
-            break;
-        }
-        if (!await_events(adapter, deadline)) {
-            return false;
-        }
-    }
-    return true;
-}
 
 static NORETURN void fail_port(Hca *hca, unsigned port, unsigned ms)
 {
@@ -208,6 +140,7 @@ void guest_main(uint32_t client_interface)
     print("PASSED\n"
           "That was the built-in guest. To run the ehca driver of your own "
           "Linux kernel:\n"
-          "  build/ehca-run --kernel PATH/vmlinux\n");
+          "  ehca-run --kernel PATH/vmlinux    (in a checkout: build/ehca-run)"
+          "\n");
     rtas_power_off();
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import host, packages, qemu
 from .common import CHECKOUT, Failure, link, run, say
-from .debian import Archive, GuestArchive
+from .debian import Archive, GuestArchive, HostArchive
 
 BUILD = CHECKOUT / 'build'
 
@@ -47,6 +47,13 @@ def prepare_soft_roce(cache: Path) -> None:
     link(BUILD / 'soft-roce', archive.root)
 
 
+def prepare_test_tools(cache: Path) -> None:
+    archive = HostArchive(cache)
+    for name in packages.TEST_TOOLS:
+        archive.unpack_binary(name)
+    link(BUILD / 'test-tools', archive.cache / 'tools/usr/sbin')
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cache', type=lambda text: Path(text).absolute())
@@ -67,6 +74,8 @@ def main() -> int:
             fcntl.flock(lock, fcntl.LOCK_EX)
             prepare(args.cache)
             if args.goal == 'test':
+                prepare_test_tools(args.cache)
+            if args.goal in ('test', 'bench'):
                 prepare_soft_roce(args.cache)
     except (Failure, OSError) as failure:
         print(f'error: {failure}', file=sys.stderr)

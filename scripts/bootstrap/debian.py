@@ -51,7 +51,7 @@ class Archive:
             **self.options,
         }
         command = ['apt-get', *(f'-o{k}={v}' for k, v in options.items())]
-        say("Reading Debian 13's package lists")
+        say("Reading Debian's package lists")
         reason = 'apt has no source for Debian itself'
         for mirror in mirrors():
             (state / 'sources.list').write_text(''.join(
@@ -96,6 +96,15 @@ class Archive:
             deb = next(self.download(name, 'download').glob('*.deb'))
             run(['dpkg-deb', '-x', deb, tools])
             stamp.touch()
+
+
+class HostArchive(Archive):
+    """Packages that run on this machine, but are not to be installed."""
+
+    def __init__(self, cache: Path) -> None:
+        release = host.codename() or SUITE
+        super().__init__(cache / release)
+        self.lists = [('deb', release)]
 
 
 class GuestArchive(Archive):

@@ -12,9 +12,12 @@ INSTALLED = {
     ],
     'test': [
         'clang', 'gdb-multiarch', 'infiniband-diags', 'libclang-rt-dev',
-        'libumad2sim0', 'llvm', 'opensm', 'python3-scapy', 'tshark',
+        'libopensm9', 'libosmcomp5', 'libosmvendor5', 'libumad2sim0',
+        'libwrap0', 'llvm', 'python3-scapy', 'python3-sphinx', 'tshark',
     ],
     'coverage': ['gcovr'],
+    'bench': ['python3-matplotlib'],
+    'install': ['python3-sphinx'],
     'lint': ['cppcheck', 'flake8', 'git', 'mypy', 'perl', 'python3-sphinx',
              'shellcheck'],
 }
@@ -22,6 +25,10 @@ INSTALLED = {
 # From Debian 13, whatever the machine runs; only unpacked, in the cache.
 # QEMU's source package has neither firmware nor its Python tools.
 UNPACKED = ['meson', 'python3-pycotap', 'qemu-system-data', 'seabios']
+
+# For the tests, from the machine's own release.  Installing OpenSM would start
+# a service that manages the machine's real InfiniBand ports.
+TEST_TOOLS = ['opensm']
 
 # Debian 13 source packages that the initramfs is built from.
 SOURCES = ['busybox', 'musl']

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""TCP between two Linux guests, over IPoIB and over spapr-vlan."""
+
+import contextlib
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from ehca import Config, Guest
+from ehca.network import Interface
+from model import stream
+from samples import MIB
+
+STREAM_BYTES = 64 * MIB
+
+
+def time_stream(guests, address):
+    sender, receiver = guests
+    sender.output(f'until ping -c 1 -W 1 {address}; do :; done', 60)
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(receiver.output, 'tcp-stream receive 5001', 600)
+        time.sleep(0.3)
+        start = time.monotonic_ns()
+        sent = sender.output(
+            f'tcp-stream send {address} 5001 {STREAM_BYTES}', 600)
+        took = time.monotonic_ns() - start
+    if sent != received.result():
+        raise RuntimeError(f'sent {sent}, but received {received.result()}')
+    return took
+
+
+def measure(samples, kernel, repeats):
+    """Both networks join the same two guests, back to back."""
+    def config(number):
+        vlan = [word.replace('id=cable', 'id=vlan')
+                for word in stream(f'{folder}/vlan', number == 1)]
+        return Config(
+            kernel=kernel, interface=Interface(mode='datagram', node=number),
+            adapters=[f'ports=1,netdev=cable,guid={number << 8}'],
+            qemu_args=[*stream(f'{folder}/cable', number == 1), *vlan,
+                       '-device', 'spapr-vlan,netdev=vlan,'
+                                  f'mac=52:54:00:00:00:0{number}'])
+
+    with (tempfile.TemporaryDirectory() as folder,
+          contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool):
+        guests = [Guest(config(number)) for number in (1, 2)]
+        for guest in guests:
+            stack.callback(guest.close)
+        list(pool.map(Guest.start, guests))
+        if guests[0].run('ip link show eth0').status:
+            return 'the kernel has no ibmveth'
+        for mode in 'datagram', 'connected':
+            for number, guest in enumerate(guests, 1):
+                guest.output(
+                    f'echo mode={mode} >>/etc/ipoib && start-ipoib && '
+                    'ip link set eth0 down && ip address flush dev eth0 && '
+                    # ibmveth has buffers for large frames only when asked.
+                    'for pool in /sys/class/net/eth0/device/pool*/active; '
+                    'do echo 1 >$pool; done; '
+                    'ip link set eth0 mtu $(cat /sys/class/net/ib0/mtu) && '
+                    f'ip address add 10.78.0.{number}/24 dev eth0 && '
+                    'ip link set eth0 up')
+            for _ in range(repeats):
+                for name, net in ('ipoib', 77), ('vlan', 78):
+                    samples[f'{name}/{mode}', STREAM_BYTES].append(
+                        time_stream(guests, f'10.{net}.0.2'))
+    return None

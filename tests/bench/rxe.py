@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Measure Soft-RoCE with perftest, in one guest and between two."""
+
+import contextlib
+import re
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+
+from model import TIMEOUT
+from samples import BULK, MIB, SMALL
+from softroce import SoftRoce
+
+SIZES = [SMALL, 4096, BULK, MIB]
+SERVER, CLIENT = '10.78.0.200', '10.78.0.201'
+# The client may try before the server listens.
+RETRY = 'for try in 1 2 3 4 5 6 7 8 9; do sleep 0.3; {} && break; done'
+
+
+def perftest(server, client, program, size, count, *options):
+    """The numbers in the client's line of results."""
+    command = (f'{program} -d rxe0 -x 1 -m 4096 -F -s {size} -n {count} '
+               + ' '.join(options))
+    asking = RETRY.format(f'{command} {SERVER}')
+    if server is client:
+        text = server.output(f'{command} >/dev/null & {asking}; wait', TIMEOUT)
+    else:
+        with ThreadPoolExecutor() as pool:
+            served = pool.submit(server.output, command, TIMEOUT)
+            text = client.output(asking, TIMEOUT)
+            served.result()
+    line = re.search(rf'^ *{size} +\d+ .*', text, re.M)
+    if not line:
+        raise RuntimeError(f'{program} measured nothing:\n{text}')
+    return [float(word) for word in line[0].split()]
+
+
+def latency(server, client, size, *options):
+    """The mean, as the benchmark guest has it."""
+    count = max(20, min(500, 4 * MIB // size))
+    return 1000 * perftest(server, client, 'ib_send_lat', size, count,
+                           *options)[5]
+
+
+def write(server, client, size):
+    count = max(20, min(5000, 16 * MIB // size))
+    mib_per_s = perftest(server, client, 'ib_write_bw', size, count, '-N')[3]
+    return size / MIB / mib_per_s * 1e9
+
+
+def measure(samples, name, server, client, waiting):
+    for size in SIZES:
+        samples[f'{name}/latency', size].append(
+            latency(server, client, size, *waiting))
+        samples[f'{name}/write', size].append(write(server, client, size))
+
+
+def one_guest(samples, _ms):
+    with SoftRoce(cpus=2, address=SERVER) as guest:
+        measure(samples, 'rxe-one', guest, guest, [])
+
+
+def two_guests(samples, _ms):
+    with (tempfile.TemporaryDirectory() as folder,
+          contextlib.ExitStack() as stack):
+        server, client = (
+            stack.enter_context(SoftRoce(
+                address=address, socket=f'{folder}/cable',
+                listen=address == SERVER)) for address in (SERVER, CLIENT))
+        measure(samples, 'rxe-two', server, client, ['-e'])
+        samples['rxe-two-polled/latency', SMALL].append(
+            latency(server, client, SMALL))
