@@ -15,6 +15,9 @@
 #define FIRST_WAIT_NS SCALE_MS
 #define WAIT_ROUNDS 14
 
+/* Both ends of qtest take time by the square of a line's length. */
+#define PIECE (64 * KiB)
+
 #define PRIORITY_NORMAL 5
 #define PRIORITY_NONE 0xff
 #define XIRR_SOURCE 0xffffff
@@ -26,12 +29,18 @@ static Fixture *fixture_of(HcaIo *io)
 
 static void io_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
 {
-    qtest_bufread(fixture_of(io)->qts, addr, buf, len);
+    for (size_t at = 0; at < len; at += PIECE) {
+        qtest_bufread(fixture_of(io)->qts, addr + at, (char *)buf + at,
+                      MIN(len - at, PIECE));
+    }
 }
 
 static void io_write(HcaIo *io, uint64_t addr, const void *buf, size_t len)
 {
-    qtest_bufwrite(fixture_of(io)->qts, addr, buf, len);
+    for (size_t at = 0; at < len; at += PIECE) {
+        qtest_bufwrite(fixture_of(io)->qts, addr + at, (const char *)buf + at,
+                       MIN(len - at, PIECE));
+    }
 }
 
 static uint64_t io_reg_read(HcaIo *io, uint64_t addr)
@@ -259,7 +268,7 @@ GBytes *read_heap(Fixture *f)
     size_t size = f->heap_top - HEAP_BASE;
     void *bytes = g_malloc(size);
 
-    qtest_bufread(f->qts, HEAP_BASE, bytes, size);
+    io_read(&f->io, HEAP_BASE, bytes, size);
     return g_bytes_new_take(bytes, size);
 }
 

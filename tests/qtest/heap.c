@@ -4,7 +4,19 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include <sys/prctl.h>
 #include "heap.h"
+
+/* Not for every machine: without huge pages, a migration is far slower. */
+void steady_heap(Fixture *f, Stage stage)
+{
+    g_setenv("MALLOC_MMAP_THRESHOLD_", "131072", true);
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+    machine_replace(f, "");
+    prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
+    g_unsetenv("MALLOC_MMAP_THRESHOLD_");
+    attach_adapter(f, f->hca, 0, stage);
+}
 
 int64_t heap_size(Fixture *f)
 {

@@ -8,6 +8,9 @@
 
 #include "fixture.h"
 
+/* Start the machine anew, such that heap_size() does not wander. */
+void steady_heap(Fixture *f, Stage stage);
+
 /*
  * Resident anonymous bytes, without the guest's RAM.  -1 under ASan, which
  * holds freed memory back and finds leaks by itself.

@@ -63,16 +63,18 @@ EHCA_TEST_WITH(limit, memory_comes_back_and_migrates, PORTS_UP, SMALL_QUOTA)
 }
 
 /* QPs that never get an answer keep every request that they have taken. */
-EHCA_TEST_WITH(limit, memory_covers_requests_in_flight, PORTS_UP,
+EHCA_TEST_WITH(limit, memory_covers_requests_in_flight, UNOPENED,
                "-device ehca,max-memory=16M")
 {
-    HcaConnection conn = hca_connection(1, hca_address(f->hca, 2, 0x7777, 0));
     int64_t before, grown;
     HcaSge sges[252] = { };
     HcaQpAttr attr = wide;
+    HcaConnection conn;
     HcaQp qp;
 
+    steady_heap(f, PORTS_UP);
     attr.send_cq = &hca_port(f->hca, 1)->cq;
+    conn = hca_connection(1, hca_address(f->hca, 2, 0x7777, 0));
     conn.timeout = 0;
     before = heap_size(f);
     while (hca_create_qp(f->hca, &qp, &attr) == H_SUCCESS) {

@@ -4,7 +4,6 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include <sys/prctl.h>
 #include "fixture.h"
 
 typedef struct Test {
@@ -98,9 +97,6 @@ int main(int argc, char **argv)
 
     g_test_init(&argc, &argv, NULL);
     g_setenv("QTEST_QEMU_BINARY", "ehca-qemu-system-ppc64", false);
-    /* The emulators inherit these, which keep heap_size() from wandering. */
-    g_setenv("MALLOC_MMAP_THRESHOLD_", "131072", true);
-    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     for (const GSList *t = tests; t; t = t->next) {
         const Test *test = t->data;
 

@@ -70,7 +70,7 @@ static void measure(const void *unused)
 {
     Fixture *f = machine_start("-device ehca,max-qp=16384");
 
-    attach_adapter(f, f->hca, 0, PORTS_UP);
+    steady_heap(f, PORTS_UP);
     grow(f, 1);
     time_saves(f, 1);
     grow(f, 9);

@@ -69,6 +69,15 @@ static void compare(Run *run, const Results *results)
     }
 }
 
+/*
+ * Each step is followed by either a migration or a loadvm, which share the
+ * code that saves and loads.  With "-m slow" it is followed by both.
+ */
+static bool is_due(const Run *run, bool loadvm)
+{
+    return g_test_slow() || (run->w.done % 2 == WORKLOAD_BUSY % 2) == loadvm;
+}
+
 static void test_migrate(const void *devices)
 {
     Results results;
@@ -78,7 +87,9 @@ static void test_migrate(const void *devices)
     begin(&run, devices);
     while (run.w.done < WORKLOAD_STEPS) {
         workload_step(run.f, &run.w);
-        machine_migrate(run.f);
+        if (is_due(&run, false)) {
+            machine_migrate(run.f);
+        }
         compare(&run, &results);
     }
     machine_stop(run.f);
@@ -106,6 +117,10 @@ static void test_loadvm(const void *devices)
     attach_image(run.f, image, true);
     while (run.w.done < WORKLOAD_STEPS) {
         workload_step(run.f, &run.w);
+        if (!is_due(&run, true)) {
+            compare(&run, &results);
+            continue;
+        }
         snapshot(run.f, "savevm", run.w.done);
         vandalize(run.f);
         snapshot(run.f, "loadvm", run.w.done);

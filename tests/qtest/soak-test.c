@@ -51,6 +51,7 @@ EHCA_TEST_WITH(soak, resets, UNOPENED, "-device ehca")
     int cycles = g_test_slow() ? 1000 : 60;
     int64_t before, after;
 
+    steady_heap(f, UNOPENED);
     lowest_heap(f, SAMPLES);
     before = lowest_heap(f, SAMPLES);
     if (before < 0) {

@@ -398,8 +398,8 @@ static void load_kept(const char *path)
 
     f->now = ldq_be_p(kept.bytes);
     g_assert_true(machine_load(f, s.path));
-    qtest_bufwrite(f->qts, HEAP_BASE, kept.bytes + 8,
-                   kept.frames[0] - kept.bytes - 8);
+    f->io.write(&f->io, HEAP_BASE, kept.bytes + 8,
+                kept.frames[0] - kept.bytes - 8);
     run_until(f, &w, WORKLOAD_STEPS);
     drop_stream(&kept);
     drop_stream(&s);

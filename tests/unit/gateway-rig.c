@@ -113,7 +113,7 @@ Rig *rig_down(void)
     return r;
 }
 
-void run_gateway(void)
+static void run_gateway(void)
 {
     clock_step(SCALE_US);
 }

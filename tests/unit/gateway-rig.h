@@ -71,7 +71,6 @@ Rig *rig_joined(IbMtu mtu);
 Rig *rig_acquainted(IbMtu mtu);
 
 void activate(Rig *r);
-void run_gateway(void);
 
 /* Have the gateway's port take one field of a PortInfo from the manager. */
 void manage(Rig *r, IbField field, uint64_t value);
