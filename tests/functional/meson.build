@@ -7,7 +7,7 @@ foreach name : ['driver', 'ipoib', 'gateway', 'verbs', 'debugging', 'defects',
                 'rds', 'launcher_kernel', 'recovery', 'machines', 'sweep',
                 'cluster', 'cluster_kernel', 'replay', 'launcher', 'counters',
                 'migration', 'determinism', 'soak', 'opensm', 'roce',
-                'install', 'capture', 'builtin']
+                'install', 'manual', 'capture', 'builtin']
   test(name.replace('_', '-'), python,
        args: ['-B', files('run_tap.py'), 'test_' + name],
        env: {'EHCA_BUILD': build_root}, depends: initramfs,

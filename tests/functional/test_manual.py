@@ -1,0 +1,255 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The manual's examples work, and its references leave nothing out.
+
+Each block runs in a folder of its own, according to its language:
+
+shell    by "bash -e".  QEMU is started with its options, and told to quit.
+console  the lines after "$ " are run.  Each other line must be in their
+         output, where "..." stands for anything.
+python   as a script
+json     sent over QMP, and compared with the answer if one follows
+text     is no example
+
+"vmlinux" is a kernel with the driver of Linux 3.6, whose output the manual
+shows, and "qmp.sock" leads to a guest with that kernel.  After a comment
+".. not run: REASON", a block's commands are only parsed.
+"""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import fakes
+from ehca import Config, Guest, Machine, Status, paths, qmp
+from manual import CHECKOUT, PAGES, examples
+from support import EHCA_RUN, KERNELS, Test, cases, driver_version
+
+KERNEL = next((kernel for kernel in KERNELS if driver_version(kernel) == 29),
+              None)
+EXAMPLES = examples()
+COMMANDS = ['sweep', 'replay', 'rerun', 'diag', 'qmp']
+DEVICES = {'ehca': 'device', 'ib-switch': 'fabric', 'ib-link': 'links',
+           'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm'}
+
+RUN = r'''
+qemu-system-ppc64() {
+    local word words=()
+    for word; do [ "$word" = ... ] || words+=("$word"); done
+    echo '{"execute": "qmp_capabilities"} {"execute": "quit"}' |
+        build/qemu-system-ppc64 -S -nodefaults -display none -qmp stdio \
+            "${words[@]}"
+}
+make() { echo 'make would rebuild what is under test' >&2; return 1; }
+'''
+# A line from one of these words on, up to the end of its command
+PARSED = re.compile(r'\b(?:ehca-run|make) +(?![a-z]+/)'
+                    r"(?:'[^']*'|[^;&|#\n])*")
+PARSE = rf'''
+make() {{ command make --dry-run -C "$CHECKOUT" "$@"; }}
+ehca-run() {{
+    case $1 in
+    {'|'.join(COMMANDS)})
+        local word help=$(command ehca-run "$1" --help)
+        for word; do
+            [ "$word" != -- ] || break
+            [[ $word != -* ]] || grep -qwe "$word" <<<"$help" ||
+                {{ echo "no option $word"; return 1; }}
+        done ;;
+    *)  # These two do not go with --dry-run, so others of their form stand in.
+        set -- "${{@/#--gdb/--verbose}}"
+        command ehca-run --dry-run --save saved "${{@/#--journal/--save}}" ;;
+    esac
+}}
+'''
+
+
+def output(*command):
+    return subprocess.run(command, capture_output=True, text=True,
+                          check=True).stdout
+
+
+def properties(device):
+    return set(re.findall(r'(?m)^ +([\w-]+)=<',
+                          output(paths.QEMU, '-device', f'{device},help')))
+
+
+def needs_kernel(block):
+    return bool(re.search(r'vmlinux|qmp\.sock|"qp"', block.text))
+
+
+def is_run(block):
+    return not block.exemption and bool(KERNEL or not needs_kernel(block))
+
+
+def furnish(folder, real):
+    """With the files that the examples take for granted."""
+    (folder / 'build').symlink_to(paths.BUILD)
+    (folder / 'tests').symlink_to(CHECKOUT / 'tests')
+    (folder / 'mytest.c').write_text('int main(void) { return 0; }\n')
+    if real:
+        (folder / 'vmlinux').symlink_to(KERNEL or os.devnull)
+    else:
+        (folder / 'vmlinux').write_bytes(fakes.kernel())
+        (folder / 'mytest').touch()
+
+
+def execute(folder, *command):
+    """The status and the output.  At the limit, timeout ends all children."""
+    environment = os.environ | {
+        'PATH': f"{EHCA_RUN.parent}:{os.environ['PATH']}", 'MAKEFLAGS': '',
+        'PYTHONPATH': str(CHECKOUT / 'python'), 'CHECKOUT': str(CHECKOUT),
+        'HOME': str(folder)}
+    result = subprocess.run(
+        ['timeout', '300', *command], cwd=folder, env=environment,
+        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, errors='replace',
+        stderr=subprocess.STDOUT, check=False)
+    return result.returncode, result.stdout
+
+
+def send(socket, text):
+    """Like execute(), for requests that may each be followed by an answer."""
+    text = re.sub('->|<-', '', text)
+    result = None
+    while text := text.strip():
+        message, end = json.JSONDecoder().raw_decode(text)
+        text = text[end:]
+        if 'execute' in message:
+            result = qmp.call(str(socket), message['execute'],
+                              message.get('arguments', {}))
+        elif message != {'return': result}:
+            return 1, f'{result} in place of {message}'
+    return 0, ''
+
+
+def attempt(block):
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        socket = folder / 'qmp.sock'
+        furnish(folder, is_run(block))
+        if not is_run(block):
+            return parse(folder, block)
+        if block.language == 'json' or socket.name in block.text:
+            stack.enter_context(
+                Guest(Config(kernel=KERNEL, qmp_socket=socket))
+                if needs_kernel(block) else
+                Machine(Config(qmp_socket=socket, qemu_args=['-S'])))
+        if block.language == 'json':
+            return send(socket, block.text)
+        if block.language == 'python':
+            return execute(folder, sys.executable, '-Bc', block.text)
+        return execute(folder, 'bash',
+                       '-ec' if block.language == 'shell' else '-c',
+                       RUN + block.split()[0])
+
+
+def parse(folder, block):
+    if block.language == 'python':
+        compile(block.text, 'the example', 'exec')
+    if block.language in ('python', 'json'):
+        return 0, ''
+    script = block.split()[0]
+    status, text = execute(folder, 'bash', '-nc', script)
+    return (status, text) if status else execute(
+        folder, 'bash', '-ec', PARSE + '\n'.join(PARSED.findall(script)))
+
+
+def pattern(line):
+    """How many completions share one interrupt depends on the host's load."""
+    line = re.sub(r'\d+(?= (interrupts|events)$)', '...', line)
+    text = '.*'.join(map(re.escape, line.split('...')))
+    return rf'(?m)^ *{text}\s*$'
+
+
+class Examples(Test):
+    @classmethod
+    def setUpClass(cls):
+        cls.pool = ThreadPoolExecutor(2)
+        cls.addClassCleanup(cls.pool.shutdown, cancel_futures=True)
+        cls.runs = {name: cls.pool.submit(attempt, EXAMPLES[name])
+                    for name in sorted(EXAMPLES)}
+
+    @cases({('parses_' if block.exemption else 'runs_') + name: [name]
+            for name, block in EXAMPLES.items()})
+    def test(self, name):
+        block = EXAMPLES[name]
+        self.assertIn(block.language, ('shell', 'console', 'python', 'json'))
+        status, text = self.runs[name].result()
+        self.assertEqual(status, 0, f'\n{block.text}\n\n{text[-4000:]}')
+        for device, given in re.findall(r"-device '?([\w-]+),([^\s']+)",
+                                        block.text):
+            self.assertLessEqual(
+                set(re.findall(r'(?:^|,)([\w-]+)=', given.replace(',,', ' '))),
+                properties(device) | {'id'})
+        if not is_run(block) and not block.exemption:
+            self.skipTest('only parsed: no kernel has the driver of Linux 3.6')
+        if is_run(block) and block.language == 'console':
+            self.assertEqual([line for line in block.split()[1]
+                              if not re.search(pattern(line), text)], [],
+                             text[-4000:])
+
+
+class Reference(Test):
+    def assert_documented(self, names, page, form='``{}``'):
+        self.assertTrue(names)
+        self.assertEqual(sorted(
+            name for name in names
+            if not re.search(form.format(re.escape(name)), PAGES[page])), [])
+
+    def test_every_device_has_a_page(self):
+        self.assertCountEqual(DEVICES, re.findall(
+            r'name "(ehca|ib-[\w-]+)"', output(paths.QEMU, '-device', 'help')))
+
+    @cases({device: [device, page] for device, page in DEVICES.items()})
+    def test_properties_of(self, device, page):
+        self.assert_documented(
+            {name.removeprefix('dropped-') for name in properties(device)},
+            page, '``(dropped-)?{}``')
+
+    @cases({'a_run': [], **{command: [command] for command in COMMANDS}})
+    def test_options_of(self, *command):
+        lines = re.findall(r'(?m)^  (-.*?)(?:  |$)',
+                           output(EHCA_RUN, *command, '--help'))
+        self.assert_documented(
+            re.findall(r'(?:^|, )(--?[\w-]+)', ', '.join(lines)), 'ehca-run',
+            '``{}[ `]')
+
+    def test_commands_of_the_launcher(self):
+        self.assertCountEqual(COMMANDS, set(re.findall(
+            r'(?m)^ +ehca-run ([a-z]+) ', output(EHCA_RUN, '--help'))))
+        self.assert_documented(COMMANDS, 'ehca-run', '\n{}\n~')
+
+    def test_exit_statuses(self):
+        self.assert_documented(
+            [f'\n{status.value}, ``{status.name}``' for status in Status
+             if 0 < status < 128], 'ehca-run', '{}')
+
+    def test_make_targets_and_variables(self):
+        makefile = (CHECKOUT / 'Makefile').read_text().replace('\\\n', '')
+        targets = re.findall(r'(?m)^([a-z][a-z -]*):(?!=)', makefile)
+        self.assert_documented(' '.join(targets).split(), 'building',
+                               '``make {}``')
+        used = set(re.findall(r'\$\((?:value )?([A-Z_]+)\)', makefile))
+        own = set(re.findall(r'(?m)^([A-Z_]+) =', makefile))
+        self.assert_documented(used - own - {'HOME', 'CURDIR'}, 'building')
+
+    def test_readme_lists_every_page(self):
+        self.assertCountEqual(
+            re.findall(r'\* - `<docs/(.*)\.rst>', PAGES['README']),
+            PAGES.keys() - {'README', 'index'})
+
+    def test_architecture_names_what_exists(self):
+        page, model = PAGES['architecture'], CHECKOUT / 'hw/rdma'
+        files = re.findall(r'``((?:ehca|ib|fabric)/\S+[c*])``', page)
+        places = re.findall(r'``(\w+\()\)``\s+in\s+``(\S+)``', page)
+        self.assertTrue(files and places)
+        self.assertEqual([name for name in files if not any(model.glob(name))],
+                         [])
+        for function, name in places:
+            self.assertRegex((model / name).read_text(),
+                             rf'(?m)^\w.*\b{re.escape(function)}', name)
