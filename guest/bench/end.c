@@ -101,13 +101,14 @@ Wqe make_send(End *end, uint8_t op, bool signalled, const HcaMr *local,
               uint32_t length, const HcaMr *remote)
 {
     HcaSge sge = hca_sge(local, 0, length);
-    uint8_t flags = signalled ? HCA_WR_SIGNALLED : 0;
     HcaQp scratch = end->qp;
-
-    hca_write_send(&scratch, &(HcaSend) {
-        .op = op, .flags = flags, .sge = &sge, .num_sge = 1,
+    HcaSend wr = {
+        .op = op, .sge = &sge, .num_sge = 1,
         .remote_addr = remote->region.start, .rkey = remote->region.rkey,
-    });
+    };
+
+    wr.flags = signalled ? HCA_WR_SIGNALLED : 0;
+    hca_write_send(&scratch, &wr);
     return *(Wqe *)next_slot(&end->qp.sq);
 }
 
