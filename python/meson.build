@@ -5,6 +5,7 @@
 fs = import('fs')
 configure_file(input: 'ehca-run.in', output: 'ehca-run', configuration: {
   'PACKAGE_PARENT': fs.relative_to(meson.current_source_dir(), build_root),
+  'VERSION': meson.project_version(),
 })
 run_command('ln', '-sfn', 'python/ehca-run', build_root / 'ehca-run',
             check: true)

@@ -9,6 +9,11 @@ from .errors import Error, Status
 
 STDOUT, STDERR, EXIT = b'O', b'E', b'X'
 
+# The commands that bring a guest up
+PANIC_ON_OOPS = 'echo 1 >/proc/sys/kernel/panic_on_oops'
+LOAD_MODULES, WAIT_FOR_PORTS = 'load-modules', 'wait-for-ports'
+START_IPOIB = 'start-ipoib'
+
 _HEADER = re.compile(rb'([RHOEX])([0-9a-f]{4})')
 # The kernel's limit on one argument of a program.
 _MAX_COMMAND = 128 * 1024 - 1

@@ -11,8 +11,9 @@ from typing import Self, TypeVar
 from .config import Config
 from .errors import Error, Status
 from .folder import private_folder
+from .group import Group
 from .guest import Guest
-from .machine import Group, Machine
+from .machine import Machine
 from .opensm import OpenSM
 from .process import Sink
 from .subnet import Subnet
@@ -26,7 +27,7 @@ class Switch(Machine):
     """A switch process: it has a monitor and a log, but no console."""
 
     def _sinks(self) -> dict[str, Sink]:
-        return {'log': self._got_log, 'qmp': self._got_qmp}
+        return {'log': self._got_log, 'qmp': self._monitor.feed}
 
 
 class Cluster:

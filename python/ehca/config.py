@@ -1,22 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What to boot, and the QEMU options and the initramfs that follow from it."""
+"""What to boot, and the QEMU command that follows from it."""
 
-import contextlib
 import dataclasses
 import functools
-import re
 import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from . import modules, network, paths, qemu_options, symbols, umad
-from .cpio import Archive
+from . import agent, modules, network, paths, qemu_options, symbols, umad
 from .errors import Error, Status
+from .initramfs import Initramfs
 from .kernel import Kernel
-from .script import Script
+from .properties import escape, has_property, with_defaults
 
-_MIB = 1 << 20
 # Old ppc64 kernels cut a longer command line short without a word.
 _COMMAND_LINE_SIZE = 512
 # TCG has none of these Spectre mitigations, and would warn of each.
@@ -79,6 +76,9 @@ class Config:
 
     def __post_init__(self) -> None:
         self._check_host_tools()
+        self._check_repeating()
+
+    def _check_repeating(self) -> None:
         if self.commands and not (self.deterministic and self.kernel):
             raise Error(Status.USAGE, 'only a deterministic Linux takes its '
                         'commands in advance')
@@ -139,34 +139,31 @@ class Config:
         return modules.DRIVER in self._modules
 
     def _built_in_guest(self) -> Path:
-        return _built(paths.BUILTIN_GUEST)
+        return paths.existing(paths.BUILTIN_GUEST)
 
-    def script(self) -> Script | None:
-        """What a Guest asks for as it starts, and then `commands`."""
-        if self.kernel is None or not self.deterministic:
-            return None
-        start = ['echo 1 >/proc/sys/kernel/panic_on_oops']
+    @property
+    def start_commands(self) -> list[str]:
+        """What a Guest asks for as it starts."""
+        commands = [agent.PANIC_ON_OOPS]
         if self.load_modules:
-            start += ['load-modules', 'wait-for-ports']
+            commands += [agent.LOAD_MODULES, agent.WAIT_FOR_PORTS]
             if self.interface:
-                start.append('start-ipoib')
-        return Script([*start, *self.commands])
+                commands.append(agent.START_IPOIB)
+        return commands
+
+    @property
+    def script(self) -> list[str]:
+        """All that a deterministic Linux runs; empty for any other guest."""
+        if self.kernel is None or not self.deterministic:
+            return []
+        return [*self.start_commands, *self.commands]
 
     def code(self) -> tuple[bytes, dict[str, bytes]]:
         """The guest's ELF image, and those of the modules that it has."""
         if self.kernel is None:
             return self._built_in_guest().read_bytes(), {}
-        found = {name: module.data for name, module in self._modules.items()}
-        for source in map(Path, self.files.values()):
-            for path in ([source] if source.suffix == '.ko'
-                         else source.rglob('*.ko')):
-                name = modules.canonical(path.stem)
-                with contextlib.suppress(OSError):
-                    data = path.read_bytes()
-                    # Of two, either may be loaded; no names beat wrong ones.
-                    if found.setdefault(name, data) != data:
-                        found[name] = b''
-        return self.linux.data, found
+        return self.linux.data, modules.loadable(self._modules,
+                                                 self.files.values())
 
     def symbolizer(self) -> symbols.Symbolizer:
         if not self.adapters:
@@ -188,21 +185,9 @@ class Config:
         return bool(self.qmp_socket or self.gdb_socket) or any(
             arg.lstrip('-') in _PAUSING_OPTIONS for arg in self.qemu_args)
 
-    def _split_params(self) -> list[tuple[str, str]]:
-        """Pairs of a module and its NAME=VALUE."""
-        pairs = []
-        for param in self.params:
-            match = re.fullmatch(r'(?:([\w-]+)\.)?([\w-]+=[^\s"#\\]+)', param)
-            if not match:
-                raise Error(Status.USAGE, f'module parameter {param!r} is '
-                            'not of the form [MODULE.]NAME=VALUE')
-            pairs.append((modules.canonical(match[1] or modules.DRIVER),
-                          match[2]))
-        return pairs
-
     def command_line(self) -> str:
         built_in = [f'{module}.{setting}'
-                    for module, setting in self._split_params()
+                    for module, setting in map(modules.parameter, self.params)
                     if module not in self._modules]
         # After an oops, xmon would wait for a key.
         line = ' '.join(['console=hvc0', 'xmon=off', *built_in, *self.append])
@@ -212,42 +197,21 @@ class Config:
         return line
 
     def _initramfs(self, with_agent: bool) -> bytes:
-        archive = Archive()
-        folder = f'lib/modules/{self.linux.release}'
-        for name, module in self._modules.items():
-            archive.add_file(f'{folder}/{name}.ko', module.data)
-        texts = {
-            f'{folder}/modules.dep': modules.dependency_file(self._modules),
-            'etc/modules': ''.join(f'{name}\n' for name in self._modules),
-            'etc/modprobe.conf': ''.join(
-                f'options {module} {setting}\n'
-                for module, setting in self._split_params()),
-        }
+        image = Initramfs()
+        image.add_modules(self.linux.release, self._modules,
+                          list(map(modules.parameter, self.params)))
+        # guest/initramfs/root/init acts on these.
         if self.interface:
-            texts['etc/ipoib'] = self.interface.settings()
+            image.add_text('etc/ipoib', self.interface.settings())
         if not self.load_modules:
-            texts['etc/no-load'] = ''
+            image.add_text('etc/no-load')
         if with_agent:
-            texts['etc/launcher'] = ''
-            if script := self.script():
-                archive.add_file('etc/requests', script.requests())
-        for name, text in texts.items():
-            archive.add_file(name, text.encode(errors='surrogateescape'))
-        for name, source in self.files.items():
-            try:
-                archive.add_copy(name, Path(source))
-            except OSError as error:
-                raise Error(Status.USAGE, f'cannot copy {error.filename}: '
-                            f'{error.strerror}') from error
-
-        # The kernel unpacks one archive after the other.
-        image = _built(paths.INITRAMFS).read_bytes() + archive.finish()
-        # It is in memory twice, and the root file system may use only half.
-        needed = 4 * len(image) // _MIB
-        if needed > self.memory:
-            raise Error(Status.USAGE, 'the modules and copied files need '
-                        f'--memory {needed} or more')
-        return image
+            image.add_text('etc/launcher')
+            if self.script:
+                image.add_text('etc/requests', b''.join(
+                    map(agent.request, self.script)).decode())
+        image.add_copies(self.files)
+        return image.finish(self.memory)
 
     def images(self, with_agent: bool) -> dict[str, bytes]:
         """The files, by name, that must be made for QEMU to load."""
@@ -280,20 +244,8 @@ class Config:
             command += ['-machine', 'x-vof=on']
         if cpu != 'default':
             command += ['-cpu', escape(cpu)]
-        for index, properties in enumerate(self.adapters):
-            name = f'ehca{index}'
-            ours = {'id': name, 'check': self.check, 'timing': self.timing,
-                    'seed': self.seed}
-            parts = ['ehca', *(
-                f'{key}={escape(value)}' for key, value in ours.items()
-                if value is not None and not has_property(properties, key)),
-                properties]
-            if self.capture:
-                file = sibling(self.capture, name) if index else self.capture
-                parts.append(f'capture={escape(file)}')
-            if self.record is not None and not index:
-                parts.append(f'record={escape(self.record)}')
-            command += ['-device', ','.join(filter(None, parts))]
+        for index in range(len(self.adapters)):
+            command += ['-device', self._adapter(index)]
         if self.deterministic:
             command += [*qemu_options.counted_time('sleep=off'),
                         '-seed', str(self.seed or 0)]
@@ -314,6 +266,18 @@ class Config:
             command += umad.device_options(self.fabric, None)
         return command + self._monitor() + guest
 
+    def _adapter(self, index: int) -> str:
+        name = f'ehca{index}'
+        parts = ['ehca', with_defaults(self.adapters[index], {
+            'id': name, 'check': self.check, 'timing': self.timing,
+            'seed': self.seed})]
+        if self.capture:
+            file = sibling(self.capture, name) if index else self.capture
+            parts.append(f'capture={escape(file)}')
+        if self.record is not None and not index:
+            parts.append(f'record={escape(self.record)}')
+        return ','.join(parts)
+
     def standalone(self) -> Self:
         """The same machine, with no launcher to arm its faults by QMP."""
         if not self.faults:
@@ -333,26 +297,10 @@ class Config:
 
 
 def emulator() -> list[str]:
-    return [str(_built(paths.QEMU)), '-nodefaults', '-display', 'none']
-
-
-def escape(value: object) -> str:
-    """Text as the value of one of QEMU's properties."""
-    return str(value).replace(',', ',,')
-
-
-def has_property(properties: str, name: str) -> bool:
-    return any(part.startswith(f'{name}=')
-               for part in properties.replace(',,', '').split(','))
+    return [str(paths.existing(paths.QEMU)), '-nodefaults', '-display', 'none']
 
 
 def sibling(path: Path | str, owner: str) -> Path:
     """The like of a user's file for another owner: a.pcap, a-owner.pcap."""
     path = Path(path)
     return path.parent / f'{path.stem}-{owner}{path.suffix}'
-
-
-def _built(path: Path) -> Path:
-    if not path.exists():
-        raise Error(Status.QEMU, f'{path} is missing; run make')
-    return path

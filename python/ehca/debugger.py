@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import elf
+from . import child, elf
 from .config import Config
 from .folder import private_folder
 from .terminal import STDIN, STDOUT, say
@@ -23,15 +23,14 @@ GDB = 'gdb-multiarch'
 _FAILURES = ['die', 'panic']
 
 
-def _sections(data: bytes) -> list[tuple[int, str]]:
-    """Those that the kernel loads, with their indices."""
-    try:
-        image = elf.Elf(data)
-        return [(index, image.name(section))
-                for index, section in enumerate(image.sections)
-                if section.flags & elf.ALLOCATED and section.size]
-    except ValueError:
-        return []
+def _write_module(data: bytes, path: Path) -> list[tuple[int, str]]:
+    """Returns the sections that the kernel loads, with their indices."""
+    image = elf.Elf(data)
+    # gdb would follow a descriptor in the file, where it is still empty.
+    path.write_bytes(image.with_symbols_at_code())
+    return [(index, image.name(section))
+            for index, section in enumerate(image.sections)
+            if section.flags & elf.ALLOCATED and section.size]
 
 
 def _prepare(config: Config, socket: Path) -> list[str]:
@@ -41,9 +40,8 @@ def _prepare(config: Config, socket: Path) -> list[str]:
     (folder / 'guest').write_bytes(image)
     loadable = {}
     for name, data in modules.items():
-        if sections := _sections(data):
-            (folder / f'{name}.ko').write_bytes(data)
-            loadable[name] = sections
+        with contextlib.suppress(ValueError):
+            loadable[name] = _write_module(data, folder / f'{name}.ko')
     loader, *failures = (
         config.linux.symbols.address(name) if config.kernel else None
         for name in ['module_finalize', *_FAILURES])
@@ -59,7 +57,7 @@ def _prepare(config: Config, socket: Path) -> list[str]:
 def _in_foreground(command: list[str]) -> Iterator[None]:
     """Ctrl-C is gdb's.  Whichever of gdb and the run ends, ends the other."""
     done = threading.Event()
-    gdb = subprocess.Popen(['setpriv', '--pdeathsig', 'TERM', *command])
+    gdb = subprocess.Popen(child.mortal(command, 'TERM'))
 
     def interrupted(number: int, _frame: object) -> None:
         if gdb.returncode is not None and not done.is_set():

@@ -9,9 +9,10 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import umad
+from . import child, umad
 from .errors import Error, Status
 from .folder import private_folder
+from .parser import Parser
 
 _LITTER = re.compile(r'sys-\d+')
 _POLL = 1
@@ -42,8 +43,8 @@ def run(fabric: str | None, command: Sequence[str]) -> int:
     socket = umad.find(fabric)
     environment = umad.environment(socket)
     with (_stand_in(Path.cwd()) as folder,
-          subprocess.Popen(umad.mortal([tool, *command[1:]]), cwd=folder,
-                           env=environment) as process):
+          subprocess.Popen(child.mortal([tool, *command[1:]], 'KILL'),
+                           cwd=folder, env=environment) as process):
         try:
             # The library would wait for ever for a fabric that has gone.
             while socket in umad.bound():
@@ -56,16 +57,17 @@ def run(fabric: str | None, command: Sequence[str]) -> int:
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog='ehca-run diag', allow_abbrev=False,
+    parser = Parser(
+        'diag', '[--fabric NAME] TOOL [ARG...]',
         description='Run a program of infiniband-diags against a fabric that '
         'was started with --fabric NAME or --sm opensm, and exit with its '
         'status.')
     parser.add_argument('--fabric', metavar='NAME',
                         help='needed if several are running')
     parser.add_argument('command', metavar='TOOL [ARG...]',
-                        nargs=argparse.REMAINDER)
-    args = parser.parse_args(argv)
+                        nargs=argparse.REMAINDER,
+                        help='such as ibnetdiscover, iblinkinfo or perfquery')
+    args = parser.parse(argv)
     if not args.command:
         parser.error('name a tool, such as ibnetdiscover')
     return run(args.fabric, args.command)

@@ -15,6 +15,9 @@ MACHINES = {3: 'x86', 20: '32-bit PowerPC', PPC64: 'ppc64', 22: 's390',
 RELOCATABLE = 1
 ALLOCATED, EXECUTABLE = 2, 4
 _SYMBOL_TABLE = _FUNCTION = 2
+# Of a 64-bit file's symbols and relocations
+_ROW_SIZE = 24
+_SYMBOL = 'IBxHQQ'
 
 _UNPACKERS: dict[bytes, tuple[str, Callable[[bytes], bytes] | None]] = {
     b'\x1f\x8b': ('gzip', lambda data: zlib.decompress(data, wbits=31)),
@@ -103,16 +106,15 @@ class Elf:
         return None
 
     def _rows(self, section: Section, layout: str) -> list[tuple[int, ...]]:
-        """A 64-bit file's symbols, relocations and descriptors: 24 bytes."""
         return [self._fields(layout, section.offset + offset)
-                for offset in range(0, section.size, 24)]
+                for offset in range(0, section.size, _ROW_SIZE)]
 
     def symbols(self) -> list[Symbol]:
         return [Symbol(self._string(table.link, name), info & 15 == _FUNCTION,
                        index, value, size)
                 for table in self.sections if table.type == _SYMBOL_TABLE
                 for name, info, index, value, size
-                in self._rows(table, 'IBxHQQ')]
+                in self._rows(table, _SYMBOL)]
 
     def descriptor_entries(self) -> dict[tuple[int, int], tuple[int, int]]:
         """The code of each function descriptor; both as section and value.
@@ -137,3 +139,19 @@ class Elf:
                             entries[index, section.address + at] = (number,
                                                                     entry)
         return entries
+
+    def with_symbols_at_code(self) -> bytes:
+        """A ppc64 file whose functions' names skip their descriptors."""
+        data, entries = bytearray(self.data), self.descriptor_entries()
+        for table in self.sections:
+            if table.type != _SYMBOL_TABLE:
+                continue
+            for row, (name, info, index, value, _) in enumerate(
+                    self._rows(table, _SYMBOL)):
+                if name and (code := entries.get((index, value))):
+                    # The size may be the descriptor's; 0 is unknown.
+                    struct.pack_into(
+                        f'>{_SYMBOL}', data, table.offset + row * _ROW_SIZE,
+                        name, info & ~15 | _FUNCTION, code[0],
+                        code[1] % (1 << 64), 0)
+        return bytes(data)

@@ -7,14 +7,18 @@ import re
 from . import agent
 from .config import Config
 from .errors import Error, Status
-from .machine import Group, Machine
+from .group import Group
+from .machine import Machine
 from .process import Sink
+from .script import Script
 
 _PANIC = re.compile(rb'(?:^|\d\] )Kernel panic - not syncing: (.*)\n', re.M)
 # Panics that mean that our initramfs did not run.
 _NO_INIT = re.compile(r'No (working )?init found|Unable to mount root')
 _NEEDS = ('the kernel cannot run the initramfs, which needs '
           'CONFIG_BLK_DEV_INITRD, CONFIG_BINFMT_ELF and enough memory')
+# A kernel without CONFIG_BLOCK falls back to /bin/sh, which says this.
+_SHELL_AS_INIT = b"sh: can't access tty"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +44,9 @@ class Guest(Machine):
         self.warnings: list[str] = []
         self._panic_on_oops = panic_on_oops
         self._replies = agent.Replies()
+        self._script = Script(config.script) if config.script else None
         self._boots = 0
+        self._boot_text_at = 0
         self._resets = 0
         self._scanned = 0
         self._panic: str | None = None
@@ -54,6 +60,8 @@ class Guest(Machine):
     def _got_agent(self, data: bytes) -> None:
         self._heard_at = self._clock
         self._replies.feed(data)
+        if self._script:
+            self._script.feed(data)
 
     def _got_console(self, data: bytes) -> None:
         super()._got_console(data)
@@ -65,8 +73,12 @@ class Guest(Machine):
         super()._got_event(event)
         if event == 'RESET':
             self._replies.reset()
+            self._boot_text_at = len(self._console)
         elif event == 'GUEST_PANICKED':
             self._panic = self._panic or 'no reason given'
+
+    def _cut_short(self) -> bool:
+        return self._script is not None and not self._script.finished
 
     def _check_panic(self) -> None:
         if self._panic and _NO_INIT.search(self._panic):
@@ -85,53 +97,70 @@ class Guest(Machine):
         if self._events['RESET'] > self._resets:
             raise self._error(Status.REBOOTED, 'the guest rebooted', 10)
 
+    def _booted(self) -> bool:
+        if self._console.find(_SHELL_AS_INIT, self._boot_text_at) >= 0:
+            raise self._error(
+                Status.NO_USER_SPACE, "the kernel did not run the initramfs's "
+                '/init but a shell; look for rdinit= in its command line', 10)
+        return self._replies.starts > self._boots
+
     def _started(self) -> None:
-        timeout = self.config.hang_timeout
         self._wait(self._within(
-            timeout, 'the kernel hangs: it did not start user space',
-            lambda: self._replies.starts > self._boots, Status.HANG))
+            self.config.hang_timeout,
+            'the kernel hangs: it did not start user space', self._booted,
+            Status.HANG))
         self._boots = self._replies.starts
         self._busy = False
         self.warnings = []
-        if self._panic_on_oops:
-            self.run('echo 1 >/proc/sys/kernel/panic_on_oops', timeout)
-        if self.config.load_modules:
-            self._load_modules(timeout)
-            if self.config.interface:
-                self._start_ipoib(timeout)
+        for command in self.config.start_commands:
+            if self._panic_on_oops or command != agent.PANIC_ON_OOPS:
+                self._start_with(command)
 
-    def _start_ipoib(self, timeout: float) -> None:
-        started = self.run('start-ipoib', timeout)
-        if started.status == 2:
-            raise self._error(Status.NO_IPOIB, started.stderr.strip())
-        if started.status:
-            self.warnings += started.stderr.splitlines()
-
-    def _load_modules(self, timeout: float) -> None:
+    def _start_with(self, command: str) -> None:
+        timeout = self.config.hang_timeout
         try:
-            loaded = self.run('load-modules', timeout)
+            result = self.run(command, timeout)
         except Error as error:
-            if error.status != Status.TIMEOUT:
+            if (command, error.status) != (agent.LOAD_MODULES, Status.TIMEOUT):
                 raise
             raise self._error(Status.HANG, 'a module hangs: it did not load '
                               f'within {timeout:g} s', 10) from error
-        if loaded.status:
-            raise self._error(Status.BAD_MODULES, loaded.stderr.strip(), 10)
-        self.warnings += loaded.stderr.splitlines()
+        said = result.stderr
+        if command == agent.LOAD_MODULES:
+            if result.status:
+                raise self._error(Status.BAD_MODULES, said.strip(), 10)
+            self.warnings += said.splitlines()
+        elif command == agent.WAIT_FOR_PORTS:
+            if result.status == 2 and self.config.adapters:
+                raise self._error(Status.NO_ADAPTER,
+                                  'the driver registered no adapter', 15)
+            self.warnings += map('not active: {}'.format, said.splitlines())
+        elif command == agent.START_IPOIB and result.status:
+            if result.status == 2:
+                raise self._error(Status.NO_IPOIB, said.strip())
+            self.warnings += said.splitlines()
 
-        ports = self.run('wait-for-ports', timeout)
-        if ports.status == 2 and self.config.adapters:
-            raise self._error(Status.NO_ADAPTER,
-                              'the driver registered no adapter', 15)
-        self.warnings += [f'not active: {line}'
-                          for line in ports.stderr.splitlines()]
+    def close(self, kill: bool = False) -> None:
+        # A deterministic run must end at a time of the guest's choosing.
+        with self._changed:
+            if not kill and self._script and self._script.finished:
+                self._changed.wait_for(
+                    lambda: self._monitor.stopped or not self.running,
+                    self.config.hang_timeout or None)
+        super().close(kill)
+
+    def _request(self, command: str) -> None:
+        if self._script:
+            self._script.ask(command)
+        else:
+            self._send('agent', agent.request(command))
 
     def stream(self, command: str, stdout: Sink, stderr: Sink,
                timeout: float | None = None) -> int:
         """Run a shell command, pass on its output and return its status."""
         if self._busy:
             raise self._error(Status.USAGE, 'the last command has not ended')
-        self._send('agent', agent.request(command))
+        self._request(command)
         self._busy = True
         self._heard_at = self._clock
         patience = self.config.hang_timeout
@@ -175,7 +204,7 @@ class Guest(Machine):
             self._panic = None
             self.qmp('system_reset')
         else:
-            self._send('agent', agent.request('reboot'))
+            self._request('reboot')
         self._wait(self._within(
             self.config.hang_timeout, 'the kernel hangs: it did not reboot',
             lambda: self._events['RESET'] > resets, Status.HANG))

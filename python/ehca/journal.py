@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from . import paths, qemu_options
-from .config import Config, escape
+from .config import Config
 from .errors import Error, Status
+from .properties import escape
 
 _FORMAT, _VERSION = 'ehca-journal', 1
 INDEX, _EVENTS, _GUEST, _INITRAMFS = (
@@ -163,6 +164,8 @@ class Journal:
         return Error(Status.USAGE, f'{self.folder}: {message}')
 
     def _read_index(self) -> dict[str, Any]:
+        if not self.folder.exists():
+            raise self._error('no such folder')
         if self.folder.is_file():
             raise self._error('not a journal, which is a folder; "ehca-run '
                               'replay" takes the file of --record')

@@ -12,6 +12,8 @@ from .errors import Error, Status
 _NEEDS = {
     b'hvterm': 'the pSeries console (CONFIG_PPC_PSERIES, CONFIG_HVC_CONSOLE)',
     b'TRAILER!!!': 'initramfs support (CONFIG_BLK_DEV_INITRD)',
+    b'instantiate-rtas': 'the code that starts it from the firmware '
+                         '(CONFIG_PPC_OF_BOOT_TRAMPOLINE)',
 }
 _DRIVER_BANNER = b'eHCA Infiniband Device Driver'
 _ZIMAGE_SECTION = '.kernel:vmlinux.strip'

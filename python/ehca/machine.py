@@ -2,20 +2,19 @@
 """A running machine: its console, its monitor, and waiting for either."""
 
 import collections
-import contextlib
-import json
 import os
 import re
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from . import journal, qmp
 from .config import Config
 from .errors import Error, Status
+from .group import Group
+from .monitor import Monitor
 from .opensm import OpenSM
 from .process import Process, Sink
 from .symbols import Symbolizer, Table
@@ -25,33 +24,6 @@ _TICK = 0.25
 # The other QMP commands may change a machine behind its journal's back.
 _WATCHING = re.compile(r'query-.*|qmp_capabilities|stop|cont|quit|qom-get|'
                        r'qom-list|trace-event-.*|replay-.*|p?memsave')
-
-
-class Group:
-    """Machines that share one lock, so that a wait on one can watch all."""
-
-    def __init__(self) -> None:
-        self.changed = threading.Condition()
-        self.running: list[Machine] = []
-        self._cancelled = False
-
-    def check(self) -> None:
-        if self._cancelled:
-            raise Error(Status.FAILED, 'the wait was cancelled')
-        for machine in self.running:
-            machine.check()
-
-    @contextlib.contextmanager
-    def cancellable(self) -> Iterator[Callable[[], None]]:
-        """Gives a function that fails every wait, until the `with` ends."""
-        def cancel() -> None:
-            with self.changed:
-                self._cancelled = True
-                self.changed.notify_all()
-        try:
-            yield cancel
-        finally:
-            self._cancelled = False
 
 
 class Machine:
@@ -71,7 +43,6 @@ class Machine:
         self._process: Process | None = None
         self._opensm: OpenSM | None = None
         self._group = group or Group()
-        self._script = config.script()
         self._journal_writer: journal.Writer | None = None
         self._only_watch = False
         self._sent: collections.Counter[str] = collections.Counter()
@@ -81,13 +52,8 @@ class Machine:
         self._console = bytearray()
         self._log = bytearray()
         self._symbolizer = Symbolizer(Table(), {})
-        self._last_event = ''
-        self._stopped_by_checker = False
-        self._qmp_input = b''
-        self._qmp_replies: collections.deque[Any] = collections.deque()
-        self._events: collections.Counter[str] = collections.Counter()
+        self._monitor = Monitor(self._got_event)
         self._exit_status: int | None = None
-        self._guest_left = False
         # Seconds spent in _wait() while the guest could run.
         self._clock = 0.0
 
@@ -100,8 +66,6 @@ class Machine:
 
     def start(self) -> None:
         self._symbolizer = self.config.symbolizer()
-        sinks = {channel: self._locked(sink)
-                 for channel, sink in self._scripted(self._sinks()).items()}
         config, self._only_watch = self.config, False
         if config.journal is not None and config.fabric:
             raise Error(Status.USAGE, "a journal cannot hold the host's port; "
@@ -112,9 +76,10 @@ class Machine:
             config = self._journal_writer.config
         try:
             if config.sm == 'opensm':
-                self._opensm = OpenSM(
-                    config, lambda: self.running and not self._stopped)
-            self._process = Process(config, sinks, self._locked(self._exited))
+                self._opensm = OpenSM(config, lambda: self.running
+                                      and not self._monitor.stopped)
+            self._process = Process(config, self._locked_sinks(),
+                                    self._locked(self._exited))
             with self._changed:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
@@ -172,8 +137,6 @@ class Machine:
             self._opensm.close()
             self._opensm = None
         if self._process:
-            if not kill:
-                self._await_power_off()
             self._process.close(kill)
             self._process = None
         if writer := self._journal_writer:
@@ -183,31 +146,13 @@ class Machine:
             else:
                 writer.discard()
 
-    def _scripted(self, sinks: dict[str, Sink]) -> dict[str, Sink]:
-        if not self._script or 'agent' not in sinks:
-            return sinks
-        script, sink = self._script, sinks['agent']
-
-        def both(data: bytes) -> None:
-            script.feed(data)
-            sink(data)
-        return {**sinks, 'agent': both}
-
-    def _await_power_off(self) -> None:
-        """A deterministic run must end at a time of the guest's choosing."""
-        with self._changed:
-            if self._script and self._script.finished:
-                self._changed.wait_for(
-                    lambda: self._stopped or self._exit_status is not None,
-                    self.config.hang_timeout or None)
-
     @property
     def running(self) -> bool:
         return self._process is not None and self._exit_status is None
 
     @property
-    def _stopped(self) -> bool:
-        return self._events['STOP'] >= self._events['RESUME']
+    def _events(self) -> collections.Counter[str]:
+        return self._monitor.events
 
     @property
     def opensm(self) -> OpenSM:
@@ -220,7 +165,11 @@ class Machine:
 
     def _sinks(self) -> dict[str, Sink]:
         return {'console': self._got_console, 'log': self._got_log,
-                'qmp': self._got_qmp}
+                'qmp': self._monitor.feed}
+
+    def _locked_sinks(self) -> dict[str, Sink]:
+        return {channel: self._locked(sink)
+                for channel, sink in self._sinks().items()}
 
     def _locked(self, sink: Callable[[_T], object]) -> Callable[[_T], None]:
         def call(value: _T) -> None:
@@ -240,26 +189,11 @@ class Machine:
         if self._on_log and data:
             self._on_log(data)
 
-    def _got_qmp(self, data: bytes) -> None:
-        *lines, self._qmp_input = (self._qmp_input + data).split(b'\n')
-        for message in map(json.loads, lines):
-            if 'event' in message:
-                self._got_event(message['event'])
-                if message['event'] == 'SHUTDOWN':
-                    self._guest_left = message['data']['guest']
-            elif 'QMP' not in message:
-                self._qmp_replies.append(message)
-
     def _got_event(self, event: str) -> None:
-        self._events[event] += 1
-        if event == 'RESUME':
-            self._stopped_by_checker = False
-        elif event == 'STOP' and self._last_event == 'EHCA_RULE_BROKEN':
-            self._stopped_by_checker = True
-            if self.config.pausable and self._on_log:
-                self._on_log(b'ehca-run: the checker has stopped the machine '
-                             b'until a debugger or a monitor continues it\n')
-        self._last_event = event
+        if (event == 'STOP' and self._monitor.stopped_by_checker
+                and self.config.pausable and self._on_log):
+            self._on_log(b'ehca-run: the checker has stopped the machine '
+                         b'until a debugger or a monitor continues it\n')
 
     def _exited(self, status: int) -> None:
         self._got_log(b'')
@@ -287,14 +221,16 @@ class Machine:
         return Error(status,
                      f'{self.name}: {message}' if self.name else message)
 
+    def _cut_short(self) -> bool:
+        """Whether a shutdown is a failure even while QEMU runs on."""
+        return False
+
     def _check_qemu(self) -> None:
-        if self._stopped_by_checker and not self.config.pausable:
+        if self._monitor.stopped_by_checker and not self.config.pausable:
             raise self._error(Status.STOPPED, 'the checker has stopped the '
                               'machine; add --gdb or --qmp to look inside')
         status = self._exit_status
-        # With a script, QEMU outlives the guest.
-        cut_short = self._script and not self._script.finished
-        if self._events['SHUTDOWN'] and (status == 0 or cut_short):
+        if self._events['SHUTDOWN'] and (status == 0 or self._cut_short()):
             raise self._error(Status.POWERED_OFF, 'the machine was shut down')
         if status is None:
             return
@@ -314,7 +250,7 @@ class Machine:
         """Raise if the machine has failed for good."""
         if self._exit_status is not None and self._events['GUEST_PANICKED']:
             raise self._error(Status.FAILED, 'the guest failed', 10)
-        if not self._guest_left:
+        if not self._monitor.guest_left:
             self._check_qemu()
             self._check_opensm()
 
@@ -328,7 +264,7 @@ class Machine:
                 before = time.monotonic()
                 self._changed.wait(_TICK)
                 # A debugger may stop the guest, and Ctrl-Z may stop us.
-                if not (self._stopped and self.config.pausable):
+                if not (self._monitor.stopped and self.config.pausable):
                     self._clock += min(time.monotonic() - before, 4 * _TICK)
             return value
 
@@ -352,16 +288,13 @@ class Machine:
             data = self._process.send(channel, data)
             return not data
         self._sent[channel] += 1
-        if self._script and channel == 'agent':
-            self._script.ask(data)
-        elif self.config.deterministic and channel == 'console':
-            raise self._error(Status.USAGE, 'keys would reach a deterministic '
-                              'guest at no fixed time')
-        else:
-            self._wait(sent)
+        self._wait(sent)
 
     def type(self, text: str | bytes) -> None:
         """Type on the console."""
+        if self.config.deterministic:
+            raise self._error(Status.USAGE, 'keys would reach a deterministic '
+                              'guest at no fixed time')
         self._send('console', os.fsencode(text))
 
     def qmp(self, command: str, **arguments: Any) -> Any:
@@ -369,19 +302,20 @@ class Machine:
         if self._only_watch and not _WATCHING.fullmatch(command):
             raise self._error(Status.USAGE, f'a journal cannot hold {command}')
         if command == 'stop':
-            self._last_event = ''
+            self._monitor.expect_stop()
         self._send('qmp', qmp.request(command, {
             name.replace('_', '-'): value
             for name, value in arguments.items()}))
         # The monitor still works after the guest has failed.
+        replies = self._monitor.replies
         with self._changed:
             if not self._changed.wait_for(
-                    lambda: self._qmp_replies or self._exit_status is not None,
+                    lambda: replies or self._exit_status is not None,
                     self.config.hang_timeout or None):
                 raise self._error(Status.QEMU, f'QEMU did not run {command}')
-            if not self._qmp_replies:
+            if not replies:
                 self._check_qemu()
-            return qmp.result(command, self._qmp_replies.popleft())
+            return qmp.result(command, replies.popleft())
 
     def expect(self, pattern: str, start: int = 0,
                timeout: float | None = 30) -> re.Match[str]:
@@ -395,6 +329,6 @@ class Machine:
         """Wait for the guest to end the run, and return QEMU's status."""
         self._wait(self._within(timeout, 'the guest did not finish',
                                 lambda: self._exit_status is not None))
-        if not (self._guest_left or self._events['GUEST_PANICKED']):
+        if not (self._monitor.guest_left or self._events['GUEST_PANICKED']):
             self._check_qemu()
         return self._exit_status or 0

@@ -46,9 +46,9 @@ def migrate(machine: Machine, timeout: float = 120,
     source.redirect(lambda _: None, lambda _: None)
     source.close(kill=True)
     with machine._changed:
-        machine._qmp_input = b''
+        machine._monitor.reset()
         machine._process = destination
-        destination.redirect(machine._locked(machine._got_qmp),
+        destination.redirect(machine._locked(machine._monitor.feed),
                              machine._locked(machine._exited))
     while machine.qmp('query-status')['status'] == 'inmigrate':
         time.sleep(_POLL)
@@ -72,9 +72,8 @@ def _destination(machine: Machine, socket: Path,
         ended.set()
         answered.set()
 
-    sinks = {channel: machine._locked(sink)
-             for channel, sink in machine._sinks().items()}
-    process = Process(machine.config, {**sinks, 'qmp': monitor}, exited,
+    process = Process(machine.config,
+                      {**machine._locked_sinks(), 'qmp': monitor}, exited,
                       ['-global', 'migration.x-return-path=on',
                        '-incoming', f'unix:{socket}'])
     try:

@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Find a kernel's modules, and choose and order those to load."""
 
+import contextlib
 import graphlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from . import elf
@@ -22,6 +23,15 @@ _FILE_NAME = re.compile(r'([\w+-]+)\.ko(\.(gz|xz|zst))?', re.ASCII)
 
 def canonical(name: str) -> str:
     return name.replace('-', '_')
+
+
+def parameter(text: str) -> tuple[str, str]:
+    """The module and the NAME=VALUE of [MODULE.]NAME=VALUE."""
+    match = re.fullmatch(r'(?:([\w-]+)\.)?([\w-]+=[^\s"#\\]+)', text)
+    if not match:
+        raise Error(Status.USAGE, f'module parameter {text!r} is not of the '
+                    'form [MODULE.]NAME=VALUE')
+    return canonical(match[1] or DRIVER), match[2]
 
 
 class Module:
@@ -120,6 +130,22 @@ def select(kernel: Kernel, folder: Path | None,
     except graphlib.CycleError as error:
         raise Error(Status.BAD_MODULES, 'modules depend on each other: '
                     + ', '.join(error.args[1])) from error
+
+
+def loadable(chosen: Mapping[str, Module],
+             copies: Iterable[Path | str]) -> dict[str, bytes]:
+    """The image of each module that is chosen, or among copied files."""
+    found = {name: module.data for name, module in chosen.items()}
+    for source in map(Path, copies):
+        for path in ([source] if source.suffix == '.ko'
+                     else source.rglob('*.ko')):
+            name = canonical(path.stem)
+            with contextlib.suppress(OSError):
+                data = path.read_bytes()
+                # Of two, either may be loaded; no names beat wrong ones.
+                if found.setdefault(name, data) != data:
+                    found[name] = b''
+    return found
 
 
 def dependency_file(modules: dict[str, Module]) -> str:

@@ -6,13 +6,11 @@ import os
 import re
 import shlex
 import subprocess
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from pathlib import Path
 
-from . import umad
+from . import child, umad
 from .config import Config
 from .errors import Error, Status
 from .folder import private_folder
@@ -61,7 +59,7 @@ class OpenSM:
         self._config, self._can_answer = config, can_answer
         _command(config)
         self._environment = umad.environment(_socket(config)) | _PLACES
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: child.Child | None = None
         with contextlib.ExitStack() as stack:
             self.folder = stack.enter_context(private_folder())
             path = config.opensm_log or self.folder / 'opensm.log'
@@ -83,29 +81,19 @@ class OpenSM:
     def running(self) -> bool:
         return self._process is not None and self._process.returncode is None
 
-    def _supervise(self, command: list[str],
-                   started: 'Future[subprocess.Popen[bytes]]') -> None:
-        try:
-            process = subprocess.Popen(
-                umad.mortal(command), cwd=self.folder, env=self._environment,
-                stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log,
-                start_new_session=True)
-        except (OSError, ValueError) as error:
-            started.set_exception(
-                Error(Status.OPENSM, f'cannot start OpenSM: {error}'))
-        else:
-            started.set_result(process)
-            process.wait()
-
     def start(self) -> None:
         """Start it, and unless the machine is stopped, await its sweep."""
         if self.running:
             raise Error(Status.USAGE, 'OpenSM is already running')
         mark = len(self.log)
-        started: Future[subprocess.Popen[bytes]] = Future()
-        threading.Thread(target=self._supervise, daemon=True,
-                         args=(_command(self._config), started)).start()
-        self._process = started.result()
+        try:
+            self._process, _ = child.start(
+                _command(self._config), 'KILL', subprocess.Popen.wait,
+                cwd=self.folder, env=self._environment, stdout=self._log,
+                stderr=self._log)
+        except (OSError, ValueError) as error:
+            raise Error(Status.OPENSM,
+                        f'cannot start OpenSM: {error}') from error
         try:
             self._await_sweep(mark)
         except BaseException:
@@ -122,7 +110,9 @@ class OpenSM:
             time.sleep(_POLL)
         if complaint := _BAD_PARTITIONS.search(self.log, mark):
             raise Error(Status.USAGE,
-                        f'{self._config.partitions}: {complaint[0]}')
+                        f'{self._config.partitions}: {complaint[0]}; OpenSM '
+                        'reads lines such as "Default=0x7fff,ipoib: '
+                        'ALL=full;", in ASCII and without carriage returns')
 
     def _error(self, what: str) -> Error:
         tail = self.log.strip().splitlines()[-10:]

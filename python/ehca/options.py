@@ -3,9 +3,11 @@
 
 import argparse
 import os
+import subprocess
+import sys
 from collections.abc import Callable
 
-from .config import Config
+from .config import Config, emulator
 from .errors import Error, Status
 
 # The add_argument of a group.
@@ -24,6 +26,20 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def _mebibytes(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(
+            f'{text!r} is not a number of MiB, such as 1024')
+    return count(text)
+
+
+def _adapter(text: str) -> str:
+    if text == 'help':
+        status = subprocess.call([*emulator(), '-device', 'ehca,help'])
+        sys.exit(status if status >= 0 else 128 - status)
+    return text
+
+
 def _seed(text: str) -> int:
     if not text.isdecimal() or int(text) >> 64:
         raise argparse.ArgumentTypeError(f'{text!r} is not a 64-bit number')
@@ -35,7 +51,7 @@ def add_kernel(add: Add) -> list[argparse.Action]:
         add('--modules', metavar='DIR',
             help='where the modules are (default: beside the kernel)'),
         add('--load', metavar='MODULE', action='append', default=[],
-            help='load this module of a tree too'),
+            help='also load this module from a subfolder of the modules'),
         add('-p', '--param', metavar='[MODULE.]NAME=VALUE', action='append',
             default=[], help='set a module parameter (default: of ib_ehca)'),
         add('--append', metavar='ARGS', action='append', default=[],
@@ -47,12 +63,12 @@ def add_kernel(add: Add) -> list[argparse.Action]:
 
 def add_machine(add: Add) -> list[argparse.Action]:
     return [
-        add('-a', '--adapter', metavar='PROPS', action='append',
+        add('-a', '--adapter', metavar='PROPS', action='append', type=_adapter,
             help='properties of an adapter, such as model=ehca1,ports=1; '
-                 'repeat for more adapters'),
+                 "repeat for more adapters; 'help' lists them"),
         add('--cpus', metavar='N', type=count, default=Config.cpus,
             help='number of CPUs (default: %(default)s)'),
-        add('--memory', metavar='MIB', type=count, default=Config.memory,
+        add('--memory', metavar='MIB', type=_mebibytes, default=Config.memory,
             help='memory size (default: %(default)s)'),
         add('--cpu', metavar='MODEL', help='override the choice of CPU model'),
         add('--firmware', choices=['slof', 'vof'],
@@ -67,14 +83,6 @@ def add_timing(add: Add) -> list[argparse.Action]:
         add('--seed', metavar='N', type=_seed,
             help='the source of jitter and of chance in faults (default: 0)'),
     ]
-
-
-def parse(parser: argparse.ArgumentParser,
-          argv: list[str]) -> argparse.Namespace:
-    end = argv.index('--') if '--' in argv else len(argv)
-    args = parser.parse_args(argv[:end])
-    args.qemu_args = argv[end + 1:]
-    return args
 
 
 def config(args: argparse.Namespace) -> Config:

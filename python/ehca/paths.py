@@ -4,12 +4,24 @@
 import os
 from pathlib import Path
 
+from .errors import Error, Status
+
 # A checkout has them in build/, and an installation beside python/.
 _ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get('EHCA_BUILD') or (
-    _ROOT if (_ROOT / 'qemu-system-ppc64').exists() else _ROOT / 'build'))
+_IN_CHECKOUT = (_ROOT / 'meson.build').exists()
+BUILD = Path(os.environ.get('EHCA_BUILD')
+             or (_ROOT / 'build' if _IN_CHECKOUT else _ROOT))
 
-QEMU = Path(os.environ.get('EHCA_QEMU')
-            or BUILD / 'qemu-system-ppc64').absolute()
+_OTHER_QEMU = os.environ.get('EHCA_QEMU')
+QEMU = Path(_OTHER_QEMU or BUILD / 'qemu-system-ppc64').absolute()
 BUILTIN_GUEST = BUILD / 'guest/builtin/ehca-guest.elf'
 INITRAMFS = BUILD / 'guest/initramfs/initramfs.cpio'
+
+
+def existing(product: Path) -> Path:
+    if product.exists():
+        return product
+    remedy = 'run make' if _IN_CHECKOUT else 'install qemu-ehca again'
+    if _OTHER_QEMU and product == QEMU:
+        remedy = 'correct or unset EHCA_QEMU'
+    raise Error(Status.QEMU, f'{product} is missing; {remedy}')

@@ -10,11 +10,9 @@ import os
 import selectors
 import socket
 import subprocess
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 
-from . import qmp
+from . import child, qmp
 from .config import Config
 from .errors import Error, Status
 
@@ -54,8 +52,7 @@ class Process:
                 file.flush()
                 fds.append(file.fileno())
                 images[name] = f'/dev/fd/{file.fileno()}'
-            command = ['setpriv', '--pdeathsig', 'TERM',
-                       *config.command(images), *config.symbol_options(), '-S']
+            command = [*config.command(images), *config.symbol_options(), '-S']
 
             self._sockets, ends = {}, {}
             for name in sinks:
@@ -68,27 +65,17 @@ class Process:
                                 f'socket,id={name},fd={ends[name]}',
                                 *_ATTACH[name]]
 
-            started: Future[subprocess.Popen[bytes]] = Future()
-            self._thread = threading.Thread(
-                target=self._serve, daemon=True,
-                args=([*command, *config.qemu_args, *options], fds,
-                      ends['log'], started))
-            self._thread.start()
-            self._qemu = started.result()
+            try:
+                self._qemu, self._thread = child.start(
+                    [*command, *config.qemu_args, *options], 'TERM',
+                    self._serve, stdout=ends['log'], stderr=ends['log'],
+                    pass_fds=fds)
+            except (OSError, ValueError) as error:
+                raise Error(Status.QEMU,
+                            f'cannot start QEMU: {error}') from error
             self._cleanup = ours.pop_all()
 
-    def _serve(self, command: list[str], fds: list[int], log: int,
-               started: 'Future[subprocess.Popen[bytes]]') -> None:
-        # The death signal is sent when the thread that forked ends.
-        try:
-            qemu = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                pass_fds=fds, start_new_session=True)
-        except (OSError, ValueError) as error:
-            started.set_exception(
-                Error(Status.QEMU, f'cannot start QEMU: {error}'))
-            return
-        started.set_result(qemu)
+    def _serve(self, qemu: child.Child) -> None:
         try:
             self._relay()
         except BaseException:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from .errors import Error, Status
+from .properties import split
 
 # These only watch a run, and a rerun has its own; True if one takes a value.
 _WATCHING = {'d': True, 'D': True, 'trace': True, 'dfilter': True, 'msg': True,
@@ -39,10 +40,6 @@ def _options(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
             yield name, [word]
 
 
-def _properties(text: str) -> list[str]:
-    return re.findall(r'(?:[^,]|,,)+', text)
-
-
 def _netdev(text: str) -> tuple[str, str]:
     """Its type and its ID."""
     values = dict(re.findall(r'(?:^|,)(type|id)=([\w.-]+)', re.sub(
@@ -67,7 +64,7 @@ def check_recordable(args: Sequence[str]) -> None:
 
 def without_outputs(properties: str) -> str:
     """A rerun must not write over the files of the run that it repeats."""
-    return ','.join(part for part in _properties(properties)
+    return ','.join(part for part in split(properties)
                     if not part.startswith(('capture=', 'record=')))
 
 

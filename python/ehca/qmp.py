@@ -34,5 +34,6 @@ def call(path: str, command: str, arguments: Mapping[str, Any]) -> Any:
                 next(replies)
                 return result(command, next(replies))
     except (OSError, ValueError, StopIteration) as error:
+        cause = getattr(error, 'strerror', None) or str(error)
         raise Error(Status.QEMU, f'{path}: no answer from QEMU: '
-                    f"{str(error) or 'connection closed'}") from error
+                    f"{cause or 'connection closed'}") from error

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """ehca-run replay: run a recording with no guest, and check the answers."""
 
-import argparse
 import collections
 import dataclasses
 import itertools
@@ -13,6 +12,7 @@ from . import terminal
 from .config import Config, emulator
 from .errors import Error, Status
 from .machine import Machine
+from .parser import Parser
 from .process import Sink
 from .recording import Recording, Step
 
@@ -65,7 +65,7 @@ class _Player(Machine):
 
     def _sinks(self) -> dict[str, Sink]:
         return {'replay': self._got_answers, 'log': self._got_log,
-                'qmp': self._got_qmp}
+                'qmp': self._monitor.feed}
 
     def _got_answers(self, data: bytes) -> None:
         *lines, self._input = (self._input + data).split(b'\n')
@@ -127,17 +127,16 @@ def replay(recording: Recording, qemu_args: Sequence[str] = (),
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog='ehca-run replay', usage='%(prog)s FILE [-- QEMU-OPTION...]',
+    parser = Parser(
+        'replay', 'FILE [-- QEMU-OPTION...]',
         description='Run a recording with no guest, and check that the '
         'adapters answer as they did.')
     parser.add_argument('file', metavar='FILE',
                         help='what --record wrote, plain or xz')
-    end = argv.index('--') if '--' in argv else len(argv)
-    recording = Recording(parser.parse_args(argv[:end]).file)
-    replay(recording, argv[end + 1:],
+    args = parser.parse(argv)
+    recording = Recording(args.file)
+    replay(recording, args.qemu_args,
            lambda data: terminal.write(terminal.STDERR, data))
     count = sum(step.needs_answer for step in recording.steps)
-    terminal.write(terminal.STDOUT, os.fsencode(
-        f'{recording.path}: {count} answers as recorded\n'))
+    terminal.show(f'{recording.path}: {count} answers as recorded\n')
     return 0

@@ -10,6 +10,7 @@ from .config import Config
 from .errors import Error, Status
 from .guest import Guest
 from .journal import Journal, digest
+from .parser import Parser
 from .process import Sink
 from .terminal import STDERR, STDOUT, Echo
 
@@ -103,9 +104,8 @@ class Rerun(Guest):
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        prog='ehca-run rerun', allow_abbrev=False,
-        usage='%(prog)s DIR [OPTION...] [-- QEMU-OPTION...]',
+    parser = Parser(
+        'rerun', 'DIR [OPTION...] [-- QEMU-OPTION...]',
         description='Run one machine again, instruction for instruction, '
         'from what --journal wrote.')
     add = parser.add_argument
@@ -126,7 +126,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
              '(default: %(default)s; 0: never)')
     add('-v', '--verbose', action='store_true',
         help="show Linux's console, on standard error")
-    return options.parse(parser, argv)
+    return parser.parse(argv)
 
 
 def main(argv: list[str]) -> int:

@@ -19,16 +19,13 @@ class Script:
         self._ended = 0
         self._replies = agent.Replies()
 
-    def requests(self) -> bytes:
-        return b''.join(map(agent.request, self._commands))
-
-    def ask(self, request: bytes) -> None:
-        """Raise unless the next reply is the one to this request."""
+    def ask(self, wanted: str) -> None:
+        """Raise unless the next reply is the one to this command."""
         if self._asked == len(self._commands):
             raise Error(Status.USAGE, 'a deterministic guest runs only the '
                         'commands in its Config, and none is left')
         command = self._commands[self._asked]
-        if request != agent.request(command):
+        if wanted != command:
             raise Error(Status.USAGE, 'the next command of this '
                         f'deterministic guest is {command!r}')
         self._asked += 1

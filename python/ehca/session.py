@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from . import terminal
+from . import shell, terminal
 from .cluster import Cluster
 from .config import Config
 from .errors import Error, Status
@@ -75,8 +75,8 @@ class Session:
 
     def _main(self, guest: Guest, command: str | None) -> None:
         if command is None:
-            status = terminal.shell(guest, self._consoles[guest.name],
-                                    self._args.timeout)
+            status = shell.run(guest, self._consoles[guest.name],
+                               self._args.timeout)
         else:
             status = self._stream(guest, command, self._args.timeout)
         for _ in self._args.beside:
@@ -108,13 +108,29 @@ class Session:
             with contextlib.suppress(OSError):
                 output.flush()
 
+    def _console_state(self) -> str:
+        """That of the node that has said least."""
+        text = min((node.console for node in self._cluster.nodes), key=len,
+                   default='').strip()
+        return (f'; the console ends with {text.splitlines()[-1]!r}' if text
+                else '; the console is empty')
+
+    def _start(self) -> None:
+        what = ('OpenSM and the boot' if self._args.sm == 'opensm'
+                else 'the boot')
+        # gdb may have the terminal, and may keep the machine stopped.
+        with (contextlib.nullcontext() if self._args.gdb
+              else terminal.waiting(what, self._console_state)):
+            self._cluster.start()
+
     def run(self) -> int:
         """Returns the exit status."""
         args, cluster = self._args, self._cluster
         if self._interactive:
             say(f'booting Linux {cluster.subnet.config.linux.release}')
         try:
-            with cluster:
+            with contextlib.closing(cluster):
+                self._start()
                 if self._linux:
                     self._run_commands()
                 elif cluster.switches:
@@ -127,17 +143,3 @@ class Session:
         finally:
             self._flush()
         return 0
-
-
-def assign(option: str, commands: list[list[str]],
-           nodes: range) -> list[tuple[int, str]]:
-    """Pairs of a node and its command, from pairs with a number or 'all'."""
-    pairs = []
-    for where, command in commands:
-        chosen = [node for node in nodes if where in ('all', str(node))]
-        if not chosen:
-            raise Error(Status.USAGE, f'{option} takes all or a node from '
-                        f'{nodes[0]} to {nodes[-1]}, not {where!r}' if nodes
-                        else f'{option} needs --nodes 2 or more')
-        pairs += [(node, command) for node in chosen]
-    return pairs

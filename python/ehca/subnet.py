@@ -11,8 +11,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import network, umad
-from .config import Config, emulator, escape, has_property, sibling
+from .config import Config, emulator, sibling
 from .errors import Error, Status
+from .properties import escape, has_property, with_defaults
 
 # They and the gateway fill one switch.
 MAX_NODES = 62
@@ -76,9 +77,7 @@ class Subnet:
             ours = {'guid': hex(_NODE_GUID | node << 16 | index << 8)}
             if index == 0:
                 ours |= {'netdev': 'cable', 'sm': 'off'}
-            adapters.append(','.join(filter(None, [
-                *(f'{name}={value}' for name, value in ours.items()
-                  if not has_property(properties, name)), properties])))
+            adapters.append(with_defaults(properties, ours))
         return adapters
 
     def node(self, number: int, folder: Path) -> Config:

@@ -9,15 +9,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
+from .agent import LOAD_MODULES, WAIT_FOR_PORTS
 from .config import Config
 from .errors import Error, Status
+from .group import Group
 from .guest import Guest
-from .machine import Group
 from .modules import DRIVER
 from .outcome import Evidence, Outcome
 from .sites import TRACE, Site, Trace
 
-_LOAD = 'load-modules && wait-for-ports'
+_LOAD = f'{LOAD_MODULES} && {WAIT_FOR_PORTS}'
 _UNLOAD = f'rmmod {DRIVER}'
 _FAILURES = {Status.PANIC, Status.HANG, Status.TIMEOUT, Status.REBOOTED,
              Status.POWERED_OFF}

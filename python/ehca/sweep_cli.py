@@ -11,9 +11,10 @@ import time
 from . import options
 from .errors import Error, Status
 from .outcome import Outcome
+from .parser import Parser
 from .sweep import Sweep, Target
 from .sweep_report import Progress, Report
-from .terminal import STDOUT, say, write
+from .terminal import say, show, waiting
 
 _DESCRIPTION = """\
 Load the driver, run a workload and unload the driver; then do so again for
@@ -30,9 +31,8 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     """Also returns the options that a reproducer needs."""
-    parser = argparse.ArgumentParser(
-        prog='ehca-run sweep', description=_DESCRIPTION, allow_abbrev=False,
-        usage='%(prog)s --kernel FILE [OPTION...] [-- QEMU-OPTION...]')
+    parser = Parser('sweep', '--kernel FILE [OPTION...] [-- QEMU-OPTION...]',
+                    description=_DESCRIPTION)
     add = parser.add_argument_group('the sweep').add_argument
     add('-e', '--exec', metavar='CMD',
         help='the workload, between load and unload (default: none)')
@@ -57,7 +57,7 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
                   help='the kernel, which has the driver as a module'),
               *options.add_kernel(add), *options.add_machine(add),
               *options.add_timing(add)]
-    args = options.parse(parser, argv)
+    args = parser.parse(argv)
 
     repeated = []
     for option in shared:
@@ -94,13 +94,13 @@ def main(argv: list[str]) -> int:
             os.unlink(path)
 
     start = time.monotonic()
-    targets = _choose(sweep.survey(), args.only)
+    with waiting('the run with no fault'):
+        targets = _choose(sweep.survey(), args.only)
     outcome, detail = sweep.baseline.verdict()
     if outcome != Outcome.CLEAN:
         say(f'not counted, since it happens with no fault too: {detail}')
     if args.list:
-        write(STDOUT, os.fsencode(''.join(
-            f'{target.fault}  {target.name}\n' for target in targets)))
+        show(''.join(f'{target.fault}  {target.name}\n' for target in targets))
         return 0
 
     sites = sum(bool(target.site) for target in targets)
@@ -117,5 +117,5 @@ def main(argv: list[str]) -> int:
     for path, form in outputs:
         with open(path, 'w', encoding='utf-8') as file:
             file.write(form(report))
-    write(STDOUT, os.fsencode(report.table()))
+    show(report.table())
     return int(any(trial.outcome.is_finding for trial in trials))

@@ -1,24 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The user's terminal: output, and a shell on a guest's console."""
+"""What the launcher prints: its own messages, and its machines' output."""
 
 import contextlib
-import functools
 import os
 import select
-import shlex
-import signal
-import sys
-import termios
 import threading
-import tty
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 
-from .errors import Error, Status
-from .guest import Guest
 from .process import Sink
 
 STDIN, STDOUT, STDERR = 0, 1, 2
-_QUIT_KEY = b'\x1d'
+# Of a wait, before it is first mentioned
+_QUIET_SECONDS = 5
 
 
 def write(fd: int, data: bytes) -> None:
@@ -65,59 +59,34 @@ class Labelled:
                 self(b'\n')
 
 
+def show(text: str) -> None:
+    write(STDOUT, os.fsencode(text))
+
+
 def say(message: object) -> None:
-    print(f'ehca-run: {message}', file=sys.stderr, flush=True)
-
-
-def _forward_keys(guest: Guest, done: threading.Event) -> None:
-    with contextlib.suppress(Error, OSError):
-        while not done.is_set():
-            if select.select([STDIN], [], [], 0.1)[0]:
-                keys = os.read(STDIN, 1024)
-                if not keys or _QUIT_KEY in keys:
-                    os.kill(os.getpid(), signal.SIGINT)
-                    return
-                guest.type(keys)
+    # With nobody to read it, the exit status must still tell.
+    with contextlib.suppress(OSError):
+        write(STDERR,
+              f'ehca-run: {message}\n'.encode(errors='backslashreplace'))
 
 
 @contextlib.contextmanager
-def _keyboard(guest: Guest) -> Iterator[None]:
-    """Give the guest every key, Ctrl-C and Ctrl-Z included."""
-    saved = termios.tcgetattr(STDIN)
-    done = threading.Event()
+def waiting(what: str, state: Callable[[], str] = str) -> Iterator[None]:
+    """Tell a terminal of a long wait, ever more rarely.
+
+    A file or a pipe gets only what does not depend on the host's speed.
+    """
+    done, start = threading.Event(), time.monotonic()
+
+    def remind() -> None:
+        pause = _QUIET_SECONDS
+        while os.isatty(STDERR) and not done.wait(pause):
+            say(f'waiting for {what}, {time.monotonic() - start:.0f} s so far'
+                + state())
+            pause *= 2
+
+    threading.Thread(target=remind, daemon=True).start()
     try:
-        tty.setraw(STDIN, termios.TCSANOW)
-        # QEMU's own messages still need their carriage returns.
-        mode = termios.tcgetattr(STDIN)
-        mode[tty.OFLAG] = saved[tty.OFLAG]
-        termios.tcsetattr(STDIN, termios.TCSANOW, mode)
-        threading.Thread(target=_forward_keys, args=(guest, done),
-                         daemon=True).start()
         yield
     finally:
         done.set()
-        with contextlib.suppress(termios.error):
-            termios.tcsetattr(STDIN, termios.TCSADRAIN, saved)
-
-
-def shell(guest: Guest, console: Echo, timeout: float | None) -> int:
-    """Run an interactive shell, again after each reboot, until it exits."""
-    term = shlex.quote(os.environ.get('TERM', 'vt100'))
-    console.sink = functools.partial(write, STDOUT)
-    console.raw = os.isatty(STDOUT)
-    while True:
-        write(STDOUT, guest.output('uname -sr; ibports').encode())
-        say('"exit" leaves the shell; Ctrl-] quits at any time')
-        columns, rows = os.get_terminal_size(STDIN)
-        command = (f'stty -F /dev/hvc0 rows {rows} cols {columns}; '
-                   f'TERM={term} console-shell')
-        console.on = True
-        try:
-            with _keyboard(guest):
-                return guest.stream(command, console, console, timeout)
-        except Error as error:
-            if error.status == Status.POWERED_OFF:
-                return 0
-            if error.status != Status.REBOOTED:
-                raise
-        guest.follow_reboot()

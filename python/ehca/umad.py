@@ -100,8 +100,3 @@ def variables(socket: str) -> dict[str, str]:
 def environment(socket: str) -> dict[str, str]:
     return {name: value for name, value in os.environ.items()
             if name not in _UNWANTED} | variables(socket)
-
-
-def mortal(command: list[str]) -> list[str]:
-    """The command, killed when the thread that has started it ends."""
-    return ['setpriv', '--pdeathsig', 'KILL', '--', *command]

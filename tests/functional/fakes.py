@@ -5,7 +5,7 @@ import struct
 
 RELEASE = '3.6.0-fake'
 DRIVER = b'eHCA Infiniband Device Driver\0'
-FEATURES = b'hvterm1\0TRAILER!!!\0'
+FEATURES = b'hvterm1\0TRAILER!!!\0instantiate-rtas\0'
 BRANCH_TO_SELF = b'\x48\0\0\0'
 
 

@@ -4,8 +4,8 @@
 import unittest
 
 from ehca import Kernel, Status
+from pseudo_terminal import Terminal
 from support import EHCA_RUN, KERNEL_FOLDER, KERNELS, Test
-from test_launcher_kernel import Terminal
 
 
 @unittest.skipUnless(KERNELS, f'no NAME/vmlinux in {KERNEL_FOLDER}')

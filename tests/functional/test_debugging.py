@@ -8,8 +8,8 @@ import shutil
 import subprocess
 import unittest
 
-import test_launcher_kernel
 from ehca import Config, Status, debugger, elf, paths, symbols
+from pseudo_terminal import Terminal
 from support import EHCA_RUN, Test, cases, for_each_kernel
 
 # The driver repeats a call that has worked, and so frees an EQ twice.
@@ -181,10 +181,22 @@ class Linux(Test):
 
     @needs_gdb
     def test_gdb_on_a_terminal(self):
-        gdb = test_launcher_kernel.Terminal(self, [
+        gdb = Terminal(self, [
             'env', 'TERM=dumb', EHCA_RUN, '-k', self.kernel, '--gdb',
             '-f', FREE_TWICE, '--check', 'stop',
             '-e', 'rmmod ib_ehca; sleep 600'])
         gdb.type(b'', rb'plpar_hcall\w*\+\d+>:\s+sc +1\s+=> .*\(gdb\) ')
         gdb.type(b'bt\n', rb'in \.?ehca_destroy_eq .*in \.?ehca_remove ')
+        gdb.finish(b'quit\n', 130)
+
+    @needs_gdb
+    def test_breakpoint_in_a_module_that_is_yet_to_load(self):
+        gdb = Terminal(self, [
+            'env', 'TERM=dumb', EHCA_RUN, '-k', self.kernel, '--gdb',
+            '-e', 'rmmod ib_ehca; modprobe ib_ehca'])
+        gdb.type(b'', rb'\(gdb\) ')
+        gdb.type(b'break ehca_probe\n', rb'pending.*\(gdb\) ')
+        for _load in range(2):
+            gdb.type(b'continue\n',
+                     rb'Breakpoint 3, (0xd\w+ in )?\.?ehca_probe .*\(gdb\) ')
         gdb.finish(b'quit\n', 130)

@@ -24,7 +24,7 @@ from pathlib import Path
 
 from ehca import (Config, Error, Guest, Journal, Machine, Rerun, Status,
                   paths)
-from ehca.config import escape
+from ehca.properties import escape
 from support import EHCA_RUN, KERNELS, Test, cases, for_each_kernel
 from test_debugging import FREE_TWICE, needs_gdb
 
@@ -254,6 +254,8 @@ class Refusals(Test):
         'version': (lambda node: edit_index(node, version=2), 'version 2'),
         'foreign': (lambda node: edit_index(node, format=1), 'not a journal'),
         'empty': (shutil.rmtree, 'not a journal'),
+        'no_folder': (lambda node: shutil.rmtree(node.parent),
+                      'no such folder'),
     })
     def test_journal(self, spoil, cause):
         copy = shutil.copytree(self.journal, self.folder() / 'copy')

@@ -6,15 +6,20 @@ import gzip
 import json
 import lzma
 import os
+import re
 import shlex
+import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import fakes
-from ehca import Config, Kernel, Machine, Status, agent, modules
+from ehca import Config, Kernel, Machine, Status, agent, modules, paths
+from pseudo_terminal import Terminal
 from support import EHCA_RUN, Test, cases
 
+CHECKOUT = Path(__file__).resolve().parents[2]
 KERNEL = fakes.kernel()
 MODULAR = fakes.kernel(text=fakes.FEATURES)
 
@@ -53,6 +58,8 @@ class Kernels(FakeKernelTest):
                          'CONFIG_BLK_DEV_INITRD'),
         'no_console': (fakes.kernel(text=b'TRAILER!!!'), Status.NO_USER_SPACE,
                        'CONFIG_HVC_CONSOLE'),
+        'no_trampoline': (fakes.kernel(text=b'hvterm1 TRAILER!!!'),
+                          Status.NO_USER_SPACE, 'PPC_OF_BOOT_TRAMPOLINE'),
     })
     def test_refuses(self, data, status, cause):
         self.assert_refused(status, cause, '--kernel', self.install(data))
@@ -89,6 +96,11 @@ class Kernels(FakeKernelTest):
     def test_hang_at_boot(self):
         self.assert_refused(Status.HANG, 'hangs', '-k', self.install(),
                             '--hang-timeout', '0.5')
+
+    def test_a_terminal_hears_of_a_silent_boot(self):
+        run = Terminal(self, [EHCA_RUN, '-k', self.install(), '-e', 'true'])
+        run.type(b'', rb'waiting for the boot, \d+ s so far; the console is '
+                 rb'empty')
 
 
 class Modules(FakeKernelTest):
@@ -170,6 +182,70 @@ class Options(FakeKernelTest):
         kernel = self.install()
         self.assert_refused(Status.USAGE, 'exists', '--qmp', kernel)
         self.assertEqual(kernel.read_bytes(), KERNEL)
+
+
+class Usage(Test):
+    @cases({
+        'command': ("did you mean 'sweep'", 'swep', '-k', 'x'),
+        'late_command': ("'sweep' must come first", '-k', 'x', 'sweep'),
+        'help': ("did you mean '--help'", 'help'),
+        'option': ("'--kernal'; did you mean '--kernel'", '--kernal=x'),
+        'option_of_a_command': ("did you mean '--junit'", 'sweep', '-k', 'x',
+                                '--junti', 'x'),
+        'bare_kernel': ('say --kernel .*test_launcher', __file__),
+        'unquoted': ('quote the command', '-k', 'x', '-e', 'ls', '-l'),
+        'qemu_option': ("go after '--'", '-d', 'guest_errors'),
+        'unit': ('number of MiB', '--memory', '1G'),
+        'no_operand': ('required: FILE', 'replay'),
+        'file': ('/dev/null/x: Not a directory$', '-n', '--save',
+                 '/dev/null/x'),
+    })
+    def test_mistake(self, cause, *args):
+        self.assert_refused(Status.USAGE, cause, *args)
+
+    @cases({name: [name] for name in 'sweep replay rerun diag qmp'.split()})
+    def test_help(self, command):
+        self.assertRegex(self.launch('--help').stdout.decode(),
+                         f'(?m)^  {command}  +[a-z]')
+        self.assertRegex(self.launch(command, '--help').stdout.decode(),
+                         f'^usage: ehca-run {command} ')
+
+    def test_adapter_help(self):
+        self.assertIn(b'  model=', self.launch('--adapter', 'help').stdout)
+
+    def test_version(self):
+        version = re.search(r"\bversion: '(.*?)'",
+                            (CHECKOUT / 'meson.build').read_text())[1]
+        self.assertEqual(self.launch('--version').stdout.decode(),
+                         f'ehca-run (qemu-ehca) {version}\n')
+
+    @cases({'help': ('stdout', 141, '--help'),
+            'dry_run': ('stdout', 141, '-n'),
+            'error': ('stderr', Status.NOT_A_KERNEL, '-k', '/')})
+    def test_closed_pipe(self, stream, status, *args):
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        result = subprocess.run([EHCA_RUN, *args], check=False, **{
+            'stdout': subprocess.PIPE, 'stderr': subprocess.PIPE,
+            stream: writer})
+        self.assertEqual((result.returncode, result.stdout or result.stderr),
+                         (status, None if stream == 'stderr' else b''))
+
+    @cases({'checkout': (['meson.build'], {}, 'build/qemu-.*; run make'),
+            'installed': ([], {}, 'qemu-.*; install qemu-ehca again'),
+            'named': ([], {'EHCA_QEMU': 'x'}, 'x is .* unset EHCA_QEMU')})
+    def test_missing_emulator(self, files, variables, message):
+        root = self.folder().resolve()
+        shutil.copytree(Path(paths.__file__).parent, root / 'python/ehca')
+        for name in files:
+            (root / name).touch()
+        result = self.launch(
+            '-c', 'import ehca.config; ehca.config.emulator()', status=1,
+            program=sys.executable, cwd=root,
+            env={'PYTHONPATH': 'python', **variables})
+        self.assertRegex(result.stderr.decode(),
+                         f'Error: {re.escape(str(root))}/{message}')
 
 
 class Running(FakeKernelTest):

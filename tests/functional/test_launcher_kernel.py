@@ -3,47 +3,14 @@
 
 import gzip
 import hashlib
-import os
-import pty
-import re
-import select
 import shlex
-import subprocess
-import termios
 import unittest
 
 from ehca import Config, Error, Guest, Kernel, Status
+from pseudo_terminal import Terminal
 from support import EHCA_RUN, KERNELS, Test, for_each_kernel
 
 CRASH = 'echo c >/proc/sysrq-trigger'
-
-
-class Terminal:
-    """A program on a pseudo-terminal."""
-
-    def __init__(self, test, command):
-        self.test = test
-        self.master, self.slave = pty.openpty()
-        test.addCleanup(os.close, self.master)
-        test.addCleanup(os.close, self.slave)
-        self.mode = termios.tcgetattr(self.slave)
-        self.process = test.enterContext(subprocess.Popen(
-            command, stdin=self.slave, stdout=self.slave, stderr=self.slave))
-        test.addCleanup(self.process.terminate)
-        self.unread = b''
-
-    def type(self, keys, then):
-        os.write(self.master, keys)
-        while not (match := re.search(then, self.unread, re.DOTALL)):
-            self.test.assertTrue(select.select([self.master], [], [], 60)[0],
-                                 f'no {then} in {self.unread}')
-            self.unread += os.read(self.master, 4096)
-        self.unread = self.unread[match.end():]
-
-    def finish(self, keys, status):
-        os.write(self.master, keys)
-        self.test.assertEqual(self.process.wait(60), status)
-        self.test.assertEqual(termios.tcgetattr(self.slave), self.mode)
 
 
 @for_each_kernel
@@ -125,7 +92,20 @@ class Anywhere(Test):
         self.assert_ends(Status.POWERED_OFF, 'shut down', '-e', 'poweroff')
 
     def test_initramfs_does_not_run(self):
-        self.assert_ends(Status.NO_USER_SPACE, 'cannot run the initramfs',
+        """No init is left to fall back on, as without BINFMT_ELF."""
+        junk = self.folder() / 'junk'
+        junk.write_text('junk')
+        junk.chmod(0o755)
+        with self.assertRaisesRegex(Error, '(?s)cannot run the initramfs.*'
+                                    'init found') as caught:
+            self.enterContext(Guest(Config(kernel=self.kernel,
+                                           files={'/bin/busybox': junk})))
+        self.assertEqual(caught.exception.status, Status.NO_USER_SPACE)
+
+    def test_init_is_not_found(self):
+        """With CONFIG_BLOCK the kernel panics; without, it runs /bin/sh."""
+        self.assert_ends(Status.NO_USER_SPACE,
+                         '(cannot run the initramfs|/init but a shell)',
                          '--append', 'rdinit=/none')
 
     def test_driver_does_not_load(self):

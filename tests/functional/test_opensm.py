@@ -300,10 +300,12 @@ class Launcher(FabricTest):
         self.eventually(attached, False)
         self.eventually(lambda: os.listdir(folder), [])
 
-    def test_bad_partitions(self):
+    @cases({'syntax': [b'no colon here;\n'],
+            'crlf': [b'Default=0x7fff,ipoib: ALL=full;\r\n']})
+    def test_bad_partitions(self, data):
         file = self.folder() / 'partitions'
-        file.write_text('no colon here;\n')
-        with self.assertRaisesRegex(Error, 'PARSE ERROR'):
+        file.write_bytes(data)
+        with self.assertRaisesRegex(Error, 'PARSE ERROR.*carriage returns'):
             self.boot(partitions=file)
 
     @cases({
