@@ -73,7 +73,7 @@ EHCA_TEST(command, no_hotplug, UNOPENED)
 EHCA_TEST(command, property_help, UNOPENED)
 {
     static const char *const types[] = {
-        "ehca", "ib-switch", "ib-link", "ib-umad",
+        "ehca", "ib-switch", "ib-link", "ib-gateway", "ib-roce", "ib-umad",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(types); i++) {

@@ -29,13 +29,28 @@ static bool eq_usable(EhcaState *s, uint32_t number)
     return eq && !eq->notification && ehca_pages_complete(&eq->ring.pages);
 }
 
+/* Adapters are loaded in their order, so the later ones check the rest. */
+static bool shares_irq(const EhcaState *s, const EhcaEq *eq)
+{
+    for (unsigned i = 0; i <= s->index; i++) {
+        const EhcaEq *other;
+
+        EHCA_FOREACH(other, ehca_adapter(i), EHCA_EQ) {
+            if (other != eq && other->irq == eq->irq) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static bool eq_valid(EhcaState *s, EhcaResource *res)
 {
     const EhcaEq *eq = container_of(res, EhcaEq, res);
 
     return eq->ring.entry_size == EHCA_EQE_SIZE &&
            ring_valid(s, &eq->ring, EHCA_MAX_EQ_ENTRIES) &&
-           ehca_irq_is_allocated(eq->irq);
+           ehca_irq_is_allocated(eq->irq) && !shares_irq(s, eq);
 }
 
 static bool cq_valid(EhcaState *s, EhcaResource *res)

@@ -1,134 +1,19 @@
 /*
- * The ib-gateway device, and the base that it shares with ib-roce
+ * The ib-gateway device
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
 #include "hw/qdev-properties.h"
-#include "hw/qdev-properties-system.h"
 #include "hw/rdma/ib/sealed.h"
 #include "qapi/error.h"
-#include "system/replay.h"
 #include "device.h"
 #include "gateway.h"
-#include "gateway-device.h"
+#include "nic.h"
 
 #define TYPE_IB_GATEWAY "ib-gateway"
 OBJECT_DECLARE_SIMPLE_TYPE(IbGatewayDevice, IB_GATEWAY)
-
-#define DEFAULT_GUID    0x525400fffe000000ULL
-
-static bool net_can_receive(NetClientState *nc)
-{
-    IbNic *s = qemu_get_nic_opaque(nc);
-
-    return IB_NIC_GET_CLASS(s)->has_room(s);
-}
-
-static ssize_t net_receive(NetClientState *nc, const uint8_t *frame,
-                           size_t size)
-{
-    IbNic *s = qemu_get_nic_opaque(nc);
-
-    /* QEMU flushes its queue without asking again. */
-    if (!net_can_receive(nc)) {
-        return 0;
-    }
-    IB_NIC_GET_CLASS(s)->receive(s, frame, size);
-    return size ?: 1;
-}
-
-static void net_sent(NetClientState *nc, ssize_t size)
-{
-    IbNic *s = qemu_get_nic_opaque(nc);
-
-    IB_NIC_GET_CLASS(s)->resume(s);
-}
-
-bool ib_nic_send(IbNic *s, const uint8_t *frame, size_t size)
-{
-    NetClientState *nc = qemu_get_queue(s->nic);
-
-    /*
-     * In a replay no netdev is ever busy, so a recorded guest must not see one
-     * that is.  QEMU's own queue, which has a cap, holds the frames instead.
-     */
-    if (replay_mode != REPLAY_MODE_NONE) {
-        qemu_send_packet(nc, frame, size);
-        return true;
-    }
-    return qemu_send_packet_async(nc, frame, size, net_sent) != 0;
-}
-
-void ib_nic_room(IbNic *s)
-{
-    qemu_flush_queued_packets(qemu_get_queue(s->nic));
-}
-
-void ib_nic_add_drops(Object *obj, const char *cause, const uint64_t *count)
-{
-    g_autofree char *name = g_strconcat("dropped-", cause, NULL);
-
-    object_property_add_uint64_ptr(obj, name, count, OBJ_PROP_FLAG_READ);
-}
-
-static void ib_nic_realize(DeviceState *dev, Error **errp)
-{
-    static NetClientInfo net_info = {
-        .type = NET_CLIENT_DRIVER_NIC,
-        .size = sizeof(NICState),
-        .can_receive = net_can_receive,
-        .receive = net_receive,
-    };
-    static unsigned count;
-    IbNic *s = IB_NIC(dev);
-    IbNode *node;
-
-    if (s->conf.peers.queues != 1 || !s->conf.peers.ncs[0]) {
-        error_setg(errp, "'netdev' must name an Ethernet netdev with one "
-                   "queue");
-        return;
-    }
-    if (s->guid == UINT64_MAX) {
-        error_setg(errp, "'guid' is too high: the port has this GUID plus 1");
-        return;
-    }
-    s->guid = s->guid ?: DEFAULT_GUID + (count << 8);
-    node = IB_NIC_GET_CLASS(s)->create(s, errp);
-    if (!node) {
-        return;
-    }
-    if (!ib_attach(&s->attachment, dev, node, errp)) {
-        IB_NIC_GET_CLASS(s)->destroy(s);
-        return;
-    }
-    count++;
-
-    /* QEMU announces the NIC with this address after a migration. */
-    qemu_macaddr_default_if_unset(&s->conf.macaddr);
-    s->nic = qemu_new_nic(&net_info, &s->conf, object_get_typename(OBJECT(s)),
-                          dev->id, &dev->mem_reentrancy_guard, s);
-    qemu_format_nic_info_str(qemu_get_queue(s->nic), s->conf.macaddr.a);
-}
-
-static const Property ib_nic_properties[] = {
-    DEFINE_PROP_NETDEV("netdev", IbNic, conf.peers),
-    DEFINE_PROP_LINK("switch", IbNic, attachment.chosen, TYPE_IB_SWITCH,
-                     IbSwitchDevice *),
-    DEFINE_PROP_UINT64("guid", IbNic, guid, 0),
-};
-
-/* Like a switch, it is no part of the machine and has no reset. */
-static void ib_nic_class_init(ObjectClass *klass, void *data)
-{
-    DeviceClass *dc = DEVICE_CLASS(klass);
-
-    dc->realize = ib_nic_realize;
-    dc->hotpluggable = false;
-    device_class_set_props(dc, ib_nic_properties);
-    set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
-}
 
 struct IbGatewayDevice {
     IbNic parent_obj;
@@ -196,8 +81,11 @@ static void ib_gateway_instance_init(Object *obj)
     IbGateway *gw = &IB_GATEWAY(obj)->gw;
 
     object_property_add_bool(obj, "joined", get_joined, NULL);
+    object_property_set_description(obj, "joined",
+        "read-only: whether it is in the broadcast group");
     for (IbGatewayDrop cause = 0; cause < IB_GATEWAY_DROP_COUNT; cause++) {
-        ib_nic_add_drops(obj, ib_gateway_drop_name(cause), &gw->drops[cause]);
+        ib_add_drop_counter(obj, ib_gateway_drop_name(cause),
+                            &gw->drops[cause]);
     }
 }
 
@@ -216,6 +104,11 @@ static const Property ib_gateway_properties[] = {
     DEFINE_PROP_UINT16("mtu", IbGatewayDevice, mtu, ETH_MTU),
 };
 
+static const IbPropertyHelp ib_gateway_help[] = {
+    { "mtu", "the Ethernet's" },
+    { }
+};
+
 static void ib_gateway_class_init(ObjectClass *klass, void *data)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);
@@ -224,6 +117,7 @@ static void ib_gateway_class_init(ObjectClass *klass, void *data)
     dc->desc = "Gateway between IP over InfiniBand and Ethernet";
     dc->vmsd = &vmstate_ib_gateway_device;
     device_class_set_props(dc, ib_gateway_properties);
+    ib_describe_properties(klass, ib_gateway_help);
     nc->create = gateway_create;
     nc->destroy = gateway_destroy;
     nc->has_room = gateway_has_room;
@@ -232,14 +126,6 @@ static void ib_gateway_class_init(ObjectClass *klass, void *data)
 }
 
 static const TypeInfo ib_gateway_types[] = {
-    {
-        .name = TYPE_IB_NIC,
-        .parent = TYPE_DEVICE,
-        .abstract = true,
-        .instance_size = sizeof(IbNic),
-        .class_size = sizeof(IbNicClass),
-        .class_init = ib_nic_class_init,
-    },
     {
         .name = TYPE_IB_GATEWAY,
         .parent = TYPE_IB_NIC,

@@ -36,7 +36,7 @@ ib_gateway_sources = files(
   'gateway.c',
 )
 system_ss.add(when: 'CONFIG_INFINIBAND',
-              if_true: [ib_gateway_sources, files('gateway-device.c')])
+              if_true: [ib_gateway_sources, files('gateway-device.c', 'nic.c')])
 
 subdir('roce')
 subdir('umad')

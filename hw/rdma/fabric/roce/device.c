@@ -137,8 +137,10 @@ static void get_lid(Object *obj, Visitor *v, const char *name, void *opaque,
 static void roce_instance_init(Object *obj)
 {
     object_property_add(obj, "lid", "uint16", get_lid, NULL, NULL, NULL);
+    object_property_set_description(obj, "lid", "read-only: its own LID");
     for (RoceDrop cause = 0; cause < ROCE_DROP_COUNT; cause++) {
-        ib_nic_add_drops(obj, drop_names[cause], &IB_ROCE(obj)->drops[cause]);
+        ib_add_drop_counter(obj, drop_names[cause],
+                            &IB_ROCE(obj)->drops[cause]);
     }
 }
 
@@ -217,6 +219,14 @@ static const Property roce_properties[] = {
     DEFINE_PROP_MACADDR("mac", IbRoce, parent_obj.conf.macaddr),
 };
 
+static const IbPropertyHelp roce_help[] = {
+    { "address", "LID n has this IP address plus n" },
+    { "lids", "the highest LID that has an address" },
+    { "mtu", "the longest IP packet" },
+    { "mac", "for all of its addresses; by default it follows from 'address'" },
+    { }
+};
+
 static void roce_class_init(ObjectClass *klass, void *data)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);
@@ -226,6 +236,7 @@ static void roce_class_init(ObjectClass *klass, void *data)
     dc->realize = roce_realize;
     dc->vmsd = &vmstate_roce;
     device_class_set_props(dc, roce_properties);
+    ib_describe_properties(klass, roce_help);
     nc->create = roce_create;
     nc->destroy = roce_destroy;
     nc->has_room = roce_has_room;

@@ -20,11 +20,8 @@ enum { UDP_SOURCE = 0, UDP_PORT = 2, UDP_LENGTH = 4, UDP_CHECKSUM = 6 };
 #define IPV4_PLAIN      (IP_HEADER_VERSION_4 << 4 | IPV4_OPTIONS / 4)
 #define HEADERS         (IPV4_OPTIONS + UDP_SIZE)
 
-#define LRH_SIZE        8
 #define LRH_NEXT_BTH    2
-#define BTH_SIZE        12
 #define BTH_CONGESTION  4
-#define ICRC_SIZE       4
 
 static const uint8_t mapped_prefix[] = { [10] = 0xff, 0xff };
 
@@ -43,22 +40,23 @@ static void map_ip(uint8_t gid[IB_GID_SIZE], const uint8_t *ip)
 /* Ones stand for the LRH and for what a router may change. */
 static uint32_t icrc(const uint8_t *ip, size_t size)
 {
-    uint8_t head[LRH_SIZE + HEADERS + BTH_SIZE], *masked = head + LRH_SIZE;
+    uint8_t head[IB_LRH_SIZE + HEADERS + IB_BTH_SIZE];
+    uint8_t *masked = head + IB_LRH_SIZE;
 
-    memset(head, 0xff, LRH_SIZE);
-    memcpy(masked, ip, HEADERS + BTH_SIZE);
+    memset(head, 0xff, IB_LRH_SIZE);
+    memcpy(masked, ip, HEADERS + IB_BTH_SIZE);
     masked[IPV4_SERVICE] = masked[IPV4_TTL] = 0xff;
     masked[HEADERS + BTH_CONGESTION] = 0xff;
     stw_be_p(masked + IPV4_CHECKSUM, 0xffff);
     stw_be_p(masked + IPV4_OPTIONS + UDP_CHECKSUM, 0xffff);
-    return crc32(crc32(0, head, sizeof(head)), ip + HEADERS + BTH_SIZE,
-                 size - HEADERS - BTH_SIZE - ICRC_SIZE);
+    return crc32(crc32(0, head, sizeof(head)), ip + HEADERS + IB_BTH_SIZE,
+                 size - HEADERS - IB_BTH_SIZE - IB_ICRC_SIZE);
 }
 
 /* From the BTH to the ICRC */
 static size_t transport_size(const IbPacket *pkt)
 {
-    return ib_packet_size(pkt) - LRH_SIZE - (pkt->has_grh ? IB_GRH_SIZE : 0);
+    return ib_packet_size(pkt) - IB_LRH_SIZE - (pkt->has_grh ? IB_GRH_SIZE : 0);
 }
 
 size_t roce_ip_size(const IbPacket *pkt)
@@ -89,7 +87,7 @@ void roce_encode(const IbPacket *pkt, uint32_t from, uint32_t to, uint8_t *ip)
     stw_be_p(udp + UDP_LENGTH, UDP_SIZE + transport);
 
     memcpy(ip + HEADERS, wire + end - transport, transport);
-    stl_le_p(ip + size - ICRC_SIZE, icrc(ip, size));
+    stl_le_p(ip + size - IB_ICRC_SIZE, icrc(ip, size));
 }
 
 RoceDrop roce_check(const uint8_t *ip, size_t received, size_t mtu)
@@ -112,7 +110,7 @@ RoceDrop roce_check(const uint8_t *ip, size_t received, size_t mtu)
     if (size > mtu) {
         return ROCE_TOO_LONG;
     }
-    if (size < HEADERS + BTH_SIZE + ICRC_SIZE ||
+    if (size < HEADERS + IB_BTH_SIZE + IB_ICRC_SIZE ||
         lduw_be_p(udp + UDP_LENGTH) != size - IPV4_OPTIONS) {
         return ROCE_MALFORMED;
     }
@@ -121,7 +119,7 @@ RoceDrop roce_check(const uint8_t *ip, size_t received, size_t mtu)
                             header + IPV4_SOURCE, udp)) {
         return ROCE_CHECKSUM;
     }
-    if ((uint32_t)ldl_le_p(ip + size - ICRC_SIZE) != icrc(ip, size)) {
+    if ((uint32_t)ldl_le_p(ip + size - IB_ICRC_SIZE) != icrc(ip, size)) {
         return ROCE_ICRC;
     }
     return ib_opcode_flags(ip[HEADERS]) ? ROCE_PASSED : ROCE_OPCODE;
@@ -130,16 +128,16 @@ RoceDrop roce_check(const uint8_t *ip, size_t received, size_t mtu)
 RoceDrop roce_decode(const uint8_t *ip, size_t received, RocePacket *out)
 {
     size_t size = ib_ipv4_checked_size(ip, received);
-    size_t local = LRH_SIZE + size - HEADERS;
+    size_t local = IB_LRH_SIZE + size - HEADERS;
     IbPacket *pkt = &out->pkt;
 
     if (size < HEADERS || size > ROCE_MAX_MTU) {
         return ROCE_MALFORMED;
     }
-    memset(out->wire, 0, LRH_SIZE);
+    memset(out->wire, 0, IB_LRH_SIZE);
     out->wire[1] = LRH_NEXT_BTH;
     stw_be_p(out->wire + 4, local / 4);
-    memcpy(out->wire + LRH_SIZE, ip + HEADERS, size - HEADERS);
+    memcpy(out->wire + IB_LRH_SIZE, ip + HEADERS, size - HEADERS);
     if (!ib_packet_parse(out->wire, local + IB_VCRC_SIZE, pkt, &out->payload)) {
         return ROCE_MALFORMED;
     }

@@ -11,7 +11,7 @@
 #define HW_RDMA_FABRIC_ROCE_H
 
 #include "hw/rdma/fabric/gateway-common.h"
-#include "hw/rdma/fabric/gateway-device.h"
+#include "hw/rdma/fabric/nic.h"
 #include "hw/rdma/ib/loop.h"
 
 #define TYPE_IB_ROCE "ib-roce"

@@ -4,8 +4,8 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#ifndef HW_RDMA_FABRIC_GATEWAY_DEVICE_H
-#define HW_RDMA_FABRIC_GATEWAY_DEVICE_H
+#ifndef HW_RDMA_FABRIC_NIC_H
+#define HW_RDMA_FABRIC_NIC_H
 
 #include "hw/rdma/fabric/attach.h"
 #include "net/net.h"
@@ -39,8 +39,5 @@ struct IbNicClass {
 /* Takes the frame.  After false, send no other until resume(). */
 bool ib_nic_send(IbNic *nic, const uint8_t *frame, size_t size);
 void ib_nic_room(IbNic *nic);
-
-/* Show a counter as the property dropped-@cause. */
-void ib_nic_add_drops(Object *obj, const char *cause, const uint64_t *count);
 
 #endif
