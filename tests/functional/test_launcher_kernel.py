@@ -71,6 +71,19 @@ class Anywhere(Test):
         self.assertEqual(result.stdout, b'done\n')
         self.assertIn(b'Linux version', result.stderr)
 
+    def test_numbers_of_the_guests_programs(self):
+        with Guest(Config(kernel=self.kernel)) as guest:
+            for text, count in ('0xb', 11), ('010', 10):
+                self.assertIn(f': {count} answered',
+                              guest.output(f'mad-ping umad0 umad1 {text}'))
+            for command in ('mad-ping umad0 umad1 3x',
+                            'mad-ping umad0 umad1 0',
+                            'port-counters umad0 0xc000 1',
+                            'tcp-stream receive -1'):
+                result = guest.run(command)
+                self.assertEqual(result.status, 2, command)
+                self.assertIn('is not a number from', result.stderr)
+
     def test_panic(self):
         result = self.assert_ends(Status.PANIC, 'panicked', '-e', CRASH)
         self.assertIn(b'sysrq_handle_crash', result.stderr)

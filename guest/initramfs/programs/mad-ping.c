@@ -7,6 +7,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
+#include "number.h"
 #include "umad.h"
 
 #define VENDOR_CLASS 0x09
@@ -30,12 +31,13 @@ static void transfer(const Port *from, const Port *to, Message *message)
 
 int main(int argc, char **argv)
 {
-    int count = argc == 4 ? atoi(argv[3]) : 1;
     Port client, server;
+    int count;
 
-    if (argc < 3 || argc > 4 || count < 1) {
+    if (argc < 3 || argc > 4) {
         errx(2, "usage: mad-ping FROM TO [COUNT], as in mad-ping umad0 umad1");
     }
+    count = argc == 4 ? number(argv[3], 1, INT32_MAX) : 1;
     client = open_port(argv[1], VENDOR_CLASS, 0);
     server = open_port(argv[2], VENDOR_CLASS, 1 << METHOD_GET);
 

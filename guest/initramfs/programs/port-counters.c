@@ -7,6 +7,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
+#include "number.h"
 #include "umad.h"
 
 enum {
@@ -46,24 +47,6 @@ static uint32_t field(const Message *message, unsigned offset, unsigned size)
     return value;
 }
 
-static void __attribute__((noreturn)) usage(void)
-{
-    errx(2, "usage: port-counters [-c] FROM LID PORT, "
-         "as in port-counters umad0 3 2");
-}
-
-static unsigned number(const char *text, int max)
-{
-    int value;
-    char extra;
-
-    if (sscanf(text, "%9i%c", &value, &extra) != 1 || value < 0 ||
-        value > max) {
-        usage();
-    }
-    return value;
-}
-
 int main(int argc, char **argv)
 {
     int clear = argc > 1 && !strcmp(argv[1], "-c");
@@ -79,11 +62,12 @@ int main(int argc, char **argv)
     Port port;
 
     if (argc != 4 + clear) {
-        usage();
+        errx(2, "usage: port-counters [-c] FROM LID PORT, "
+             "as in port-counters umad0 3 2");
     }
     argv += clear;
-    lid = number(argv[2], 0xbfff);
-    request.payload[DATA + 1] = number(argv[3], 0xff);
+    lid = number(argv[2], 1, 0xbfff);
+    request.payload[DATA + 1] = number(argv[3], 0, 0xff);
     memset(request.payload + DATA + 2, 0xff, 2);    /* select all counters */
     port = open_port(argv[1], PERFORMANCE_CLASS, 0);
 

@@ -9,7 +9,6 @@
  */
 
 #include <arpa/inet.h>
-#include <ctype.h>
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -19,6 +18,8 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#include "number.h"
 
 enum { BLOCK = 65536, WORDS = BLOCK / 8, CONNECT_TRIES = 300 };
 
@@ -31,18 +32,6 @@ static _Noreturn void usage(void)
           "       tcp-stream send ADDRESS PORT BYTES [OFFSET-TO-CORRUPT]\n",
           stderr);
     exit(2);
-}
-
-static uint64_t number(const char *text, uint64_t max)
-{
-    uint64_t value;
-    char rest;
-
-    if (!isdigit((unsigned char)*text) ||
-        sscanf(text, "%19" SCNu64 "%c", &value, &rest) != 1 || value > max) {
-        errx(2, "%s is not a number up to %" PRIu64, text, max);
-    }
-    return value;
 }
 
 /* Marsaglia's xorshift */
@@ -164,13 +153,13 @@ int main(int argc, char **argv)
 
     signal(SIGPIPE, SIG_IGN);
     if (argc == 3 && !strcmp(argv[1], "receive")) {
-        address.sin_port = htons(number(argv[2], UINT16_MAX));
+        address.sin_port = htons(number(argv[2], 0, UINT16_MAX));
         receive_stream(&address);
     } else if ((argc == 5 || argc == 6) && !strcmp(argv[1], "send")) {
-        uint64_t bytes = number(argv[4], INT64_MAX);
-        uint64_t corrupt = argc == 6 ? number(argv[5], INT64_MAX) : bytes;
+        uint64_t bytes = number(argv[4], 0, INT64_MAX);
+        uint64_t corrupt = argc == 6 ? number(argv[5], 0, INT64_MAX) : bytes;
 
-        address.sin_port = htons(number(argv[3], UINT16_MAX));
+        address.sin_port = htons(number(argv[3], 0, UINT16_MAX));
         if (!inet_aton(argv[2], &address.sin_addr)) {
             errx(2, "%s is not an IPv4 address", argv[2]);
         }
