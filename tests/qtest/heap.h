@@ -17,4 +17,10 @@ void steady_heap(Fixture *f, Stage stage);
  */
 int64_t heap_size(Fixture *f);
 
+/*
+ * QEMU's own savevm and loadvm leak.  In the machines that this test starts
+ * from now on, have LeakSanitizer pass over those leaks and no others.
+ */
+void excuse_snapshot_leaks(void);
+
 #endif

@@ -5,6 +5,7 @@
  */
 #include "qemu/osdep.h"
 #include "faults.h"
+#include "heap.h"
 #include "workload.h"
 
 typedef struct Run {
@@ -113,6 +114,7 @@ static void test_loadvm(const void *devices)
     Fixture then = { };
 
     record(&results, devices);
+    excuse_snapshot_leaks();
     begin(&run, devices);
     attach_image(run.f, image, true);
     while (run.w.done < WORKLOAD_STEPS) {

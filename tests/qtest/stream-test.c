@@ -7,6 +7,7 @@
  */
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
+#include "heap.h"
 #include "workload.h"
 
 enum { AT_VERSION = 4, AT_LENGTH = 8, AT_CRC = 12, AT_BODY = 16, TRAILER = 4 };
@@ -206,9 +207,13 @@ static void assert_reset_helps(Fixture *f)
     transfer(&a, &b, 1, 100);
 }
 
-EHCA_TEST_WITH(stream, altered, PORTS_UP, "-device ehca")
+EHCA_TEST_WITH(stream, altered, UNOPENED, "-device ehca")
 {
     Stream s = { temp_file() };
+
+    excuse_snapshot_leaks();
+    machine_replace(f, "");
+    attach_adapter(f, f->hca, 0, PORTS_UP);
 
     /* The machine has a link that the snapshot's switch knows nothing of. */
     attach_image(f, s.path, true);
@@ -276,6 +281,7 @@ static void test_altered_fabric(const void *unused)
 
     g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, cable));
     g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, ethernet));
+    excuse_snapshot_leaks();
     f.qts = qtest_initf("-M none -netdev socket,id=ethernet,fd=%d"
                         " -netdev stream,id=cable,addr.type=fd,addr.str=%d"
                         " -device ib-link,netdev=cable"
