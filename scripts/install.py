@@ -111,7 +111,8 @@ def install(prefix: Path, cache: Path) -> None:
               name.endswith('qemu-system-ppc64'))
     write(prefix / PRIVATE / 'python/ehca-run',
           filled(CHECKOUT / 'python/ehca-run.in',
-                 PACKAGE_PARENT='python').encode(), executable=True)
+                 PACKAGE_PARENT='python', VERSION=version()).encode(),
+          executable=True)
     write(prefix / 'lib/pkgconfig/ehca-qtest.pc',
           filled(PACKAGING / 'ehca-qtest.pc.in', VERSION=version()).encode())
     run(['ar', 'rcsD', prefix / PRIVATE / 'libehca-qtest.a',

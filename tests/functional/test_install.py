@@ -65,6 +65,9 @@ class Package(Installed):
             if not path.is_dir():
                 self.assertIn('ehca', str(path.relative_to(PREFIX)))
 
+    def test_version(self):
+        self.assertRegex(self.shell('ehca-run --version'), r' \d+\.\d+\n')
+
     def test_manual_page(self):
         self.assertIn(r'\-\-kernel', self.shell(
             f'zcat {PREFIX}/share/man/man1/ehca-run.1.gz'))

@@ -19,8 +19,8 @@ from scapy.layers.inet import IP
 from scapy.utils import RawPcapReader
 
 from ehca import Config, paths
-from ehca.config import escape
 from ehca.machine import Machine
+from ehca.properties import escape
 from softroce import SOURCE, SoftRoce
 from support import Test, cases
 

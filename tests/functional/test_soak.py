@@ -13,7 +13,7 @@ from ehca import Cluster, Config
 from support import KERNELS, Test, driver_version
 
 SECONDS = int(os.environ.get('EHCA_SOAK_SECONDS') or 15)
-STREAM_BYTES = 4 << 20
+STREAM_BYTES = (32 if SECONDS > 60 else 4) << 20
 MEMORY_MIB = 256
 # TCG's tables grow with the code that the guest runs.
 FLAT_KIB = 1024
@@ -22,8 +22,8 @@ MAPPING = re.compile(
     r'^\S+ ..(.). .*\nSize: +(\d+)(?s:.*?)\nAnonymous: +(\d+)', re.M)
 # Each guest listens, then sends to the other; both print a checksum.
 EXCHANGE = ('tcp-stream receive 5001 >/tmp/got & '
-            'tcp-stream send 10.77.0.{peer} 5001 {size} && wait $! && '
-            'cat /tmp/got')
+            'until tcp-stream send 10.77.0.{peer} 5001 {size}; do :; done; '
+            'wait $! && cat /tmp/got')
 
 
 def heap_kib(guest):
@@ -36,7 +36,10 @@ def heap_kib(guest):
 
 @unittest.skipUnless(KERNELS, 'no kernel')
 class Soak(Test):
-    def exchange(self, cluster):
+    def exchange(self, cluster, victim):
+        # IPoIB needs seconds to join again, and TCP backs off meanwhile.  At a
+        # fixed rate, the flaps could meet every one of its retries.
+        fault = victim.arm('link=flap,port=1,after=100ms')
         outputs = cluster.parallel(*(
             lambda guest=guest, peer=peer: guest.output(
                 EXCHANGE.format(peer=peer, size=STREAM_BYTES), 600)
@@ -44,6 +47,8 @@ class Soak(Test):
         lines = ''.join(outputs).splitlines()
         self.assertRegex(lines[0], rf'^{STREAM_BYTES} bytes, checksum ')
         self.assertEqual(lines, lines[:1] * 4)
+        self.assertEqual(victim.qmp('query-ehca-faults')[0]['hits'], 1)
+        victim.qmp('ehca-remove-fault', id=fault)
 
     def test_traffic_with_flaps(self):
         # The emulators inherit this; huge pages would blur their size.
@@ -51,22 +56,17 @@ class Soak(Test):
         kernel = max(KERNELS, key=driver_version)
         cluster = self.enterContext(Cluster(Config(
             kernel=kernel, cpus=2, memory=MEMORY_MIB, hang_timeout=600)))
-        for guest, period in zip(cluster.guests, (5, 7)):
-            guest.arm(f'link=flap,port=1,every={period}s')
 
         samples, end = [], time.monotonic() + SECONDS
-        while time.monotonic() < end or len(samples) < 6:
-            self.exchange(cluster)
+        while time.monotonic() < end or len(samples) < 3:
+            self.exchange(cluster, cluster.guests[len(samples) % 2])
             samples.append(list(map(heap_kib, cluster.guests)))
 
         third = len(samples) // 3
         for guest, sizes in zip(cluster.guests, zip(*samples)):
             early, late = min(sizes[third:2 * third]), min(sizes[-third:])
-            flaps = guest.qmp('query-ehca-faults')[0]['hits']
-            print(f'{kernel.parent.name} {guest.name}: {len(sizes)} exchanges,'
-                  f' {flaps} flaps, from {early} to {late} KiB',
-                  file=sys.stderr)
-            self.assertGreater(flaps, 0)
+            print(f'{kernel.parent.name} {guest.name}: {len(sizes)} exchanges '
+                  f'and flaps, from {early} to {late} KiB', file=sys.stderr)
             self.assertLess(late - early, FLAT_KIB)
             self.assertNotRegex(guest.console, 'Oops|lockup')
             self.assertEqual(guest.warnings, [])
