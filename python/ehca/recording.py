@@ -29,7 +29,7 @@ HCALLS = {
 _PROPERTIES = {
     'id', 'model', 'ports', 'guid', 'link', 'link2', 'timing', 'seed', 'fault',
     'always-solicit', 'always-fence', 'full-flush', 'max-qp', 'max-cq',
-    'max-mr', 'max-mw', 'max-eq', 'max-pages',
+    'max-mr', 'max-mw', 'max-eq', 'max-pages', 'max-memory',
 }
 _MONITOR: dict[str, set[str]] = {
     'ehca-inject-event': {'adapter', 'event', 'qp', 'cq', 'port'},
