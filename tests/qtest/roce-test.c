@@ -17,7 +17,7 @@
 /* Offsets in a frame */
 enum {
     TYPE = 12, IP = 14, IP_CLASS = 15, IP_LENGTH = 16, IP_FRAGMENT = 20,
-    IP_HOPS = 22, IP_PROTOCOL = 23, IP_SUM = 24, IP_FROM = 26, IP_TO = 30,
+    IP_HOPS = 22, IP_CARRIES = 23, IP_SUM = 24, IP_FROM = 26, IP_TO = 30,
     UDP_PORT = 36, UDP_LENGTH = 38, UDP_SUM = 40,
     BTH = 42, BTH_PKEY = 44, BTH_QP = 46, BTH_PSN = 50, DETH = 54, DATA = 62,
     ARP_OPERATION = 20, ARP_FROM = 22, ARP_TO = 32,
@@ -400,7 +400,7 @@ ROCE_TEST(bad_frames_are_counted, ",mtu=1088")
         { "checksum", IP_SUM, 1 },
         { "fragment", IP_FRAGMENT, 0x20, true },
         { "fragment", IP_FRAGMENT + 1, 1, true },
-        { "protocol", IP_PROTOCOL, 0x17, true },
+        { "protocol", IP_CARRIES, 0x17, true },
         { "protocol", UDP_PORT, 1, true },
         { "malformed", UDP_LENGTH + 1, 4, true },
         { "checksum", UDP_SUM, 1, true },
