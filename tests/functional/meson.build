@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 #
 # Tests of whole machines.  Those that need a kernel run on each one in
-# EHCA_KERNELS.  The longest come first.
+# EHCA_KERNELS.  The longest come first.  The soak lasts as long as the user
+# says, and limits each of its own steps.
 
 foreach name : ['driver', 'ipoib', 'gateway', 'verbs', 'debugging', 'defects',
                 'rds', 'launcher_kernel', 'recovery', 'machines', 'sweep',
@@ -11,5 +12,6 @@ foreach name : ['driver', 'ipoib', 'gateway', 'verbs', 'debugging', 'defects',
   test(name.replace('_', '-'), python,
        args: ['-B', files('run_tap.py'), 'test_' + name],
        env: {'EHCA_BUILD': build_root}, depends: initramfs,
-       suite: 'functional', protocol: 'tap', timeout: 1200)
+       suite: 'functional', protocol: 'tap',
+       timeout: name == 'soak' ? 0 : 1200)
 endforeach
