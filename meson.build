@@ -29,7 +29,8 @@ subdir('tests/functional')
 alias_target('benchmarks', bench_guest, bench_host)
 
 # These are built inside QEMU, on its libraries.  libqtest hands the emulator's
-# path to a shell unquoted, so it is a relative one.
+# path to a shell unquoted, so it is a relative one.  Before 2.76, GLib has an
+# allocator that hides its lists and tables from the sanitizers.
 env = find_program('env')
 foreach variant, folder : {'plain': '.', 'sanitized': 'sanitized',
                            'coverage': 'coverage'}
@@ -37,7 +38,8 @@ foreach variant, folder : {'plain': '.', 'sanitized': 'sanitized',
   foreach name, program : programs
     test(variant == 'plain' ? name : f'@name@-@variant@', env,
          args: [build_root / program, '--tap', '-k'],
-         env: {'QTEST_QEMU_BINARY': folder / 'qemu-system-ppc64'},
+         env: {'QTEST_QEMU_BINARY': folder / 'qemu-system-ppc64',
+               'G_SLICE': 'always-malloc'},
          workdir: build_root, suite: variant, protocol: 'tap', timeout: 1800,
          priority: 1)
   endforeach

@@ -50,14 +50,15 @@ static void end_excuse(void *path)
     g_free(path);
 }
 
-void excuse_snapshot_leaks(void)
+void excuse_qemu_leaks(void)
 {
     static const char leaks[] = "leak:qio_channel_block_new\n"
-                                "leak:migrate_init\n";
+                                "leak:migrate_init\n"
+                                "leak:qemu_irq_intercept_in\n";
     char *path = temp_file();
     /* The quick way to unwind ends in GLib, before these callers. */
     g_autofree char *options = g_strdup_printf("fast_unwind_on_malloc=0:"
-        "malloc_context_size=6:print_suppressions=0:suppressions='%s'", path);
+        "malloc_context_size=12:print_suppressions=0:suppressions='%s'", path);
 
     g_assert_true(g_file_set_contents(path, leaks, -1, NULL));
     g_setenv("LSAN_OPTIONS", options, true);

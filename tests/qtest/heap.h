@@ -18,9 +18,9 @@ void steady_heap(Fixture *f, Stage stage);
 int64_t heap_size(Fixture *f);
 
 /*
- * QEMU's own savevm and loadvm leak.  In the machines that this test starts
- * from now on, have LeakSanitizer pass over those leaks and no others.
+ * QEMU's own savevm, loadvm and irq_intercept_in leak.  In the machines that
+ * this test starts from now on, have LeakSanitizer pass over just those leaks.
  */
-void excuse_snapshot_leaks(void);
+void excuse_qemu_leaks(void);
 
 #endif

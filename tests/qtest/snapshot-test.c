@@ -114,7 +114,7 @@ static void test_loadvm(const void *devices)
     Fixture then = { };
 
     record(&results, devices);
-    excuse_snapshot_leaks();
+    excuse_qemu_leaks();
     begin(&run, devices);
     attach_image(run.f, image, true);
     while (run.w.done < WORKLOAD_STEPS) {
@@ -255,6 +255,7 @@ EHCA_TEST_WITH(snapshot, interrupt_reaches_the_cpu, PORTS_UP, "-device ehca")
 
     inject(f, "port-changed", "port", 1);
     machine_save(f, path);
+    excuse_qemu_leaks();
     machine_replace(f, "-incoming defer");
     qtest_irq_intercept_in(f->qts, qdict_get_str(cpu, "qom-path"));
     g_assert_false(qtest_get_irq(f->qts, 0));

@@ -211,7 +211,7 @@ EHCA_TEST_WITH(stream, altered, UNOPENED, "-device ehca")
 {
     Stream s = { temp_file() };
 
-    excuse_snapshot_leaks();
+    excuse_qemu_leaks();
     machine_replace(f, "");
     attach_adapter(f, f->hca, 0, PORTS_UP);
 
@@ -281,7 +281,7 @@ static void test_altered_fabric(const void *unused)
 
     g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, cable));
     g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, ethernet));
-    excuse_snapshot_leaks();
+    excuse_qemu_leaks();
     f.qts = qtest_initf("-M none -netdev socket,id=ethernet,fd=%d"
                         " -netdev stream,id=cable,addr.type=fd,addr.str=%d"
                         " -device ib-link,netdev=cable"
