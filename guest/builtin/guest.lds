@@ -21,5 +21,9 @@ SECTIONS {
     . = ALIGN(0x10000);
     .data : { *(.data .data.*) } :data
     .got : ALIGN(256) { *(.got .toc) } :data
-    .bss : { *(.bss .bss.* COMMON) } :data
+    /*
+     * The code of RTAS is put right behind.  TCG makes every store to a page
+     * with code slow, so they must not share one.
+     */
+    .bss : { *(.bss .bss.* COMMON) . = ALIGN(0x10000); } :data
 }
