@@ -16,14 +16,15 @@ PHDRS {
 SECTIONS {
     . = 0x400000;
     .text : AT(0) { *(.text.start) *(.text .text.*) } :text
-    .rodata : { *(.rodata .rodata.*) } :text
+    /*
+     * The firmware reserves the sum of the segments' sizes.  With a gap between
+     * them, it would take the end of .bss for free memory, and put RTAS there.
+     */
+    .rodata : { *(.rodata .rodata.*) . = ALIGN(0x10000); } :text
 
-    . = ALIGN(0x10000);
     .data : { *(.data .data.*) } :data
     .got : ALIGN(256) { *(.got .toc) } :data
-    /*
-     * The code of RTAS is put right behind.  TCG makes every store to a page
-     * with code slow, so they must not share one.
-     */
-    .bss : { *(.bss .bss.* COMMON) . = ALIGN(0x10000); } :data
+    .bss : { *(.bss .bss.* COMMON) } :data
 }
+
+ASSERT(ADDR(.data) == ADDR(.rodata) + SIZEOF(.rodata), "a gap between segments")
