@@ -21,6 +21,9 @@ ADAPTERS = [0xa100, 0xa200, 0xa300, 0xa400]
 MAD_WORDS = (8 + 12 + 8 + 256 + 4) // 4
 # The built-in guest then waits for a peer that never comes.
 IDLE = ['node=1', 'nodes=2']
+FIRST_SWEEP = re.compile(r'(?s)Entering DISCOVERING.*?SUBNET UP')
+EARLY_TRAP = re.compile(r'ERR 7504: Lid is out of range|ERR 3809: .* for trap')
+ALREADY_ACTIVE = re.compile(r'ERR 3111: .* 0x1C\s+SubnGetResp\(PortInfo')
 
 
 def unique():
@@ -29,6 +32,14 @@ def unique():
 
 def fields(text):
     return dict(re.findall(r'(?m)^(\w+):\.+(.*)$', text))
+
+
+def errors_in(log):
+    """But for the harmless ones that docs/opensm.rst explains."""
+    log = FIRST_SWEEP.sub(lambda sweep: EARLY_TRAP.sub('', sweep[0]), log)
+    for _ in range(log.count('during ACTIVE transition')):
+        log = ALREADY_ACTIVE.sub('', log, count=1)
+    return re.findall(r'.*ERR .*', log)
 
 
 class FabricTest(Test):
@@ -52,15 +63,7 @@ class FabricTest(Test):
                 for port in adapter['ports']]
 
     def assert_no_errors(self, opensm):
-        """But for ports that data has activated before OpenSM could."""
-        def errors():
-            log = opensm.log
-            for _ in range(log.count('during ACTIVE transition')):
-                log = re.sub(r'ERR 3111: .* 0x1C\s+SubnGetResp\(PortInfo', '',
-                             log, count=1)
-            return re.findall(r'.*ERR .*', log)
-
-        self.eventually(errors, [])
+        self.eventually(lambda: errors_in(opensm.log), [])
 
 
 class TwoSwitches(FabricTest):
