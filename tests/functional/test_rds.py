@@ -10,6 +10,8 @@ from support import (IPOIB_SRQ, SLEEPS_IN_CREATE_AH, TROUBLE, Test,
 SKIPPED = 77
 RDMA_BYTES = 1073830
 MESSAGES = '2007 messages, 1125925 bytes'
+# RDS can stall once its send ring has been full.  This one holds a whole plan.
+WIDEN_SEND_RING = 'echo 4096 >/proc/sys/net/rds/ib/max_send_wr'
 # What the leading and the following side print
 LINES = {
     'messages': (f'sent {MESSAGES}\n', f'received {MESSAGES}\n'),
@@ -34,6 +36,8 @@ class Rds(Test):
         self.guests = self.server, self.client = self.cluster.guests
 
     def play(self, plan):
+        for guest in self.guests:
+            guest.output(WIDEN_SEND_RING)
         self.server.output(
             'rm -f /tmp/out /tmp/status; '
             f'(rds-test {plan} 10.77.0.1; echo $? >/tmp/status) '
