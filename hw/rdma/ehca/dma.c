@@ -13,6 +13,8 @@
 #include "hw/core/cpu.h"
 #include "hw/rdma/ehca/ehca.h"
 
+#define CACHE_LINE 64
+
 /*
  * The stretch of RAM that was used last, until the machine's memory changes.
  * That takes the BQL, so a pointer into it is good while the BQL is held.
@@ -111,6 +113,20 @@ void *ehca_dma_borrow(uint64_t address, size_t length)
         ehca_recorder_dma(address, host, length, false);
     }
     return host;
+}
+
+void ehca_dma_prefetch(uint64_t address)
+{
+    const uint8_t *host;
+
+    if (!in_ram(address, IB_MAX_PAYLOAD)) {
+        return;
+    }
+    host = (uint8_t *)ram.ptr + (address - ram_start);
+#pragma GCC unroll 16
+    for (unsigned at = 0; at < IB_MAX_PAYLOAD; at += CACHE_LINE) {
+        __builtin_prefetch(host + at, 0, 2);
+    }
 }
 
 bool ehca_dma_read(uint64_t address, void *data, size_t length)

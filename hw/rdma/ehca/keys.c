@@ -168,6 +168,20 @@ static inline uint64_t translate(IbQp *ib, const EhcaMr *mr, uint64_t va,
     return map->pages.address[(va >> shift) - (mr->start >> shift)] + offset;
 }
 
+/*
+ * A full packet is likely to have another behind it.  The host's CPU cannot
+ * guess the next of the scattered pages, but can load it while we route.
+ */
+static inline void look_ahead(IbQp *ib, const EhcaMr *mr, const IbSge *sge)
+{
+    uint32_t length = IB_MAX_PAYLOAD;
+    uint64_t next = sge->va + length;
+
+    if (sge->length == length && ehca_mr_contains(mr, next, length)) {
+        ehca_dma_prefetch(translate(ib, mr, next, &length));
+    }
+}
+
 bool ehca_key_check(IbQp *ib, const IbSge *sge, IbAccess access)
 {
     return lookup(ib, sge, access);
@@ -183,6 +197,7 @@ bool ehca_key_map(IbQp *ib, const IbSge *sge, IbAccess access,
     if (!mr) {
         return false;
     }
+    look_ahead(ib, mr, sge);
     address = translate(ib, mr, sge->va, &length);
     *piece = (struct iovec) { ehca_dma_borrow(address, length), length };
     return piece->iov_base;
@@ -194,7 +209,10 @@ bool ehca_key_write(IbQp *ib, const IbSge *sge, IbAccess access,
     const EhcaMr *mr = lookup(ib, sge, access);
     uint32_t done = 0;
 
-    while (mr && done < sge->length) {
+    if (!mr) {
+        return false;
+    }
+    while (done < sge->length) {
         uint32_t length = sge->length - done;
         uint64_t address = translate(ib, mr, sge->va + done, &length);
 
@@ -203,5 +221,6 @@ bool ehca_key_write(IbQp *ib, const IbSge *sge, IbAccess access,
         }
         done += length;
     }
-    return mr;
+    look_ahead(ib, mr, sge);
+    return true;
 }

@@ -90,6 +90,8 @@ bool ehca_dma_read(uint64_t address, void *data, size_t length);
 bool ehca_dma_write(uint64_t address, const void *data, size_t length);
 bool ehca_dma_store(uint64_t address, uint64_t value);  /* in one store */
 void *ehca_dma_borrow(uint64_t address, size_t length);
+/* A hint to the host's cache: a full packet will soon be moved here. */
+void ehca_dma_prefetch(uint64_t address);
 /* At a virtual address of @cs; on failure, a first part may have been read. */
 bool ehca_dma_peek(CPUState *cs, uint64_t va, void *data, size_t length);
 
