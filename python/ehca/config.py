@@ -10,7 +10,7 @@ from typing import Self
 
 from . import agent, modules, network, paths, qemu_options, symbols, umad
 from .errors import Error, Status
-from .initramfs import Initramfs
+from .initramfs import MEMORY_BLOCK, Initramfs
 from .kernel import Kernel
 from .properties import escape, has_property, with_defaults
 
@@ -75,6 +75,9 @@ class Config:
     interface: network.Interface | None = None
 
     def __post_init__(self) -> None:
+        if self.memory < 1 or self.memory % MEMORY_BLOCK:
+            raise Error(Status.USAGE, 'the memory must be a positive multiple '
+                        f'of {MEMORY_BLOCK} MiB, not {self.memory}')
         self._check_host_tools()
         self._check_repeating()
 

@@ -9,6 +9,8 @@ from .cpio import Archive
 from .errors import Error, Status
 
 _MIB = 1 << 20
+# A pSeries machine has its memory in blocks of this many MiB.
+MEMORY_BLOCK = 256
 
 
 class Initramfs:
@@ -45,6 +47,7 @@ class Initramfs:
         # It is in memory twice, and the root file system may use only half.
         needed = 4 * len(image) // _MIB
         if needed > memory:
+            needed += -needed % MEMORY_BLOCK
             raise Error(Status.USAGE, 'the modules and copied files need '
                         f'--memory {needed} or more')
         return image

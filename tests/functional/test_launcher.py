@@ -161,6 +161,13 @@ class Options(FakeKernelTest):
             '-append': 'console=hvc0 xmon=off ib_ehca.nr_ports=1 a="b c"'}
         self.assertEqual({name: options[name] for name in expected}, expected)
 
+    def test_memory_that_it_asks_for_is_accepted(self):
+        big = self.folder() / 'big'
+        big.write_bytes(bytes(70 << 20))
+        args = ['-k', self.install(), '--copy', big, '--memory']
+        self.assert_refused(Status.USAGE, 'need --memory 512 ', *args, '256')
+        self.assertEqual(self.dry_run(*args, '512')['-m'], '512')
+
     @cases({
         'cpus': ('positive', '--cpus', '0'),
         'timeout': ('seconds', '--timeout', 'nan'),
@@ -170,7 +177,8 @@ class Options(FakeKernelTest):
         'copy_device': ('Not a file', '--copy', '/dev/zero'),
         'copy_clash': ('both', '--copy', 'a/x', '--copy', 'b/x'),
         'modules': ('not a folder', '--modules', 'no-such-folder'),
-        'memory': ('need --memory', '--memory', '1'),
+        'little_memory': ('multiple of 256 MiB, not 64', '--memory', '64'),
+        'odd_memory': ('multiple of 256 MiB, not 600', '--memory', '600'),
     })
     def test_refuses(self, cause, *args):
         self.assert_refused(Status.USAGE, cause, '-k', self.install(), *args)
