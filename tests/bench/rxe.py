@@ -2,7 +2,9 @@
 """Measure Soft-RoCE with perftest, in one guest and between two."""
 
 import contextlib
+import math
 import re
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,36 +16,47 @@ SIZES = [SMALL, 4096, BULK, MIB]
 SERVER, CLIENT = '10.78.0.200', '10.78.0.201'
 # The client may try before the server listens.
 RETRY = 'for try in 1 2 3 4 5 6 7 8 9; do sleep 0.3; {} && break; done'
+TRIES = 3
+# Where each prints its mean
+COLUMNS = {'ib_send_lat': 5, 'ib_write_bw': 3}
+
+
+def run_both(server, client, command):
+    """What the client prints."""
+    asking = RETRY.format(f'{command} {SERVER}')
+    if server is client:
+        return server.output(f'{command} >/dev/null & {asking}; wait', TIMEOUT)
+    with ThreadPoolExecutor() as pool:
+        served = pool.submit(server.output, command, TIMEOUT)
+        text = client.output(asking, TIMEOUT)
+        served.result()
+    return text
 
 
 def perftest(server, client, program, size, count, *options):
-    """The numbers in the client's line of results."""
+    """One figure from the line of results, where now and then it is zero."""
     command = (f'{program} -d rxe0 -x 1 -m 4096 -F -s {size} -n {count} '
                + ' '.join(options))
-    asking = RETRY.format(f'{command} {SERVER}')
-    if server is client:
-        text = server.output(f'{command} >/dev/null & {asking}; wait', TIMEOUT)
-    else:
-        with ThreadPoolExecutor() as pool:
-            served = pool.submit(server.output, command, TIMEOUT)
-            text = client.output(asking, TIMEOUT)
-            served.result()
-    line = re.search(rf'^ *{size} +\d+ .*', text, re.M)
-    if not line:
-        raise RuntimeError(f'{program} measured nothing:\n{text}')
-    return [float(word) for word in line[0].split()]
+    for _ in range(TRIES):
+        text = run_both(server, client, command)
+        line = re.search(rf'^ *{size} +\d+ .*', text, re.M)
+        figure = float(line[0].split()[COLUMNS[program]]) if line else 0
+        if 0 < figure < math.inf:
+            return figure
+        print(f'{program} measured nothing:\n{text}', file=sys.stderr)
+    raise RuntimeError(f'{program} measured nothing in {TRIES} tries')
 
 
 def latency(server, client, size, *options):
     """The mean, as the benchmark guest has it."""
     count = max(20, min(500, 4 * MIB // size))
     return 1000 * perftest(server, client, 'ib_send_lat', size, count,
-                           *options)[5]
+                           *options)
 
 
 def write(server, client, size):
     count = max(20, min(5000, 16 * MIB // size))
-    mib_per_s = perftest(server, client, 'ib_write_bw', size, count, '-N')[3]
+    mib_per_s = perftest(server, client, 'ib_write_bw', size, count, '-N')
     return size / MIB / mib_per_s * 1e9
 
 
