@@ -24,6 +24,7 @@ PROGRAMS = [EMULATOR, 'tests/ehca/unit/ehca-unit']
 MODEL = ('../src/hw/rdma/', '../src/hw/ppc/hcall/')
 # The fuzzers are compiled like this file, which knows the target.
 TARGET_SPECIFIC = '../src/hw/rdma/ehca/spapr.c'
+LEFT_OUT = ('-W', '-ftrivial', '-fzero-call', '-flto')
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Plan:
     def compile(self, source: str, like: str, *more: str) -> str:
         command = self.command(like)
         flags = [flag for flag in command[2:command.index('-MD')]
-                 if not flag.startswith(('-W', '-ftrivial', '-fzero-call'))]
+                 if not flag.startswith(LEFT_OUT)]
         # Only the model's own branches are to guide the fuzzers.
         if self.variant.fuzzers and source.startswith(MODEL):
             flags.append('-fsanitize=fuzzer-no-link')
@@ -103,7 +104,8 @@ class Plan:
         command = self.command(like)
         command = command[command.index('-o') + 2:]
         objects = [word for word in command if word.endswith('.o')]
-        flags = [word for word in command if not word.endswith('.o')]
+        flags = [word for word in command if not word.endswith('.o')
+                 and not word.startswith('-flto')]
         if main:
             objects.remove(f'{like}.p/system_main.c.o')
         inputs = [self.instrumented(path) or path for path in objects]

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 
-system_ss.add(when: 'CONFIG_EHCA', if_true: files(
+ehca_sources = files(
   'check-vmstate.c',
   'check.c',
   'cq.c',
@@ -30,6 +30,6 @@ system_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'table.c',
   'vmstate.c',
   'wqe.c',
-))
+)
 specific_ss.add(when: 'CONFIG_EHCA', if_true: files('dma.c', 'spapr.c',
                                                    'yield.c'))

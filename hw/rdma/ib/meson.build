@@ -34,4 +34,3 @@ ib_sources = files(
   'ud.c',
   'wire.c',
 )
-system_ss.add(when: 'CONFIG_INFINIBAND', if_true: ib_sources)
