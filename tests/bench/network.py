@@ -12,6 +12,8 @@ from model import stream
 from samples import MIB
 
 STREAM_BYTES = 64 * MIB
+# With 64K pages, IPoIB's own limit is a little above what ibmveth takes.
+VLAN_MTU = 65000
 
 
 def time_stream(guests, address):
@@ -57,7 +59,9 @@ def measure(samples, kernel, repeats):
                     # ibmveth has buffers for large frames only when asked.
                     'for pool in /sys/class/net/eth0/device/pool*/active; '
                     'do echo 1 >$pool; done; '
-                    'ip link set eth0 mtu $(cat /sys/class/net/ib0/mtu) && '
+                    'mtu=$(cat /sys/class/net/ib0/mtu); '
+                    f'[ $mtu -le {VLAN_MTU} ] || mtu={VLAN_MTU}; '
+                    'ip link set ib0 mtu $mtu && ip link set eth0 mtu $mtu && '
                     f'ip address add 10.78.0.{number}/24 dev eth0 && '
                     'ip link set eth0 up')
             for _ in range(repeats):
