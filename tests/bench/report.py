@@ -50,15 +50,13 @@ def mib_per_s(size, ns):
 
 
 def ratios(samples):
-    """Each is judged to two decimals."""
     for title, cost, base, sense, goal in GOALS:
         value = verdict = None
         is_unit = not isinstance(base, tuple)
         if cost in samples and (is_unit or base in samples):
             value = samples.median(*cost) / (
                 base if is_unit else samples.median(*base))
-            verdict = (round(value, 2) <= goal if sense == AT_MOST
-                       else round(value, 2) >= goal)
+            verdict = value <= goal if sense == AT_MOST else value >= goal
         yield {'name': title, 'value': value, 'goal': f'{sense} {goal}',
                'met': verdict}
 
