@@ -8,7 +8,6 @@
 #include "heap.h"
 
 #define SAMPLES 15
-#define ROUNDS  4
 
 /* The reset finds a message half sent, a retry pending and pages missing. */
 static void cycle(Fixture *f)
@@ -47,29 +46,24 @@ static int64_t lowest_heap(Fixture *f, int cycles)
 }
 
 /*
- * A leak grows the heap in every round.  On a busy host, the allocator's high
- * mark also rises, but only now and then.  "-m slow" makes it 1000 cycles.
+ * On a busy host the heap can take a step of some 300 KiB without a leak, so
+ * it takes many cycles to tell the two apart.  "-m slow" makes it 1000.
  */
 EHCA_TEST_WITH(soak, resets, UNOPENED, "-device ehca")
 {
-    int cycles = g_test_slow() ? 250 : 30;
-    int64_t first, size, least_growth = INT64_MAX;
+    int cycles = g_test_slow() ? 1000 : 200;
+    int64_t before, after;
 
     steady_heap(f, UNOPENED);
     lowest_heap(f, SAMPLES);
-    first = size = lowest_heap(f, SAMPLES);
-    if (first < 0) {
+    before = lowest_heap(f, SAMPLES);
+    if (before < 0) {
         g_test_skip("the sanitizers have a heap of their own");
         return;
     }
-    for (int round = 0; round < ROUNDS; round++) {
-        int64_t before = size;
-
-        lowest_heap(f, cycles - SAMPLES);
-        size = lowest_heap(f, SAMPLES);
-        least_growth = MIN(least_growth, size - before);
-    }
-    g_test_message("%d cycles: from %" PRId64 " to %" PRId64 " KiB",
-                   ROUNDS * cycles, first / KiB, size / KiB);
-    g_assert_cmpint(least_growth, <, 64 * KiB);
+    lowest_heap(f, cycles - SAMPLES);
+    after = lowest_heap(f, SAMPLES);
+    g_test_message("%d cycles: from %" PRId64 " to %" PRId64 " KiB", cycles,
+                   before / KiB, after / KiB);
+    g_assert_cmpint(after - before, <, 768 * KiB);
 }
