@@ -51,11 +51,11 @@ def filled(template: Path, **values: str) -> str:
 def headers() -> dict[str, Path]:
     """All that ehca-qtest.h includes, by the name that it is included by."""
     source = BUILD / 'qemu/src'
-    folders = [source / 'tests/ehca/qtest', source / 'tests/ehca/lib',
+    folders = [source / 'tests/ehca/qtest/lib', source / 'tests/ehca/lib',
                source / 'tests/qtest', source / 'include', OBJ]
     # The names are relative to QEMU's copy, whose path has no space.
     listing = run([
-        'cc', '-MM', '-D_GNU_SOURCE', 'src/tests/ehca/qtest/ehca-qtest.h',
+        'cc', '-MM', '-D_GNU_SOURCE', 'src/tests/ehca/qtest/lib/ehca-qtest.h',
         *(f"-I{folder.relative_to(BUILD / 'qemu')}" for folder in folders),
         *shlex.split(run(['pkg-config', '--cflags', 'glib-2.0'])
                      .replace('-I', '-isystem'))], cwd=BUILD / 'qemu')
