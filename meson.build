@@ -18,12 +18,11 @@ qemu = custom_target('emulator', output: 'emulator.stamp',
                      build_by_default: true)
 
 subdir('guest/lib')
-subdir('guest/builtin')
-subdir('guest/bench')
-subdir('guest/verbs')
-subdir('guest/initramfs')
+subdir('guest/baremetal')
+subdir('guest/linux')
 subdir('python')
 subdir('tests/bench')
+subdir('tests/roce')
 subdir('tests/functional')
 
 alias_target('benchmarks', bench_guest, bench_host)

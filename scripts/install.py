@@ -69,8 +69,8 @@ def copies(cache: Path) -> dict[str, Path]:
     """By their places in the prefix."""
     tools = cache / 'tools/usr/share'
     firmware = f'{PRIVATE}/qemu-bundle/usr/local/share/qemu'
-    built = ['qemu-system-ppc64', 'guest/builtin/ehca-guest.elf',
-             'guest/initramfs/initramfs.cpio']
+    built = ['qemu-system-ppc64', 'guest/baremetal/ehca-guest.elf',
+             'guest/linux/initramfs.cpio']
     return {
         **{f'{PRIVATE}/{name}': BUILD / name for name in built},
         **{f'{firmware}/{Path(name).name}': tools / name for name in FIRMWARE},

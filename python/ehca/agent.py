@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The host's end of guest/initramfs/programs/ehca-agent.c."""
+"""The host's end of guest/linux/programs/ehca-agent.c."""
 
 import collections
 import os

@@ -203,7 +203,7 @@ class Config:
         image = Initramfs()
         image.add_modules(self.linux.release, self._modules,
                           list(map(modules.parameter, self.params)))
-        # guest/initramfs/root/init acts on these.
+        # guest/linux/root/init acts on these.
         if self.interface:
             image.add_text('etc/ipoib', self.interface.settings())
         if not self.load_modules:

@@ -14,8 +14,8 @@ BUILD = Path(os.environ.get('EHCA_BUILD')
 
 _OTHER_QEMU = os.environ.get('EHCA_QEMU')
 QEMU = Path(_OTHER_QEMU or BUILD / 'qemu-system-ppc64').absolute()
-BUILTIN_GUEST = BUILD / 'guest/builtin/ehca-guest.elf'
-INITRAMFS = BUILD / 'guest/initramfs/initramfs.cpio'
+BUILTIN_GUEST = BUILD / 'guest/baremetal/ehca-guest.elf'
+INITRAMFS = BUILD / 'guest/linux/initramfs.cpio'
 
 
 def existing(product: Path) -> Path:

@@ -34,6 +34,8 @@ def prepare(cache: Path) -> None:
     link(BUILD / 'debian-sources', cache / 'sources')
     for name, target in PROGRAMS.items():
         link(BUILD / name, Path('qemu/obj', target))
+    # The compiler's path in release 0.1
+    link(BUILD / 'guest/initramfs/guest-cc', Path('../linux/guest-cc'))
     if not (BUILD / 'build.ninja').exists():
         say('Configuring the guests and tests')
         run([sys.executable, cache / 'tools/usr/bin/meson', 'setup',

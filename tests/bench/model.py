@@ -19,7 +19,7 @@ REST_SECONDS = 1.5
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BenchConfig(Config):
     def _built_in_guest(self):
-        return paths.BUILD / 'guest/bench/ehca-bench.elf'
+        return paths.BUILD / 'tests/bench/ehca-bench.elf'
 
 
 def output(*command, **options):

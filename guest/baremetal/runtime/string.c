@@ -1,5 +1,5 @@
 /*
- * Built-in guest: the little of the C library that it needs
+ * Bare-metal runtime: the little of the C library that it needs
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,5 +1,5 @@
 /*
- * Built-in guest: memory layout
+ * Bare-metal runtime: memory layout
  *
  * QEMU adds 4 MiB to a kernel's load addresses, and the firmware jumps to its
  * first byte.

@@ -1,10 +1,13 @@
 /*
- * Built-in guest: its end of the exchange with a RoCE peer
+ * RoCE test guest: the eHCA's end of script.c, on the bare-metal runtime
+ *
+ * Its command line is "roce-gateway=LID roce-host=N roce-qp=QPN": the peer is
+ * 10.78.0.N behind the ib-roce at that LID, and listens on that UD QP.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "demo.h"
-#include "roce-script.h"
+#include "adapter.h"
+#include "script.h"
 
 #define PORT 1
 #define HOP_LIMIT 64
@@ -22,6 +25,9 @@ typedef struct Queues {
     HcaQp qp;
     HcaAddress to;
 } Queues;
+
+/* From the command line */
+static unsigned gateway_lid, peer_host, peer_qpn;
 
 static Hca *hca;
 static Queues control, work;
@@ -244,7 +250,7 @@ Outcome side_wait(bool receive)
     fail("a request ended with status 0x%08x", wc.status);
 }
 
-void exchange_with_roce(Adapter *adapter, const RocePeer *peer)
+static void exchange_with_roce(Adapter *adapter)
 {
     const HcaMrAttr all = {
         SCRIPT_MEMORY, HCA_LOCAL_WRITE | HCA_REMOTE_WRITE | HCA_REMOTE_READ |
@@ -252,6 +258,8 @@ void exchange_with_roce(Adapter *adapter, const RocePeer *peer)
     };
 
     hca = &adapter->hca;
+    check(hca_port_define(hca, PORT), "give a port its QP1");
+    await_port(adapter, PORT, PEER_TIMEOUT_MS);
     check(hca_create_mr(hca, &notes, &(HcaMrAttr) { 4096, HCA_LOCAL_WRITE }),
           "register memory");
     check(hca_create_mr(hca, &memory, &all), "register memory");
@@ -259,12 +267,12 @@ void exchange_with_roce(Adapter *adapter, const RocePeer *peer)
           "register memory");
     open_queues(&control, HCA_UD);
     control.to = (HcaAddress) {
-        .lid = peer->gateway,
-        .qpn = peer->qpn,
+        .lid = gateway_lid,
+        .qpn = peer_qpn,
         .qkey = SCRIPT_QKEY,
         .grh = true,
         .sgid = hca_port(hca, PORT)->info.gid,
-        .dgid = { 0, PEER_NETWORK + peer->host },
+        .dgid = { 0, PEER_NETWORK + peer_host },
         .hop_limit = HOP_LIMIT,
     };
 
@@ -274,4 +282,25 @@ void exchange_with_roce(Adapter *adapter, const RocePeer *peer)
     check(hca_destroy_mr(hca, &powerless), "free a memory region");
     check(hca_destroy_mr(hca, &memory), "free a memory region");
     check(hca_destroy_mr(hca, &notes), "free a memory region");
+}
+
+void guest_main(uint32_t client_interface)
+{
+    AdapterNode node;
+
+    firmware_init(client_interface);
+    if (!firmware_find_adapters(&node, 1)) {
+        fail("the device tree has no eHCA");
+    }
+    gateway_lid = firmware_argument("roce-gateway=");
+    peer_host = firmware_argument("roce-host=");
+    peer_qpn = firmware_argument("roce-qp=");
+    irq_init();
+
+    if (!gateway_lid || !peer_host || !peer_qpn) {
+        fail("this guest needs roce-gateway=LID roce-host=N roce-qp=QPN");
+    }
+    run_adapter(&node, exchange_with_roce);
+    print("PASSED\n");
+    rtas_power_off();
 }

@@ -1,5 +1,5 @@
 /*
- * Built-in guest: the pSeries machine
+ * Bare-metal runtime: the pSeries machine
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,5 +1,5 @@
 /*
- * Built-in guest: entry, exceptions, and calls that C cannot make
+ * Bare-metal runtime: entry, exceptions, and calls that C cannot make
  *
  * The guest runs in 64-bit real mode.  Interrupts are on only inside
  * cpu_sleep().

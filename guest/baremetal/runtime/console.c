@@ -1,5 +1,5 @@
 /*
- * Built-in guest: messages
+ * Bare-metal runtime: messages
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

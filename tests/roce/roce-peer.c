@@ -1,5 +1,5 @@
 /*
- * The RoCE peer's end of guest/builtin/roce-script.c, on libibverbs
+ * The RoCE peer's end of script.c, on libibverbs
  *
  * It prints the number of its QP and waits there for the guest, whose address
  * it takes from the first datagram.
@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "../../guest/builtin/roce-script.h"
+#include "script.h"
 
 #define PORT 1
 #define READS 2

@@ -15,9 +15,9 @@ guest_cc = custom_target(
 
 initramfs_inputs = [custom_target(
   'busybox', output: ['busybox', 'busybox.links'],
-  command: [files('build-busybox'), debian_sources / 'busybox', guest_cc,
+  command: [files('busybox/build'), debian_sources / 'busybox', guest_cc,
             '@OUTPUT@'],
-  depend_files: ['busybox.config', 'udhcpc-broadcast.c',
+  depend_files: ['busybox/busybox.config', 'busybox/udhcpc-broadcast.c',
                  debian_sources / 'busybox/debian/changelog'])]
 
 foreach name : initramfs_programs
@@ -26,6 +26,14 @@ foreach name : initramfs_programs
     command: [find_program('env'), guest_cc, '-O2', '-s', '-Wall', '-Werror',
               '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@'])
 endforeach
+
+pingpong_sources = files(
+  'pingpong/buffer.c', 'pingpong/fail.c', 'pingpong/main.c',
+  'pingpong/mapping.c', 'pingpong/pair.c', 'pingpong/tests.c',
+  'pingpong/uverbs.c')
+pingpong_headers = files(
+  'pingpong/buffer.h', 'pingpong/fail.h', 'pingpong/mapping.h',
+  'pingpong/pair.h', 'pingpong/tests.h', 'pingpong/uverbs.h')
 
 initramfs_inputs += custom_target(
   'ehca-pingpong', output: 'ehca-pingpong',

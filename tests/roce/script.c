@@ -3,7 +3,7 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "roce-script.h"
+#include "script.h"
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 

@@ -1,9 +1,9 @@
 /*
- * Built-in guest: queue pairs with their buffers, and the data to put in them
+ * Bare-metal runtime: queue pairs with their buffers, and the data to put in them
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "demo.h"
+#include "adapter.h"
 
 #define CQ_ENTRIES 32
 #define CHUNK 1024

@@ -1,5 +1,5 @@
 /*
- * Built-in guest: Open Firmware's device tree, and RTAS
+ * Bare-metal runtime: Open Firmware's device tree, and RTAS
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

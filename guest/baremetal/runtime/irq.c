@@ -1,5 +1,5 @@
 /*
- * Built-in guest: exception vectors, XICS interrupts and waiting
+ * Bare-metal runtime: exception vectors, XICS interrupts and waiting
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

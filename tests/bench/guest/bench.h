@@ -6,7 +6,7 @@
 #ifndef BENCH_H
 #define BENCH_H
 
-#include "demo.h"
+#include "adapter.h"
 
 /* With its copy, this is more than a processor's caches hold. */
 #define MAX_MESSAGE (32 * 1024 * 1024)

@@ -1,8 +1,8 @@
 /*
- * The exchange between the built-in guest and a RoCE peer
+ * The exchange between an eHCA guest and a RoCE peer
  *
- * Both run roce-script.c, each on its own verbs: the guest on roce.c, and the
- * peer on tests/functional/roce-peer.c.  They differ in byte order.
+ * Both run script.c, each on its own verbs: the guest on guest.c, and the peer
+ * on roce-peer.c.  The two differ in byte order.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

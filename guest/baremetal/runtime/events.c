@@ -1,9 +1,9 @@
 /*
- * Built-in guest: waiting for completions, asleep until their interrupts
+ * Bare-metal runtime: waiting for completions, asleep until their interrupts
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "demo.h"
+#include "adapter.h"
 
 /* Tokens count up, and far fewer than 64 are in use at a time. */
 #define TOKEN_BIT(token) (UINT64_C(1) << (token) % 64)

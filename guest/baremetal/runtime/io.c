@@ -1,5 +1,5 @@
 /*
- * Built-in guest: the driver library's accessors
+ * Bare-metal runtime: the driver library's accessors
  *
  * In real mode a pointer is a guest physical address.
  *

@@ -1,0 +1,28 @@
+/*
+ * Built-in guest: what the parts of the demonstration share
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#ifndef DEMO_H
+#define DEMO_H
+
+#include "adapter.h"
+
+#define MAX_NODES 63
+
+typedef struct Operation {
+    uint8_t op;
+    const char *name;
+} Operation;
+
+/* Between the adapter's first and last port, which must be active. */
+void exchange_datagrams(Adapter *adapter);
+void use_connection(Adapter *adapter);
+
+/* Join or create the group with @group's DGID and Q_Key; returns its LID. */
+uint16_t join_group(Adapter *adapter, unsigned port, const HcaAddress *group);
+
+/* As node @number of @nodes, over port 1, which must be active. */
+void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes);
+
+#endif

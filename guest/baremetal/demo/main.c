@@ -1,0 +1,69 @@
+/*
+ * Built-in guest: take each adapter through a driver's whole life
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "demo.h"
+
+#define MAX_ADAPTERS 64
+
+/* From "node=N nodes=M" on the command line */
+static unsigned own_number, subnet_nodes;
+
+static void run_alone(Adapter *adapter)
+{
+    Hca *hca = &adapter->hca;
+
+    for (unsigned port = 1; port <= hca->info.ports; port++) {
+        check(hca_port_define(hca, port), "give a port its QP1");
+    }
+    for (unsigned port = 1; port <= hca->info.ports; port++) {
+        await_port(adapter, port, TIMEOUT_SECONDS * 1000);
+    }
+    exchange_datagrams(adapter);
+    use_connection(adapter);
+}
+
+static void run_with_peers(Adapter *adapter)
+{
+    check(hca_port_define(&adapter->hca, 1), "give a port its QP1");
+    await_port(adapter, 1, PEER_TIMEOUT_MS);
+    exchange_with_peers(adapter, own_number, subnet_nodes);
+}
+
+void guest_main(uint32_t client_interface)
+{
+    static AdapterNode nodes[MAX_ADAPTERS];
+    unsigned count;
+
+    firmware_init(client_interface);
+    count = firmware_find_adapters(nodes, MAX_ADAPTERS);
+    own_number = firmware_argument("node=");
+    subnet_nodes = firmware_argument("nodes=");
+    irq_init();
+
+    if (!count) {
+        fail("the device tree has no eHCA; start QEMU with -device ehca");
+    }
+    if (count > MAX_ADAPTERS) {
+        fail("this guest takes at most %u adapters", MAX_ADAPTERS);
+    }
+    if (own_number || subnet_nodes) {
+        if (!own_number || own_number > subnet_nodes ||
+            subnet_nodes > MAX_NODES) {
+            fail("node=N nodes=M needs 1 <= N <= M <= %u", MAX_NODES);
+        }
+        run_adapter(&nodes[0], run_with_peers);
+        print("PASSED\n");
+        rtas_power_off();
+    }
+    for (unsigned i = 0; i < count; i++) {
+        run_adapter(&nodes[i], run_alone);
+    }
+    print("PASSED\n"
+          "That was the built-in guest. To run the ehca driver of your own "
+          "Linux kernel:\n"
+          "  ehca-run --kernel PATH/vmlinux    (in a checkout: build/ehca-run)"
+          "\n");
+    rtas_power_off();
+}
