@@ -74,8 +74,8 @@ def copies(cache: Path) -> dict[str, Path]:
     return {
         **{f'{PRIVATE}/{name}': BUILD / name for name in built},
         **{f'{firmware}/{Path(name).name}': tools / name for name in FIRMWARE},
-        **{f'{PRIVATE}/python/ehca/{path.name}': path
-           for path in CHECKOUT.glob('python/ehca/*.py')},
+        **{f'{PRIVATE}/{path.relative_to(CHECKOUT)}': path
+           for path in CHECKOUT.glob('python/ehca/**/*.py')},
         **{f'{HEADERS}/{name}': path for name, path in headers().items()},
         **{f'{DOCS}/examples/{path.name}': path
            for path in CHECKOUT.glob('examples/*.*')},

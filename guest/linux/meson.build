@@ -48,7 +48,7 @@ initramfs = custom_target(
   command: [python, '-B', files('pack.py'), '@OUTPUT@',
             meson.current_source_dir() / 'root', '@INPUT@'],
   env: {'PYTHONPATH': meson.project_source_root() / 'python'},
-  depend_files: ['../../python/ehca/cpio.py', 'root/init',
+  depend_files: ['../../python/ehca/linux/cpio.py', 'root/init',
                  'root/sbin/console-shell', 'root/sbin/ibports',
                  'root/sbin/load-modules', 'root/sbin/poweroff',
                  'root/sbin/reboot', 'root/sbin/udhcpc-script',

@@ -4,7 +4,7 @@
 import argparse
 from pathlib import Path
 
-from ehca.cpio import Archive
+from ehca.linux.cpio import Archive
 
 FOLDERS = ['etc', 'mnt', 'proc', 'root', 'sys', 'tmp']
 

@@ -10,13 +10,12 @@ from typing import Self, TypeVar
 
 from .config import Config
 from .errors import Error, Status
-from .folder import private_folder
-from .group import Group
+from .fabric.opensm import OpenSM
+from .fabric.subnet import Subnet
 from .guest import Guest
-from .machine import Machine
-from .opensm import OpenSM
-from .process import Sink
-from .subnet import Subnet
+from .host import private_folder
+from .machine import Group, Machine
+from .qemu.process import Sink
 
 _T = TypeVar('_T')
 # Given the name of a node or a switch, returns where its output goes.

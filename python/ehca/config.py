@@ -8,11 +8,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from . import agent, modules, network, paths, qemu_options, symbols, umad
+from . import paths
+from .debug.symbolizer import Symbolizer
 from .errors import Error, Status
-from .initramfs import MEMORY_BLOCK, Initramfs
+from .fabric import network, umad
 from .kernel import Kernel
-from .properties import escape, has_property, with_defaults
+from .linux import agent, modules, symbols
+from .linux.initramfs import MEMORY_BLOCK, Initramfs
+from .qemu.properties import escape, has_property, with_defaults
+from .replay import qemu_options
 
 # Old ppc64 kernels cut a longer command line short without a word.
 _COMMAND_LINE_SIZE = 512
@@ -168,11 +172,11 @@ class Config:
         return self.linux.data, modules.loadable(self._modules,
                                                  self.files.values())
 
-    def symbolizer(self) -> symbols.Symbolizer:
+    def symbolizer(self) -> Symbolizer:
         if not self.adapters:
-            return symbols.Symbolizer(symbols.Table(), {})
+            return Symbolizer(symbols.Table(), {})
         image, found = self.code()
-        return symbols.Symbolizer(
+        return Symbolizer(
             symbols.table(image) if self.kernel is None
             else self.linux.symbols, found)
 

@@ -4,13 +4,12 @@
 import dataclasses
 import re
 
-from . import agent
 from .config import Config
 from .errors import Error, Status
-from .group import Group
-from .machine import Machine
-from .process import Sink
-from .script import Script
+from .linux import agent
+from .linux.agent import Script
+from .machine import Group, Machine
+from .qemu.process import Sink
 
 _PANIC = re.compile(rb'(?:^|\d\] )Kernel panic - not syncing: (.*)\n', re.M)
 # Panics that mean that our initramfs did not run.

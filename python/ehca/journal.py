@@ -13,10 +13,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import paths, qemu_options
+from . import paths
 from .config import Config
 from .errors import Error, Status
-from .properties import escape
+from .qemu.properties import escape
+from .replay import qemu_options
 
 _FORMAT, _VERSION = 'ehca-journal', 1
 INDEX, _EVENTS, _GUEST, _INITRAMFS = (

@@ -5,8 +5,8 @@ import functools
 import re
 from pathlib import Path
 
-from . import elf, symbols
 from .errors import Error, Status
+from .linux import elf, symbols
 
 # Text that a kernel contains only if it has something that we need.
 _NEEDS = {

@@ -2,28 +2,58 @@
 """A running machine: its console, its monitor, and waiting for either."""
 
 import collections
+import contextlib
 import os
 import re
 import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from . import journal, qmp
+from . import journal
 from .config import Config
+from .debug.symbolizer import Symbolizer
 from .errors import Error, Status
-from .group import Group
-from .monitor import Monitor
-from .opensm import OpenSM
-from .process import Process, Sink
-from .symbols import Symbolizer, Table
+from .fabric.opensm import OpenSM
+from .linux.symbols import Table
+from .qemu import qmp
+from .qemu.process import Process, Sink
+from .qemu.qmp import Monitor
 
 _T = TypeVar('_T')
 _TICK = 0.25
 # The other QMP commands may change a machine behind its journal's back.
 _WATCHING = re.compile(r'query-.*|qmp_capabilities|stop|cont|quit|qom-get|'
                        r'qom-list|trace-event-.*|replay-.*|p?memsave')
+
+
+class Group:
+    """Machines that share one lock, so that a wait on one can watch all."""
+
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.running: list[Machine] = []
+        self._cancelled = False
+
+    def check(self) -> None:
+        if self._cancelled:
+            raise Error(Status.FAILED, 'the wait was cancelled')
+        for machine in self.running:
+            machine.check()
+
+    @contextlib.contextmanager
+    def cancellable(self) -> Iterator[Callable[[], None]]:
+        """Gives a function that fails every wait, until the `with` ends."""
+        def cancel() -> None:
+            with self.changed:
+                self._cancelled = True
+                self.changed.notify_all()
+        try:
+            yield cancel
+        finally:
+            self._cancelled = False
 
 
 class Machine:

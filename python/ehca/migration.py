@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import qmp
 from .errors import Status
-from .folder import private_folder
+from .host import private_folder
 from .machine import Machine
-from .process import Process
+from .qemu import qmp
+from .qemu.process import Process
 
 _POLL = 0.01
 # With this the source hears whether the destination has taken the stream.

@@ -1,18 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """ehca-run rerun: run a machine again from its journal, alone."""
 
-import argparse
-import contextlib
-import functools
-
-from . import agent, debugger, options, terminal
 from .config import Config
 from .errors import Error, Status
 from .guest import Guest
 from .journal import Journal, digest
-from .parser import Parser
-from .process import Sink
-from .terminal import STDERR, STDOUT, Echo
+from .linux import agent
+from .qemu.process import Sink
 
 _LOOK_SECONDS = 1
 # QEMU dies with this if the guest asks for an input that is not the next.
@@ -101,49 +95,3 @@ class Rerun(Guest):
             return Status.FAILED if self._events['GUEST_PANICKED'] else 0
         self._check_panic()
         return status
-
-
-def _parse(argv: list[str]) -> argparse.Namespace:
-    parser = Parser(
-        'rerun', 'DIR [OPTION...] [-- QEMU-OPTION...]',
-        description='Run one machine again, instruction for instruction, '
-        'from what --journal wrote.')
-    add = parser.add_argument
-    add('journal', metavar='DIR',
-        help='the journal, for node 1; DIR/node2 is node 2')
-    add('--capture', metavar='FILE',
-        help="write the adapter's packets to a pcap file")
-    add('--check', choices=['off', 'log', 'stop'],
-        help="what a driver's mistake leads to (default: as recorded)")
-    add('--gdb', action='store_true',
-        help='debug the machine in gdb-multiarch, with symbols')
-    add('--qmp', metavar='SOCKET', help='serve QMP on this unix socket')
-    add('--any-build', action='store_true',
-        help='accept a journal from another build of QEMU')
-    add('--hang-timeout', metavar='SECONDS', type=options.seconds,
-        default=Config.hang_timeout,
-        help='give up if no instruction runs for this long '
-             '(default: %(default)s; 0: never)')
-    add('-v', '--verbose', action='store_true',
-        help="show Linux's console, on standard error")
-    return parser.parse(argv)
-
-
-def main(argv: list[str]) -> int:
-    args = _parse(argv)
-    journal = Journal(args.journal, args.any_build)
-    config: Config = journal.config(
-        capture=args.capture, qmp_socket=args.qmp, qemu_args=args.qemu_args,
-        hang_timeout=args.hang_timeout,
-        **({'check': args.check} if args.check else {}))
-    stdout, stderr = (functools.partial(terminal.write, fd)
-                      for fd in (STDOUT, STDERR))
-    console = (Echo(stderr, on=args.verbose) if config.kernel
-               else Echo(stdout))
-    with contextlib.ExitStack() as stack:
-        if args.gdb:
-            config = stack.enter_context(debugger.attached(config, False))
-        with Rerun(journal, config, on_console=console,
-                   on_log=Echo(stderr)) as machine:
-            status = machine.play(stdout, stderr)
-    return status

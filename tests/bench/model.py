@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from ehca import Config, Machine, paths
-from ehca.properties import escape
+from ehca.qemu.properties import escape
 from samples import HUGE, SIZES
 
 TIMEOUT = 600

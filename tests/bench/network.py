@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from ehca import Config, Guest
-from ehca.network import Interface
+from ehca.fabric.network import Interface
 from model import stream
 from samples import MIB
 

@@ -16,8 +16,8 @@ import tempfile
 from pathlib import Path
 
 from ehca import Config, Guest, paths
-from ehca.cpio import Archive
-from ehca.properties import escape
+from ehca.linux.cpio import Archive
+from ehca.qemu.properties import escape
 
 ROOT = paths.BUILD / 'soft-roce'
 SOURCE = Path(__file__).resolve().parents[2]

@@ -8,7 +8,10 @@ import shutil
 import subprocess
 import unittest
 
-from ehca import Config, Status, debugger, elf, paths, symbols
+from ehca import Config, Status, paths
+from ehca.debug import debugger
+from ehca.debug.symbolizer import Symbolizer
+from ehca.linux import elf, symbols
 from pseudo_terminal import Terminal
 from support import EHCA_RUN, Test, cases, for_each_kernel
 
@@ -142,7 +145,7 @@ class Names(Test):
                b'  at 0x24 0x30 0x1008\n'
                b'qemu: info: ehca: module b at 0x1004, 256 bytes\n'
                b'  freed at 0x1000 0x1008\nrest')
-        symbolizer = symbols.Symbolizer(symbols.Table([(32, '.f')], [48]), {})
+        symbolizer = Symbolizer(symbols.Table([(32, '.f')], [48]), {})
         pieces = [symbolizer.feed(bytes([byte])) for byte in log]
         self.assertEqual(
             b''.join([*pieces, symbolizer.feed(b'')]),

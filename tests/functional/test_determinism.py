@@ -24,7 +24,7 @@ from pathlib import Path
 
 from ehca import (Config, Error, Guest, Journal, Machine, Rerun, Status,
                   paths)
-from ehca.properties import escape
+from ehca.qemu.properties import escape
 from support import EHCA_RUN, KERNELS, Test, cases, for_each_kernel
 from test_debugging import FREE_TWICE, needs_gdb
 

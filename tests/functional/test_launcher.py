@@ -15,7 +15,8 @@ import sys
 from pathlib import Path
 
 import fakes
-from ehca import Config, Kernel, Machine, Status, agent, modules, paths
+from ehca import Config, Kernel, Machine, Status, paths
+from ehca.linux import agent, modules
 from pseudo_terminal import Terminal
 from support import EHCA_RUN, Test, cases
 

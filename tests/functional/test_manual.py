@@ -26,7 +26,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import fakes
-from ehca import Config, Guest, Machine, Status, paths, qmp
+from ehca import Config, Guest, Machine, Status, paths
+from ehca.qemu import qmp
 from manual import CHECKOUT, PAGES, examples
 from support import EHCA_RUN, KERNELS, Test, cases, driver_version
 

@@ -11,7 +11,8 @@ from pathlib import Path
 from unittest import mock
 
 from ehca import (Cluster, Config, Error, Guest, Kernel, Machine, Status,
-                  paths, umad)
+                  paths)
+from ehca.fabric import umad
 from support import (EHCA_RUN, KERNEL_FOLDER, KERNELS, Test, cases,
                      for_each_kernel)
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from ehca import Config, Machine, Status
-from ehca.recording import HCALLS, Recording
+from ehca.replay.recording import HCALLS, Recording
 from support import Test, cases
 
 RECORDINGS = Path(__file__).resolve().parents[1] / 'recordings'

@@ -20,7 +20,7 @@ from scapy.utils import RawPcapReader
 
 from ehca import Config, paths
 from ehca.machine import Machine
-from ehca.properties import escape
+from ehca.qemu.properties import escape
 from softroce import SOURCE, SoftRoce
 from support import Test, cases
 

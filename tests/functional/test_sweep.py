@@ -10,10 +10,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ehca import Config, Error, Kernel, Status
-from ehca.outcome import Evidence, Outcome
-from ehca.sites import Site, Trace
-from ehca.sweep import Sweep, Target, Trial
-from ehca.sweep_report import Report
+from ehca.sweep.outcome import Evidence, Outcome
+from ehca.sweep.sites import Site, Trace
+from ehca.sweep.runner import Sweep, Target, Trial
+from ehca.sweep.report import Report
 from support import EHCA_RUN, KERNELS, Test, cases
 
 HIT = "ehca_fault ehca0: fault 1 'x', hit 1\n"

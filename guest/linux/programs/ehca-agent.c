@@ -11,7 +11,7 @@
  *
  * Standard input is that terminal, or a file of requests.
  *
- * The other end is python/ehca/agent.py.
+ * The other end is python/ehca/linux/agent.py.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""ehca-run --gdb: start gdb, or say how to."""
+
+import contextlib
+import dataclasses
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator
+
+from .. import host
+from ..config import Config
+from ..debug.debugger import GDB, prepare
+from ..host import private_folder
+from .terminal import STDIN, STDOUT, say
+
+
+@contextlib.contextmanager
+def _in_foreground(command: list[str]) -> Iterator[None]:
+    """Ctrl-C is gdb's.  Whichever of gdb and the run ends, ends the other."""
+    done = threading.Event()
+    gdb = subprocess.Popen(host.mortal(command, 'TERM'))
+
+    def interrupted(number: int, _frame: object) -> None:
+        if gdb.returncode is not None and not done.is_set():
+            raise SystemExit(128 + number)
+
+    def watch() -> None:
+        gdb.wait()
+        if not done.is_set():
+            os.kill(os.getpid(), signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, interrupted)
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        gdb.terminate()
+        watcher.join(5)
+        gdb.kill()
+        signal.signal(signal.SIGINT, before)
+
+
+@contextlib.contextmanager
+def attached(config: Config, shell: bool) -> Iterator[Config]:
+    """Gives a machine that waits for gdb.  A shell keeps the terminal."""
+    with private_folder() as folder, contextlib.ExitStack() as stack:
+        socket = folder / 'gdb.sock'
+        command = prepare(config, socket)
+        found = shutil.which(GDB)
+        if found and not shell and os.isatty(STDIN) and os.isatty(STDOUT):
+            stack.enter_context(_in_foreground(command))
+        else:
+            say('the machine waits for gdb; '
+                + ('' if found else f'install {GDB} and, ')
+                + f'in another terminal, run:\n  {shlex.join(command)}')
+        yield dataclasses.replace(config, gdb_socket=socket)

@@ -1,0 +1,100 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The options that a plain run and a sweep have in common."""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+
+from ..config import Config, emulator
+from ..errors import Error, Status
+
+# The add_argument of a group.
+Add = Callable[..., argparse.Action]
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f'{text!r} is not a positive number')
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not text.replace('.', '', 1).isdecimal():
+        raise argparse.ArgumentTypeError(f'{text!r} is not a time in seconds')
+    return float(text)
+
+
+def _mebibytes(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(
+            f'{text!r} is not a number of MiB, such as 1024')
+    return count(text)
+
+
+def _adapter(text: str) -> str:
+    if text == 'help':
+        status = subprocess.call([*emulator(), '-device', 'ehca,help'])
+        sys.exit(status if status >= 0 else 128 - status)
+    return text
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >> 64:
+        raise argparse.ArgumentTypeError(f'{text!r} is not a 64-bit number')
+    return int(text)
+
+
+def add_kernel(add: Add) -> list[argparse.Action]:
+    return [
+        add('--modules', metavar='DIR',
+            help='where the modules are (default: beside the kernel)'),
+        add('--load', metavar='MODULE', action='append', default=[],
+            help='also load this module from a subfolder of the modules'),
+        add('-p', '--param', metavar='[MODULE.]NAME=VALUE', action='append',
+            default=[], help='set a module parameter (default: of ib_ehca)'),
+        add('--append', metavar='ARGS', action='append', default=[],
+            help='add to the kernel command line'),
+        add('--copy', metavar='PATH', action='append', default=[],
+            help='copy a file or folder into /root, where commands start'),
+    ]
+
+
+def add_machine(add: Add) -> list[argparse.Action]:
+    return [
+        add('-a', '--adapter', metavar='PROPS', action='append', type=_adapter,
+            help='properties of an adapter, such as model=ehca1,ports=1; '
+                 "repeat for more adapters; 'help' lists them"),
+        add('--cpus', metavar='N', type=count, default=Config.cpus,
+            help='number of CPUs (default: %(default)s)'),
+        add('--memory', metavar='MIB', type=_mebibytes, default=Config.memory,
+            help='memory size (default: %(default)s)'),
+        add('--cpu', metavar='MODEL', help='override the choice of CPU model'),
+        add('--firmware', choices=['slof', 'vof'],
+            help='override the choice of firmware'),
+    ]
+
+
+def add_timing(add: Add) -> list[argparse.Action]:
+    return [
+        add('--timing', choices=['instant', 'link'],
+            help='how long work takes (default: instant)'),
+        add('--seed', metavar='N', type=_seed,
+            help='the source of jitter and of chance in faults (default: 0)'),
+    ]
+
+
+def config(args: argparse.Namespace) -> Config:
+    files: dict[str, str] = {}
+    for path in args.copy:
+        name = f'/root/{os.path.basename(os.path.abspath(path))}'
+        if files.setdefault(name, path) != path:
+            raise Error(Status.USAGE, f'{files[name]} and {path} would both '
+                        f'be copied to {name}')
+    return Config(
+        kernel=args.kernel, adapters=args.adapter or Config.adapters,
+        cpus=args.cpus, memory=args.memory, cpu=args.cpu,
+        firmware=args.firmware, qemu_args=args.qemu_args, append=args.append,
+        module_folder=args.modules, extra_modules=args.load,
+        params=args.param, files=files, timing=args.timing, seed=args.seed)

@@ -1,0 +1,187 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The options of ehca-run without a command, which runs machines."""
+
+import argparse
+import dataclasses
+import os
+import sys
+from pathlib import Path
+
+from ..config import MANAGERS, Config
+from ..errors import Error, Status
+from ..fabric import network
+from ..fabric.subnet import Subnet
+from . import dry_run, gdb, options
+from .parser import Parser
+from .session import Session
+from .terminal import STDIN
+
+
+def _add_options(parser: Parser) -> list[argparse.Action]:
+    """Returns those that need a kernel."""
+    add = parser.add_argument_group('your kernel').add_argument
+    add('-k', '--kernel', metavar='FILE',
+        help='boot this big-endian ppc64 kernel and open a shell')
+    kernel_options = [
+        add('-e', '--exec', metavar='CMD',
+            help='run CMD in place of the shell and exit with its status'),
+        *options.add_kernel(add),
+        add('--no-load', action='store_true',
+            help='copy the modules in, but load none'),
+    ]
+
+    add = parser.add_argument_group('the machine').add_argument
+    options.add_machine(add)
+    add('--qmp', metavar='SOCKET', help='serve QMP on this unix socket')
+
+    add = parser.add_argument_group('the subnet').add_argument
+    add('-N', '--nodes', metavar='N', type=options.count,
+        help='run N machines; node n is 10.77.0.n on ib0, and node 1 has the '
+             'shell or runs --exec')
+    add('--switches', metavar='N', type=options.count,
+        help='spread the nodes over N switch processes (default: 1)')
+    add('--capture', metavar='FILE', help='write the packets to a pcap file')
+    kernel_options += [
+        add('--ipoib', choices=network.MODES,
+            help='the mode of ib0 (default: datagram)'),
+        add('--gateway', action='store_true',
+            help='reach the host from ib0, as 10.77.0.254'),
+        add('--before', metavar=('NODE', 'CMD'), nargs=2, action='append',
+            default=[], help='first run CMD on a node, or on all'),
+        add('--beside', metavar=('NODE', 'CMD'), nargs=2, action='append',
+            default=[], help='meanwhile run CMD on another node, or on all'),
+    ]
+
+    add = parser.add_argument_group('OpenSM and diagnostics').add_argument
+    add('--sm', choices=MANAGERS, default=Config.sm,
+        help='the subnet manager (default: %(default)s)')
+    add('--fabric', metavar='NAME',
+        help="open the subnet to 'diag' under this name; --sm opensm opens "
+             'it anyway')
+    add('--partitions', metavar='FILE', help="OpenSM's partitions.conf")
+    add('--opensm-arg', metavar='ARG', action='append', default=[],
+        help='an argument for OpenSM: --opensm-arg=--lmc=2')
+    add('--opensm-log', metavar='FILE', help="keep OpenSM's log in this file")
+
+    add = parser.add_argument_group('debugging').add_argument
+    add('-f', '--fault', metavar='SPEC', action='append', default=[],
+        help="arm a fault on node 1's first adapter, such as "
+             'hcall=H_QUERY_HCA,status=H_HARDWARE,count=1; repeat for more')
+    add('--check', choices=['off', 'log', 'stop'],
+        help="what a driver's mistake leads to (default: log)")
+    options.add_timing(add)
+    add('--gdb', action='store_true',
+        help='debug node 1 in gdb-multiarch, with symbols')
+    kernel_options.append(
+        add('--leaks', action='store_true',
+            help='fail if an adapter holds resources after the command'))
+    add('--record', metavar='FILE',
+        help='write what the guest does with the adapters, for a replay')
+
+    add = parser.add_argument_group('repeating a run').add_argument
+    add('--deterministic', action='store_true',
+        help='run the same way every time, given the same options and --seed')
+    add('--journal', metavar='DIR',
+        help="write every input of each node to a new folder, for 'rerun' "
+             "(QEMU's record and replay)")
+
+    add = parser.add_argument_group('the run').add_argument
+    add('-t', '--timeout', metavar='SECONDS', type=options.seconds,
+        help='give up if the command has not ended by then')
+    add('--hang-timeout', metavar='SECONDS', type=options.seconds,
+        default=Config.hang_timeout,
+        help='give up if the boot takes, or the guest is dead for, this long '
+             '(default: %(default)s; 0: never)')
+    add('-v', '--verbose', action='store_true',
+        help='show the console from the start, on standard error')
+    add('-n', '--dry-run', action='store_true',
+        help='print the QEMU commands, and run nothing')
+    add('--save', metavar='DIR', type=Path,
+        help='with --dry-run: write the files that the commands need')
+    return kernel_options
+
+
+def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
+    kernel_options = _add_options(parser)
+    args = parser.parse(argv)
+    for option in kernel_options:
+        if (args.kernel is None
+                and getattr(args, option.dest) != option.default):
+            parser.error(f'{option.option_strings[-1]} needs --kernel')
+    if args.gdb and args.dry_run:
+        parser.error('--gdb does not go with --dry-run')
+    if args.save and not args.dry_run:
+        parser.error('--save needs --dry-run')
+    if args.nodes or args.switches or args.gateway:
+        args.ipoib = args.ipoib or network.MODES[0]
+    args.nodes = args.nodes or 1
+    if args.record == '':
+        parser.error('--record needs a file name')
+    if args.record and (args.nodes > 1 or args.switches or args.gateway):
+        parser.error('--record needs one node, and no switch or gateway')
+    _check_repeating(parser, args)
+    return args
+
+
+def _check_repeating(parser: Parser, args: argparse.Namespace) -> None:
+    if args.journal == '':
+        parser.error('--journal needs the name of a folder')
+    if args.journal and args.dry_run:
+        parser.error('--journal does not go with --dry-run')
+    if args.journal and os.path.lexists(args.journal) and (
+            not os.path.isdir(args.journal) or os.listdir(args.journal)):
+        parser.error(f'{args.journal} already exists; --journal needs a new '
+                     'or empty folder')
+    if (args.deterministic and args.kernel is not None and args.exec is None
+            and not args.dry_run):
+        if os.isatty(STDIN):
+            parser.error('--deterministic needs --exec; record a shell with '
+                         '--journal')
+        args.exec = os.fsdecode(sys.stdin.buffer.read())
+
+
+def _config(args: argparse.Namespace) -> Config:
+    scripted = (args.deterministic and args.kernel is not None
+                and not args.dry_run)
+    return dataclasses.replace(
+        options.config(args), qmp_socket=args.qmp,
+        hang_timeout=args.hang_timeout, load_modules=not args.no_load,
+        capture=args.capture, gateway=args.gateway, faults=args.fault,
+        check=args.check, record=args.record, journal=args.journal,
+        deterministic=args.deterministic, sm=args.sm, fabric=args.fabric,
+        partitions=args.partitions, opensm_args=args.opensm_arg,
+        opensm_log=args.opensm_log,
+        commands=([*(command for _, command in args.before), args.exec]
+                  if scripted else ()))
+
+
+def _assign(option: str, commands: list[list[str]],
+            nodes: range) -> list[tuple[int, str]]:
+    """Pairs of a node and its command, from pairs with a number or 'all'."""
+    pairs = []
+    for where, command in commands:
+        chosen = [node for node in nodes if where in ('all', str(node))]
+        if not chosen:
+            raise Error(Status.USAGE, f'{option} takes all or a node from '
+                        f'{nodes[0]} to {nodes[-1]}, not {where!r}' if nodes
+                        else f'{option} needs --nodes 2 or more')
+        pairs += [(node, command) for node in chosen]
+    return pairs
+
+
+def main(parser: Parser, argv: list[str]) -> int:
+    args = _parse(parser, argv)
+    config = _config(args)
+    subnet = Subnet(config, args.nodes, args.switches, args.ipoib)
+    args.before = _assign('--before', args.before, subnet.nodes)
+    args.beside = _assign('--beside', args.beside, subnet.nodes[1:])
+    if len(dict(args.beside)) < len(args.beside):
+        raise Error(Status.USAGE, '--beside takes one command for each node')
+    if args.dry_run:
+        dry_run.print_commands(subnet, args.save)
+        return 0
+    if not args.gdb:
+        return Session(config, args).run()
+    shell = args.kernel is not None and args.exec is None
+    with gdb.attached(config, shell) as debugged:
+        return Session(debugged, args).run()

@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""One run of ehca-run: start the nodes, run the commands, show the output."""
+
+import argparse
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable
+
+from ..cluster import Cluster
+from ..config import Config
+from ..errors import Error, Status
+from ..guest import Guest
+from ..qemu.process import Sink
+from . import shell, terminal
+from .terminal import STDERR, STDIN, STDOUT, Echo, Labelled, say
+
+# How long a server may take to finish after its client has.
+_GRACE_SECONDS = 2
+
+
+class _Ended(Exception):
+    """A command has decided the run's exit status."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__()
+        self.status = status
+
+
+class Session:
+    def __init__(self, config: Config, args: argparse.Namespace) -> None:
+        self._args = args
+        self._linux = config.kernel is not None
+        self._interactive = (self._linux and args.exec is None
+                             and os.isatty(STDIN))
+        self._consoles: dict[str, Echo] = {}
+        self._outputs: list[Labelled] = []
+        self._servers_left = threading.Semaphore(0)
+        self._cluster = Cluster(
+            config, args.nodes, switches=args.switches, ipoib=args.ipoib,
+            on_console=self._console, panic_on_oops=not self._interactive,
+            on_log=lambda name: Echo(self._output(name, STDERR)))
+
+    def _output(self, name: str, fd: int) -> Sink:
+        sink = functools.partial(terminal.write, fd)
+        if not name:
+            return sink
+        self._outputs.append(Labelled(name, sink))
+        return self._outputs[-1]
+
+    def _console(self, name: str) -> Echo:
+        fd = STDERR if self._linux else STDOUT
+        echo = Echo(self._output(name, fd), raw=not name and os.isatty(fd),
+                    on=self._args.verbose or not self._linux)
+        return self._consoles.setdefault(name, echo)
+
+    def _stream(self, guest: Guest, command: str,
+                timeout: float | None) -> int:
+        return guest.stream(command, self._output(guest.name, STDOUT),
+                            self._output(guest.name, STDERR), timeout)
+
+    def _must_run(self, guest: Guest, command: str,
+                  timeout: float | None = None) -> None:
+        if status := self._stream(guest, command, timeout):
+            self._flush()
+            say(f"{guest.name or 'node1'}: {command!r} exited with status "
+                f'{status}')
+            raise _Ended(status)
+
+    def _serve(self, guest: Guest, command: str) -> None:
+        self._must_run(guest, command)
+        self._servers_left.release()
+
+    def _main(self, guest: Guest, command: str | None) -> None:
+        if command is None:
+            status = shell.run(guest, self._consoles[guest.name],
+                               self._args.timeout)
+        else:
+            status = self._stream(guest, command, self._args.timeout)
+        for _ in self._args.beside:
+            if not self._servers_left.acquire(timeout=_GRACE_SECONDS):
+                break
+        if self._args.leaks and (leaks := guest.leaks()):
+            raise Error(Status.LEAK, f'left: {leaks}')
+        raise _Ended(status)
+
+    def _run_commands(self) -> None:
+        args, guests = self._args, self._cluster.guests
+        for guest in guests:
+            for warning in guest.warnings:
+                say(f'{guest.name}: {warning}' if guest.name else warning)
+        command = args.exec
+        if command is None and not self._interactive:
+            command = os.fsdecode(sys.stdin.buffer.read())
+
+        for node, before in args.before:
+            self._must_run(guests[node - 1], before, args.timeout)
+        jobs: list[Callable[[], None]] = [
+            functools.partial(self._serve, guests[node - 1], beside)
+            for node, beside in args.beside]
+        self._cluster.parallel(
+            *jobs, functools.partial(self._main, guests[0], command))
+
+    def _flush(self) -> None:
+        for output in self._outputs:
+            with contextlib.suppress(OSError):
+                output.flush()
+
+    def _console_state(self) -> str:
+        """That of the node that has said least."""
+        text = min((node.console for node in self._cluster.nodes), key=len,
+                   default='').strip()
+        return (f'; the console ends with {text.splitlines()[-1]!r}' if text
+                else '; the console is empty')
+
+    def _start(self) -> None:
+        what = ('OpenSM and the boot' if self._args.sm == 'opensm'
+                else 'the boot')
+        # gdb may have the terminal, and may keep the machine stopped.
+        with (contextlib.nullcontext() if self._args.gdb
+              else terminal.waiting(what, self._console_state)):
+            self._cluster.start()
+
+    def run(self) -> int:
+        """Returns the exit status."""
+        args, cluster = self._args, self._cluster
+        if self._interactive:
+            say(f'booting Linux {cluster.subnet.config.linux.release}')
+        try:
+            with contextlib.closing(cluster):
+                self._start()
+                if self._linux:
+                    self._run_commands()
+                elif cluster.switches:
+                    cluster.wait(args.timeout or args.hang_timeout)
+                else:
+                    return cluster.nodes[0].wait(args.timeout
+                                                 or args.hang_timeout)
+        except _Ended as ended:
+            return ended.status
+        finally:
+            self._flush()
+        return 0

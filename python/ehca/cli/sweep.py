@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The command ehca-run sweep."""
+
+import argparse
+import contextlib
+import os
+import re
+import sys
+import time
+
+from ..errors import Error, Status
+from ..sweep.outcome import Outcome
+from ..sweep.report import Report, tally
+from ..sweep.runner import Sweep, Target, Trial
+from . import options
+from .parser import Parser
+from .terminal import STDERR, say, show, waiting, write
+
+_BAR_WIDTH = 24
+_DESCRIPTION = """\
+Load the driver, run a workload and unload the driver; then do so again for
+each place that made an hcall, with that call failing, and for each event.
+Exit with 1 if any of this ends in a leak, a warning, an oops or a hang."""
+
+
+class Progress:
+    """A bar on a terminal, and elsewhere a line for each tenth."""
+
+    def __init__(self, total: int) -> None:
+        self.trials: list[Trial] = []
+        self._total, self._start = total, time.monotonic()
+        self._terminal = os.isatty(STDERR)
+        self._draw()
+
+    def _draw(self) -> None:
+        done = len(self.trials)
+        bar = ('#' * (_BAR_WIDTH * done // self._total)).ljust(_BAR_WIDTH, '.')
+        line = (f'[{bar}] {done}/{self._total}, '
+                f'{time.monotonic() - self._start:.0f} s  '
+                f'{tally(self.trials)}').rstrip()
+        if self._terminal:
+            columns = os.get_terminal_size(STDERR).columns or 80
+            write(STDERR, f'\r{line[:columns - 1]}\x1b[K'.encode())
+        elif done and 10 * done % self._total < 10:
+            write(STDERR, f'{line}\n'.encode())
+
+    def add(self, trial: Trial) -> None:
+        self.trials.append(trial)
+        self._draw()
+
+    def close(self) -> None:
+        if self._terminal:
+            write(STDERR, b'\n')
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text, re.IGNORECASE)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f'{text!r}: {error}') from error
+
+
+def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Also returns the options that a reproducer needs."""
+    parser = Parser('sweep', '--kernel FILE [OPTION...] [-- QEMU-OPTION...]',
+                    description=_DESCRIPTION)
+    add = parser.add_argument_group('the sweep').add_argument
+    add('-e', '--exec', metavar='CMD',
+        help='the workload, between load and unload (default: none)')
+    add('--only', metavar='REGEX', type=_pattern, action='append',
+        help='try only the sites and events whose names match; repeat for '
+             'more')
+    add('--list', action='store_true',
+        help='print the names and their faults, and try none')
+    add('--status', default='H_HARDWARE',
+        help='what a failing hcall returns (default: %(default)s)')
+    add('-j', '--jobs', metavar='N', type=options.count,
+        default=len(os.sched_getaffinity(0)),
+        help='guests at a time (default: %(default)s)')
+    add('-t', '--timeout', metavar='SECONDS', type=options.seconds,
+        help='call it a hang after this long (default: 10 more than 4 times '
+             'the run with no fault)')
+    add('--json', metavar='FILE', help='write the results as JSON')
+    add('--junit', metavar='FILE', help='write the results as JUnit XML')
+
+    add = parser.add_argument_group('each guest').add_argument
+    shared = [add('-k', '--kernel', metavar='FILE', required=True,
+                  help='the kernel, which has the driver as a module'),
+              *options.add_kernel(add), *options.add_machine(add),
+              *options.add_timing(add)]
+    args = parser.parse(argv)
+
+    repeated = []
+    for option in shared:
+        value = getattr(args, option.dest)
+        if value != option.default:
+            for each in value if isinstance(value, list) else [value]:
+                name, text = option.option_strings[-1], str(each)
+                repeated += ([f'{name}={text}'] if text.startswith('-')
+                             else [name, text])
+    return args, repeated
+
+
+def _choose(targets: list[Target],
+            patterns: list[re.Pattern[str]] | None) -> list[Target]:
+    for pattern in patterns or []:
+        if not any(pattern.search(target.name) for target in targets):
+            raise Error(Status.USAGE, f'--only {pattern.pattern!r} matches no '
+                        'site and no event; --list names them')
+    return [target for target in targets if not patterns
+            or any(pattern.search(target.name) for pattern in patterns)]
+
+
+def main(argv: list[str]) -> int:
+    args, repeated = _parse(argv)
+    sweep = Sweep(options.config(args), args.exec, status=args.status,
+                  timeout=args.timeout)
+    outputs = [(path, form) for path, form in (
+        (args.json, Report.json), (args.junit, Report.junit)) if path]
+    for path, _ in outputs:
+        # Fail now, not after minutes, and keep an older report until then.
+        existed = os.path.lexists(path)
+        open(path, 'ab').close()
+        if not existed:
+            os.unlink(path)
+
+    start = time.monotonic()
+    with waiting('the run with no fault'):
+        targets = _choose(sweep.survey(), args.only)
+    outcome, detail = sweep.baseline.verdict()
+    if outcome != Outcome.CLEAN:
+        say(f'not counted, since it happens with no fault too: {detail}')
+    if args.list:
+        show(''.join(f'{target.fault}  {target.name}\n' for target in targets))
+        return 0
+
+    sites = sum(bool(target.site) for target in targets)
+    say(f'trying {sites} sites and {len(targets) - sites} events, '
+        f'{args.jobs} at a time; a hang is {sweep.timeout:g} s')
+    with contextlib.closing(Progress(len(targets))) as progress:
+        trials = sweep.run(targets, args.jobs, progress.add)
+
+    report = Report(
+        trials, time.monotonic() - start, [sys.argv[0], *repeated],
+        ['--no-load', '--leaks', '--verbose', '--timeout',
+         f'{sweep.timeout:g}', '--exec', sweep.script,
+         *(['--', *args.qemu_args] if args.qemu_args else [])])
+    for path, form in outputs:
+        with open(path, 'w', encoding='utf-8') as file:
+            file.write(form(report))
+    show(report.table())
+    return int(any(trial.outcome.is_finding for trial in trials))

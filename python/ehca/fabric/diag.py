@@ -1,0 +1,55 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""ehca-run diag: run a diagnostic of the host's against a live fabric."""
+
+import contextlib
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .. import host
+from ..errors import Error, Status
+from ..host import private_folder
+from . import umad
+
+_LITTER = re.compile(r'sys-\d+')
+_POLL = 1
+
+
+@contextlib.contextmanager
+def _stand_in(real: Path) -> Iterator[Path]:
+    """A working folder for the library to litter, with the real one's files.
+
+    What the tool writes there moves to the real one.
+    """
+    with private_folder() as folder:
+        with contextlib.suppress(PermissionError):
+            for entry in real.iterdir():
+                if not _LITTER.fullmatch(entry.name):
+                    (folder / entry.name).symlink_to(entry)
+        try:
+            yield folder
+        finally:
+            for entry in folder.iterdir():
+                if not (entry.is_symlink() or _LITTER.fullmatch(entry.name)):
+                    shutil.move(entry, real / entry.name)
+
+
+def run(fabric: str | None, command: Sequence[str]) -> int:
+    """Returns the status as a shell would."""
+    tool = umad.program(command[0], 'infiniband-diags')
+    socket = umad.find(fabric)
+    environment = umad.environment(socket)
+    with (_stand_in(Path.cwd()) as folder,
+          subprocess.Popen(host.mortal([tool, *command[1:]], 'KILL'),
+                           cwd=folder, env=environment) as process):
+        try:
+            # The library would wait for ever for a fabric that has gone.
+            while socket in umad.bound():
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    status = process.wait(_POLL)
+                    return status if status >= 0 else 128 - status
+        finally:
+            process.kill()
+    raise Error(Status.QEMU, f'the fabric ended before {command[0]} did')

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The host's OpenSM as the manager of a fabric."""
+
+import contextlib
+import os
+import re
+import shlex
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from .. import host
+from ..config import Config
+from ..errors import Error, Status
+from ..host import private_folder
+from . import umad
+
+_SETTLED = re.compile(r'SUBNET UP|Entering STANDBY')
+# OpenSM would go on without partitions.
+_BAD_PARTITIONS = re.compile(r'PARSE ERROR.*')
+_PLACES = {'OSM_CACHE_DIR': '.', 'OSM_TMP_DIR': '.'}
+_POLL = 0.02
+_EXIT_SECONDS = 15
+
+
+def _socket(config: Config) -> str:
+    return umad.socket_name(config.fabric or '')
+
+
+def _command(config: Config) -> list[str]:
+    partitions = 'no-partitions.conf'
+    if config.partitions is not None:
+        partitions = os.path.abspath(config.partitions)
+        try:
+            Path(partitions).open('rb').close()
+        except OSError as error:
+            raise Error(Status.USAGE, f'cannot read {config.partitions}: '
+                        f'{error.strerror}') from error
+    # The host's own settings are for a real fabric.  -d2 flushes the log.
+    return [umad.program('opensm', 'opensm'), '--config', os.devnull, '-d2',
+            '--Pconfig', partitions, '--log_file', 'stdout',
+            *config.opensm_args]
+
+
+def shell_line(config: Config) -> str:
+    """For a user to run, in a folder that OpenSM may fill."""
+    variables = umad.variables(_socket(config)) | _PLACES
+    return shlex.join(['env', *map('='.join, variables.items()),
+                       *_command(config)])
+
+
+class OpenSM:
+    """Its cache lasts until close(), so that a restart keeps the LIDs.
+
+    `can_answer` tells whether the fabric's machine is running.
+    """
+
+    def __init__(self, config: Config, can_answer: Callable[[], bool]) -> None:
+        self._config, self._can_answer = config, can_answer
+        _command(config)
+        self._environment = umad.environment(_socket(config)) | _PLACES
+        self._process: host.Child | None = None
+        with contextlib.ExitStack() as stack:
+            self.folder = stack.enter_context(private_folder())
+            path = config.opensm_log or self.folder / 'opensm.log'
+            try:
+                self._log = stack.enter_context(open(path, 'a+b'))
+                self._log.truncate(0)
+            except OSError as error:
+                raise Error(Status.USAGE, f'cannot write {path}: '
+                            f'{error.strerror}') from error
+            self._cleanup = stack.pop_all()
+
+    @property
+    def log(self) -> str:
+        """All that it has logged and printed, over all its runs."""
+        fd = self._log.fileno()
+        return os.pread(fd, os.fstat(fd).st_size, 0).decode(errors='replace')
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.returncode is None
+
+    def start(self) -> None:
+        """Start it, and unless the machine is stopped, await its sweep."""
+        if self.running:
+            raise Error(Status.USAGE, 'OpenSM is already running')
+        mark = len(self.log)
+        try:
+            self._process, _ = host.start(
+                _command(self._config), 'KILL', subprocess.Popen.wait,
+                cwd=self.folder, env=self._environment, stdout=self._log,
+                stderr=self._log)
+        except (OSError, ValueError) as error:
+            raise Error(Status.OPENSM,
+                        f'cannot start OpenSM: {error}') from error
+        try:
+            self._await_sweep(mark)
+        except BaseException:
+            self.stop(kill=True)
+            raise
+
+    def _await_sweep(self, mark: int) -> None:
+        limit, begin = self._config.hang_timeout, time.monotonic()
+        while self._can_answer() and not _SETTLED.search(self.log, mark):
+            self.check()
+            if limit and time.monotonic() - begin > limit:
+                raise self._error('did not bring the subnet up within '
+                                  f'{limit:g} s')
+            time.sleep(_POLL)
+        if complaint := _BAD_PARTITIONS.search(self.log, mark):
+            raise Error(Status.USAGE,
+                        f'{self._config.partitions}: {complaint[0]}; OpenSM '
+                        'reads lines such as "Default=0x7fff,ipoib: '
+                        'ALL=full;", in ASCII and without carriage returns')
+
+    def _error(self, what: str) -> Error:
+        tail = self.log.strip().splitlines()[-10:]
+        return Error(Status.OPENSM, '\n  '.join(
+            [f'OpenSM {what}; its log ends with:', *tail]))
+
+    def check(self) -> None:
+        """Raise if it has ended without stop()."""
+        process = self._process
+        if (process and process.returncode is not None
+                and process is self._process):
+            raise self._error(f'ended with status {process.returncode}')
+
+    def stop(self, kill: bool = False) -> None:
+        """End it; if kill, give it no time to clean up."""
+        process, self._process = self._process, None
+        if not process:
+            return
+        if not kill:
+            process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_EXIT_SECONDS)
+        process.kill()
+        process.wait()
+
+    def close(self) -> None:
+        with self._cleanup:
+            self.stop(kill=True)

@@ -1,0 +1,141 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The plan of a cluster: which process is cabled to which, and by what name.
+
+Port 1 of each node's first adapter goes to a switch, the switches taking
+turns.  The first switch has the manager, the gateway, the host's port and a
+cable to each of the others.
+"""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ..config import Config, emulator, sibling
+from ..errors import Error, Status
+from ..qemu.properties import escape, has_property, with_defaults
+from . import network, umad
+
+# They and the gateway fill one switch.
+MAX_NODES = 62
+MAX_SWITCHES = 16
+
+# Locally administered, with room for each adapter's ports.
+_NODE_GUID = 0x0200_ec00_0000_0000
+_SWITCH_GUID = 0x0200_ec01_0000_0000
+_RECONNECT_MS = 200
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SwitchConfig(Config):
+    """A QEMU with no machine, whose devices are all in qemu_args."""
+
+    adapters: Sequence[str] = ()
+
+    def command(self, images: Mapping[str, str]) -> list[str]:
+        return [*emulator(), '-machine', 'none', *self._monitor()]
+
+
+def _netdev(name: str, socket: Path, server: bool) -> list[str]:
+    role = 'server=on' if server else f'reconnect-ms={_RECONNECT_MS}'
+    return ['-netdev', f'stream,id={name},{role},addr.type=unix,'
+                       f'addr.path={escape(socket)}']
+
+
+class Subnet:
+    """Nodes and switches count from 1.  A lone node needs no switch."""
+
+    def __init__(self, config: Config, nodes: int, switches: int | None,
+                 ipoib: str | None) -> None:
+        config = config.named()
+        if switches is None:
+            # A journal can hold a cable, but not the host's port.
+            switches = int(nodes > 1 or bool(config.fabric and config.journal))
+        if not 1 <= nodes <= MAX_NODES:
+            raise Error(Status.USAGE, f'there can be 1 to {MAX_NODES} nodes')
+        if not int(nodes > 1) <= switches <= MAX_SWITCHES:
+            raise Error(Status.USAGE,
+                        f'there can be 1 to {MAX_SWITCHES} switches')
+        if switches and not config.adapters:
+            raise Error(Status.USAGE, 'a node needs an adapter')
+        if switches and has_property(config.adapters[0], 'netdev'):
+            raise Error(Status.USAGE, "a node's first port is cabled to a "
+                        'switch, and can have no other netdev')
+        if nodes > 1 and any(has_property(properties, 'guid')
+                             for properties in config.adapters):
+            raise Error(Status.USAGE, 'the nodes cannot share one guid')
+        self.config, self.ipoib = config, ipoib
+        self.nodes = range(1, nodes + 1)
+        self.switches = range(1, switches + 1)
+
+    def _qmp_socket(self, name: str) -> Path | str | None:
+        socket = self.config.qmp_socket
+        return sibling(socket, name) if socket and name != 'node1' else socket
+
+    def _adapters(self, node: int) -> Sequence[str]:
+        adapters = []
+        for index, properties in enumerate(self.config.adapters):
+            ours = {'guid': hex(_NODE_GUID | node << 16 | index << 8)}
+            if index == 0:
+                ours |= {'netdev': 'cable', 'sm': 'off'}
+            adapters.append(with_defaults(properties, ours))
+        return adapters
+
+    def node(self, number: int, folder: Path) -> Config:
+        config = self.config
+        if config.kernel is not None and self.ipoib:
+            leased = config.gateway and len(self.nodes) == 1
+            config = dataclasses.replace(config, interface=network.Interface(
+                mode=self.ipoib, node=None if leased else number,
+                routed=config.gateway))
+        if not self.switches:
+            return config
+        if config.kernel is None:
+            config = dataclasses.replace(config, append=[
+                f'node={number}', f'nodes={len(self.nodes)}'])
+        return dataclasses.replace(
+            config, adapters=self._adapters(number), gateway=False,
+            sm='builtin', fabric=None, partitions=None, opensm_args=(),
+            opensm_log=None,
+            faults=config.faults if number == 1 else (),
+            gdb_socket=config.gdb_socket if number == 1 else None,
+            capture=None, qmp_socket=self._qmp_socket(f'node{number}'),
+            qemu_args=[*_netdev('cable', folder / f'node{number}', False),
+                       *config.qemu_args])
+
+    def switch(self, number: int, folder: Path, run: int = 1) -> SwitchConfig:
+        """Each run of a switch has a capture file of its own."""
+        name, first = f'switch{number}', number == 1
+        cables = [f'node{node}'
+                  for node in self.nodes[number - 1::len(self.switches)]]
+        cables += ([f'switch{other}' for other in self.switches[1:]]
+                   if first else [name])
+        config = self.config
+        gateway = first and config.gateway
+        fabric = config.fabric if first else None
+        ports = len(cables) + gateway + bool(fabric)
+        managed = first and config.sm == 'builtin'
+
+        device = (f'ib-switch,id={name},ports={ports},'
+                  f'guid={_SWITCH_GUID | number << 8:#x},'
+                  f"managed={'on' if managed else 'off'}")
+        if capture := config.capture:
+            if not first:
+                capture = sibling(capture, name)
+            if run > 1:
+                capture = sibling(capture, f'run{run}')
+            device += f',capture={escape(capture)}'
+
+        args = ['-device', device]
+        for cable in cables:
+            args += [*_netdev(cable, folder / cable, cable != name),
+                     '-device', f'ib-link,switch={name},netdev={cable}']
+        if gateway:
+            args += network.gateway_options(name)
+        if fabric:
+            args += umad.device_options(fabric, name)
+        switch = SwitchConfig(
+            qemu_args=args, qmp_socket=self._qmp_socket(name),
+            hang_timeout=config.hang_timeout)
+        return switch if not fabric else dataclasses.replace(
+            switch, sm=config.sm, fabric=fabric, partitions=config.partitions,
+            opensm_args=config.opensm_args, opensm_log=config.opensm_log)

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""How a program on the host reaches a fabric: ib-umad and libumad2sim."""
+
+import contextlib
+import os
+import re
+import shutil
+from pathlib import Path
+
+from ..errors import Error, Status
+
+_NAME = re.compile(r'\w[\w.-]{0,49}', re.ASCII)
+_LIBRARIES = Path('/usr/lib')
+# The last socket that the device binds, in a line of /proc/net/unix.
+_LISTED = re.compile(r'^\S+(?: +\S+){5} +(\d+) @(.+):out15@?$', re.MULTILINE)
+# With these the library would use UDP, or claim to be a manager.
+_UNWANTED = 'IBSIM_SERVER_NAME', 'IBSIM_SERVER_PORT', 'SIM_SET_ISSM'
+
+
+def _prefix() -> str:
+    """All users share the names of abstract sockets."""
+    return f'ehca-{os.getuid()}-'
+
+
+def socket_name(fabric: str) -> str:
+    if not _NAME.fullmatch(fabric):
+        raise Error(Status.USAGE, f'{fabric!r} cannot name a fabric; use up '
+                    "to 50 letters, digits, '_', '.' and '-'")
+    return _prefix() + fabric
+
+
+def device_options(fabric: str, switch: str | None) -> list[str]:
+    """QEMU's options for the port on that switch, or on the built-in one."""
+    return ['-device', f'ib-umad,id=umad,socket={socket_name(fabric)}'
+                       + (f',switch={switch}' if switch else '')]
+
+
+def bound() -> dict[str, str]:
+    """The socket names of every user's devices, each with an inode."""
+    listing = os.fsdecode(Path('/proc/net/unix').read_bytes())
+    return {name: inode for inode, name in _LISTED.findall(listing)}
+
+
+def _our_files() -> set[str]:
+    files = set()
+    for process in Path('/proc').glob('[0-9]*'):
+        with contextlib.suppress(OSError):
+            if process.stat().st_uid == os.getuid():
+                for fd in (process / 'fd').iterdir():
+                    with contextlib.suppress(OSError):
+                        files.add(os.readlink(fd))
+    return files
+
+
+def fabrics() -> dict[str, str]:
+    """The socket of each of this user's fabrics.  Anyone can bind any name."""
+    sockets, ours = bound(), _our_files()
+    return {name.removeprefix(_prefix()): name
+            for name, inode in sockets.items() if f'socket:[{inode}]' in ours}
+
+
+def find(fabric: str | None) -> str:
+    """The socket of the running fabric of that name, or of the only one."""
+    running = fabrics()
+    names = ', '.join(sorted(running))
+    if fabric is None and len(running) == 1:
+        fabric, = running
+    if fabric in running:
+        return running[fabric]
+    if not running:
+        raise Error(Status.USAGE, 'no fabric is open to the host; start one '
+                    'with --fabric NAME or --sm opensm')
+    raise Error(Status.USAGE, f'choose a fabric with --fabric: {names}'
+                if fabric is None else
+                f'there is no fabric {fabric!r}, only: {names}')
+
+
+def _missing(what: str, package: str) -> Error:
+    return Error(Status.USAGE, f"{what} is missing; install Debian's package "
+                 f'{package}')
+
+
+def program(name: str, package: str) -> str:
+    """Debian has them in sbin, though they need no root here."""
+    path = shutil.which(name, path=os.pathsep.join(
+        [*os.get_exec_path(), '/usr/sbin']))
+    if not path:
+        raise _missing(repr(name), package)
+    return os.path.abspath(path)
+
+
+def variables(socket: str) -> dict[str, str]:
+    for library in sorted(_LIBRARIES.glob('*/umad2sim/libumad2sim.so')):
+        # Unless it has asked for a node, the library says which it got.
+        return {'LD_PRELOAD': str(library), 'IBSIM_SOCKNAME': socket,
+                'SIM_HOST': 'host'}
+    raise _missing('libumad2sim.so', 'libumad2sim0')
+
+
+def environment(socket: str) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items()
+            if name not in _UNWANTED} | variables(socket)

@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Child processes and temporary folders that cannot outlive this process."""
+
+import contextlib
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import Any
+
+Child = subprocess.Popen[bytes]
+
+# A unix socket's path has at most 107 bytes, and ours add about 25.
+_MAX_TMPDIR = 80
+
+
+def mortal(command: Sequence[str], signal: str) -> list[str]:
+    """The command, which gets the signal when the thread that ran it ends."""
+    return ['setpriv', '--pdeathsig', signal, '--', *command]
+
+
+def start(command: Sequence[str], signal: str,
+          attend: Callable[[Child], object],
+          **options: Any) -> tuple[Child, threading.Thread]:
+    """Run it, away from the terminal, for as long as attend() runs.
+
+    That is on a thread of its own, since the caller's may end sooner.
+    """
+    started: Future[Child] = Future()
+
+    def run() -> None:
+        try:
+            child = subprocess.Popen(
+                mortal(command, signal), stdin=subprocess.DEVNULL,
+                start_new_session=True, **options)
+        except (OSError, ValueError) as error:
+            started.set_exception(error)
+        else:
+            started.set_result(child)
+            attend(child)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    return started.result(), thread
+
+
+@contextlib.contextmanager
+def private_folder() -> Iterator[Path]:
+    """A process removes it when our pipe closes, so even after a kill."""
+    fits = len(tempfile.gettempdirb()) <= _MAX_TMPDIR
+    folder = tempfile.mkdtemp(prefix='ehca-', dir=None if fits else '/tmp')
+    with subprocess.Popen(
+            ['/bin/sh', '-c', 'read -r _; rm -rf -- "$1"', 'sh', folder],
+            stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL, start_new_session=True):
+        yield Path(folder)

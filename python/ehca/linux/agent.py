@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The host's end of guest/linux/programs/ehca-agent.c."""
+
+import collections
+import os
+import re
+from collections.abc import Sequence
+
+from ..errors import Error, Status
+
+STDOUT, STDERR, EXIT = b'O', b'E', b'X'
+
+# The commands that bring a guest up
+PANIC_ON_OOPS = 'echo 1 >/proc/sys/kernel/panic_on_oops'
+LOAD_MODULES, WAIT_FOR_PORTS = 'load-modules', 'wait-for-ports'
+START_IPOIB = 'start-ipoib'
+
+_HEADER = re.compile(rb'([RHOEX])([0-9a-f]{4})')
+# The kernel's limit on one argument of a program.
+_MAX_COMMAND = 128 * 1024 - 1
+
+
+def request(command: str) -> bytes:
+    data = os.fsencode(command)
+    if b'\0' in data or len(data) > _MAX_COMMAND:
+        raise Error(Status.USAGE, 'a command must be text of under 128 KiB')
+    return data.hex().encode() + b'\n'
+
+
+class Replies:
+    """Turns the agent's bytes into replies: a kind, a number and data."""
+
+    def __init__(self) -> None:
+        self.starts = 0
+        self.queue: collections.deque[tuple[bytes, int, bytes]] = (
+            collections.deque())
+        self._pending = b''
+
+    def reset(self) -> None:
+        """The guest was reset, perhaps in the middle of a reply."""
+        self._pending = b''
+
+    def feed(self, data: bytes) -> None:
+        self._pending += data
+        while header := _HEADER.search(self._pending):
+            kind, number = header[1], int(header[2], 16)
+            end = header.end() + (number if kind in (STDOUT, STDERR) else 0)
+            if end > len(self._pending):
+                break
+            if kind == b'R':
+                self.starts += 1
+                self.queue.clear()
+            elif kind != b'H':
+                self.queue.append(
+                    (kind, number, self._pending[header.end():end]))
+            self._pending = self._pending[end:]
+
+
+class Script:
+    """The commands of a deterministic guest, which it has before it boots.
+
+    A command sent from the host would arrive at no fixed time.  So the guest
+    runs these one after the other and turns itself off, while the launcher
+    reads the replies at its own pace.
+    """
+
+    def __init__(self, commands: Sequence[str]) -> None:
+        self._commands = commands
+        self._asked = 0
+        self._ended = 0
+        self._replies = Replies()
+
+    def ask(self, wanted: str) -> None:
+        """Raise unless the next reply is the one to this command."""
+        if self._asked == len(self._commands):
+            raise Error(Status.USAGE, 'a deterministic guest runs only the '
+                        'commands in its Config, and none is left')
+        command = self._commands[self._asked]
+        if wanted != command:
+            raise Error(Status.USAGE, 'the next command of this '
+                        f'deterministic guest is {command!r}')
+        self._asked += 1
+
+    def feed(self, data: bytes) -> None:
+        self._replies.feed(data)
+        while self._replies.queue:
+            self._ended += self._replies.queue.popleft()[0] == EXIT
+
+    @property
+    def finished(self) -> bool:
+        return self._ended == len(self._commands)

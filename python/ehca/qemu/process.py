@@ -1,0 +1,131 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A QEMU process that cannot outlive us and uses no files.
+
+Its images are in memory and its channels are socket pairs, so there is
+nothing to remove even if we are killed.
+"""
+
+import contextlib
+import os
+import selectors
+import socket
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+
+from .. import host
+from ..config import Config
+from ..errors import Error, Status
+from . import qmp
+
+Sink = Callable[[bytes], object]
+
+# How each channel is attached.  'log' is QEMU's standard output and error.
+_ATTACH = {
+    'console': ['-device', 'spapr-vty,chardev=console,reg=0x30000000'],
+    'agent': ['-device', 'spapr-vty,chardev=agent,reg=0x30001000'],
+    'qmp': ['-mon', 'qmp,mode=control'],
+    'replay': ['-qtest', 'chardev:replay'],
+}
+
+
+class Process:
+    """Starts QEMU, stopped, and passes on its output from a thread.
+
+    The thread keeps one machine running while its owner attends to another.
+    Output that is waiting on several channels is delivered in their order.
+    """
+
+    def __init__(self, config: Config, sinks: Mapping[str, Sink],
+                 on_exit: Callable[[int], object],
+                 options: Sequence[str] = ()) -> None:
+        self._sinks = dict(sinks)
+        self._on_exit = on_exit
+        self._qmp_socket = config.qmp_socket
+        if self._qmp_socket and os.path.lexists(self._qmp_socket):
+            # QEMU would delete it.
+            raise Error(Status.USAGE, f'{self._qmp_socket} already exists')
+
+        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+            fds, images = [], {}
+            for name, data in config.images(with_agent=True).items():
+                file = theirs.enter_context(open(os.memfd_create(name), 'wb'))
+                file.write(data)
+                file.flush()
+                fds.append(file.fileno())
+                images[name] = f'/dev/fd/{file.fileno()}'
+            command = [*config.command(images), *config.symbol_options(), '-S']
+
+            self._sockets, ends = {}, {}
+            for name in sinks:
+                near, far = socket.socketpair()
+                self._sockets[name] = ours.enter_context(near)
+                ends[name] = theirs.enter_context(far).fileno()
+                if name in _ATTACH:
+                    fds.append(ends[name])
+                    command += ['-chardev',
+                                f'socket,id={name},fd={ends[name]}',
+                                *_ATTACH[name]]
+
+            try:
+                self._qemu, self._thread = host.start(
+                    [*command, *config.qemu_args, *options], 'TERM',
+                    self._serve, stdout=ends['log'], stderr=ends['log'],
+                    pass_fds=fds)
+            except (OSError, ValueError) as error:
+                raise Error(Status.QEMU,
+                            f'cannot start QEMU: {error}') from error
+            self._cleanup = ours.pop_all()
+
+    def _serve(self, qemu: host.Child) -> None:
+        try:
+            self._relay()
+        except BaseException:
+            qemu.kill()
+            raise
+        finally:
+            self._on_exit(qemu.wait())
+
+    def _relay(self) -> None:
+        with selectors.DefaultSelector() as selector:
+            for rank, (name, channel) in enumerate(self._sockets.items()):
+                selector.register(channel, selectors.EVENT_READ, (rank, name))
+            while selector.get_map():
+                for _, name in sorted(k.data for k, _ in selector.select()):
+                    data = b''
+                    with contextlib.suppress(ConnectionError):
+                        data = self._sockets[name].recv(1 << 20)
+                    if data:
+                        self._sinks[name](data)
+                    else:
+                        selector.unregister(self._sockets[name])
+
+    def redirect(self, monitor: Sink,
+                 on_exit: Callable[[int], object]) -> None:
+        """Give QMP's output and the exit status to someone else."""
+        self._sinks['qmp'] = monitor
+        self._on_exit = on_exit
+
+    def send(self, channel: str, data: bytes) -> bytes:
+        """Send what fits and return the rest.  Never blocks."""
+        try:
+            sent = self._sockets[channel].send(data, socket.MSG_DONTWAIT)
+        except (BlockingIOError, ConnectionError):
+            sent = 0
+        return data[sent:]
+
+    def close(self, kill: bool = False) -> None:
+        if kill:
+            self._qemu.kill()
+        # QEMU would report a signal.  It may not have been greeted yet.
+        self.send('qmp', qmp.request('qmp_capabilities', {})
+                  + qmp.request('quit', {}))
+        try:
+            self._qemu.wait(5)
+        except subprocess.TimeoutExpired:
+            self._qemu.kill()
+            self._qemu.wait()
+        self._thread.join(5)
+        self._cleanup.close()
+        if self._qmp_socket and self._qemu.returncode:
+            with contextlib.suppress(OSError):
+                os.unlink(self._qmp_socket)

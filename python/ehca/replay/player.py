@@ -1,0 +1,124 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""ehca-run replay: run a recording with no guest, and check the answers."""
+
+import collections
+import dataclasses
+import itertools
+import json
+import os
+from collections.abc import Mapping, Sequence
+
+from ..config import Config, emulator
+from ..errors import Error, Status
+from ..machine import Machine
+from ..qemu.process import Sink
+from .recording import Recording, Step
+
+# Commands that are sent before their answers are awaited
+_BATCH = 2000
+_SHOWN_BYTES = 16
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _ReplayConfig(Config):
+    recording: Recording
+
+    def command(self, images: Mapping[str, str]) -> list[str]:
+        command = [*emulator(), '-machine', 'pseries,x-vof=on,ic-mode=xics',
+                   '-accel', 'qtest', '-qtest-log', 'none',
+                   '-m', f'{self.recording.memory}B']
+        # As JSON, a value cannot turn into another property.
+        for properties in self.recording.adapters:
+            command += ['-device',
+                        json.dumps({'driver': 'ehca', **properties})]
+        return command
+
+
+def _difference(step: Step, cause: str, got: str) -> str:
+    expected, what = step.answer or 'OK', step.name
+    if not what:
+        address = int(step.command.split()[1], 16)
+        if expected.startswith('OK 0x') and got.startswith('OK 0x'):
+            expected, got = expected[5:], got[5:]
+            same = len(os.path.commonprefix([expected, got])) // 2
+            shown = slice(2 * same, 2 * (same + _SHOWN_BYTES))
+            address += same
+            expected, got = expected[shown], got[shown]
+        what = f'memory at {address:#x} after {cause}'
+    if not expected.isprintable():
+        expected = repr(expected)
+    return f'{what} differs\n  expected {expected}\n  got      {got}'
+
+
+class _Player(Machine):
+    def __init__(self, recording: Recording, qemu_args: Sequence[str],
+                 on_log: Sink | None) -> None:
+        super().__init__(
+            _ReplayConfig(recording=recording, qemu_args=qemu_args),
+            on_log=on_log)
+        self._recording = recording
+        self._input = b''
+        self._answers: collections.deque[bytes] = collections.deque()
+        self._cause = 'the start'
+
+    def _sinks(self) -> dict[str, Sink]:
+        return {'replay': self._got_answers, 'log': self._got_log,
+                'qmp': self._monitor.feed}
+
+    def _got_answers(self, data: bytes) -> None:
+        *lines, self._input = (self._input + data).split(b'\n')
+        self._answers.extend(lines)
+
+    def _at(self, step: Step, status: Status, message: object) -> Error:
+        return Error(status,
+                     f'{self._recording.path}: line {step.line}: {message}')
+
+    def _answer(self) -> str:
+        if not self._answers:
+            self._wait(self._within(
+                self.config.hang_timeout, 'QEMU did not answer',
+                lambda: bool(self._answers), Status.HANG))
+        return self._answers.popleft().decode(errors='replace')
+
+    def _run_qtest(self, steps: list[Step]) -> None:
+        self._send('replay',
+                   ''.join(f'{step.command}\n' for step in steps).encode())
+        for step in steps:
+            try:
+                got = self._answer()
+            except Error as error:
+                raise self._at(step, error.status, error) from error
+            if (got != step.answer if step.needs_answer
+                    else not got.startswith('OK')):
+                raise self._at(step, Status.FAILED,
+                               _difference(step, self._cause, got))
+            self._cause = step.name or self._cause
+
+    def _run_qmp(self, step: Step) -> None:
+        resets = self._events['RESET']
+        try:
+            self.qmp(step.command, **step.arguments or {})
+            if step.command == 'system_reset':
+                self._wait(self._within(
+                    self.config.hang_timeout, 'QEMU did not reset',
+                    lambda: self._events['RESET'] > resets, Status.HANG))
+        except Error as error:
+            raise self._at(step, error.status, error) from error
+        self._cause = step.name
+
+    def play(self) -> None:
+        for is_qtest, steps in itertools.groupby(
+                self._recording.steps, lambda step: step.arguments is None):
+            if is_qtest:
+                while batch := list(itertools.islice(steps, _BATCH)):
+                    self._run_qtest(batch)
+            else:
+                for step in steps:
+                    self._run_qmp(step)
+
+
+def replay(recording: Recording, qemu_args: Sequence[str] = (),
+           on_log: Sink | None = None) -> None:
+    """Raises Status.FAILED at the first answer that differs."""
+    with _Player(recording, qemu_args, on_log) as player:
+        player.play()

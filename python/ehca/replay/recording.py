@@ -1,0 +1,202 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Read a recording.  It is data: only what the recorder writes is accepted."""
+
+import dataclasses
+import functools
+import io
+import json
+import lzma
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from ..errors import Error, Status
+
+VERSION = 1
+
+# Other hcalls would reach the rest of the machine.
+HCALLS = {
+    0x15c: 'H_RESET_EVENTS', 0x160: 'H_ALLOC_RESOURCE',
+    0x164: 'H_FREE_RESOURCE', 0x168: 'H_MODIFY_QP', 0x16c: 'H_QUERY_QP',
+    0x170: 'H_REREGISTER_PMR', 0x174: 'H_REGISTER_SMR', 0x178: 'H_QUERY_MR',
+    0x17c: 'H_QUERY_MW', 0x180: 'H_QUERY_HCA', 0x184: 'H_QUERY_PORT',
+    0x188: 'H_MODIFY_PORT', 0x18c: 'H_DEFINE_AQP1', 0x194: 'H_DEFINE_AQP0',
+    0x19c: 'H_ATTACH_MCQP', 0x1a0: 'H_DETACH_MCQP', 0x1ac: 'H_REGISTER_RPAGES',
+    0x1b0: 'H_DISABLE_AND_GETC', 0x1b4: 'H_ERROR_DATA',
+    0x1e4: 'H_QUERY_INT_STATE',
+}
+_PROPERTIES = {
+    'id', 'model', 'ports', 'guid', 'link', 'link2', 'timing', 'seed', 'fault',
+    'always-solicit', 'always-fence', 'full-flush', 'max-qp', 'max-cq',
+    'max-mr', 'max-mw', 'max-eq', 'max-pages', 'max-memory',
+}
+_MONITOR: dict[str, set[str]] = {
+    'ehca-inject-event': {'adapter', 'event', 'qp', 'cq', 'port'},
+    'ehca-set-link': {'adapter', 'port', 'up'},
+    'ehca-add-fault': {'adapter', 'spec'},
+    'ehca-remove-fault': {'adapter', 'id'},
+    'system_reset': set(),
+}
+
+_PAGE = 4096
+_REGISTERS = range(0x3f00_0000_0000, 1 << 46)
+_LONGEST_LINE = 1 << 16
+_XZ_MAGIC = b'\xfd7zXZ\0'
+
+# QEMU aborts on a number that it cannot parse, and reads 010 as octal.
+_HEX = '0x[0-9a-f]{1,16}'
+_DECIMAL = '[1-9][0-9]{0,17}'
+_CLOCK = re.compile(f'clock_set {_DECIMAL}')
+_HCALL = re.compile(f'hcall ({_HEX})(?: {_HEX}){{9}}')
+_REGISTER = re.compile(f'read[bwlq] ({_HEX})|write[bwlq] ({_HEX}) {_HEX}')
+_MEMORY = re.compile(f'(read|write) ({_HEX}) ({_DECIMAL})(?: 0x([0-9a-f]+))?')
+
+
+@dataclasses.dataclass(slots=True)
+class Step:
+    """A qtest command, or with arguments a QMP command."""
+
+    line: int
+    command: str
+    # What messages call it; empty if it only moves memory.
+    name: str = ''
+    arguments: dict[str, Any] | None = None
+    needs_answer: bool = False
+    answer: str | None = None
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise ValueError('this is not JSON') from None
+
+
+def _settings(value: Any, known: set[str]) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError('a JSON object is expected')
+    for name, setting in value.items():
+        if name not in known:
+            raise ValueError(f'a recording cannot set {name!r}')
+        if not isinstance(setting, (str, int)):
+            raise ValueError(f'{name!r} is not a string, integer or boolean')
+    return value
+
+
+def _monitor_step(line: int, text: str) -> Step:
+    request = _json(text)
+    if (not isinstance(request, dict)
+            or request.keys() - {'execute', 'arguments'}):
+        raise ValueError('this is not a QMP command')
+    command = str(request.get('execute'))
+    if command not in _MONITOR:
+        raise ValueError(f'a recording cannot run {command!r}')
+    return Step(line, command, command,
+                _settings(request.get('arguments', {}), _MONITOR[command]))
+
+
+def _qtest_step(line: int, text: str, memory: int) -> Step:
+    if _CLOCK.fullmatch(text):
+        return Step(line, text, 'the timers')
+    if match := _HCALL.fullmatch(text):
+        if name := HCALLS.get(int(match[1], 16)):
+            return Step(line, text, name, needs_answer=True)
+    elif match := _REGISTER.fullmatch(text):
+        address = match[1] or match[2]
+        if int(address, 16) in _REGISTERS:
+            return Step(line, text, f'register {address}',
+                        needs_answer=bool(match[1]))
+    elif match := _MEMORY.fullmatch(text):
+        read, size = match[1] == 'read', int(match[3])
+        if (size <= _PAGE and int(match[2], 16) + size <= memory
+                and len(match[4] or '') == (0 if read else 2 * size)):
+            return Step(line, text, needs_answer=read)
+    raise ValueError(f'a recording cannot run {text[:60]!r}')
+
+
+def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
+    pieces = iter(functools.partial(text.readline, _LONGEST_LINE), '')
+    for number, line in enumerate(pieces, 1):
+        if len(line) == _LONGEST_LINE:
+            raise ValueError(f'not a recording: line {number} is too long')
+        if line := line.strip():
+            yield number, line
+
+
+class Recording:
+    """A whole file, plain or xz, which is checked before any of it is run."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = path
+        self.memory = 0
+        self.adapters: list[dict[str, Any]] = []
+        self.steps: list[Step] = []
+        try:
+            with open(path, 'rb') as file:
+                packed = file.peek().startswith(_XZ_MAGIC)
+                with io.TextIOWrapper(lzma.open(file) if packed else file,
+                                      'utf-8-sig', 'replace') as text:
+                    self._parse(_lines(text))
+        except EOFError:
+            cause = 'the recording is cut short'
+        except lzma.LZMAError as error:
+            cause = f'the xz data is damaged: {error}'
+        except OSError as error:
+            cause = error.strerror or str(error)
+        except ValueError as error:
+            cause = str(error)
+        else:
+            return
+        raise Error(Status.USAGE, f'{path}: {cause}')
+
+    def _parse(self, lines: Iterator[tuple[int, str]]) -> None:
+        first = re.fullmatch(f'# ehca-recording ({_DECIMAL})',
+                             next(lines, (0, ''))[1])
+        if not first:
+            raise ValueError('not a recording')
+        if int(first[1]) != VERSION:
+            raise ValueError(f'the recording has version {first[1]}, and this '
+                             f'ehca-run knows only version {VERSION}')
+        for number, text in lines:
+            if text == '# end':
+                break
+            try:
+                self._take(number, text)
+            except ValueError as error:
+                # Half of a last line is not worth a complaint of its own.
+                if not next(lines, None):
+                    raise EOFError from None
+                raise ValueError(f'line {number}: {error}') from None
+        else:
+            raise EOFError
+        if extra := next(lines, None):
+            raise ValueError(f'line {extra[0]} comes after the end')
+        if not (self.memory and self.adapters):
+            raise ValueError('the header lacks the memory or an adapter')
+        for step in self.steps:
+            if step.needs_answer and step.answer is None:
+                raise ValueError(f'line {step.line}: its answer is missing')
+
+    def _take(self, number: int, text: str) -> None:
+        if text.startswith(('# memory ', '# adapter ')):
+            self._take_header(*text.split(' ', 2)[1:])
+        elif text.startswith('='):
+            last = self.steps[-1] if self.steps else None
+            if not last or not last.needs_answer or last.answer is not None:
+                raise ValueError('this answer follows no question')
+            last.answer = text[1:].strip()
+        elif text.startswith('!'):
+            self.steps.append(_monitor_step(number, text[1:]))
+        elif not text.startswith('#'):
+            self.steps.append(_qtest_step(number, text, self.memory))
+
+    def _take_header(self, name: str, value: str) -> None:
+        if self.steps:
+            raise ValueError('the header must come first')
+        if name == 'adapter':
+            self.adapters.append(_settings(_json(value), _PROPERTIES))
+        elif re.fullmatch(_DECIMAL, value):
+            self.memory = int(value)
+        else:
+            raise ValueError('the memory is not a number of bytes')

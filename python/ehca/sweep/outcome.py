@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Sort what a run with a fault has come to."""
+
+import dataclasses
+import enum
+import re
+from collections.abc import Iterator
+
+from ..errors import Error, Status
+
+
+class Outcome(enum.StrEnum):
+    """The findings come first, gravest first."""
+
+    OOPS = 'oops'
+    HANG = 'hang'
+    WARNING = 'warning'
+    LEAK = 'leak'
+    CLEAN = 'clean'
+    NOT_FIRED = 'not-fired'
+
+    @property
+    def is_finding(self) -> bool:
+        return self not in (Outcome.CLEAN, Outcome.NOT_FIRED)
+
+
+# A driver's own error messages are its proper answer to a fault.
+_WARNING = re.compile(
+    r'(?:WARNING: (?:at|CPU)|BUG[: ]|Badness |INFO: (?:task|rcu)|Bad page '
+    r'|slab error|SLUB \S+: kmem_cache_destroy|Trying to (?:v?free|vunmap) '
+    r'|kmem_cache_destroy).*')
+_PLACE = re.compile(r'NIP \[\w+\] \.?(\S+?)(?:/0x\w+)?( \[\w+\])?\s*$', re.M)
+_CAUSE = re.compile(r'(?:Unable to handle kernel|kernel BUG|Oops: ).*')
+_RULE = re.compile(r'(?<!\S)ehca\d+: ([a-z-]+): (.*)')
+_LEAK_RULES = {'leak', 'in-use'}
+_HANGS = {Status.HANG, Status.TIMEOUT}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Evidence:
+    console: str = ''
+    log: str = ''
+    # A panic, a hang, a reboot or a shutdown.
+    failure: Error | None = None
+    # What the adapters held in the end, in words.
+    leaks: str = ''
+    still_loaded: bool = False
+
+    def _symptoms(self) -> Iterator[tuple[Outcome, str]]:
+        if self.failure and self.failure.status in _HANGS:
+            yield Outcome.HANG, str(self.failure).partition(';')[0]
+        elif self.failure:
+            cause, place = (_CAUSE.search(self.console),
+                            _PLACE.search(self.console))
+            yield Outcome.OOPS, (
+                (cause[0] if cause else str(self.failure).partition(';')[0])
+                + (f" in {place[1]}{place[2] or ''}" if place else ''))
+        for line in _WARNING.findall(self.console):
+            yield Outcome.WARNING, line.strip()
+        if self.still_loaded:
+            yield Outcome.WARNING, 'the driver cannot be unloaded'
+        elif self.leaks:
+            yield Outcome.LEAK, f'left: {self.leaks}'
+        for rule, message in _RULE.findall(self.log):
+            yield (Outcome.LEAK if rule in _LEAK_RULES else Outcome.WARNING,
+                   f'{rule}: {message}')
+
+    def verdict(self, usual: 'Evidence | None' = None) -> tuple[Outcome, str]:
+        """The gravest symptom that a run without a fault does not have."""
+        def likeness(symptom: tuple[Outcome, str]) -> str:
+            # A greater leak is news; another handle or PID is not.
+            return (symptom[1] if symptom[1].startswith('left: ')
+                    else re.sub(r'0x[0-9a-f]+|(?<![:\d])\d+', '', symptom[1]))
+
+        known = set(map(likeness, usual._symptoms())) if usual else set()
+        return min((symptom for symptom in self._symptoms()
+                    if likeness(symptom) not in known),
+                   key=lambda symptom: list(Outcome).index(symptom[0]),
+                   default=(Outcome.CLEAN, ''))

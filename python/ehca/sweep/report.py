@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A sweep's results for people and for programs."""
+
+import collections
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from .outcome import Outcome
+from .runner import Trial
+
+# Enough callers to tell most sites apart; JSON and JUnit have them all.
+_CALLERS = 4
+_NOT_XML = re.compile('[^\t\n -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]')
+
+
+def _counts(trials: Sequence[Trial]) -> dict[str, int]:
+    counts = collections.Counter(trial.outcome for trial in trials)
+    return {outcome: counts[outcome] for outcome in Outcome}
+
+
+def tally(trials: Sequence[Trial]) -> str:
+    return ', '.join(f'{count} {outcome}' for outcome, count
+                     in _counts(trials).items() if count)
+
+
+def _short(name: object) -> str:
+    return ' < '.join(str(name).split(' < ')[:_CALLERS])
+
+
+def _remarks(trial: Trial) -> list[str]:
+    remarks = [trial.detail] if trial.detail else []
+    if trial.strayed:
+        remarks.append(f'missed its site, and struck {_short(trial.strayed)}')
+    if trial.repeated is False:
+        remarks.append('a second run had another outcome')
+    return remarks
+
+
+class Report:
+    """A reproducer is before, then the fault, then after."""
+
+    def __init__(self, trials: Sequence[Trial], seconds: float,
+                 before: Sequence[str], after: Sequence[str] = ()) -> None:
+        self._trials, self._seconds = trials, seconds
+        self._before, self._after = before, after
+
+    def _reproducer(self, trial: Trial) -> str:
+        return shlex.join([*self._before, '--fault', trial.fault,
+                           *self._after])
+
+    def table(self) -> str:
+        trials = sorted(self._trials,
+                        key=lambda trial: list(Outcome).index(trial.outcome))
+        width = max(len(trial.fault) for trial in trials)
+        lines = [f"{'OUTCOME':9}  {'FAULT':{width}}  SITE"]
+        for trial in trials:
+            site = trial.strayed or trial.target.site
+            where = _short(' < '.join(site.callers)) if site else ''
+            lines.append(f'{trial.outcome:9}  {trial.fault:{width}}  {where}'
+                         + (' (missed its site)' if trial.strayed else ''))
+        for trial in trials:
+            if trial.outcome.is_finding or trial.detail:
+                lines += ['', f'{trial.outcome}: {_short(trial.target.name)}',
+                          *(f'  {line}' for line in _remarks(trial)),
+                          f'  {self._reproducer(trial)}']
+        missed = sum(bool(trial.strayed) for trial in trials)
+        lines += ['', f'{len(trials)} faults in {self._seconds:.0f} s: '
+                  + tally(trials)
+                  + (f'; {missed} missed their site' if missed else '')]
+        return ''.join(f'{line.rstrip()}\n' for line in lines)
+
+    def json(self) -> str:
+        return json.dumps({
+            'seconds': round(self._seconds, 1),
+            'counts': _counts(self._trials),
+            'trials': [{
+                'name': trial.target.name,
+                'stack': trial.target.site and trial.target.site.stack,
+                'fault': trial.fault,
+                'outcome': trial.outcome,
+                'detail': trial.detail,
+                'struck-instead': trial.strayed and trial.strayed.stack,
+                'repeated': trial.repeated,
+                'seconds': round(trial.seconds, 1),
+                'reproducer': self._reproducer(trial),
+            } for trial in self._trials]}, indent=2) + '\n'
+
+    def junit(self) -> str:
+        suite = ElementTree.Element('testsuite', name='ehca-sweep',
+                                    time=f'{self._seconds:.1f}')
+        for trial in self._trials:
+            case = ElementTree.SubElement(
+                suite, 'testcase', name=trial.target.name,
+                classname='hcall' if trial.target.site else 'event',
+                time=f'{trial.seconds:.1f}')
+            message = '; '.join([trial.outcome, *_remarks(trial)])
+            if trial.outcome.is_finding:
+                ElementTree.SubElement(
+                    case, 'failure', type=trial.outcome,
+                    message=message).text = self._reproducer(trial)
+            elif trial.strayed or trial.outcome == Outcome.NOT_FIRED:
+                ElementTree.SubElement(case, 'skipped', message=message)
+        for name, path in (('tests', '*'), ('failures', '*/failure'),
+                           ('skipped', '*/skipped')):
+            suite.set(name, str(len(suite.findall(path))))
+        ElementTree.indent(suite)
+        return _NOT_XML.sub('?', ElementTree.tostring(suite, 'unicode')) + '\n'

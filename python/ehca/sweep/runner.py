@@ -1,0 +1,205 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Run a workload once for each hcall site and each event, with that fault."""
+
+import dataclasses
+import shlex
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
+
+from ..config import Config
+from ..errors import Error, Status
+from ..guest import Guest
+from ..linux.agent import LOAD_MODULES, WAIT_FOR_PORTS
+from ..linux.modules import DRIVER
+from ..machine import Group
+from .outcome import Evidence, Outcome
+from .sites import TRACE, Site, Trace
+
+_LOAD = f'{LOAD_MODULES} && {WAIT_FOR_PORTS}'
+_UNLOAD = f'rmmod {DRIVER}'
+_FAILURES = {Status.PANIC, Status.HANG, Status.TIMEOUT, Status.REBOOTED,
+             Status.POWERED_OFF}
+# How often to aim at a site that asynchronous calls keep moving.
+_ATTEMPTS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """A site to fail, or an event to raise."""
+
+    name: str
+    fault: str
+    site: Site | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trial:
+    target: Target
+    # As last tried, which may have another nth than the target's.
+    fault: str
+    outcome: Outcome
+    detail: str
+    # The site that was struck, if it is not the target's.
+    strayed: Site | None = None
+    # For a finding, whether a second run had the same outcome.
+    repeated: bool | None = None
+    seconds: float = 0
+
+
+class _Abortable(Group):
+    def __init__(self, aborted: threading.Event) -> None:
+        super().__init__()
+        self._aborted = aborted
+
+    def check(self) -> None:
+        if self._aborted.is_set():
+            raise Error(Status.FAILED, 'the sweep was cancelled')
+        super().check()
+
+
+def event_names(schema: list[dict[str, Any]]) -> list[str]:
+    """The values of ehca-inject-event's argument, from QMP's schema."""
+    types = {entry['name']: entry for entry in schema}
+    members = types[types['ehca-inject-event']['arg-type']]['members']
+    enum, = (each['type'] for each in members if each['name'] == 'event')
+    return [member['name'] for member in types[enum]['members']]
+
+
+class Sweep:
+    """Call survey(), and then run() with some of the targets."""
+
+    def __init__(self, config: Config, workload: str | None = None, *,
+                 status: str = 'H_HARDWARE',
+                 timeout: float | None = None) -> None:
+        self._config = dataclasses.replace(
+            config, load_modules=False, qemu_args=[*TRACE, *config.qemu_args])
+        self._steps = [_LOAD, *([f'sh -c {shlex.quote(workload)}']
+                                if workload else [])]
+        self._status = status
+        self._aborted = threading.Event()
+        self.timeout = timeout
+        self.baseline = Evidence()
+
+    @property
+    def script(self) -> str:
+        """What each guest runs."""
+        return f"{' && '.join(self._steps)}; {_UNLOAD}"
+
+    def _fault(self, call: str, nth: int | None) -> str:
+        return f'hcall={call},nth={nth},status={self._status}'
+
+    def _guest(self, faults: Sequence[str] = ()) -> Guest:
+        return Guest(dataclasses.replace(self._config, faults=faults),
+                     group=_Abortable(self._aborted))
+
+    @staticmethod
+    def _examine(guest: Guest, failure: Error | None = None) -> Evidence:
+        loaded = not failure and not guest.run(
+            f'grep -q "^{DRIVER} " /proc/modules').status
+        leaks = '' if failure else guest.leaks()
+        # Only then is the log complete.
+        guest.close()
+        return Evidence(console=guest.console, log=guest.qemu_log, leaks=leaks,
+                        failure=failure, still_loaded=loaded)
+
+    def survey(self) -> list[Target]:
+        """Run the workload with no fault, and return what there is to try."""
+        if not self._config.driver_is_module:
+            raise Error(Status.USAGE, f'a sweep needs {DRIVER} as a module, '
+                        'to load and unload it')
+        with self._guest() as guest:
+            events = event_names(guest.qmp('query-qmp-schema'))
+            try:
+                guest.qmp('ehca-remove-fault', adapter=guest.first_adapter(),
+                          id=guest.arm(self._fault('any', 1)))
+                start = time.monotonic()
+                for step in self._steps:
+                    guest.output(step, self.timeout
+                                 or self._config.hang_timeout)
+                before_unload = Trace(guest.qemu_log)
+                guest.run(_UNLOAD, self.timeout or self._config.hang_timeout)
+            except Error as error:
+                if error.status != Status.FAILED:
+                    raise
+                raise Error(Status.WORKLOAD,
+                            f'with no fault, {error}') from error
+            self.timeout = self.timeout or round(
+                10 + 4 * (time.monotonic() - start))
+            self.baseline = self._examine(guest)
+        if self.baseline.still_loaded:
+            raise Error(Status.WORKLOAD,
+                        f'with no fault, {DRIVER} cannot be unloaded')
+        if not before_unload.calls:
+            raise Error(Status.USAGE, "no hcall was traced; a sweep needs "
+                        "QEMU's log on its standard error")
+
+        trace = Trace(self.baseline.log)
+        moment = before_unload.busiest_moment()
+        return [*(Target(str(site), self._fault(site.call, trace.nth(site)),
+                         site) for site in trace.sites),
+                *(Target(f'event {event}', f'event={event},'
+                         f'on={moment.site.call},nth={moment.nth}')
+                  for event in events)]
+
+    def observe(self, fault: str) -> Evidence:
+        """One guest's run."""
+        with self._guest([fault]) as guest:
+            try:
+                guest.run(self.script, self.timeout)
+                return self._examine(guest)
+            except Error as error:
+                if error.status not in _FAILURES:
+                    raise
+                return self._examine(guest, error)
+
+    def _once(self, target: Target, fault: str) -> tuple[Trial, Trace]:
+        evidence = self.observe(fault)
+        trace = Trace(evidence.log)
+        outcome, detail = evidence.verdict(self.baseline)
+        strayed = None
+        if not trace.struck:
+            detail = f'{outcome} all the same: {detail}' if detail else ''
+            outcome = Outcome.NOT_FIRED
+        elif target.site and trace.struck.site != target.site:
+            strayed = trace.struck.site
+        return Trial(target=target, fault=fault, outcome=outcome,
+                     detail=detail, strayed=strayed), trace
+
+    def attempt(self, target: Target) -> Trial:
+        """Aim until the target is struck, and try a finding a second time."""
+        start = time.monotonic()
+        trial, trace = self._once(target, target.fault)
+        for _ in range(_ATTEMPTS - 1):
+            if not (trial.strayed or trial.outcome == Outcome.NOT_FIRED):
+                break
+            fault = target.fault
+            if target.site and (nth := trace.nth(target.site)):
+                fault = self._fault(target.site.call, nth)
+            again, trace = self._once(target, fault)
+            # A finding at another site is worth more than another miss.
+            if (not (again.strayed or again.outcome == Outcome.NOT_FIRED)
+                    or not trial.outcome.is_finding):
+                trial = again
+        repeated = None
+        if trial.outcome.is_finding:
+            again, _ = self._once(target, trial.fault)
+            repeated = again.outcome == trial.outcome
+        return dataclasses.replace(trial, repeated=repeated,
+                                   seconds=time.monotonic() - start)
+
+    def run(self, targets: Sequence[Target], jobs: int,
+            on_trial: Callable[[Trial], object]) -> list[Trial]:
+        """Returns the trials in the targets' order; no guest outlives it."""
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            futures = [pool.submit(self.attempt, each) for each in targets]
+            for future in as_completed(futures):
+                on_trial(future.result())
+            return [future.result() for future in futures]
+        finally:
+            self._aborted.set()
+            pool.shutdown(cancel_futures=True)
+            self._aborted.clear()
