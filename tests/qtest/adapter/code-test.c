@@ -8,7 +8,7 @@
 #include "connection.h"
 #include "running-cpu.h"
 
-/* No store of the CPU's falls into a page with code. */
+/* The CPU stores only to pages without code, so it invalidates none itself. */
 #define ROUTINE_AT  0x1000
 #define RESULT      0x1008
 #define REGION      (8 * MiB)
@@ -64,7 +64,7 @@ static void test_overwritten(const void *unused)
     patch(&p, &code, 0, 2);
     await_result(f, 2);
 
-    /* One store, whose first page has no code */
+    /* One write that spans two pages, of which only the second has code */
     patch(&p, &code, 8, 3);
     await_result(f, 3);
     machine_stop(f);

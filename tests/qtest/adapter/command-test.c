@@ -88,7 +88,7 @@ EHCA_TEST(command, property_help, UNOPENED)
             QDict *property = qobject_to(QDict, entry->value);
             const char *text = qdict_get_try_str(property, "description");
 
-            /* QEMU says the second of every boolean. */
+            /* "on/off" is QEMU's default description of a boolean. */
             if (!text || g_str_equal(text, "on/off")) {
                 g_error("%s.%s has no description", types[i],
                         qdict_get_str(property, "name"));
@@ -97,7 +97,7 @@ EHCA_TEST(command, property_help, UNOPENED)
     }
 }
 
-/* Without it, a replay would be granted what the guest was refused. */
+/* Without max-memory, a replay would get what the guest was refused. */
 EHCA_TEST(command, recording_has_max_memory, UNOPENED)
 {
     g_autofree char *path = temp_file(), *quoted = g_shell_quote(path);

@@ -6,7 +6,7 @@
 #include "qemu/osdep.h"
 #include "connection.h"
 
-/* The sizes that InfiniBand gives them */
+/* Header and trailer sizes in bytes, from the InfiniBand specification */
 enum { LRH = 8, GRH = 40, BTH = 12, RETH = 16, AETH = 4, ICRC = 4 };
 #define BASIC (LRH + BTH + ICRC)
 
@@ -99,7 +99,7 @@ EHCA_TEST(counter, drops, PORTS_UP)
     assert_counted(f, 1, "drops/port-state", 1);
 }
 
-/* The manager fills only the first entry of a P_Key table. */
+/* The subnet manager fills only the first entry of a P_Key table. */
 EHCA_TEST_WITH(counter, key_violations, PORTS_UP, "-device ehca")
 {
     HcaPortInfo info;

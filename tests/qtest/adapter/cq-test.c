@@ -39,7 +39,7 @@ EHCA_TEST(cq, alloc_registers, OPENED)
                          HCA_OUT(f->fw, 8) * CQES_PER_PAGE);
         g_assert_cmpuint(HCA_OUT(f->fw, 8), <=, sizes[i] / CQES_PER_PAGE + 1);
 
-        /* A kernel with 64K pages must be able to map it for one process. */
+        /* A kernel with 64K pages maps each register page for one process. */
         g_assert_cmphex(HCA_OUT(f->fw, 9) % (64 * KiB), ==, 0);
         g_assert_cmphex(HCA_OUT(f->fw, 9), >=, RAM_SIZE);
         g_assert_cmphex(HCA_OUT(f->fw, 9), <, UINT64_C(1) << 46);
@@ -117,7 +117,7 @@ EHCA_TEST(cq, arm_next, PORTS_UP)
     post_send(&a, &b, 1, 0);
     assert_no_event(f, &f->hca->eq);
 
-    /* What is in the CQ already does not count. */
+    /* A completion that precedes the arming raises no event. */
     hca_arm_cq(&a.send_cq, HCA_ARM_NEXT);
     assert_no_event(f, &f->hca->eq);
     post_send(&a, &b, 2, 0);
@@ -152,7 +152,7 @@ EHCA_TEST_WITH(cq, arm_solicited, PORTS_UP, "-device ehca,always-solicit=off")
     transfer(&a, &b, 0, 8);
     assert_no_event(f, &f->hca->eq);
 
-    /* This receive qualifies, but a send that succeeds never does. */
+    /* A solicited receive raises an event; a successful send never does. */
     wr = datagram(address_of(&b), 1, NULL);
     wr.flags |= HCA_WR_SOLICITED;
     post_recv(&b, 1, 0);
@@ -166,7 +166,10 @@ EHCA_TEST_WITH(cq, arm_solicited, PORTS_UP, "-device ehca,always-solicit=off")
     assert_logged(f, "QP");
 }
 
-/* Linux never sets the flag, yet RDS arms for nothing else. */
+/*
+ * ehca_write_swqe() never sets the solicited flag, yet RDS arms its receive CQ
+ * for solicited completions only.
+ */
 EHCA_TEST(cq, every_message_is_solicited, PORTS_UP)
 {
     Endpoint a, b;
@@ -199,7 +202,7 @@ EHCA_TEST(cq, event_pending, PORTS_UP)
     expect_completion_event(f, &a.send_cq);
     g_assert_true(event_pending(f, &a.send_cq));
 
-    /* Further events are held back, and come as one. */
+    /* While event-pending is set, further events wait and merge into one. */
     for (unsigned id = 2; id <= 3; id++) {
         hca_arm_cq(&a.send_cq, HCA_ARM_NEXT);
         post_send(&a, &b, id, 0);
@@ -240,7 +243,7 @@ EHCA_TEST(cq, credits, PORTS_UP)
     post_send(&a, &b, 100, 0);
     g_assert_cmpuint(free_entries(f, &a.send_cq), ==, 4);
 
-    /* Credits that were never earned must not enlarge the ring. */
+    /* Credits for entries that were never written must not enlarge the ring. */
     hca_credit_cq(&a.send_cq, UINT32_MAX);
     assert_logged(f, "CQ");
     g_assert_cmpuint(free_entries(f, &a.send_cq), <=, a.send_cq.ring.slots);

@@ -28,7 +28,7 @@ EHCA_TEST(device, query_hca, UNOPENED)
     g_assert_cmpuint(info.cur_qp + info.cur_cq + info.cur_eq + info.cur_mr +
                      info.cur_mw, ==, 0);
 
-    /* RDS sizes its pool of FMRs by this. */
+    /* RDS sizes its pool of FMRs by max_mr. */
     g_assert_cmpuint(info.max_mr, >, 8192);
 
     g_assert_cmphex(info.guid, !=, 0);
@@ -103,7 +103,7 @@ EHCA_TEST_WITH(device, two_adapters, PORTS_UP, TWO_ADAPTERS)
     g_assert_cmpuint(expect_event(f, &second.eq).token, ==, b.recv_cq.token);
     assert_no_event(f, &f->hca->eq);
 
-    /* A handle is good only on the adapter that gave it out. */
+    /* A handle is valid only on the adapter that allocated it. */
     assert_refused(f, hca_h_free(f->fw, b.in.region.handle, false), H_RH_PARM);
     assert_refused(f, hca_h_query_int_state(f->fw, second.eq.irq), H_PARAMETER);
 
@@ -144,7 +144,10 @@ static void check_device_tree(Fixture *f)
         g_assert_nonnull(fdt_getprop(fdt, node, "reg", &len));
         g_assert_cmpint(len, ==, 16);
 
-        /* The first drivers name the device by the last 19 characters. */
+        /*
+         * Early drivers name the device by the last 19 characters of
+         * ibm,loc-code.
+         */
         g_assert_cmpstr(location, >, "");
         locations[found++] = location + MAX((int)strlen(location) - 19, 0);
     }
@@ -199,7 +202,7 @@ EHCA_TEST(device, bad_block_address, PORTS_UP)
         assert_refused(f, hca_call(f->fw, H_ERROR_DATA, qp, addr), H_PARAMETER);
     }
 
-    /* The first and the last page of RAM are as good as any. */
+    /* A control block may lie in the first or the last page of RAM. */
     assert_ok(hca_call(f->fw, H_QUERY_HCA, 0));
     assert_ok(hca_call(f->fw, H_QUERY_PORT, 1, RAM_SIZE - HCA_PAGE_SIZE));
 }
@@ -219,7 +222,7 @@ EHCA_TEST(device, reset, PORTS_UP)
     machine_reset(f);
     assert_no_resources(f);
 
-    /* The memory may belong to the next kernel already. */
+    /* After a reset the rings may be the next kernel's memory: no writes. */
     assert_no_wc(f, &b.recv_cq);
     g_assert_false(hca_poll_eq(&f->hca->eq, &event));
     g_assert_false(hca_poll_eq(&f->hca->neq, &event));

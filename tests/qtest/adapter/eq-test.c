@@ -11,7 +11,7 @@
 
 EHCA_TEST(eq, alloc_registers, UNOPENED)
 {
-    /* Linux asks for up to 393210. */
+    /* ehca_probe() asks for 2 entries per CQ and 4 per QP: up to 393210. */
     static const uint32_t sizes[] = { 1, 512, 513, 393210, MAX_ENTRIES };
     static const uint64_t types[] = { HCA_ALLOC_EQ, HCA_ALLOC_NEQ };
 
@@ -56,7 +56,7 @@ EHCA_TEST(eq, interrupt_sources_come_back, UNOPENED)
     g_assert_cmpuint(eq.irq, ==, irq);
 }
 
-/* Each entry must come alone, in its slot, with the toggle of its lap. */
+/* Check that each event adds one entry, in its slot, with its lap's toggle. */
 static void run_laps(Fixture *f, HcaEq *eq, const char *const events[3],
                      const uint8_t codes[3], const char *subject)
 {
@@ -92,7 +92,10 @@ EHCA_TEST(eq, neq_ring_laps, OPENED)
     run_laps(f, &f->hca->neq, events, codes, "port");
 }
 
-/* Nothing tells the adapter what has been read, so every entry is a pulse. */
+/*
+ * The guest never tells the adapter which entries it has read, so every entry
+ * pulses the interrupt.
+ */
 EHCA_TEST(eq, interrupt_for_every_entry, OPENED)
 {
     for (unsigned i = 0; i < 3; i++) {
@@ -143,7 +146,7 @@ EHCA_TEST(eq, query_int_state, OPENED)
     assert_ok(hca_h_query_int_state(f->fw, f->hca->eq.irq));
     assert_ok(hca_h_query_int_state(f->fw, f->hca->neq.irq));
 
-    /* Linux asks before it reads, and would spin on "busy". */
+    /* ehca_process_eq() asks before it reads the EQ, and spins on H_BUSY. */
     inject(f, "port-event", NULL, 0);
     assert_ok(hca_h_query_int_state(f->fw, f->hca->eq.irq));
 
@@ -153,7 +156,7 @@ EHCA_TEST(eq, query_int_state, OPENED)
 
 EHCA_TEST(eq, reset_events, OPENED)
 {
-    /* An entry that comes just before the call keeps its interrupt. */
+    /* An entry written just before H_RESET_EVENTS keeps its interrupt. */
     inject(f, "port-changed", "port", 1);
     assert_ok(hca_h_reset_events(f->fw, f->hca->neq.handle));
     g_assert_cmphex(expect_event(f, &f->hca->neq).code, ==, HCA_EV_PORT_CONFIG);

@@ -11,7 +11,7 @@ typedef struct Code {
     uint8_t code;
 } Code;
 
-/* Tokens use up to 25 bits. */
+/* internal_create_qp() and ehca_create_cq() use tokens of up to 25 bits. */
 #define BIG_TOKEN 0x1fffff0
 
 static void assert_eqe(Fixture *f, uint8_t code, uint32_t token)
@@ -83,7 +83,7 @@ EHCA_TEST(event, notifications, PORTS_UP)
     }
     assert_no_event(f, &f->hca->eq);
 
-    /* They only report; the ports have not moved. */
+    /* Injected events are only reports: the ports are still active. */
     open_pair(f, &a, &b);
     transfer(&a, &b, 1, 8);
 }
@@ -105,7 +105,7 @@ EHCA_TEST(event, of_a_qp, PORTS_UP)
         assert_eqe(f, codes[i].code, a.qp.token);
     }
 
-    /* The first drivers ask after every event, and expect this answer. */
+    /* Early drivers call H_ERROR_DATA after any event, and expect H_R_STATE. */
     assert_status(hca_h_error_data(f->fw, a.qp.handle, &data), H_R_STATE);
     transfer(&a, &a, 1, 8);
 }
@@ -125,7 +125,7 @@ EHCA_TEST(event, qp_errors, PORTS_UP)
         g_assert_cmphex(expect_error_data(f, a.qp.handle, HCA_ERROR_OF_QP).aer,
                         !=, 0);
 
-        /* Without an error CQE, Linux would never flush the queue. */
+        /* ehca_poll_cq_one() starts to flush a queue only on an error CQE. */
         expect_wc(&a.recv_cq, 7, HCA_WC_ON_RECV(HCA_WC_FLUSHED));
         close_endpoint(&a);
     }
@@ -234,7 +234,7 @@ EHCA_TEST(event, no_queue_for_it, UNOPENED)
     assert_qmp_error(f, "queue", INJECT("'event': 'eq-error'"));
     assert_qmp_error(f, "queue", INJECT("'event': 'adapter-malfunction'"));
 
-    /* Nor is a queue of any use before its last page. */
+    /* An EQ takes no events until its last page is registered. */
     assert_ok(hca_alloc_eq(f->hca, &eq, false, 1));
     assert_ok(hca_alloc_eq(f->hca, &neq, true, 1));
     assert_qmp_error(f, "queue", INJECT("'event': 'eq-error'"));

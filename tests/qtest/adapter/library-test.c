@@ -8,7 +8,7 @@
 
 static HcaIo real;
 
-/* This many calls go through, and then @failures calls fail. */
+/* @successes calls succeed, and then @failures calls fail. */
 static unsigned successes, failures;
 
 static bool fails_now(void)
@@ -56,7 +56,7 @@ EHCA_TEST(library, long_busy, UNOPENED)
     f->io = real;
 }
 
-/* Fail each call of a driver's start in turn; none may leave anything. */
+/* Fail each call of a driver's start-up in turn; no failure may leak. */
 static void fail_each_call(Fixture *f, int expected)
 {
     const HcaMrAttr attr = { 2 * HCA_PAGE_SIZE };

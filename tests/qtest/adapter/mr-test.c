@@ -64,7 +64,7 @@ EHCA_TEST(mr, layouts, PORTS_UP)
         { 0, 4 * KiB, HCA_4K, 1 },
         { 0x10000001, 4 * KiB, HCA_4K, 2 },
         { 0x10000800, 2 * MiB - 0x800, HCA_4K, 512 },
-        /* The second call has one page, which is passed without a list. */
+        /* 513 pages: the last is registered by its address, without a list. */
         { 0x10000800, 2 * MiB, HCA_4K, 513 },
         { KERNEL_BASE, 64 * KiB, HCA_64K, 1 },
         { KERNEL_BASE + 0xfc00, 128 * KiB, HCA_64K, 3 },
@@ -116,7 +116,10 @@ EHCA_TEST(mr, alloc_refusals, UNOPENED)
     assert_ok(hca_h_alloc_mr(f->fw, &largest));
 }
 
-/* Linux registers all of RAM with no rights, and shares that for its DMA. */
+/*
+ * ehca_reg_internal_maxmr() registers all of RAM with no rights, and
+ * ehca_reg_maxmr() shares that region for DMA.
+ */
 EHCA_TEST(mr, all_of_ram, PORTS_UP)
 {
     HcaPages ram = hca_pages_at(&f->io, 0, RAM_SIZE / (64 * KiB), 16);
@@ -147,11 +150,14 @@ EHCA_TEST(mr, shared, PORTS_UP)
     g_assert_cmphex(child.region.lkey, !=, parent.region.lkey);
     g_assert_cmpint(resource_count(f, "pages"), ==, pages + 4);
 
-    /* No mistake: the driver then frees the region and allocates another. */
+    /*
+     * H_MR_CONDITION is no guest error: ehca_rereg_mr() then frees the region
+     * and allocates another.
+     */
     assert_status(hca_remap_mr(f->hca, &parent, &attr), H_MR_CONDITION);
     assert_status(hca_remap_mr(f->hca, &child, &attr), H_MR_CONDITION);
 
-    /* The pages stay for as long as any region has them. */
+    /* Shared pages stay registered until their last region is freed. */
     assert_ok(hca_h_free(f->fw, parent.region.handle, false));
     assert_key_is_dead(f, &end, hca_sge(&parent, 0, 1));
     assert_reaches(&end, &child, HCA_PAGE_SIZE / 2);
@@ -191,7 +197,7 @@ EHCA_TEST(mr, reregister, PORTS_UP)
     assert_ok(hca_create_mr(f->hca, &mr, &first));
     old = hca_sge(&mr, 0, 1);
 
-    /* Here even one page comes as a list. */
+    /* H_REREGISTER_PMR takes a page list even for one page. */
     assert_ok(hca_remap_mr(f->hca, &mr, &one_page));
     assert_query_matches(f, &mr.region);
     assert_reaches(&end, &mr, 0);
@@ -229,7 +235,7 @@ EHCA_TEST(mr, reregister_refusals, PORTS_UP)
     attr.length = 2 * HCA_PAGE_SIZE + 1;
     assert_refused(f, hca_remap_mr(f->hca, &mr, &attr), H_MLENGTH_PARM);
 
-    /* The region is as it was. */
+    /* The refused calls have left the region unchanged. */
     assert_query_matches(f, &mr.region);
     assert_reaches(&end, &mr, 2 * KiB);
 }
@@ -240,7 +246,10 @@ EHCA_TEST(mr, fmr, PORTS_UP)
     Endpoint end;
     HcaMr fmr;
 
-    /* No pages ever come for a new FMR, and its first use replaces it. */
+    /*
+     * ehca_alloc_fmr() registers no pages, and the first mapping frees the
+     * region and allocates another.
+     */
     open_endpoint(f->hca, &end, 1, NULL);
     assert_ok(hca_alloc_mr(f->hca, &fmr, &attr));
     assert_ok(hca_destroy_mr(f->hca, &fmr));

@@ -6,7 +6,7 @@
 #include "qemu/osdep.h"
 #include "endpoint.h"
 
-/* A resource that is allocated, and the rings or region that it waits for. */
+/* An allocated resource, and the pages that are yet to be registered for it */
 typedef struct Unfinished {
     uint64_t handle;
     const HcaPages *pages[2];   /* by queue type */
@@ -129,7 +129,7 @@ EHCA_TEST(pages, freed_half_way, PORTS_UP)
     }
 }
 
-/* After each refusal the registration must go on from where it was. */
+/* After each refusal, registration must resume at the same page. */
 EHCA_TEST(pages, bad_arguments, PORTS_UP)
 {
     uint64_t page = new_page(f), regs = hca_port(f->hca, 1)->cq.regs;
@@ -176,7 +176,7 @@ EHCA_TEST(pages, lists, UNOPENED)
     assert_refused(f, hca_h_register_pages(f->fw, handle, 0, HCA_64K, RAM_SIZE,
                                            2), H_PARAMETER);
 
-    /* The good first entry must not be kept. */
+    /* A list with a bad entry is refused whole, its valid first entry too. */
     for (size_t i = 0; i < ARRAY_SIZE(bad_pages); i++) {
         qtest_writeq(f->qts, list + 8, bad_pages[i]);
         assert_refused(f, hca_h_register_pages(f->fw, handle, 0, HCA_64K, list,
@@ -225,7 +225,7 @@ EHCA_TEST_WITH(pages, quota, UNOPENED, "-device ehca,max-pages=10")
     assert_ok(hca_create_eq(f->hca, &eq, false, 1));
     g_assert_cmpint(resource_count(f, "pages"), ==, 10);
 
-    /* The pages that a region gives up count towards its new ones. */
+    /* Reregistering frees a region's old pages before max-pages is checked. */
     assert_ok(hca_remap_mr(f->hca, &big, &nine));
     assert_ok(hca_destroy_mr(f->hca, &big));
     assert_ok(hca_create_mr(f->hca, &mr, &two));
@@ -240,13 +240,13 @@ EHCA_TEST(pages, largest_queues, PORTS_UP)
     uint32_t pages;
     HcaCq cq;
 
-    /* Linux asks for 20 entries more than its consumer does. */
+    /* ehca_create_cq() asks for 20 entries more than its consumer does. */
     assert_ok(hca_h_alloc_cq(f->fw, req.eq, 0, max->max_cqe + 20, &cq, &pages));
     g_assert_cmpuint(cq.entries, >=, max->max_cqe + 20);
     assert_refused(f, hca_h_alloc_cq(f->fw, req.eq, 0, max->max_cqe + 21, &cq,
                                      &pages), H_PARAMETER);
 
-    /* And for up to 2 WQEs more. */
+    /* internal_create_qp() asks for up to 2 WQEs more than its consumer. */
     req.sq = req.rq = (HcaQueueRequest) { max->max_wqe + 2, max->max_sge };
     assert_ok(hca_h_alloc_qp(f->fw, &req, &grant));
     g_assert_cmpuint(grant.sq.wrs, >, max->max_wqe);
@@ -301,7 +301,7 @@ EHCA_TEST(pages, unfinished_qp_is_unusable, PORTS_UP)
         qtest_writeq(f->qts, u.qp.regs + HCA_REG_RQ_ADD, 1);
         assert_logged(f, "QP");
 
-        /* This is how Linux cleans up after a failed registration. */
+        /* internal_create_qp() does this after a failed registration. */
         assert_ok(hca_destroy_qp(f->hca, &u.qp));
     }
 }

@@ -49,7 +49,7 @@ EHCA_TEST(port, query, PORTS_UP)
     for (unsigned port = 1; port <= HCA_MAX_PORTS; port++) {
         HcaPortInfo info;
 
-        /* Linux reuses the buffer without clearing it. */
+        /* The driver does not clear the block, so the call must fill it. */
         qtest_memset(f->qts, f->fw->block, 0xee, HCA_PAGE_SIZE);
         assert_ok(hca_h_query_port(f->fw, port, &info));
         g_assert_cmphex(qtest_readq(f->qts, f->fw->block + 0xff0), ==, 0);
@@ -103,10 +103,13 @@ EHCA_TEST(port, modify, PORTS_UP)
     uint32_t caps = hca_port(f->hca, 1)->info.caps;
     HcaPortInfo info;
 
-    /* Linux would send these two back as commands. */
+    /*
+     * ehca_modify_port() writes the capabilities back, and H_MODIFY_PORT takes
+     * these two bits for commands.
+     */
     g_assert_cmphex(caps & 0xc000, ==, 0);
 
-    /* The bit lies in the field that also selects an init type. */
+    /* CAP_CM_SUPPORTED overlaps the InitType field of H_MODIFY_PORT. */
     assert_ok(hca_h_modify_port(f->fw, 1, caps | CAP_CM_SUPPORTED |
                                 HCA_PORT_CLEAR_QKEY_COUNTER));
     assert_ok(hca_h_query_port(f->fw, 1, &info));
@@ -126,7 +129,7 @@ EHCA_TEST(port, activation, OPENED)
     assert_port(f, 1, HCA_PORT_INIT);
     assert_no_event(f, &f->hca->neq);
 
-    /* The event has to follow every definition, also when the link stays up. */
+    /* Each H_DEFINE_AQP1 causes a port event, even if the link stayed up. */
     for (unsigned round = 0; round < 2; round++) {
         assert_ok(hca_port_define(f->hca, 2));
         g_assert_cmpuint(hca_port(f->hca, 2)->pma_qpn, >, 1);
@@ -142,7 +145,10 @@ EHCA_TEST(port, activation, OPENED)
     }
 }
 
-/* Linux would ring the receives twice, if the event came while it posts. */
+/*
+ * If the port event came while the driver posts QP1's receives,
+ * ehca_recover_sqp() would ring the doorbell for them a second time.
+ */
 EHCA_TEST(port, activation_waits_for_receives, OPENED)
 {
     assert_ok(hca_port_define(f->hca, 1));
@@ -228,7 +234,7 @@ EHCA_TEST(port, link_down_and_up, PORTS_UP)
     set_link(f, 2, false);
     assert_no_event(f, &f->hca->neq);
 
-    /* Datagrams are lost in both directions, and do not come later. */
+    /* Datagrams to and from a port that is down are lost, not queued. */
     post_recv(&a, 1, 8);
     post_recv(&b, 2, 8);
     wr = datagram(address_of(&b), 3, NULL);
@@ -257,8 +263,9 @@ EHCA_TEST_WITH(port, never_active, OPENED, "-device ehca,link=off")
 }
 
 /*
- * What Linux does by default when a link is down at load: it holds QP1's
- * modifications back but rings its receives, and does both again on the event.
+ * The driver's default when a link is down at load: it defers QP1's
+ * modifications but rings for its receives.  On the port event,
+ * ehca_recover_sqp() applies the modifications and rings again.
  */
 EHCA_TEST_WITH(port, down_at_load, OPENED, "-device ehca,link2=off")
 {
@@ -296,7 +303,7 @@ EHCA_TEST_WITH(port, down_at_load, OPENED, "-device ehca,link2=off")
     hca_ring_recv(&port2->qp1, RECEIVES);
     assert_ok(hca_start_ud(f->hca, &qp, 2, TEST_QKEY));
 
-    /* MADs flow, and each receive counts once although it was rung twice. */
+    /* MADs flow, and a receive that was rung for twice counts once. */
     mad = hca_sge(&a.out, 0, 256);
     wr = datagram(hca_address(f->hca, 2, 1, HCA_QP1_QKEY), 0, &mad);
     for (; wr.id < RECEIVES; wr.id++) {

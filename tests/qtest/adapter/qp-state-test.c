@@ -26,7 +26,7 @@ static int set_one(Fixture *f, const HcaQp *qp, Setting setting)
 {
     HcaQpBlock block;
 
-    /* Whatever the mask does not name must be ignored. */
+    /* The adapter must ignore every field that the mask does not select. */
     memset(&block, 0xee, sizeof(block));
     block.mask = 0;
     hca_qp_set(&block, setting.field, setting.value);
@@ -35,7 +35,7 @@ static int set_one(Fixture *f, const HcaQp *qp, Setting setting)
 
 EHCA_TEST(qp_state, transitions, PORTS_UP)
 {
-    /* In the order in which they are reached, each with the one after it. */
+    /* path[] leads from RESET through the states; next[i] follows path[i]. */
     static const HcaQpState path[] = { HCA_QPS_RESET, HCA_QPS_INIT, HCA_QPS_RTR,
                                        HCA_QPS_RTS, HCA_QPS_SQD, HCA_QPS_ERR };
     static const HcaQpState next[] = { HCA_QPS_INIT, HCA_QPS_RTR, HCA_QPS_RTS,
@@ -68,7 +68,7 @@ EHCA_TEST(qp_state, transitions, PORTS_UP)
     }
 }
 
-/* Each must change its own four bytes of the block, and no others. */
+/* Each setting must change its own four bytes of the block, and no others. */
 EHCA_TEST(qp_state, attributes, PORTS_UP)
 {
     static const Setting settings[] = {
@@ -131,7 +131,7 @@ EHCA_TEST(qp_state, connect, PORTS_UP)
         assert_refused(f, set_one(f, &qp, (Setting) { HCA_QP_SEND_PSN, 0 }),
                        H_ATTR_PARM);
 
-        /* The first drivers never clear this flag themselves. */
+        /* Early drivers never clear the GRH flag, so RESET must. */
         g_assert_cmpuint(hca_qp_get(&block, HCA_QP_GRH), ==, 1);
         assert_ok(hca_move_qp(f->hca, &qp, HCA_QPS_RESET, NULL));
         assert_ok(hca_h_query_qp(f->fw, qp.handle, &block));
@@ -151,10 +151,10 @@ EHCA_TEST(qp_state, bad_attributes, PORTS_UP)
         { HCA_QP_PATH_BITS, 128 }, { HCA_QP_MIGRATION_STATE, 4 },
         { HCA_QP_SEND_WRS, 1000 }, { HCA_QP_RECV_WRS, 1000 },
 
-        /* A connection needs an MTU first. */
+        /* An RC QP cannot enter RTR without a path MTU. */
         { HCA_QP_STATE, HCA_QPS_RTR },
 
-        /* These are for a path that has a GRH. */
+        /* The GID fields are valid only for a path that has a GRH. */
         { HCA_QP_SGID_INDEX, 0 }, { HCA_QP_DGID, 1 },
     };
     HcaQpBlock before, after;
@@ -173,7 +173,7 @@ EHCA_TEST(qp_state, bad_attributes, PORTS_UP)
     assert_refused(f, set_one(f, &qp, (Setting) { HCA_QP_STATE, HCA_QPS_SQE }),
                    H_R_STATE);
 
-    /* The good half of a refused call must not be applied. */
+    /* A refused call must not apply its valid fields either. */
     after = before;
     hca_qp_set(&after, HCA_QP_QKEY, 1);
     after.mask |= HCA_BIT(63);
@@ -198,7 +198,7 @@ EHCA_TEST(qp_state, not_a_qp, PORTS_UP)
                    H_RH_PARM);
 }
 
-/* Later drivers set the flag on every UD QP of an eHCA2. */
+/* internal_modify_qp() sets the GRH flag on every UD QP of an eHCA2. */
 EHCA_TEST(qp_state, grh_flag_on_ud, PORTS_UP)
 {
     Endpoint a, b;
@@ -228,7 +228,10 @@ EHCA_TEST(qp_state, drain, PORTS_UP)
     expect_wc(&a.send_cq, 1, HCA_WC_OK);
 }
 
-/* The driver flushes the rest itself, from the addresses that it is given. */
+/*
+ * The driver flushes the remaining WQEs itself (generate_flush_cqes()), from
+ * the addresses that H_DISABLE_AND_GETC returns.
+ */
 EHCA_TEST(qp_state, flush, PORTS_UP)
 {
     HcaNextWqes next;
@@ -251,7 +254,10 @@ EHCA_TEST(qp_state, flush, PORTS_UP)
     g_assert_cmphex(next.send, ==, hca_ring_addr(&a.qp.sq, a.qp.sq.next));
     g_assert_cmphex(next.recv, ==, hca_ring_addr(&a.qp.rq, 0));
 
-    /* A doorbell in ERR makes the consumer poll, and so the driver flush. */
+    /*
+     * A doorbell in ERR raises an event, so that the consumer polls and
+     * ehca_poll_cq() flushes the new WQE.
+     */
     hca_arm_cq(&a.send_cq, HCA_ARM_SOLICITED);
     post_send(&a, &b, 4, 8);
     g_assert_cmpuint(expect_event(f, &f->hca->eq).token, ==, a.send_cq.token);
@@ -279,7 +285,7 @@ EHCA_TEST(qp_state, flush_sends, PORTS_UP)
     assert_ok(hca_h_disable_qp(f->fw, HCA_DISABLE_FLUSH, a.qp.handle, &next));
     g_assert_cmphex(next.send, ==, hca_ring_addr(&a.qp.sq, 1));
 
-    /* This was no fault, so Linux must have nothing to print. */
+    /* The QP has no fault, so AER is 0 and print_error_data() is silent. */
     assert_ok(hca_h_error_data(f->fw, a.qp.handle, &data));
     g_assert_cmphex(data.aer, ==, 0);
 }

@@ -62,7 +62,7 @@ EHCA_TEST(qp, sizes, PORTS_UP)
     }
 }
 
-/* Change one thing in a good request. */
+/* Apply @change to a valid request, and check that it is refused. */
 #define assert_alloc_refused(change, status)                            \
     do {                                                                \
         HcaQpRequest req = plain_request(f, HCA_RC);                    \
@@ -92,13 +92,13 @@ EHCA_TEST(qp, alloc_refusals, PORTS_UP)
     assert_alloc_refused(req.sq.sges = 253, H_PARAMETER);
     assert_alloc_refused(req.rq.sges = 255, H_PARAMETER);
 
-    /* No such size, and sizes that cannot hold 16 WQEs. */
+    /* Undefined small-queue codes, and small queues too short for 16 WQEs */
     assert_alloc_refused(req.sq.small = 1, H_PARAMETER);
     assert_alloc_refused(req.rq.small = 4, H_PARAMETER);
     assert_alloc_refused(req.sq.small = 3, H_PARAMETER);
     assert_alloc_refused(req.rq.small = 2, H_PARAMETER);
 
-    /* No QP has the number 0, and QP1 is not an SRQ. */
+    /* Invalid SRQ numbers: 0, which no QP has, and QP1's */
     assert_alloc_refused(req.kind = HCA_QP_ON_SRQ, H_PARAMETER);
     assert_alloc_refused(req.kind = HCA_QP_ON_SRQ;
                          req.srq_qpn = hca_port(f->hca, 1)->qp1.qpn,
@@ -143,7 +143,7 @@ EHCA_TEST(qp, srq, PORTS_UP)
     HcaQpAttr attr = { HCA_RC, &hca_port(f->hca, 1)->cq, .srq = &srq };
     HcaQpBlock block;
 
-    /* Linux can mistake one request for another in a ring that is full. */
+    /* An SRQ gets spare slots: in a full ring, Linux can confuse two WQEs. */
     assert_ok(hca_create_qp(f->hca, &srq, &srq_attr));
     g_assert_cmpuint(srq.rq.slots, >=, 2 * 100);
     assert_ok(hca_h_query_qp(f->fw, srq.handle, &block));
@@ -158,7 +158,7 @@ EHCA_TEST(qp, srq, PORTS_UP)
     g_assert_cmpuint(hca_qp_get(&block, HCA_QP_SRQ_LIMIT), ==, 20);
     assert_refused(f, hca_arm_srq(f->hca, &srq, UINT16_MAX), H_ATTR_PARM);
 
-    /* Each lacks one queue. */
+    /* An SRQ has no send queue, and a QP on an SRQ no receive queue. */
     assert_ok(hca_create_qp(f->hca, &qp, &attr));
     qtest_writeq(f->qts, srq.regs + HCA_REG_SQ_ADD, 1);
     assert_logged(f, "QP");
@@ -180,7 +180,7 @@ EHCA_TEST(qp, doorbells_by_state, PORTS_UP)
     assert_ok(hca_move_qp(f->hca, &a.qp, HCA_QPS_RESET, NULL));
     assert_posted(f, &a.qp, 0, 0);
 
-    /* Receives count from INIT on; sends wait for RTS. */
+    /* Receive doorbells count from INIT on; sends wait for RTS. */
     hca_ring_recv(&a.qp, 3);
     assert_posted(f, &a.qp, 0, 0);
     hca_qp_set(&block, HCA_QP_PORT, 1);

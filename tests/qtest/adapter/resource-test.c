@@ -6,7 +6,7 @@
 #include "qemu/osdep.h"
 #include "endpoint.h"
 
-/* Allocates one, without its pages, and gives its handle. */
+/* Allocate one resource, without its pages, and store its handle. */
 typedef int Allocate(Fixture *f, uint64_t *handle);
 
 static int call_alloc(Fixture *f, uint64_t *handle, int status)
@@ -34,7 +34,7 @@ static int alloc_qp(Fixture *f, uint64_t *handle)
     HcaQpGrant grant;
     int status = hca_h_alloc_qp(f->fw, &req, &grant);
 
-    /* libehca indexes a table with it, and 0 and 1 are special. */
+    /* libehca indexes a table by QP number, and QPs 0 and 1 are special. */
     g_assert_true(status || (grant.qpn >= 2 && grant.qpn <= 0xffff));
     return call_alloc(f, handle, status);
 }
@@ -60,7 +60,7 @@ static const struct Kind {
     size_t count, limit;
 } kinds[] = { KIND(eq), KIND(cq), KIND(qp), KIND(mr), KIND(mw) };
 
-/* The count, on which H_QUERY_HCA and QMP must agree. */
+/* How many resources of @kind exist; H_QUERY_HCA and QMP must agree. */
 static uint32_t count_of(Fixture *f, const struct Kind *kind)
 {
     HcaInfo info;

@@ -45,7 +45,7 @@ static void idle(Fixture *f)
 {
 }
 
-/* Each is just within the budget, so that the CPU never leaves work behind. */
+/* Each write just fits one doorbell's budget, so the vCPU does all the work. */
 static void long_writes(Fixture *f)
 {
     HcaSge sge;
@@ -88,7 +88,7 @@ static void rnr_storm(Fixture *f)
         hca_write_send(&qps[i], &(HcaSend) { .op = HCA_OP_SEND, .sge = &sge,
                                              .num_sge = 1 });
     }
-    /* The clock stands still meanwhile, so that this part is quick. */
+    /* Stop the clock while ringing, or the retries would slow this loop. */
     qtest_qmp_assert_success(f->qts, "{'execute': 'stop'}");
     for (int i = 0; i < count; i++) {
         hca_ring_send(&qps[i], 1);

@@ -10,7 +10,7 @@
 #include "connection.h"
 #include "heap.h"
 
-/* What a large guest has; the second round has ten times as much. */
+/* The resources of a large guest; the second round has ten times as many. */
 #define USUAL_QPS   1638
 #define USUAL_PAGES 262144
 #define SAVES       5
@@ -21,7 +21,7 @@ static void result(const char *name, int64_t size, int64_t count, int64_t total)
                    count, total);
 }
 
-/* One list serves every call: it names one page over and over. */
+/* Add a region whose page list, used for every call, repeats one page. */
 static void add_region(Fixture *f, uint64_t pages)
 {
     uint64_t list = new_page(f), handle;

@@ -153,7 +153,7 @@ static void double_free(Fixture *f, bool wrong)
     hca_h_free(f->fw, wrong ? a.handle : b.handle, false);
 }
 
-/* The id of the WQE that was rung, or of the free slot behind it */
+/* Overwrite the id of a posted WQE (wrong), or of the free slot after it. */
 static void receive_changed(Fixture *f, bool wrong)
 {
     Endpoint a;
@@ -164,7 +164,7 @@ static void receive_changed(Fixture *f, bool wrong)
     post_send(&a, &a, 1, 8);
 }
 
-/* Between the first packet and the completion, or after that */
+/* Change a send WQE before it completes (wrong), or afterwards. */
 static void send_changed(Fixture *f, bool wrong)
 {
     Pair p;
@@ -224,7 +224,7 @@ static char *take_reports(Fixture *f)
     GString *rules = g_string_new(NULL);
     QDict *event;
 
-    /* Events that were sent before a reply have been read with it. */
+    /* After a QMP round trip, all earlier events have been read. */
     qtest_qmp_assert_success(f->qts, "{'execute': 'query-ehca'}");
     while ((event = qtest_qmp_event_ref(f->qts, "EHCA_RULE_BROKEN"))) {
         g_string_append(rules,
@@ -239,7 +239,7 @@ static void run_scenario(Fixture *f, Scenario *scenario, const char *rule)
     g_autofree char *prefix = g_strdup_printf("ehca0: %s: ", rule);
     g_autofree char *reports = NULL;
 
-    /* The machine has served other tests. */
+    /* Discard the reports of earlier tests on the shared machine. */
     g_free(take_reports(f));
     scenario(f, *rule);
     reports = take_reports(f);

@@ -9,7 +9,7 @@
 #include "qobject/qlist.h"
 #include "faults.h"
 
-/* A bit for each of 32 queries that fails */
+/* Call H_QUERY_HCA 32 times; bit n of the result is set if call n failed. */
 static uint32_t failures(Fixture *f)
 {
     uint32_t bits = 0;
@@ -153,7 +153,7 @@ EHCA_TEST_WITH(fault_spec, several_and_their_counts, UNOPENED,
     g_autoptr(QDict) reply = NULL;
     const QDict *second;
 
-    /* The fixture has made the first call. */
+    /* The fixture's H_QUERY_HCA has counted as the first call. */
     g_assert_cmphex(failures(f), ==, 0xa);
     machine_reset(f);
     reply = qtest_qmp(f->qts, "{'execute': 'query-ehca-faults'}");

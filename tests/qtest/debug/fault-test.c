@@ -18,7 +18,7 @@ EHCA_TEST_WITH(fault, long_busy_has_no_effect, OPENED,
                            "count=2");
     HcaMw mw;
 
-    /* This model asks the driver to serialize its calls. */
+    /* An eHCA1 lacks ALLOC_SYNC, so the driver serializes its hcalls. */
     g_assert_cmphex(f->hca->info.caps & HCA_CAP_ALLOC_SYNC, ==, 0);
     for (int i = 0; i < 2; i++) {
         uint64_t regs[HCA_HCALL_REGS] = { f->fw->handle, 6 };
@@ -137,7 +137,7 @@ EHCA_TEST(fault, lost_interrupt, OPENED)
     settle(f);
     assert_entry_without_irq(f);
 
-    /* A driver that polls then ends an interrupt that it never accepted. */
+    /* ehca_process_eq(), when it polls, ends an interrupt it never accepted. */
     assert_ok(qtest_hcall(f->qts, H_EOI, regs));
     inject(f, "eq-error", NULL, 0);
     expect_event(f, &f->hca->eq);
@@ -154,7 +154,7 @@ EHCA_TEST_WITH(fault, late_interrupt, OPENED, "-device ehca")
     step_clock(f, 1);
     g_assert_true(irq_fired(f, f->hca->eq.irq));
 
-    /* Neither a migration nor the fault's removal loses one. */
+    /* A late interrupt survives both a migration and the fault's removal. */
     inject(f, "eq-error", NULL, 0);
     machine_migrate(f);
     assert_entry_without_irq(f);

@@ -90,7 +90,7 @@ static void put_frame(int fd, const uint8_t *to, uint8_t number)
     g_assert_cmpint(qemu_send_full(fd, data, sizeof(data)), ==, sizeof(data));
 }
 
-/* Check that it is frame @number, and leave its sender in @from. */
+/* Receive frame @number from @fd, and store its source MAC in @from. */
 static void get_frame(Tunnel *t, int fd, uint8_t number, uint8_t *from)
 {
     uint8_t data[4 + FRAME_SIZE], *frame = data + 4, expected[FRAME_SIZE];
@@ -109,7 +109,7 @@ static void get_frame(Tunnel *t, int fd, uint8_t number, uint8_t *from)
     memcpy(from, frame + 6, 6);
 }
 
-/* Each host learns the address that the other has on its Ethernet. */
+/* Exchange broadcasts, so that each host learns the other's MAC. */
 static void introduce(Tunnel *t, uint8_t *near_mac, uint8_t *far_mac)
 {
     static const uint8_t all[] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff };
@@ -136,7 +136,7 @@ EHCA_TEST(gateway, both_ways, UNOPENED)
     close_tunnel(&t);
 }
 
-/* While the clock stands, the near gateway fills up and stops its netdev. */
+/* With the clock stopped, the near gateway fills up and pauses its netdev. */
 EHCA_TEST(gateway, back_pressure, UNOPENED)
 {
     enum { COUNT = 170 };

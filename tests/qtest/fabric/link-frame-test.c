@@ -55,7 +55,7 @@ static void wait_for_frames(Peer *p, uint64_t count)
     }
 }
 
-/* With @wait, return once QEMU has dealt with the frame. */
+/* Send p->frame.  With @wait, return only when QEMU has processed it. */
 static void put(Peer *p, size_t size, bool wait)
 {
     uint64_t before = link_number(p->f, "frames-received");
@@ -68,7 +68,7 @@ static void put(Peer *p, size_t size, bool wait)
     }
 }
 
-/* The size of the next frame, or 0 if there is none now */
+/* Receive a frame into p->frame; returns its size, or 0 if none is waiting. */
 static size_t get(Peer *p)
 {
     uint32_t length;
@@ -91,7 +91,7 @@ static void begin(Peer *p, uint8_t type)
     stl_be_p(p->frame + 12, p->echo);
 }
 
-/* Port 7 of node 99: 1X or 4X, SDR, MTU 1024 */
+/* Build the hello of port 7 of node 99: 1X or 4X, SDR, MTU 1024. */
 static void begin_hello(Peer *p)
 {
     begin(p, HELLO);
@@ -101,7 +101,7 @@ static void begin_hello(Peer *p)
     stw_be_p(p->frame + 34, 10);
 }
 
-/* With @count requests for the NodeInfo; returns the size. */
+/* Build a data frame with @count NodeInfo requests; returns its size. */
 static size_t begin_data(Peer *p, unsigned count, uint32_t limit)
 {
     uint8_t *record = p->frame + DATA_SIZE;
@@ -123,7 +123,7 @@ static size_t begin_data(Peer *p, unsigned count, uint32_t limit)
     return record - p->frame;
 }
 
-/* Check that the answers from @first up to @end have come, and no others. */
+/* Check that responses @first to @end - 1 have come, and no others. */
 static void expect_answers(Peer *p, unsigned first, unsigned end)
 {
     size_t size;
@@ -154,7 +154,7 @@ static void train(Peer *p)
     g_assert_cmpuint(ldq_be_p(p->frame + 16), ==, 0x500);
     g_assert_cmpmem(p->frame + 24, 12, "\1\2\3\3\5\0\0\0\0\10\0\60", 12);
 
-    /* A later version may make it longer. */
+    /* QEMU must accept a longer hello, as a later version may send. */
     begin_hello(p);
     put(p, HELLO_SIZE + 20, true);
     g_assert_true(link_is(p->f, "up"));
@@ -191,7 +191,7 @@ PEER_TEST(training)
     g_assert_cmpuint(link_number(p->f, "peer-port"), ==, 7);
     g_assert_cmpuint(link_number(p->f, "credits"), ==, 10);
 
-    /* The same session number, but it knows us no more. */
+    /* The peer keeps its session number, but has forgotten QEMU's. */
     train(p);
     g_assert_cmpuint(link_number(p->f, "link-downs"), ==, 1);
 }
@@ -261,7 +261,7 @@ PEER_TEST(junk)
     put(p, begin_data(p, 1, SMP_WINDOW) - 1, true);
     g_assert_cmpuint(link_number(p->f, "junk-frames"), ==, 6);
 
-    /* A record of a later version, and a packet that is none */
+    /* A record type of a later version, and a malformed packet */
     p->smps_sent = 0;
     begin_data(p, 0, SMP_WINDOW);
     memcpy(p->frame + DATA_SIZE, "\7\7\0\1x" "\0\1\0\2\xf0y", 11);
@@ -364,7 +364,7 @@ PEER_TEST(manager_changes)
     set_port(p, 5, 1, HCA_PORT_ACTIVE, false);
     attach_adapter(f, f->hca, 0, PORTS_UP);
     while (get(p)) {
-        /* The link has been asking whether we are still there. */
+        /* Discard the link's keep-alive frames. */
     }
 
     set_port(p, 5, 1, 0, false);

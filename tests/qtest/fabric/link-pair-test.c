@@ -23,7 +23,7 @@ static struct Side {
 static Medium medium;
 static char *folder;
 
-/* Each has its own clock, and both must move while the test waits. */
+/* Each QEMU has its own clock, and both must advance while the test waits. */
 static bool wait_both(HcaIo *io, unsigned round)
 {
     for (int i = 0; i < 2; i++) {
@@ -166,7 +166,7 @@ static void test_pause(const void *data)
 
     set_up(data);
     for (int by_signal = 0; by_signal < 2; by_signal++) {
-        /* A read leaves the paused one with much to send, a write to read. */
+        /* The paused side has much to send after a read, or to receive. */
         for (int read = 0; read < 2; read++) {
             uint8_t op = read ? HCA_OP_RDMA_READ : HCA_OP_RDMA_WRITE;
 
@@ -180,7 +180,7 @@ static void test_pause(const void *data)
             }
             step_clock(a->f, 100 * NANOSECONDS_PER_SECOND);
 
-            /* On a narrow stream, in the middle of a frame */
+            /* On a narrow stream, this pauses the sender in mid-frame. */
             set_running(a, false, false);
             set_running(b, true, by_signal);
             set_running(a, true, false);
@@ -208,7 +208,7 @@ static void test_death(const void *data)
         struct Side *victim = &sides[i], *other = &sides[!i];
         uint64_t downs = link_number(other->f, "link-downs");
 
-        /* With a full window on its way there */
+        /* Kill the victim while a full window of packets is in flight to it. */
         set_running(victim, false, false);
         start_op(&other->end, &victim->end, HCA_OP_RDMA_WRITE, MESSAGE);
         machine_stop(g_steal_pointer(&victim->f));
@@ -217,7 +217,10 @@ static void test_death(const void *data)
             wait_for_port(other, false);
         }
         start(victim);
-        /* On UDP it goes down only now, and can be up again at a glance. */
+        /*
+         * On UDP the link goes down only now, and perhaps too briefly to be
+         * seen, so count the link-downs.
+         */
         WAIT_FOR(link_number(other->f, "link-downs") > downs);
         open_side(victim);
         wait_for_port(other, true);
@@ -248,7 +251,7 @@ static void test_pull(const void *data)
 
 LINK_TEST(pull, test_pull, (void *)STREAM)
 
-/* The new process takes over the address and the session. */
+/* The destination QEMU takes over the link's address and session. */
 static void test_migration(const void *data)
 {
     struct Side *a = &sides[0], *b = &sides[1];

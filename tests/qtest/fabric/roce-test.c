@@ -95,7 +95,10 @@ static void put(Rig *r, const Frame *frame)
                     4 + frame->size);
 }
 
-/* Once the gateway has counted this frame, it has all earlier ones. */
+/*
+ * Send a frame that the gateway drops.  Once the drop is counted, all earlier
+ * frames have been received too.
+ */
 static void catch_up(Rig *r)
 {
     int64_t before = property(r, "dropped-protocol");
@@ -212,7 +215,10 @@ static void ask(Rig *r, uint32_t from, uint32_t ip)
     put(r, &frame);
 }
 
-/* The answer also shows that nothing else was about to come. */
+/*
+ * Ask ARP for the adapter's address.  The reply also proves that no other frame
+ * was queued.
+ */
 static void introduce(Rig *r, uint32_t from)
 {
     ask(r, from, r->ip);
@@ -251,7 +257,7 @@ static void seal(Frame *frame)
              crc_of(masked.data + IP - 8, frame->size - IP + 8 - 4));
 }
 
-/* A datagram with @length bytes of the pattern, in either direction */
+/* A RoCEv2 UD frame with @length bytes of the pattern, in either direction */
 static Frame roce(Rig *r, bool inward, uint32_t length, uint32_t psn)
 {
     Frame frame = { DATA + ROUND_UP(length, 4) + 4 };
@@ -412,9 +418,10 @@ ROCE_TEST(bad_frames_are_counted, ",mtu=1088")
         { "malformed", BTH + 1, 1, true },              /* the version */
         { "partition", BTH_PKEY, 1, true },
         { "address", IP_FROM, 0xea, true },             /* multicast */
-        { "address", IP_FROM + 3, 0x80, true },         /* a LID's */
+        /* the address of a LID */
+        { "address", IP_FROM + 3, 0x80, true },
         { "address", IP_TO + 3, 0x80, true },
-        { "address", IP_TO + 3, 1, true },              /* the gateway's */
+        { "address", IP_TO + 3, 1, true },              /* the gateway's own */
     };
     Frame frame;
 
@@ -457,7 +464,7 @@ ROCE_TEST(bad_frames_are_counted, ",mtu=1088")
     settle(r->f);
     await_drops(r, "unresolved", 1);
 
-    /* Marks of congestion and padding do no harm. */
+    /* Congestion bits (FECN, BECN) and Ethernet padding are accepted. */
     assert_no_wc_yet(&r->ud.recv_cq);
     frame = roce(r, true, 1036, 0);
     frame.data[BTH_QP] = 0xc0;
@@ -494,7 +501,7 @@ ROCE_TEST(lid_without_address, ",lids=1")
     await_drops(r, "address", 1);
 }
 
-/* More than the socket and the queue hold together */
+/* More datagrams than the socket and the gateway's queue hold together */
 #define FLOOD 480
 
 ROCE_TEST(slow_ethernet_holds_senders_back, "")
@@ -521,7 +528,7 @@ ROCE_TEST(dead_ethernet_lets_senders_go, "")
     g_assert_cmpint(property(r, "dropped-queue-full"), >, 0);
 }
 
-/* While the clock stands, the gateway fills up and stops its netdev. */
+/* With the clock stopped, the gateway fills up and pauses its netdev. */
 ROCE_TEST(slow_subnet_holds_the_ethernet_back, "")
 {
     enum { COUNT = 300 };
@@ -529,7 +536,7 @@ ROCE_TEST(slow_subnet_holds_the_ethernet_back, "")
     g_autoptr(GByteArray) burst = g_byte_array_new();
     uint32_t size = cpu_to_be32(frame.size);
 
-    /* These are counted as they leave the queue. */
+    /* Frames with a wrong P_Key count as drops when they leave the queue. */
     frame.data[BTH_PKEY] ^= 1;
     seal(&frame);
     for (unsigned i = 0; i < COUNT; i++) {

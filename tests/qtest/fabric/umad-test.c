@@ -104,7 +104,7 @@ static Client attach(int id)
     return c;
 }
 
-/* With no goodbye, as after SIGKILL */
+/* Close the sockets without a disconnect request, as after SIGKILL. */
 static void vanish(const Client *c)
 {
     close(c->control);
@@ -157,7 +157,7 @@ static void expect_node(const Client *c, uint16_t lid)
     g_assert_cmpuint(m.mad[64 + 2], ==, lid == SWITCH_LID ? 2 : 1);
 }
 
-/* It also shows that all that @c has sent before has been dealt with. */
+/* Query the switch; its response shows that @c's earlier MADs are done. */
 static void ping(const Client *c)
 {
     submit(c, request(SMP, GET, NODE_INFO, SWITCH_LID));
@@ -194,7 +194,7 @@ EHCA_TEST(umad, responses_find_their_client, UNOPENED)
     expect_node(&c[1], OWN_LID);
     assert_silent(c[0].data);
 
-    /* Nor can one client speak for another. */
+    /* One client cannot disconnect another. */
     c[1].number = c[0].number;
     g_assert_cmpuint(control(&c[1], DISCONNECT, 0).type, ==, REFUSED);
     ping(&c[0]);
@@ -219,7 +219,7 @@ EHCA_TEST(umad, timeouts, UNOPENED)
     g_assert_cmpmem(m.mad, 256, lost.mad, 256);
     assert_silent(c.data);
 
-    /* The one too many comes back at once. */
+    /* With 256 requests pending, the next times out at once. */
     for (unsigned i = 0; i <= 256; i++) {
         lost.mad[23] = i == 256;
         submit(&c, lost);
@@ -261,7 +261,7 @@ EHCA_TEST(umad, trap_repress_gets_its_tid_back, UNOPENED)
     c = attach(1);
     control(&c, SET_ISSM, 1);
 
-    /* The manager hears its own trap, and its repress as a request. */
+    /* The manager gets its own trap, and then its TrapRepress as a request. */
     stw_be_p(m.mad + 16, SM_INFO);
     submit(&c, m);
     do {
@@ -277,7 +277,7 @@ EHCA_TEST(umad, trap_repress_gets_its_tid_back, UNOPENED)
     stop(&c, 1);
 }
 
-/* The built-in SA would run out of transfers if these stayed open. */
+/* The built-in SA would run out of RMPP transfers if ib-umad left them open. */
 EHCA_TEST(umad, tables, UNOPENED)
 {
     Client c;

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include "heap.h"
 
-/* Not for every machine: without huge pages, a migration is far slower. */
+/* Only tests of the heap use this: without huge pages, migration is slow. */
 void steady_heap(Fixture *f, Stage stage)
 {
     g_setenv("MALLOC_MMAP_THRESHOLD_", "131072", true);
@@ -35,7 +35,7 @@ int64_t heap_size(Fixture *f)
                    size != RAM_SIZE) {
             total += value * KiB;
         }
-        /* Only ASan's shadow is this large. */
+        /* Only ASan's shadow memory is this large. */
         if (size > 1 * TiB) {
             return -1;
         }
@@ -56,7 +56,7 @@ void excuse_qemu_leaks(void)
                                 "leak:migrate_init\n"
                                 "leak:qemu_irq_intercept_in\n";
     char *path = temp_file();
-    /* The quick way to unwind ends in GLib, before these callers. */
+    /* The fast unwinder stops in GLib, before it reaches these functions. */
     g_autofree char *options = g_strdup_printf("fast_unwind_on_malloc=0:"
         "malloc_context_size=12:print_suppressions=0:suppressions='%s'", path);
 

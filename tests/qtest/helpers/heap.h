@@ -8,7 +8,10 @@
 
 #include "fixture.h"
 
-/* Start the machine anew, such that heap_size() does not wander. */
+/*
+ * Restart QEMU without huge pages or a moving mmap threshold, so that
+ * heap_size() is repeatable.
+ */
 void steady_heap(Fixture *f, Stage stage);
 
 /*
@@ -18,8 +21,8 @@ void steady_heap(Fixture *f, Stage stage);
 int64_t heap_size(Fixture *f);
 
 /*
- * QEMU's own savevm, loadvm and irq_intercept_in leak.  In the machines that
- * this test starts from now on, have LeakSanitizer pass over just those leaks.
+ * QEMU's own savevm, loadvm and irq_intercept_in leak.  Have LeakSanitizer
+ * ignore just those leaks, in the machines that this test starts from now on.
  */
 void excuse_qemu_leaks(void);
 

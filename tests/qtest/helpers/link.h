@@ -15,10 +15,10 @@
         add_plain_test("link/" #name, run, data);                       \
     }
 
-/* Polls give up after this many rounds. */
+/* A polling loop fails after this many rounds. */
 #define PATIENCE 60000
 
-/* These read the first link of a machine. */
+/* Read a counter, or compare the state, of a machine's first link. */
 uint64_t link_number(Fixture *f, const char *name);
 bool link_is(Fixture *f, const char *state);
 

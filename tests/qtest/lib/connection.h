@@ -8,22 +8,22 @@
 
 #include "endpoint.h"
 
-/* More than the adapter moves before it returns from a doorbell. */
+/* More bytes than the adapter sends before it returns from a doorbell */
 #define LONG_MESSAGE (3 * MiB)
 
-/* What an ACK timeout's code stands for */
+/* The duration of an ACK timeout, from its InfiniBand encoding */
 #define TIMEOUT_NS(code) (INT64_C(4096) << (code))
 
 /* @a, on port 1, is the requester in most tests; @b is on port 2. */
 typedef struct Pair {
     Endpoint a, b;
-    HcaConnection conn;         /* for both, but for the ports and addresses */
+    HcaConnection conn;         /* for both QPs, except ports and addresses */
 } Pair;
 
-/* Leave the QPs in RESET, so that p->conn can be adjusted first. */
+/* Create both QPs in RESET, so that p->conn can be adjusted first. */
 void create_pair(Fixture *f, Pair *p, HcaQpAttr attr);
 
-/* From any state, by way of RESET.  The second takes one end to RTS. */
+/* Take both QPs, or one, from any state through RESET to RTS. */
 void connect_pair(Pair *p);
 void connect_end(Endpoint *end, const Endpoint *peer, HcaConnection conn);
 
@@ -31,11 +31,14 @@ void connect_end(Endpoint *end, const Endpoint *peer, HcaConnection conn);
 HcaConnection towards(const Endpoint *end, const Endpoint *peer,
                       HcaConnection conn);
 
-/* Create, connect and start_counting(); the second with LONG_MESSAGE room. */
+/*
+ * Create and connect a pair, and start_counting().  The long one has buffers of
+ * LONG_MESSAGE bytes.
+ */
 void open_connection(Fixture *f, Pair *p, HcaService service);
 void open_long_connection(Fixture *f, Pair *p, HcaService service);
 
-/* Small RC QPs, each its own peer, that wait 10 us after an RNR NAK */
+/* Create @count small RC QPs, each its own peer, with an RNR wait of 10 us. */
 HcaQp *add_connected_qps(Fixture *f, int count);
 
 void move_to(Endpoint *end, HcaQpState state);
@@ -49,14 +52,14 @@ HcaSend request(uint8_t op, uint64_t id, const HcaSge *sge,
 /*
  * Move @length bytes from the start of one end's "out" to the start of the
  * other's "in".  An atomic adds 1 to, or swaps, the first word of to->in.
- * write_op() does not ring, and takes @flags as they are.
+ * write_op() rings no doorbell, and takes @flags as they are.
  */
 void post_op(Endpoint *from, const Endpoint *to, uint8_t op, uint64_t id,
              uint32_t length);
 void write_op(Endpoint *from, const Endpoint *to, uint8_t op, uint64_t id,
               uint32_t length, uint8_t flags);
 
-/* Write @wr into every slot of an unused send queue, and do not ring. */
+/* Write @wr into every slot of an unused send queue; ring no doorbell. */
 void fill_send_queue(HcaQp *qp, const HcaSend *wr);
 
 /* Post a bind of @mw to @range with request id 1, and give @mw a new key. */
@@ -65,7 +68,10 @@ void post_bind(Endpoint *end, HcaMw *mw, HcaSge range, uint8_t rights);
 /* Post a receive for the first @length bytes of end->in. */
 void post_buffer(Endpoint *end, uint64_t id, uint32_t length);
 
-/* A send, write or read is start_op(), and finish_op() with all its checks. */
+/*
+ * start_op() posts a send, write or read.  finish_op() checks its completions
+ * and its data.  run_op() does both.
+ */
 void start_op(Endpoint *from, Endpoint *to, uint8_t op, uint32_t length);
 void finish_op(Endpoint *from, Endpoint *to, uint8_t op, uint32_t length);
 void run_op(Endpoint *from, Endpoint *to, uint8_t op, uint32_t length);
@@ -79,20 +85,23 @@ void assert_arrived(const HcaMr *mr, uint32_t length);
 /* The big-endian word at the start of @mr */
 uint64_t first_word(const HcaMr *mr);
 
-/* Check that this is the one entry of the EQ. */
+/* Check that the EQ's only entry is event @code for @qp. */
 void expect_qp_event(Fixture *f, uint8_t code, const HcaQp *qp);
 
-/* Check the state, and that there is no error data, or some of a fault. */
+/*
+ * Check that the QP is in RTS with no error data, or that it is in @state with
+ * the error data of a fault.
+ */
 void assert_running(Endpoint *end);
 void assert_stopped(Endpoint *end, HcaQpState state);
 
-/* Request @id of p->a has failed with @status, and p->b knows nothing. */
+/* Check that request @id of p->a has failed with @status, and p->b has not. */
 void expect_local_failure(Fixture *f, Pair *p, uint64_t id, uint32_t status);
 
-/* It was refused by p->b, which has failed with an event. */
+/* Check that p->b has refused request @id, and failed with an event. */
 void expect_refusal(Fixture *f, Pair *p, uint64_t id, uint32_t status);
 
-/* It was refused because p->b's receive of the same id ended with @cause. */
+/* Check that request @id failed as p->b's receive @id ended with @cause. */
 void expect_bad_receive(Fixture *f, Pair *p, uint64_t id, uint32_t status,
                         uint32_t cause);
 

@@ -67,7 +67,7 @@ void start_counting(Fixture *f)
     f->counter_base = read_counters(f);
 }
 
-/* The adapter leaves out what has never occurred. */
+/* query-ehca-counters omits the counters that are 0. */
 static uint64_t look_up(const QDict *ports, unsigned port, const char *name)
 {
     return qdict_get_try_int(qdict_get_qdict(ports, port_key(port)), name, 0);

@@ -23,18 +23,18 @@ typedef struct Endpoint {
     HcaMr in;                   /* with ALL_RIGHTS */
 } Endpoint;
 
-/* In RESET.  The CQs of @attr are filled in. */
+/* Create an endpoint whose QP is in RESET.  The CQs in @attr are ignored. */
 void create_endpoint(Hca *hca, Endpoint *end, unsigned port, HcaQpAttr attr);
 
-/* Give it new buffers. */
+/* Give @end new "in" and "out" buffers of @size bytes each. */
 void set_buffers(Endpoint *end, uint64_t size);
 
-/* UD, in RTS.  @attr, which may be NULL, gives the sizes. */
+/* Create a UD endpoint in RTS.  @attr, which may be NULL, gives the sizes. */
 void open_endpoint(Hca *hca, Endpoint *end, unsigned port,
                    const HcaQpAttr *attr);
 void close_endpoint(Endpoint *end);
 
-/* @a on the first port and @b on the last. */
+/* Open two UD endpoints, @a on the first port and @b on the last. */
 void open_pair(Fixture *f, Endpoint *a, Endpoint *b);
 
 HcaAddress address_of(const Endpoint *end);
@@ -52,7 +52,7 @@ HcaSend datagram(HcaAddress to, uint64_t id, const HcaSge *sge);
 /* Wait for a completion, and check that it has this @id and @status. */
 HcaCompletion expect_wc(HcaCq *cq, uint64_t id, uint32_t status);
 
-/* Check that there is none now, or none after settle(). */
+/* Check that @cq is empty: now, or (assert_no_wc()) after settle(). */
 void assert_no_wc_yet(HcaCq *cq);
 void assert_no_wc(Fixture *f, HcaCq *cq);
 
@@ -67,7 +67,7 @@ void assert_dropped(Fixture *f, Endpoint *from, Endpoint *to,
 #define PATTERN_PERIOD 251
 void fill_pattern(const HcaMr *mr);
 
-/* Check that @mr has the pattern's bytes from @from on at @offset. */
+/* Check that @mr, at @offset, has the pattern from its byte @from on. */
 void assert_pattern(const HcaMr *mr, uint64_t offset, uint64_t from,
                     uint32_t length);
 void assert_zero(const HcaMr *mr, uint64_t offset, uint32_t length);

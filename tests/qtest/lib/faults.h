@@ -11,7 +11,7 @@
 /* Arm a fault on the only adapter, and return its id. */
 int64_t add_fault(Fixture *f, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Remove it, and check how often it has fired. */
+/* Remove fault @id, and check that it has fired @hits times. */
 void end_fault(Fixture *f, int64_t id, int64_t hits);
 
 #endif

@@ -15,7 +15,7 @@
 #define FIRST_WAIT_NS SCALE_MS
 #define WAIT_ROUNDS 14
 
-/* Both ends of qtest take time by the square of a line's length. */
+/* qtest's cost is quadratic in a line's length, so accesses are split. */
 #define PIECE (64 * KiB)
 
 #define PRIORITY_NORMAL 5
@@ -58,7 +58,7 @@ static int io_hcall(HcaIo *io, uint64_t opcode, uint64_t regs[HCA_HCALL_REGS])
     return qtest_hcall(fixture_of(io)->qts, opcode, regs);
 }
 
-/* Nothing is used twice in a test, so a late write cannot go unnoticed. */
+/* A test never reuses memory, so a late write cannot go unnoticed. */
 static uint64_t io_alloc(HcaIo *io, uint64_t size, uint32_t align)
 {
     Fixture *f = fixture_of(io);
@@ -362,7 +362,10 @@ uint64_t member_u64(const QDict *dict, const char *key)
     return qnum_get_uint(qobject_to(QNum, qdict_get(dict, key)));
 }
 
-/* The entry of a query's list whose @key is @value, or else number @value. */
+/*
+ * The entry of a query's list whose @key is @value; with no @key, the entry at
+ * index @value.
+ */
 static QDict *query(Fixture *f, const char *command, const char *key,
                     uint64_t value)
 {

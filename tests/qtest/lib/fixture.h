@@ -44,20 +44,20 @@ typedef struct Fixture {
     HcaFirmware *fw;            /* &hca->fw */
     HcaIo io;
 
-    /* The fixture's own */
+    /* Private to the fixture */
     Hca first;
     const char *devices;
     FILE *log;
     int64_t now;
     uint64_t heap_top, heap_live;
-    GHashTable *irqs;           /* accepted, but not yet asked for */
+    GHashTable *irqs;           /* accepted, but not yet taken by irq_fired() */
     QDict *counter_base;        /* as of start_counting() */
 } Fixture;
 
-/* With "-device ehca", on a machine that is reset between tests. */
+/* Define a test on a shared "-device ehca" machine, reset between tests. */
 #define EHCA_TEST(area, name, stage) EHCA_TEST_WITH(area, name, stage, NULL)
 
-/* On a machine of its own, with the QEMU options in @devices. */
+/* Define a test on its own machine, with the QEMU options in @devices. */
 #define EHCA_TEST_WITH(area, name, stage, devices)                      \
     static void area##_##name(Fixture *f);                              \
     static void __attribute__((constructor)) add_##area##_##name(void)  \
@@ -69,10 +69,10 @@ typedef struct Fixture {
 void add_test(const char *name, Stage stage, const char *devices,
               void (*run)(Fixture *f));
 
-/* For a test that starts its own machines */
+/* Add a test that starts its own machines. */
 void add_plain_test(const char *name, GTestDataFunc run, const void *data);
 
-/* The same for a measurement, which runs only with "-m perf" */
+/* Like add_plain_test(), for a measurement that runs only with "-m perf" */
 void add_benchmark(const char *name, GTestDataFunc run, const void *data);
 
 /* The machine */
@@ -80,17 +80,24 @@ void add_benchmark(const char *name, GTestDataFunc run, const void *data);
 Fixture *machine_start(const char *devices);
 void machine_stop(Fixture *f);
 
-/* Forgets all memory that was allocated, and leaves f->hca unusable. */
+/* Reset the machine, free all guest memory, and leave f->hca unusable. */
 void machine_reset(Fixture *f);
 
-/* Go on in a new QEMU.  Everything that the test holds stays valid. */
+/* Migrate to a new QEMU.  Everything that the test holds stays valid. */
 void machine_migrate(Fixture *f);
 
-/* Its halves, by way of a file; the second is false if QEMU refuses that. */
+/*
+ * The two halves of machine_migrate(), through the file at @path.
+ * machine_load() returns false if QEMU refuses the stream.
+ */
 void machine_save(Fixture *f, const char *path);
 bool machine_load(Fixture *f, const char *path);
 
-/* Their parts.  The new QEMU has f->devices, @options and the same clock. */
+/*
+ * The steps of saving and loading.  machine_replace() starts a QEMU with
+ * f->devices, @options and the same clock.  migration_reaches() waits for
+ * @status, and returns false if the migration fails first.
+ */
 void machine_replace(Fixture *f, const char *options);
 void start_migration(Fixture *f, const char *path, bool incoming);
 bool migration_reaches(Fixture *f, const char *status);
@@ -105,23 +112,26 @@ GBytes *read_heap(Fixture *f);
 /* Take adapter number @index, from 0, to @stage. */
 void attach_adapter(Fixture *f, Hca *hca, unsigned index, Stage stage);
 
-/* The subnet runs on the virtual clock, which moves only when it is told. */
+/* Advance the virtual clock, which drives the subnet and otherwise stands. */
 void step_clock(Fixture *f, int64_t ns);
 
-/* Step it until the subnet has nothing left to do. */
+/* Advance the clock by 10 s, which lets the subnet finish its work. */
 void settle(Fixture *f);
 
-/* A zeroed page of guest memory. */
+/* Allocate a zeroed page of guest memory. */
 uint64_t new_page(Fixture *f);
 
-/* The name of a new, empty file, for the caller to unlink and free. */
+/* Create an empty file; the caller unlinks it and frees the name. */
 char *temp_file(void);
 
 /* Interrupts */
 
 void route_irq(Fixture *f, uint32_t source);
 
-/* Whether @source has interrupted since this was last asked. */
+/*
+ * Accept all pending interrupts.  If @source is among those accepted so far,
+ * consume it and return true.
+ */
 bool irq_fired(Fixture *f, uint32_t source);
 
 /* Check that @eq has interrupted and holds exactly one entry; return it. */
@@ -134,18 +144,21 @@ QDict *query_adapter(Fixture *f, unsigned index);
 QDict *query_qp(Fixture *f, const HcaQp *qp);
 QDict *query_cq(Fixture *f, const HcaCq *cq);
 
-/* qdict_get_int() refuses numbers from 2^63 on. */
+/* Like qdict_get_int(), but also for numbers of 2^63 and more */
 uint64_t member_u64(const QDict *dict, const char *key);
 
 /* A member of the first adapter's EhcaResourceCounts. */
 int64_t resource_count(Fixture *f, const char *name);
 void assert_no_resources(Fixture *f);
 
-/* Pull or plug a cable of the only adapter; the second also does settle(). */
+/* Pull or plug a cable of the only adapter; set_link() also does settle(). */
 void set_cable(Fixture *f, unsigned port, bool up);
 void set_link(Fixture *f, unsigned port, bool up);
 
-/* @subject is "qp", "cq" or "port", or NULL for an event that has none. */
+/*
+ * Inject @event for the @subject ("qp", "cq" or "port") that has @number.
+ * @subject is NULL for an event that has none.
+ */
 void inject(Fixture *f, const char *event, const char *subject,
             uint32_t number);
 
@@ -170,7 +183,7 @@ uint64_t counted(Fixture *f, unsigned port, const char *name);
     check_status(G_STRLOC, #call, call, expected)
 #define assert_ok(call) check_status(G_STRLOC, #call, call, H_SUCCESS)
 
-/* Also check that the refusal is logged and changes no resource count. */
+/* assert_status(), and check that the call is logged and changes no count. */
 #define assert_refused(f, call, expected)                       \
     do {                                                        \
         QDict *before_ = query_adapter(f, 0);                   \

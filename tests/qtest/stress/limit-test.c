@@ -62,7 +62,7 @@ EHCA_TEST_WITH(limit, memory_comes_back_and_migrates, PORTS_UP, SMALL_QUOTA)
     g_assert_cmpint(resource_count(f, "memory"), ==, before);
 }
 
-/* QPs that never get an answer keep every request that they have taken. */
+/* QPs that never get an ACK keep every WQE that they have fetched. */
 EHCA_TEST_WITH(limit, memory_covers_requests_in_flight, UNOPENED,
                "-device ehca,max-memory=16M")
 {
@@ -101,7 +101,7 @@ static int64_t data_sent(Fixture *f)
            counted(f, 1, "sent/rc-write-last/bytes");
 }
 
-/* All their timers run out at the same instant. */
+/* The ACK timers of all the QPs expire at the same instant. */
 EHCA_TEST(limit, timeouts_share_one_budget, PORTS_UP)
 {
     HcaConnection conn = hca_connection(1, hca_address(f->hca, 2, 0x7777, 0));
@@ -130,7 +130,7 @@ EHCA_TEST(limit, timeouts_share_one_budget, PORTS_UP)
     assert_counted(f, 1, "timeouts", count);
 }
 
-/* One byte costs a key and a lookup, like a page. */
+/* An SGE of one byte costs a key check and a page lookup, as a page does. */
 EHCA_TEST(limit, pieces_count_against_the_budget, PORTS_UP)
 {
     HcaSge sges[252];

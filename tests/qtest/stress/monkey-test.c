@@ -21,7 +21,7 @@ typedef struct Monkey {
     Pair pairs[ENDS / 2];
     HcaQp srq;
     HcaMw window;
-    GArray *values;     /* handles, keys and addresses that mean something */
+    GArray *values;     /* valid handles, keys and addresses */
 } Monkey;
 
 static uint32_t below(Monkey *m, uint32_t limit)
@@ -120,7 +120,7 @@ static void modify(Monkey *m)
              HCA_BIT(below(m, 51)), f->fw->block);
 }
 
-/* Now and then, a byte of the WQE is wrong. */
+/* In one case of six, corrupt a byte of the WQE just written. */
 static void spoil(Monkey *m, const HcaRing *ring)
 {
     if (!below(m, 6)) {

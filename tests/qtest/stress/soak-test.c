@@ -9,7 +9,7 @@
 
 #define SAMPLES 15
 
-/* The reset finds a message half sent, a retry pending and pages missing. */
+/* Reset with a message half sent, a retry pending and a region incomplete. */
 static void cycle(Fixture *f)
 {
     Endpoint a, b;
@@ -33,7 +33,7 @@ static void cycle(Fixture *f)
     set_link(f, 2, true);
 }
 
-/* The allocator keeps some of what is freed, now more and now less. */
+/* malloc keeps a varying amount of freed memory, so take the minimum. */
 static int64_t lowest_heap(Fixture *f, int cycles)
 {
     int64_t lowest = INT64_MAX;
@@ -46,8 +46,8 @@ static int64_t lowest_heap(Fixture *f, int cycles)
 }
 
 /*
- * On a busy host the heap can take a step of some 300 KiB without a leak, so
- * it takes many cycles to tell the two apart.  "-m slow" makes it 1000.
+ * On a busy host the heap can grow once by some 300 KiB without a leak, and
+ * only many cycles tell that from a leak.  "-m slow" runs 1000.
  */
 EHCA_TEST_WITH(soak, resets, UNOPENED, "-device ehca")
 {

@@ -9,7 +9,7 @@
 #define COUNT 5
 #define FLUSHED_RECV HCA_WC_ON_RECV(HCA_WC_FLUSHED)
 
-/* Sends wait for a receiver; both rings wrap within their COUNT requests. */
+/* Post COUNT sends, which get RNR NAKs, and COUNT receives; both rings wrap. */
 static void fill_queues(Fixture *f, Pair *p)
 {
     open_connection(f, p, HCA_RC);
@@ -24,7 +24,7 @@ static void fill_queues(Fixture *f, Pair *p)
     }
 }
 
-/* How many requests later drivers flush themselves, from @addr on */
+/* How many WQEs, from @addr on, generate_flush_cqes() would flush */
 static unsigned left_to_driver(const HcaRing *ring, uint64_t addr)
 {
     int slot = hca_ring_find(ring, addr);
@@ -33,7 +33,7 @@ static unsigned left_to_driver(const HcaRing *ring, uint64_t addr)
     return (ring->next + ring->slots - slot) % ring->slots;
 }
 
-/* Check that no more completions come, and what is left for the driver. */
+/* Check that no more CQEs come, and how many WQEs the driver must flush. */
 static void assert_left(Fixture *f, Endpoint *end, unsigned sends,
                         unsigned receives)
 {
@@ -57,14 +57,17 @@ EHCA_TEST(flush, by_verb, PORTS_UP)
     expect_wc(&p.a.recv_cq, 0, FLUSHED_RECV);
     assert_left(f, &p.a, COUNT - 1, COUNT - 1);
 
-    /* Linux may ask for the state that the QP has already. */
+    /* The driver may move a QP from ERR to ERR. */
     move_to(&p.a, HCA_QPS_ERR);
     assert_left(f, &p.a, COUNT - 1, COUNT - 1);
     assert_no_event(f, &f->hca->eq);
     assert_running(&p.b);
 }
 
-/* As IPoIB stops: an error CQE would overtake the send's on the other CQ. */
+/*
+ * IPoIB stops a QP with a send completion unpolled.  A flush CQE on the receive
+ * CQ could be polled before it, so the adapter must write none.
+ */
 EHCA_TEST(flush, ud_with_unpolled_send, PORTS_UP)
 {
     Endpoint a, b;
@@ -108,7 +111,7 @@ EHCA_TEST(flush, by_failed_receive, PORTS_UP)
     assert_left(f, &p.a, COUNT - 1, COUNT - 1);
 }
 
-/* An event alone would never make the driver flush. */
+/* The driver flushes on an error CQE, never on an event alone. */
 EHCA_TEST(flush, by_refused_request, PORTS_UP)
 {
     Pair p;
@@ -137,7 +140,7 @@ EHCA_TEST(flush, in_mid_message, PORTS_UP)
     assert_zero(&p.b.in, LONG_MESSAGE - 8, 8);
 }
 
-/* They wake the consumer, whose poll makes the driver flush. */
+/* A doorbell in ERR wakes the consumer, whose poll makes the driver flush. */
 EHCA_TEST(flush, doorbells_in_err, PORTS_UP)
 {
     Pair p;

@@ -41,7 +41,10 @@ typedef struct Access {
     uint32_t right;
 } Access;
 
-/* A receive is checked as it fills, so only one packet is all or nothing. */
+/*
+ * A receive's key is checked for each packet, so only a message of one packet
+ * fails without a partial write.
+ */
 static const Access accesses[] = {
     { LOCAL, HCA_OP_RDMA_WRITE, 5000 },
     { LOCAL, HCA_OP_RDMA_READ, 5000, HCA_LOCAL_WRITE },
@@ -52,18 +55,18 @@ static const Access accesses[] = {
     { REMOTE, HCA_OP_FETCH_ADD, 8, HCA_REMOTE_ATOMIC },
 };
 
-/* The key opens LENGTH bytes that start LEAD bytes before a page's end. */
+/* The key covers LENGTH bytes that start LEAD bytes before a page's end. */
 #define LEAD 1000
 #define LENGTH 6000
 
-/* Only this much around them is filled and watched. */
+/* Only the range and a MARGIN on each side are filled and checked. */
 #define WATCHED (LENGTH + 2 * MARGIN)
 #define MARGIN 2048
 
 typedef struct Target {
     Kind kind;
     HcaMr memory;               /* whole pages, with every right */
-    uint64_t offset;            /* of the range in them */
+    uint64_t offset;            /* of the key's range in @memory */
     HcaMr mr;
     HcaMw mw;
 } Target;
@@ -79,7 +82,7 @@ static void create_keys(Fixture *f, Target *t, Endpoint *binder,
 
     switch (t->kind) {
     case SHARED_MR:
-        /* The parent's rights and domain do not count. */
+        /* A shared region inherits neither its parent's rights nor its PD. */
         attr.access = rights == ALL_RIGHTS ? 0 : ALL_RIGHTS;
         f->hca->pd++;
         assert_ok(hca_create_mr(f->hca, &parent, &attr));
@@ -117,7 +120,7 @@ static void revoke_keys(Fixture *f, Target *t)
 static HcaSge aim(const HcaRegion *keys, const Access *access, Fault fault)
 {
     bool remote = access->role == REMOTE;
-    /* A remote atomic that is not aligned would fail for that. */
+    /* Keep remote atomics aligned, or they would fail for misalignment. */
     unsigned step = access->right == HCA_REMOTE_ATOMIC ? 8 : 1;
     uint64_t last = keys->start + LENGTH - access->length;
 
@@ -131,7 +134,7 @@ static HcaSge aim(const HcaRegion *keys, const Access *access, Fault fault)
     };
 }
 
-/* Whether the access takes data out of the target, and so into an "in" */
+/* Whether the access reads the target, into an endpoint's "in" buffer */
 static bool reads_target(const Access *access)
 {
     return !access->right || access->right == HCA_REMOTE_READ;
@@ -168,7 +171,7 @@ static void expect_denial(Fixture *f, Pair *p, const Access *access)
     assert_zero(&p->b.in, 0, LENGTH);
 }
 
-/* Check a permitted access to @bytes, and change them as it should have. */
+/* Check that a permitted access succeeded, and apply its effect to @bytes. */
 static void expect_effect(Pair *p, const Access *access, uint8_t *bytes)
 {
     const HcaMr *in = access->role == LOCAL ? &p->b.in : &p->a.in;

@@ -13,7 +13,10 @@
 /* Odd, so that an offset which loses its high bits reads another page. */
 #define SOURCE_PAGES 13
 
-/* These land in pages of their own, and all the others in one more. */
+/*
+ * Each of these pages of a message lands in a real page of its own; all the
+ * others share one.
+ */
 static const uint32_t samples[] = {
     0, 1, 255, 256, 4099, PAGES / 2 - 1, PAGES / 2, 3 * PAGES / 4 + 5,
     PAGES - 2, PAGES - 1, PAGES,
@@ -35,7 +38,10 @@ static uint32_t sink_page(uint32_t index)
     return i;
 }
 
-/* @alias gets one page more than a message can fill, all from @real. */
+/*
+ * Create @real with @count pages, and @alias, one page longer than the largest
+ * message, whose pages @page_of maps onto those of @real.
+ */
 static void create_alias(Fixture *f, HcaMr *alias, HcaMr *real, uint32_t count,
                          uint32_t (*page_of)(uint32_t index))
 {
@@ -107,7 +113,7 @@ EHCA_TEST(large, write, PORTS_UP)
     move_the_most(f, HCA_OP_RDMA_WRITE, HCA_MTU_4096);
 }
 
-/* At this MTU it takes exactly half of all PSNs, which is the most. */
+/* At MTU 256, 2 GiB takes 2^23 PSNs, the most that a message may span. */
 EHCA_TEST(large, read, PORTS_UP)
 {
     move_the_most(f, HCA_OP_RDMA_READ, HCA_MTU_256);

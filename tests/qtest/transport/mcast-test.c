@@ -20,7 +20,10 @@ static void assert_counts(Fixture *f, unsigned groups, unsigned attachments)
     g_assert_cmpint(resource_count(f, "mcast-attach"), ==, attachments);
 }
 
-/* Linux keeps no list, so repeats and forgotten attachments get this far. */
+/*
+ * ehca_attach_mcast() keeps no list, so the adapter sees repeated attachments
+ * and QPs that are freed while attached.
+ */
 EHCA_TEST(mcast, attach_and_detach, PORTS_UP)
 {
     Endpoint a, b;
@@ -88,7 +91,7 @@ EHCA_TEST(mcast, limits, PORTS_UP)
     assert_refused(f, hca_h_attach(f->fw, qps[0].handle, MLID, gid),
                    H_MCG_FULL);
 
-    /* Spread more members over the groups, up to the limit for them all. */
+    /* Spread members over the groups, up to the adapter's total limit. */
     for (n = 0; n <= room; n++) {
         uint64_t qp = qps[1 + n / (max->max_mcast_groups - 1)].handle;
 

@@ -6,7 +6,7 @@
 #include "qemu/osdep.h"
 #include "connection.h"
 
-/* Both ends have their alternate path on port 1, which needs no other cable. */
+/* Load an alternate path on port 1, so that it works with port 2 down. */
 static void load_alternate(Endpoint *end, uint16_t lid)
 {
     HcaQpBlock block = { 0 };
@@ -25,7 +25,7 @@ static void assert_migration(Pair *p, uint32_t of_a, uint32_t of_b)
     g_assert_cmpuint(get_field(&p->b, HCA_QP_MIGRATION_STATE), ==, of_b);
 }
 
-/* An end is armed once it has heard that the other has a path too. */
+/* A QP is armed once a packet shows that its peer has an alternate path. */
 static void open_armed(Fixture *f, Pair *p, HcaService service)
 {
     open_connection(f, p, service);
@@ -90,7 +90,7 @@ EHCA_TEST(path, not_before_it_is_armed, PORTS_UP)
     expect_local_failure(f, &p, 1, HCA_WC_RETRIES_EXCEEDED);
 }
 
-/* The alternate path has retries of its own, and there is no third. */
+/* The alternate path has its own retry count, and no path follows it. */
 EHCA_TEST(path, refused_by_the_peer, PORTS_UP)
 {
     Pair p;
@@ -100,7 +100,7 @@ EHCA_TEST(path, refused_by_the_peer, PORTS_UP)
     set_field(&p.a, HCA_QP_MIGRATION_STATE, HCA_MIGRATED);
     expect_qp_event(f, HCA_EV_PATH_MIGRATED, &p.a.qp);
 
-    /* An event for each packet would let the peer overrun the EQ. */
+    /* One event only: one for each packet would let a peer overrun the EQ. */
     post_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 1, 10000);
     expect_wc(&p.a.send_cq, 1, HCA_WC_RETRIES_EXCEEDED);
     expect_qp_event(f, HCA_EV_PATH_MIGRATION, &p.b.qp);
@@ -109,7 +109,7 @@ EHCA_TEST(path, refused_by_the_peer, PORTS_UP)
     assert_running(&p.b);
     assert_zero(&p.b.in, 0, 8);
 
-    /* Once its owner has tried another path, it is told again. */
+    /* After a new alternate path is loaded, a mismatch raises a new event. */
     set_field(&p.b, HCA_QP_ALT_DLID, 0x778);
     connect_end(&p.a, &p.b, p.conn);
     post_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 2, 10000);
@@ -127,7 +127,7 @@ EHCA_TEST(path, arming_needs_a_path, PORTS_UP)
                    H_ATTR_PARM);
 }
 
-/* Or a migration would take QP1 away from its port. */
+/* UD has no alternate path: a migration would move QP1 off its port. */
 EHCA_TEST(path, datagrams_have_no_alternate, PORTS_UP)
 {
     HcaQpBlock block = { 0 };

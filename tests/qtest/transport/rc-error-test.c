@@ -22,7 +22,7 @@ EHCA_TEST(rc_error, bad_request, PORTS_UP)
             wr.num_sge = ARRAY_SIZE(sge);
         }
 
-        /* The one before it still completes, and the one after is not sent. */
+        /* The WQE before the bad one completes; the next is not sent. */
         connect_pair(&p);
         write_op(&p.a, &p.b, HCA_OP_RDMA_READ, 1, 100, HCA_WR_SIGNALLED);
         hca_write_send(&p.a.qp, &wr);
@@ -95,7 +95,7 @@ EHCA_TEST(rc_error, mtus_differ, PORTS_UP)
     }
 }
 
-/* Packets name no source QP, so only the LID tells a stranger from the peer. */
+/* RC packets carry no source QP, so only the SLID identifies the peer. */
 EHCA_TEST(rc_error, third_qp, PORTS_UP)
 {
     Endpoint stranger;
@@ -109,7 +109,10 @@ EHCA_TEST(rc_error, third_qp, PORTS_UP)
     assert_counted(f, 2, "drops/wrong-peer", 1);
     assert_zero(&p.b.in, 0, 8);
 
-    /* The answer to its read reaches the peer, whose send has that PSN. */
+    /*
+     * The response to the third QP's read goes to p.a, whose pending send has
+     * the same PSN.
+     */
     post_op(&p.a, &p.b, HCA_OP_SEND, 2, 8);
     stranger.port = 1;
     connect_end(&stranger, &p.b, p.conn);

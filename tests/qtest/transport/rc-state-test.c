@@ -81,7 +81,7 @@ EHCA_TEST(rc_state, established, PORTS_UP)
 
         create_pair(f, &p, (HcaQpAttr) { service });
 
-        /* It comes once for each connection. */
+        /* Each connection raises one communication-established event. */
         for (unsigned round = 0; round < 2; round++) {
             connect_end(&p.a, &p.b, p.conn);
             move_to(&p.b, HCA_QPS_RESET);
@@ -111,7 +111,7 @@ EHCA_TEST(rc_state, drain, PORTS_UP)
     assert_no_wc(f, &p.a.send_cq);
     assert_no_event(f, &f->hca->eq);
 
-    /* What has begun is still retried; what has not, waits. */
+    /* In SQD a started request is still retried, and a new one waits. */
     post_buffer(&p.b, 2, 0);
     expect_wc(&p.a.send_cq, 1, HCA_WC_OK);
     expect_wc(&p.b.recv_cq, 2, HCA_WC_OK);
@@ -164,7 +164,7 @@ EHCA_TEST(rc_state, destroyed_with_work_under_way, PORTS_UP)
     assert_ok(hca_destroy_qp(f->hca, &p.a.qp));
     settle(f);
 
-    /* The entry outlives its QP, and the timer does not. */
+    /* The CQE outlives its QP, but the retry timer does not. */
     g_assert_cmpuint(expect_wc(&p.a.send_cq, 1, HCA_WC_OK).qp_token, ==, token);
     assert_no_wc(f, &p.a.send_cq);
     assert_counted(f, 1, "resends", 0);

@@ -55,7 +55,7 @@ EHCA_TEST(rc, immediate, PORTS_UP)
         bool send = i % 2;
         HcaCompletion wc;
 
-        /* A write takes a receive, but none of its room. */
+        /* A write with immediate consumes a receive, but not its buffer. */
         post_buffer(&p.b, i, send ? length : 0);
         write_op(&p.a, &p.b, send ? HCA_OP_SEND : HCA_OP_RDMA_WRITE, imm,
                  length, HCA_WR_SIGNALLED | HCA_WR_IMM);
@@ -113,7 +113,7 @@ EHCA_TEST(rc, most_sges, PORTS_UP)
         assert_zero(mr, offset + PIECE, 3);
     }
 
-    /* Gathering the pieces puts them together again. */
+    /* A write that gathers the same SGEs reassembles the message. */
     set_buffers(&p.b, ENDPOINT_BUFFER);
     wr = request(HCA_OP_RDMA_WRITE, 3, sge, &p.b.in, 0);
     wr.num_sge = MAX_SGES;
@@ -175,7 +175,7 @@ EHCA_TEST(rc, acks_are_coalesced, PORTS_UP)
     assert_counted(f, 2, "sent/rc-ack", 1);
 }
 
-/* The rings wrap, and more are rung than the adapter has under way at once. */
+/* The rings wrap, and a batch exceeds what the adapter keeps in flight. */
 EHCA_TEST(rc, unsignalled, PORTS_UP)
 {
     enum { BATCH = 200, BATCHES = 3 };
@@ -253,7 +253,7 @@ EHCA_TEST(rc, connected_to_itself, PORTS_UP)
         run_op(&p.a, &p.a, op, ENDPOINT_BUFFER);
     }
 
-    /* Its own NAK fails it in the middle of sending that NAK. */
+    /* The looped-back QP gets its own NAK while it is still sending it. */
     post_buffer(&p.a, 1, 7);
     post_op(&p.a, &p.a, HCA_OP_SEND, 2, 8);
     expect_wc(&p.a.send_cq, 2, HCA_WC_REMOTE_INVALID_REQUEST);

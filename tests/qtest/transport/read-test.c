@@ -136,7 +136,7 @@ EHCA_TEST(read, with_a_limit_of_none, PORTS_UP)
     assert_logged(f, "local-operation");
 }
 
-/* Later drivers slip this in among their consumer's requests. */
+/* ehca_post_send() inserts an empty, unsignalled read among the WRs. */
 EHCA_TEST(read, hidden, PORTS_UP)
 {
     Pair p;
@@ -148,8 +148,8 @@ EHCA_TEST(read, hidden, PORTS_UP)
     assert_counted(f, 1, "received/rc-read-only", 1);
 }
 
-/* Whether a write with @flags changes what the read before it returns */
-static bool write_overtakes(Fixture *f, uint8_t flags)
+/* Run a read and then a write with @flags; returns what the read got. */
+static uint64_t read_then_write(Fixture *f, uint8_t flags)
 {
     HcaSge sge;
     HcaSend wr;
@@ -166,16 +166,16 @@ static bool write_overtakes(Fixture *f, uint8_t flags)
     expect_wc(&p.a.send_cq, 1, HCA_WC_OK);
     expect_wc(&p.a.send_cq, 2, HCA_WC_OK);
     assert_arrived(&p.b.in, 8);
-    return first_word(&p.a.in) != 0;
+    return first_word(&p.a.in);
 }
 
 EHCA_TEST(read, fenced_by_default, PORTS_UP)
 {
-    g_assert_false(write_overtakes(f, 0));
+    g_assert_cmphex(read_then_write(f, 0), ==, 0);
 }
 
 EHCA_TEST_WITH(read, fence_flag, PORTS_UP, "-device ehca,always-fence=off")
 {
-    g_assert_true(write_overtakes(f, 0));
-    g_assert_false(write_overtakes(f, HCA_WR_FENCE));
+    g_assert_cmphex(read_then_write(f, 0), !=, 0);
+    g_assert_cmphex(read_then_write(f, HCA_WR_FENCE), ==, 0);
 }

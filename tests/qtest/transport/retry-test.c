@@ -9,7 +9,7 @@
 
 #define MTU HCA_MTU_BYTES(HCA_MTU_4096)
 
-/* Long enough to outlast settle() */
+/* An ACK timeout that outlasts settle() */
 #define SLOW_TIMEOUT 22
 
 /* Check that a completion comes after exactly @ns. */
@@ -63,7 +63,7 @@ EHCA_TEST(retry, no_timeout, PORTS_UP)
     assert_running(&p.a);
 }
 
-/* One retry is enough each time, since progress restores the count. */
+/* One retry is enough for each outage, as progress restores the retry count. */
 EHCA_TEST(retry, cable_comes_back, PORTS_UP)
 {
     Pair p;
@@ -103,7 +103,7 @@ EHCA_TEST(retry, cable_pulled_in_mid_message, PORTS_UP)
     assert_counted(f, 1, "timeouts", 3);
 }
 
-/* A requester that starts afresh sends the same PSN again. */
+/* Reconnect the requester between two requests, so that both have one PSN. */
 static void send_twice(Pair *p, uint8_t op)
 {
     for (unsigned id = 0; id < 2; id++) {
@@ -151,12 +151,12 @@ EHCA_TEST(retry, wrong_starting_psn, PORTS_UP)
 
 /*
  * A doorbell or an hcall lets the adapter send a fixed number of packets.  A
- * write in front makes the first such run end just before the packet to lose,
- * the receiver is off for the second, and the third shows it the gap.
+ * write in front makes the first such batch end just before the packet to lose.
+ * The receiver is off during the second batch, and sees the gap in the third.
  */
 EHCA_TEST(retry, each_packet_lost, PORTS_UP)
 {
-    /* No boundary between them is one between packets. */
+    /* No SGE ends at a packet boundary. */
     static const uint32_t sizes[] = { 5000, 1, 3000, 0, 9000, 191, 4500 };
     enum { LENGTH = 21692, PACKETS = DIV_ROUND_UP(LENGTH, MTU) };
     HcaSge sge[ARRAY_SIZE(sizes)], buffer;
@@ -173,7 +173,7 @@ EHCA_TEST(retry, each_packet_lost, PORTS_UP)
                             &(HcaMrAttr) { 2 * LENGTH, HCA_LOCAL_WRITE }));
     buffer = hca_sge(&mr, 0, 2 * LENGTH);
 
-    /* The pieces lie apart, at distances that keep the pattern going. */
+    /* The SGEs lie whole pattern periods apart, so the pattern continues. */
     for (size_t i = 0; i < ARRAY_SIZE(sge); i++) {
         sge[i] = hca_sge(&p.a.out, offset + i * 3 * PATTERN_PERIOD, sizes[i]);
         offset += sizes[i];
@@ -211,7 +211,10 @@ EHCA_TEST(retry, each_packet_lost, PORTS_UP)
     }
 }
 
-/* From code 2 on, the waits are 20 and 30 us, doubling; 0 stands for 32. */
+/*
+ * The RNR timer's code: 1 is 10 us; from 2 on, 20 and 30 us, doubling every two
+ * codes; 0 stands for 32.
+ */
 static int64_t rnr_wait_ns(unsigned code)
 {
     unsigned n = code ?: 32;
@@ -250,7 +253,7 @@ EHCA_TEST(rnr, exceeded, PORTS_UP)
     }
 }
 
-/* Nor does it use up the other retry count, or let a later request pass. */
+/* RNR retries use up no transport retries, and keep requests in order. */
 EHCA_TEST(rnr, seven_means_for_ever, PORTS_UP)
 {
     enum { WAITS = 300 };
@@ -270,7 +273,7 @@ EHCA_TEST(rnr, seven_means_for_ever, PORTS_UP)
     assert_arrived(&p.b.in, 8);
 }
 
-/* Only its last packet needs a receive, and only that is sent again. */
+/* Only the write's last packet needs a receive, and only it is sent again. */
 EHCA_TEST(rnr, write_with_immediate, PORTS_UP)
 {
     Pair p;

@@ -97,7 +97,7 @@ EHCA_TEST(srq, limit, PORTS_UP)
     consume(&s, &s.pairs[1], 1);
     expect_qp_event(f, HCA_EV_SRQ_LIMIT, &s.srq);
 
-    /* It comes once, until it is asked for again. */
+    /* The limit event disarms the SRQ until the limit is set again. */
     assert_ok(hca_h_query_qp(f->fw, s.srq.handle, &block));
     g_assert_cmpuint(hca_qp_get(&block, HCA_QP_SRQ_LIMIT), ==, 0);
     consume(&s, &s.pairs[0], 2);
@@ -108,7 +108,7 @@ EHCA_TEST(srq, limit, PORTS_UP)
     expect_qp_event(f, HCA_EV_SRQ_LIMIT, &s.srq);
 }
 
-/* Linux turns the QP's error event into "last WQE reached". */
+/* qp_event_callback() turns the QP's error event into "last WQE reached". */
 EHCA_TEST(srq, last_wqe, PORTS_UP)
 {
     HcaErrorData data;
@@ -142,7 +142,7 @@ static void stall_long_message(Fixture *f, Shared *s, HcaMr *mr)
     assert_no_wc(f, &p->b.recv_cq);
 }
 
-/* The slot of the receive that is overtaken is even used again. */
+/* Later receives overtake a stalled one, and even reuse its ring slot. */
 EHCA_TEST(srq, out_of_order, PORTS_UP)
 {
     Shared s;
@@ -175,7 +175,7 @@ EHCA_TEST(srq, flushes_only_what_the_qp_holds, PORTS_UP)
     consume(&s, &s.pairs[1], 0);
 }
 
-/* The other tests use buffers of the SRQ's domain; this is one of the QP's. */
+/* A receive buffer must be in the SRQ's PD; this one is in the QP's. */
 EHCA_TEST(srq, own_protection_domain, PORTS_UP)
 {
     Shared s;
@@ -211,7 +211,7 @@ EHCA_TEST(srq, datagrams, PORTS_UP)
     consume(&s, &s.pairs[0], 1);
 }
 
-/* An SRQ has no CQ to flush to.  Its QPs fail when they next need it. */
+/* An SRQ has no CQ to flush to.  Its QPs fail when they next need a receive. */
 static void fail_the_srq(Fixture *f, bool by_verb)
 {
     Shared s;

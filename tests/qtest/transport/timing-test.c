@@ -7,7 +7,7 @@
 #include "qemu/timer.h"
 #include "faults.h"
 
-/* To within 100 ns, from the doorbell to the completion */
+/* The time from a write's doorbell to its completion, to within 100 ns */
 static int64_t time_of_write(Fixture *f, Pair *p, uint32_t length,
                              int64_t at_least)
 {
@@ -82,7 +82,7 @@ EHCA_TEST_WITH(timing, packets_in_flight_migrate, PORTS_UP,
 {
     Pair p;
 
-    /* UC, which would not make up for a packet that went missing */
+    /* Use UC, because RC would resend a packet that the migration lost. */
     open_long_connection(f, &p, HCA_UC);
     start_op(&p.a, &p.b, HCA_OP_SEND, LONG_MESSAGE);
     step_clock(f, 100 * SCALE_US);

@@ -45,7 +45,7 @@ EHCA_TEST(uc, immediate, PORTS_UP)
     }
 }
 
-/* The receive that the broken message had taken serves the next one. */
+/* The receive that a broken message has taken serves the next message. */
 EHCA_TEST(uc, loss_drops_the_rest, PORTS_UP)
 {
     Pair p;
@@ -127,7 +127,7 @@ EHCA_TEST(uc, bad_receive, PORTS_UP)
     assert_running(&p.a);
 }
 
-/* The receive fails, and flushes the send, while that is being sent. */
+/* A looped-back QP fails its receive, and so flushes the send in progress. */
 EHCA_TEST(uc, fails_itself, PORTS_UP)
 {
     Pair p;
@@ -164,7 +164,7 @@ EHCA_TEST(uc, send_queue_error, PORTS_UP)
         expect_local_failure(f, &p, 1, faults[i].status);
         assert_logged(f, "QP");
 
-        /* It still receives.  The driver has flushed what it holds back. */
+        /* In SQE the QP still receives, and leaves new sends to the driver. */
         post_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 2, 1000);
         run_op(&p.b, &p.a, HCA_OP_SEND, 100);
         move_to(&p.a, HCA_QPS_RTS);

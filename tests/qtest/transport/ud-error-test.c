@@ -15,7 +15,7 @@ EHCA_TEST(ud_error, undeliverable, PORTS_UP)
     wr = datagram(address_of(&b), 1, NULL);
     assert_dropped(f, &a, &b, &wr);
 
-    /* That one found no receive; these are for nobody. */
+    /* That datagram found no receive; the next ones have wrong addresses. */
     post_recv(&b, 2, 10);
     wr.to.lid = 0x7777;
     assert_dropped(f, &a, &b, &wr);
@@ -114,7 +114,7 @@ EHCA_TEST(ud_error, bad_send_request, PORTS_UP)
     sge[0] = hca_sge(&a.out, 0, HCA_MTU_BYTES(wr.to.mtu) + 1);
     assert_send_fails(f, &a, &b, &wr, HCA_WC_LENGTH_ERROR);
 
-    /* One more than the WQE holds. */
+    /* One SGE more than the WQE holds */
     sge[0].length = 8;
     wr.num_sge = 3;
     assert_send_fails(f, &a, &b, &wr, HCA_WC_OPERATION_ERROR);
@@ -136,7 +136,7 @@ EHCA_TEST(ud_error, sqe_recovery, PORTS_UP)
     Endpoint a, b;
     HcaSend wr;
 
-    /* Let the requests that are purged wrap round the ring's end. */
+    /* Place the WQEs to be purged so that they wrap around the ring's end. */
     open_pair(f, &a, &b);
     while (a.qp.sq.next != a.qp.sq.slots - 2) {
         transfer(&a, &b, 0, 8);
@@ -188,7 +188,7 @@ static void assert_recv_fails(Fixture *f, Endpoint *a, Endpoint *b,
     assert_logged(f, "QP");
 }
 
-/* Anyone can send a datagram, so one that is too long must not stop the QP. */
+/* Any node can send a datagram, so an oversized one must not stop the QP. */
 EHCA_TEST(ud_error, receive_too_short, PORTS_UP)
 {
     Endpoint a, b;

@@ -38,7 +38,7 @@ EHCA_TEST(ud, completions, PORTS_UP)
     g_assert_cmpuint(wc.sl, ==, 5);
     g_assert_cmpuint(wc.pkey_index, ==, 0);
 
-    /* Linux takes the low byte for the path bits without masking it. */
+    /* ehca_poll_cq_one() takes the low byte, unmasked, for the path bits. */
     g_assert_cmpuint(wc.dlid & 0xff, ==, 0);
 
     assert_received(&b, 100);
@@ -128,7 +128,7 @@ EHCA_TEST(ud, grh, PORTS_UP)
     g_assert_true(expect_wc(&b.recv_cq, 2, HCA_WC_OK).flags & HCA_WC_GRH);
     assert_received(&b, 64);
 
-    /* The wire's format.  Its length counts BTH, DETH, payload and ICRC. */
+    /* The GRH is in wire format.  PayLen counts BTH, DETH, payload and ICRC. */
     hca_mr_read(&b.in, 0, grh, sizeof(grh));
     g_assert_cmphex(hca_load(grh, 4), ==, 0x6a554321);
     g_assert_cmpuint(hca_load(grh + 4, 2), ==, 12 + 8 + 64 + 4);
@@ -190,7 +190,7 @@ EHCA_TEST(ud, signalling, PORTS_UP)
     expect_wc(&b.send_cq, 1, HCA_WC_OK);
 }
 
-/* Fill the queues in batches that drift against their size, for three laps. */
+/* Run three laps of the rings, in batches that do not divide their size. */
 static void run_laps(Endpoint *a, Endpoint *b, unsigned batch)
 {
     for (unsigned id = 0; a->qp.sq.laps < 3 || b->qp.rq.laps < 3; id += batch) {
@@ -288,7 +288,7 @@ EHCA_TEST(ud, qp1, PORTS_UP)
     hca_post_recv(&port2->qp1, 2, &in, 1);
     hca_post_send(&port1->qp1, &wr);
 
-    /* It is QP 1 on the wire, but keeps its own number in completions. */
+    /* QP1 has number 1 on the wire, but its allocated number in CQEs. */
     g_assert_cmpuint(expect_wc(&port1->cq, 1, HCA_WC_OK).qpn, ==,
                      port1->qp1.qpn);
     wc = expect_wc(&port2->cq, 2, HCA_WC_OK);
