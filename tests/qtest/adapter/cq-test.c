@@ -261,7 +261,7 @@ EHCA_TEST(cq, overrun, PORTS_UP)
     post_send(&a, &b, 100, 0);
     assert_logged(f, "CQ");
 
-    g_assert_true(irq_fired(f, f->hca->eq.irq));
+    g_assert_true(take_irq(f, f->hca->eq.irq));
     g_assert_true(hca_poll_eq(&f->hca->eq, &event));
     g_assert_cmphex(event.code, ==, HCA_EV_CQ_ERROR);
     g_assert_cmpuint(event.token, ==, a.send_cq.token);

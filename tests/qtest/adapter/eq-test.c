@@ -100,14 +100,22 @@ EHCA_TEST(eq, interrupt_for_every_entry, OPENED)
 {
     for (unsigned i = 0; i < 3; i++) {
         inject(f, "port-event", NULL, 0);
-        g_assert_false(irq_fired(f, f->hca->neq.irq));
-        g_assert_true(irq_fired(f, f->hca->eq.irq));
-        g_assert_false(irq_fired(f, f->hca->eq.irq));
+        g_assert_false(take_irq(f, f->hca->neq.irq));
+        g_assert_true(take_irq(f, f->hca->eq.irq));
+        g_assert_false(take_irq(f, f->hca->eq.irq));
 
         inject(f, "port-changed", "port", 1);
-        g_assert_false(irq_fired(f, f->hca->eq.irq));
-        g_assert_true(irq_fired(f, f->hca->neq.irq));
+        g_assert_false(take_irq(f, f->hca->eq.irq));
+        g_assert_true(take_irq(f, f->hca->neq.irq));
     }
+}
+
+/* Users' tests call take_irq() by its released name. */
+EHCA_TEST(eq, irq_fired_takes_the_interrupt, OPENED)
+{
+    inject(f, "port-event", NULL, 0);
+    g_assert_true(irq_fired(f, f->hca->eq.irq));
+    g_assert_false(irq_fired(f, f->hca->eq.irq));
 }
 
 EHCA_TEST(eq, interrupt_waits_until_routed, UNOPENED)
@@ -116,7 +124,7 @@ EHCA_TEST(eq, interrupt_waits_until_routed, UNOPENED)
 
     assert_ok(hca_create_eq(f->hca, &eq, false, 1));
     inject(f, "port-event", NULL, 0);
-    g_assert_false(irq_fired(f, eq.irq));
+    g_assert_false(take_irq(f, eq.irq));
     route_irq(f, eq.irq);
     g_assert_cmphex(expect_event(f, &eq).code, ==, 0x0a);
 }

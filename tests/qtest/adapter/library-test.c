@@ -11,7 +11,7 @@ static HcaIo real;
 /* @successes calls succeed, and then @failures calls fail. */
 static unsigned successes, failures;
 
-static bool fails_now(void)
+static bool take_failure(void)
 {
     if (successes) {
         successes--;
@@ -24,7 +24,7 @@ static bool fails_now(void)
 
 static int busy_hcall(HcaIo *io, uint64_t opcode, uint64_t regs[HCA_HCALL_REGS])
 {
-    if (fails_now()) {
+    if (take_failure()) {
         memset(regs, 0xee, HCA_HCALL_REGS * sizeof(*regs));
         return HCA_LONG_BUSY_FIRST;
     }
@@ -34,12 +34,12 @@ static int busy_hcall(HcaIo *io, uint64_t opcode, uint64_t regs[HCA_HCALL_REGS])
 static int broken_hcall(HcaIo *io, uint64_t opcode,
                         uint64_t regs[HCA_HCALL_REGS])
 {
-    return fails_now() ? H_HARDWARE : real.hcall(io, opcode, regs);
+    return take_failure() ? H_HARDWARE : real.hcall(io, opcode, regs);
 }
 
 static uint64_t scarce_alloc(HcaIo *io, uint64_t size, uint32_t align)
 {
-    return fails_now() ? 0 : real.alloc(io, size, align);
+    return take_failure() ? 0 : real.alloc(io, size, align);
 }
 
 EHCA_TEST(library, long_busy, UNOPENED)

@@ -43,7 +43,7 @@ static void assert_reaches(Endpoint *end, const HcaMr *mr, uint64_t offset)
     assert_received(end, MESSAGE);
 }
 
-static void assert_key_is_dead(Fixture *f, Endpoint *end, HcaSge sge)
+static void assert_key_is_invalid(Fixture *f, Endpoint *end, HcaSge sge)
 {
     HcaSend wr = datagram(address_of(end), 3, &sge);
 
@@ -84,7 +84,7 @@ EHCA_TEST(mr, layouts, PORTS_UP)
         assert_query_matches(f, &mr.region);
         assert_reaches(&end, &mr, 0);
         assert_reaches(&end, &mr, attr.length - MESSAGE);
-        assert_key_is_dead(f, &end, hca_sge(&mr, attr.length, 1));
+        assert_key_is_invalid(f, &end, hca_sge(&mr, attr.length, 1));
         assert_ok(hca_destroy_mr(f->hca, &mr));
         g_assert_cmpint(resource_count(f, "pages"), ==, pages);
     }
@@ -159,7 +159,7 @@ EHCA_TEST(mr, shared, PORTS_UP)
 
     /* Shared pages stay registered until their last region is freed. */
     assert_ok(hca_h_free(f->fw, parent.region.handle, false));
-    assert_key_is_dead(f, &end, hca_sge(&parent, 0, 1));
+    assert_key_is_invalid(f, &end, hca_sge(&parent, 0, 1));
     assert_reaches(&end, &child, HCA_PAGE_SIZE / 2);
     assert_ok(hca_destroy_mr(f->hca, &child));
     g_assert_cmpint(resource_count(f, "pages"), ==, pages);
@@ -201,7 +201,7 @@ EHCA_TEST(mr, reregister, PORTS_UP)
     assert_ok(hca_remap_mr(f->hca, &mr, &one_page));
     assert_query_matches(f, &mr.region);
     assert_reaches(&end, &mr, 0);
-    assert_key_is_dead(f, &end, old);
+    assert_key_is_invalid(f, &end, old);
 
     assert_ok(hca_remap_mr(f->hca, &mr, &moved));
     assert_query_matches(f, &mr.region);
@@ -260,8 +260,8 @@ EHCA_TEST(mr, fmr, PORTS_UP)
 
         assert_reaches(&end, &fmr, attr.length - MESSAGE);
         assert_ok(hca_unmap_mr(f->hca, &fmr));
-        assert_key_is_dead(f, &end, mapped);
-        assert_key_is_dead(f, &end, hca_sge(&fmr, 0, 1));
+        assert_key_is_invalid(f, &end, mapped);
+        assert_key_is_invalid(f, &end, hca_sge(&fmr, 0, 1));
         assert_ok(hca_remap_mr(f->hca, &fmr, &attr));
     }
 }
@@ -283,7 +283,7 @@ EHCA_TEST(mr, windows, PORTS_UP)
     g_assert_cmphex(now.rkey, ==, second.rkey);
     g_assert_cmphex(now.pd, ==, 0xffffffff);
 
-    assert_key_is_dead(f, &end, (HcaSge) { 0, first.rkey, 1 });
+    assert_key_is_invalid(f, &end, (HcaSge) { 0, first.rkey, 1 });
     assert_refused(f, hca_h_query_mr(f->fw, first.handle, &region), H_RH_PARM);
     assert_refused(f, hca_h_query_mw(f->fw, end.in.region.handle, &now),
                    H_RH_PARM);

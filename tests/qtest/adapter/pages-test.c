@@ -76,21 +76,22 @@ static unsigned queue_of(const Unfinished *u, uint32_t n)
     return n >= pages_in(u, HCA_PAGES_MAIN) && pages_in(u, HCA_PAGES_RQ);
 }
 
-static int give(Fixture *f, const Unfinished *u, unsigned queue, uint64_t addr,
-                uint64_t count)
+static int register_page(Fixture *f, const Unfinished *u, unsigned queue,
+                         uint64_t addr, uint64_t count)
 {
     return hca_h_register_pages(f->fw, u->handle, queue, HCA_4K, addr, count);
 }
 
 /* Register the pages from @first to before @end, and check each status. */
-static void give_pages(Fixture *f, const Unfinished *u, uint32_t first,
-                       uint32_t end)
+static void register_pages(Fixture *f, const Unfinished *u, uint32_t first,
+                           uint32_t end)
 {
     for (uint32_t n = first; n < end; n++) {
         unsigned queue = queue_of(u, n);
         uint32_t index = n - (queue ? pages_in(u, HCA_PAGES_MAIN) : 0);
 
-        assert_status(give(f, u, queue, hca_page(u->pages[queue], index), 1),
+        assert_status(register_page(f, u, queue,
+                                    hca_page(u->pages[queue], index), 1),
                       n + 1 < total_pages(u) ? H_PAGE_REGISTERED : H_SUCCESS);
     }
 }
@@ -103,11 +104,11 @@ EHCA_TEST(pages, all_and_one_more, PORTS_UP)
 
         allocate(f, kind, &u);
         before = resource_count(f, "pages");
-        give_pages(f, &u, 0, total_pages(&u));
+        register_pages(f, &u, 0, total_pages(&u));
         g_assert_cmpint(resource_count(f, "pages"), ==,
                         before + total_pages(&u));
-        assert_refused(f, give(f, &u, queue_of(&u, total_pages(&u)),
-                               new_page(f), 1), H_R_STATE);
+        assert_refused(f, register_page(f, &u, queue_of(&u, total_pages(&u)),
+                                        new_page(f), 1), H_R_STATE);
         assert_ok(hca_h_free(f->fw, u.handle, false));
         g_assert_cmpint(resource_count(f, "pages"), ==, before);
     }
@@ -122,7 +123,7 @@ EHCA_TEST(pages, freed_half_way, PORTS_UP)
 
             allocate(f, kind, &u);
             before = resource_count(f, "pages");
-            give_pages(f, &u, 0, some ? total_pages(&u) - 1 : 0);
+            register_pages(f, &u, 0, some ? total_pages(&u) - 1 : 0);
             assert_ok(hca_h_free(f->fw, u.handle, false));
             g_assert_cmpint(resource_count(f, "pages"), ==, before);
         }
@@ -139,25 +140,27 @@ EHCA_TEST(pages, bad_arguments, PORTS_UP)
         unsigned q;
 
         allocate(f, kind, &u);
-        give_pages(f, &u, 0, 1);
+        register_pages(f, &u, 0, 1);
         q = queue_of(&u, 1);
 
-        assert_refused(f, give(f, &u, q, page, 0), H_PARAMETER);
-        assert_refused(f, give(f, &u, q, page, 513), H_PARAMETER);
-        assert_refused(f, give(f, &u, q, page, 0x100000001), H_PARAMETER);
-        assert_refused(f, give(f, &u, q, page, UINT64_MAX), H_PARAMETER);
-        assert_refused(f, give(f, &u, !q, page, 1),
+        assert_refused(f, register_page(f, &u, q, page, 0), H_PARAMETER);
+        assert_refused(f, register_page(f, &u, q, page, 513), H_PARAMETER);
+        assert_refused(f, register_page(f, &u, q, page, 0x100000001),
+                       H_PARAMETER);
+        assert_refused(f, register_page(f, &u, q, page, UINT64_MAX),
+                       H_PARAMETER);
+        assert_refused(f, register_page(f, &u, !q, page, 1),
                        kind == QP ? H_R_STATE : H_PARAMETER);
-        assert_refused(f, give(f, &u, 2, page, 1), H_PARAMETER);
+        assert_refused(f, register_page(f, &u, 2, page, 1), H_PARAMETER);
         assert_refused(f, hca_h_register_pages(f->fw, u.handle, q, HCA_64K, 0,
                                                1), H_PARAMETER);
 
-        assert_refused(f, give(f, &u, q, page + 512, 1), H_MEM_PARM);
-        assert_refused(f, give(f, &u, q, RAM_SIZE, 1), H_MEM_PARM);
-        assert_refused(f, give(f, &u, q, regs, 1), H_MEM_PARM);
-        assert_refused(f, give(f, &u, q, -(uint64_t)HCA_PAGE_SIZE, 1),
+        assert_refused(f, register_page(f, &u, q, page + 512, 1), H_MEM_PARM);
+        assert_refused(f, register_page(f, &u, q, RAM_SIZE, 1), H_MEM_PARM);
+        assert_refused(f, register_page(f, &u, q, regs, 1), H_MEM_PARM);
+        assert_refused(f, register_page(f, &u, q, -(uint64_t)HCA_PAGE_SIZE, 1),
                        H_MEM_PARM);
-        give_pages(f, &u, 1, total_pages(&u));
+        register_pages(f, &u, 1, total_pages(&u));
     }
 }
 
@@ -203,13 +206,16 @@ EHCA_TEST(pages, small_queues, PORTS_UP)
 
     assert_ok(hca_alloc_qp(f->hca, &u.qp, &attr));
     u.handle = u.qp.handle;
-    assert_refused(f, give(f, &u, HCA_PAGES_MAIN, page, 1), H_PARAMETER);
-    assert_refused(f, give(f, &u, HCA_PAGES_MAIN, page + 256, 0), H_MEM_PARM);
-    assert_status(give(f, &u, HCA_PAGES_MAIN, RAM_SIZE - 512, 0),
+    assert_refused(f, register_page(f, &u, HCA_PAGES_MAIN, page, 1),
+                   H_PARAMETER);
+    assert_refused(f, register_page(f, &u, HCA_PAGES_MAIN, page + 256, 0),
+                   H_MEM_PARM);
+    assert_status(register_page(f, &u, HCA_PAGES_MAIN, RAM_SIZE - 512, 0),
                   H_PAGE_REGISTERED);
-    assert_refused(f, give(f, &u, HCA_PAGES_RQ, page + 512, 0), H_MEM_PARM);
-    assert_ok(give(f, &u, HCA_PAGES_RQ, page + 1024, 0));
-    assert_refused(f, give(f, &u, HCA_PAGES_RQ, page, 0), H_R_STATE);
+    assert_refused(f, register_page(f, &u, HCA_PAGES_RQ, page + 512, 0),
+                   H_MEM_PARM);
+    assert_ok(register_page(f, &u, HCA_PAGES_RQ, page + 1024, 0));
+    assert_refused(f, register_page(f, &u, HCA_PAGES_RQ, page, 0), H_R_STATE);
 }
 
 EHCA_TEST_WITH(pages, quota, UNOPENED, "-device ehca,max-pages=10")
@@ -263,7 +269,7 @@ EHCA_TEST(pages, unfinished_cq_is_unusable, OPENED)
     HcaQp qp;
 
     allocate(f, CQ, &u);
-    give_pages(f, &u, 0, total_pages(&u) - 1);
+    register_pages(f, &u, 0, total_pages(&u) - 1);
     assert_refused(f, hca_alloc_qp(f->hca, &qp, &attr), H_SCQ_PARM);
     attr = (HcaQpAttr) { HCA_UD, &whole, &u.cq };
     assert_ok(hca_create_cq(f->hca, &whole, 1));
@@ -279,7 +285,7 @@ EHCA_TEST(pages, unfinished_cq_is_unusable, OPENED)
         g_assert_cmphex(qtest_readq(f->qts, u.cq.regs + arms[i]), ==, 0);
     }
 
-    give_pages(f, &u, total_pages(&u) - 1, total_pages(&u));
+    register_pages(f, &u, total_pages(&u) - 1, total_pages(&u));
     assert_ok(hca_alloc_qp(f->hca, &qp, &attr));
 }
 
@@ -290,7 +296,7 @@ EHCA_TEST(pages, unfinished_qp_is_unusable, PORTS_UP)
         Unfinished u;
 
         allocate(f, kind, &u);
-        give_pages(f, &u, 0, total_pages(&u) - 1);
+        register_pages(f, &u, 0, total_pages(&u) - 1);
         assert_refused(f, hca_move_qp(f->hca, &u.qp, HCA_QPS_INIT, NULL),
                        H_R_STATE);
         assert_refused(f, hca_h_disable_qp(f->fw, HCA_DISABLE_FLUSH, u.handle,
@@ -313,7 +319,7 @@ EHCA_TEST(pages, unfinished_srq_is_unusable, PORTS_UP)
     HcaQp qp;
 
     allocate(f, SRQ, &u);
-    give_pages(f, &u, 0, total_pages(&u) - 1);
+    register_pages(f, &u, 0, total_pages(&u) - 1);
     assert_refused(f, hca_alloc_qp(f->hca, &qp, &attr), H_PARAMETER);
 }
 
@@ -323,7 +329,7 @@ EHCA_TEST(pages, unfinished_neq_is_not_written, UNOPENED)
     Unfinished u;
 
     allocate(f, NEQ, &u);
-    give_pages(f, &u, 0, total_pages(&u) - 1);
+    register_pages(f, &u, 0, total_pages(&u) - 1);
     assert_ok(hca_create_eq(f->hca, &f->hca->eq, false, 1));
     assert_ok(hca_port_define(f->hca, 1));
     settle(f);

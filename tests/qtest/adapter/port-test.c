@@ -279,7 +279,7 @@ EHCA_TEST_WITH(port, down_at_load, OPENED, "-device ehca,link2=off")
 
     assert_ok(hca_port_up(f->hca, 1));
     open_endpoint(f->hca, &a, 1, NULL);
-    g_assert_true(irq_fired(f, f->hca->neq.irq));
+    g_assert_true(take_irq(f, f->hca->neq.irq));
 
     assert_ok(hca_port_define(f->hca, 2));
     mad = hca_sge(&a.in, 0, HCA_GRH_SIZE + 256);
@@ -296,7 +296,7 @@ EHCA_TEST_WITH(port, down_at_load, OPENED, "-device ehca,link2=off")
                    H_PORT_PARM);
 
     set_link(f, 2, true);
-    g_assert_true(irq_fired(f, f->hca->neq.irq));
+    g_assert_true(take_irq(f, f->hca->neq.irq));
     assert_ok(hca_handle_port_events(f->hca));
     g_assert_true(port2->active);
     assert_ok(hca_start_ud(f->hca, &port2->qp1, 0, HCA_QP1_QKEY));

@@ -15,7 +15,7 @@
 #define DOORBELL    0x1000      /* where the guest finds the register */
 #define COUNT       0x1008
 
-static const uint32_t ringer[] = {
+static const uint32_t doorbell_loop[] = {
     0xe8a00000 | DOORBELL,      /* ld    r5, DOORBELL(0) */
     0x2c250000,                 /* cmpdi r5, 0 */
     0x4182fff8,                 /* beq   CPU_ENTRY */
@@ -130,7 +130,7 @@ static void measure(const void *data)
 {
     const Load *load = data;
     Fixture *f = machine_start_cpu("-device ehca,max-qp=16384 -D /dev/null",
-                                   ringer, ARRAY_SIZE(ringer));
+                                   doorbell_loop, ARRAY_SIZE(doorbell_loop));
 
     load->start(f);
     start_counting(f);

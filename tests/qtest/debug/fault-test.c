@@ -122,7 +122,7 @@ static void assert_entry_without_irq(Fixture *f)
 {
     HcaEvent event;
 
-    g_assert_false(irq_fired(f, f->hca->eq.irq));
+    g_assert_false(take_irq(f, f->hca->eq.irq));
     g_assert_true(hca_poll_eq(&f->hca->eq, &event));
 }
 
@@ -152,14 +152,14 @@ EHCA_TEST_WITH(fault, late_interrupt, OPENED, "-device ehca")
     step_clock(f, 2 * NANOSECONDS_PER_SECOND - 1);
     assert_entry_without_irq(f);
     step_clock(f, 1);
-    g_assert_true(irq_fired(f, f->hca->eq.irq));
+    g_assert_true(take_irq(f, f->hca->eq.irq));
 
     /* A late interrupt survives both a migration and the fault's removal. */
     inject(f, "eq-error", NULL, 0);
     machine_migrate(f);
     assert_entry_without_irq(f);
     end_fault(f, id, 2);
-    g_assert_true(irq_fired(f, f->hca->eq.irq));
+    g_assert_true(take_irq(f, f->hca->eq.irq));
 }
 
 EHCA_TEST(fault, spurious_interrupt, OPENED)
@@ -167,7 +167,7 @@ EHCA_TEST(fault, spurious_interrupt, OPENED)
     int64_t id = add_fault(f, "irq=spurious,type=neq");
 
     settle(f);
-    g_assert_true(irq_fired(f, f->hca->neq.irq));
+    g_assert_true(take_irq(f, f->hca->neq.irq));
     assert_no_event(f, &f->hca->neq);
     assert_no_event(f, &f->hca->eq);
     end_fault(f, id, 1);

@@ -110,7 +110,7 @@ static void get_frame(Tunnel *t, int fd, uint8_t number, uint8_t *from)
 }
 
 /* Exchange broadcasts, so that each host learns the other's MAC. */
-static void introduce(Tunnel *t, uint8_t *near_mac, uint8_t *far_mac)
+static void exchange_macs(Tunnel *t, uint8_t *near_mac, uint8_t *far_mac)
 {
     static const uint8_t all[] = { 0xff, 0xff, 0xff, 0xff, 0xff, 0xff };
 
@@ -125,7 +125,7 @@ EHCA_TEST(gateway, both_ways, UNOPENED)
     Tunnel t = open_tunnel();
     uint8_t near_mac[6], far_mac[6], from[6];
 
-    introduce(&t, near_mac, far_mac);
+    exchange_macs(&t, near_mac, far_mac);
     g_assert_cmpmem(near_mac, 6, "\x02\x1b\xac\x54\x00\xfe", 6);
     put_frame(t.near, far_mac, 3);
     get_frame(&t, t.far, 3, from);
@@ -143,7 +143,7 @@ EHCA_TEST(gateway, back_pressure, UNOPENED)
     Tunnel t = open_tunnel();
     uint8_t near_mac[6], far_mac[6], from[6];
 
-    introduce(&t, near_mac, far_mac);
+    exchange_macs(&t, near_mac, far_mac);
     put_frame(t.near, far_mac, 0);
     get_frame(&t, t.far, 0, from);
 
@@ -167,7 +167,7 @@ EHCA_TEST(gateway, drops_are_counted, UNOPENED)
     uint8_t near_mac[6], far_mac[6];
 
     put_frame(t.near, group, 0);
-    introduce(&t, near_mac, far_mac);
+    exchange_macs(&t, near_mac, far_mac);
     g_assert_cmpint(drops(t.qts, "near", "dropped-multicast"), ==, 1);
     g_assert_cmpint(drops(t.qts, "far", "dropped-multicast"), ==, 0);
     close_tunnel(&t);

@@ -51,7 +51,7 @@ bool link_is(Fixture *f, const char *state)
 static void wait_for_frames(Peer *p, uint64_t count)
 {
     for (int i = 0; link_number(p->f, "frames-received") < count; i++) {
-        g_assert_cmpint(i, <, PATIENCE);
+        g_assert_cmpint(i, <, MAX_POLL_ROUNDS);
     }
 }
 

@@ -32,7 +32,7 @@ static bool wait_both(HcaIo *io, unsigned round)
         }
     }
     g_usleep(100);
-    return round < PATIENCE;
+    return round < MAX_POLL_ROUNDS;
 }
 
 #define WAIT_FOR(condition)                                 \
@@ -141,7 +141,7 @@ static void tear_down(void)
     g_free(folder);
 }
 
-static void assert_flawless(void)
+static void assert_no_link_errors(void)
 {
     for (int i = 0; i < 2; i++) {
         g_assert_cmpuint(link_number(sides[i].f, "link-downs"), ==, 0);
@@ -187,7 +187,7 @@ static void test_pause(const void *data)
             finish_op(&a->end, &b->end, op, MESSAGE);
         }
     }
-    assert_flawless();
+    assert_no_link_errors();
     tear_down();
 }
 
@@ -264,7 +264,7 @@ static void test_migration(const void *data)
     set_running(b, true, false);
     finish_op(&a->end, &b->end, HCA_OP_RDMA_WRITE, MESSAGE);
     WAIT_FOR(link_number(b->f, "junk-frames"));
-    assert_flawless();
+    assert_no_link_errors();
     tear_down();
 }
 

@@ -70,7 +70,7 @@ static int64_t property(Rig *r, const char *name)
 
 static void let_run(Rig *r, unsigned round)
 {
-    g_assert_cmpuint(round, <, PATIENCE);
+    g_assert_cmpuint(round, <, MAX_POLL_ROUNDS);
     g_usleep(round < 20 ? 0 : 1000);
     step_clock(r->f, SCALE_US);
 }
@@ -106,7 +106,7 @@ static void catch_up(Rig *r)
     put(r, &(Frame) { 60 });
     for (unsigned round = 0; property(r, "dropped-protocol") == before;
          round++) {
-        g_assert_cmpuint(round, <, PATIENCE);
+        g_assert_cmpuint(round, <, MAX_POLL_ROUNDS);
         g_usleep(1000);
     }
 }
@@ -196,19 +196,19 @@ static void expect_frame(Rig *r, Frame expected)
     g_assert_cmpmem(got.data, got.size, expected.data, expected.size);
 }
 
-static void expect_question(Rig *r, uint32_t ip)
+static void expect_arp_request(Rig *r, uint32_t ip)
 {
     expect_frame(r, arp(1, EVERYONE, GATEWAY_MAC, r->ip, "\0\0\0\0\0", ip));
 }
 
-static void answer(Rig *r)
+static void send_arp_reply(Rig *r)
 {
     Frame frame = arp(2, GATEWAY_MAC, PEER_MAC, PEER, GATEWAY_MAC, r->ip);
 
     put(r, &frame);
 }
 
-static void ask(Rig *r, uint32_t from, uint32_t ip)
+static void send_arp_request(Rig *r, uint32_t from, uint32_t ip)
 {
     Frame frame = arp(1, EVERYONE, PEER_MAC, from, "\0\0\0\0\0", ip);
 
@@ -219,9 +219,9 @@ static void ask(Rig *r, uint32_t from, uint32_t ip)
  * Ask ARP for the adapter's address.  The reply also proves that no other frame
  * was queued.
  */
-static void introduce(Rig *r, uint32_t from)
+static void exchange_arp(Rig *r, uint32_t from)
 {
-    ask(r, from, r->ip);
+    send_arp_request(r, from, r->ip);
     expect_frame(r, arp(2, PEER_MAC, GATEWAY_MAC, r->ip, PEER_MAC, from));
 }
 
@@ -236,7 +236,7 @@ static uint32_t crc_of(const uint8_t *data, size_t size)
 }
 
 /* Put in the IP checksum and the ICRC. */
-static void seal(Frame *frame)
+static void set_checksums(Frame *frame)
 {
     static const uint8_t variant[] = {
         IP_CLASS, IP_HOPS, IP_SUM, IP_SUM + 1, UDP_SUM, UDP_SUM + 1, BTH_QP,
@@ -277,7 +277,7 @@ static Frame roce(Rig *r, bool inward, uint32_t length, uint32_t psn)
     stl_be_p(data + DETH, TEST_QKEY);
     stl_be_p(data + DETH + 4, inward ? PEER_QP : r->ud.qp.qpn);
     hca_mr_read(&r->ud.out, 0, data + DATA, MIN(length, 4096));
-    seal(&frame);
+    set_checksums(&frame);
     return frame;
 }
 
@@ -336,8 +336,8 @@ ROCE_TEST(both_ways, "")
 
         send_to(r, r->peer, lengths[i], 1);
         if (!i) {
-            expect_question(r, PEER);
-            answer(r);
+            expect_arp_request(r, PEER);
+            send_arp_reply(r);
         }
         expect_frame(r, roce(r, false, lengths[i], i));
     }
@@ -345,10 +345,10 @@ ROCE_TEST(both_ways, "")
 
 ROCE_TEST(arp_is_answered_for_its_lids, ",lids=10")
 {
-    ask(r, PEER, BASE);
-    ask(r, PEER, BASE + 11);
-    ask(r, BASE + 10, r->ip);
-    ask(r, PEER, BASE + 10);
+    send_arp_request(r, PEER, BASE);
+    send_arp_request(r, PEER, BASE + 11);
+    send_arp_request(r, BASE + 10, r->ip);
+    send_arp_request(r, PEER, BASE + 10);
     expect_frame(r, arp(2, PEER_MAC, GATEWAY_MAC, BASE + 10, PEER_MAC, PEER));
     await_drops(r, "address", 1);
 }
@@ -358,37 +358,37 @@ ROCE_TEST(silent_peer_is_given_up, "")
     HcaAddress silent = r->peer;
 
     silent.dgid.id++;
-    introduce(r, PEER);
+    exchange_arp(r, PEER);
     send_to(r, silent, 8, 70);
-    expect_question(r, PEER + 1);
+    expect_arp_request(r, PEER + 1);
     await_drops(r, "unresolved", 70 - 64);
     send_to(r, r->peer, 8, 1);
     expect_frame(r, roce(r, false, 8, 70));
     for (unsigned i = 0; i < 2; i++) {
         step_clock(r->f, SECOND);
-        expect_question(r, PEER + 1);
+        expect_arp_request(r, PEER + 1);
     }
     settle(r->f);
     await_drops(r, "unresolved", 70);
-    introduce(r, PEER);
+    exchange_arp(r, PEER);
     send_to(r, silent, 8, 1);
-    expect_question(r, PEER + 1);
+    expect_arp_request(r, PEER + 1);
 }
 
 ROCE_TEST(neighbours_age_and_are_replaced, "")
 {
-    introduce(r, PEER);
+    exchange_arp(r, PEER);
     step_clock(r->f, 31 * SECOND);
     send_to(r, r->peer, 8, 1);
     expect_frame(r, roce(r, false, 8, 0));
-    expect_question(r, PEER);
-    answer(r);
+    expect_arp_request(r, PEER);
+    send_arp_reply(r);
 
     for (unsigned i = 1; i <= 256; i++) {
-        introduce(r, PEER + i);
+        exchange_arp(r, PEER + i);
     }
     send_to(r, r->peer, 8, 1);
-    expect_question(r, PEER);
+    expect_arp_request(r, PEER);
 }
 
 ROCE_TEST(bad_frames_are_counted, ",mtu=1088")
@@ -396,7 +396,7 @@ ROCE_TEST(bad_frames_are_counted, ",mtu=1088")
     static const struct {
         const char *cause;
         uint8_t at, flip;
-        bool sealed;
+        bool fix_checksums;
     } flaws[] = {
         { "address", 5, 1 },
         { "protocol", TYPE, 0x80 },
@@ -432,8 +432,8 @@ ROCE_TEST(bad_frames_are_counted, ",mtu=1088")
 
         frame = roce(r, true, 64, 0);
         frame.data[flaws[i].at] ^= flaws[i].flip;
-        if (flaws[i].sealed) {
-            seal(&frame);
+        if (flaws[i].fix_checksums) {
+            set_checksums(&frame);
         }
         put(r, &frame);
         await_drops(r, flaws[i].cause, before + 1);
@@ -441,7 +441,7 @@ ROCE_TEST(bad_frames_are_counted, ",mtu=1088")
     for (uint32_t qp = 0; qp < 2; qp++) {
         frame = roce(r, true, 256, 0);
         stl_be_p(frame.data + BTH_QP, qp);
-        seal(&frame);
+        set_checksums(&frame);
         put(r, &frame);
         await_drops(r, "management", qp + 1);
     }
@@ -458,7 +458,7 @@ ROCE_TEST(bad_frames_are_counted, ",mtu=1088")
     /* No port has this LID. */
     frame = roce(r, true, 8, 0);
     stl_be_p(frame.data + IP_TO, BASE + 100);
-    seal(&frame);
+    set_checksums(&frame);
     put(r, &frame);
     catch_up(r);
     settle(r->f);
@@ -492,7 +492,7 @@ ROCE_TEST(bad_packets_are_counted, ",mtu=1088")
     await_drops(r, "address", ARRAY_SIZE(ids) + 1);
     send_to(r, r->peer, 1037, 1);
     await_drops(r, "too-long", 1);
-    introduce(r, PEER);
+    exchange_arp(r, PEER);
 }
 
 ROCE_TEST(lid_without_address, ",lids=1")
@@ -506,7 +506,7 @@ ROCE_TEST(lid_without_address, ",lids=1")
 
 ROCE_TEST(slow_ethernet_holds_senders_back, "")
 {
-    introduce(r, PEER);
+    exchange_arp(r, PEER);
     send_to(r, r->peer, 4096, FLOOD);
     step_clock(r->f, SECOND / 2);
     for (unsigned i = 0; i < FLOOD; i++) {
@@ -517,7 +517,7 @@ ROCE_TEST(slow_ethernet_holds_senders_back, "")
 
 ROCE_TEST(dead_ethernet_lets_senders_go, "")
 {
-    introduce(r, PEER);
+    exchange_arp(r, PEER);
     send_to(r, r->peer, 4096, FLOOD);
     post_recv(&r->ud, 1, 8);
     post_send(&r->ud, &r->ud, 2, 8);
@@ -538,7 +538,7 @@ ROCE_TEST(slow_subnet_holds_the_ethernet_back, "")
 
     /* Frames with a wrong P_Key count as drops when they leave the queue. */
     frame.data[BTH_PKEY] ^= 1;
-    seal(&frame);
+    set_checksums(&frame);
     for (unsigned i = 0; i < COUNT; i++) {
         g_byte_array_append(burst, (uint8_t *)&size, sizeof(size));
         g_byte_array_append(burst, frame.data, frame.size);
@@ -554,7 +554,7 @@ ROCE_TEST(migration_keeps_both_queues, "")
     Frame frame = roce(r, true, 100, 0);
 
     send_to(r, r->peer, 200, 2);
-    expect_question(r, PEER);
+    expect_arp_request(r, PEER);
     post_recv(&r->ud, 0, 100);
     put(r, &(Frame) { 1 });
     put(r, &frame);
@@ -566,8 +566,8 @@ ROCE_TEST(migration_keeps_both_queues, "")
     expect_datagram(r, 100);
     await_drops(r, "malformed", 1);
     step_clock(r->f, SECOND);
-    expect_question(r, PEER);
-    answer(r);
+    expect_arp_request(r, PEER);
+    send_arp_reply(r);
     expect_frame(r, roce(r, false, 200, 0));
     expect_frame(r, roce(r, false, 200, 1));
 

@@ -105,7 +105,7 @@ static Client attach(int id)
 }
 
 /* Close the sockets without a disconnect request, as after SIGKILL. */
-static void vanish(const Client *c)
+static void close_abruptly(const Client *c)
 {
     close(c->control);
     close(c->data);
@@ -114,7 +114,7 @@ static void vanish(const Client *c)
 static void stop(const Client *clients, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
-        vanish(&clients[i]);
+        close_abruptly(&clients[i]);
     }
     qtest_quit(qts);
 }
@@ -243,7 +243,7 @@ EHCA_TEST(umad, one_manager_until_it_dies, UNOPENED)
     control(&c, SET_ISSM, 0);
     g_assert_true(has_is_sm(&c));
 
-    vanish(&manager);
+    close_abruptly(&manager);
     for (unsigned tries = 0; has_is_sm(&c); tries++) {
         g_assert_cmpuint(tries, <, 6000);
         g_usleep(10000);
@@ -328,7 +328,7 @@ EHCA_TEST(umad, sixteen_clients, UNOPENED)
     }
     c[16] = open_client(16);
     g_assert_cmpuint(control(&c[16], CONNECT, 16).type, ==, REFUSED);
-    vanish(&c[3]);
+    close_abruptly(&c[3]);
     c[3] = attach(17);
     ping(&c[3]);
     stop(c, 17);

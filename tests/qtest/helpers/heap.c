@@ -43,7 +43,7 @@ int64_t heap_size(Fixture *f)
     return total;
 }
 
-static void end_excuse(void *path)
+static void remove_suppressions(void *path)
 {
     g_unsetenv("LSAN_OPTIONS");
     unlink(path);
@@ -62,5 +62,5 @@ void excuse_qemu_leaks(void)
 
     g_assert_true(g_file_set_contents(path, leaks, -1, NULL));
     g_setenv("LSAN_OPTIONS", options, true);
-    g_test_queue_destroy(end_excuse, path);
+    g_test_queue_destroy(remove_suppressions, path);
 }

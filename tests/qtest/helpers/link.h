@@ -16,7 +16,7 @@
     }
 
 /* A polling loop fails after this many rounds. */
-#define PATIENCE 60000
+#define MAX_POLL_ROUNDS 60000
 
 /* Read a counter, or compare the state, of a machine's first link. */
 uint64_t link_number(Fixture *f, const char *name);

@@ -165,8 +165,8 @@ void start_op(Endpoint *from, Endpoint *to, uint8_t op, uint32_t length)
     post_op(from, to, op, OP_ID, length);
 }
 
-static void expect_success(const Endpoint *end, HcaCq *cq, uint8_t op,
-                           uint32_t length)
+static void connection_expect_success(const Endpoint *end, HcaCq *cq,
+                                      uint8_t op, uint32_t length)
 {
     HcaCompletion wc = expect_wc(cq, OP_ID, HCA_WC_OK);
 
@@ -180,9 +180,9 @@ static void expect_success(const Endpoint *end, HcaCq *cq, uint8_t op,
 
 void finish_op(Endpoint *from, Endpoint *to, uint8_t op, uint32_t length)
 {
-    expect_success(from, &from->send_cq, op, length);
+    connection_expect_success(from, &from->send_cq, op, length);
     if (op == HCA_OP_SEND) {
-        expect_success(to, &to->recv_cq, HCA_OP_RECV, length);
+        connection_expect_success(to, &to->recv_cq, HCA_OP_RECV, length);
     }
     assert_no_wc_yet(&to->recv_cq);
     assert_arrived(op == HCA_OP_RDMA_READ ? &from->in : &to->in, length);
@@ -240,7 +240,8 @@ void assert_stopped(Endpoint *end, HcaQpState state)
     g_assert_cmphex(data.aer, !=, 0);
 }
 
-static void expect_failure(Endpoint *end, uint64_t id, uint32_t status)
+static void connection_expect_failure(Endpoint *end, uint64_t id,
+                                      uint32_t status)
 {
     HcaCompletion wc = expect_wc(&end->send_cq, id, status);
 
@@ -251,7 +252,7 @@ static void expect_failure(Endpoint *end, uint64_t id, uint32_t status)
 
 void expect_local_failure(Fixture *f, Pair *p, uint64_t id, uint32_t status)
 {
-    expect_failure(&p->a, id, status);
+    connection_expect_failure(&p->a, id, status);
     assert_running(&p->b);
     assert_no_wc_yet(&p->b.recv_cq);
     assert_no_event(f, &f->hca->eq);
@@ -259,7 +260,7 @@ void expect_local_failure(Fixture *f, Pair *p, uint64_t id, uint32_t status)
 
 void expect_refusal(Fixture *f, Pair *p, uint64_t id, uint32_t status)
 {
-    expect_failure(&p->a, id, status);
+    connection_expect_failure(&p->a, id, status);
     assert_stopped(&p->b, HCA_QPS_ERR);
     expect_qp_event(f, HCA_EV_QP_ERROR, &p->b.qp);
 }
@@ -269,7 +270,7 @@ void expect_bad_receive(Fixture *f, Pair *p, uint64_t id, uint32_t status,
 {
     HcaCompletion wc;
 
-    expect_failure(&p->a, id, status);
+    connection_expect_failure(&p->a, id, status);
     wc = expect_wc(&p->b.recv_cq, id, HCA_WC_ON_RECV(cause));
     g_assert_cmphex(wc.op, ==, HCA_OP_RECV);
     g_assert_true(wc.flags & HCA_WC_RECV);

@@ -136,7 +136,7 @@ void assert_dropped(Fixture *f, Endpoint *from, Endpoint *to, const HcaSend *wr)
     assert_no_wc(f, &to->recv_cq);
 }
 
-static uint8_t *make_pattern(uint64_t from, size_t length)
+static uint8_t *endpoint_pattern(uint64_t from, size_t length)
 {
     uint8_t *data = g_malloc(length);
 
@@ -148,7 +148,7 @@ static uint8_t *make_pattern(uint64_t from, size_t length)
 
 void fill_pattern(const HcaMr *mr)
 {
-    g_autofree uint8_t *data = make_pattern(0, mr->region.length);
+    g_autofree uint8_t *data = endpoint_pattern(0, mr->region.length);
 
     hca_mr_write(mr, 0, data, mr->region.length);
 }
@@ -156,7 +156,7 @@ void fill_pattern(const HcaMr *mr)
 void assert_pattern(const HcaMr *mr, uint64_t offset, uint64_t from,
                     uint32_t length)
 {
-    g_autofree uint8_t *expected = make_pattern(from, length);
+    g_autofree uint8_t *expected = endpoint_pattern(from, length);
     g_autofree uint8_t *data = g_malloc(length);
 
     hca_mr_read(mr, offset, data, length);

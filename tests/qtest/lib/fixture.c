@@ -16,7 +16,7 @@
 #define WAIT_ROUNDS 14
 
 /* qtest's cost is quadratic in a line's length, so accesses are split. */
-#define PIECE (64 * KiB)
+#define CHUNK_SIZE (64 * KiB)
 
 #define PRIORITY_NORMAL 5
 #define PRIORITY_NONE 0xff
@@ -27,39 +27,41 @@ static Fixture *fixture_of(HcaIo *io)
     return container_of(io, Fixture, io);
 }
 
-static void io_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
+static void fixture_io_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
 {
-    for (size_t at = 0; at < len; at += PIECE) {
+    for (size_t at = 0; at < len; at += CHUNK_SIZE) {
         qtest_bufread(fixture_of(io)->qts, addr + at, (char *)buf + at,
-                      MIN(len - at, PIECE));
+                      MIN(len - at, CHUNK_SIZE));
     }
 }
 
-static void io_write(HcaIo *io, uint64_t addr, const void *buf, size_t len)
+static void fixture_io_write(HcaIo *io, uint64_t addr, const void *buf,
+                             size_t len)
 {
-    for (size_t at = 0; at < len; at += PIECE) {
+    for (size_t at = 0; at < len; at += CHUNK_SIZE) {
         qtest_bufwrite(fixture_of(io)->qts, addr + at, (const char *)buf + at,
-                       MIN(len - at, PIECE));
+                       MIN(len - at, CHUNK_SIZE));
     }
 }
 
-static uint64_t io_reg_read(HcaIo *io, uint64_t addr)
+static uint64_t fixture_io_reg_read(HcaIo *io, uint64_t addr)
 {
     return qtest_readq(fixture_of(io)->qts, addr);
 }
 
-static void io_reg_write(HcaIo *io, uint64_t addr, uint64_t value)
+static void fixture_io_reg_write(HcaIo *io, uint64_t addr, uint64_t value)
 {
     qtest_writeq(fixture_of(io)->qts, addr, value);
 }
 
-static int io_hcall(HcaIo *io, uint64_t opcode, uint64_t regs[HCA_HCALL_REGS])
+static int fixture_io_hcall(HcaIo *io, uint64_t opcode,
+                            uint64_t regs[HCA_HCALL_REGS])
 {
     return qtest_hcall(fixture_of(io)->qts, opcode, regs);
 }
 
 /* A test never reuses memory, so a late write cannot go unnoticed. */
-static uint64_t io_alloc(HcaIo *io, uint64_t size, uint32_t align)
+static uint64_t fixture_io_alloc(HcaIo *io, uint64_t size, uint32_t align)
 {
     Fixture *f = fixture_of(io);
     uint64_t addr = QEMU_ALIGN_UP(f->heap_top, align);
@@ -73,12 +75,12 @@ static uint64_t io_alloc(HcaIo *io, uint64_t size, uint32_t align)
     return addr;
 }
 
-static void io_free(HcaIo *io, uint64_t addr, uint64_t size)
+static void fixture_io_free(HcaIo *io, uint64_t addr, uint64_t size)
 {
     fixture_of(io)->heap_live -= size;
 }
 
-static bool io_wait(HcaIo *io, unsigned round)
+static bool fixture_io_wait(HcaIo *io, unsigned round)
 {
     if (round >= WAIT_ROUNDS) {
         return false;
@@ -87,15 +89,15 @@ static bool io_wait(HcaIo *io, unsigned round)
     return true;
 }
 
-static const HcaIo qtest_io = {
-    .read = io_read,
-    .write = io_write,
-    .reg_read = io_reg_read,
-    .reg_write = io_reg_write,
-    .hcall = io_hcall,
-    .alloc = io_alloc,
-    .free = io_free,
-    .wait = io_wait,
+static const HcaIo fixture_io = {
+    .read = fixture_io_read,
+    .write = fixture_io_write,
+    .reg_read = fixture_io_reg_read,
+    .reg_write = fixture_io_reg_write,
+    .hcall = fixture_io_hcall,
+    .alloc = fixture_io_alloc,
+    .free = fixture_io_free,
+    .wait = fixture_io_wait,
 };
 
 char *temp_file(void)
@@ -108,7 +110,7 @@ char *temp_file(void)
     return path;
 }
 
-static void launch(Fixture *f, const char *extra)
+static void fixture_launch(Fixture *f, const char *extra)
 {
     g_autofree char *log = temp_file();
     g_autofree char *quoted = g_shell_quote(log);
@@ -122,7 +124,7 @@ static void launch(Fixture *f, const char *extra)
     unlink(log);
 }
 
-static void quit(Fixture *f)
+static void fixture_quit(Fixture *f)
 {
     qtest_quit(f->qts);
     fclose(f->log);
@@ -134,17 +136,17 @@ Fixture *machine_start(const char *devices)
 
     f->hca = &f->first;
     f->fw = &f->first.fw;
-    f->io = qtest_io;
+    f->io = fixture_io;
     f->devices = devices;
     f->heap_top = HEAP_BASE;
     f->irqs = g_hash_table_new(NULL, NULL);
-    launch(f, "");
+    fixture_launch(f, "");
     return f;
 }
 
 void machine_stop(Fixture *f)
 {
-    quit(f);
+    fixture_quit(f);
     g_hash_table_destroy(f->irqs);
     qobject_unref(f->counter_base);
     g_free(f);
@@ -163,8 +165,8 @@ void machine_replace(Fixture *f, const char *options)
     g_autofree char *log = take_log(f);
 
     g_assert_cmpstr(log, ==, "");
-    quit(f);
-    launch(f, options);
+    fixture_quit(f);
+    fixture_launch(f, options);
     /* A guest's clock is migrated, but qtest's is not. */
     qtest_clock_set(f->qts, f->now);
 }
@@ -223,7 +225,7 @@ void machine_migrate(Fixture *f)
     unlink(path);
 }
 
-static void format_image(Fixture *f)
+static void fixture_format_image(Fixture *f)
 {
     bool done = false;
 
@@ -249,7 +251,7 @@ void attach_image(Fixture *f, const char *path, bool format)
         " 'node-name': 'file', 'filename': %s, 'cache': {'no-flush': true}}}",
         path);
     if (format) {
-        format_image(f);
+        fixture_format_image(f);
     }
     qtest_qmp_assert_success(f->qts,
         "{'execute': 'blockdev-add', 'arguments': {'driver': 'qcow2',"
@@ -268,7 +270,7 @@ GBytes *read_heap(Fixture *f)
     size_t size = f->heap_top - HEAP_BASE;
     void *bytes = g_malloc(size);
 
-    io_read(&f->io, HEAP_BASE, bytes, size);
+    fixture_io_read(&f->io, HEAP_BASE, bytes, size);
     return g_bytes_new_take(bytes, size);
 }
 
@@ -289,7 +291,7 @@ void attach_adapter(Fixture *f, Hca *hca, unsigned index, Stage stage)
         for (unsigned port = 1; port <= hca->info.ports; port++) {
             assert_ok(hca_port_up(hca, port));
         }
-        g_assert_true(irq_fired(f, hca->neq.irq));
+        g_assert_true(take_irq(f, hca->neq.irq));
     }
 }
 
@@ -305,7 +307,7 @@ void settle(Fixture *f)
 
 uint64_t new_page(Fixture *f)
 {
-    return io_alloc(&f->io, HCA_PAGE_SIZE, HCA_PAGE_SIZE);
+    return fixture_io_alloc(&f->io, HCA_PAGE_SIZE, HCA_PAGE_SIZE);
 }
 
 void route_irq(Fixture *f, uint32_t source)
@@ -323,7 +325,7 @@ void route_irq(Fixture *f, uint32_t source)
     g_assert_cmpuint(qtest_readl(f->qts, result), ==, 0);
 }
 
-bool irq_fired(Fixture *f, uint32_t source)
+bool take_irq(Fixture *f, uint32_t source)
 {
     for (;;) {
         uint64_t regs[HCA_HCALL_REGS] = { 0 };
@@ -337,12 +339,17 @@ bool irq_fired(Fixture *f, uint32_t source)
     }
 }
 
+bool irq_fired(Fixture *f, uint32_t source)
+{
+    return take_irq(f, source);
+}
+
 HcaEvent expect_event(Fixture *f, HcaEq *eq)
 {
     HcaEvent event;
 
     g_assert_true(hca_poll_eq(eq, &event));
-    g_assert_true(irq_fired(f, eq->irq));
+    g_assert_true(take_irq(f, eq->irq));
     assert_no_event(f, eq);
     return event;
 }
@@ -354,7 +361,7 @@ void assert_no_event(Fixture *f, HcaEq *eq)
     if (hca_poll_eq(eq, &event)) {
         g_error("unexpected event 0x%016" PRIx64, event.raw);
     }
-    g_assert_false(irq_fired(f, eq->irq));
+    g_assert_false(take_irq(f, eq->irq));
 }
 
 uint64_t member_u64(const QDict *dict, const char *key)
@@ -366,8 +373,8 @@ uint64_t member_u64(const QDict *dict, const char *key)
  * The entry of a query's list whose @key is @value; with no @key, the entry at
  * index @value.
  */
-static QDict *query(Fixture *f, const char *command, const char *key,
-                    uint64_t value)
+static QDict *fixture_query(Fixture *f, const char *command, const char *key,
+                            uint64_t value)
 {
     g_autoptr(QDict) reply = qtest_qmp(f->qts, "{'execute': %s}", command);
     const QList *list = qdict_get_qlist(reply, "return");
@@ -386,17 +393,17 @@ static QDict *query(Fixture *f, const char *command, const char *key,
 
 QDict *query_adapter(Fixture *f, unsigned index)
 {
-    return query(f, "query-ehca", NULL, index);
+    return fixture_query(f, "query-ehca", NULL, index);
 }
 
 QDict *query_qp(Fixture *f, const HcaQp *qp)
 {
-    return query(f, "query-ehca-qps", "handle", qp->handle);
+    return fixture_query(f, "query-ehca-qps", "handle", qp->handle);
 }
 
 QDict *query_cq(Fixture *f, const HcaCq *cq)
 {
-    return query(f, "query-ehca-cqs", "handle", cq->handle);
+    return fixture_query(f, "query-ehca-cqs", "handle", cq->handle);
 }
 
 int64_t resource_count(Fixture *f, const char *name)

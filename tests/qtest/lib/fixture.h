@@ -50,7 +50,7 @@ typedef struct Fixture {
     FILE *log;
     int64_t now;
     uint64_t heap_top, heap_live;
-    GHashTable *irqs;           /* accepted, but not yet taken by irq_fired() */
+    GHashTable *irqs;           /* accepted, but not yet taken by take_irq() */
     QDict *counter_base;        /* as of start_counting() */
 } Fixture;
 
@@ -132,6 +132,9 @@ void route_irq(Fixture *f, uint32_t source);
  * Accept all pending interrupts.  If @source is among those accepted so far,
  * consume it and return true.
  */
+bool take_irq(Fixture *f, uint32_t source);
+
+/* The name of take_irq() in release 0.1 */
 bool irq_fired(Fixture *f, uint32_t source);
 
 /* Check that @eq has interrupted and holds exactly one entry; return it. */

@@ -20,38 +20,40 @@ typedef struct Test {
 static GSList *tests;
 static Fixture *shared;
 
-static gint by_path(gconstpointer a, gconstpointer b)
+static gint harness_compare_paths(gconstpointer a, gconstpointer b)
 {
     return strcmp(((const Test *)a)->path, ((const Test *)b)->path);
 }
 
 /* Called before main(), when GLib's test framework is not yet ready. */
-static void insert(const char *name, const Test *model)
+static void harness_add(const char *name, const Test *template)
 {
-    Test *test = g_memdup2(model, sizeof(*model));
+    Test *test = g_memdup2(template, sizeof(*template));
 
     test->path = g_strconcat("ehca/", name, NULL);
     g_strdelimit(test->path, "_", '-');
-    tests = g_slist_insert_sorted(tests, test, by_path);
+    tests = g_slist_insert_sorted(tests, test, harness_compare_paths);
 }
 
 void add_test(const char *name, Stage stage, const char *devices,
               void (*run)(Fixture *f))
 {
-    insert(name, &(Test) { .stage = stage, .devices = devices, .run = run });
+    harness_add(name,
+                &(Test) { .stage = stage, .devices = devices, .run = run });
 }
 
 void add_plain_test(const char *name, GTestDataFunc run, const void *data)
 {
-    insert(name, &(Test) { .plain = run, .data = data });
+    harness_add(name, &(Test) { .plain = run, .data = data });
 }
 
 void add_benchmark(const char *name, GTestDataFunc run, const void *data)
 {
-    insert(name, &(Test) { .plain = run, .data = data, .is_benchmark = true });
+    harness_add(name,
+                &(Test) { .plain = run, .data = data, .is_benchmark = true });
 }
 
-static void run_on(Fixture *f, const Test *test)
+static void harness_run_on(Fixture *f, const Test *test)
 {
     g_autofree char *unexpected = NULL;
 
@@ -65,7 +67,7 @@ static void run_on(Fixture *f, const Test *test)
     assert_no_resources(f);
 }
 
-static void run_test(const void *data)
+static void harness_run_test(const void *data)
 {
     const Test *test = data;
 
@@ -76,14 +78,14 @@ static void run_test(const void *data)
     if (test->devices) {
         Fixture *own = machine_start(test->devices);
 
-        run_on(own, test);
+        harness_run_on(own, test);
         machine_stop(own);
         return;
     }
     if (!shared) {
         shared = machine_start("-device ehca");
     }
-    run_on(shared, test);
+    harness_run_on(shared, test);
 
     /* A reset leaves the cables as they are. */
     for (unsigned port = 1; port <= HCA_MAX_PORTS; port++) {
@@ -101,7 +103,7 @@ int main(int argc, char **argv)
         const Test *test = t->data;
 
         if (!test->is_benchmark || g_test_perf()) {
-            qtest_add_data_func(test->path, test, run_test);
+            qtest_add_data_func(test->path, test, harness_run_test);
         }
     }
     result = g_test_run();

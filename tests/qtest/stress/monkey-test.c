@@ -121,7 +121,7 @@ static void modify(Monkey *m)
 }
 
 /* In one case of six, corrupt a byte of the WQE just written. */
-static void spoil(Monkey *m, const HcaRing *ring)
+static void corrupt_wqe(Monkey *m, const HcaRing *ring)
 {
     if (!below(m, 6)) {
         qtest_writeb(m->f->qts, below(m, 0x70) +
@@ -145,7 +145,7 @@ static void send_one(Monkey *m)
         wr.rkey = wr.old_rkey = m->window.rkey;
     }
     hca_write_send(&from->qp, &wr);
-    spoil(m, &from->qp.sq);
+    corrupt_wqe(m, &from->qp.sq);
     hca_ring_send(&from->qp, 1);
 }
 
@@ -156,11 +156,11 @@ static void receive_one(Monkey *m)
     HcaSge sge = hca_sge(&end->in, 0, ENDPOINT_BUFFER >> below(m, 2));
 
     hca_write_recv(qp, 2, &sge, 1);
-    spoil(m, &qp->rq);
+    corrupt_wqe(m, &qp->rq);
     hca_ring_recv(qp, 1);
 }
 
-static void poke(Monkey *m)
+static void write_register(Monkey *m)
 {
     uint64_t page = below(m, 4) ? end_at(m, below(m, ENDS))->recv_cq.regs :
                                   any_qp(m)->regs;
@@ -196,7 +196,7 @@ static void run_seed(Fixture *f, uint32_t seed)
 {
     static void (*const steps[])(Monkey *m) = {
         call, call, modify, send_one, send_one, send_one, receive_one,
-        receive_one, poke, disturb,
+        receive_one, write_register, disturb,
     };
     g_autoptr(GRand) rand = g_rand_new_with_seed(seed);
     g_autoptr(GArray) values = g_array_new(false, false, sizeof(uint64_t));

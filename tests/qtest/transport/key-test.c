@@ -117,7 +117,8 @@ static void revoke_keys(Fixture *f, Target *t)
 }
 
 /* The last bytes of the range, unless @fault says otherwise */
-static HcaSge aim(const HcaRegion *keys, const Access *access, Fault fault)
+static HcaSge target_sge(const HcaRegion *keys, const Access *access,
+                         Fault fault)
 {
     bool remote = access->role == REMOTE;
     /* Keep remote atomics aligned, or they would fail for misalignment. */
@@ -215,7 +216,7 @@ static void try_access(Fixture *f, Pair pairs[2], Target *t,
     connect_pair(&pairs[1]);
     create_keys(f, t, &pairs[0].b,
                 ALL_RIGHTS - (fault == NO_RIGHT ? lacks : 0));
-    target = aim(&t->mr.region, access, fault);
+    target = target_sge(&t->mr.region, access, fault);
     if (fault == REVOKED) {
         revoke_keys(f, t);
     }

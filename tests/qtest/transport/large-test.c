@@ -69,7 +69,7 @@ static void create_alias(Fixture *f, HcaMr *alias, HcaMr *real, uint32_t count,
                                    hca_page(&real->pages, page_of(PAGES)), 1));
 }
 
-static void move_the_most(Fixture *f, uint8_t op, uint8_t mtu)
+static void transfer_largest(Fixture *f, uint8_t op, uint8_t mtu)
 {
     HcaMr source, sink;
     Pair p;
@@ -105,18 +105,18 @@ static void move_the_most(Fixture *f, uint8_t op, uint8_t mtu)
 
 EHCA_TEST(large, send, PORTS_UP)
 {
-    move_the_most(f, HCA_OP_SEND, HCA_MTU_4096);
+    transfer_largest(f, HCA_OP_SEND, HCA_MTU_4096);
 }
 
 EHCA_TEST(large, write, PORTS_UP)
 {
-    move_the_most(f, HCA_OP_RDMA_WRITE, HCA_MTU_4096);
+    transfer_largest(f, HCA_OP_RDMA_WRITE, HCA_MTU_4096);
 }
 
 /* At MTU 256, 2 GiB takes 2^23 PSNs, the most that a message may span. */
 EHCA_TEST(large, read, PORTS_UP)
 {
-    move_the_most(f, HCA_OP_RDMA_READ, HCA_MTU_256);
+    transfer_largest(f, HCA_OP_RDMA_READ, HCA_MTU_256);
 }
 
 EHCA_TEST(large, lengths_that_add_up_to_4g, PORTS_UP)

@@ -98,14 +98,14 @@ EHCA_TEST(rc_error, mtus_differ, PORTS_UP)
 /* RC packets carry no source QP, so only the SLID identifies the peer. */
 EHCA_TEST(rc_error, third_qp, PORTS_UP)
 {
-    Endpoint stranger;
+    Endpoint third;
     Pair p;
 
     open_connection(f, &p, HCA_RC);
     p.conn.timeout = 0;
-    create_endpoint(f->hca, &stranger, 2, (HcaQpAttr) { HCA_RC });
-    connect_end(&stranger, &p.b, p.conn);
-    post_op(&stranger, &p.b, HCA_OP_RDMA_WRITE, 1, 8);
+    create_endpoint(f->hca, &third, 2, (HcaQpAttr) { HCA_RC });
+    connect_end(&third, &p.b, p.conn);
+    post_op(&third, &p.b, HCA_OP_RDMA_WRITE, 1, 8);
     assert_counted(f, 2, "drops/wrong-peer", 1);
     assert_zero(&p.b.in, 0, 8);
 
@@ -114,9 +114,9 @@ EHCA_TEST(rc_error, third_qp, PORTS_UP)
      * the same PSN.
      */
     post_op(&p.a, &p.b, HCA_OP_SEND, 2, 8);
-    stranger.port = 1;
-    connect_end(&stranger, &p.b, p.conn);
-    post_op(&stranger, &p.b, HCA_OP_RDMA_READ, 3, 8);
+    third.port = 1;
+    connect_end(&third, &p.b, p.conn);
+    post_op(&third, &p.b, HCA_OP_RDMA_READ, 3, 8);
     expect_local_failure(f, &p, 2, HCA_WC_BAD_RESPONSE);
 }
 

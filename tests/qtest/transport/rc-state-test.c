@@ -7,7 +7,7 @@
 #include "connection.h"
 
 /* Take p->b from RESET to @state. */
-static void lead_to(Pair *p, HcaQpState state)
+static void bring_to_state(Pair *p, HcaQpState state)
 {
     HcaConnection conn = towards(&p->b, &p->a, p->conn);
     HcaQpBlock block = { 0 };
@@ -40,7 +40,7 @@ EHCA_TEST(rc_state, permissions, PORTS_UP)
 
             create_pair(f, &p, (HcaQpAttr) { service });
             connect_end(&p.a, &p.b, p.conn);
-            lead_to(&p, states[i].state);
+            bring_to_state(&p, states[i].state);
 
             post_op(&p.b, &p.a, HCA_OP_RDMA_WRITE, 1, 100);
             post_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 2, 100);
@@ -63,7 +63,7 @@ EHCA_TEST(rc_state, receiver_comes_late, PORTS_UP)
 
     create_pair(f, &p, (HcaQpAttr) { HCA_RC });
     connect_end(&p.a, &p.b, p.conn);
-    lead_to(&p, HCA_QPS_INIT);
+    bring_to_state(&p, HCA_QPS_INIT);
     start_op(&p.a, &p.b, HCA_OP_SEND, 10000);
     step_clock(f, 3 * TIMEOUT_NS(p.conn.timeout));
     assert_no_wc_yet(&p.b.recv_cq);
@@ -85,7 +85,7 @@ EHCA_TEST(rc_state, established, PORTS_UP)
         for (unsigned round = 0; round < 2; round++) {
             connect_end(&p.a, &p.b, p.conn);
             move_to(&p.b, HCA_QPS_RESET);
-            lead_to(&p, HCA_QPS_RTR);
+            bring_to_state(&p, HCA_QPS_RTR);
             assert_no_event(f, &f->hca->eq);
             run_op(&p.a, &p.b, HCA_OP_SEND, 10000);
             expect_qp_event(f, HCA_EV_COMM_ESTABLISHED, &p.b.qp);
