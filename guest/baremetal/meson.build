@@ -21,7 +21,7 @@ bare_command = [
   '-m64', '-mbig-endian', '-mabi=elfv2', '-mcpu=power5', '-msoft-float',
   '-ffreestanding', '-fno-pie', '-fno-stack-protector',
   '-fno-asynchronous-unwind-tables',
-  # Or the loop in memset() becomes a call of memset().
+  # Without this, GCC turns the loop in memset() into a call of memset().
   '-fno-tree-loop-distribute-patterns',
   '-I', meson.current_source_dir() / 'runtime',
   '-I', meson.current_source_dir() / '../lib',

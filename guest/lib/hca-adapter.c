@@ -5,13 +5,13 @@
  */
 #include "hca.h"
 
-/* What the first Linux drivers ask for. */
+/* The sizes that early drivers ask for; ehca_probe() still has the NEQ's. */
 #define EQ_ENTRIES 2048
 #define NEQ_ENTRIES 513
 
 #define QP1_CQ_ENTRIES 64
 
-/* Linux passes a part of a pointer, so a small number would prove less. */
+/* ehca_alloc_pd() uses a pointer's low 32 bits, so test with a large PD. */
 #define DEFAULT_PD 0xc0de1000u
 
 int hca_alloc_ring(Hca *hca, HcaRing *ring, uint32_t count, unsigned shift,

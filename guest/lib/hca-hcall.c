@@ -61,6 +61,7 @@ static void read_block(const HcaFirmware *fw, unsigned offset, uint8_t *buf,
     fw->io->read(fw->io, fw->block + offset, buf, len);
 }
 
+/* hipz_h_query_hca() */
 int hca_h_query_hca(HcaFirmware *fw, HcaInfo *info)
 {
     int status = hca_call(fw, H_QUERY_HCA, fw->block);
@@ -103,6 +104,7 @@ int hca_h_query_hca(HcaFirmware *fw, HcaInfo *info)
     return H_SUCCESS;
 }
 
+/* hipz_h_query_port() */
 int hca_h_query_port(HcaFirmware *fw, unsigned port, HcaPortInfo *info)
 {
     int status = hca_call(fw, H_QUERY_PORT, port, fw->block);
@@ -139,11 +141,13 @@ int hca_h_query_port(HcaFirmware *fw, unsigned port, HcaPortInfo *info)
     return H_SUCCESS;
 }
 
+/* hipz_h_modify_port() */
 int hca_h_modify_port(HcaFirmware *fw, unsigned port, uint64_t caps)
 {
     return hca_call(fw, H_MODIFY_PORT, port, caps);
 }
 
+/* hipz_h_register_rpage() */
 int hca_h_register_pages(HcaFirmware *fw, uint64_t handle, unsigned queue,
                          HcaPageSize size, uint64_t addr, uint64_t count)
 {
@@ -152,11 +156,13 @@ int hca_h_register_pages(HcaFirmware *fw, uint64_t handle, unsigned queue,
                     handle, addr, count);
 }
 
+/* hipz_h_destroy_cq(); for other resources the driver passes no force */
 int hca_h_free(HcaFirmware *fw, uint64_t handle, bool force)
 {
     return hca_call(fw, H_FREE_RESOURCE, handle, force);
 }
 
+/* hipz_h_error_data(), and print_error_data() for the layout */
 int hca_h_error_data(HcaFirmware *fw, uint64_t handle, HcaErrorData *data)
 {
     int status = hca_call(fw, H_ERROR_DATA, handle, fw->block);
@@ -175,6 +181,7 @@ int hca_h_error_data(HcaFirmware *fw, uint64_t handle, HcaErrorData *data)
     return H_SUCCESS;
 }
 
+/* hipz_h_alloc_resource_eq() */
 int hca_h_alloc_eq(HcaFirmware *fw, bool neq, uint32_t entries, HcaEq *eq,
                    uint32_t *pages)
 {
@@ -190,6 +197,7 @@ int hca_h_alloc_eq(HcaFirmware *fw, bool neq, uint32_t entries, HcaEq *eq,
     return status;
 }
 
+/* hipz_h_alloc_resource_cq() */
 int hca_h_alloc_cq(HcaFirmware *fw, uint64_t eq, uint32_t token,
                    uint32_t entries, HcaCq *cq, uint32_t *pages)
 {
@@ -205,16 +213,19 @@ int hca_h_alloc_cq(HcaFirmware *fw, uint64_t eq, uint32_t token,
     return status;
 }
 
+/* hipz_h_reset_event() */
 int hca_h_reset_events(HcaFirmware *fw, uint64_t neq)
 {
     return hca_call(fw, H_RESET_EVENTS, neq, UINT64_MAX);
 }
 
+/* hipz_h_query_int_state() */
 int hca_h_query_int_state(HcaFirmware *fw, uint32_t irq)
 {
     return hca_call(fw, H_QUERY_INT_STATE, irq);
 }
 
+/* hipz_h_alloc_resource_qp() */
 int hca_h_alloc_qp(HcaFirmware *fw, const HcaQpRequest *req, HcaQpGrant *grant)
 {
     bool on_srq = req->kind == HCA_QP_ON_SRQ;
@@ -289,6 +300,7 @@ void hca_qp_set_gid(HcaQpBlock *block, HcaQpField field, HcaGid gid)
     hca_store_gid(select_field(block, field), gid);
 }
 
+/* hipz_h_query_qp() */
 int hca_h_query_qp(HcaFirmware *fw, uint64_t qp, HcaQpBlock *block)
 {
     int status = hca_call(fw, H_QUERY_QP, qp, fw->block);
@@ -300,12 +312,14 @@ int hca_h_query_qp(HcaFirmware *fw, uint64_t qp, HcaQpBlock *block)
     return status;
 }
 
+/* hipz_h_modify_qp() */
 int hca_h_modify_qp(HcaFirmware *fw, uint64_t qp, const HcaQpBlock *block)
 {
     fw->io->write(fw->io, fw->block, block->bytes, sizeof(block->bytes));
     return hca_call(fw, H_MODIFY_QP, qp, block->mask, fw->block);
 }
 
+/* hipz_h_disable_and_get_wqe() */
 int hca_h_disable_qp(HcaFirmware *fw, unsigned function, uint64_t qp,
                      HcaNextWqes *next)
 {
@@ -318,11 +332,13 @@ int hca_h_disable_qp(HcaFirmware *fw, unsigned function, uint64_t qp,
     return status;
 }
 
+/* hipz_h_define_aqp0() */
 int hca_h_define_aqp0(HcaFirmware *fw, uint64_t qp, unsigned port)
 {
     return hca_call(fw, H_DEFINE_AQP0, qp, port);
 }
 
+/* hipz_h_define_aqp1() */
 int hca_h_define_aqp1(HcaFirmware *fw, uint64_t qp, unsigned port,
                       uint32_t *pma_qpn)
 {
@@ -334,11 +350,13 @@ int hca_h_define_aqp1(HcaFirmware *fw, uint64_t qp, unsigned port,
     return status;
 }
 
+/* hipz_h_attach_mcqp() */
 int hca_h_attach(HcaFirmware *fw, uint64_t qp, uint16_t lid, HcaGid gid)
 {
     return hca_call(fw, H_ATTACH_MCQP, qp, lid, gid.id, gid.prefix);
 }
 
+/* hipz_h_detach_mcqp() */
 int hca_h_detach(HcaFirmware *fw, uint64_t qp, uint16_t lid, HcaGid gid)
 {
     return hca_call(fw, H_DETACH_MCQP, qp, lid, gid.id, gid.prefix);
@@ -361,6 +379,7 @@ static int take_region(const HcaFirmware *fw, int status, HcaRegion *mr)
     return take_keys(fw, status, mr);
 }
 
+/* hipz_h_alloc_resource_mr() */
 int hca_h_alloc_mr(HcaFirmware *fw, HcaRegion *mr)
 {
     int status = hca_call(fw, H_ALLOC_RESOURCE, HCA_RES_MR, mr->start,
@@ -369,6 +388,7 @@ int hca_h_alloc_mr(HcaFirmware *fw, HcaRegion *mr)
     return take_region(fw, status, mr);
 }
 
+/* hipz_h_register_smr() */
 int hca_h_register_shared_mr(HcaFirmware *fw, uint64_t parent, HcaRegion *mr)
 {
     int status = hca_call(fw, H_REGISTER_SMR, parent, mr->start,
@@ -377,6 +397,7 @@ int hca_h_register_shared_mr(HcaFirmware *fw, uint64_t parent, HcaRegion *mr)
     return take_region(fw, status, mr);
 }
 
+/* hipz_h_reregister_pmr() */
 int hca_h_reregister_mr(HcaFirmware *fw, HcaRegion *mr, uint64_t page_list)
 {
     int status = hca_call(fw, H_REREGISTER_PMR, mr->handle, mr->start,
@@ -389,6 +410,7 @@ int hca_h_reregister_mr(HcaFirmware *fw, HcaRegion *mr, uint64_t page_list)
     return take_keys(fw, status, mr);
 }
 
+/* hipz_h_query_mr() */
 int hca_h_query_mr(HcaFirmware *fw, uint64_t handle, HcaRegion *mr)
 {
     int status = hca_call(fw, H_QUERY_MR, handle);
@@ -404,6 +426,7 @@ int hca_h_query_mr(HcaFirmware *fw, uint64_t handle, HcaRegion *mr)
     return status;
 }
 
+/* hipz_h_alloc_resource_mw() */
 int hca_h_alloc_mw(HcaFirmware *fw, uint32_t pd, HcaMw *mw)
 {
     int status = hca_call(fw, H_ALLOC_RESOURCE, HCA_RES_MW, pd);
@@ -414,6 +437,7 @@ int hca_h_alloc_mw(HcaFirmware *fw, uint32_t pd, HcaMw *mw)
     return status;
 }
 
+/* hipz_h_query_mw(), which does not read the PD */
 int hca_h_query_mw(HcaFirmware *fw, uint64_t handle, HcaMw *mw)
 {
     int status = hca_call(fw, H_QUERY_MW, handle);

@@ -1,8 +1,9 @@
 /*
  * eHCA driver library: one function for each hcall
  *
- * They check nothing and return the adapter's status, so they can be given
- * wrong values.  Outputs are written only on H_SUCCESS.
+ * The functions check nothing and return the adapter's status, so they can be
+ * given wrong values.  Outputs are written only on H_SUCCESS.  hca-hcall.c
+ * names the driver function that each one follows.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -23,8 +24,9 @@ typedef struct HcaFirmware {
 #define HCA_OUT(fw, n) ((fw)->out[(n) - 4])
 
 /*
- * Any call: hca_call(fw, H_QUERY_PORT, 1, addr).  The arguments start at r5.
- * Like Linux, it repeats a call that is answered "long busy".
+ * Make any hcall, as in hca_call(fw, H_QUERY_PORT, 1, addr).  The arguments
+ * start at r5.  Like ehca_plpar_hcall_norets(), it makes up to five attempts
+ * while the status is "long busy".
  */
 #define hca_call(fw, opcode, ...) \
     hca_callv(fw, opcode, (const uint64_t[HCA_HCALL_REGS - 1]) { __VA_ARGS__ })
@@ -62,7 +64,7 @@ typedef struct HcaPortInfo {
     uint64_t max_message;
     uint32_t mtu;               /* HCA_MTU_ */
     uint32_t vl_cap;
-    /* What later drivers report, if it is set */
+    /* Later drivers report these four, if the firmware fills them in. */
     uint32_t physical_state, logical_state, speed, width;
 } HcaPortInfo;
 
@@ -76,7 +78,10 @@ int hca_h_modify_port(HcaFirmware *fw, unsigned port, uint64_t caps);
 
 /* Any resource */
 
-/* Page @addr if @count is 0 or 1, else a list of @count pages at @addr. */
+/*
+ * Register the page at @addr if @count is 0 (a small queue) or 1, or else the
+ * @count pages that are listed at @addr.
+ */
 int hca_h_register_pages(HcaFirmware *fw, uint64_t handle, unsigned queue,
                          HcaPageSize size, uint64_t addr, uint64_t count);
 int hca_h_free(HcaFirmware *fw, uint64_t handle, bool force);
@@ -85,12 +90,12 @@ typedef struct HcaErrorData {
     uint32_t length;
     uint64_t resource;
     uint8_t type;               /* HCA_ERROR_OF_ */
-    uint64_t aer;               /* QP: Linux prints nothing if this is 0 */
+    uint64_t aer;               /* QP: print_error_data() is silent if 0 */
 } HcaErrorData;
 
 int hca_h_error_data(HcaFirmware *fw, uint64_t handle, HcaErrorData *data);
 
-/* Event and completion queues.  The rings, of @pages pages, are left alone. */
+/* Event and completion queues.  The caller allocates the ring's *@pages. */
 
 int hca_h_alloc_eq(HcaFirmware *fw, bool neq, uint32_t entries, HcaEq *eq,
                    uint32_t *pages);
@@ -146,7 +151,7 @@ void hca_qp_set_gid(HcaQpBlock *block, HcaQpField field, HcaGid gid);
 int hca_h_query_qp(HcaFirmware *fw, uint64_t qp, HcaQpBlock *block);
 int hca_h_modify_qp(HcaFirmware *fw, uint64_t qp, const HcaQpBlock *block);
 
-/* The addresses of the next WQEs. */
+/* The addresses of the WQEs that the adapter would process next */
 typedef struct HcaNextWqes {
     uint64_t send, recv;
 } HcaNextWqes;
@@ -173,7 +178,7 @@ int hca_h_alloc_mr(HcaFirmware *fw, HcaRegion *mr);
 int hca_h_register_shared_mr(HcaFirmware *fw, uint64_t parent, HcaRegion *mr);
 int hca_h_reregister_mr(HcaFirmware *fw, HcaRegion *mr, uint64_t page_list);
 
-/* Fills in all but the PD. */
+/* Fills in all of @mr but the PD. */
 int hca_h_query_mr(HcaFirmware *fw, uint64_t handle, HcaRegion *mr);
 
 typedef struct HcaMw {

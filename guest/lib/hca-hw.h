@@ -57,7 +57,7 @@ enum {
     H_XIRR = 0x74,
 };
 
-/* What functions return.  The HCA_E_ codes are the library's own. */
+/* Statuses.  The HCA_E_ codes are the library's own. */
 enum {
     H_SUCCESS = 0,
     H_BUSY = 1,
@@ -146,7 +146,7 @@ typedef enum HcaPageSize {
 #define HCA_SUPPORTS_PAGES(size) (0x80000000u >> (size))
 #define HCA_PAGE_LIST_MAX 512
 
-/* The access word */
+/* The access control word of a region */
 #define HCA_ACCESS_PAGES(size) ((uint32_t)(size) << 24)
 #define HCA_LOCAL_WRITE 0x00800000u
 #define HCA_REMOTE_WRITE 0x00400000u
@@ -250,10 +250,13 @@ enum {
 #define HCA_CQE_SIZE 64
 #define HCA_WQE_SIZE(sges) (64 + 16 * (sges))
 
-/* A UD send's address vector takes the room of this many SGEs. */
+/*
+ * A UD send's address vector takes the room of this many SGEs, which
+ * internal_create_qp() adds to its request.
+ */
 #define HCA_UD_EXTRA_SGES 2
 
-/* What a UD receive buffer keeps free at its start. */
+/* The bytes that a UD receive buffer reserves for the GRH, at its start */
 #define HCA_GRH_SIZE 40
 
 #define HCA_QP1_QKEY 0x80010000u

@@ -36,13 +36,13 @@ struct HcaIo {
     void (*free)(HcaIo *io, uint64_t addr, uint64_t size);
 
     /*
-     * Let the adapter work.  @round counts, from 0, the waits for one and the
-     * same thing.  Returns false to give up.
+     * Wait, so that the adapter can work.  @round counts, from 0, the waits for
+     * one condition.  Returns false to give up.
      */
     bool (*wait)(HcaIo *io, unsigned round);
 };
 
-/* Equal pages at equal distances, addressed by the offset into their sum. */
+/* Equally spaced pages of one size, addressed as if they were contiguous */
 typedef struct HcaPages {
     HcaIo *io;
     uint64_t first;             /* address of page 0 */
@@ -60,7 +60,7 @@ typedef struct HcaPages {
 bool hca_pages_alloc(HcaPages *pages, HcaIo *io, uint32_t count,
                      unsigned shift);
 
-/* Describe contiguous memory that stays the caller's. */
+/* Describe contiguous memory, which the caller still owns. */
 HcaPages hca_pages_at(HcaIo *io, uint64_t addr, uint32_t count, unsigned shift);
 
 void hca_pages_free(HcaPages *pages);

@@ -15,7 +15,7 @@ static uint64_t pages_offset(const HcaMr *mr, uint64_t offset)
     return (mr->region.start & (page_size - 1)) + offset;
 }
 
-/* Everything about a region that the adapter has no part in. */
+/* Fill in @mr, and allocate its pages, without calling the adapter. */
 static int describe(const Hca *hca, HcaMr *mr, const HcaMrAttr *attr)
 {
     unsigned shift = HCA_PAGE_SHIFT_OF(attr->page_size);
@@ -39,13 +39,13 @@ static int describe(const Hca *hca, HcaMr *mr, const HcaMrAttr *attr)
     return H_SUCCESS;
 }
 
-/* Returns the address of the list. */
+/* Write a page list into the control block, and return its address. */
 static uint64_t write_page_list(const Hca *hca, const HcaPages *pages,
                                 uint32_t first, uint32_t count)
 {
     uint8_t list[HCA_PAGE_LIST_MAX * LIST_ENTRY_SIZE] = { 0 };
 
-    /* Too high a count is the adapter's to refuse. */
+    /* Write no more than the block holds; the adapter refuses such a count. */
     for (uint32_t i = 0; i < count && i < HCA_PAGE_LIST_MAX; i++) {
         hca_store(list + i * LIST_ENTRY_SIZE, LIST_ENTRY_SIZE,
                   hca_page(pages, first + i));
@@ -78,6 +78,7 @@ int hca_register_mr_pages(Hca *hca, const HcaMr *mr, uint32_t first,
                                 size, addr, count);
 }
 
+/* The pages are registered as in ehca_reg_mr_rpages(). */
 int hca_create_mr(Hca *hca, HcaMr *mr, const HcaMrAttr *attr)
 {
     int status = hca_alloc_mr(hca, mr, attr);
@@ -125,7 +126,7 @@ int hca_share_mr(Hca *hca, HcaMr *mr, const HcaMr *parent, uint64_t start,
                                     &mr->region);
 }
 
-/* On success @mr becomes @fresh; the memory of the loser is freed. */
+/* On success @fresh replaces @mr.  The pages no longer used are freed. */
 static int reregister(Hca *hca, HcaMr *mr, HcaMr *fresh, uint64_t page_list)
 {
     int status;

@@ -7,7 +7,7 @@
 
 #define DEFAULT_WRS 15
 
-/* What Linux always allows the peer; the regions' rights do the rest. */
+/* internal_modify_qp() always sets this; the regions' rights limit the peer. */
 #define RDMA_CONTROL 3
 
 /* A small queue of size code n has 1 << (n + SMALL_SHIFT) bytes. */
@@ -15,7 +15,10 @@
 #define SMALL_FIRST 2
 #define SMALL_LAST 3
 
-/* The size has to be chosen before the adapter has rounded the WQE up. */
+/*
+ * As in ehca_determine_small_queue(), the size is chosen before the allocation,
+ * by rounding the WQE up as the adapter will.
+ */
 static uint8_t small_queue_code(const HcaQueueRequest *queue)
 {
     uint32_t wqe_size = 128;
@@ -140,7 +143,7 @@ int hca_destroy_qp(Hca *hca, HcaQp *qp)
     HcaNextWqes next;
     int status;
 
-    /* Linux ignores this call's result too. */
+    /* hipz_h_destroy_qp() also frees the QP whatever this call returns. */
     hca_h_disable_qp(&hca->fw, HCA_DISABLE_DESTROY, qp->handle, &next);
     status = hca_h_free(&hca->fw, qp->handle, false);
     if (!status) {
@@ -217,7 +220,7 @@ HcaConnection hca_connection(unsigned port, HcaAddress peer)
         .timeout = 14,          /* 67 ms */
         .retries = 7,
         .rnr_timer = 12,        /* 0.64 ms */
-        .rnr_retries = 7,       /* without end */
+        .rnr_retries = 7,       /* infinite */
         .reads = 2,
     };
 }
@@ -311,7 +314,7 @@ int hca_recover_sq(Hca *hca, HcaQp *qp)
     }
     status = hca_move_qp(hca, qp, HCA_QPS_RTS, NULL);
     if (!status) {
-        /* The adapter takes up the bad WQE without being rung for it. */
+        /* As in internal_modify_qp(), the bad WQE needs no doorbell. */
         hca_ring_send(qp, count - 1);
     }
     return status;

@@ -103,8 +103,10 @@ static void ring_advance(HcaRing *ring)
 }
 
 /*
- * The top bit of byte @toggle is 1 on the first lap, 0 on the second and so
- * on.  The rest of the entry is good only if it is read after that bit.
+ * Take the next entry if it is valid (ipz_qeit_is_valid(),
+ * ipz_eqit_eq_get_inc_valid()).  The top bit of byte @toggle is 1 on the first
+ * lap, 0 on the second and so on.  The rest of the entry must be read after
+ * that bit.
  */
 static bool ring_take(HcaRing *ring, unsigned toggle, uint8_t *entry)
 {
@@ -142,6 +144,7 @@ bool hca_poll_eq(HcaEq *eq, HcaEvent *event)
     return true;
 }
 
+/* The fields are those that ehca_poll_cq_one() reads. */
 bool hca_read_cq(HcaCq *cq, HcaCompletion *wc)
 {
     uint8_t cqe[HCA_CQE_SIZE];
@@ -216,7 +219,7 @@ void hca_store_gid(uint8_t *to, HcaGid gid)
     hca_store(to + 8, 8, gid.id);
 }
 
-/* @wqe has the first @header_size bytes, and the SGEs follow them. */
+/* Write a WQE into the next slot: @header_size bytes of @wqe, then the SGEs. */
 static void put_wqe(HcaRing *ring, uint8_t *wqe, unsigned header_size,
                     const HcaSge *sge, uint8_t num_sge)
 {
@@ -227,7 +230,7 @@ static void put_wqe(HcaRing *ring, uint8_t *wqe, unsigned header_size,
     wqe[WQE_NUM_SGE] = num_sge;
     io->write(io, addr, wqe, header_size);
 
-    /* Too high a count is the adapter's to refuse; spare the next slot. */
+    /* Stay within the slot; the adapter refuses a count that is too high. */
     for (unsigned i = 0; i < num_sge && i < room; i++) {
         uint8_t bytes[SGE_SIZE];
 
@@ -253,7 +256,7 @@ static void fill_datagram(uint8_t *wqe, const HcaAddress *to)
     av[AV_PATH_BITS] = to->path_bits;
     av[AV_MTU] = to->mtu;
 
-    /* Class and label lie one bit off their places in a packet's GRH. */
+    /* GRH_TCLASS_MASK and GRH_FLOWLABEL_MASK are one bit off the wire's. */
     hca_store(av + AV_GRH_WORD, 8,
               hca_bits(GRH_VERSION, 0, 3) |
               hca_bits(to->traffic_class, 4, 12) |
@@ -271,7 +274,7 @@ static void fill_connected(uint8_t *wqe, const HcaSend *wr)
     hca_store(wqe + WQE_REMOTE_ADDR, 8, wr->remote_addr);
     hca_store(wqe + WQE_RKEY, 4, wr->rkey);
 
-    /* Linux posts no atomics; the operands' order is inferred from names. */
+    /* ehca_write_swqe() has no atomics; the order is read from field names. */
     if (wr->op == HCA_OP_COMPARE_SWAP || wr->op == HCA_OP_FETCH_ADD) {
         hca_store(wqe + WQE_OPERAND1, 8, wr->compare_add);
         hca_store(wqe + WQE_OPERAND2, 8, wr->swap);
@@ -283,7 +286,7 @@ static void fill_connected(uint8_t *wqe, const HcaSend *wr)
     hca_store(wqe + WQE_OPERAND1, 8, length);
 }
 
-/* Linux declares this layout, but posts no bind. */
+/* struct ehca_wqe declares this layout, but the driver posts no bind. */
 static void fill_bind(uint8_t *wqe, const HcaSend *wr)
 {
     hca_store(wqe + WQE_RKEY, 4, wr->rkey);
@@ -294,6 +297,7 @@ static void fill_bind(uint8_t *wqe, const HcaSend *wr)
     wqe[WQE_BIND_RIGHTS] = wr->rights;
 }
 
+/* The layout is that of ehca_write_swqe(). */
 void hca_write_send(HcaQp *qp, const HcaSend *wr)
 {
     uint8_t wqe[WQE_UD_SGES] = { [WQE_OP] = wr->op, [WQE_FLAGS] = wr->flags };
@@ -312,6 +316,7 @@ void hca_write_send(HcaQp *qp, const HcaSend *wr)
     }
 }
 
+/* The layout is that of ehca_write_rwqe(). */
 void hca_write_recv(HcaQp *qp, uint64_t id, const HcaSge *sge, uint8_t num_sge)
 {
     uint8_t wqe[WQE_SGES] = { 0 };
@@ -348,7 +353,7 @@ void hca_post_recv(HcaQp *qp, uint64_t id, const HcaSge *sge, uint8_t num_sge)
 
 uint32_t hca_purge_sends(const HcaQp *qp, uint32_t slot)
 {
-    /* WQE_HINTS and WQE_NUM_SGE */
+    /* WQE_HINTS and WQE_NUM_SGE, as prepare_sqe_rts() sets them */
     static const uint8_t mark[] = { WQE_HINT_PURGE, 0 };
     HcaIo *io = qp->sq.pages.io;
     uint32_t count = 0;

@@ -26,7 +26,7 @@ void hca_ring_init(HcaRing *ring, uint32_t entry_size);
 void hca_ring_rewind(HcaRing *ring);
 uint64_t hca_ring_addr(const HcaRing *ring, uint32_t slot);
 
-/* The slot that starts at @addr, or -1. */
+/* The index of the slot that starts at @addr, or -1. */
 int hca_ring_find(const HcaRing *ring, uint64_t addr);
 
 /* Event queues */
@@ -92,10 +92,10 @@ typedef enum HcaArm {
     HCA_ARM_SOLICITED = HCA_REG_CQ_ARM_SOLICITED,
 } HcaArm;
 
-/* Ask for one completion event. */
+/* Ask for one completion event (ehca_req_notify_cq()). */
 void hca_arm_cq(const HcaCq *cq, HcaArm arm);
 
-/* After a completion event: clear event-pending, to allow the next. */
+/* Clear event-pending, to allow the next event (reset_eq_pending()). */
 void hca_ack_cq_event(const HcaCq *cq);
 
 /* Queue pairs and shared receive queues */
@@ -132,7 +132,7 @@ typedef struct HcaAddress {
     uint8_t sl;
     uint8_t path_bits;
 
-    bool grh;                   /* the rest counts only with this */
+    bool grh;                   /* the fields below are valid only if set */
     HcaGid sgid, dgid;
     uint8_t traffic_class;
     uint32_t flow_label;
@@ -152,16 +152,16 @@ typedef struct HcaSend {
     uint64_t compare_add;       /* atomics */
     uint64_t swap;
 
-    /* A bind shows the one SGE through a window, whose key becomes @rkey. */
+    /* A bind maps the window with @old_rkey onto the one SGE, under @rkey. */
     uint32_t old_rkey;
     uint8_t rights;             /* HCA_BIND_ */
 } HcaSend;
 
-/* Write one WQE and ring for it.  An SRQ takes receives like a QP. */
+/* Write one WQE and ring the doorbell.  An SRQ takes receives like a QP. */
 void hca_post_send(HcaQp *qp, const HcaSend *wr);
 void hca_post_recv(HcaQp *qp, uint64_t id, const HcaSge *sge, uint8_t num_sge);
 
-/* Their halves, for ringing once for several WQEs. */
+/* The halves of posting, to ring the doorbell once for several WQEs */
 void hca_write_send(HcaQp *qp, const HcaSend *wr);
 void hca_write_recv(HcaQp *qp, uint64_t id, const HcaSge *sge, uint8_t num_sge);
 void hca_ring_send(const HcaQp *qp, uint16_t count);

@@ -28,6 +28,8 @@
  *   });
  *   hca_wait_cq(&cq, &wc);
  *
+ * Comments cite functions of the ehca driver of Linux 4.4.
+ *
  * The caller owns every structure.  A function that returns int gives
  * H_SUCCESS, the status of the hcall that failed, or an HCA_E_ code.  A
  * creation that fails leaves nothing behind; a destruction that fails leaves
@@ -44,8 +46,8 @@ typedef struct HcaPort {
     HcaCq cq;                   /* of QP1 */
     HcaQp qp1;
     uint32_t pma_qpn;
-    bool active;                /* as the last NEQE had it */
-    HcaPortInfo info;           /* as of that NEQE */
+    bool active;                /* as the last NEQE reported it */
+    HcaPortInfo info;           /* queried after that NEQE */
 } HcaPort;
 
 typedef struct Hca {
@@ -62,10 +64,13 @@ typedef struct Hca {
 /* Query the adapter, but allocate nothing on it. */
 int hca_init(Hca *hca, HcaIo *io, uint64_t handle);
 
-/* hca_init(), and create hca->eq and hca->neq. */
+/* hca_init(), and create hca->eq and hca->neq, as ehca_probe() does. */
 int hca_open(Hca *hca, HcaIo *io, uint64_t handle);
 
-/* Undo either, and hca_port_define().  Other resources must be gone. */
+/*
+ * Undo hca_init() or hca_open(), and hca_port_define().  All other resources
+ * must be gone.
+ */
 int hca_close(Hca *hca);
 
 /* Ports */
@@ -78,11 +83,14 @@ static inline HcaPort *hca_port(Hca *hca, unsigned port)
 /* Define QP1, wait until the port is active, and take QP1 to RTS. */
 int hca_port_up(Hca *hca, unsigned port);
 
-/* Create the port's QP1 and name it to the adapter, which activates a port. */
+/*
+ * Create the port's QP1 and define it to the adapter, which then activates the
+ * port (ehca_create_aqp1(), ehca_define_sqp()).
+ */
 int hca_port_define(Hca *hca, unsigned port);
 int hca_port_undefine(Hca *hca, unsigned port);
 
-/* Drain the NEQ into hca->ports; what its interrupt calls for. */
+/* Handle the NEQ's interrupt: drain it into hca->ports (ehca_tasklet_neq()). */
 int hca_handle_port_events(Hca *hca);
 
 /* Handle port events and wait in turn, until the port's state is @active. */
@@ -102,11 +110,11 @@ int hca_create_eq(Hca *hca, HcaEq *eq, bool neq, uint32_t entries);
 int hca_alloc_eq(Hca *hca, HcaEq *eq, bool neq, uint32_t entries);
 int hca_destroy_eq(Hca *hca, HcaEq *eq);
 
-/* Its events go to hca->eq. */
+/* Create a CQ whose events go to hca->eq (ehca_create_cq()). */
 int hca_create_cq(Hca *hca, HcaCq *cq, uint32_t entries);
 int hca_alloc_cq(Hca *hca, HcaCq *cq, const HcaEq *eq, uint32_t entries);
 
-/* Uses force if the CQ is in error. */
+/* Like ehca_destroy_cq(), this uses force if the CQ is in error. */
 int hca_destroy_cq(Hca *hca, HcaCq *cq);
 
 /* Allocate @count pages of 1 << @shift bytes and start a ring on them. */
@@ -117,13 +125,16 @@ int hca_alloc_ring(Hca *hca, HcaRing *ring, uint32_t count, unsigned shift,
 int hca_register_ring_page(Hca *hca, uint64_t handle, unsigned queue,
                            const HcaRing *ring, uint32_t page);
 
-/* Register them all.  @last says that they complete the resource. */
+/*
+ * Register all pages of a ring (init_qp_queue()).  @last says that they
+ * complete the resource.
+ */
 int hca_register_ring(Hca *hca, uint64_t handle, unsigned queue,
                       const HcaRing *ring, bool last);
 
 /* Queue pairs and shared receive queues */
 
-/* What is left 0 gets the default in brackets. */
+/* A field that is 0 gets the default in brackets. */
 typedef struct HcaQpAttr {
     HcaService service;
     const HcaCq *send_cq;
@@ -132,12 +143,15 @@ typedef struct HcaQpAttr {
     uint8_t send_sges, recv_sges;   /* [1] */
     bool signal_all;
     bool small;                 /* use small queues where they fit */
-    const HcaQp *srq;           /* take receives from this */
-    bool is_srq;                /* be an SRQ, which needs no CQ */
+    const HcaQp *srq;           /* the SRQ to take receives from */
+    bool is_srq;                /* create an SRQ, which needs no CQ */
     uint16_t srq_limit;
 } HcaQpAttr;
 
-/* A new QP is in RESET; a new SRQ is ready for use. */
+/*
+ * A new QP is in RESET (internal_create_qp()); a new SRQ is taken to RTR, ready
+ * for use (ehca_create_srq()).
+ */
 int hca_create_qp(Hca *hca, HcaQp *qp, const HcaQpAttr *attr);
 int hca_alloc_qp(Hca *hca, HcaQp *qp, const HcaQpAttr *attr);
 int hca_destroy_qp(Hca *hca, HcaQp *qp);
@@ -146,24 +160,25 @@ int hca_destroy_qp(Hca *hca, HcaQp *qp);
 HcaQpRequest hca_qp_request(Hca *hca, const HcaQpAttr *attr);
 
 /*
- * Move to @state, with the fields set in @block, which may be NULL.  A move
- * to INIT also enables the QP, and one to RESET rewinds its rings.
+ * Move a QP to @state, with the fields set in @block, which may be NULL.  As in
+ * internal_modify_qp(), a move to INIT also enables the QP, and one to RESET
+ * rewinds its rings.
  */
 int hca_move_qp(Hca *hca, HcaQp *qp, HcaQpState state, HcaQpBlock *block);
 
 /* The QP's HcaQpState, or a negative status. */
 int hca_qp_state(Hca *hca, const HcaQp *qp);
 
-/* Take a UD QP from RESET to RTS.  @port is 0 for a QP1, which has one. */
+/* Take a UD QP from RESET to RTS.  @port is 0 for a QP1, as it is fixed. */
 int hca_start_ud(Hca *hca, HcaQp *qp, unsigned port, uint32_t qkey);
 
-/* The values are InfiniBand's encodings; UC uses the first four. */
+/* The values are InfiniBand's encodings.  UC uses only port, peer and PSNs. */
 typedef struct HcaConnection {
     unsigned port;
     HcaAddress peer;
     uint32_t send_psn, recv_psn;
     uint8_t timeout, retries, rnr_timer, rnr_retries;
-    uint8_t reads;              /* outstanding, in each direction */
+    uint8_t reads;              /* max_rd_atomic and max_dest_rd_atomic */
 } HcaConnection;
 
 /* A connection with the usual timers and the most retries, to adjust. */
@@ -172,16 +187,19 @@ HcaConnection hca_connection(unsigned port, HcaAddress peer);
 /* Take an RC or UC QP from RESET to RTS. */
 int hca_connect(Hca *hca, HcaQp *qp, const HcaConnection *conn);
 
-/* Its halves: to RTR, and from there to RTS. */
+/* The halves of hca_connect(): to RTR, and from there to RTS. */
 int hca_connect_receiver(Hca *hca, HcaQp *qp, const HcaConnection *conn);
 int hca_connect_sender(Hca *hca, HcaQp *qp, const HcaConnection *conn);
 
-/* Ask for one event when an SRQ holds fewer than @limit requests. */
+/*
+ * Ask for one event when an SRQ holds fewer than @limit requests
+ * (ehca_modify_srq()).
+ */
 int hca_arm_srq(Hca *hca, const HcaQp *srq, uint16_t limit);
 
 /*
- * Take a QP from SQE back to RTS.  The bad request and all after it complete
- * with HCA_WC_PURGED, so the bad one completes twice.
+ * Take a QP from SQE back to RTS (prepare_sqe_rts()).  The bad request and all
+ * after it complete with HCA_WC_PURGED, so the bad one completes twice.
  */
 int hca_recover_sq(Hca *hca, HcaQp *qp);
 
@@ -212,10 +230,13 @@ int hca_register_mr_pages(Hca *hca, const HcaMr *mr, uint32_t first,
 int hca_share_mr(Hca *hca, HcaMr *mr, const HcaMr *parent, uint64_t start,
                  uint32_t access);
 
-/* Give a region other memory, of up to HCA_PAGE_LIST_MAX pages, and keys. */
+/*
+ * Give a region new keys and other memory, of up to HCA_PAGE_LIST_MAX pages, in
+ * one hcall.
+ */
 int hca_remap_mr(Hca *hca, HcaMr *mr, const HcaMrAttr *attr);
 
-/* Leave it with no memory, as Linux does with an FMR that is not in use. */
+/* Leave a region with no memory, as ehca_unmap_one_fmr() does. */
 int hca_unmap_mr(Hca *hca, HcaMr *mr);
 
 /* Offsets count from the region's start. */

@@ -6,7 +6,7 @@
 initramfs_programs = ['ehca-agent', 'mad-ping', 'port-counters',
                       'rds-test', 'tcp-stream']
 
-# A source package's changelog stands for all of it.
+# To depend on a source package, depend on its changelog.
 guest_cc = custom_target(
   'guest-cc', output: 'guest-cc',
   command: [files('libc/build'), debian_sources / 'musl', cross_cc, '@OUTPUT@'],

@@ -51,13 +51,13 @@ static void copy(size_t size)
     asm volatile("" : : "r"(to) : "memory");
 }
 
-/* As the guest's pages lie: downwards, with a gap after each */
+/* Copy pages that lie as the guest's do: descending, with a gap after each. */
 static void copy_pages(size_t size)
 {
     for (size_t at = 2 * size; at; at -= 2 * PAGE) {
         size_t length = PAGE;
 
-        /* Or the compiler puts its own loop in the place of the library's. */
+        /* Hide the length, or the compiler would inline memcpy(). */
         asm volatile("" : "+r"(length) : "r"(to) : "memory");
         memcpy(to + at - PAGE, from + at - PAGE, length);
     }

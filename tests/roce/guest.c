@@ -16,7 +16,7 @@
 /* ::ffff:10.78.0.0, where the gateway's addresses are by default */
 #define PEER_NETWORK UINT64_C(0xffff0a4e0000)
 
-/* Offsets in `notes` */
+/* Offsets in control_mr */
 #define NOTE_IN 0
 #define NOTE_OUT (HCA_GRH_SIZE + sizeof(Card))
 
@@ -91,7 +91,7 @@ static void close_queues(Queues *q)
 {
     HcaEvent event;
 
-    /* A QP that the script has broken on purpose has left one. */
+    /* Discard the error event of a QP that the script has broken. */
     while (hca_poll_eq(&hca->eq, &event)) {
         continue;
     }
@@ -114,7 +114,7 @@ static HcaCompletion poll(HcaCq *cq)
     return wc;
 }
 
-/* A datagram must say all that is needed to answer it. */
+/* Check that a datagram's CQE and GRH have all that a reply needs. */
 static void check_sender(const Queues *q, const HcaCompletion *wc,
                          const HcaMr *mr)
 {

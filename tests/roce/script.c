@@ -31,7 +31,7 @@ static const uint32_t lengths[] = {
 
 typedef enum Twist {
     PLAIN, IMMEDIATE, LOSSY, LATE_RECEIVE,
-    /* These fail. */
+    /* The request fails in the variants below. */
     NO_RECEIVE, SHORT_RECEIVE, WRONG_KEY, NO_RIGHT, PAST_END, MISALIGNED,
 } Twist;
 
@@ -87,7 +87,7 @@ static void expect(const char *what, uint64_t got, uint64_t expected)
     }
 }
 
-/* Trade cards, which neither end gets past before the other is there. */
+/* Exchange QP information.  This is also a barrier for both ends. */
 static Card trade(Card card)
 {
     uint64_t *words[] = {
@@ -113,7 +113,7 @@ static Card trade(Card card)
 
 static void meet(void)
 {
-    expect("the other end's round", trade((Card) { round_number }).qpn,
+    expect("the peer's round number", trade((Card) { round_number }).qpn,
            round_number);
 }
 
@@ -141,7 +141,7 @@ static uint32_t immediate_of(unsigned slot)
     return 0xa1b20000 | round_number << 4 | slot;
 }
 
-/* What a slot holds with @length bytes of its message in it */
+/* Byte @i of a slot that holds @length bytes of its message */
 static uint8_t byte_of(unsigned slot, uint32_t length, uint32_t i)
 {
     return i < length ? round_number * 31 + slot * 17 + i * 7 + i / 251 :
@@ -219,7 +219,7 @@ static Outcome await(bool receive, unsigned slot, Status status)
     return outcome;
 }
 
-/* Nothing else tells the responder that unreliable writes are over. */
+/* Plain writes are followed by a send, so that the responder sees their end. */
 static bool ends_with_send(void)
 {
     return now->verb == DO_WRITE && now->twist != IMMEDIATE;
@@ -319,7 +319,7 @@ static void request_failure(void)
     side_post(&request);
     await(false, 0, ending(!own_side, now->request));
     meet();
-    expect("the requester's running", side_is_running(), false);
+    expect("the requester's RTS flag", side_is_running(), false);
 }
 
 static void respond_failure(void)
@@ -334,7 +334,7 @@ static void respond_failure(void)
     }
     meet();
     check_slot(0, 0);
-    expect("the responder's running", side_is_running(),
+    expect("the responder's RTS flag", side_is_running(),
            now->twist == NO_RECEIVE);
 }
 
@@ -367,7 +367,7 @@ void run_script(Side side)
     own_side = side;
     for (now = cases; now < cases + COUNT(cases); now++) {
         run_case(SIDE_EHCA);
-        /* Soft-RoCE's library refuses to post this one. */
+        /* Soft-RoCE's library refuses to post a misaligned atomic. */
         if (now->twist != MISALIGNED) {
             run_case(SIDE_PEER);
         }

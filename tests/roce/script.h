@@ -21,7 +21,7 @@
 /* Every connection's PSNs wrap. */
 #define SCRIPT_PSN 0xfffffa
 
-/* The traffic class by which a test knows which packets to lose */
+/* The test drops some of the packets that have this traffic class. */
 #define SCRIPT_LOSSY_CLASS 0x20
 
 typedef enum Side { SIDE_EHCA, SIDE_PEER } Side;
@@ -41,7 +41,7 @@ typedef enum Status {
     STATUS_COUNT,
 } Status;
 
-/* What the other end needs to know.  Both keys are for the same memory. */
+/* What the peer needs to connect.  Both keys are for the same memory. */
 typedef struct Card {
     uint64_t qpn, address, key, powerless_key;
 } Card;
@@ -61,7 +61,7 @@ typedef struct Request {
     uint64_t compare_add, swap;
 } Request;
 
-/* A request is known by its offset. */
+/* A request's offset is also its id. */
 typedef struct Outcome {
     Status status;
     uint32_t offset, length;
@@ -71,7 +71,7 @@ typedef struct Outcome {
 
 void run_script(Side side);
 
-/* What each end provides.  It ends the program if anything fails. */
+/* Each end provides these functions, which end the program on any failure. */
 
 __attribute__((noreturn)) void side_fail(const char *name, const char *what,
                                          uint64_t got, uint64_t expected);
@@ -81,11 +81,11 @@ void side_passed(const char *name, const char *direction);
 void side_load(uint32_t offset, void *data, uint32_t length);
 void side_store(uint32_t offset, const void *data, uint32_t length);
 
-/* Over a UD QP that lasts.  The guest speaks first. */
+/* Control messages, over a UD QP that stays open.  The guest sends first. */
 void side_tell(const uint8_t note[sizeof(Card)]);
 void side_hear(uint8_t note[sizeof(Card)]);
 
-/* One QP at a time */
+/* The QP under test; only one is open at a time. */
 Card side_open(Service service);
 void side_connect(const Link *link);
 void side_close(void);

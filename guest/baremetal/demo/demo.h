@@ -15,14 +15,14 @@ typedef struct Operation {
     const char *name;
 } Operation;
 
-/* Between the adapter's first and last port, which must be active. */
+/* Run traffic between the first and last port, which must both be active. */
 void exchange_datagrams(Adapter *adapter);
 void use_connection(Adapter *adapter);
 
 /* Join or create the group with @group's DGID and Q_Key; returns its LID. */
 uint16_t join_group(Adapter *adapter, unsigned port, const HcaAddress *group);
 
-/* As node @number of @nodes, over port 1, which must be active. */
+/* Run traffic as node @number of @nodes, over port 1, which must be active. */
 void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes);
 
 #endif

@@ -1,11 +1,11 @@
 /*
  * Built-in guest: reliable connections with every other node of a subnet
  *
- * Each node multicasts a beacon, over and over, with all that the others need
- * to connect to it.  Once both ends of a pair are connected, each writes to
- * the other, reads from it and sends to it, in that order.  So a send also
- * says that its sender needs nothing more, and a node may leave when it has
- * had one from every peer and has delivered its own.
+ * Each node repeatedly multicasts a beacon, which has all that the others need
+ * to connect to it.  Once both ends of a pair are connected, each writes to the
+ * other, reads from it and sends to it, in that order.  So a send also says
+ * that its sender has finished, and a node may leave when it has received a
+ * send from every peer and its own have completed.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -20,7 +20,7 @@
 /* Every node hears every beacon, so more nodes must send less often. */
 #define BEACON_MS_PER_NODE 50
 
-/* Time for our last ACKs to leave, which spares a peer all its retries */
+/* Time for our last ACKs to leave, or a peer would use up its retries */
 #define LINGER_MS 300
 
 /* More than one packet at any MTU */
@@ -58,7 +58,7 @@ typedef struct Node {
     HcaQp ud;
     HcaAddress group;
     HcaMr in, out;              /* both start at address 0 */
-    HcaMr beacons;              /* those that arrive, and then our own */
+    HcaMr beacons;              /* receive buffers, then our own beacon */
     Beacon own;
     bool announcing;
     Peer peers[MAX_NODES + 1];
@@ -69,13 +69,13 @@ typedef struct Node {
     for (unsigned n = 1; n <= (node)->own.nodes; n++) \
         if (n != (node)->own.node)
 
-/* Where a node keeps the data of a step with @peer, in either region. */
+/* The offset, in "in" or "out", of the data for @step with @peer */
 static unsigned slot(unsigned peer, unsigned step)
 {
     return ((peer - 1) * STEPS + step) * LENGTH;
 }
 
-/* In decimal, 12050 is the write from node 12 to node 5. */
+/* A message's number: in decimal, 12050 is the write from node 12 to node 5. */
 static unsigned message(unsigned from, unsigned to, unsigned step)
 {
     return from * 1000 + to * 10 + step;
@@ -183,8 +183,8 @@ static void complete(Node *node, const HcaCompletion *wc)
     unsigned kind = wc->id >> 32, n = (uint32_t)wc->id;
 
     /*
-     * A peer that has all it needs may leave before its last ACK is out.  If
-     * it has not got our send after all, it is the one to fail.
+     * A peer that has finished may leave before its last ACK is out, so our
+     * send may fail.  If the peer never got that send, the peer reports it.
      */
     if (wc->status != HCA_WC_OK && !(kind == SEND && node->peers[n].received)) {
         fail("a %s (node %u) ended with status 0x%08x",

@@ -9,13 +9,13 @@
 #include "hca.h"
 #include "machine.h"
 
-/* How long to wait for what other processes do. */
+/* How long to wait for a guest in another QEMU, or for a subnet manager */
 #define PEER_TIMEOUT_MS 60000
 
 typedef struct Adapter {
     Hca hca;
     Irq eq_irq, neq_irq;
-    uint64_t announced;         /* by token: CQs with an event to act on */
+    uint64_t announced;         /* by token: CQs with an unhandled event */
 } Adapter;
 
 /* adapter.c */
@@ -34,7 +34,7 @@ void await_port(Adapter *adapter, unsigned port, unsigned ms);
  */
 HcaCompletion await_completion(Adapter *adapter, HcaCq *cq, const char *what);
 
-/* Take any next completion, asleep until there is one; false at @deadline. */
+/* Take the next completion, sleeping until there is one; false at @deadline. */
 bool next_completion(Adapter *adapter, HcaCq *cq, HcaCompletion *wc,
                      uint64_t deadline);
 
@@ -44,15 +44,18 @@ typedef struct Endpoint {
     unsigned port;
     HcaCq send_cq, recv_cq;
     HcaQp qp;
-    HcaMr out, in;              /* a peer may read one and write the other */
+    HcaMr out, in;              /* remotely readable, and writable */
 } Endpoint;
 
-/* On the first port and the last, in RESET, with buffers of @size bytes. */
+/* Create endpoints in RESET on the first and last port; buffers have @size. */
 void open_endpoints(Hca *hca, Endpoint ends[2], HcaService service,
                     unsigned size);
 void close_endpoints(Hca *hca, Endpoint ends[2]);
 
-/* Write message @number at @offset of @mr; fail unless it is there. */
+/*
+ * Write the pattern of message @number at @offset of @mr, or fail unless that
+ * pattern is there.
+ */
 void fill(const HcaMr *mr, unsigned offset, unsigned number, unsigned length);
 void verify(const HcaMr *mr, unsigned offset, const char *what, unsigned number,
             unsigned length);

@@ -10,7 +10,7 @@
 
 #define H_PUT_TERM_CHAR 0x58
 
-/* The hypervisor takes this for the first virtual terminal. */
+/* Terminal number 0 selects the first virtual terminal. */
 #define DEFAULT_TERMINAL 0
 
 static void put_char(char c)

@@ -37,7 +37,7 @@ void close_endpoints(Hca *hca, Endpoint ends[2])
     }
 }
 
-/* Differs between neighbouring bytes, pages and messages. */
+/* The pattern differs between neighbouring bytes, pages and messages. */
 static uint8_t pattern(unsigned number, unsigned offset)
 {
     return number + offset * (7 + number / 256) + offset / 251;

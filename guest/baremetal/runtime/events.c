@@ -8,7 +8,7 @@
 /* Tokens count up, and far fewer than 64 are in use at a time. */
 #define TOKEN_BIT(token) (UINT64_C(1) << (token) % 64)
 
-/* Sleep until the EQ interrupts, and note for which CQs. */
+/* Sleep until the EQ interrupts, and note which CQs have an event. */
 static bool await_events(Adapter *adapter, uint64_t deadline)
 {
     HcaEvent event;

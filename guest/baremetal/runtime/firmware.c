@@ -30,7 +30,7 @@ enum { CELL_WHAT, CELL_NUM_ARGS, CELL_NUM_RESULTS, CELL_ARGS, MAX_CELLS = 12 };
 static uint32_t client_entry, rtas_base;
 static uint32_t token_set_xive, token_power_off, token_os_term;
 
-/* Returns the last result. */
+/* Call Open Firmware or RTAS, and return the last result cell. */
 static uint32_t call(uint32_t entry, uint32_t r4, uint32_t *cells)
 {
     call_32bit(CELL(cells), r4, entry);
@@ -160,7 +160,7 @@ bool rtas_set_irq(uint32_t source, uint8_t priority)
            rtas(token_set_xive, source, BOOT_CPU_SERVER, priority) == 0;
 }
 
-/* QEMU acts on a request to stop a little later, or may be told not to. */
+/* QEMU stops the machine only after the RTAS call returns, or not at all. */
 static NORETURN void halt(void)
 {
     for (;;) {

@@ -7,10 +7,10 @@
  */
 #include "machine.h"
 
-/* Enough for connections with the most peers */
+/* Enough for the demo's connections with MAX_NODES peers */
 #define HEAP_SIZE (6 * 1024 * 1024)
 
-/* Memory is handed out in order, and used again once all of it is back. */
+/* A bump allocator, which starts over when all its memory has been freed */
 static uint8_t heap[HEAP_SIZE];
 static uint64_t heap_used, heap_live;
 

@@ -12,7 +12,7 @@
 #define NORETURN __attribute__((noreturn))
 #define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
 
-/* How long anything is waited for. */
+/* The default timeout */
 #define TIMEOUT_SECONDS 3
 
 /* start.S */
@@ -26,7 +26,7 @@ void on_external(void);
 void on_decrementer(void);
 void on_unexpected(void);
 
-/* What start.S calls. */
+/* Called by start.S */
 NORETURN void guest_main(uint32_t client_interface);
 void irq_dispatch(void);
 NORETURN void unexpected_exception(uint64_t vector, uint64_t pc);
@@ -58,10 +58,10 @@ unsigned firmware_find_adapters(AdapterNode *nodes, unsigned max);
 
 uint32_t firmware_timebase_hz(void);
 
-/* N if the command line has the word @prefix followed by N, or else 0. */
+/* The number that follows @prefix in a word of the command line, or 0. */
 unsigned firmware_argument(const char *prefix);
 
-/* Only these are left once irq_init() has overwritten the firmware. */
+/* RTAS still works after irq_init() has overwritten Open Firmware. */
 bool rtas_set_irq(uint32_t source, uint8_t priority);
 NORETURN void rtas_power_off(void);
 NORETURN void rtas_terminate(const char *message);

@@ -12,7 +12,7 @@
 void _start(int unused);
 void elfv1_trampoline(int unused);
 
-/* The linker's --wrap gives these names their meaning. */
+/* The linker's --wrap option defines the __real_ and __wrap_ names. */
 int __real___sigaction(int sig, const struct sigaction *action,
                        struct sigaction *old);
 int __wrap___sigaction(int sig, const struct sigaction *action,

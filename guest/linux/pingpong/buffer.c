@@ -12,7 +12,7 @@
 #define GUARD_BYTE 0xee
 #define MAX_SHIFT 61
 
-/* It does not repeat at any page size or MTU, and changes with @seed. */
+/* The pattern repeats at no page size or MTU, and changes with @seed. */
 static uint8_t pattern(unsigned seed, uint32_t offset)
 {
     return seed + (offset * 0x9e3779b1u >> 24);

@@ -8,7 +8,7 @@
 
 #include "uverbs.h"
 
-/* A UD send has room for no more. */
+/* internal_create_qp() allows a UD QP no more SGEs than this. */
 #define MAX_SGES 250
 
 typedef struct Buffer {
@@ -23,15 +23,15 @@ size_t buffer_room(uint32_t length);
 
 /*
  * Lay @length bytes out in up to @sges pieces, with guard bytes around each.
- * @seed varies the alignment; that of 0 is good for an atomic.
+ * @seed varies the alignment; 0 aligns the buffer for an atomic.
  */
 void buffer_place(Buffer *buf, const Region *region, uint32_t length,
                   unsigned sges, unsigned seed);
 
-/* Fill it with the pattern of @seed. */
+/* Fill @buf with the pattern of @seed. */
 void buffer_fill(const Buffer *buf, unsigned seed);
 
-/* Fail unless it holds that after @skip bytes, and its guards are intact. */
+/* Fail unless @buf has that pattern after @skip bytes, and intact guards. */
 void buffer_check(const Buffer *buf, uint32_t skip, unsigned seed);
 
 /* The byte at @offset of the message. */

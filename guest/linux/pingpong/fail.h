@@ -11,7 +11,7 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SKIPPED = 77 };
 /* From the outermost to the innermost */
 typedef enum Level { AT_TEST, AT_RUN, AT_MESSAGE, LEVELS } Level;
 
-/* Say what is going on at @level, and forget the levels inside it. */
+/* Set the context that fail() prints at @level, and clear the inner levels. */
 void __attribute__((format(printf, 2, 3)))
 now_at(Level level, const char *format, ...);
 

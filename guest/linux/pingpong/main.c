@@ -224,7 +224,7 @@ static void run_steps(const Options *options, const Test *test, Pair *pair,
     totals->events += pair->events;
 }
 
-/* Once for each way to wait.  Returns why it was skipped, or NULL. */
+/* Run once for each way to wait.  Returns the reason to skip, or NULL. */
 static const char *run_shape(const Options *options, const Test *test,
                              Setup setup, Shape shape, Totals *totals)
 {
@@ -251,7 +251,7 @@ static const char *run_shape(const Options *options, const Test *test,
     return skipped;
 }
 
-/* Returns why it was skipped, or NULL. */
+/* Returns the reason why @test was skipped, or NULL. */
 static const char *run_test(const Options *options, const Test *test,
                             Setup setup, Totals *totals)
 {

@@ -13,7 +13,7 @@
 #include "fail.h"
 #include "mapping.h"
 
-/* With the resource's token, the page number to give to mmap() */
+/* ORed with the resource's token, the page number that ehca_mmap() decodes */
 enum {
     MAP_CQ_REGISTERS = 0,
     MAP_CQ_RING = 0x2000000,
@@ -22,14 +22,14 @@ enum {
     MAP_QP_SQ = 0xc000000,
 };
 
-/* Offsets in the answers.  The token is at the same place in all of them. */
+/* Offsets in the driver's responses.  The token's is the same in all. */
 #define ANSWER_TOKEN 4
 typedef struct Layout {
     int abi;
     bool premapped;
     uint8_t cq_ring, cq_registers;
     uint8_t sq, rq, qp_registers;
-    /* Within a ring's part.  Its place is an address, or an offset. */
+    /* Offsets within a ring's part; "place" holds an address or an offset. */
     uint8_t entry_size, length, page_size, place;
 } Layout;
 
@@ -57,7 +57,7 @@ typedef struct Mapper {
 static void memory_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
 {
     memcpy(buf, (void *)addr, len);
-    /* What is read next must be no older than this toggle. */
+    /* Order later reads after this one, which may be of a toggle bit. */
     __sync_synchronize();
 }
 
@@ -68,7 +68,7 @@ static void memory_write(HcaIo *io, uint64_t addr, const void *buf, size_t len)
 
 static void register_write(HcaIo *io, uint64_t addr, uint64_t value)
 {
-    /* The WQE goes before its doorbell, and the register in one store. */
+    /* Write the WQE before its doorbell, and the register in one store. */
     __sync_synchronize();
     __atomic_store_n((uint64_t *)addr, value, __ATOMIC_RELAXED);
 }
@@ -100,8 +100,8 @@ static uint32_t word_at(const Mapper *m, unsigned offset)
 }
 
 /*
- * A small queue, or a register page under 64K pages, starts some way into
- * the kernel's page; the answer says how far at @place.
+ * A small queue, or a register page under 64K pages, starts inside the kernel's
+ * page.  The driver's response has that offset at @place.
  */
 static uint64_t map_area(Mapper *m, const char *what, uint32_t kind,
                          unsigned place, size_t length)

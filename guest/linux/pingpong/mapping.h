@@ -8,7 +8,7 @@
 
 #include "hca-queue.h"
 
-/* Room for what the driver appends to the answer to a create command */
+/* Room for the driver's part of the response to a create command */
 typedef struct DriverAnswer {
     uint64_t words[16];
 } DriverAnswer;

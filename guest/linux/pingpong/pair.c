@@ -105,7 +105,7 @@ void pair_close(Pair *pair)
         HcaCompletion wc;
 
         if (hca_poll_cq(&end->cq.hca, &wc)) {
-            fail("QP %u has a completion too many, for request 0x%" PRIx64,
+            fail("QP %u has an unexpected completion, for request 0x%" PRIx64,
                  wc.qpn, wc.id);
         }
         if (!end->qp_gone) {

@@ -8,7 +8,7 @@
 
 #include "uverbs.h"
 
-/* An SRQ takes no more. */
+/* internal_create_qp() allows an SRQ no more SGEs than this. */
 #define MAX_SRQ_SGES 3
 
 /* How to set a pair up */
@@ -16,7 +16,7 @@ typedef struct Setup {
     const Device *dev;
     Port ports[2];
     HcaService service;
-    bool srq;                   /* both QPs receive from one */
+    bool srq;                   /* both QPs receive from one SRQ */
     bool grh;                   /* UD */
     unsigned depth, sges;
     bool events;                /* sleep on the completion channel */
@@ -47,7 +47,7 @@ uint8_t setup_mtu(const Setup *setup);
 
 void pair_open(Pair *pair, const Setup *setup);
 
-/* Fails if there is a completion that nobody expected. */
+/* Destroy the pair; fails if a CQ has an unexpected completion. */
 void pair_close(Pair *pair);
 
 /* Call before causing a completion that pair_expect() is to wait for. */

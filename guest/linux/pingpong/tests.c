@@ -48,7 +48,7 @@ static void perform(Pair *pair, End *from, const HcaSend *wr, uint32_t status)
     pair_expect(pair, from, wr->id, wr->op, status);
 }
 
-/* Perform a request that uses up a receive, and return that one's CQE. */
+/* Run a request that consumes a receive, and return the receive's CQE. */
 static HcaCompletion deliver(Pair *pair, const Test *test, Message message,
                              HcaSend *wr)
 {
@@ -140,7 +140,7 @@ static void step_write(Pair *pair, const Test *test, Message message)
         expect_equal("the written length",
                      deliver(pair, test, message, &wr).length, message.size);
     } else if (test->service == HCA_UC) {
-        /* Only an empty send behind it tells that the write has arrived. */
+        /* UC has no ACK, so an empty send shows that the write has arrived. */
         wr.flags = 0;
         hca_post_send(&from->qp.hca, &wr);
         hca_post_recv(to->receives, RECV_ID(message.number), NULL, 0);
@@ -208,7 +208,7 @@ static void expect_event(const Pair *pair, const Qp *qp, int expected,
     }
 }
 
-/* The event comes when fewer receives than the limit are left, and once. */
+/* The limit event comes once, when fewer receives than the limit are left. */
 static const char *scene_srq_limit(Pair *pair)
 {
     const Device *dev = pair->setup.dev;

@@ -21,20 +21,21 @@ struct Test {
     HcaService service;
     uint8_t op;                 /* HCA_OP_, of an atomic only */
     bool imm, grh, srq;
-    bool on_request;            /* it makes the driver log an error */
+    /* run only if named: the driver logs an error */
+    bool on_request;
 
     /*
-     * Either a step that is repeated back and forth, or a whole scene, which
-     * returns why it was skipped, or NULL.
+     * A test is either a step, which is repeated in both directions, or a
+     * scenario, which runs once and returns the reason to skip it, or NULL.
      */
     void (*step)(Pair *pair, const Test *test, Message message);
     const char *(*scene)(Pair *pair);
 };
 
-/* Ends with one that has no name. */
+/* The last entry has no name. */
 extern const Test tests[];
 
-/* What a scene needs of its pair */
+/* The queue depth and the message size of a scenario */
 #define SCENE_DEPTH 8
 #define SCENE_SIZE 100
 

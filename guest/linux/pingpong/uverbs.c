@@ -49,7 +49,7 @@ enum {
                        IB_UVERBS_ACCESS_REMOTE_READ | \
                        IB_UVERBS_ACCESS_REMOTE_ATOMIC)
 
-/* The kernel's type, and what it requires on the way to each state */
+/* For each service: the kernel's QP type, and the attributes of each state */
 static const struct {
     uint8_t type;
     uint32_t masks[STATE_RTS + 1];
@@ -72,8 +72,9 @@ static const struct {
 };
 
 /*
- * A request that has an answer starts with the address for it, which is
- * filled in here.  The driver's part of an answer follows the common part.
+ * Run a uverbs command.  If it has a response, its request starts with the
+ * address for that, which is filled in here.  The driver's part of a response
+ * follows the common part.
  */
 static void command(const Device *dev, uint32_t code, const char *name,
                     const void *request, size_t request_size,
@@ -110,7 +111,7 @@ static void command(const Device *dev, uint32_t code, const char *name,
     command(dev, IB_USER_VERBS_CMD_##name, #name, request, sizeof(*(request)), \
             NULL, 0, NULL)
 
-/* The first line of a file, until the next call; "" if there is none. */
+/* The first line of a file, or ""; valid until the next call. */
 static const char *first_line(const char *path)
 {
     static char line[80];

@@ -60,7 +60,7 @@ Port device_port(const Device *dev, unsigned number);
 /* Wait for an event of @qp, and return its number, or -1 if none comes. */
 int device_event(const Device *dev, const Qp *qp, int timeout_ms);
 
-/* Fresh memory; @remote grants all remote rights. */
+/* Register new memory; @remote grants all remote rights. */
 Region region_create(const Device *dev, size_t length, bool remote);
 void region_destroy(const Device *dev, Region *region);
 
@@ -68,14 +68,14 @@ void region_destroy(const Device *dev, Region *region);
 void cq_create(const Device *dev, Cq *cq, unsigned entries);
 void cq_destroy(const Device *dev, Cq *cq);
 
-/* Wait on its completion channel; false if no event comes. */
+/* Wait for an event on the CQ's completion channel; false if none comes. */
 bool cq_event(const Cq *cq, int timeout_ms);
 
 void qp_create(const Device *dev, Qp *qp, HcaService service, const Cq *cq,
                const Qp *srq, unsigned depth, unsigned sges);
 void qp_destroy(const Device *dev, Qp *qp);
 
-/* Take it to RTS on @port; unless it is UD, connected to @peer. */
+/* Take @qp to RTS on @port, and connect it to @peer unless it is UD. */
 void qp_start(const Device *dev, const Qp *qp, unsigned port,
               const HcaAddress *peer, uint32_t psn);
 unsigned qp_state(const Device *dev, const Qp *qp);

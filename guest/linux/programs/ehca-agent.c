@@ -167,7 +167,7 @@ int main(void)
         decode_hex(line, size - 1);
         reply('X', run(line), NULL);
     }
-    /* The machine is about to be turned off. */
+    /* Send the last reply before init turns the machine off. */
     tcdrain(STDOUT_FILENO);
     return 0;
 }

@@ -12,7 +12,7 @@
 
 #define VENDOR_CLASS 0x09
 
-/* Replaces @message with what arrived. */
+/* Send @message with a random payload, and replace it with what arrives. */
 static void transfer(const Port *from, const Port *to, Message *message)
 {
     Message sent;

@@ -13,7 +13,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Decimal, or hexadecimal as sysfs has LIDs; anything else ends the program */
+/* Parse a decimal or, as sysfs prints LIDs, a 0x number; exit on any other. */
 static uint64_t number(const char *text, uint64_t min, uint64_t max)
 {
     /* The widths keep a value within 64 bits. */

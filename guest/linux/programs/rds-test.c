@@ -82,7 +82,7 @@ typedef union Control {
     char space[CMSG_SPACE(sizeof(struct rds_rdma_args))];
 } Control;
 
-/* With a control message of @type, unless @extra is NULL */
+/* Send @data, with a control message of @type unless @extra is NULL. */
 static void transmit(void *data, size_t size, int type, const void *extra,
                      size_t extra_size)
 {
@@ -109,7 +109,7 @@ static void transmit(void *data, size_t size, int type, const void *extra,
     }
 }
 
-/* The next message or notification must be exactly this one. */
+/* Receive a message or notification, which must have this size and @type. */
 static void receive(void *data, size_t size, int type, void *extra,
                     size_t extra_size)
 {
@@ -161,7 +161,7 @@ static void expect_step(int type, void *extra, size_t extra_size)
     }
 }
 
-/* @count messages in a row, and one answer */
+/* The leader sends @count messages in a row, and the follower answers once. */
 static void messages(bool leading, size_t size, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
@@ -197,7 +197,7 @@ static void offer_region(size_t size, bool write)
     }
     transmit(&step, sizeof(step), RDS_CMSG_RDMA_DEST, &cookie, sizeof(cookie));
 
-    /* This rides behind the operation, and so comes once that is done. */
+    /* The message that carries the RDMA request arrives after its data. */
     expect_step(0, NULL, 0);
     check(write ? "an RDMA write" : "the source of an RDMA read", size);
     expect_step(0, NULL, 0);
@@ -260,7 +260,7 @@ static void play_messages(bool leading)
 
 static void play_rdma(bool leading)
 {
-    /* The server does not know its client until that has spoken. */
+    /* The server learns the client's address from its first message. */
     messages(leading, 1, 1);
     rdma(leading, true);
     rdma(leading, false);
@@ -294,9 +294,10 @@ static void open_socket(const struct sockaddr_in *own)
 }
 
 /*
- * Linux 3.6 takes the number of pages that it has pinned for an RDMA request
- * for an error, and returns it.  A kernel that gets past the first of these two
- * requests refuses the second, so nothing is ever sent.
+ * Linux 3.6 mistakes the number of pages that it has pinned for an RDMA request
+ * for an error, and returns it.  Probe for that with two requests in one
+ * message: a kernel that gets past the first refuses the second, so nothing is
+ * ever sent.
  */
 static bool kernel_drops_rdma(struct sockaddr_in *own)
 {
@@ -320,7 +321,7 @@ static bool kernel_drops_rdma(struct sockaddr_in *own)
     return sendmsg(fd, &message, 0) > 0;
 }
 
-/* Closing the socket would cancel what has not left yet. */
+/* Wait until the send queue is empty: closing the socket would cancel it. */
 static void linger(void)
 {
     socklen_t size = 0;

@@ -50,8 +50,8 @@ static void generate(void)
 }
 
 /*
- * Each step is one-to-one, so any one changed word changes the result, and
- * what a word adds depends on how many follow it.
+ * Add a block to the checksum.  Each step is a bijection, so changing any one
+ * word changes the result, and so does a word's position.
  */
 static void add_block(size_t size)
 {
@@ -75,7 +75,7 @@ static int new_socket(void)
     return fd;
 }
 
-/* The receiver may have been started at the same moment. */
+/* Retry for a while, as the receiver may not be listening yet. */
 static int connect_to(const struct sockaddr_in *address)
 {
     for (int tries = 1;; tries++) {

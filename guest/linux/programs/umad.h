@@ -57,7 +57,7 @@ static void read_sysfs(const char *path, char *text, int size)
     fclose(file);
 }
 
-/* @methods is the set of requests that it takes. */
+/* Register an agent for @class, which receives the requests in @methods. */
 static Port open_port(const char *name, uint8_t class, unsigned long methods)
 {
     struct ib_user_mad_reg_req request = {

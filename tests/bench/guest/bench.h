@@ -8,11 +8,11 @@
 
 #include "adapter.h"
 
-/* With its copy, this is more than a processor's caches hold. */
+/* The source and the copy together exceed a processor's caches. */
 #define MAX_MESSAGE (32 * 1024 * 1024)
 #define DEPTH       128         /* requests under way, as perftest has it */
 
-/* Up to the end of the first SGE */
+/* A WQE, up to the end of its first SGE */
 typedef struct Wqe {
     uint64_t words[10];
 } Wqe;
@@ -24,7 +24,7 @@ typedef struct End {
     HcaQp qp;
     HcaMr out, in;
     Wqe receive;
-    bool polls;                 /* it does not sleep until an interrupt */
+    bool polls;                 /* poll the CQ; do not wait for interrupts */
     unsigned unreaped;          /* sends whose completion is yet to be taken */
 } End;
 
@@ -50,10 +50,10 @@ Wqe make_send(End *end, uint8_t op, bool signalled, const HcaMr *local,
 void post_send(End *end, const Wqe *wqe);
 void post_receive(End *end);
 
-/* The length of the next completion, or -1 if there is none */
+/* Take the next completion and return its length, or -1 if there is none. */
 int64_t poll(HcaCq *cq);
 
-/* The same, once there is one */
+/* Wait for the next completion and return its length. */
 uint32_t await(End *end, HcaCq *cq);
 
 /* traffic.c */
@@ -64,7 +64,7 @@ typedef struct Run {
     uint64_t ticks;             /* how long a measurement lasts */
 } Run;
 
-/* Send back whatever arrives. */
+/* Echo every message that arrives. */
 NORETURN void serve(End *end);
 
 /* Each prints "result NAME SIZE COUNT NANOSECONDS". */

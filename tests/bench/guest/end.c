@@ -9,7 +9,7 @@
 #define CQE_TOGGLE  0x3b
 #define CQE_STATUS  0x3c
 
-/* Some tens of milliseconds */
+/* This many polls take some tens of milliseconds. */
 #define MAX_POLLS   1000000
 
 /* The peer may be slow to start: 7 retries, a second apart */
@@ -96,7 +96,7 @@ uint32_t await(End *end, HcaCq *cq)
     return wc.length;
 }
 
-/* The library lays a request out in a copy of the QP, to be read back. */
+/* Have the library write a WQE through a copy of the QP, and read it back. */
 Wqe make_send(End *end, uint8_t op, bool signalled, const HcaMr *local,
               uint32_t length, const HcaMr *remote)
 {

@@ -14,7 +14,7 @@
 #define SMALL       64
 #define IDLE_MS     2000
 
-/* A guest of 1 GiB registers as many, and its driver does so once. */
+/* The driver of a guest with 1 GiB registers this many pages, once. */
 #define USUAL_PAGES 262144
 
 uint64_t ticks_per_us;
@@ -23,7 +23,7 @@ static const uint32_t sizes[] = {
     SMALL, 256, 1024, 4096, 16384, 65536, 262144, 1048576, MAX_MESSAGE,
 };
 
-/* More than the built-in guest's heap holds.  RAM starts out as zeros. */
+/* The runtime's heap is too small, so take fresh RAM, which is zeroed. */
 static uint64_t take_ram(HcaIo *io, uint64_t size, uint32_t align)
 {
     static uint64_t top = HEAP_START;
@@ -49,7 +49,7 @@ static void time_sizes(const Run *run, uint32_t only)
     }
 }
 
-/* Each of the others is connected to itself, and idle. */
+/* Time a ping-pong alone, and among many idle QPs connected to themselves. */
 static void time_among_many(const Run *run)
 {
     Hca *hca = &run->client->adapter->hca;
@@ -70,7 +70,7 @@ static void time_among_many(const Run *run)
     time_ping_pong(run, "many-qps", SMALL);
 }
 
-/* The list is written once: it names one page over and over. */
+/* Time a large registration, whose page list repeats one page. */
 static void time_registration(Hca *hca, uint64_t pages)
 {
     uint64_t *list = (uint64_t *)take_ram(NULL, HCA_PAGE_SIZE, HCA_PAGE_SIZE);
@@ -138,7 +138,7 @@ static void run_as_node(Adapter *adapter, Run *run, uint32_t only, bool serves)
     if (serves) {
         serve(end);
     }
-    /* This one waits for the peer. */
+    /* The first ping-pong also waits for the peer to start. */
     time_ping_pong(run, "warm-up", SMALL);
     time_sizes(run, only);
 }

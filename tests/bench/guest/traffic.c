@@ -5,7 +5,7 @@
  */
 #include "bench.h"
 
-/* Of small writes, perftest has every hundredth complete. */
+/* perftest signals every hundredth small write. */
 #define SIGNAL_EVERY    100
 #define SMALL_WRITE     8192
 #define IN_FLIGHT       (8 * 1024 * 1024)
@@ -99,7 +99,7 @@ void time_ping_pong(const Run *run, const char *name, uint32_t size)
     drain_sends(end);
 }
 
-/* The target is then read back: it must hold the pattern and the last count. */
+/* Read the target back: it must hold the pattern and the last count. */
 static void verify_writes(const Run *run, uint32_t size, uint64_t count)
 {
     End *end = run->client;
@@ -129,7 +129,7 @@ void time_writes(const Run *run, const char *name, uint32_t size)
         wqes[signalled] = make_send(end, HCA_OP_RDMA_WRITE, signalled,
                                     &end->out, size, run->target);
     }
-    /* The host gives a page its memory when it is first written. */
+    /* Write once untimed, as the host allocates a page on its first write. */
     fill(&end->out, 8, message_number, size - 8);
     post_send(end, &wqes[1]);
     await(end, &end->send_cq);
