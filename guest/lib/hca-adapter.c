@@ -202,7 +202,7 @@ int hca_close(Hca *hca)
     return status;
 }
 
-static bool has_port(const Hca *hca, unsigned port)
+static bool hca_has_port(const Hca *hca, unsigned port)
 {
     return port >= 1 && port <= hca->info.ports;
 }
@@ -212,7 +212,7 @@ int hca_port_define(Hca *hca, unsigned port)
     HcaPort *p;
     int status;
 
-    if (!has_port(hca, port)) {
+    if (!hca_has_port(hca, port)) {
         return H_PORT_PARM;
     }
     p = hca_port(hca, port);
@@ -259,7 +259,7 @@ int hca_handle_port_events(Hca *hca)
             event.code != HCA_EV_PORT_CONFIG) {
             continue;
         }
-        if (!has_port(hca, event.port)) {
+        if (!hca_has_port(hca, event.port)) {
             return HCA_E_BAD_ANSWER;
         }
         p = hca_port(hca, event.port);

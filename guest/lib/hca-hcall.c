@@ -55,8 +55,8 @@ const char *hca_status_name(int status)
     return "an unknown status";
 }
 
-static void read_block(const HcaFirmware *fw, unsigned offset, uint8_t *buf,
-                       size_t len)
+static void hca_read_block(const HcaFirmware *fw, unsigned offset, uint8_t *buf,
+                           size_t len)
 {
     fw->io->read(fw->io, fw->block + offset, buf, len);
 }
@@ -70,7 +70,7 @@ int hca_h_query_hca(HcaFirmware *fw, HcaInfo *info)
     if (status) {
         return status;
     }
-    read_block(fw, 0, b, sizeof(b));
+    hca_read_block(fw, 0, b, sizeof(b));
     *info = (HcaInfo) {
         .cur_qp = hca_load(b + 0x04, 4),
         .cur_cq = hca_load(b + 0x08, 4),
@@ -113,8 +113,8 @@ int hca_h_query_port(HcaFirmware *fw, unsigned port, HcaPortInfo *info)
     if (status) {
         return status;
     }
-    read_block(fw, 0, b, sizeof(b));
-    read_block(fw, 0x800, guid, sizeof(guid));
+    hca_read_block(fw, 0, b, sizeof(b));
+    hca_read_block(fw, 0x800, guid, sizeof(guid));
     *info = (HcaPortInfo) {
         .state = hca_load(b + 0x00, 4),
         .bad_pkeys = hca_load(b + 0x04, 4),
@@ -171,7 +171,7 @@ int hca_h_error_data(HcaFirmware *fw, uint64_t handle, HcaErrorData *data)
     if (status) {
         return status;
     }
-    read_block(fw, 0, b, sizeof(b));
+    hca_read_block(fw, 0, b, sizeof(b));
     *data = (HcaErrorData) {
         .length = hca_bits_get(hca_load(b, 8), 52, 63),
         .resource = hca_load(b + 0x08, 8),
@@ -262,42 +262,42 @@ int hca_h_alloc_qp(HcaFirmware *fw, const HcaQpRequest *req, HcaQpGrant *grant)
     return H_SUCCESS;
 }
 
-static unsigned field_offset(HcaQpField field)
+static unsigned hca_field_offset(HcaQpField field)
 {
     return field >> 8;
 }
 
 /* Add @field to the mask and return its place. */
-static uint8_t *select_field(HcaQpBlock *block, HcaQpField field)
+static uint8_t *hca_select_field(HcaQpBlock *block, HcaQpField field)
 {
     unsigned bit = field & 0xff;
 
     if (bit != HCA_NO_MASK_BIT) {
         block->mask |= HCA_BIT(bit);
     }
-    return block->bytes + field_offset(field);
+    return block->bytes + hca_field_offset(field);
 }
 
 uint32_t hca_qp_get(const HcaQpBlock *block, HcaQpField field)
 {
-    return hca_load(block->bytes + field_offset(field), 4);
+    return hca_load(block->bytes + hca_field_offset(field), 4);
 }
 
 void hca_qp_set(HcaQpBlock *block, HcaQpField field, uint32_t value)
 {
-    hca_store(select_field(block, field), 4, value);
+    hca_store(hca_select_field(block, field), 4, value);
 }
 
 HcaGid hca_qp_get_gid(const HcaQpBlock *block, HcaQpField field)
 {
-    const uint8_t *gid = block->bytes + field_offset(field);
+    const uint8_t *gid = block->bytes + hca_field_offset(field);
 
     return (HcaGid) { hca_load(gid, 8), hca_load(gid + 8, 8) };
 }
 
 void hca_qp_set_gid(HcaQpBlock *block, HcaQpField field, HcaGid gid)
 {
-    hca_store_gid(select_field(block, field), gid);
+    hca_store_gid(hca_select_field(block, field), gid);
 }
 
 /* hipz_h_query_qp() */
@@ -307,7 +307,7 @@ int hca_h_query_qp(HcaFirmware *fw, uint64_t qp, HcaQpBlock *block)
 
     if (!status) {
         block->mask = 0;
-        read_block(fw, 0, block->bytes, sizeof(block->bytes));
+        hca_read_block(fw, 0, block->bytes, sizeof(block->bytes));
     }
     return status;
 }
@@ -362,7 +362,7 @@ int hca_h_detach(HcaFirmware *fw, uint64_t qp, uint16_t lid, HcaGid gid)
     return hca_call(fw, H_DETACH_MCQP, qp, lid, gid.id, gid.prefix);
 }
 
-static int take_keys(const HcaFirmware *fw, int status, HcaRegion *mr)
+static int hca_out_keys(const HcaFirmware *fw, int status, HcaRegion *mr)
 {
     if (!status) {
         mr->lkey = HCA_OUT(fw, 6);
@@ -371,12 +371,12 @@ static int take_keys(const HcaFirmware *fw, int status, HcaRegion *mr)
     return status;
 }
 
-static int take_region(const HcaFirmware *fw, int status, HcaRegion *mr)
+static int hca_out_region(const HcaFirmware *fw, int status, HcaRegion *mr)
 {
     if (!status) {
         mr->handle = HCA_OUT(fw, 4);
     }
-    return take_keys(fw, status, mr);
+    return hca_out_keys(fw, status, mr);
 }
 
 /* hipz_h_alloc_resource_mr() */
@@ -385,7 +385,7 @@ int hca_h_alloc_mr(HcaFirmware *fw, HcaRegion *mr)
     int status = hca_call(fw, H_ALLOC_RESOURCE, HCA_RES_MR, mr->start,
                           mr->length, hca_bits(mr->access, 0, 31), mr->pd);
 
-    return take_region(fw, status, mr);
+    return hca_out_region(fw, status, mr);
 }
 
 /* hipz_h_register_smr() */
@@ -394,7 +394,7 @@ int hca_h_register_shared_mr(HcaFirmware *fw, uint64_t parent, HcaRegion *mr)
     int status = hca_call(fw, H_REGISTER_SMR, parent, mr->start,
                           hca_bits(mr->access, 0, 31), mr->pd);
 
-    return take_region(fw, status, mr);
+    return hca_out_region(fw, status, mr);
 }
 
 /* hipz_h_reregister_pmr() */
@@ -407,7 +407,7 @@ int hca_h_reregister_mr(HcaFirmware *fw, HcaRegion *mr, uint64_t page_list)
     if (!status && HCA_OUT(fw, 5) != mr->start) {
         return HCA_E_BAD_ANSWER;
     }
-    return take_keys(fw, status, mr);
+    return hca_out_keys(fw, status, mr);
 }
 
 /* hipz_h_query_mr() */

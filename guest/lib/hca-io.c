@@ -51,7 +51,7 @@ uint64_t hca_page(const HcaPages *pages, uint32_t index)
     return pages->first + pages->stride * index;
 }
 
-static uint32_t offset_in_page(const HcaPages *pages, uint64_t offset)
+static uint32_t hca_offset_in_page(const HcaPages *pages, uint64_t offset)
 {
     return offset & ((UINT32_C(1) << pages->shift) - 1);
 }
@@ -59,13 +59,14 @@ static uint32_t offset_in_page(const HcaPages *pages, uint64_t offset)
 uint64_t hca_pages_addr(const HcaPages *pages, uint64_t offset)
 {
     return hca_page(pages, offset >> pages->shift) +
-           offset_in_page(pages, offset);
+           hca_offset_in_page(pages, offset);
 }
 
 /* How many of @len bytes lie in the same page as @offset. */
-static size_t run_length(const HcaPages *pages, uint64_t offset, size_t len)
+static size_t hca_run_length(const HcaPages *pages, uint64_t offset, size_t len)
 {
-    size_t room = (UINT32_C(1) << pages->shift) - offset_in_page(pages, offset);
+    size_t room = (UINT32_C(1) << pages->shift) - hca_offset_in_page(pages,
+                                                                     offset);
 
     return len < room ? len : room;
 }
@@ -74,7 +75,7 @@ void hca_pages_read(const HcaPages *pages, uint64_t offset, void *buf,
                     size_t len)
 {
     for (size_t done = 0, run; done < len; done += run) {
-        run = run_length(pages, offset + done, len - done);
+        run = hca_run_length(pages, offset + done, len - done);
         pages->io->read(pages->io, hca_pages_addr(pages, offset + done),
                         (uint8_t *)buf + done, run);
     }
@@ -84,7 +85,7 @@ void hca_pages_write(const HcaPages *pages, uint64_t offset, const void *buf,
                      size_t len)
 {
     for (size_t done = 0, run; done < len; done += run) {
-        run = run_length(pages, offset + done, len - done);
+        run = hca_run_length(pages, offset + done, len - done);
         pages->io->write(pages->io, hca_pages_addr(pages, offset + done),
                          (const uint8_t *)buf + done, run);
     }

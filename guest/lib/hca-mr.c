@@ -8,7 +8,7 @@
 #define LIST_ENTRY_SIZE 8
 
 /* Where the region's byte @offset lies in its pages. */
-static uint64_t pages_offset(const HcaMr *mr, uint64_t offset)
+static uint64_t hca_mr_pages_offset(const HcaMr *mr, uint64_t offset)
 {
     uint64_t page_size = UINT64_C(1) << mr->pages.shift;
 
@@ -16,7 +16,7 @@ static uint64_t pages_offset(const HcaMr *mr, uint64_t offset)
 }
 
 /* Fill in @mr, and allocate its pages, without calling the adapter. */
-static int describe(const Hca *hca, HcaMr *mr, const HcaMrAttr *attr)
+static int hca_mr_prepare(const Hca *hca, HcaMr *mr, const HcaMrAttr *attr)
 {
     unsigned shift = HCA_PAGE_SHIFT_OF(attr->page_size);
     uint64_t mask = (UINT64_C(1) << shift) - 1;
@@ -40,8 +40,8 @@ static int describe(const Hca *hca, HcaMr *mr, const HcaMrAttr *attr)
 }
 
 /* Write a page list into the control block, and return its address. */
-static uint64_t write_page_list(const Hca *hca, const HcaPages *pages,
-                                uint32_t first, uint32_t count)
+static uint64_t hca_mr_write_page_list(const Hca *hca, const HcaPages *pages,
+                                       uint32_t first, uint32_t count)
 {
     uint8_t list[HCA_PAGE_LIST_MAX * LIST_ENTRY_SIZE] = { 0 };
 
@@ -56,7 +56,7 @@ static uint64_t write_page_list(const Hca *hca, const HcaPages *pages,
 
 int hca_alloc_mr(Hca *hca, HcaMr *mr, const HcaMrAttr *attr)
 {
-    int status = describe(hca, mr, attr);
+    int status = hca_mr_prepare(hca, mr, attr);
 
     if (!status) {
         status = hca_h_alloc_mr(&hca->fw, &mr->region);
@@ -72,7 +72,7 @@ int hca_register_mr_pages(Hca *hca, const HcaMr *mr, uint32_t first,
 {
     HcaPageSize size = (mr->pages.shift - HCA_PAGE_SHIFT) / 4;
     uint64_t addr = count == 1 ? hca_page(&mr->pages, first) :
-                    write_page_list(hca, &mr->pages, first, count);
+                    hca_mr_write_page_list(hca, &mr->pages, first, count);
 
     return hca_h_register_pages(&hca->fw, mr->region.handle, HCA_PAGES_MAIN,
                                 size, addr, count);
@@ -127,7 +127,8 @@ int hca_share_mr(Hca *hca, HcaMr *mr, const HcaMr *parent, uint64_t start,
 }
 
 /* On success @fresh replaces @mr.  The pages no longer used are freed. */
-static int reregister(Hca *hca, HcaMr *mr, HcaMr *fresh, uint64_t page_list)
+static int hca_mr_reregister(Hca *hca, HcaMr *mr, HcaMr *fresh,
+                             uint64_t page_list)
 {
     int status;
 
@@ -145,20 +146,21 @@ static int reregister(Hca *hca, HcaMr *mr, HcaMr *fresh, uint64_t page_list)
 int hca_remap_mr(Hca *hca, HcaMr *mr, const HcaMrAttr *attr)
 {
     HcaMr fresh;
-    int status = describe(hca, &fresh, attr);
+    int status = hca_mr_prepare(hca, &fresh, attr);
 
     if (status) {
         return status;
     }
-    return reregister(hca, mr, &fresh,
-                      write_page_list(hca, &fresh.pages, 0, fresh.pages.count));
+    return hca_mr_reregister(hca, mr, &fresh,
+                             hca_mr_write_page_list(hca, &fresh.pages, 0,
+                                                    fresh.pages.count));
 }
 
 int hca_unmap_mr(Hca *hca, HcaMr *mr)
 {
     HcaMr fresh = { .region.pd = mr->region.pd };
 
-    return reregister(hca, mr, &fresh, 0);
+    return hca_mr_reregister(hca, mr, &fresh, 0);
 }
 
 HcaSge hca_sge(const HcaMr *mr, uint64_t offset, uint32_t length)
@@ -168,10 +170,10 @@ HcaSge hca_sge(const HcaMr *mr, uint64_t offset, uint32_t length)
 
 void hca_mr_read(const HcaMr *mr, uint64_t offset, void *buf, size_t len)
 {
-    hca_pages_read(&mr->pages, pages_offset(mr, offset), buf, len);
+    hca_pages_read(&mr->pages, hca_mr_pages_offset(mr, offset), buf, len);
 }
 
 void hca_mr_write(const HcaMr *mr, uint64_t offset, const void *buf, size_t len)
 {
-    hca_pages_write(&mr->pages, pages_offset(mr, offset), buf, len);
+    hca_pages_write(&mr->pages, hca_mr_pages_offset(mr, offset), buf, len);
 }

@@ -19,7 +19,7 @@
  * As in ehca_determine_small_queue(), the size is chosen before the allocation,
  * by rounding the WQE up as the adapter will.
  */
-static uint8_t small_queue_code(const HcaQueueRequest *queue)
+static uint8_t hca_small_queue_code(const HcaQueueRequest *queue)
 {
     uint32_t wqe_size = 128;
 
@@ -34,8 +34,8 @@ static uint8_t small_queue_code(const HcaQueueRequest *queue)
     return 0;
 }
 
-static HcaQueueRequest queue_request(const HcaQpAttr *attr, uint16_t wrs,
-                                     uint8_t sges, bool exists)
+static HcaQueueRequest hca_queue_request(const HcaQpAttr *attr, uint16_t wrs,
+                                         uint8_t sges, bool exists)
 {
     HcaQueueRequest queue = {
         /* One slot stays free, so that a full ring differs from an empty. */
@@ -47,7 +47,7 @@ static HcaQueueRequest queue_request(const HcaQpAttr *attr, uint16_t wrs,
         queue.sges += HCA_UD_EXTRA_SGES;
     }
     if (attr->small && exists) {
-        queue.small = small_queue_code(&queue);
+        queue.small = hca_small_queue_code(&queue);
     }
     return queue;
 }
@@ -66,16 +66,18 @@ HcaQpRequest hca_qp_request(Hca *hca, const HcaQpAttr *attr)
         .eq = hca->eq.handle,
         .token = hca->next_token++,
         .pd = hca->pd,
-        .sq = queue_request(attr, attr->send_wrs, attr->send_sges,
-                            !attr->is_srq),
-        .rq = queue_request(attr, attr->recv_wrs, attr->recv_sges, !attr->srq),
+        .sq = hca_queue_request(attr, attr->send_wrs, attr->send_sges,
+                                !attr->is_srq),
+        .rq = hca_queue_request(attr, attr->recv_wrs, attr->recv_sges,
+                                !attr->srq),
         .srq_qpn = attr->srq ? attr->srq->qpn : 0,
         .srq_limit = attr->srq_limit,
     };
 }
 
-static int alloc_work_queue(Hca *hca, HcaRing *ring, const HcaQueueRequest *req,
-                            const HcaQueueGrant *grant)
+static int hca_alloc_work_queue(Hca *hca, HcaRing *ring,
+                                const HcaQueueRequest *req,
+                                const HcaQueueGrant *grant)
 {
     uint32_t wqe_size = HCA_WQE_SIZE(grant->sges);
 
@@ -102,10 +104,10 @@ int hca_alloc_qp(Hca *hca, HcaQp *qp, const HcaQpAttr *attr)
     qp->regs = grant.regs;
 
     if (req.kind != HCA_QP_SRQ) {
-        status = alloc_work_queue(hca, &qp->sq, &req.sq, &grant.sq);
+        status = hca_alloc_work_queue(hca, &qp->sq, &req.sq, &grant.sq);
     }
     if (!status && req.kind != HCA_QP_ON_SRQ) {
-        status = alloc_work_queue(hca, &qp->rq, &req.rq, &grant.rq);
+        status = hca_alloc_work_queue(hca, &qp->rq, &req.rq, &grant.rq);
     }
     if (status) {
         hca_destroy_qp(hca, qp);
@@ -225,7 +227,7 @@ HcaConnection hca_connection(unsigned port, HcaAddress peer)
     };
 }
 
-static void set_path(HcaQpBlock *block, const HcaAddress *peer)
+static void hca_qp_set_path(HcaQpBlock *block, const HcaAddress *peer)
 {
     hca_qp_set(block, HCA_QP_DEST_QPN, peer->qpn);
     hca_qp_set(block, HCA_QP_MTU, peer->mtu);
@@ -257,7 +259,7 @@ int hca_connect_receiver(Hca *hca, HcaQp *qp, const HcaConnection *conn)
         return status;
     }
 
-    set_path(&block, &conn->peer);
+    hca_qp_set_path(&block, &conn->peer);
     hca_qp_set(&block, HCA_QP_RECV_PSN, conn->recv_psn);
     hca_qp_set(&block, HCA_QP_RESPONDER_READS, reliable ? conn->reads : 1);
     if (reliable) {

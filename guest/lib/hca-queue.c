@@ -94,7 +94,7 @@ int hca_ring_find(const HcaRing *ring, uint64_t addr)
     return -1;
 }
 
-static void ring_advance(HcaRing *ring)
+static void hca_ring_advance(HcaRing *ring)
 {
     if (++ring->next == ring->slots) {
         ring->next = 0;
@@ -108,7 +108,7 @@ static void ring_advance(HcaRing *ring)
  * lap, 0 on the second and so on.  The rest of the entry must be read after
  * that bit.
  */
-static bool ring_take(HcaRing *ring, unsigned toggle, uint8_t *entry)
+static bool hca_ring_take(HcaRing *ring, unsigned toggle, uint8_t *entry)
 {
     HcaIo *io = ring->pages.io;
     uint64_t addr = hca_ring_addr(ring, ring->next);
@@ -119,7 +119,7 @@ static bool ring_take(HcaRing *ring, unsigned toggle, uint8_t *entry)
         return false;
     }
     io->read(io, addr, entry, ring->entry_size);
-    ring_advance(ring);
+    hca_ring_advance(ring);
     return true;
 }
 
@@ -128,7 +128,7 @@ bool hca_poll_eq(HcaEq *eq, HcaEvent *event)
     uint8_t eqe[HCA_EQE_SIZE];
     uint64_t raw;
 
-    if (!ring_take(&eq->ring, 0, eqe)) {
+    if (!hca_ring_take(&eq->ring, 0, eqe)) {
         return false;
     }
     raw = hca_load(eqe, sizeof(eqe)) & ~HCA_BIT(0);
@@ -149,7 +149,7 @@ bool hca_read_cq(HcaCq *cq, HcaCompletion *wc)
 {
     uint8_t cqe[HCA_CQE_SIZE];
 
-    if (!ring_take(&cq->ring, CQE_TOGGLE, cqe)) {
+    if (!hca_ring_take(&cq->ring, CQE_TOGGLE, cqe)) {
         return false;
     }
     *wc = (HcaCompletion) {
@@ -170,7 +170,7 @@ bool hca_read_cq(HcaCq *cq, HcaCompletion *wc)
     return true;
 }
 
-static void write_cq_reg(const HcaCq *cq, unsigned reg, uint64_t value)
+static void hca_write_cq_reg(const HcaCq *cq, unsigned reg, uint64_t value)
 {
     HcaIo *io = cq->ring.pages.io;
 
@@ -179,7 +179,7 @@ static void write_cq_reg(const HcaCq *cq, unsigned reg, uint64_t value)
 
 void hca_credit_cq(const HcaCq *cq, uint32_t count)
 {
-    write_cq_reg(cq, HCA_REG_CQ_FREE_ADD, count);
+    hca_write_cq_reg(cq, HCA_REG_CQ_FREE_ADD, count);
 }
 
 bool hca_poll_cq(HcaCq *cq, HcaCompletion *wc)
@@ -205,12 +205,12 @@ bool hca_wait_cq(HcaCq *cq, HcaCompletion *wc)
 
 void hca_arm_cq(const HcaCq *cq, HcaArm arm)
 {
-    write_cq_reg(cq, arm, HCA_BIT(0));
+    hca_write_cq_reg(cq, arm, HCA_BIT(0));
 }
 
 void hca_ack_cq_event(const HcaCq *cq)
 {
-    write_cq_reg(cq, HCA_REG_CQ_PENDING, 0);
+    hca_write_cq_reg(cq, HCA_REG_CQ_PENDING, 0);
 }
 
 void hca_store_gid(uint8_t *to, HcaGid gid)
@@ -220,8 +220,8 @@ void hca_store_gid(uint8_t *to, HcaGid gid)
 }
 
 /* Write a WQE into the next slot: @header_size bytes of @wqe, then the SGEs. */
-static void put_wqe(HcaRing *ring, uint8_t *wqe, unsigned header_size,
-                    const HcaSge *sge, uint8_t num_sge)
+static void hca_put_wqe(HcaRing *ring, uint8_t *wqe, unsigned header_size,
+                        const HcaSge *sge, uint8_t num_sge)
 {
     HcaIo *io = ring->pages.io;
     uint64_t addr = hca_ring_addr(ring, ring->next);
@@ -239,10 +239,10 @@ static void put_wqe(HcaRing *ring, uint8_t *wqe, unsigned header_size,
         hca_store(bytes + SGE_LENGTH, 4, sge[i].length);
         io->write(io, addr + header_size + i * SGE_SIZE, bytes, SGE_SIZE);
     }
-    ring_advance(ring);
+    hca_ring_advance(ring);
 }
 
-static void fill_datagram(uint8_t *wqe, const HcaAddress *to)
+static void hca_fill_datagram(uint8_t *wqe, const HcaAddress *to)
 {
     uint8_t *av = wqe + WQE_UD_VECTOR;
 
@@ -267,7 +267,7 @@ static void fill_datagram(uint8_t *wqe, const HcaAddress *to)
     hca_store_gid(av + AV_DGID, to->dgid);
 }
 
-static void fill_connected(uint8_t *wqe, const HcaSend *wr)
+static void hca_fill_connected(uint8_t *wqe, const HcaSend *wr)
 {
     uint64_t length = 0;
 
@@ -287,7 +287,7 @@ static void fill_connected(uint8_t *wqe, const HcaSend *wr)
 }
 
 /* struct ehca_wqe declares this layout, but the driver posts no bind. */
-static void fill_bind(uint8_t *wqe, const HcaSend *wr)
+static void hca_fill_bind(uint8_t *wqe, const HcaSend *wr)
 {
     hca_store(wqe + WQE_RKEY, 4, wr->rkey);
     hca_store(wqe + WQE_BIND_OLD_RKEY, 4, wr->old_rkey);
@@ -305,14 +305,14 @@ void hca_write_send(HcaQp *qp, const HcaSend *wr)
     hca_store(wqe + WQE_ID, 8, wr->id);
     hca_store(wqe + WQE_IMM, 4, wr->imm);
     if (qp->service == HCA_UD) {
-        fill_datagram(wqe, &wr->to);
-        put_wqe(&qp->sq, wqe, WQE_UD_SGES, wr->sge, wr->num_sge);
+        hca_fill_datagram(wqe, &wr->to);
+        hca_put_wqe(&qp->sq, wqe, WQE_UD_SGES, wr->sge, wr->num_sge);
     } else if (wr->op == HCA_OP_BIND) {
-        fill_bind(wqe, wr);
-        put_wqe(&qp->sq, wqe, WQE_BIND_END, NULL, 0);
+        hca_fill_bind(wqe, wr);
+        hca_put_wqe(&qp->sq, wqe, WQE_BIND_END, NULL, 0);
     } else {
-        fill_connected(wqe, wr);
-        put_wqe(&qp->sq, wqe, WQE_SGES, wr->sge, wr->num_sge);
+        hca_fill_connected(wqe, wr);
+        hca_put_wqe(&qp->sq, wqe, WQE_SGES, wr->sge, wr->num_sge);
     }
 }
 
@@ -322,7 +322,7 @@ void hca_write_recv(HcaQp *qp, uint64_t id, const HcaSge *sge, uint8_t num_sge)
     uint8_t wqe[WQE_SGES] = { 0 };
 
     hca_store(wqe + WQE_ID, 8, id);
-    put_wqe(&qp->rq, wqe, WQE_SGES, sge, num_sge);
+    hca_put_wqe(&qp->rq, wqe, WQE_SGES, sge, num_sge);
 }
 
 void hca_ring_send(const HcaQp *qp, uint16_t count)

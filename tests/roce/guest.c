@@ -17,8 +17,8 @@
 #define PEER_NETWORK UINT64_C(0xffff0a4e0000)
 
 /* Offsets in control_mr */
-#define NOTE_IN 0
-#define NOTE_OUT (HCA_GRH_SIZE + sizeof(Card))
+#define CONTROL_IN 0
+#define CONTROL_OUT (HCA_GRH_SIZE + sizeof(QpInfo))
 
 typedef struct Queues {
     HcaCq send_cq, recv_cq;
@@ -31,7 +31,7 @@ static unsigned gateway_lid, peer_host, peer_qpn;
 
 static Hca *hca;
 static Queues control, work;
-static HcaMr notes, memory, powerless;
+static HcaMr control_mr, memory, local_only;
 
 static const uint32_t statuses[STATUS_COUNT] = {
     [DONE] = HCA_WC_OK,
@@ -100,14 +100,14 @@ static void close_queues(Queues *q)
     check(hca_destroy_cq(hca, &q->recv_cq), "free a CQ");
 }
 
-static HcaCompletion poll(HcaCq *cq)
+static HcaCompletion await_cq(HcaCq *cq)
 {
-    uint64_t deadline = deadline_in(SCRIPT_PATIENCE_S * 1000);
+    uint64_t deadline = deadline_in(SCRIPT_TIMEOUT_S * 1000);
     HcaCompletion wc;
 
     while (!hca_poll_cq(cq, &wc)) {
         if (has_passed(deadline)) {
-            fail("the RoCE peer has been silent for %u s", SCRIPT_PATIENCE_S);
+            fail("the RoCE peer has been silent for %u s", SCRIPT_TIMEOUT_S);
         }
         side_sleep(1);
     }
@@ -131,10 +131,10 @@ static void check_sender(const Queues *q, const HcaCompletion *wc,
     }
 }
 
-void side_tell(const uint8_t note[sizeof(Card)])
+void side_send_info(const uint8_t message[sizeof(QpInfo)])
 {
-    HcaSge in = hca_sge(&notes, NOTE_IN, NOTE_OUT);
-    HcaSge out = hca_sge(&notes, NOTE_OUT, sizeof(Card));
+    HcaSge in = hca_sge(&control_mr, CONTROL_IN, CONTROL_OUT);
+    HcaSge out = hca_sge(&control_mr, CONTROL_OUT, sizeof(QpInfo));
     HcaSend wr = {
         .op = HCA_OP_SEND,
         .flags = HCA_WR_SIGNALLED,
@@ -143,29 +143,30 @@ void side_tell(const uint8_t note[sizeof(Card)])
         .to = control.to,
     };
 
-    hca_post_recv(&control.qp, NOTE_IN, &in, 1);
-    hca_mr_write(&notes, NOTE_OUT, note, sizeof(Card));
+    hca_post_recv(&control.qp, CONTROL_IN, &in, 1);
+    hca_mr_write(&control_mr, CONTROL_OUT, message, sizeof(QpInfo));
     hca_post_send(&control.qp, &wr);
-    if (poll(&control.send_cq).status != HCA_WC_OK) {
+    if (await_cq(&control.send_cq).status != HCA_WC_OK) {
         fail("cannot send a datagram to the RoCE peer");
     }
 }
 
-void side_hear(uint8_t note[sizeof(Card)])
+void side_receive_info(uint8_t message[sizeof(QpInfo)])
 {
-    HcaCompletion wc = poll(&control.recv_cq);
+    HcaCompletion wc = await_cq(&control.recv_cq);
 
-    check_sender(&control, &wc, &notes);
-    hca_mr_read(&notes, NOTE_IN + HCA_GRH_SIZE, note, sizeof(Card));
+    check_sender(&control, &wc, &control_mr);
+    hca_mr_read(&control_mr, CONTROL_IN + HCA_GRH_SIZE, message,
+                sizeof(QpInfo));
 }
 
-Card side_open(Service service)
+QpInfo side_open(Service service)
 {
     open_queues(&work, service == RC ? HCA_RC :
                        service == UC ? HCA_UC : HCA_UD);
-    return (Card) {
+    return (QpInfo) {
         work.qp.qpn, memory.region.start, memory.region.rkey,
-        powerless.region.rkey,
+        local_only.region.rkey,
     };
 }
 
@@ -193,7 +194,7 @@ void side_close(void)
     close_queues(&work);
 }
 
-bool side_is_running(void)
+bool side_is_in_rts(void)
 {
     return hca_qp_state(hca, &work.qp) == HCA_QPS_RTS;
 }
@@ -232,9 +233,9 @@ void side_post_receive(uint32_t offset, uint32_t length)
     hca_post_recv(&work.qp, offset, &sge, 1);
 }
 
-Outcome side_wait(bool receive)
+Completion side_wait(bool receive)
 {
-    HcaCompletion wc = poll(receive ? &work.recv_cq : &work.send_cq);
+    HcaCompletion wc = await_cq(receive ? &work.recv_cq : &work.send_cq);
 
     if (receive && work.qp.service == HCA_UD) {
         check_sender(&work, &wc, &memory);
@@ -242,7 +243,7 @@ Outcome side_wait(bool receive)
     for (Status status = DONE; status < STATUS_COUNT; status++) {
         if (wc.status == (receive && status ? HCA_WC_ON_RECV(statuses[status]) :
                                               statuses[status])) {
-            return (Outcome) {
+            return (Completion) {
                 status, wc.id, wc.length, wc.flags & HCA_WC_IMM, wc.imm,
             };
         }
@@ -259,11 +260,12 @@ static void exchange_with_roce(Adapter *adapter)
 
     hca = &adapter->hca;
     check(hca_port_define(hca, PORT), "give a port its QP1");
-    await_port(adapter, PORT, PEER_TIMEOUT_MS);
-    check(hca_create_mr(hca, &notes, &(HcaMrAttr) { 4096, HCA_LOCAL_WRITE }),
+    adapter_await_port(adapter, PORT, PEER_TIMEOUT_MS);
+    check(hca_create_mr(hca, &control_mr,
+                        &(HcaMrAttr) { 4096, HCA_LOCAL_WRITE }),
           "register memory");
     check(hca_create_mr(hca, &memory, &all), "register memory");
-    check(hca_share_mr(hca, &powerless, &memory, 0, HCA_LOCAL_WRITE),
+    check(hca_share_mr(hca, &local_only, &memory, 0, HCA_LOCAL_WRITE),
           "register memory");
     open_queues(&control, HCA_UD);
     control.to = (HcaAddress) {
@@ -279,9 +281,9 @@ static void exchange_with_roce(Adapter *adapter)
     run_script(SIDE_EHCA);
 
     close_queues(&control);
-    check(hca_destroy_mr(hca, &powerless), "free a memory region");
+    check(hca_destroy_mr(hca, &local_only), "free a memory region");
     check(hca_destroy_mr(hca, &memory), "free a memory region");
-    check(hca_destroy_mr(hca, &notes), "free a memory region");
+    check(hca_destroy_mr(hca, &control_mr), "free a memory region");
 }
 
 void guest_main(uint32_t client_interface)
@@ -300,7 +302,7 @@ void guest_main(uint32_t client_interface)
     if (!gateway_lid || !peer_host || !peer_qpn) {
         fail("this guest needs roce-gateway=LID roce-host=N roce-qp=QPN");
     }
-    run_adapter(&node, exchange_with_roce);
+    adapter_run(&node, exchange_with_roce);
     print("PASSED\n");
     rtas_power_off();
 }

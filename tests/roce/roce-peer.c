@@ -44,9 +44,9 @@ static struct ibv_ah *guest_handle;
 static uint8_t memory[SCRIPT_MEMORY] __attribute__((aligned(8)));
 static struct {
     struct ibv_grh grh;
-    uint8_t in[sizeof(Card)], out[sizeof(Card)];
-} notes;
-static struct ibv_mr *memory_mr, *powerless_mr, *notes_mr;
+    uint8_t in[sizeof(QpInfo)], out[sizeof(QpInfo)];
+} control_buffers;
+static struct ibv_mr *memory_mr, *local_only_mr, *control_mr;
 
 static const enum ibv_wc_status statuses[STATUS_COUNT] = {
     [DONE] = IBV_WC_SUCCESS,
@@ -123,7 +123,7 @@ static struct ibv_qp *open_qp(enum ibv_qp_type type)
 
 static struct ibv_wc poll_cq(struct ibv_cq *cq)
 {
-    time_t deadline = time(NULL) + SCRIPT_PATIENCE_S;
+    time_t deadline = time(NULL) + SCRIPT_TIMEOUT_S;
     struct ibv_wc wc;
 
     while (ibv_poll_cq(cq, 1, &wc) < 1) {
@@ -178,34 +178,38 @@ static void post(Queues *q, struct ibv_mr *mr, const Request *request)
     MUST(!ibv_post_send(q->qp, &wr, &bad));
 }
 
-void side_tell(const uint8_t note[sizeof(Card)])
+void side_send_info(const uint8_t message[sizeof(QpInfo)])
 {
-    memcpy(notes.out, note, sizeof(Card));
-    post(&control, notes_mr,
-         &(Request) { DO_SEND, offsetof(typeof(notes), out), sizeof(Card) });
+    memcpy(control_buffers.out, message, sizeof(QpInfo));
+    post(&control, control_mr,
+         &(Request) { DO_SEND, offsetof(typeof(control_buffers), out),
+                      sizeof(QpInfo) });
     MUST(!poll_cq(control.qp->send_cq).status);
 }
 
-void side_hear(uint8_t note[sizeof(Card)])
+void side_receive_info(uint8_t message[sizeof(QpInfo)])
 {
     struct ibv_wc wc = poll_cq(control.qp->recv_cq);
 
     MUST(!wc.status);
     if (!guest_handle) {
-        MUST(!ibv_init_ah_from_wc(pd->context, PORT, &wc, &notes.grh, &guest));
+        MUST(!ibv_init_ah_from_wc(pd->context, PORT, &wc, &control_buffers.grh,
+                                  &guest));
         guest_handle = MUST(ibv_create_ah(pd, &guest));
         control.other_qpn = wc.src_qp;
     }
-    memcpy(note, notes.in, sizeof(Card));
-    post_receive(&control, notes_mr, 0, offsetof(typeof(notes), out));
+    memcpy(message, control_buffers.in, sizeof(QpInfo));
+    post_receive(&control, control_mr, 0,
+                 offsetof(typeof(control_buffers), out));
 }
 
-Card side_open(Service service)
+QpInfo side_open(Service service)
 {
     work.qp = open_qp(service == RC ? IBV_QPT_RC :
                       service == UC ? IBV_QPT_UC : IBV_QPT_UD);
-    return (Card) {
-        work.qp->qp_num, (uintptr_t)memory, memory_mr->rkey, powerless_mr->rkey,
+    return (QpInfo) {
+        work.qp->qp_num, (uintptr_t)memory, memory_mr->rkey,
+        local_only_mr->rkey,
     };
 }
 
@@ -248,7 +252,7 @@ void side_close(void)
     MUST(!ibv_destroy_cq(recv_cq));
 }
 
-bool side_is_running(void)
+bool side_is_in_rts(void)
 {
     struct ibv_qp_init_attr init;
     struct ibv_qp_attr attr;
@@ -267,13 +271,13 @@ void side_post_receive(uint32_t offset, uint32_t length)
     post_receive(&work, memory_mr, offset, length);
 }
 
-Outcome side_wait(bool receive)
+Completion side_wait(bool receive)
 {
     struct ibv_wc wc = poll_cq(receive ? work.qp->recv_cq : work.qp->send_cq);
 
     for (Status status = DONE; status < STATUS_COUNT; status++) {
         if (wc.status == statuses[status]) {
-            return (Outcome) {
+            return (Completion) {
                 status, wc.wr_id, wc.byte_len, wc.wc_flags & IBV_WC_WITH_IMM,
                 be32toh(wc.imm_data),
             };
@@ -290,12 +294,13 @@ int main(void)
     pd = MUST(ibv_alloc_pd(MUST(ibv_open_device(device))));
     memory_mr = MUST(ibv_reg_mr(pd, memory, sizeof(memory),
                                 IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS));
-    powerless_mr = MUST(ibv_reg_mr(pd, memory, sizeof(memory),
-                                   IBV_ACCESS_LOCAL_WRITE));
-    notes_mr = MUST(ibv_reg_mr(pd, &notes, sizeof(notes),
-                               IBV_ACCESS_LOCAL_WRITE));
+    local_only_mr = MUST(ibv_reg_mr(pd, memory, sizeof(memory),
+                                    IBV_ACCESS_LOCAL_WRITE));
+    control_mr = MUST(ibv_reg_mr(pd, &control_buffers, sizeof(control_buffers),
+                                 IBV_ACCESS_LOCAL_WRITE));
     control.qp = open_qp(IBV_QPT_UD);
-    post_receive(&control, notes_mr, 0, offsetof(typeof(notes), out));
+    post_receive(&control, control_mr, 0,
+                 offsetof(typeof(control_buffers), out));
     printf("Waiting on QP %u\n", control.qp->qp_num);
 
     run_script(SIDE_PEER);

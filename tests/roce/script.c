@@ -15,7 +15,7 @@
 #define ACK_TIMEOUT 20
 #define LOSSY_ACK_TIMEOUT 17
 #define LOSSY_ROUNDS 4
-#define WITHOUT_END 7
+#define RETRY_FOR_EVER 7
 
 /* The messages of a round are all under way at once, each in its own slot. */
 static const uint32_t lengths[] = {
@@ -29,17 +29,17 @@ static const uint32_t lengths[] = {
 #define FIRST_VALUE UINT64_C(0x01020304fffffffe)
 #define INCREMENT UINT64_C(0x100000003)
 
-typedef enum Twist {
+typedef enum Variant {
     PLAIN, IMMEDIATE, LOSSY, LATE_RECEIVE,
     /* The request fails in the variants below. */
     NO_RECEIVE, SHORT_RECEIVE, WRONG_KEY, NO_RIGHT, PAST_END, MISALIGNED,
-} Twist;
+} Variant;
 
 typedef struct Case {
     const char *name;
     Service service;
     Verb verb;
-    Twist twist;
+    Variant variant;
     Status request, receive;
 } Case;
 
@@ -75,51 +75,51 @@ static const Case cases[] = {
 };
 
 static Side own_side;
-static const Case *now;
-static Card other;
+static const Case *current;
+static QpInfo other;
 static unsigned round_number;
 static uint8_t data[SLOT_SIZE];
 
 static void expect(const char *what, uint64_t got, uint64_t expected)
 {
     if (got != expected) {
-        side_fail(now->name, what, got, expected);
+        side_fail(current->name, what, got, expected);
     }
 }
 
 /* Exchange QP information.  This is also a barrier for both ends. */
-static Card trade(Card card)
+static QpInfo exchange_info(QpInfo info)
 {
     uint64_t *words[] = {
-        &card.qpn, &card.address, &card.key, &card.powerless_key,
+        &info.qpn, &info.address, &info.key, &info.local_only_key,
     };
-    uint8_t out[sizeof(Card)], in[sizeof(Card)];
+    uint8_t out[sizeof(QpInfo)], in[sizeof(QpInfo)];
 
-    for (unsigned i = 0; i < sizeof(Card); i++) {
+    for (unsigned i = 0; i < sizeof(QpInfo); i++) {
         out[i] = *words[i / 8] >> (56 - i % 8 * 8);
     }
     if (own_side == SIDE_EHCA) {
-        side_tell(out);
+        side_send_info(out);
     }
-    side_hear(in);
+    side_receive_info(in);
     if (own_side == SIDE_PEER) {
-        side_tell(out);
+        side_send_info(out);
     }
-    for (unsigned i = 0; i < sizeof(Card); i++) {
+    for (unsigned i = 0; i < sizeof(QpInfo); i++) {
         *words[i / 8] = *words[i / 8] << 8 | in[i];
     }
-    return card;
+    return info;
 }
 
-static void meet(void)
+static void barrier(void)
 {
-    expect("the peer's round number", trade((Card) { round_number }).qpn,
-           round_number);
+    expect("the peer's round number",
+           exchange_info((QpInfo) { round_number }).qpn, round_number);
 }
 
 static bool is_atomic(void)
 {
-    return now->verb == DO_ADD || now->verb == DO_SWAP;
+    return current->verb == DO_ADD || current->verb == DO_SWAP;
 }
 
 static uint32_t length_of(unsigned slot)
@@ -128,11 +128,12 @@ static uint32_t length_of(unsigned slot)
      * Soft-RoCE looks at the length of its latest request when it repeats a
      * read, and reports an access error if only one of the two is empty.
      */
-    if (now->verb == DO_READ && now->twist == LOSSY && !lengths[slot]) {
+    if (current->verb == DO_READ && current->variant == LOSSY &&
+        !lengths[slot]) {
         return 2;
     }
     return is_atomic() ? sizeof(uint64_t) :
-           now->service == UD && lengths[slot] > MAX_DATAGRAM ?
+           current->service == UD && lengths[slot] > MAX_DATAGRAM ?
            MAX_DATAGRAM - slot : lengths[slot];
 }
 
@@ -162,8 +163,8 @@ static void fill_slots(bool with_messages)
 
 static void check_slot(unsigned slot, uint32_t length)
 {
-    side_load(slot * SLOT_SIZE + (now->service == UD ? SCRIPT_GRH : 0), data,
-              length + GUARD);
+    side_load(slot * SLOT_SIZE + (current->service == UD ? SCRIPT_GRH : 0),
+              data, length + GUARD);
     for (uint32_t i = 0; i < length + GUARD; i++) {
         expect("a byte", data[i], byte_of(slot, length, i));
     }
@@ -180,7 +181,7 @@ static void check_slots(void)
 static uint64_t word_after(unsigned count)
 {
     return FIRST_VALUE +
-           INCREMENT * (now->verb == DO_ADD ? count : (count + 1) / 2);
+           INCREMENT * (current->verb == DO_ADD ? count : (count + 1) / 2);
 }
 
 static void check_word(uint32_t offset, uint64_t expected)
@@ -194,41 +195,41 @@ static void check_word(uint32_t offset, uint64_t expected)
 static Request request_for(unsigned slot)
 {
     return (Request) {
-        .verb = now->verb,
+        .verb = current->verb,
         .offset = slot * SLOT_SIZE,
         .length = length_of(slot),
-        .has_immediate = now->twist == IMMEDIATE,
+        .has_immediate = current->variant == IMMEDIATE,
         .immediate = immediate_of(slot),
         .address = other.address + (is_atomic() ? 0 : slot * SLOT_SIZE),
         .key = other.key,
-        .compare_add = now->verb == DO_ADD ? INCREMENT :
+        .compare_add = current->verb == DO_ADD ? INCREMENT :
                        word_after(slot) + slot % 2,
         .swap = word_after(slot) + INCREMENT,
     };
 }
 
-static Outcome await(bool receive, unsigned slot, Status status)
+static Completion await(bool receive, unsigned slot, Status status)
 {
-    Outcome outcome = side_wait(receive);
+    Completion completion = side_wait(receive);
 
     expect(receive ? "a receive's status" : "a request's status",
-           outcome.status, status);
+           completion.status, status);
     if (status != FLUSHED) {
-        expect("a completion's offset", outcome.offset, slot * SLOT_SIZE);
+        expect("a completion's offset", completion.offset, slot * SLOT_SIZE);
     }
-    return outcome;
+    return completion;
 }
 
 /* Plain writes are followed by a send, so that the responder sees their end. */
 static bool ends_with_send(void)
 {
-    return now->verb == DO_WRITE && now->twist != IMMEDIATE;
+    return current->verb == DO_WRITE && current->variant != IMMEDIATE;
 }
 
 static void request_round(void)
 {
-    fill_slots(now->verb <= DO_WRITE);
-    meet();
+    fill_slots(current->verb <= DO_WRITE);
+    barrier();
     for (unsigned slot = 0; slot < SLOTS; slot++) {
         Request request = request_for(slot);
 
@@ -237,8 +238,8 @@ static void request_round(void)
     if (ends_with_send()) {
         side_post(&(Request) { DO_SEND, SLOTS * SLOT_SIZE, 1 });
     }
-    if (now->twist == LATE_RECEIVE) {
-        meet();
+    if (current->variant == LATE_RECEIVE) {
+        barrier();
     }
     for (unsigned slot = 0; slot < SLOTS + ends_with_send(); slot++) {
         await(false, slot, DONE);
@@ -246,24 +247,24 @@ static void request_round(void)
             check_word(slot * SLOT_SIZE, word_after(slot));
         }
     }
-    if (now->verb == DO_READ) {
+    if (current->verb == DO_READ) {
         check_slots();
     }
-    meet();
+    barrier();
 }
 
 static void respond_round(void)
 {
-    bool receives = now->verb == DO_SEND || now->twist == IMMEDIATE;
-    uint32_t grh = now->service == UD ? SCRIPT_GRH : 0;
+    bool receives = current->verb == DO_SEND || current->variant == IMMEDIATE;
+    uint32_t grh = current->service == UD ? SCRIPT_GRH : 0;
 
-    fill_slots(now->verb == DO_READ);
+    fill_slots(current->verb == DO_READ);
     if (is_atomic()) {
         side_store(0, &(uint64_t) { FIRST_VALUE }, sizeof(uint64_t));
     }
-    if (now->twist == LATE_RECEIVE) {
-        meet();
-        meet();
+    if (current->variant == LATE_RECEIVE) {
+        barrier();
+        barrier();
         side_sleep(100);
     }
     for (unsigned slot = 0; receives && slot < SLOTS; slot++) {
@@ -272,20 +273,20 @@ static void respond_round(void)
     if (ends_with_send()) {
         side_post_receive(SLOTS * SLOT_SIZE, 1);
     }
-    if (now->twist != LATE_RECEIVE) {
-        meet();
+    if (current->variant != LATE_RECEIVE) {
+        barrier();
     }
     for (unsigned slot = 0; receives && slot < SLOTS; slot++) {
-        Outcome got = await(true, slot, DONE);
+        Completion got = await(true, slot, DONE);
 
         expect("a receive's length", got.length, grh + length_of(slot));
         expect("immediate data", got.has_immediate ? got.immediate : 0,
-               now->twist == IMMEDIATE ? immediate_of(slot) : 0);
+               current->variant == IMMEDIATE ? immediate_of(slot) : 0);
     }
     if (ends_with_send()) {
         await(true, SLOTS, DONE);
     }
-    meet();
+    barrier();
     if (is_atomic()) {
         check_word(0, word_after(SLOTS));
     } else {
@@ -297,9 +298,9 @@ static void respond_round(void)
  * A send that overruns its buffer is an invalid request, and a length error
  * for the receive.  Soft-RoCE takes it for a malformed receive instead.
  */
-static Status ending(Side responder, Status status)
+static Status expected_status(Side responder, Status status)
 {
-    if (responder == SIDE_EHCA || now->twist != SHORT_RECEIVE) {
+    if (responder == SIDE_EHCA || current->variant != SHORT_RECEIVE) {
         return status;
     }
     return status == LOCAL_LENGTH ? LOCAL_OPERATION : REMOTE_OPERATION;
@@ -310,65 +311,65 @@ static void request_failure(void)
     Request request = request_for(0);
 
     request.length = sizeof(uint64_t);
-    request.key = now->twist == NO_RIGHT ? other.powerless_key :
-                  other.key ^ (now->twist == WRONG_KEY);
-    request.address += now->twist == PAST_END ? SCRIPT_MEMORY - 4 :
-                       now->twist == MISALIGNED ? 4 : 0;
+    request.key = current->variant == NO_RIGHT ? other.local_only_key :
+                  other.key ^ (current->variant == WRONG_KEY);
+    request.address += current->variant == PAST_END ? SCRIPT_MEMORY - 4 :
+                       current->variant == MISALIGNED ? 4 : 0;
     fill_slots(true);
-    meet();
+    barrier();
     side_post(&request);
-    await(false, 0, ending(!own_side, now->request));
-    meet();
-    expect("the requester's RTS flag", side_is_running(), false);
+    await(false, 0, expected_status(!own_side, current->request));
+    barrier();
+    expect("the requester's RTS flag", side_is_in_rts(), false);
 }
 
 static void respond_failure(void)
 {
     fill_slots(false);
-    if (now->twist != NO_RECEIVE) {
+    if (current->variant != NO_RECEIVE) {
         side_post_receive(SLOT_SIZE, 4);
     }
-    meet();
-    if (now->twist != NO_RECEIVE) {
-        await(true, 1, ending(own_side, now->receive));
+    barrier();
+    if (current->variant != NO_RECEIVE) {
+        await(true, 1, expected_status(own_side, current->receive));
     }
-    meet();
+    barrier();
     check_slot(0, 0);
-    expect("the responder's RTS flag", side_is_running(),
-           now->twist == NO_RECEIVE);
+    expect("the responder's RTS flag", side_is_in_rts(),
+           current->variant == NO_RECEIVE);
 }
 
 static void run_case(Side requester)
 {
-    bool lossy = now->twist == LOSSY;
+    bool lossy = current->variant == LOSSY;
 
-    other = trade(side_open(now->service));
+    other = exchange_info(side_open(current->service));
     side_connect(&(Link) {
         .qpn = other.qpn,
-        .mtu = lossy || now->twist == IMMEDIATE ? MTU_1024 : MTU_4096,
+        .mtu = lossy || current->variant == IMMEDIATE ? MTU_1024 : MTU_4096,
         .timeout = lossy ? LOSSY_ACK_TIMEOUT : ACK_TIMEOUT,
-        .rnr_retries = now->twist == NO_RECEIVE ? 2 : WITHOUT_END,
+        .rnr_retries = current->variant == NO_RECEIVE ? 2 : RETRY_FOR_EVER,
         .traffic_class = lossy ? SCRIPT_LOSSY_CLASS : 0,
     });
     for (unsigned left = lossy ? LOSSY_ROUNDS : 1; left; left--) {
         round_number++;
-        if (now->twist >= NO_RECEIVE) {
+        if (current->variant >= NO_RECEIVE) {
             (own_side == requester ? request_failure : respond_failure)();
         } else {
             (own_side == requester ? request_round : respond_round)();
         }
     }
     side_close();
-    side_passed(now->name, requester == SIDE_EHCA ? "to" : "from");
+    side_passed(current->name, requester == SIDE_EHCA ? "to" : "from");
 }
 
 void run_script(Side side)
 {
     own_side = side;
-    for (now = cases; now < cases + COUNT(cases); now++) {
+    for (current = cases; current < cases + COUNT(cases); current++) {
         run_case(SIDE_EHCA);
         /* Soft-RoCE's library refuses to post a misaligned atomic. */
-        if (now->twist != MISALIGNED) {
+        if (current->variant != MISALIGNED) {
             run_case(SIDE_PEER);
         }
     }

@@ -16,7 +16,7 @@
 #define SCRIPT_GRH 40
 #define SCRIPT_DEPTH 15
 #define SCRIPT_MEMORY (320 * 1024)
-#define SCRIPT_PATIENCE_S 120
+#define SCRIPT_TIMEOUT_S 120
 
 /* Every connection's PSNs wrap. */
 #define SCRIPT_PSN 0xfffffa
@@ -42,9 +42,9 @@ typedef enum Status {
 } Status;
 
 /* What the peer needs to connect.  Both keys are for the same memory. */
-typedef struct Card {
-    uint64_t qpn, address, key, powerless_key;
-} Card;
+typedef struct QpInfo {
+    uint64_t qpn, address, key, local_only_key;
+} QpInfo;
 
 typedef struct Link {
     uint32_t qpn;
@@ -62,12 +62,12 @@ typedef struct Request {
 } Request;
 
 /* A request's offset is also its id. */
-typedef struct Outcome {
+typedef struct Completion {
     Status status;
     uint32_t offset, length;
     bool has_immediate;
     uint32_t immediate;
-} Outcome;
+} Completion;
 
 void run_script(Side side);
 
@@ -82,18 +82,18 @@ void side_load(uint32_t offset, void *data, uint32_t length);
 void side_store(uint32_t offset, const void *data, uint32_t length);
 
 /* Control messages, over a UD QP that stays open.  The guest sends first. */
-void side_tell(const uint8_t note[sizeof(Card)]);
-void side_hear(uint8_t note[sizeof(Card)]);
+void side_send_info(const uint8_t message[sizeof(QpInfo)]);
+void side_receive_info(uint8_t message[sizeof(QpInfo)]);
 
 /* The QP under test; only one is open at a time. */
-Card side_open(Service service);
+QpInfo side_open(Service service);
 void side_connect(const Link *link);
 void side_close(void);
-bool side_is_running(void);
+bool side_is_in_rts(void);
 
 void side_post(const Request *request);
 void side_post_receive(uint32_t offset, uint32_t length);
-Outcome side_wait(bool receive);
+Completion side_wait(bool receive);
 void side_sleep(unsigned ms);
 
 #endif

@@ -15,7 +15,7 @@ static const Operation operations[] = {
 };
 #define OPERATIONS (sizeof(operations) / sizeof(operations[0]))
 
-static void connect(Hca *hca, Endpoint *end, const Endpoint *peer)
+static void rc_connect(Hca *hca, Endpoint *end, const Endpoint *peer)
 {
     HcaConnection conn =
         hca_connection(end->port,
@@ -24,8 +24,8 @@ static void connect(Hca *hca, Endpoint *end, const Endpoint *peer)
     check(hca_connect(hca, &end->qp, &conn), "connect a QP");
 }
 
-static void await_message(Adapter *adapter, HcaCq *cq, const char *what,
-                          unsigned number, unsigned length)
+static void rc_await_message(Adapter *adapter, HcaCq *cq, const char *what,
+                             unsigned number, unsigned length)
 {
     HcaCompletion wc = await_completion(adapter, cq, what);
 
@@ -35,9 +35,9 @@ static void await_message(Adapter *adapter, HcaCq *cq, const char *what,
     }
 }
 
-static void transfer(Adapter *adapter, Endpoint *own, Endpoint *peer,
-                     const Operation *operation, unsigned number,
-                     unsigned length)
+static void rc_transfer(Adapter *adapter, Endpoint *own, Endpoint *peer,
+                        const Operation *operation, unsigned number,
+                        unsigned length)
 {
     bool read = operation->op == HCA_OP_RDMA_READ;
     const HcaMr *local = read ? &own->in : &own->out;
@@ -53,7 +53,7 @@ static void transfer(Adapter *adapter, Endpoint *own, Endpoint *peer,
         .rkey = remote->region.rkey,
     };
 
-    fill(read ? remote : local, 0, number, length);
+    pattern_fill(read ? remote : local, 0, number, length);
     if (wr.op == HCA_OP_SEND) {
         HcaSge buffer = hca_sge(remote, 0, MAX_LENGTH);
 
@@ -63,11 +63,11 @@ static void transfer(Adapter *adapter, Endpoint *own, Endpoint *peer,
     hca_arm_cq(&own->send_cq, HCA_ARM_NEXT);
     hca_post_send(&own->qp, &wr);
 
-    await_message(adapter, &own->send_cq, operation->name, number, length);
+    rc_await_message(adapter, &own->send_cq, operation->name, number, length);
     if (wr.op == HCA_OP_SEND) {
-        await_message(adapter, &peer->recv_cq, "receive", number, length);
+        rc_await_message(adapter, &peer->recv_cq, "receive", number, length);
     }
-    verify(read ? local : remote, 0, operation->name, number, length);
+    pattern_verify(read ? local : remote, 0, operation->name, number, length);
 }
 
 void use_connection(Adapter *adapter)
@@ -76,14 +76,14 @@ void use_connection(Adapter *adapter)
     Endpoint ends[2];
 
     open_endpoints(hca, ends, HCA_RC, MAX_LENGTH);
-    connect(hca, &ends[0], &ends[1]);
-    connect(hca, &ends[1], &ends[0]);
+    rc_connect(hca, &ends[0], &ends[1]);
+    rc_connect(hca, &ends[1], &ends[0]);
     for (unsigned i = 0; i < ROUNDS * OPERATIONS; i++) {
         unsigned round = i / OPERATIONS;
 
-        transfer(adapter, &ends[round % 2], &ends[1 - round % 2],
-                 &operations[i % OPERATIONS], i,
-                 1 + round * (MAX_LENGTH - 1) / (ROUNDS - 1));
+        rc_transfer(adapter, &ends[round % 2], &ends[1 - round % 2],
+                    &operations[i % OPERATIONS], i,
+                    1 + round * (MAX_LENGTH - 1) / (ROUNDS - 1));
     }
     print("  %u each of RC send, RDMA write and RDMA read, 1 to %u bytes: "
           "data correct\n", ROUNDS, MAX_LENGTH);

@@ -10,8 +10,8 @@
 #define QKEY 0x11111111
 #define MAX_PAYLOAD HCA_MTU_BYTES(HCA_MTU_4096)
 
-static void send(Hca *hca, Endpoint *from, const Endpoint *to, unsigned number,
-                 unsigned length)
+static void ud_send(Hca *hca, Endpoint *from, const Endpoint *to,
+                    unsigned number, unsigned length)
 {
     HcaSge sge = hca_sge(&from->out, 0, length);
     HcaSend wr = {
@@ -23,12 +23,12 @@ static void send(Hca *hca, Endpoint *from, const Endpoint *to, unsigned number,
         .to = hca_address(hca, to->port, to->qp.qpn, QKEY),
     };
 
-    fill(&from->out, 0, number, length);
+    pattern_fill(&from->out, 0, number, length);
     hca_post_send(&from->qp, &wr);
 }
 
-static void transfer(Adapter *adapter, Endpoint *from, Endpoint *to,
-                     unsigned number, unsigned length)
+static void ud_transfer(Adapter *adapter, Endpoint *from, Endpoint *to,
+                        unsigned number, unsigned length)
 {
     HcaSge sge = hca_sge(&to->in, 0, HCA_GRH_SIZE + MAX_PAYLOAD);
     uint32_t from_lid = hca_port(&adapter->hca, from->port)->info.lid;
@@ -37,7 +37,7 @@ static void transfer(Adapter *adapter, Endpoint *from, Endpoint *to,
     hca_post_recv(&to->qp, number, &sge, 1);
     hca_arm_cq(&from->send_cq, HCA_ARM_NEXT);
     hca_arm_cq(&to->recv_cq, HCA_ARM_NEXT);
-    send(&adapter->hca, from, to, number, length);
+    ud_send(&adapter->hca, from, to, number, length);
 
     sent = await_completion(adapter, &from->send_cq, "send");
     received = await_completion(adapter, &to->recv_cq, "receive");
@@ -52,7 +52,7 @@ static void transfer(Adapter *adapter, Endpoint *from, Endpoint *to,
              received.length, received.src_lid, received.src_qpn,
              HCA_GRH_SIZE + length, from_lid, from->qp.qpn);
     }
-    verify(&to->in, HCA_GRH_SIZE, "datagram", number, length);
+    pattern_verify(&to->in, HCA_GRH_SIZE, "datagram", number, length);
 }
 
 void exchange_datagrams(Adapter *adapter)
@@ -70,8 +70,8 @@ void exchange_datagrams(Adapter *adapter)
         check(hca_start_ud(hca, &ends[i].qp, ends[i].port, QKEY), "start a QP");
     }
     for (unsigned i = 0; i < DATAGRAMS; i++) {
-        transfer(adapter, &ends[i % 2], &ends[1 - i % 2], i,
-                 1 + i * (mtu - 1) / (DATAGRAMS - 1));
+        ud_transfer(adapter, &ends[i % 2], &ends[1 - i % 2], i,
+                    1 + i * (mtu - 1) / (DATAGRAMS - 1));
     }
     print("  %u datagrams of 1 to %u bytes between %s: data correct, "
           "%u interrupts\n", DATAGRAMS, mtu,

@@ -37,8 +37,8 @@ typedef struct Join {
 } Join;
 _Static_assert(sizeof(Join) == MAD_SIZE, "a Join is one MAD");
 
-static void ask(HcaPort *port, const HcaMr *mr, const HcaAddress *group,
-                uint64_t tid)
+static void group_send_join(HcaPort *port, const HcaMr *mr,
+                            const HcaAddress *group, uint64_t tid)
 {
     const Join join = {
         .base_version = 1,
@@ -69,7 +69,7 @@ uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
     Hca *hca = &adapter->hca;
     HcaPort *port = hca_port(hca, number);
     uint64_t deadline = deadline_in(PEER_TIMEOUT_MS), retry = 0, tid = 0;
-    Join answer = { 0 };
+    Join response = { 0 };
     bool sending = false;
     HcaSge buffer;
     HcaMr mr;
@@ -79,8 +79,8 @@ uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
     buffer = hca_sge(&mr, MAD_SIZE, HCA_GRH_SIZE + MAD_SIZE);
     hca_post_recv(&port->qp1, 0, &buffer, 1);
 
-    while (sending || answer.class != CLASS_SA ||
-           answer.method != METHOD_GET_RESPONSE) {
+    while (sending || response.class != CLASS_SA ||
+           response.method != METHOD_GET_RESPONSE) {
         HcaCompletion wc;
 
         if (!next_completion(adapter, &port->cq, &wc, retry)) {
@@ -88,24 +88,24 @@ uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
                 fail("the subnet administrator does not answer");
             }
             if (!sending) {
-                ask(port, &mr, group, ++tid);
+                group_send_join(port, &mr, group, ++tid);
                 sending = true;
             }
             retry = deadline_in(RETRY_MS);
         } else if (wc.status != HCA_WC_OK) {
             fail("a request of QP1 ended with status 0x%08x", wc.status);
         } else if (wc.flags & HCA_WC_RECV) {
-            hca_mr_read(&mr, MAD_SIZE + HCA_GRH_SIZE, &answer, MAD_SIZE);
-            if (answer.class != CLASS_SA) {
+            hca_mr_read(&mr, MAD_SIZE + HCA_GRH_SIZE, &response, MAD_SIZE);
+            if (response.class != CLASS_SA) {
                 hca_post_recv(&port->qp1, 0, &buffer, 1);
             }
         } else {
             sending = false;
         }
     }
-    if (answer.status) {
-        fail("the join was refused with status 0x%04x", answer.status);
+    if (response.status) {
+        fail("the join was refused with status 0x%04x", response.status);
     }
     check(hca_destroy_mr(hca, &mr), "free a memory region");
-    return answer.mlid;
+    return response.mlid;
 }

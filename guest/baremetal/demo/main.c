@@ -10,7 +10,7 @@
 /* From "node=N nodes=M" on the command line */
 static unsigned own_number, subnet_nodes;
 
-static void run_alone(Adapter *adapter)
+static void demo_run_alone(Adapter *adapter)
 {
     Hca *hca = &adapter->hca;
 
@@ -18,16 +18,16 @@ static void run_alone(Adapter *adapter)
         check(hca_port_define(hca, port), "give a port its QP1");
     }
     for (unsigned port = 1; port <= hca->info.ports; port++) {
-        await_port(adapter, port, TIMEOUT_SECONDS * 1000);
+        adapter_await_port(adapter, port, TIMEOUT_SECONDS * 1000);
     }
     exchange_datagrams(adapter);
     use_connection(adapter);
 }
 
-static void run_with_peers(Adapter *adapter)
+static void demo_run_with_peers(Adapter *adapter)
 {
     check(hca_port_define(&adapter->hca, 1), "give a port its QP1");
-    await_port(adapter, 1, PEER_TIMEOUT_MS);
+    adapter_await_port(adapter, 1, PEER_TIMEOUT_MS);
     exchange_with_peers(adapter, own_number, subnet_nodes);
 }
 
@@ -53,12 +53,12 @@ void guest_main(uint32_t client_interface)
             subnet_nodes > MAX_NODES) {
             fail("node=N nodes=M needs 1 <= N <= M <= %u", MAX_NODES);
         }
-        run_adapter(&nodes[0], run_with_peers);
+        adapter_run(&nodes[0], demo_run_with_peers);
         print("PASSED\n");
         rtas_power_off();
     }
     for (unsigned i = 0; i < count; i++) {
-        run_adapter(&nodes[i], run_alone);
+        adapter_run(&nodes[i], demo_run_alone);
     }
     print("PASSED\n"
           "That was the built-in guest. To run the ehca driver of your own "

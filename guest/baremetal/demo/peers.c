@@ -60,7 +60,7 @@ typedef struct Node {
     HcaMr in, out;              /* both start at address 0 */
     HcaMr beacons;              /* receive buffers, then our own beacon */
     Beacon own;
-    bool announcing;
+    bool beacon_in_flight;
     Peer peers[MAX_NODES + 1];
     uint64_t deadline;          /* for the next sign of progress */
 } Node;
@@ -70,49 +70,49 @@ typedef struct Node {
         if (n != (node)->own.node)
 
 /* The offset, in "in" or "out", of the data for @step with @peer */
-static unsigned slot(unsigned peer, unsigned step)
+static unsigned node_slot(unsigned peer, unsigned step)
 {
     return ((peer - 1) * STEPS + step) * LENGTH;
 }
 
 /* A message's number: in decimal, 12050 is the write from node 12 to node 5. */
-static unsigned message(unsigned from, unsigned to, unsigned step)
+static unsigned node_message_number(unsigned from, unsigned to, unsigned step)
 {
     return from * 1000 + to * 10 + step;
 }
 
-static void verify_step(Node *node, unsigned peer, unsigned step)
+static void node_verify_step(Node *node, unsigned peer, unsigned step)
 {
-    verify(&node->in, slot(peer, step), steps[step].name,
-           message(peer, node->own.node, step), LENGTH);
+    pattern_verify(&node->in, node_slot(peer, step), steps[step].name,
+                   node_message_number(peer, node->own.node, step), LENGTH);
 }
 
-static void post_step(Node *node, unsigned n, unsigned step)
+static void node_post_step(Node *node, unsigned n, unsigned step)
 {
     Peer *peer = &node->peers[n];
-    HcaSge sge = hca_sge(step == READ ? &node->in : &node->out, slot(n, step),
-                         LENGTH);
+    HcaSge sge = hca_sge(step == READ ? &node->in : &node->out,
+                         node_slot(n, step), LENGTH);
     HcaSend wr = {
         .id = ID(step, n),
         .op = steps[step].op,
         .flags = HCA_WR_SIGNALLED,
         .sge = &sge,
         .num_sge = 1,
-        .remote_addr = slot(node->own.node, step),
+        .remote_addr = node_slot(node->own.node, step),
         .rkey = step == READ ? peer->out_rkey : peer->in_rkey,
     };
 
     hca_post_send(&peer->qp, &wr);
 }
 
-static void post_beacon_buffer(Node *node, unsigned index)
+static void node_post_beacon_buffer(Node *node, unsigned index)
 {
     HcaSge sge = hca_sge(&node->beacons, index * BEACON_BUFFER, BEACON_BUFFER);
 
     hca_post_recv(&node->ud, ID(BEACON_IN, index), &sge, 1);
 }
 
-static void announce(Node *node)
+static void node_send_beacon(Node *node)
 {
     const unsigned offset = BEACON_BUFFERS * BEACON_BUFFER;
     HcaSge sge = hca_sge(&node->beacons, offset, sizeof(Beacon));
@@ -125,19 +125,19 @@ static void announce(Node *node)
         .to = node->group,
     };
 
-    if (node->announcing) {
+    if (node->beacon_in_flight) {
         return;
     }
-    node->announcing = true;
+    node->beacon_in_flight = true;
     hca_mr_write(&node->beacons, offset, &node->own, sizeof(Beacon));
     hca_post_send(&node->ud, &wr);
 }
 
-static void connect(Node *node, const Beacon *beacon, uint16_t lid)
+static void node_connect(Node *node, const Beacon *beacon, uint16_t lid)
 {
     unsigned n = beacon->node;
     Peer *peer = &node->peers[n];
-    HcaSge buffer = hca_sge(&node->in, slot(n, SEND), LENGTH);
+    HcaSge buffer = hca_sge(&node->in, node_slot(n, SEND), LENGTH);
     HcaConnection conn = hca_connection(PORT, (HcaAddress) {
         .lid = lid, .qpn = beacon->qpn[node->own.node], .mtu = HCA_MTU_2048,
     });
@@ -151,14 +151,14 @@ static void connect(Node *node, const Beacon *beacon, uint16_t lid)
     node->deadline = deadline_in(PEER_TIMEOUT_MS);
 }
 
-static void hear(Node *node, unsigned index, uint16_t lid)
+static void node_receive_beacon(Node *node, unsigned index, uint16_t lid)
 {
     Beacon beacon;
     Peer *peer;
 
     hca_mr_read(&node->beacons, index * BEACON_BUFFER + HCA_GRH_SIZE, &beacon,
                 sizeof(beacon));
-    post_beacon_buffer(node, index);
+    node_post_beacon_buffer(node, index);
     if (lid == hca_port(node->hca, PORT)->info.lid) {
         return;
     }
@@ -170,15 +170,15 @@ static void hear(Node *node, unsigned index, uint16_t lid)
 
     peer = &node->peers[beacon.node];
     if (!(node->own.connected >> beacon.node & 1)) {
-        connect(node, &beacon, lid);
+        node_connect(node, &beacon, lid);
     }
     if (!peer->started && beacon.connected >> node->own.node & 1) {
         peer->started = true;
-        post_step(node, beacon.node, WRITE);
+        node_post_step(node, beacon.node, WRITE);
     }
 }
 
-static void complete(Node *node, const HcaCompletion *wc)
+static void node_handle_completion(Node *node, const HcaCompletion *wc)
 {
     unsigned kind = wc->id >> 32, n = (uint32_t)wc->id;
 
@@ -194,31 +194,31 @@ static void complete(Node *node, const HcaCompletion *wc)
     }
     switch (kind) {
     case BEACON_IN:
-        hear(node, n, wc->src_lid);
+        node_receive_beacon(node, n, wc->src_lid);
         break;
     case BEACON_OUT:
-        node->announcing = false;
+        node->beacon_in_flight = false;
         break;
     case WRITE:
-        post_step(node, n, READ);
+        node_post_step(node, n, READ);
         break;
     case READ:
-        verify_step(node, n, READ);
-        post_step(node, n, SEND);
+        node_verify_step(node, n, READ);
+        node_post_step(node, n, SEND);
         break;
     case SEND:
         node->peers[n].delivered = true;
         break;
     case RECEIVE:
-        verify_step(node, n, WRITE);
-        verify_step(node, n, SEND);
+        node_verify_step(node, n, WRITE);
+        node_verify_step(node, n, SEND);
         node->peers[n].received = true;
         break;
     }
 }
 
 /* The first node that we have not finished with, or 0. */
-static unsigned awaited(const Node *node)
+static unsigned node_first_unfinished(const Node *node)
 {
     FOR_EACH_PEER(n, node) {
         if (!node->peers[n].delivered || !node->peers[n].received) {
@@ -228,9 +228,9 @@ static unsigned awaited(const Node *node)
     return 0;
 }
 
-static void open_node(Node *node)
+static void node_open(Node *node)
 {
-    const unsigned size = slot(node->own.nodes + 1, 0);
+    const unsigned size = node_slot(node->own.nodes + 1, 0);
     const HcaMrAttr in = { size, HCA_LOCAL_WRITE | HCA_REMOTE_WRITE };
     const HcaMrAttr out = { size, HCA_REMOTE_READ };
     const HcaMrAttr beacons = {
@@ -252,21 +252,21 @@ static void open_node(Node *node)
         check(hca_create_qp(hca, &node->peers[n].qp, &rc), "create a QP");
         node->own.qpn[n] = node->peers[n].qp.qpn;
         for (unsigned step = 0; step < STEPS; step++) {
-            fill(&node->out, slot(n, step), message(node->own.node, n, step),
-                 LENGTH);
+            pattern_fill(&node->out, node_slot(n, step),
+                         node_message_number(node->own.node, n, step), LENGTH);
         }
     }
 
     check(hca_create_qp(hca, &node->ud, &ud), "create a QP");
     check(hca_start_ud(hca, &node->ud, PORT, QKEY), "start a QP");
     for (unsigned i = 0; i < BEACON_BUFFERS; i++) {
-        post_beacon_buffer(node, i);
+        node_post_beacon_buffer(node, i);
     }
     check(hca_h_attach(&hca->fw, node->ud.handle, node->group.lid,
                        node->group.dgid), "attach a QP to the group");
 }
 
-static void close_node(Node *node)
+static void node_close(Node *node)
 {
     Hca *hca = node->hca;
 
@@ -297,18 +297,18 @@ void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes)
         .dgid = { 0xff12000000000000, 0x65484341 },     /* "eHCA" */
     };
     node.group.lid = join_group(adapter, PORT, &node.group);
-    open_node(&node);
+    node_open(&node);
 
     node.deadline = deadline_in(PEER_TIMEOUT_MS);
-    for (unsigned n; (n = awaited(&node));) {
+    for (unsigned n; (n = node_first_unfinished(&node));) {
         HcaCompletion wc;
 
         if (has_passed(next_beacon)) {
-            announce(&node);
+            node_send_beacon(&node);
             next_beacon = deadline_in(BEACON_MS_PER_NODE * nodes);
         }
         if (next_completion(adapter, &node.cq, &wc, next_beacon)) {
-            complete(&node, &wc);
+            node_handle_completion(&node, &wc);
         } else if (has_passed(node.deadline)) {
             fail("node %u %s", n, node.own.connected >> n & 1 ?
                  "did not finish" : "was never heard");
@@ -318,7 +318,7 @@ void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes)
     while (sleep_before(node.deadline)) {
         continue;
     }
-    close_node(&node);
+    node_close(&node);
     print("  RDMA write, RDMA read and RC send with each of %u peers: "
           "data correct\n", nodes - 1);
 }

@@ -5,7 +5,7 @@
  */
 #include "adapter.h"
 
-static NORETURN void fail_port(Hca *hca, unsigned port, unsigned ms)
+static NORETURN void adapter_fail_port(Hca *hca, unsigned port, unsigned ms)
 {
     HcaPortInfo info;
 
@@ -16,7 +16,7 @@ static NORETURN void fail_port(Hca *hca, unsigned port, unsigned ms)
          "no subnet manager has configured it");
 }
 
-void await_port(Adapter *adapter, unsigned port, unsigned ms)
+void adapter_await_port(Adapter *adapter, unsigned port, unsigned ms)
 {
     Hca *hca = &adapter->hca;
     const HcaPort *p = hca_port(hca, port);
@@ -24,7 +24,7 @@ void await_port(Adapter *adapter, unsigned port, unsigned ms)
 
     while (!p->active) {
         if (!irq_wait(&adapter->neq_irq, deadline)) {
-            fail_port(hca, port, ms);
+            adapter_fail_port(hca, port, ms);
         }
         check(hca_handle_port_events(hca), "handle a port event");
     }
@@ -32,7 +32,7 @@ void await_port(Adapter *adapter, unsigned port, unsigned ms)
           HCA_MTU_BYTES(p->info.mtu));
 }
 
-static void check_nothing_is_left(uint64_t handle)
+static void adapter_check_no_leaks(uint64_t handle)
 {
     Hca hca;
     const HcaInfo *now = &hca.info;
@@ -46,7 +46,7 @@ static void check_nothing_is_left(uint64_t handle)
     print("  all queues and memory regions freed\n");
 }
 
-void run_adapter(const AdapterNode *node, void (*run)(Adapter *))
+void adapter_run(const AdapterNode *node, void (*run)(Adapter *))
 {
     Adapter adapter = { 0 };
     Hca *hca = &adapter.hca;
@@ -62,5 +62,5 @@ void run_adapter(const AdapterNode *node, void (*run)(Adapter *))
     irq_release(&adapter.eq_irq);
     irq_release(&adapter.neq_irq);
     check(hca_close(hca), "close the adapter");
-    check_nothing_is_left(node->handle);
+    adapter_check_no_leaks(node->handle);
 }

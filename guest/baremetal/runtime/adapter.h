@@ -21,10 +21,10 @@ typedef struct Adapter {
 /* adapter.c */
 
 /* Open @node's adapter, call @run, close it, and fail if a resource leaks. */
-void run_adapter(const AdapterNode *node, void (*run)(Adapter *));
+void adapter_run(const AdapterNode *node, void (*run)(Adapter *));
 
 /* Sleep until @port, which has its QP1, is active; fail after @ms. */
-void await_port(Adapter *adapter, unsigned port, unsigned ms);
+void adapter_await_port(Adapter *adapter, unsigned port, unsigned ms);
 
 /* events.c */
 
@@ -56,8 +56,9 @@ void close_endpoints(Hca *hca, Endpoint ends[2]);
  * Write the pattern of message @number at @offset of @mr, or fail unless that
  * pattern is there.
  */
-void fill(const HcaMr *mr, unsigned offset, unsigned number, unsigned length);
-void verify(const HcaMr *mr, unsigned offset, const char *what, unsigned number,
-            unsigned length);
+void pattern_fill(const HcaMr *mr, unsigned offset, unsigned number,
+                  unsigned length);
+void pattern_verify(const HcaMr *mr, unsigned offset, const char *what,
+                    unsigned number, unsigned length);
 
 #endif

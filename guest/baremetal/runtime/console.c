@@ -13,43 +13,43 @@
 /* Terminal number 0 selects the first virtual terminal. */
 #define DEFAULT_TERMINAL 0
 
-static void put_char(char c)
+static void console_put_char(char c)
 {
     uint64_t regs[HCA_HCALL_REGS] = { DEFAULT_TERMINAL, 1, hca_bits(c, 0, 7) };
 
     hcall(H_PUT_TERM_CHAR, regs);
 }
 
-static void put_string(const char *s)
+static void console_put_string(const char *s)
 {
     while (*s) {
-        put_char(*s++);
+        console_put_char(*s++);
     }
 }
 
-static void put_number(uint64_t value, unsigned base, int width)
+static void console_put_number(uint64_t value, unsigned base, int width)
 {
     if (value >= base || width > 1) {
-        put_number(value / base, base, width - 1);
+        console_put_number(value / base, base, width - 1);
     }
-    put_char("0123456789abcdef"[value % base]);
+    console_put_char("0123456789abcdef"[value % base]);
 }
 
-static void vprint(const char *format, va_list args)
+static void console_vprint(const char *format, va_list args)
 {
     for (const char *p = format; *p; p++) {
         int width = 0;
         uint64_t value;
 
         if (*p != '%') {
-            put_char(*p);
+            console_put_char(*p);
             continue;
         }
         for (p++; *p >= '0' && *p <= '9'; p++) {
             width = width * 10 + *p - '0';
         }
         if (*p == 's') {
-            put_string(va_arg(args, const char *));
+            console_put_string(va_arg(args, const char *));
             continue;
         }
         if (*p == 'l') {
@@ -58,7 +58,7 @@ static void vprint(const char *format, va_list args)
         } else {
             value = va_arg(args, unsigned);
         }
-        put_number(value, *p == 'x' ? 16 : 10, width);
+        console_put_number(value, *p == 'x' ? 16 : 10, width);
     }
 }
 
@@ -67,7 +67,7 @@ void print(const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    vprint(format, args);
+    console_vprint(format, args);
     va_end(args);
 }
 
@@ -75,11 +75,11 @@ void fail(const char *format, ...)
 {
     va_list args;
 
-    put_string("FAILED: ");
+    console_put_string("FAILED: ");
     va_start(args, format);
-    vprint(format, args);
+    console_vprint(format, args);
     va_end(args);
-    put_char('\n');
+    console_put_char('\n');
     rtas_terminate("the built-in eHCA guest failed");
 }
 

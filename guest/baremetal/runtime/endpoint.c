@@ -1,5 +1,5 @@
 /*
- * Bare-metal runtime: queue pairs with their buffers, and the data to put in them
+ * Bare-metal runtime: QPs with their buffers, and the data to put in them
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -38,42 +38,43 @@ void close_endpoints(Hca *hca, Endpoint ends[2])
 }
 
 /* The pattern differs between neighbouring bytes, pages and messages. */
-static uint8_t pattern(unsigned number, unsigned offset)
+static uint8_t pattern_byte(unsigned number, unsigned offset)
 {
     return number + offset * (7 + number / 256) + offset / 251;
 }
 
-static unsigned chunk_size(unsigned left)
+static unsigned pattern_chunk_size(unsigned left)
 {
     return left < CHUNK ? left : CHUNK;
 }
 
-void fill(const HcaMr *mr, unsigned offset, unsigned number, unsigned length)
+void pattern_fill(const HcaMr *mr, unsigned offset, unsigned number,
+                  unsigned length)
 {
     uint8_t data[CHUNK] = { 0 };
 
     for (unsigned done = 0; done < length; done += CHUNK) {
-        unsigned size = chunk_size(length - done);
+        unsigned size = pattern_chunk_size(length - done);
 
         for (unsigned i = 0; i < size; i++) {
-            data[i] = pattern(number, done + i);
+            data[i] = pattern_byte(number, done + i);
         }
         hca_mr_write(mr, offset + done, data, size);
     }
 }
 
-void verify(const HcaMr *mr, unsigned offset, const char *what, unsigned number,
-            unsigned length)
+void pattern_verify(const HcaMr *mr, unsigned offset, const char *what,
+                    unsigned number, unsigned length)
 {
     uint8_t data[CHUNK];
 
     for (unsigned i = 0; i < length; i++) {
         if (i % CHUNK == 0) {
-            hca_mr_read(mr, offset + i, data, chunk_size(length - i));
+            hca_mr_read(mr, offset + i, data, pattern_chunk_size(length - i));
         }
-        if (data[i % CHUNK] != pattern(number, i)) {
+        if (data[i % CHUNK] != pattern_byte(number, i)) {
             fail("byte %u of %s %u is 0x%02x, but 0x%02x was sent", i, what,
-                 number, data[i % CHUNK], pattern(number, i));
+                 number, data[i % CHUNK], pattern_byte(number, i));
         }
     }
 }

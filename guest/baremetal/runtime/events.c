@@ -9,7 +9,7 @@
 #define TOKEN_BIT(token) (UINT64_C(1) << (token) % 64)
 
 /* Sleep until the EQ interrupts, and note which CQs have an event. */
-static bool await_events(Adapter *adapter, uint64_t deadline)
+static bool events_await(Adapter *adapter, uint64_t deadline)
 {
     HcaEvent event;
 
@@ -31,7 +31,7 @@ HcaCompletion await_completion(Adapter *adapter, HcaCq *cq, const char *what)
     HcaCompletion wc;
 
     while (!(adapter->announced & TOKEN_BIT(cq->token))) {
-        if (!await_events(adapter, deadline)) {
+        if (!events_await(adapter, deadline)) {
             fail("a %s %s within %u s", what,
                  hca_poll_cq(cq, &wc) ? "completed, but no interrupt came" :
                  "did not complete", TIMEOUT_SECONDS);
@@ -59,7 +59,7 @@ bool next_completion(Adapter *adapter, HcaCq *cq, HcaCompletion *wc,
         if (hca_poll_cq(cq, wc)) {
             break;
         }
-        if (!await_events(adapter, deadline)) {
+        if (!events_await(adapter, deadline)) {
             return false;
         }
     }

@@ -14,21 +14,21 @@
 static uint8_t heap[HEAP_SIZE];
 static uint64_t heap_used, heap_live;
 
-static void barrier(void)
+static void io_barrier(void)
 {
     asm volatile("sync" : : : "memory");
 }
 
 static void io_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
 {
-    barrier();
+    io_barrier();
     memcpy(buf, (const void *)addr, len);
 }
 
 static void io_write(HcaIo *io, uint64_t addr, const void *buf, size_t len)
 {
     memcpy((void *)addr, buf, len);
-    barrier();
+    io_barrier();
 }
 
 static uint64_t io_reg_read(HcaIo *io, uint64_t addr)

@@ -21,7 +21,8 @@
 static Irq *irqs;
 static uint64_t ticks_per_ms;
 
-static void set_vector(uintptr_t vector, void (*handler)(void), uint32_t link)
+static void irq_set_vector(uintptr_t vector, void (*handler)(void),
+                           uint32_t link)
 {
     uint32_t insn = INSN_BRANCH_ABSOLUTE | (uintptr_t)handler | link;
 
@@ -34,10 +35,10 @@ void irq_init(void)
     ticks_per_ms = firmware_timebase_hz() / 1000;
 
     for (uintptr_t v = VECTOR_FIRST; v < VECTOR_END; v += VECTOR_STEP) {
-        set_vector(v, on_unexpected, INSN_LINK);
+        irq_set_vector(v, on_unexpected, INSN_LINK);
     }
-    set_vector(VECTOR_EXTERNAL, on_external, 0);
-    set_vector(VECTOR_DECREMENTER, on_decrementer, 0);
+    irq_set_vector(VECTOR_EXTERNAL, on_external, 0);
+    irq_set_vector(VECTOR_DECREMENTER, on_decrementer, 0);
 }
 
 void unexpected_exception(uint64_t vector, uint64_t pc)

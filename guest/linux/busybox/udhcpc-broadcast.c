@@ -29,7 +29,8 @@ typedef struct Headers {
     struct udphdr udp;
 } Headers;
 
-static bool is_on_ipoib(int fd, char name[IF_NAMESIZE])
+/* Get the name of the interface of packet socket @fd; false unless IPoIB. */
+static bool ipoib_get_name(int fd, char name[IF_NAMESIZE])
 {
     union {
         struct sockaddr_ll link;
@@ -42,8 +43,8 @@ static bool is_on_ipoib(int fd, char name[IF_NAMESIZE])
            if_indextoname(own.link.sll_ifindex, name);
 }
 
-static bool broadcast(const char *name, const Headers *headers,
-                      const void *message, size_t size)
+static bool ipoib_broadcast(const char *name, const Headers *headers,
+                            const void *message, size_t size)
 {
     const struct sockaddr_in from = { AF_INET, headers->udp.uh_sport };
     const struct sockaddr_in to = {
@@ -75,10 +76,10 @@ ssize_t __wrap_sendto(int fd, const void *data, size_t size, int flags,
         memcpy(&headers, data, sizeof(headers));
         if (headers.ip.version == IPVERSION &&
             headers.ip.protocol == IPPROTO_UDP &&
-            headers.ip.daddr == INADDR_BROADCAST && is_on_ipoib(fd, name)) {
-            return broadcast(name, &headers,
-                             (const char *)data + sizeof(headers),
-                             size - sizeof(headers)) ? (ssize_t)size : -1;
+            headers.ip.daddr == INADDR_BROADCAST && ipoib_get_name(fd, name)) {
+            return ipoib_broadcast(name, &headers,
+                                   (const char *)data + sizeof(headers),
+                                   size - sizeof(headers)) ? (ssize_t)size : -1;
         }
     }
     return __real_sendto(fd, data, size, flags, to, to_size);

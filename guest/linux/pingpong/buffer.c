@@ -13,12 +13,12 @@
 #define MAX_SHIFT 61
 
 /* The pattern repeats at no page size or MTU, and changes with @seed. */
-static uint8_t pattern(unsigned seed, uint32_t offset)
+static uint8_t buffer_pattern(unsigned seed, uint32_t offset)
 {
     return seed + (offset * 0x9e3779b1u >> 24);
 }
 
-static uint8_t *bytes_of(const HcaSge *sge)
+static uint8_t *buffer_sge_bytes(const HcaSge *sge)
 {
     return (uint8_t *)sge->addr;
 }
@@ -52,15 +52,16 @@ void buffer_fill(const Buffer *buf, unsigned seed)
     uint32_t offset = 0;
 
     for (const HcaSge *sge = buf->sge; sge < buf->sge + buf->count; sge++) {
-        uint8_t *at = bytes_of(sge), *end = at + sge->length;
+        uint8_t *at = buffer_sge_bytes(sge), *end = at + sge->length;
 
         for (; at < end; at++, offset++) {
-            *at = pattern(seed, offset);
+            *at = buffer_pattern(seed, offset);
         }
     }
 }
 
-static void check_guard(const uint8_t *guard, const char *where, unsigned piece)
+static void buffer_check_guard(const uint8_t *guard, const char *where,
+                               unsigned piece)
 {
     for (unsigned i = 0; i < GUARD_SIZE; i++) {
         if (guard[i] != GUARD_BYTE) {
@@ -73,21 +74,22 @@ void buffer_check(const Buffer *buf, uint32_t skip, unsigned seed)
 {
     uint32_t offset = 0;
 
-    check_guard(buf->start - GUARD_SIZE, "before", 0);
+    buffer_check_guard(buf->start - GUARD_SIZE, "before", 0);
     if (!buf->count) {
-        check_guard(buf->start, "after", 0);
+        buffer_check_guard(buf->start, "after", 0);
     }
     for (unsigned i = 0; i < buf->count; i++) {
-        const uint8_t *at = bytes_of(&buf->sge[i]);
+        const uint8_t *at = buffer_sge_bytes(&buf->sge[i]);
         const uint8_t *end = at + buf->sge[i].length;
 
         for (; at < end; at++, offset++) {
-            if (*at != pattern(seed, offset - skip) && offset >= skip) {
+            if (*at != buffer_pattern(seed, offset - skip) && offset >= skip) {
                 fail("byte %u, in piece %u, is 0x%02x and not 0x%02x",
-                     offset - skip, i, *at, pattern(seed, offset - skip));
+                     offset - skip, i, *at,
+                     buffer_pattern(seed, offset - skip));
             }
         }
-        check_guard(end, "after", i);
+        buffer_check_guard(end, "after", i);
     }
 }
 
@@ -98,5 +100,5 @@ uint8_t buffer_byte(const Buffer *buf, uint32_t offset)
     while (offset >= sge->length) {
         offset -= sge++->length;
     }
-    return bytes_of(sge)[offset];
+    return buffer_sge_bytes(sge)[offset];
 }

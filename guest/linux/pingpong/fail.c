@@ -10,17 +10,17 @@
 
 #include "fail.h"
 
-static char places[LEVELS][80];
+static char contexts[LEVELS][80];
 
-void now_at(Level level, const char *format, ...)
+void set_context(Level level, const char *format, ...)
 {
     va_list args;
 
     va_start(args, format);
-    vsnprintf(places[level], sizeof(places[level]), format, args);
+    vsnprintf(contexts[level], sizeof(contexts[level]), format, args);
     va_end(args);
     while (++level < LEVELS) {
-        places[level][0] = 0;
+        contexts[level][0] = 0;
     }
 }
 
@@ -30,8 +30,8 @@ void fail(const char *format, ...)
     va_list args;
 
     fputs("ehca-pingpong: ", stderr);
-    for (Level level = 0; level < LEVELS && places[level][0]; level++) {
-        fprintf(stderr, "%s: ", places[level]);
+    for (Level level = 0; level < LEVELS && contexts[level][0]; level++) {
+        fprintf(stderr, "%s: ", contexts[level]);
     }
     errno = cause;
     va_start(args, format);

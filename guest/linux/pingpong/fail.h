@@ -13,7 +13,7 @@ typedef enum Level { AT_TEST, AT_RUN, AT_MESSAGE, LEVELS } Level;
 
 /* Set the context that fail() prints at @level, and clear the inner levels. */
 void __attribute__((format(printf, 2, 3)))
-now_at(Level level, const char *format, ...);
+set_context(Level level, const char *format, ...);
 
 /* Print all levels and the message, and exit.  The kernel cleans up. */
 void __attribute__((format(printf, 1, 2), noreturn))

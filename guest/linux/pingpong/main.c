@@ -41,7 +41,7 @@ typedef struct Totals {
     uint32_t smallest, largest;
 } Totals;
 
-static void help(void)
+static void options_help(void)
 {
     puts("usage: ehca-pingpong [OPTION]... [TEST]...\n"
          "\n"
@@ -69,8 +69,8 @@ static void help(void)
          "2 for bad usage, and 77 if all of them were skipped.");
 }
 
-static unsigned number(const char *option, const char *text, unsigned long min,
-                       unsigned long max)
+static unsigned options_number(const char *option, const char *text,
+                               unsigned long min, unsigned long max)
 {
     unsigned long value;
 
@@ -82,15 +82,16 @@ static unsigned number(const char *option, const char *text, unsigned long min,
     return value;
 }
 
-static void parse_ports(Options *options, char *text)
+static void options_parse_ports(Options *options, char *text)
 {
     const char *first = strsep(&text, ",");
 
-    options->ports[0] = number("ports", first, 1, HCA_MAX_PORTS);
-    options->ports[1] = number("ports", text ? text : first, 1, HCA_MAX_PORTS);
+    options->ports[0] = options_number("ports", first, 1, HCA_MAX_PORTS);
+    options->ports[1] = options_number("ports", text ? text : first, 1,
+                                       HCA_MAX_PORTS);
 }
 
-static void parse_wait(Options *options, const char *text)
+static void options_parse_wait(Options *options, const char *text)
 {
     options->poll = !strcmp(text, "poll") || !strcmp(text, "both");
     options->events = !strcmp(text, "event") || !strcmp(text, "both");
@@ -99,7 +100,7 @@ static void parse_wait(Options *options, const char *text)
     }
 }
 
-static bool is_called(const Test *test, const char *name)
+static bool test_has_name(const Test *test, const char *name)
 {
     size_t group = strcspn(test->name, "-");
 
@@ -107,17 +108,17 @@ static bool is_called(const Test *test, const char *name)
            (strlen(name) == group && !strncmp(test->name, name, group));
 }
 
-static void check_name(const char *name)
+static void options_check_name(const char *name)
 {
     for (const Test *test = tests; test->name; test++) {
-        if (is_called(test, name)) {
+        if (test_has_name(test, name)) {
             return;
         }
     }
     errx(EXIT_USAGE, "there is no test '%s'; --help lists them", name);
 }
 
-static Options parse(int argc, char **argv)
+static Options options_parse(int argc, char **argv)
 {
     static const struct option known[] = {
         { "device", required_argument, NULL, 'd' },
@@ -143,28 +144,28 @@ static Options parse(int argc, char **argv)
             options.device = optarg;
             break;
         case 'p':
-            parse_ports(&options, optarg);
+            options_parse_ports(&options, optarg);
             break;
         case 's':
-            options.size = number("size", optarg, 0, 1u << 31);
+            options.size = options_number("size", optarg, 0, 1u << 31);
             break;
         case 'n':
-            options.count = number("count", optarg, 1, 1000000000);
+            options.count = options_number("count", optarg, 1, 1000000000);
             break;
         case 'q':
-            options.shape.depth = number("depth", optarg, 2, 65534);
+            options.shape.depth = options_number("depth", optarg, 2, 65534);
             break;
         case 'g':
-            options.shape.sges = number("sges", optarg, 1, MAX_SGES);
+            options.shape.sges = options_number("sges", optarg, 1, MAX_SGES);
             break;
         case 'w':
-            parse_wait(&options, optarg);
+            options_parse_wait(&options, optarg);
             break;
         case 't':
-            options.timeout = number("timeout", optarg, 1, 86400);
+            options.timeout = options_number("timeout", optarg, 1, 86400);
             break;
         case 'h':
-            help();
+            options_help();
             exit(0);
         default:
             errx(EXIT_USAGE, "--help lists the options");
@@ -172,15 +173,15 @@ static Options parse(int argc, char **argv)
     }
     options.names = argv + optind;
     for (char **name = options.names; *name; name++) {
-        check_name(*name);
+        options_check_name(*name);
     }
     return options;
 }
 
-static bool is_chosen(const Options *options, const Test *test)
+static bool test_is_chosen(const Options *options, const Test *test)
 {
     for (char **name = options->names; *name; name++) {
-        if (is_called(test, *name)) {
+        if (test_has_name(test, *name)) {
             return true;
         }
     }
@@ -188,7 +189,7 @@ static bool is_chosen(const Options *options, const Test *test)
 }
 
 /* First the sizes at the edges of packets and pages, then scattered ones. */
-static uint32_t mixed_size(const Setup *setup, unsigned round)
+static uint32_t run_mixed_size(const Setup *setup, unsigned round)
 {
     uint32_t mtu = HCA_MTU_BYTES(setup_mtu(setup));
     const uint32_t edges[] = {
@@ -207,10 +208,10 @@ static void run_steps(const Options *options, const Test *test, Pair *pair,
         Message message = {
             .number = i,
             .size = test->op ? 8 : options->size >= 0 ? options->size :
-                    mixed_size(&pair->setup, i / 2),
+                    run_mixed_size(&pair->setup, i / 2),
         };
 
-        now_at(AT_MESSAGE, "message %u, of %u bytes", i, message.size);
+        set_context(AT_MESSAGE, "message %u, of %u bytes", i, message.size);
         test->step(pair, test, message);
         totals->messages++;
         if (message.size < totals->smallest) {
@@ -237,12 +238,12 @@ static const char *run_shape(const Options *options, const Test *test,
         if (!(events ? options->events : options->poll)) {
             continue;
         }
-        now_at(AT_RUN, "--depth %u --sges %u --wait %s", shape.depth,
-               shape.sges, events ? "event" : "poll");
+        set_context(AT_RUN, "--depth %u --sges %u --wait %s", shape.depth,
+                    shape.sges, events ? "event" : "poll");
         setup.events = events;
         pair_open(&pair, &setup);
-        if (test->scene) {
-            skipped = test->scene(&pair);
+        if (test->scenario) {
+            skipped = test->scenario(&pair);
         } else {
             run_steps(options, test, &pair, totals);
         }
@@ -261,7 +262,7 @@ static const char *run_test(const Options *options, const Test *test,
     setup.service = test->service;
     setup.srq = test->srq;
     setup.grh = test->grh;
-    setup.max_size = test->scene ? SCENE_SIZE :
+    setup.max_size = test->scenario ? SCENARIO_SIZE :
                      options->size >= 0 ? options->size :
                      test->service == HCA_UD ? mtu : LARGEST_DEFAULT_SIZE;
 
@@ -269,8 +270,8 @@ static const char *run_test(const Options *options, const Test *test,
         return "the driver or the adapter has no SRQs";
     } else if (test->service == HCA_UD && setup.max_size > mtu) {
         return "a datagram cannot be larger than the MTU";
-    } else if (test->scene) {
-        return run_shape(options, test, setup, (Shape) { SCENE_DEPTH, 1 },
+    } else if (test->scenario) {
+        return run_shape(options, test, setup, (Shape) { SCENARIO_DEPTH, 1 },
                          totals);
     } else if (shape.depth || shape.sges) {
         shape.depth = shape.depth ? shape.depth : 16;
@@ -283,12 +284,13 @@ static const char *run_test(const Options *options, const Test *test,
     return NULL;
 }
 
-static void report(const Test *test, const char *skipped, const Totals *totals)
+static void run_report(const Test *test, const char *skipped,
+                       const Totals *totals)
 {
     printf("%-16s ", test->name);
     if (skipped) {
         printf("skipped: %s\n", skipped);
-    } else if (test->scene) {
+    } else if (test->scenario) {
         printf("ok: %s\n", test->help);
     } else {
         printf("ok: %lu messages of %u", totals->messages, totals->smallest);
@@ -302,7 +304,7 @@ static void report(const Test *test, const char *skipped, const Totals *totals)
 
 int main(int argc, char **argv)
 {
-    Options options = parse(argc, argv);
+    Options options = options_parse(argc, argv);
     unsigned passed = 0, skips = 0;
     Device dev;
     Setup setup = { .dev = &dev, .timeout_ms = options.timeout * 1000 };
@@ -321,16 +323,16 @@ int main(int argc, char **argv)
         Totals totals = { .smallest = UINT32_MAX };
         const char *skipped;
 
-        if (!is_chosen(&options, test)) {
+        if (!test_is_chosen(&options, test)) {
             continue;
         }
-        now_at(AT_TEST, "%s", test->name);
+        set_context(AT_TEST, "%s", test->name);
         skipped = run_test(&options, test, setup, &totals);
-        report(test, skipped, &totals);
+        run_report(test, skipped, &totals);
         skips += skipped != NULL;
         passed += skipped == NULL;
     }
-    now_at(AT_TEST, "closing");
+    set_context(AT_TEST, "closing");
     device_close(&dev);
     printf("%u passed, %u skipped\n", passed, skips);
     return passed ? 0 : EXIT_SKIPPED;

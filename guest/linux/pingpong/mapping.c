@@ -23,7 +23,7 @@ enum {
 };
 
 /* Offsets in the driver's responses.  The token's is the same in all. */
-#define ANSWER_TOKEN 4
+#define RESPONSE_TOKEN 4
 typedef struct Layout {
     int abi;
     bool premapped;
@@ -50,23 +50,23 @@ static const Layout layouts[] = {
 typedef struct Mapper {
     int fd;
     const Layout *layout;
-    const uint8_t *answer;
+    const uint8_t *response;
     Mappings made;
 } Mapper;
 
-static void memory_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
+static void mapping_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
 {
     memcpy(buf, (void *)addr, len);
     /* Order later reads after this one, which may be of a toggle bit. */
     __sync_synchronize();
 }
 
-static void memory_write(HcaIo *io, uint64_t addr, const void *buf, size_t len)
+static void mapping_write(HcaIo *io, uint64_t addr, const void *buf, size_t len)
 {
     memcpy((void *)addr, buf, len);
 }
 
-static void register_write(HcaIo *io, uint64_t addr, uint64_t value)
+static void mapping_reg_write(HcaIo *io, uint64_t addr, uint64_t value)
 {
     /* Write the WQE before its doorbell, and the register in one store. */
     __sync_synchronize();
@@ -74,12 +74,12 @@ static void register_write(HcaIo *io, uint64_t addr, uint64_t value)
 }
 
 static HcaIo process_io = {
-    .read = memory_read,
-    .write = memory_write,
-    .reg_write = register_write,
+    .read = mapping_read,
+    .write = mapping_write,
+    .reg_write = mapping_reg_write,
 };
 
-static const Layout *find_layout(int abi)
+static const Layout *mapping_find_layout(int abi)
 {
     for (size_t i = 0; i < sizeof(layouts) / sizeof(*layouts); i++) {
         if (layouts[i].abi == abi) {
@@ -91,12 +91,12 @@ static const Layout *find_layout(int abi)
 
 bool mapping_knows_abi(int abi)
 {
-    return find_layout(abi);
+    return mapping_find_layout(abi);
 }
 
-static uint32_t word_at(const Mapper *m, unsigned offset)
+static uint32_t mapping_word_at(const Mapper *m, unsigned offset)
 {
-    return hca_load(m->answer + offset, 4);
+    return hca_load(m->response + offset, 4);
 }
 
 /*
@@ -106,12 +106,12 @@ static uint32_t word_at(const Mapper *m, unsigned offset)
 static uint64_t map_area(Mapper *m, const char *what, uint32_t kind,
                          unsigned place, size_t length)
 {
-    off_t page = kind | word_at(m, ANSWER_TOKEN);
-    uint32_t offset = word_at(m, place);
+    off_t page = kind | mapping_word_at(m, RESPONSE_TOKEN);
+    uint32_t offset = mapping_word_at(m, place);
     void *start;
 
     if (m->layout->premapped) {
-        return hca_load(m->answer + place, 8);
+        return hca_load(m->response + place, 8);
     }
     start = mmap(NULL, offset + length, PROT_READ | PROT_WRITE, MAP_SHARED,
                  m->fd, page * getauxval(AT_PAGESZ));
@@ -126,8 +126,8 @@ static uint64_t map_area(Mapper *m, const char *what, uint32_t kind,
 static void map_ring(Mapper *m, const char *what, uint32_t kind, unsigned part,
                      HcaRing *ring)
 {
-    uint32_t length = word_at(m, part + m->layout->length);
-    uint32_t page_size = word_at(m, part + m->layout->page_size);
+    uint32_t length = mapping_word_at(m, part + m->layout->length);
+    uint32_t page_size = mapping_word_at(m, part + m->layout->page_size);
     uint64_t addr;
 
     if (!length) {
@@ -138,25 +138,25 @@ static void map_ring(Mapper *m, const char *what, uint32_t kind, unsigned part,
     memset((void *)addr, 0, length);
     ring->pages = hca_pages_at(&process_io, addr, length / page_size,
                                __builtin_ctz(page_size));
-    hca_ring_init(ring, word_at(m, part + m->layout->entry_size));
+    hca_ring_init(ring, mapping_word_at(m, part + m->layout->entry_size));
 }
 
-Mappings map_cq(int fd, int abi, const DriverAnswer *answer, HcaCq *cq)
+Mappings map_cq(int fd, int abi, const DriverResponse *response, HcaCq *cq)
 {
-    Mapper m = { fd, find_layout(abi), (const uint8_t *)answer };
+    Mapper m = { fd, mapping_find_layout(abi), (const uint8_t *)response };
 
-    cq->token = word_at(&m, ANSWER_TOKEN);
+    cq->token = mapping_word_at(&m, RESPONSE_TOKEN);
     map_ring(&m, "CQ's ring", MAP_CQ_RING, m.layout->cq_ring, &cq->ring);
     cq->regs = map_area(&m, "CQ's registers", MAP_CQ_REGISTERS,
                         m.layout->cq_registers, HCA_PAGE_SIZE);
     return m.made;
 }
 
-Mappings map_qp(int fd, int abi, const DriverAnswer *answer, HcaQp *qp)
+Mappings map_qp(int fd, int abi, const DriverResponse *response, HcaQp *qp)
 {
-    Mapper m = { fd, find_layout(abi), (const uint8_t *)answer };
+    Mapper m = { fd, mapping_find_layout(abi), (const uint8_t *)response };
 
-    qp->token = word_at(&m, ANSWER_TOKEN);
+    qp->token = mapping_word_at(&m, RESPONSE_TOKEN);
     map_ring(&m, "send queue", MAP_QP_SQ, m.layout->sq, &qp->sq);
     map_ring(&m, "receive queue", MAP_QP_RQ, m.layout->rq, &qp->rq);
     qp->regs = map_area(&m, "QP's registers", MAP_QP_REGISTERS,

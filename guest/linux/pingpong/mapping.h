@@ -9,9 +9,9 @@
 #include "hca-queue.h"
 
 /* Room for the driver's part of the response to a create command */
-typedef struct DriverAnswer {
+typedef struct DriverResponse {
     uint64_t words[16];
-} DriverAnswer;
+} DriverResponse;
 
 /* What the process has mapped itself, and must unmap before a destroy. */
 typedef struct Mappings {
@@ -25,8 +25,8 @@ typedef struct Mappings {
 bool mapping_knows_abi(int abi);
 
 /* @fd is the uverbs file, and @abi the driver's own ABI version. */
-Mappings map_cq(int fd, int abi, const DriverAnswer *answer, HcaCq *cq);
-Mappings map_qp(int fd, int abi, const DriverAnswer *answer, HcaQp *qp);
+Mappings map_cq(int fd, int abi, const DriverResponse *response, HcaCq *cq);
+Mappings map_qp(int fd, int abi, const DriverResponse *response, HcaQp *qp);
 void unmap_all(Mappings *mappings);
 
 #endif

@@ -30,7 +30,7 @@ static const struct {
     { HCA_WC_RNR_RETRIES_EXCEEDED, "RNR retries exceeded" },
 };
 
-static const char *status_name(uint32_t status)
+static const char *pair_status_name(uint32_t status)
 {
     for (size_t i = 0; i < sizeof(status_names) / sizeof(*status_names); i++) {
         if (HCA_WC_ON_RECV(status_names[i].status) == HCA_WC_ON_RECV(status)) {
@@ -100,7 +100,7 @@ void pair_close(Pair *pair)
 {
     const Device *dev = pair->setup.dev;
 
-    now_at(AT_MESSAGE, "cleaning up");
+    set_context(AT_MESSAGE, "cleaning up");
     for (End *end = pair->ends; end < pair->ends + 2; end++) {
         HcaCompletion wc;
 
@@ -126,7 +126,7 @@ void pair_arm(const Pair *pair, const End *end, HcaArm arm)
     }
 }
 
-static int64_t now_ms(void)
+static int64_t pair_now_ms(void)
 {
     struct timespec now;
 
@@ -134,15 +134,15 @@ static int64_t now_ms(void)
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static HcaCompletion next_completion(Pair *pair, End *end)
+static HcaCompletion pair_next_completion(Pair *pair, End *end)
 {
     int timeout = pair->setup.timeout_ms;
-    int64_t deadline = now_ms() + timeout;
+    int64_t deadline = pair_now_ms() + timeout;
     uint32_t qpn = end->qp.hca.qpn;
     HcaCompletion wc;
 
     if (pair->setup.events) {
-        if (!cq_event(&end->cq, timeout)) {
+        if (!cq_wait_event(&end->cq, timeout)) {
             fail("QP %u got no completion event within %d s, and its CQ is %s",
                  qpn, timeout / 1000,
                  hca_poll_cq(&end->cq.hca, &wc) ? "not empty" : "empty");
@@ -153,7 +153,7 @@ static HcaCompletion next_completion(Pair *pair, End *end)
         if (pair->setup.events) {
             fail("QP %u got a completion event, but its CQ is empty", qpn);
         }
-        if (now_ms() > deadline) {
+        if (pair_now_ms() > deadline) {
             fail("QP %u got no completion within %d s", qpn, timeout / 1000);
         }
         sched_yield();
@@ -164,11 +164,11 @@ static HcaCompletion next_completion(Pair *pair, End *end)
 HcaCompletion pair_expect(Pair *pair, End *end, uint64_t id, uint8_t op,
                           uint32_t status)
 {
-    HcaCompletion wc = next_completion(pair, end);
+    HcaCompletion wc = pair_next_completion(pair, end);
 
     if (wc.status != status) {
         fail("QP %u completed with status 0x%x (%s), and not with %s", wc.qpn,
-             wc.status, status_name(wc.status), status_name(status));
+             wc.status, pair_status_name(wc.status), pair_status_name(status));
     }
     expect_equal("the completion's request id", wc.id, id);
     expect_equal("the completion's operation", wc.op, op);

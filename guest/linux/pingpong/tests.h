@@ -29,14 +29,14 @@ struct Test {
      * scenario, which runs once and returns the reason to skip it, or NULL.
      */
     void (*step)(Pair *pair, const Test *test, Message message);
-    const char *(*scene)(Pair *pair);
+    const char *(*scenario)(Pair *pair);
 };
 
 /* The last entry has no name. */
 extern const Test tests[];
 
 /* The queue depth and the message size of a scenario */
-#define SCENE_DEPTH 8
-#define SCENE_SIZE 100
+#define SCENARIO_DEPTH 8
+#define SCENARIO_SIZE 100
 
 #endif

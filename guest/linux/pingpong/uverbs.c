@@ -76,43 +76,44 @@ static const struct {
  * address for that, which is filled in here.  The driver's part of a response
  * follows the common part.
  */
-static void command(const Device *dev, uint32_t code, const char *name,
-                    const void *request, size_t request_size,
-                    void *answer, size_t answer_size, DriverAnswer *extra)
+static void uverbs_command(const Device *dev, uint32_t code, const char *name,
+                           const void *request, size_t request_size,
+                           void *response, size_t response_size,
+                           DriverResponse *extra)
 {
     size_t extra_size = extra ? sizeof(*extra) : 0;
     struct ib_uverbs_cmd_hdr header = {
         .command = code,
         .in_words = (sizeof(header) + request_size) / 4,
-        .out_words = (answer_size + extra_size) / 4,
+        .out_words = (response_size + extra_size) / 4,
     };
     uint8_t in[sizeof(header) + request_size], out[512] = { 0 };
 
     memcpy(in, &header, sizeof(header));
     memcpy(in + sizeof(header), request, request_size);
-    if (answer) {
+    if (response) {
         hca_store(in + sizeof(header), 8, (uintptr_t)out);
     }
     if (write(dev->fd, in, sizeof(in)) != sizeof(in)) {
         fail("%s refuses the command %s: %m", dev->name, name);
     }
-    if (answer) {
-        memcpy(answer, out, answer_size);
+    if (response) {
+        memcpy(response, out, response_size);
     }
     if (extra) {
-        memcpy(extra, out + answer_size, extra_size);
+        memcpy(extra, out + response_size, extra_size);
     }
 }
 
-#define ASK(dev, name, request, answer, extra) \
-    command(dev, IB_USER_VERBS_CMD_##name, #name, request, sizeof(*(request)), \
-            answer, sizeof(*(answer)), extra)
+#define ASK(dev, name, request, response, extra) \
+    uverbs_command(dev, IB_USER_VERBS_CMD_##name, #name, request, \
+                   sizeof(*(request)), response, sizeof(*(response)), extra)
 #define TELL(dev, name, request) \
-    command(dev, IB_USER_VERBS_CMD_##name, #name, request, sizeof(*(request)), \
-            NULL, 0, NULL)
+    uverbs_command(dev, IB_USER_VERBS_CMD_##name, #name, request, \
+                   sizeof(*(request)), NULL, 0, NULL)
 
 /* The first line of a file, or ""; valid until the next call. */
-static const char *first_line(const char *path)
+static const char *sysfs_first_line(const char *path)
 {
     static char line[80];
     FILE *file = fopen(path, "r");
@@ -127,22 +128,22 @@ static const char *first_line(const char *path)
     return line;
 }
 
-static const char *unit_attribute(unsigned unit, const char *name)
+static const char *sysfs_attribute(unsigned unit, const char *name)
 {
     char path[80];
 
     snprintf(path, sizeof(path), CLASS "/uverbs%u/%s", unit, name);
-    return first_line(path);
+    return sysfs_first_line(path);
 }
 
-static unsigned find_unit(const char *name)
+static unsigned sysfs_find_unit(const char *name)
 {
-    if (!*first_line(CLASS "/abi_version")) {
+    if (!*sysfs_first_line(CLASS "/abi_version")) {
         fail("there is no " CLASS "; is ib_uverbs loaded?");
     }
     for (unsigned unit = 0; unit < MAX_DEVICES; unit++) {
         if (!strncmp(name, "ehca", 4) &&
-            !strcmp(unit_attribute(unit, "ibdev"), name)) {
+            !strcmp(sysfs_attribute(unit, "ibdev"), name)) {
             return unit;
         }
     }
@@ -154,12 +155,12 @@ void device_open(Device *dev, const char *name)
     struct ib_uverbs_get_context_resp context;
     struct ib_uverbs_query_device_resp info;
     struct ib_uverbs_alloc_pd_resp pd;
-    unsigned unit = find_unit(name);
+    unsigned unit = sysfs_find_unit(name);
     uint64_t nothing = 0;
     char path[40];
 
     dev->name = name;
-    dev->abi = atoi(unit_attribute(unit, "abi_version"));
+    dev->abi = atoi(sysfs_attribute(unit, "abi_version"));
     if (!mapping_knows_abi(dev->abi)) {
         fail("the driver of %s has user ABI %d; only 5 and 8 are known", name,
              dev->abi);
@@ -202,7 +203,7 @@ Port device_port(const Device *dev, unsigned number)
     /* No command gives a GID, and sysfs writes it like an IPv6 address. */
     snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/%u/gids/0",
              dev->name, number);
-    if (inet_pton(AF_INET6, first_line(path), gid) != 1) {
+    if (inet_pton(AF_INET6, sysfs_first_line(path), gid) != 1) {
         fail("there is no GID in %s", path);
     }
     return (Port) {
@@ -213,7 +214,7 @@ Port device_port(const Device *dev, unsigned number)
     };
 }
 
-static bool read_event(int fd, void *event, ssize_t size, int timeout_ms)
+static bool uverbs_read_event(int fd, void *event, ssize_t size, int timeout_ms)
 {
     struct pollfd ready = { .fd = fd, .events = POLLIN };
     int count = poll(&ready, 1, timeout_ms);
@@ -224,11 +225,12 @@ static bool read_event(int fd, void *event, ssize_t size, int timeout_ms)
     return count;
 }
 
-int device_event(const Device *dev, const Qp *qp, int timeout_ms)
+int device_wait_event(const Device *dev, const Qp *qp, int timeout_ms)
 {
     struct ib_uverbs_async_event_desc event;
 
-    while (read_event(dev->async_fd, &event, sizeof(event), timeout_ms)) {
+    while (uverbs_read_event(dev->async_fd, &event, sizeof(event),
+                             timeout_ms)) {
         if (event.element == (uintptr_t)qp) {
             return event.event_type;
         }
@@ -272,7 +274,7 @@ void cq_create(const Device *dev, Cq *cq, unsigned entries)
     };
     struct ib_uverbs_create_cq_resp created;
     uint64_t nothing = 0;
-    DriverAnswer extra;
+    DriverResponse extra;
 
     ASK(dev, CREATE_COMP_CHANNEL, &nothing, &channel, NULL);
     request.comp_channel = channel.fd;
@@ -291,11 +293,11 @@ void cq_destroy(const Device *dev, Cq *cq)
     close(cq->channel);
 }
 
-bool cq_event(const Cq *cq, int timeout_ms)
+bool cq_wait_event(const Cq *cq, int timeout_ms)
 {
     struct ib_uverbs_comp_event_desc event;
 
-    return read_event(cq->channel, &event, sizeof(event), timeout_ms);
+    return uverbs_read_event(cq->channel, &event, sizeof(event), timeout_ms);
 }
 
 void qp_create(const Device *dev, Qp *qp, HcaService service, const Cq *cq,
@@ -315,7 +317,7 @@ void qp_create(const Device *dev, Qp *qp, HcaService service, const Cq *cq,
         .qp_type = services[service].type,
     };
     struct ib_uverbs_create_qp_resp created;
-    DriverAnswer extra;
+    DriverResponse extra;
 
     ASK(dev, CREATE_QP, &request, &created, &extra);
     qp->hca = (HcaQp) {
@@ -384,7 +386,7 @@ void srq_create(const Device *dev, Qp *srq, unsigned depth, unsigned sges)
         .max_sge = sges,
     };
     struct ib_uverbs_create_srq_resp created;
-    DriverAnswer extra;
+    DriverResponse extra;
 
     ASK(dev, CREATE_SRQ, &request, &created, &extra);
     srq->hca = (HcaQp) { .handle = created.srq_handle };

@@ -58,7 +58,7 @@ void device_close(Device *dev);
 Port device_port(const Device *dev, unsigned number);
 
 /* Wait for an event of @qp, and return its number, or -1 if none comes. */
-int device_event(const Device *dev, const Qp *qp, int timeout_ms);
+int device_wait_event(const Device *dev, const Qp *qp, int timeout_ms);
 
 /* Register new memory; @remote grants all remote rights. */
 Region region_create(const Device *dev, size_t length, bool remote);
@@ -69,7 +69,7 @@ void cq_create(const Device *dev, Cq *cq, unsigned entries);
 void cq_destroy(const Device *dev, Cq *cq);
 
 /* Wait for an event on the CQ's completion channel; false if none comes. */
-bool cq_event(const Cq *cq, int timeout_ms);
+bool cq_wait_event(const Cq *cq, int timeout_ms);
 
 void qp_create(const Device *dev, Qp *qp, HcaService service, const Cq *cq,
                const Qp *srq, unsigned depth, unsigned sges);

@@ -35,12 +35,12 @@ static const char stream_letter[STREAMS] = { 'O', 'E' };
 /* SIGCHLD writes here, as old kernels have no ppoll() or signalfd(). */
 static int wakeup[2];
 
-static void child_changed(int sig)
+static void agent_on_sigchld(int sig)
 {
     write(wakeup[1], "", 1);
 }
 
-static void reply(char letter, unsigned number, const char *data)
+static void agent_reply(char letter, unsigned number, const char *data)
 {
     printf("%c%04x", letter, number);
     if (data) {
@@ -49,18 +49,18 @@ static void reply(char letter, unsigned number, const char *data)
     fflush(stdout);
 }
 
-static int forward(int stream, int fd)
+static int agent_forward(int stream, int fd)
 {
     char data[CHUNK];
     int size = read(fd, data, sizeof(data));
 
     if (size > 0) {
-        reply(stream_letter[stream], size, data);
+        agent_reply(stream_letter[stream], size, data);
     }
     return size;
 }
 
-static pid_t start(const char *command, struct pollfd *outputs)
+static pid_t agent_start(const char *command, struct pollfd *outputs)
 {
     int pipes[STREAMS][2];
     pid_t pid;
@@ -87,12 +87,12 @@ static pid_t start(const char *command, struct pollfd *outputs)
     return pid;
 }
 
-static int run(const char *command)
+static int agent_run(const char *command)
 {
     struct pollfd fds[STREAMS + 1] = {
         [STREAMS] = { .fd = wakeup[0], .events = POLLIN },
     };
-    pid_t pid = start(command, fds);
+    pid_t pid = agent_start(command, fds);
     char byte;
     int status;
 
@@ -100,11 +100,11 @@ static int run(const char *command)
         int ready = poll(fds, STREAMS + 1, HEARTBEAT_MS);
 
         if (ready <= 0) {
-            reply('H', 0, NULL);
+            agent_reply('H', 0, NULL);
             continue;
         }
         for (int i = 0; i < STREAMS; i++) {
-            if (fds[i].revents && forward(i, fds[i].fd) == 0) {
+            if (fds[i].revents && agent_forward(i, fds[i].fd) == 0) {
                 close(fds[i].fd);
                 fds[i].fd = -1;
             }
@@ -121,7 +121,7 @@ static int run(const char *command)
         if (fds[i].fd >= 0) {
             ioctl(fds[i].fd, FIONREAD, &left);
             for (; left > 0; left -= CHUNK) {
-                forward(i, fds[i].fd);
+                agent_forward(i, fds[i].fd);
             }
             close(fds[i].fd);
         }
@@ -129,7 +129,7 @@ static int run(const char *command)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-static void decode_hex(char *text, size_t digits)
+static void agent_decode_hex(char *text, size_t digits)
 {
     for (size_t i = 0; i < digits / 2; i++) {
         const char pair[] = { text[2 * i], text[2 * i + 1], 0 };
@@ -142,7 +142,7 @@ static void decode_hex(char *text, size_t digits)
 int main(void)
 {
     const struct sigaction on_child = {
-        .sa_handler = child_changed,
+        .sa_handler = agent_on_sigchld,
         .sa_flags = SA_RESTART,
     };
     struct termios mode;
@@ -162,10 +162,10 @@ int main(void)
     }
     sigaction(SIGCHLD, &on_child, NULL);
 
-    reply('R', 0, NULL);
+    agent_reply('R', 0, NULL);
     while ((size = getline(&line, &room, stdin)) > 0) {
-        decode_hex(line, size - 1);
-        reply('X', run(line), NULL);
+        agent_decode_hex(line, size - 1);
+        agent_reply('X', agent_run(line), NULL);
     }
     /* Send the last reply before init turns the machine off. */
     tcdrain(STDOUT_FILENO);

@@ -13,7 +13,7 @@
 #define VENDOR_CLASS 0x09
 
 /* Send @message with a random payload, and replace it with what arrives. */
-static void transfer(const Port *from, const Port *to, Message *message)
+static void ping_transfer(const Port *from, const Port *to, Message *message)
 {
     Message sent;
 
@@ -21,8 +21,8 @@ static void transfer(const Port *from, const Port *to, Message *message)
         message->payload[i] = rand();
     }
     sent = *message;
-    send_mad(from, to->lid, 1, QP1_QKEY, &sent);
-    receive_mad(to, from->lid, 1, message);
+    umad_send(from, to->lid, 1, QP1_QKEY, &sent);
+    umad_receive(to, from->lid, 1, message);
     if (message->method != sent.method ||
         memcmp(message->payload, sent.payload, sizeof(sent.payload))) {
         errx(1, "%s: the MAD arrived changed", to->name);
@@ -37,9 +37,9 @@ int main(int argc, char **argv)
     if (argc < 3 || argc > 4) {
         errx(2, "usage: mad-ping FROM TO [COUNT], as in mad-ping umad0 umad1");
     }
-    count = argc == 4 ? number(argv[3], 1, INT32_MAX) : 1;
-    client = open_port(argv[1], VENDOR_CLASS, 0);
-    server = open_port(argv[2], VENDOR_CLASS, 1 << METHOD_GET);
+    count = argc == 4 ? parse_number(argv[3], 1, INT32_MAX) : 1;
+    client = umad_open_port(argv[1], VENDOR_CLASS, 0);
+    server = umad_open_port(argv[2], VENDOR_CLASS, 1 << METHOD_GET);
 
     for (int i = 0; i < count; i++) {
         Message message = {
@@ -50,9 +50,9 @@ int main(int argc, char **argv)
             .transaction = i,
         };
 
-        transfer(&client, &server, &message);
+        ping_transfer(&client, &server, &message);
         message.method = METHOD_GET_RESPONSE;
-        transfer(&server, &client, &message);
+        ping_transfer(&server, &client, &message);
     }
     printf("LID %u to LID %u: %d answered\n", client.lid, server.lid, count);
     return 0;

@@ -14,7 +14,7 @@
 #include <string.h>
 
 /* Parse a decimal or, as sysfs prints LIDs, a 0x number; exit on any other. */
-static uint64_t number(const char *text, uint64_t min, uint64_t max)
+static uint64_t parse_number(const char *text, uint64_t min, uint64_t max)
 {
     /* The widths keep a value within 64 bits. */
     const char *format = strncmp(text, "0x", 2) ? "%19" SCNu64 "%c" :

@@ -37,7 +37,8 @@ static const struct {
     { "PortRcvPkts", 36, 4 },
 };
 
-static uint32_t field(const Message *message, unsigned offset, unsigned size)
+static uint32_t mad_field(const Message *message, unsigned offset,
+                          unsigned size)
 {
     uint32_t value = 0;
 
@@ -66,28 +67,30 @@ int main(int argc, char **argv)
              "as in port-counters umad0 3 2");
     }
     argv += clear;
-    lid = number(argv[2], 1, 0xbfff);
-    request.payload[DATA + 1] = number(argv[3], 0, 0xff);
+    lid = parse_number(argv[2], 1, 0xbfff);
+    request.payload[DATA + 1] = parse_number(argv[3], 0, 0xff);
     memset(request.payload + DATA + 2, 0xff, 2);    /* select all counters */
-    port = open_port(argv[1], PERFORMANCE_CLASS, 0);
+    port = umad_open_port(argv[1], PERFORMANCE_CLASS, 0);
 
-    send_mad(&port, lid, 1, QP1_QKEY, &request);
-    receive_mad(&port, lid, 1, &response);
+    umad_send(&port, lid, 1, QP1_QKEY, &request);
+    umad_receive(&port, lid, 1, &response);
     if (response.status == STATUS_REDIRECT) {
-        uint32_t qp = field(&response, REDIRECT_QP, 3);
+        uint32_t qp = mad_field(&response, REDIRECT_QP, 3);
 
-        lid = field(&response, REDIRECT_LID, 2);
+        lid = mad_field(&response, REDIRECT_LID, 2);
         printf("RedirectLID %u\nRedirectQP %u\n", lid, qp);
         request.transaction++;
-        send_mad(&port, lid, qp, field(&response, REDIRECT_QKEY, 4), &request);
-        receive_mad(&port, lid, qp, &response);
+        umad_send(&port, lid, qp, mad_field(&response, REDIRECT_QKEY, 4),
+                  &request);
+        umad_receive(&port, lid, qp, &response);
     }
     if (response.status) {
         errx(1, "LID %u answers with status 0x%x", lid, response.status);
     }
     for (size_t i = 0; i < sizeof(counters) / sizeof(*counters); i++) {
         printf("%s %u\n", counters[i].name,
-               field(&response, DATA + counters[i].offset, counters[i].size));
+               mad_field(&response, DATA + counters[i].offset,
+                         counters[i].size));
     }
     return 0;
 }

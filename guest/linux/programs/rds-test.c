@@ -50,23 +50,23 @@ static uint8_t *const region = buffer + GUARD;
 /* Both sides count the steps, and each step has a pattern of its own. */
 static uint32_t step;
 
-static uint8_t pattern(size_t at)
+static uint8_t rds_pattern(size_t at)
 {
     return ((uint32_t)at * 2654435761u + step * 0x9d2c5681u) >> 24;
 }
 
-static void prepare(size_t size, bool filled)
+static void rds_prepare(size_t size, bool filled)
 {
     memset(buffer, 0, GUARD + size + GUARD);
     for (size_t i = 0; i < size; i++) {
-        region[i] = filled ? pattern(i) : ~pattern(i);
+        region[i] = filled ? rds_pattern(i) : ~rds_pattern(i);
     }
 }
 
-static void check(const char *what, size_t size)
+static void rds_check(const char *what, size_t size)
 {
     for (size_t i = 0; i < size; i++) {
-        if (region[i] != pattern(i)) {
+        if (region[i] != rds_pattern(i)) {
             errx(1, "%s of %zu bytes: byte %zu is wrong", what, size, i);
         }
     }
@@ -83,7 +83,7 @@ typedef union Control {
 } Control;
 
 /* Send @data, with a control message of @type unless @extra is NULL. */
-static void transmit(void *data, size_t size, int type, const void *extra,
+static void rds_send(void *data, size_t size, int type, const void *extra,
                      size_t extra_size)
 {
     Control control = { .space = { 0 } };
@@ -110,8 +110,8 @@ static void transmit(void *data, size_t size, int type, const void *extra,
 }
 
 /* Receive a message or notification, which must have this size and @type. */
-static void receive(void *data, size_t size, int type, void *extra,
-                    size_t extra_size)
+static void rds_receive(void *data, size_t size, int type, void *extra,
+                        size_t extra_size)
 {
     Control control = { .space = { 0 } };
     struct sockaddr_in sender = peer;
@@ -146,42 +146,42 @@ static void receive(void *data, size_t size, int type, void *extra,
     }
 }
 
-static void send_step(void)
+static void rds_send_step(void)
 {
-    transmit(&step, sizeof(step), 0, NULL, 0);
+    rds_send(&step, sizeof(step), 0, NULL, 0);
 }
 
-static void expect_step(int type, void *extra, size_t extra_size)
+static void rds_expect_step(int type, void *extra, size_t extra_size)
 {
     uint32_t theirs;
 
-    receive(&theirs, sizeof(theirs), type, extra, extra_size);
+    rds_receive(&theirs, sizeof(theirs), type, extra, extra_size);
     if (theirs != step) {
         errx(1, "step %u: the peer is at step %u", step, theirs);
     }
 }
 
 /* The leader sends @count messages in a row, and the follower answers once. */
-static void messages(bool leading, size_t size, unsigned count)
+static void rds_exchange(bool leading, size_t size, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
         step++;
-        prepare(size, leading);
+        rds_prepare(size, leading);
         if (leading) {
-            transmit(region, size, 0, NULL, 0);
+            rds_send(region, size, 0, NULL, 0);
         } else {
-            receive(region, size, 0, NULL, 0);
-            check("a message", size);
+            rds_receive(region, size, 0, NULL, 0);
+            rds_check("a message", size);
         }
     }
     if (leading) {
-        expect_step(0, NULL, 0);
+        rds_expect_step(0, NULL, 0);
     } else {
-        send_step();
+        rds_send_step();
     }
 }
 
-static void offer_region(size_t size, bool write)
+static void rds_offer_region(size_t size, bool write)
 {
     rds_rdma_cookie_t cookie;
     struct rds_get_mr_args get = {
@@ -191,20 +191,20 @@ static void offer_region(size_t size, bool write)
         .flags = RDS_RDMA_READWRITE | RDS_RDMA_USE_ONCE | RDS_RDMA_INVALIDATE,
     };
 
-    prepare(size, !write);
+    rds_prepare(size, !write);
     if (setsockopt(fd, SOL_RDS, RDS_GET_MR, &get, sizeof(get))) {
         err(1, "cannot register %zu bytes", size);
     }
-    transmit(&step, sizeof(step), RDS_CMSG_RDMA_DEST, &cookie, sizeof(cookie));
+    rds_send(&step, sizeof(step), RDS_CMSG_RDMA_DEST, &cookie, sizeof(cookie));
 
     /* The message that carries the RDMA request arrives after its data. */
-    expect_step(0, NULL, 0);
-    check(write ? "an RDMA write" : "the source of an RDMA read", size);
-    expect_step(0, NULL, 0);
-    send_step();
+    rds_expect_step(0, NULL, 0);
+    rds_check(write ? "an RDMA write" : "the source of an RDMA read", size);
+    rds_expect_step(0, NULL, 0);
+    rds_send_step();
 }
 
-static void use_region(size_t size, bool write)
+static void rds_use_region(size_t size, bool write)
 {
     struct rds_iovec local = { (uintptr_t)region, size };
     struct rds_rdma_args args = {
@@ -217,56 +217,56 @@ static void use_region(size_t size, bool write)
     };
     struct rds_rdma_notify done;
 
-    prepare(size, write);
-    expect_step(RDS_CMSG_RDMA_DEST, &args.cookie, sizeof(args.cookie));
-    transmit(&step, sizeof(step), RDS_CMSG_RDMA_ARGS, &args, sizeof(args));
-    receive(NULL, 0, RDS_CMSG_RDMA_STATUS, &done, sizeof(done));
+    rds_prepare(size, write);
+    rds_expect_step(RDS_CMSG_RDMA_DEST, &args.cookie, sizeof(args.cookie));
+    rds_send(&step, sizeof(step), RDS_CMSG_RDMA_ARGS, &args, sizeof(args));
+    rds_receive(NULL, 0, RDS_CMSG_RDMA_STATUS, &done, sizeof(done));
     if (done.user_token != step || done.status != RDS_RDMA_SUCCESS) {
         errx(1, "step %u: notified of step %llu, with status %d", step,
              (unsigned long long)done.user_token, done.status);
     }
-    check(write ? "the source of an RDMA write" : "an RDMA read", size);
+    rds_check(write ? "the source of an RDMA write" : "an RDMA read", size);
 
     /* The peer waits for this, so no message overtakes the notification. */
-    send_step();
-    expect_step(0, NULL, 0);
+    rds_send_step();
+    rds_expect_step(0, NULL, 0);
 }
 
-static void rdma(bool leading, bool write)
+static void rds_rdma_round(bool leading, bool write)
 {
     size_t bytes = 0;
 
     for (size_t i = 0; i < COUNT(rdma_sizes); i++) {
         step++;
-        (leading ? use_region : offer_region)(rdma_sizes[i], write);
+        (leading ? rds_use_region : rds_offer_region)(rdma_sizes[i], write);
         bytes += rdma_sizes[i];
     }
     printf("%s %zu RDMA %s, %zu bytes\n", leading ? "did" : "served",
            COUNT(rdma_sizes), write ? "writes" : "reads", bytes);
 }
 
-static void play_messages(bool leading)
+static void rds_run_messages(bool leading)
 {
     size_t bytes = BURST * BURST_SIZE;
 
     for (size_t i = 0; i < COUNT(message_sizes); i++) {
-        messages(leading, message_sizes[i], 1);
+        rds_exchange(leading, message_sizes[i], 1);
         bytes += message_sizes[i];
     }
-    messages(leading, BURST_SIZE, BURST);
+    rds_exchange(leading, BURST_SIZE, BURST);
     printf("%s %zu messages, %zu bytes\n", leading ? "sent" : "received",
            COUNT(message_sizes) + BURST, bytes);
 }
 
-static void play_rdma(bool leading)
+static void rds_run_rdma(bool leading)
 {
     /* The server learns the client's address from its first message. */
-    messages(leading, 1, 1);
-    rdma(leading, true);
-    rdma(leading, false);
+    rds_exchange(leading, 1, 1);
+    rds_rdma_round(leading, true);
+    rds_rdma_round(leading, false);
 }
 
-static struct sockaddr_in address(const char *text, uint16_t port)
+static struct sockaddr_in rds_parse_address(const char *text, uint16_t port)
 {
     struct sockaddr_in result = { AF_INET, htons(port) };
 
@@ -276,7 +276,7 @@ static struct sockaddr_in address(const char *text, uint16_t port)
     return result;
 }
 
-static void open_socket(const struct sockaddr_in *own)
+static void rds_open_socket(const struct sockaddr_in *own)
 {
     const int space = 2 * LARGEST;
 
@@ -299,7 +299,7 @@ static void open_socket(const struct sockaddr_in *own)
  * message: a kernel that gets past the first refuses the second, so nothing is
  * ever sent.
  */
-static bool kernel_drops_rdma(struct sockaddr_in *own)
+static bool rds_probe_rdma_bug(struct sockaddr_in *own)
 {
     struct rds_iovec local = { (uintptr_t)region, 1 };
     const struct rds_rdma_args args = {
@@ -322,7 +322,7 @@ static bool kernel_drops_rdma(struct sockaddr_in *own)
 }
 
 /* Wait until the send queue is empty: closing the socket would cancel it. */
-static void linger(void)
+static void rds_linger(void)
 {
     socklen_t size = 0;
 
@@ -337,30 +337,30 @@ static void linger(void)
 int main(int argc, char **argv)
 {
     const char *plan = argc == 3 || argc == 4 ? argv[1] : "";
-    void (*play)(bool) = !strcmp(plan, "messages") ? play_messages :
-                         !strcmp(plan, "rdma") ? play_rdma : NULL;
+    void (*run)(bool) = !strcmp(plan, "messages") ? rds_run_messages :
+                        !strcmp(plan, "rdma") ? rds_run_rdma : NULL;
     bool client = argc == 4;
     struct sockaddr_in own;
 
-    if (!play) {
+    if (!run) {
         fputs("usage: rds-test messages|rdma OWN-ADDRESS [SERVER-ADDRESS]\n"
               "Without a server's address, it is the server.\n", stderr);
         return 2;
     }
-    own = address(argv[2], client ? 0 : PORT);
+    own = rds_parse_address(argv[2], client ? 0 : PORT);
     if (client) {
-        peer = address(argv[3], PORT);
+        peer = rds_parse_address(argv[3], PORT);
     }
     setlinebuf(stdout);
-    open_socket(&own);
-    if (play == play_rdma && kernel_drops_rdma(&own)) {
+    rds_open_socket(&own);
+    if (run == rds_run_rdma && rds_probe_rdma_bug(&own)) {
         errx(SKIPPED, "this kernel's RDS drops every RDMA request");
     }
     if (!client) {
         puts("listening");
     }
-    play(client);
-    play(!client);
-    linger();
+    run(client);
+    run(!client);
+    rds_linger();
     return 0;
 }

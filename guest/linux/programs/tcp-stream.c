@@ -26,7 +26,7 @@ enum { BLOCK = 65536, WORDS = BLOCK / 8, CONNECT_TRIES = 300 };
 static uint64_t block[WORDS];
 static uint64_t total, checksum;
 
-static _Noreturn void usage(void)
+static _Noreturn void stream_usage(void)
 {
     fputs("usage: tcp-stream receive PORT\n"
           "       tcp-stream send ADDRESS PORT BYTES [OFFSET-TO-CORRUPT]\n",
@@ -35,7 +35,7 @@ static _Noreturn void usage(void)
 }
 
 /* Marsaglia's xorshift */
-static void generate(void)
+static void stream_generate(void)
 {
     static uint64_t state = 1;
     uint64_t x = state;
@@ -53,7 +53,7 @@ static void generate(void)
  * Add a block to the checksum.  Each step is a bijection, so changing any one
  * word changes the result, and so does a word's position.
  */
-static void add_block(size_t size)
+static void stream_add_block(size_t size)
 {
     uint64_t sum = checksum;
 
@@ -65,7 +65,7 @@ static void add_block(size_t size)
     total += size;
 }
 
-static int new_socket(void)
+static int stream_new_socket(void)
 {
     int fd = socket(AF_INET, SOCK_STREAM, 0);
 
@@ -76,10 +76,10 @@ static int new_socket(void)
 }
 
 /* Retry for a while, as the receiver may not be listening yet. */
-static int connect_to(const struct sockaddr_in *address)
+static int stream_connect(const struct sockaddr_in *address)
 {
     for (int tries = 1;; tries++) {
-        int fd = new_socket();
+        int fd = stream_new_socket();
 
         if (!connect(fd, (const struct sockaddr *)address, sizeof(*address))) {
             return fd;
@@ -92,7 +92,7 @@ static int connect_to(const struct sockaddr_in *address)
     }
 }
 
-static void send_stream(int fd, uint64_t bytes, uint64_t corrupt)
+static void stream_send(int fd, uint64_t bytes, uint64_t corrupt)
 {
     char *data = (char *)block;
 
@@ -100,8 +100,8 @@ static void send_stream(int fd, uint64_t bytes, uint64_t corrupt)
         uint64_t start = total;
         size_t size = bytes - start < BLOCK ? bytes - start : BLOCK;
 
-        generate();
-        add_block(size);
+        stream_generate();
+        stream_add_block(size);
         if (corrupt >= start && corrupt < total) {
             data[corrupt - start] ^= 0xff;
         }
@@ -119,9 +119,9 @@ static void send_stream(int fd, uint64_t bytes, uint64_t corrupt)
     }
 }
 
-static void receive_stream(const struct sockaddr_in *address)
+static void stream_receive(const struct sockaddr_in *address)
 {
-    int listener = new_socket(), on = 1, fd;
+    int listener = stream_new_socket(), on = 1, fd;
     ssize_t step;
     size_t size = 0;
 
@@ -141,7 +141,7 @@ static void receive_stream(const struct sockaddr_in *address)
         }
         size += step;
         if (size == BLOCK || (size && !step)) {
-            add_block(size);
+            stream_add_block(size);
             size = 0;
         }
     } while (step);
@@ -153,19 +153,20 @@ int main(int argc, char **argv)
 
     signal(SIGPIPE, SIG_IGN);
     if (argc == 3 && !strcmp(argv[1], "receive")) {
-        address.sin_port = htons(number(argv[2], 0, UINT16_MAX));
-        receive_stream(&address);
+        address.sin_port = htons(parse_number(argv[2], 0, UINT16_MAX));
+        stream_receive(&address);
     } else if ((argc == 5 || argc == 6) && !strcmp(argv[1], "send")) {
-        uint64_t bytes = number(argv[4], 0, INT64_MAX);
-        uint64_t corrupt = argc == 6 ? number(argv[5], 0, INT64_MAX) : bytes;
+        uint64_t bytes = parse_number(argv[4], 0, INT64_MAX);
+        uint64_t corrupt =
+            argc == 6 ? parse_number(argv[5], 0, INT64_MAX) : bytes;
 
-        address.sin_port = htons(number(argv[3], 0, UINT16_MAX));
+        address.sin_port = htons(parse_number(argv[3], 0, UINT16_MAX));
         if (!inet_aton(argv[2], &address.sin_addr)) {
             errx(2, "%s is not an IPv4 address", argv[2]);
         }
-        send_stream(connect_to(&address), bytes, corrupt);
+        stream_send(stream_connect(&address), bytes, corrupt);
     } else {
-        usage();
+        stream_usage();
     }
     printf("%" PRIu64 " bytes, checksum %016" PRIx64 "\n", total, checksum);
     return 0;

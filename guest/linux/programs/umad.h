@@ -46,7 +46,7 @@ typedef struct Port {
     uint16_t lid;
 } Port;
 
-static void read_sysfs(const char *path, char *text, int size)
+static void umad_read_sysfs(const char *path, char *text, int size)
 {
     FILE *file = fopen(path, "r");
 
@@ -58,7 +58,8 @@ static void read_sysfs(const char *path, char *text, int size)
 }
 
 /* Register an agent for @class, which receives the requests in @methods. */
-static Port open_port(const char *name, uint8_t class, unsigned long methods)
+static Port umad_open_port(const char *name, uint8_t class,
+                           unsigned long methods)
 {
     struct ib_user_mad_reg_req request = {
         .method_mask = { methods },
@@ -70,12 +71,12 @@ static Port open_port(const char *name, uint8_t class, unsigned long methods)
     char path[256], device[64], number[8], lid[16];
 
     snprintf(path, sizeof(path), "/sys/class/infiniband_mad/%s/ibdev", name);
-    read_sysfs(path, device, sizeof(device));
+    umad_read_sysfs(path, device, sizeof(device));
     snprintf(path, sizeof(path), "/sys/class/infiniband_mad/%s/port", name);
-    read_sysfs(path, number, sizeof(number));
+    umad_read_sysfs(path, number, sizeof(number));
     snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/%s/lid",
              device, number);
-    read_sysfs(path, lid, sizeof(lid));
+    umad_read_sysfs(path, lid, sizeof(lid));
     sscanf(lid, "%hx", &port.lid);
 
     snprintf(path, sizeof(path), "/dev/infiniband/%s", name);
@@ -87,8 +88,8 @@ static Port open_port(const char *name, uint8_t class, unsigned long methods)
     return port;
 }
 
-static void send_mad(const Port *port, uint16_t lid, uint32_t qp, uint32_t qkey,
-                     Message *message)
+static void umad_send(const Port *port, uint16_t lid, uint32_t qp,
+                      uint32_t qkey, Message *message)
 {
     message->address = (struct ib_user_mad_hdr_old) {
         .id = port->agent,
@@ -104,8 +105,8 @@ static void send_mad(const Port *port, uint16_t lid, uint32_t qp, uint32_t qkey,
 }
 
 /* The next MAD must come from @lid and @qp. */
-static void receive_mad(const Port *port, uint16_t lid, uint32_t qp,
-                        Message *message)
+static void umad_receive(const Port *port, uint16_t lid, uint32_t qp,
+                         Message *message)
 {
     struct pollfd ready = { .fd = port->fd, .events = POLLIN };
 

@@ -51,10 +51,10 @@ void post_send(End *end, const Wqe *wqe);
 void post_receive(End *end);
 
 /* Take the next completion and return its length, or -1 if there is none. */
-int64_t poll(HcaCq *cq);
+int64_t poll_cq(HcaCq *cq);
 
 /* Wait for the next completion and return its length. */
-uint32_t await(End *end, HcaCq *cq);
+uint32_t await_cq(End *end, HcaCq *cq);
 
 /* traffic.c */
 typedef struct Run {

@@ -15,7 +15,7 @@
 /* The peer may be slow to start: 7 retries, a second apart */
 #define ACK_TIMEOUT 18
 
-static void *next_slot(const HcaRing *ring)
+static void *ring_next_slot(const HcaRing *ring)
 {
     uint32_t offset = ring->next * ring->entry_size;
 
@@ -23,7 +23,7 @@ static void *next_slot(const HcaRing *ring)
                     offset / HCA_PAGE_SIZE * ring->pages.stride);
 }
 
-static void advance(HcaRing *ring)
+static void ring_advance(HcaRing *ring)
 {
     if (++ring->next == ring->slots) {
         ring->next = 0;
@@ -31,36 +31,36 @@ static void advance(HcaRing *ring)
     }
 }
 
-static void add_one(uint64_t reg)
+static void register_add_one(uint64_t reg)
 {
     asm volatile("sync; stdx %0,0,%1" : : "r"(1), "r"(reg) : "memory");
 }
 
-static void post(HcaRing *ring, const Wqe *wqe, uint64_t doorbell)
+static void ring_post(HcaRing *ring, const Wqe *wqe, uint64_t doorbell)
 {
-    uint64_t *slot = next_slot(ring);
+    uint64_t *slot = ring_next_slot(ring);
 
 #pragma GCC unroll 10
     for (unsigned i = 0; i < sizeof(*wqe) / sizeof(*slot); i++) {
         slot[i] = wqe->words[i];
     }
-    advance(ring);
-    add_one(doorbell);
+    ring_advance(ring);
+    register_add_one(doorbell);
 }
 
 void post_send(End *end, const Wqe *wqe)
 {
-    post(&end->qp.sq, wqe, end->qp.regs + HCA_REG_SQ_ADD);
+    ring_post(&end->qp.sq, wqe, end->qp.regs + HCA_REG_SQ_ADD);
 }
 
 void post_receive(End *end)
 {
-    post(&end->qp.rq, &end->receive, end->qp.regs + HCA_REG_RQ_ADD);
+    ring_post(&end->qp.rq, &end->receive, end->qp.regs + HCA_REG_RQ_ADD);
 }
 
-int64_t poll(HcaCq *cq)
+int64_t poll_cq(HcaCq *cq)
 {
-    const uint8_t *cqe = next_slot(&cq->ring);
+    const uint8_t *cqe = ring_next_slot(&cq->ring);
     uint32_t status, length;
 
     if (__atomic_load_n(&cqe[CQE_TOGGLE], __ATOMIC_RELAXED) >> 7 ==
@@ -73,17 +73,17 @@ int64_t poll(HcaCq *cq)
     if (status != HCA_WC_OK) {
         fail("a request ended with status 0x%08x", status);
     }
-    advance(&cq->ring);
-    add_one(cq->regs + HCA_REG_CQ_FREE_ADD);
+    ring_advance(&cq->ring);
+    register_add_one(cq->regs + HCA_REG_CQ_FREE_ADD);
     return length;
 }
 
-uint32_t await(End *end, HcaCq *cq)
+uint32_t await_cq(End *end, HcaCq *cq)
 {
     HcaCompletion wc;
 
     for (unsigned tries = end->polls ? MAX_POLLS : 1; tries; tries--) {
-        int64_t length = poll(cq);
+        int64_t length = poll_cq(cq);
 
         if (length >= 0) {
             return length;
@@ -109,7 +109,7 @@ Wqe make_send(End *end, uint8_t op, bool signalled, const HcaMr *local,
 
     wr.flags = signalled ? HCA_WR_SIGNALLED : 0;
     hca_write_send(&scratch, &wr);
-    return *(Wqe *)next_slot(&end->qp.sq);
+    return *(Wqe *)ring_next_slot(&end->qp.sq);
 }
 
 void open_end(Adapter *adapter, End *end)
@@ -134,7 +134,7 @@ void open_end(Adapter *adapter, End *end)
     scratch = end->qp;
     sge = hca_sge(&end->in, 0, MAX_MESSAGE);
     hca_write_recv(&scratch, 0, &sge, 1);
-    end->receive = *(Wqe *)next_slot(&end->qp.rq);
+    end->receive = *(Wqe *)ring_next_slot(&end->qp.rq);
 }
 
 void connect_to(End *end, unsigned port, uint16_t lid, const End *twin)

@@ -24,7 +24,7 @@ static const uint32_t sizes[] = {
 };
 
 /* The runtime's heap is too small, so take fresh RAM, which is zeroed. */
-static uint64_t take_ram(HcaIo *io, uint64_t size, uint32_t align)
+static uint64_t bench_alloc(HcaIo *io, uint64_t size, uint32_t align)
 {
     static uint64_t top = HEAP_START;
     uint64_t addr = (top + align - 1) & -(uint64_t)align;
@@ -33,7 +33,7 @@ static uint64_t take_ram(HcaIo *io, uint64_t size, uint32_t align)
     return addr;
 }
 
-static void keep_ram(HcaIo *io, uint64_t addr, uint64_t size)
+static void bench_free(HcaIo *io, uint64_t addr, uint64_t size)
 {
 }
 
@@ -73,7 +73,8 @@ static void time_among_many(const Run *run)
 /* Time a large registration, whose page list repeats one page. */
 static void time_registration(Hca *hca, uint64_t pages)
 {
-    uint64_t *list = (uint64_t *)take_ram(NULL, HCA_PAGE_SIZE, HCA_PAGE_SIZE);
+    uint64_t *list = (uint64_t *)bench_alloc(NULL, HCA_PAGE_SIZE,
+                                             HCA_PAGE_SIZE);
     uint64_t start, handle;
     int status;
 
@@ -93,7 +94,7 @@ static void time_registration(Hca *hca, uint64_t pages)
     check(hca_h_free(&hca->fw, handle, false), "free a region");
 }
 
-static void rest(void)
+static void bench_idle(void)
 {
     uint64_t deadline = deadline_in(IDLE_MS);
 
@@ -103,7 +104,7 @@ static void rest(void)
     }
 }
 
-static void run_alone(Adapter *adapter, Run *run, uint32_t only)
+static void bench_run_alone(Adapter *adapter, Run *run, uint32_t only)
 {
     static End server;
     Hca *hca = &adapter->hca;
@@ -121,12 +122,13 @@ static void run_alone(Adapter *adapter, Run *run, uint32_t only)
         time_registration(hca, USUAL_PAGES);
         time_registration(hca, 10 * USUAL_PAGES);
         time_among_many(run);
-        rest();
+        bench_idle();
     }
 }
 
 /* The subnet has two LIDs, 1 and 2. */
-static void run_as_node(Adapter *adapter, Run *run, uint32_t only, bool serves)
+static void bench_run_as_node(Adapter *adapter, Run *run, uint32_t only,
+                              bool serves)
 {
     Hca *hca = &adapter->hca;
     End *end = run->client;
@@ -162,16 +164,16 @@ void guest_main(uint32_t client_interface)
     run.ticks = firmware_argument("ms=") * 1000 * ticks_per_us;
     irq_init();
 
-    machine_io.alloc = take_ram;
-    machine_io.free = keep_ram;
+    machine_io.alloc = bench_alloc;
+    machine_io.free = bench_free;
     check(hca_open(&adapter.hca, &machine_io, found.handle),
           "open the adapter");
     irq_request(&adapter.eq_irq, adapter.hca.eq.irq);
     irq_request(&adapter.neq_irq, adapter.hca.neq.irq);
     if (node) {
-        run_as_node(&adapter, &run, only, node == 2);
+        bench_run_as_node(&adapter, &run, only, node == 2);
     } else {
-        run_alone(&adapter, &run, only);
+        bench_run_alone(&adapter, &run, only);
     }
     print("PASSED\n");
     rtas_power_off();

@@ -29,7 +29,7 @@ static void send_and_reap(End *end, const Wqe *wqe)
 {
     post_send(end, wqe);
     end->unreaped++;
-    while (end->unreaped && poll(&end->send_cq) >= 0) {
+    while (end->unreaped && poll_cq(&end->send_cq) >= 0) {
         end->unreaped--;
     }
 }
@@ -37,7 +37,7 @@ static void send_and_reap(End *end, const Wqe *wqe)
 static void drain_sends(End *end)
 {
     for (; end->unreaped; end->unreaped--) {
-        await(end, &end->send_cq);
+        await_cq(end, &end->send_cq);
     }
 }
 
@@ -45,7 +45,7 @@ static void echo(End *end)
 {
     static uint32_t size;
     static Wqe reply;
-    uint32_t length = await(end, &end->recv_cq);
+    uint32_t length = await_cq(end, &end->recv_cq);
 
     if (length != size) {
         size = length;
@@ -70,7 +70,7 @@ static void round_trip(const Run *run, const Wqe *wqe)
     if (run->server) {
         echo(run->server);
     }
-    await(end, &end->recv_cq);
+    await_cq(end, &end->recv_cq);
     post_receive(end);
 }
 
@@ -83,7 +83,7 @@ void time_ping_pong(const Run *run, const char *name, uint32_t size)
     uint64_t *got = first_word(&end->in);
     uint64_t start, count = 0;
 
-    fill(&end->out, 8, ++message_number, size - 8);
+    pattern_fill(&end->out, 8, ++message_number, size - 8);
     start = timebase();
     do {
         for (int i = 0; i < 8; i++) {
@@ -95,7 +95,7 @@ void time_ping_pong(const Run *run, const char *name, uint32_t size)
         }
     } while (timebase() - start < run->ticks);
     print_result(name, size, 2 * count, timebase() - start);
-    verify(&end->in, 8, "echo", message_number, size - 8);
+    pattern_verify(&end->in, 8, "echo", message_number, size - 8);
     drain_sends(end);
 }
 
@@ -107,8 +107,8 @@ static void verify_writes(const Run *run, uint32_t size, uint64_t count)
                          run->target);
 
     post_send(end, &read);
-    await(end, &end->send_cq);
-    verify(&end->in, 8, "write", message_number, size - 8);
+    await_cq(end, &end->send_cq);
+    pattern_verify(&end->in, 8, "write", message_number, size - 8);
     if (*first_word(&end->in) != count) {
         fail("the last write had number %lu, not %lu", *first_word(&end->in),
              count);
@@ -130,25 +130,25 @@ void time_writes(const Run *run, const char *name, uint32_t size)
                                     &end->out, size, run->target);
     }
     /* Write once untimed, as the host allocates a page on its first write. */
-    fill(&end->out, 8, message_number, size - 8);
+    pattern_fill(&end->out, 8, message_number, size - 8);
     post_send(end, &wqes[1]);
-    await(end, &end->send_cq);
-    fill(&end->out, 8, ++message_number, size - 8);
+    await_cq(end, &end->send_cq);
+    pattern_fill(&end->out, 8, ++message_number, size - 8);
     start = timebase();
     while (more || done < posted) {
         for (unsigned i = 1; more && i <= batch; i++) {
             if (posted - done == depth) {
-                await(end, &end->send_cq);
+                await_cq(end, &end->send_cq);
                 done += batch;
             }
             *sent = ++posted;
             post_send(end, &wqes[i == batch]);
         }
         if (more) {
-            done += poll(&end->send_cq) < 0 ? 0 : batch;
+            done += poll_cq(&end->send_cq) < 0 ? 0 : batch;
             more = timebase() - start < run->ticks;
         } else {
-            await(end, &end->send_cq);
+            await_cq(end, &end->send_cq);
             done += batch;
         }
     }
