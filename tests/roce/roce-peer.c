@@ -168,7 +168,7 @@ static void post(Queues *q, struct ibv_mr *mr, const Request *request)
         wr.wr.ud = (typeof(wr.wr.ud)) {
             guest_handle, q->other_qpn, SCRIPT_QKEY,
         };
-    } else if (request->verb >= DO_ADD) {
+    } else if (request->verb == DO_ADD || request->verb == DO_SWAP) {
         wr.wr.atomic = (typeof(wr.wr.atomic)) {
             request->address, request->compare_add, request->swap, request->key,
         };

@@ -228,7 +228,7 @@ static bool ends_with_send(void)
 
 static void request_round(void)
 {
-    fill_slots(current->verb <= DO_WRITE);
+    fill_slots(current->verb == DO_SEND || current->verb == DO_WRITE);
     barrier();
     for (unsigned slot = 0; slot < SLOTS; slot++) {
         Request request = request_for(slot);
@@ -308,6 +308,7 @@ static Status expected_status(Side responder, Status status)
 
 static void request_failure(void)
 {
+    Side responder = own_side == SIDE_EHCA ? SIDE_PEER : SIDE_EHCA;
     Request request = request_for(0);
 
     request.length = sizeof(uint64_t);
@@ -318,7 +319,7 @@ static void request_failure(void)
     fill_slots(true);
     barrier();
     side_post(&request);
-    await(false, 0, expected_status(!own_side, current->request));
+    await(false, 0, expected_status(responder, current->request));
     barrier();
     expect("the requester's RTS flag", side_is_in_rts(), false);
 }
@@ -353,7 +354,7 @@ static void run_case(Side requester)
     });
     for (unsigned left = lossy ? LOSSY_ROUNDS : 1; left; left--) {
         round_number++;
-        if (current->variant >= NO_RECEIVE) {
+        if (current->request != DONE) {
             (own_side == requester ? request_failure : respond_failure)();
         } else {
             (own_side == requester ? request_round : respond_round)();

@@ -190,7 +190,8 @@ static void node_handle_completion(Node *node, const HcaCompletion *wc)
         fail("a %s (node %u) ended with status 0x%08x",
              kind < STEPS ? steps[kind].name :
              kind == RECEIVE ? "receive" : "beacon",
-             kind > RECEIVE ? node->own.node : n, wc->status);
+             kind == BEACON_IN || kind == BEACON_OUT ? node->own.node : n,
+             wc->status);
     }
     switch (kind) {
     case BEACON_IN:
