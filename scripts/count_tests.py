@@ -10,7 +10,10 @@ from xml.etree import ElementTree
 def outcome(case: ElementTree.Element) -> str:
     if case.find('failure') is not None or case.find('error') is not None:
         return 'failed'
-    return 'passed' if case.find('skipped') is None else 'skipped'
+    if case.find('skipped') is not None:
+        return 'skipped'
+    # Meson marks an expected failure (TAP's TODO) only by giving its reason.
+    return 'passed' if case.find('system-out') is None else 'expected'
 
 
 def main() -> int:
@@ -26,8 +29,10 @@ def main() -> int:
     counts = collections.Counter(map(outcome, cases))
     # A program that crashes or hangs reports no case for it.
     failed = counts['failed'] or int(args.status != 0)
+    if counts['expected']:
+        print(f"Expected failures, counted as skipped: {counts['expected']}")
     print(f"{counts['passed']} passed, {failed} failed, "
-          f"{counts['skipped']} skipped")
+          f"{counts['skipped'] + counts['expected']} skipped")
     return int(failed > 0)
 
 

@@ -13,7 +13,8 @@ INSTALLED = {
     'test': [
         'clang', 'gdb-multiarch', 'infiniband-diags', 'libclang-rt-dev',
         'libopensm9', 'libosmcomp5', 'libosmvendor5', 'libumad2sim0',
-        'libwrap0', 'llvm', 'python3-scapy', 'python3-sphinx', 'tshark',
+        'libwrap0', 'llvm', 'python3-pytest', 'python3-scapy',
+        'python3-sphinx', 'tshark',
     ],
     'coverage': ['gcovr'],
     'bench': ['python3-matplotlib'],
@@ -23,7 +24,8 @@ INSTALLED = {
 }
 
 # From Debian 13, whatever the machine runs; only unpacked, in the cache.
-# QEMU's source package has neither firmware nor its Python tools.
+# QEMU's source package has neither firmware nor the Python tools that its
+# configure requires, Meson and pycotap.
 UNPACKED = ['meson', 'python3-pycotap', 'qemu-system-data', 'seabios']
 
 # For the tests, from the machine's own release.  Installing OpenSM would start

@@ -17,8 +17,8 @@ import network  # noqa: E402
 import report  # noqa: E402
 import rxe  # noqa: E402
 from ehca import paths  # noqa: E402
+from kernels import KERNEL_FOLDER, KERNELS, driver_version  # noqa: E402
 from samples import SMALL, Samples  # noqa: E402
-from support import KERNEL_FOLDER, KERNELS, driver_version  # noqa: E402
 
 # These take turns, so that a change in the host's load meets them all.
 REPEATED = {'host': model.host, 'one': model.one_guest,

@@ -10,28 +10,27 @@ import termios
 
 
 class Terminal:
-    """A program on a pseudo-terminal."""
+    """A program on a pseudo-terminal.  The ExitStack `cleanup` ends it."""
 
-    def __init__(self, test, command):
-        self.test = test
+    def __init__(self, cleanup, command):
         self.master, self.slave = pty.openpty()
-        test.addCleanup(os.close, self.master)
-        test.addCleanup(os.close, self.slave)
+        cleanup.callback(os.close, self.master)
+        cleanup.callback(os.close, self.slave)
         self.mode = termios.tcgetattr(self.slave)
-        self.process = test.enterContext(subprocess.Popen(
+        self.process = cleanup.enter_context(subprocess.Popen(
             command, stdin=self.slave, stdout=self.slave, stderr=self.slave))
-        test.addCleanup(self.process.terminate)
+        cleanup.callback(self.process.terminate)
         self.unread = b''
 
     def type(self, keys, then):
         os.write(self.master, keys)
         while not (match := re.search(then, self.unread, re.DOTALL)):
-            self.test.assertTrue(select.select([self.master], [], [], 60)[0],
-                                 f'no {then} in {self.unread}')
+            ready, _, _ = select.select([self.master], [], [], 60)
+            assert ready, f'no {then} in {self.unread}'
             self.unread += os.read(self.master, 4096)
         self.unread = self.unread[match.end():]
 
     def finish(self, keys, status):
         os.write(self.master, keys)
-        self.test.assertEqual(self.process.wait(60), status)
-        self.test.assertEqual(termios.tcgetattr(self.slave), self.mode)
+        assert self.process.wait(60) == status
+        assert termios.tcgetattr(self.slave) == self.mode

@@ -21,7 +21,7 @@ from ehca.qemu.properties import escape
 
 ROOT = paths.BUILD / 'soft-roce'
 SOURCE = Path(__file__).resolve().parents[2]
-AGENT = SOURCE / 'guest/initramfs/programs/ehca-agent.c'
+AGENT = SOURCE / 'guest/linux/programs/ehca-agent.c'
 
 LIBC = 'usr/powerpc64le-linux-gnu'
 LIBRARIES = 'usr/lib/powerpc64le-linux-gnu'

@@ -2,14 +2,17 @@
 """Captures as Wireshark reads them, and the options of links."""
 
 import os
+import re
 import resource
 import signal
 import socket
 import struct
 import subprocess
 
+import pytest
+
 from ehca import paths
-from support import Test, cases
+from support import launch, named
 from wire_peer import PERMISSIVE, Peer, mad_packet, packet, with_crcs
 
 QEMU = paths.BUILD / 'qemu-system-ppc64'
@@ -85,63 +88,72 @@ def option(path):
     return str(path).replace(',', ',,')
 
 
-class CaptureTest(Test):
-    def setUp(self):
-        self.file = self.folder() / 'ib.pcap'
-        self.options = []
+@pytest.fixture
+def capture(folder):
+    return folder / 'ib.pcap'
 
-    def start_switch(self, **options):
-        near, far = map(self.enterContext, socket.socketpair())
+
+@pytest.fixture
+def start_switch(capture, cleanup):
+    def start_switch(**options):
+        near, far = map(cleanup.enter_context, socket.socketpair())
         near.settimeout(60)
-        self.qemu = self.enterContext(subprocess.Popen(
+        qemu = cleanup.enter_context(subprocess.Popen(
             [QEMU, '-M', 'none', *BARE,
              '-netdev', f'stream,id=n,addr.type=fd,addr.str={far.fileno()}',
-             '-device', f'ib-switch,id=s,ports=2,capture={option(self.file)}',
+             '-device', f'ib-switch,id=s,ports=2,capture={option(capture)}',
              '-device', 'ib-link,switch=s,netdev=n'],
             pass_fds=[far.fileno()], stderr=subprocess.PIPE, **options))
-        self.addCleanup(self.qemu.kill)
+        cleanup.callback(qemu.kill)
         far.close()
         peer = Peer(near)
-        self.addCleanup(peer.stream.close)
-        return peer
+        cleanup.callback(peer.stream.close)
+        return qemu, peer
+    return start_switch
 
-    def tshark(self, condition, *fields):
-        output = self.launch(
-            '-r', self.file, *self.options, '-Y', condition, '-T', 'fields',
-            '-E', 'occurrence=l', *(f'-e{field}' for field in fields),
-            program='tshark').stdout.decode()
-        return [line.split('\t') for line in output.splitlines()]
 
-    def numbers(self, condition, *names):
-        """For each packet, the fields of InfiniBand that it has."""
-        return [{name: int(text, 0) for name, text in zip(names, row) if text}
-                for row in self.tshark(
-                    condition, *(f'infiniband.{name}' for name in names))]
+def tshark(capture, condition, *fields, options=()):
+    output = launch('-r', capture, *options, '-Y', condition, '-T', 'fields',
+                    '-E', 'occurrence=l', *(f'-e{field}' for field in fields),
+                    program='tshark').stdout.decode()
+    return [line.split('\t') for line in output.splitlines()]
 
-    def assert_sound(self):
-        packets = records(self.file)
-        self.assertEqual(packets, [with_crcs(data[:-6]) for data in packets])
-        rows = self.tshark('infiniband.bth && !_ws.malformed && '
-                           '!(_ws.expert.severity >= warning)',
-                           'frame.number', 'frame.time_epoch')
-        self.assertEqual([int(number) for number, _ in rows],
-                         list(range(1, len(packets) + 1)))
-        times = [float(time) for _, time in rows]
-        self.assertEqual(times, sorted(times))
-        self.assertTrue(0 < times[-1] < 600, 'the time is not virtual')
-        return packets
 
-    def ask(self, peer, mad):
-        lids = [PERMISSIVE] * 2 if mad[1] == 0x81 else [peer.sm_lid, peer.lid]
-        return peer.ask(mad_packet(mad, *lids))
+def numbers(capture, condition, *names):
+    """For each packet, the fields of InfiniBand that it has."""
+    return [{name: int(text, 0) for name, text in zip(names, row) if text}
+            for row in tshark(capture, condition,
+                              *(f'infiniband.{name}' for name in names))]
 
-    def kill_after_a_round_trip(self, peer):
-        self.ask(peer, next(mads(ANSWERED)))
-        self.qemu.kill()
-        self.qemu.wait()
 
-    def test_every_opcode(self):
-        peer = self.start_switch()
+def assert_sound(capture, options=()):
+    packets = records(capture)
+    assert packets == [with_crcs(data[:-6]) for data in packets]
+    rows = tshark(capture, 'infiniband.bth && !_ws.malformed && '
+                  '!(_ws.expert.severity >= warning)',
+                  'frame.number', 'frame.time_epoch', options=options)
+    assert ([int(number) for number, _ in rows]
+            == list(range(1, len(packets) + 1)))
+    times = [float(time) for _, time in rows]
+    assert times == sorted(times)
+    assert 0 < times[-1] < 600, 'the time is not virtual'
+    return packets
+
+
+def ask(peer, mad):
+    lids = [PERMISSIVE] * 2 if mad[1] == 0x81 else [peer.sm_lid, peer.lid]
+    return peer.ask(mad_packet(mad, *lids))
+
+
+def kill_after_a_round_trip(qemu, peer):
+    ask(peer, next(mads(ANSWERED)))
+    qemu.kill()
+    qemu.wait()
+
+
+class TestCapture:
+    def test_every_opcode(self, start_switch, capture):
+        qemu, peer = start_switch()
         sent, expected = [], []
         for gids in (None, GIDS):
             for opcode, headers in OPCODES.items():
@@ -159,99 +171,99 @@ class CaptureTest(Test):
                     b'\xa5' * size, dlid=900, slid=peer.lid, qpn=0x123456,
                     psn=len(sent), gids=gids))
                 peer.send(sent[-1])
-        self.kill_after_a_round_trip(peer)
+        kill_after_a_round_trip(qemu, peer)
 
-        self.assertEqual(
-            [data[:-6] for data in self.assert_sound()
-             if data[2:4] == sent[0][2:4]], [data[:-6] for data in sent])
-        self.assertEqual(self.numbers('infiniband.bth.destqp == 0x123456',
-                                      *set().union(*expected)), expected)
+        captured = [data[:-6] for data in assert_sound(capture)
+                    if data[2:4] == sent[0][2:4]]
+        assert captured == [data[:-6] for data in sent]
+        assert numbers(capture, 'infiniband.bth.destqp == 0x123456',
+                       *set().union(*expected)) == expected
 
-    def test_every_mad_class(self):
-        peer = self.start_switch()
+    def test_every_mad_class(self, start_switch, capture):
+        qemu, peer = start_switch()
         seen = []
         for mad in mads(ANSWERED):
-            seen += [mad, self.ask(peer, mad)]
+            seen += [mad, ask(peer, mad)]
         for mad in mads(OTHERS):
             seen.append(mad)
             peer.send(mad_packet(mad, 900, peer.lid))
         last = next(mads(ANSWERED))
-        seen += [last, self.ask(peer, last)]
-        self.qemu.kill()
-        self.qemu.wait()
+        seen += [last, ask(peer, last)]
+        qemu.kill()
+        qemu.wait()
 
-        self.assert_sound()
-        self.assertEqual(
-            self.numbers('infiniband.mad.transactionid == 0xabc',
-                         'mad.mgmtclass', 'mad.method', 'mad.attributeid'),
-            [{'mad.mgmtclass': mad[1], 'mad.method': mad[3],
-              'mad.attributeid': mad[17]} for mad in seen])
-        self.assertEqual(
-            self.numbers('infiniband.mad.transactionid == 0xabc && '
-                         'infiniband.nodeinfo.numports > 0',
-                         'nodeinfo.nodeguid', 'nodeinfo.numports'),
-            [{'nodeinfo.nodeguid': 0x525400ffff000000,
-              'nodeinfo.numports': 2}] * 2)
+        assert_sound(capture)
+        assert (numbers(capture, 'infiniband.mad.transactionid == 0xabc',
+                        'mad.mgmtclass', 'mad.method', 'mad.attributeid')
+                == [{'mad.mgmtclass': mad[1], 'mad.method': mad[3],
+                     'mad.attributeid': mad[17]} for mad in seen])
+        assert (numbers(capture, 'infiniband.mad.transactionid == 0xabc && '
+                        'infiniband.nodeinfo.numports > 0',
+                        'nodeinfo.nodeguid', 'nodeinfo.numports')
+                == [{'nodeinfo.nodeguid': 0x525400ffff000000,
+                     'nodeinfo.numports': 2}] * 2)
 
-    def test_adapter(self):
+    def test_adapter(self, capture):
         """What goes from one port to the other is recorded once."""
-        self.launch('--capture', self.file)
+        launch('--capture', capture)
         # Wireshark guesses at payloads, and this guess overruns a short one.
-        self.options = ['--disable-protocol', 'rpcordma']
-        self.assert_sound()
-        rows = self.tshark('infiniband.bth.opcode < 0x20',
-                           *(f'infiniband.{name}' for name in
-                             ['lrh.slid', 'bth.opcode', 'bth.psn']))
-        self.assertGreater(len(rows), 5)
-        self.assertEqual(len(set(map(tuple, rows))), len(rows))
+        options = ['--disable-protocol', 'rpcordma']
+        assert_sound(capture, options)
+        rows = tshark(capture, 'infiniband.bth.opcode < 0x20',
+                      'infiniband.lrh.slid', 'infiniband.bth.opcode',
+                      'infiniband.bth.psn', options=options)
+        assert len(rows) > 5
+        assert len(set(map(tuple, rows))) == len(rows)
 
-    def test_file_fills_up(self):
+    def test_file_fills_up(self, start_switch, capture):
         def limit():
             signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
             resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
-        self.kill_after_a_round_trip(self.start_switch(preexec_fn=limit))
-        self.assertRegex(self.qemu.stderr.read().decode(),
-                         r'\A.*cannot write capture file .*ib.pcap.: '
-                         r'File too large; the capture ends here\n\Z')
-        self.assertEqual(len(self.assert_sound()), 6)
+        qemu, peer = start_switch(preexec_fn=limit)
+        kill_after_a_round_trip(qemu, peer)
+        assert re.search(r'\A.*cannot write capture file .*ib.pcap.: '
+                         r'File too large; the capture ends here\n\Z',
+                         qemu.stderr.read().decode())
+        assert len(assert_sound(capture)) == 6
 
-    def test_file_in_use(self):
-        self.start_switch()
-        result = self.launch(
+    def test_file_in_use(self, start_switch, capture):
+        start_switch()
+        result = launch(
             '-M', 'none', *BARE, '-device',
-            f'ib-switch,capture={option(self.file)}', program=QEMU, status=1)
-        self.assertIn(b'in use by another capture', result.stderr)
-        self.assertGreater(os.path.getsize(self.file), 1000)
+            f'ib-switch,capture={option(capture)}', program=QEMU, status=1)
+        assert b'in use by another capture' in result.stderr
+        assert os.path.getsize(capture) > 1000
 
 
-class OptionTest(Test):
-    @cases({
+class TestOptions:
+    @pytest.mark.parametrize('message, devices', named({
         'no-folder': ('capture file: .*No such file',
-                      'ehca,capture=missing/x'),
+                      ['ehca,capture=missing/x']),
         'full-disk': ('cannot write capture file .*No space',
-                      'ib-switch,capture=/dev/full'),
-        'ethernet': ('needs stream or dgram', 'ehca,netdev=hub'),
-        'no-port-2': ('netdev2 needs ports=2', 'ehca,ports=1,netdev2=n'),
-        'one-netdev-twice': ('must differ', 'ehca,netdev=n,netdev2=n'),
-        'unused-switch': ('no port is left', 'ehca,ports=1,netdev=n,switch=s'),
-        'priority': ('from 0 to 15', 'ehca,priority=16'),
-        'no-far-end': ('either .netdev. or .peer.', 'ib-link,switch=s'),
-        'two-far-ends': ('either', 'ib-link,switch=s,peer=s,netdev=n'),
-        'no-such-port': ('no port 3', 'ib-link,switch=s,netdev=n,port=3'),
-        'port-in-use': ('port 1 .* in use', 'ib-link,switch=s,netdev=n',
-                        'ib-link,peer=s,peer-port=1'),
-        'switch-full': ('all 2 ports', 'ib-link,switch=s,peer=s',
-                        'ib-link,switch=s,netdev=n'),
-        'room-for-adapter': ('and 1 are free', 'ib-link,switch=s,netdev=n',
-                             'ehca,switch=s'),
-    })
-    def test_refused(self, message, *devices):
-        result = self.launch(
+                      ['ib-switch,capture=/dev/full']),
+        'ethernet': ('needs stream or dgram', ['ehca,netdev=hub']),
+        'no-port-2': ('netdev2 needs ports=2', ['ehca,ports=1,netdev2=n']),
+        'one-netdev-twice': ('must differ', ['ehca,netdev=n,netdev2=n']),
+        'unused-switch': ('no port is left',
+                          ['ehca,ports=1,netdev=n,switch=s']),
+        'priority': ('from 0 to 15', ['ehca,priority=16']),
+        'no-far-end': ('either .netdev. or .peer.', ['ib-link,switch=s']),
+        'two-far-ends': ('either', ['ib-link,switch=s,peer=s,netdev=n']),
+        'no-such-port': ('no port 3', ['ib-link,switch=s,netdev=n,port=3']),
+        'port-in-use': ('port 1 .* in use', ['ib-link,switch=s,netdev=n',
+                                             'ib-link,peer=s,peer-port=1']),
+        'switch-full': ('all 2 ports', ['ib-link,switch=s,peer=s',
+                                        'ib-link,switch=s,netdev=n']),
+        'room-for-adapter': ('and 1 are free',
+                             ['ib-link,switch=s,netdev=n', 'ehca,switch=s']),
+    }))
+    def test_refused(self, folder, message, devices):
+        result = launch(
             '-M', 'pseries,x-vof=on', *BARE, '-S',
             '-netdev', 'stream,id=n,addr.type=unix,addr.path=absent',
             '-netdev', 'hubport,id=hub,hubid=0',
             '-device', 'ib-switch,id=s,ports=2',
             *(word for device in devices for word in ('-device', device)),
-            program=QEMU, status=1, cwd=self.folder())
-        self.assertRegex(result.stderr.decode(), message)
+            program=QEMU, status=1, cwd=folder)
+        assert re.search(message, result.stderr.decode())

@@ -4,28 +4,23 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
-import unittest
 
-from ehca import Config, Status, paths
-from ehca.debug import debugger
+import pytest
+
+from ehca import Kernel, Status, paths
 from ehca.debug.symbolizer import Symbolizer
 from ehca.linux import elf, symbols
 from pseudo_terminal import Terminal
-from support import EHCA_RUN, Test, cases, for_each_kernel
+from support import (EHCA_RUN, FREE_TWICE, assert_refused, launch, named,
+                     needs_gdb)
 
-# The driver repeats a call that has worked, and so frees an EQ twice.
-FREE_TWICE = 'hcall=H_FREE_RESOURCE,type=eq,status=long-busy,effect=on,count=1'
 BAD_EQ = 'hcall=H_ALLOC_RESOURCE,type=eq,set=r4,value=0x1234,count=1'
 BAD_REGISTERS = 'hcall=H_ALLOC_RESOURCE,type=cq,set=r9,value=0x3f0000000000'
 # Old kernels have no key for a crash.
 KILL_INIT = 'echo exit >/sbin/poweroff; kill $PPID; sleep 60'
 SC_1 = 0x44000022
 STDX_MASK, STDX = 0xfc0007fe, 0x7c00012a
-
-needs_gdb = unittest.skipUnless(shutil.which(debugger.GDB),
-                                f'no {debugger.GDB}')
 
 
 def reports(result):
@@ -47,99 +42,106 @@ def instruction(data, frame):
     return int.from_bytes(data[at:at + 4])
 
 
-class Faults(Test):
+class TestFaults:
     def test_each_is_reported_once(self):
-        result = self.launch('-f', 'HCALL = query-hca, status=hardware',
-                             '-f', 'irq=lost,nth=999', status=1)
-        self.assertEqual(re.findall(r'ehca-run: .*', result.stderr.decode()), [
+        result = launch('-f', 'HCALL = query-hca, status=hardware',
+                        '-f', 'irq=lost,nth=999', status=1)
+        assert re.findall(r'ehca-run: .*', result.stderr.decode()) == [
             "ehca-run: ehca0: fault 'HCALL = query-hca, status=hardware' "
             'fired; hits: 1, matches: 1',
             "ehca-run: warning: ehca0: fault 'irq=lost,nth=999' never fired; "
-            'matches: 0'])
+            'matches: 0']
 
     def test_hits_of_a_run_that_times_out(self):
-        result = self.launch('-f', 'irq=lost', '-t', '2', '--check', 'off',
-                             status=Status.TIMEOUT)
-        self.assertIn(b"fault 'irq=lost'", result.stderr)
+        result = launch('-f', 'irq=lost', '-t', '2', '--check', 'off',
+                        status=Status.TIMEOUT)
+        assert b"fault 'irq=lost'" in result.stderr
 
-    @cases({'name': ('hcall=QUERY_HAC', 'one of: any, H_RESET_EVENTS'),
-            'property': ('irq=lost,ports=1', "no key 'ports'"),
-            'two': ('irq=lost;irq=late', "cannot be 'lost;irq=late'"),
-            'empty': ('', 'exactly one of')})
+    @pytest.mark.parametrize('spec, cause', named({
+        'name': ('hcall=QUERY_HAC', 'one of: any, H_RESET_EVENTS'),
+        'property': ('irq=lost,ports=1', "no key 'ports'"),
+        'two': ('irq=lost;irq=late', "cannot be 'lost;irq=late'"),
+        'empty': ('', 'exactly one of'),
+    }))
     def test_bad(self, spec, cause):
-        result = self.assert_refused(Status.USAGE, cause,
-                                     '-f', 'irq=late', '-f', spec)
-        self.assertEqual(len(result.stderr.splitlines()), 1)
+        result = assert_refused(Status.USAGE, cause,
+                                '-f', 'irq=late', '-f', spec)
+        assert len(result.stderr.splitlines()) == 1
 
     def test_only_the_first_adapter_of_node_1(self):
-        result = self.launch('-N', '2', '-a', 'id=z', '-a', '',
-                             '-f', 'irq=lost,nth=9999')
-        self.assertEqual(re.findall(rb'(\w+): ehca-run: warning: (\w+)',
-                                    result.stderr), [(b'node1', b'ehca0')])
+        result = launch('-N', '2', '-a', 'id=z', '-a', '',
+                        '-f', 'irq=lost,nth=9999')
+        assert re.findall(rb'(\w+): ehca-run: warning: (\w+)',
+                          result.stderr) == [(b'node1', b'ehca0')]
 
     def test_dry_run(self):
-        line = self.launch('-n', '-f', 'irq=lost,nth=2', '-f', 'link=down',
-                           '--check', 'off', '--timing', 'link', '--seed', '7',
-                           '-a', '', '-a', 'seed=1').stdout.decode()
-        self.assertEqual(
-            [word for word in shlex.split(line) if word.startswith('ehca,')],
-            ['ehca,id=ehca0,check=off,timing=link,seed=7,'
-             'fault=irq=lost,,nth=2;link=down',
-             'ehca,id=ehca1,check=off,timing=link,seed=1'])
+        line = launch('-n', '-f', 'irq=lost,nth=2', '-f', 'link=down',
+                      '--check', 'off', '--timing', 'link', '--seed', '7',
+                      '-a', '', '-a', 'seed=1').stdout.decode()
+        assert [word for word in shlex.split(line) if word.startswith(
+            'ehca,')] == ['ehca,id=ehca0,check=off,timing=link,seed=7,'
+                          'fault=irq=lost,,nth=2;link=down',
+                          'ehca,id=ehca1,check=off,timing=link,seed=1']
 
 
-class Builtin(Test):
-    code = paths.BUILTIN_GUEST.read_bytes()
-
-    @cases({'warning': [], 'log': ['--', '-d', 'guest_errors']})
-    def test_hcall(self, *args):
-        (rule, stacks), = reports(self.launch('-f', FREE_TWICE, *args,
-                                              status=1))
-        self.assertEqual(rule, 'use-after-free')
-        self.assertEqual(instruction(self.code, stacks['at'][0]), SC_1)
-        self.assertIn('hca_close+', ' '.join(stacks['freed at']))
-        self.assertIn('hca_open+', ' '.join(stacks['allocated at']))
-
-    def test_register_access_stops(self):
-        result = self.launch('-f', BAD_REGISTERS, '--check', 'stop',
-                             status=Status.STOPPED)
-        (_, stacks), = reports(result)
-        self.assertEqual(instruction(self.code, stacks['at'][0]) & STDX_MASK,
-                         STDX)
-        self.assertIn(b'add --gdb or --qmp', result.stderr)
-
-    def start(self, *args, **options):
-        process = self.enterContext(subprocess.Popen(
+@pytest.fixture
+def start(cleanup):
+    def start(*args, **options):
+        process = cleanup.enter_context(subprocess.Popen(
             ['timeout', '60', EHCA_RUN, *args], stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,
             **options))
-        self.addCleanup(process.terminate)
+        cleanup.callback(process.terminate)
         return process
+    return start
 
-    def test_stop_waits_for_a_monitor(self):
-        socket = self.folder() / 'qmp'
-        run = self.start('-f', FREE_TWICE, '--check', 'stop', '--qmp', socket)
-        self.assertTrue(any('has stopped' in line for line in run.stderr))
-        self.launch('qmp', socket, 'cont')
-        self.assertEqual(run.wait(), 1)
+
+class TestBuiltin:
+    @pytest.fixture
+    def code(self):
+        return paths.BUILTIN_GUEST.read_bytes()
+
+    @pytest.mark.parametrize('args', named({
+        'warning': [],
+        'log': ['--', '-d', 'guest_errors'],
+    }))
+    def test_hcall(self, code, args):
+        (rule, stacks), = reports(launch('-f', FREE_TWICE, *args, status=1))
+        assert rule == 'use-after-free'
+        assert instruction(code, stacks['at'][0]) == SC_1
+        assert 'hca_close+' in ' '.join(stacks['freed at'])
+        assert 'hca_open+' in ' '.join(stacks['allocated at'])
+
+    def test_register_access_stops(self, code):
+        result = launch('-f', BAD_REGISTERS, '--check', 'stop',
+                        status=Status.STOPPED)
+        (_, stacks), = reports(result)
+        assert instruction(code, stacks['at'][0]) & STDX_MASK == STDX
+        assert b'add --gdb or --qmp' in result.stderr
+
+    def test_stop_waits_for_a_monitor(self, folder, start):
+        socket = folder / 'qmp'
+        run = start('-f', FREE_TWICE, '--check', 'stop', '--qmp', socket)
+        assert any('has stopped' in line for line in run.stderr)
+        launch('qmp', socket, 'cont')
+        assert run.wait() == 1
 
     @needs_gdb
-    def test_printed_gdb_command(self):
-        folder = self.folder()
-        run = self.start('-f', BAD_REGISTERS, '--check', 'stop', '--gdb',
-                         env={**os.environ, 'TMPDIR': str(folder)})
-        self.assertIn('waits for gdb', run.stderr.readline())
+    def test_printed_gdb_command(self, folder, start):
+        run = start('-f', BAD_REGISTERS, '--check', 'stop',
+                    '--gdb', env={**os.environ, 'TMPDIR': str(folder)})
+        assert 'waits for gdb' in run.stderr.readline()
         gdb, *args = shlex.split(run.stderr.readline())
-        result = self.launch(*args, '-batch', '-ex', 'bt', '-ex', 'disconnect',
-                             program=gdb)
-        self.assertRegex(result.stdout.decode(),
-                         r'(?s)<io_reg_write\+\d+>:\tstdx .*\n=> .*hca_arm_cq')
+        result = launch(*args, '-batch', '-ex', 'bt', '-ex', 'disconnect',
+                        program=gdb)
+        assert re.search(r'(?s)<io_reg_write\+\d+>:\tstdx .*\n=> .*hca_arm_cq',
+                         result.stdout.decode())
         run.terminate()
         run.wait()
-        self.assertEqual(list(folder.iterdir()), [])
+        assert list(folder.iterdir()) == []
 
 
-class Names(Test):
+class TestNames:
     def test_log_in_pieces_with_a_module_that_moves(self):
         log = (b'qemu: info: ehca: module a at 0x1000, 256 bytes\n'
                b'  at 0x24 0x30 0x1008\n'
@@ -147,55 +149,51 @@ class Names(Test):
                b'  freed at 0x1000 0x1008\nrest')
         symbolizer = Symbolizer(symbols.Table([(32, '.f')], [48]), {})
         pieces = [symbolizer.feed(bytes([byte])) for byte in log]
-        self.assertEqual(
-            b''.join([*pieces, symbolizer.feed(b'')]),
-            b'  at\n    f+0x4\n    0x30\n    0x8 [a]\n'
-            b'  freed at\n    0x0 [a]\n    0x4 [b]\nrest')
+        assert (b''.join([*pieces, symbolizer.feed(b'')])
+                == b'  at\n    f+0x4\n    0x30\n    0x8 [a]\n'
+                b'  freed at\n    0x0 [a]\n    0x4 [b]\nrest')
 
-    def test_system_map(self):
-        path = self.folder() / 'System.map'
+    def test_system_map(self, folder):
+        path = folder / 'System.map'
         path.write_text('c0 T .f\nd0 T _etext\ne0 D f\nf0 d modules\n')
         table = symbols.system_map(path)
-        self.assertEqual([table.name(0xc8), table.name(0xe0),
-                          table.module_list], ['f+0x8', None, 0xf0])
+        assert [table.name(0xc8), table.name(0xe0),
+                table.module_list] == ['f+0x8', None, 0xf0]
 
 
-@for_each_kernel
-class Linux(Test):
-    def test_failed_load_then_unload_then_panic(self):
-        result = self.launch(
-            '-k', self.kernel, '--no-load', '-f', BAD_EQ, '-f', FREE_TWICE,
+class TestLinux:
+    def test_failed_load_then_unload_then_panic(self, kernel):
+        result = launch(
+            '-k', kernel, '--no-load', '-f', BAD_EQ, '-f', FREE_TWICE,
             '-f', 'hcall=H_QUERY_MW,status=H_BUSY', '-e',
             'modprobe ib_ehca; rmmod ib_ehca; modprobe ib_ehca; rmmod ib_ehca;'
             + KILL_INIT, status=Status.PANIC)
         found = reports(result)
-        self.assertEqual(found[0][0], 'bad-handle')
+        assert found[0][0] == 'bad-handle'
         stacks, = (each for rule, each in found if rule == 'use-after-free')
         for stack, function in ((found[0][1]['at'], 'ehca_create_eq'),
                                 (stacks['at'], 'ehca_remove'),
                                 (stacks['freed at'], 'ehca_remove'),
                                 (stacks['allocated at'], 'ehca_probe')):
-            self.assertRegex(' '.join(stack),
-                             rf'{function}\+0x\w+ \[ib_ehca\]')
-            self.assertEqual(instruction(Config(kernel=self.kernel).linux.data,
-                                         stack[0]), SC_1)
-        self.assertEqual(result.stderr.count(b'never fired'), 1)
-        self.assertEqual(result.stderr.count(b'hits: 1,'), 2)
+            assert re.search(rf'{function}\+0x\w+ \[ib_ehca\]',
+                             ' '.join(stack))
+            assert instruction(Kernel(kernel).data, stack[0]) == SC_1
+        assert result.stderr.count(b'never fired') == 1
+        assert result.stderr.count(b'hits: 1,') == 2
 
     @needs_gdb
-    def test_gdb_on_a_terminal(self):
-        gdb = Terminal(self, [
-            'env', 'TERM=dumb', EHCA_RUN, '-k', self.kernel, '--gdb',
-            '-f', FREE_TWICE, '--check', 'stop',
-            '-e', 'rmmod ib_ehca; sleep 600'])
+    def test_gdb_on_a_terminal(self, kernel, cleanup):
+        gdb = Terminal(cleanup, ['env', 'TERM=dumb', EHCA_RUN, '-k', kernel,
+                                 '--gdb', '-f', FREE_TWICE, '--check', 'stop',
+                                 '-e', 'rmmod ib_ehca; sleep 600'])
         gdb.type(b'', rb'plpar_hcall\w*\+\d+>:\s+sc +1\s+=> .*\(gdb\) ')
         gdb.type(b'bt\n', rb'in \.?ehca_destroy_eq .*in \.?ehca_remove ')
         gdb.finish(b'quit\n', 130)
 
     @needs_gdb
-    def test_breakpoint_in_a_module_that_is_yet_to_load(self):
-        gdb = Terminal(self, [
-            'env', 'TERM=dumb', EHCA_RUN, '-k', self.kernel, '--gdb',
+    def test_breakpoint_in_a_module_that_is_yet_to_load(self, kernel, cleanup):
+        gdb = Terminal(cleanup, [
+            'env', 'TERM=dumb', EHCA_RUN, '-k', kernel, '--gdb',
             '-e', 'rmmod ib_ehca; modprobe ib_ehca'])
         gdb.type(b'', rb'\(gdb\) ')
         gdb.type(b'break ehca_probe\n', rb'pending.*\(gdb\) ')

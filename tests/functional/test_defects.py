@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The commands in the table of docs/defects.rst show their symptoms."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -9,8 +10,11 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from ehca import paths
-from support import EHCA_RUN, KERNELS, Test, cases, driver_version
+from kernels import KERNELS, driver_version
+from support import EHCA_RUN, selected
 
 HERE = Path(__file__).resolve().parent
 VERSIONS = {'3.6': 29, '2.6.24': 25, 'RHEL 5.0': 15}
@@ -60,30 +64,33 @@ def watch(args, symptom, folder):
     return output, process.returncode
 
 
-class Defects(Test):
-    @classmethod
-    def setUpClass(cls):
-        """All runs start here, two at a time."""
-        kernels = {driver_version(kernel): kernel for kernel in KERNELS[::-1]}
-        folder = cls.enterClassContext(tempfile.TemporaryDirectory())
+@pytest.fixture(scope='module')
+def runs(request):
+    """The future of each selected run.  All start here, two at a time."""
+    kernels = {driver_version(kernel): kernel for kernel in KERNELS[::-1]}
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
         subprocess.run([paths.BUILD / 'guest/initramfs/guest-cc', '-O2',
                         '-Wall', '-Werror', '-o', 'probe', HERE / 'probe.c'],
                        cwd=folder, check=True)
         pool = ThreadPoolExecutor(2)
-        cls.addClassCleanup(pool.shutdown, cancel_futures=True)
-        cls.runs = {}
+        stack.callback(pool.shutdown, cancel_futures=True)
+        futures = {}
         # RHEL, which is last, takes the longest to boot.
-        for name, (label, args, symptom, _) in reversed(RUNS.items()):
+        for name in reversed(selected(request, 'name')):
+            label, args, symptom, _ = RUNS[name]
             if kernel := kernels.get(VERSIONS[label]):
-                cls.runs[name] = pool.submit(
+                futures[name] = pool.submit(
                     watch, [kernel if arg == '$K' else arg for arg in args],
                     symptom, folder)
+        yield futures
 
-    @cases({name: [name] for name in RUNS})
-    def test(self, name):
-        label, _, symptom, expected = RUNS[name]
-        if name not in self.runs:
-            self.skipTest(f'no kernel has the driver of {label}')
-        output, status = self.runs[name].result()
-        self.assertEqual(status, None if expected else 0,
-                         f'{symptom.pattern} in:\n{output[-4000:]}')
+
+@pytest.mark.parametrize('name', RUNS)
+def test_symptom(runs, name):
+    label, _, symptom, expected = RUNS[name]
+    if name not in runs:
+        pytest.skip(f'no kernel has the driver of {label}')
+    output, status = runs[name].result()
+    assert status == (None if expected else 0), (
+        f'{symptom.pattern} in:\n{output[-4000:]}')

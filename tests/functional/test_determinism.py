@@ -22,11 +22,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ehca import (Config, Error, Guest, Journal, Machine, Rerun, Status,
-                  paths)
+import pytest
+
+from ehca import Config, Error, Guest, Journal, Machine, Rerun, Status, paths
 from ehca.qemu.properties import escape
-from support import EHCA_RUN, KERNELS, Test, cases, for_each_kernel
-from test_debugging import FREE_TWICE, needs_gdb
+from support import (EHCA_RUN, FREE_TWICE, assert_refused, launch, named,
+                     needs_gdb)
 
 REPEATS = int(os.environ.get('EHCA_REPEATS', 3))
 TRACES = ['-trace', 'ehca_*', '-trace', 'ib_*']
@@ -60,96 +61,96 @@ def pester(machine, pause=False):
                 threading.Event().wait(0.01)
 
 
-class Repeating(Test):
-    def watched(self, *args, status=0):
-        """Run the launcher, and return all that it leaves behind."""
-        with tempfile.TemporaryDirectory() as folder:
-            capture = Path(folder, 'capture')
-            result = self.launch(*args, '--capture', capture, '--', *TRACES,
-                                 status=status)
-            return {'output': result.stdout, 'trace': result.stderr,
-                    'capture': capture.read_bytes()}
-
-    def assert_same(self, first, *others):
-        self.assertGreater(first['trace'].count(b'\nehca_hcall'), 20)
-        for other in others:
-            for kind, expected in first.items():
-                got = other[kind]
-                if got != expected:
-                    at = len(os.path.commonprefix([expected, got]))
-                    shown = slice(max(at - 200, 0), at + 200)
-                    self.fail(f'{kind} differs at byte {at}:\n'
-                              f'{expected[shown]}\n{got[shown]}')
+def watched(*args, status=0):
+    """Run the launcher, and return all that it leaves behind."""
+    with tempfile.TemporaryDirectory() as folder:
+        capture = Path(folder, 'capture')
+        result = launch(*args, '--capture', capture, '--', *TRACES,
+                        status=status)
+        return {'output': result.stdout, 'trace': result.stderr,
+                'capture': capture.read_bytes()}
 
 
-class Deterministic(Repeating):
+def assert_same(first, *others):
+    assert first['trace'].count(b'\nehca_hcall') > 20
+    for other in others:
+        for kind, expected in first.items():
+            got = other[kind]
+            if got != expected:
+                at = len(os.path.commonprefix([expected, got]))
+                shown = slice(max(at - 200, 0), at + 200)
+                pytest.fail(f'{kind} differs at byte {at}:\n'
+                            f'{expected[shown]}\n{got[shown]}')
+
+
+@pytest.fixture
+def journal(folder):
+    """An empty folder to keep a journal in."""
+    return folder
+
+
+class TestDeterministic:
     def test_the_seed_decides(self):
         def run(seed):
-            return self.watched('--deterministic', '--seed', seed, *CHANCE)
+            return watched('--deterministic', '--seed', seed, *CHANCE)
         first, *others = repeated(lambda: run('1'))
-        self.assert_same(first, *others)
-        self.assertIn(b'\nehca_fault ', first['trace'])
+        assert_same(first, *others)
+        assert b'\nehca_fault ' in first['trace']
         other = run('2')
-        self.assertNotEqual(first['trace'], other['trace'])
-        self.assertNotEqual(first['capture'], other['capture'])
+        assert first['trace'] != other['trace']
+        assert first['capture'] != other['capture']
 
-    def test_a_busy_monitor_changes_nothing(self):
+    def test_a_busy_monitor_changes_nothing(self, new_folder):
         def run(busy):
-            capture = self.folder() / 'capture'
+            capture = new_folder() / 'capture'
             with Machine(Config(deterministic=True, timing='link',
                                 faults=FAULTS, capture=capture,
                                 qemu_args=TRACES)) as machine:
                 if busy:
                     pester(machine)
-                self.assertEqual(machine.wait(120), 0)
+                assert machine.wait(120) == 0
             return {'trace': machine.qemu_log.encode(),
                     'capture': capture.read_bytes()}
-        self.assert_same(run(False), *repeated(lambda: run(True)))
+        assert_same(run(False), *repeated(lambda: run(True)))
 
-    @cases({
-        'cpus': ('only one CPU', '--cpus', '2'),
-        'nodes': ('several processes', '--nodes', '2'),
-        'netdev': ('several processes', '--adapter', 'netdev2=n'),
-        'switch': ('several processes', '--switches', '1'),
-    })
-    def test_refuses(self, cause, *args):
-        self.assert_refused(Status.USAGE, cause, '--deterministic', *args)
+    @pytest.mark.parametrize('cause, args', named({
+        'cpus': ('only one CPU', ['--cpus', '2']),
+        'nodes': ('several processes', ['--nodes', '2']),
+        'netdev': ('several processes', ['--adapter', 'netdev2=n']),
+        'switch': ('several processes', ['--switches', '1']),
+    }))
+    def test_refuses(self, cause, args):
+        assert_refused(Status.USAGE, cause, '--deterministic', *args)
 
 
-class Reruns(Repeating):
-    def test_alone(self):
-        journal = self.folder()
-        self.assert_same(
-            self.watched('--journal', journal, *CHANCE),
-            *repeated(lambda: self.watched('rerun', journal)))
+class TestReruns:
+    def test_alone(self, journal):
+        assert_same(watched('--journal', journal, *CHANCE),
+                    *repeated(lambda: watched('rerun', journal)))
 
-    def test_a_failure_comes_again(self):
-        journal = self.folder()
-        recorded = self.watched('--journal', journal, '--fault',
-                                'cqe=error,nth=5', status=1)
-        self.assert_same(recorded, self.watched('rerun', journal, status=1))
+    def test_a_failure_comes_again(self, journal):
+        recorded = watched('--journal', journal, '--fault', 'cqe=error,nth=5',
+                           status=1)
+        assert_same(recorded, watched('rerun', journal, status=1))
 
-    def test_each_node_of_a_cluster(self):
-        journal = self.folder()
-        result = self.launch('--nodes', '2', '--journal', journal, '--',
-                             *TRACES)
+    def test_each_node_of_a_cluster(self, journal):
+        result = launch('--nodes', '2', '--journal', journal, '--', *TRACES)
         for node in 'node1', 'node2':
-            self.assertIn(b'PASSED', of_node(node, result.stdout))
-            reruns = repeated(lambda: self.watched('rerun', journal / node))
-            self.assert_same(*reruns)
-            self.assert_same({'output': of_node(node, result.stdout),
-                              'trace': of_node(node, result.stderr)},
-                             reruns[0])
+            assert b'PASSED' in of_node(node, result.stdout)
+            reruns = repeated(lambda: watched('rerun', journal / node))
+            assert_same(*reruns)
+            assert_same({'output': of_node(node, result.stdout),
+                         'trace': of_node(node, result.stderr)}, reruns[0])
 
-    @cases({
-        'stream': ('stream,server=on,addr.type=unix,addr.path={0}',
-                   'stream,reconnect-ms=50,addr.type=unix,addr.path={0}'),
-        'dgram': tuple(f'dgram,local.type=unix,local.path={{{near}}},'
-                       f'remote.type=unix,remote.path={{{1 - near}}}'
-                       for near in (0, 1)),
-    })
-    def test_paused_without_its_peer(self, *netdevs):
-        folder = self.folder()
+    @pytest.mark.parametrize('netdevs', named({
+        'stream': ['stream,server=on,addr.type=unix,addr.path={0}',
+                   'stream,reconnect-ms=50,addr.type=unix,addr.path={0}'],
+        'dgram': [f'dgram,local.type=unix,local.path={{{near}}},'
+                  f'remote.type=unix,remote.path={{{1 - near}}}'
+                  for near in (0, 1)],
+    }))
+    def test_paused_without_its_peer(self, new_folder, netdevs):
+        folder = new_folder()
         sockets = [escape(folder / name) for name in 'ab']
         one, two = (Machine(Config(
             adapters=[f'netdev=cable,guid={number << 8}'],
@@ -159,26 +160,24 @@ class Reruns(Repeating):
             qemu_args=['-netdev', f'{netdev.format(*sockets)},id=cable',
                        *TRACES])) for number, netdev in enumerate(netdevs, 1))
         with one, two:
-            self.assertEqual([one.wait(120), two.wait(120)], [0, 0])
+            assert [one.wait(120), two.wait(120)] == [0, 0]
         journal = Journal(folder / 'journal')
 
         def rerun():
-            capture = self.folder() / 'capture'
+            capture = new_folder() / 'capture'
             with Rerun(journal, journal.config(
                     capture=capture, qemu_args=TRACES)) as machine:
                 pester(machine, pause=True)
-                self.assertEqual(machine.play(), 0)
+                assert machine.play() == 0
             return {'trace': machine.qemu_log.encode(),
                     'capture': capture.read_bytes()}
-        self.assertIn('ib_remote_up', one.qemu_log)
-        self.assert_same({'trace': one.qemu_log.encode(),
-                          'capture': (folder / '1.pcap').read_bytes()},
-                         *repeated(rerun))
+        assert 'ib_remote_up' in one.qemu_log
+        assert_same({'trace': one.qemu_log.encode(),
+                     'capture': (folder / '1.pcap').read_bytes()},
+                    *repeated(rerun))
 
-    def test_a_link_whose_frames_must_wait(self):
+    def test_a_link_whose_frames_must_wait(self, folder):
         """Without the launcher, on a socket that holds about one packet."""
-        folder = self.folder()
-
         def run(number, cable, mode=None):
             with cable:
                 cable.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
@@ -203,26 +202,22 @@ class Reruns(Repeating):
                                lambda: run(2, far))
         near, far = socket.socketpair()
         with far:
-            self.assert_same(recorded, run(1, near, 'replay'))
+            assert_same(recorded, run(1, near, 'replay'))
 
-    def test_leaves_the_files_of_the_run_alone(self):
-        folder = self.folder()
+    def test_leaves_the_files_of_the_run_alone(self, folder):
         files = [folder / 'capture', folder / 'log']
-        self.launch('--journal', folder / 'journal', '--adapter',
-                    f'capture={escape(files[0])}', '--', '-D', files[1],
-                    *TRACES)
+        launch('--journal', folder / 'journal', '--adapter',
+               f'capture={escape(files[0])}', '--', '-D', files[1], *TRACES)
         for file in files:
             file.unlink()
-        self.assertEqual(self.launch('rerun', folder / 'journal').stderr, b'')
-        self.assertEqual(os.listdir(folder), ['journal'])
+        assert launch('rerun', folder / 'journal').stderr == b''
+        assert os.listdir(folder) == ['journal']
 
-    def test_notices_another_machine(self):
-        journal = self.folder()
-        self.launch('--journal', journal)
-        result = self.launch('rerun', journal, '--hang-timeout', '1', '--',
-                             '-global', 'ehca.ports=1', status=Status.DIVERGED)
-        self.assertIn(b'ehca-run: the rerun has left its journal',
-                      result.stderr)
+    def test_notices_another_machine(self, journal):
+        launch('--journal', journal)
+        result = launch('rerun', journal, '--hang-timeout', '1', '--',
+                        '-global', 'ehca.ports=1', status=Status.DIVERGED)
+        assert b'ehca-run: the rerun has left its journal' in result.stderr
 
 
 def edit_index(node, **changes):
@@ -234,15 +229,17 @@ def halve(name, node):
     os.truncate(node / name, (node / name).stat().st_size // 2)
 
 
-class Refusals(Test):
-    @classmethod
-    def setUpClass(cls):
-        cls.journal = Path(cls.enterClassContext(
-            tempfile.TemporaryDirectory()))
-        with Machine(Config(journal=cls.journal)) as machine:
+@pytest.fixture(scope='module')
+def good_journal():
+    """The journal of a run of the built-in guest."""
+    with tempfile.TemporaryDirectory() as folder:
+        with Machine(Config(journal=Path(folder))) as machine:
             machine.wait(120)
+        yield Path(folder)
 
-    @cases({
+
+class TestRefusals:
+    @pytest.mark.parametrize('spoil, cause', named({
         'short-events': (functools.partial(halve, 'events'), 'events is cut'),
         'short-guest': (functools.partial(halve, 'guest.elf'), 'elf is cut'),
         'short-index': (functools.partial(halve, 'journal.json'),
@@ -256,81 +253,77 @@ class Refusals(Test):
         'empty': (shutil.rmtree, 'not a journal'),
         'no_folder': (lambda node: shutil.rmtree(node.parent),
                       'no such folder'),
-    })
-    def test_journal(self, spoil, cause):
-        copy = shutil.copytree(self.journal, self.folder() / 'copy')
+    }))
+    def test_journal(self, good_journal, folder, spoil, cause):
+        copy = shutil.copytree(good_journal, folder / 'copy')
         spoil(copy / 'node1')
-        self.assert_refused(Status.USAGE, cause, 'rerun', copy)
+        assert_refused(Status.USAGE, cause, 'rerun', copy)
 
-    def test_another_build(self):
-        other = self.folder() / 'qemu'
+    def test_another_build(self, folder, good_journal):
+        other = folder / 'qemu'
         other.write_text('#!/bin/sh\nexec "$REAL" "$@"\n')
         other.chmod(0o755)
         env = {**os.environ, 'EHCA_QEMU': other, 'REAL': paths.QEMU}
-        self.assertIn(b'another build of QEMU', self.launch(
-            'rerun', self.journal, env=env, status=Status.USAGE).stderr)
-        self.assertIn(b'PASSED', self.launch(
-            'rerun', self.journal, '--any-build', env=env).stdout)
+        assert b'another build of QEMU' in launch(
+            'rerun', good_journal, env=env, status=Status.USAGE).stderr
+        assert b'PASSED' in launch(
+            'rerun', good_journal, '--any-build', env=env).stdout
 
-    def test_a_folder_in_use(self):
-        self.assert_refused(Status.USAGE, 'already exists', '--journal',
-                            self.journal)
-        Journal(self.journal)
+    def test_a_folder_in_use(self, good_journal):
+        assert_refused(Status.USAGE, 'already exists',
+                       '--journal', good_journal)
+        Journal(good_journal)
 
-    @cases({
-        'cpus': (Status.USAGE, 'only one CPU', '--cpus', '2'),
-        'both': (Status.USAGE, 'does not go with', '--deterministic'),
-        'nic': (Status.USAGE, '-nic does not go', '--', '-nic', 'user'),
-        'no-start': (Status.QEMU, 'QEMU exited', '--adapter', 'ports=9'),
-    })
-    def test_options(self, status, cause, *args):
-        journal = self.folder()
-        self.assert_refused(status, cause, '--journal', journal, *args)
-        self.assertEqual(os.listdir(journal), [])
+    @pytest.mark.parametrize('status, cause, args', named({
+        'cpus': (Status.USAGE, 'only one CPU', ['--cpus', '2']),
+        'both': (Status.USAGE, 'does not go with', ['--deterministic']),
+        'nic': (Status.USAGE, '-nic does not go', ['--', '-nic', 'user']),
+        'no-start': (Status.QEMU, 'QEMU exited', ['--adapter', 'ports=9']),
+    }))
+    def test_options(self, journal, status, cause, args):
+        assert_refused(status, cause, '--journal', journal, *args)
+        assert os.listdir(journal) == []
 
-    def test_a_command_that_changes_the_machine(self):
-        with Machine(Config(journal=self.folder(),
-                            qemu_args=['-S'])) as machine:
-            self.assertEqual(len(machine.qmp('query-ehca')), 1)
-            with self.assertRaisesRegex(Error, 'cannot hold ehca-set-link'):
+    def test_a_command_that_changes_the_machine(self, folder):
+        with Machine(Config(journal=folder, qemu_args=['-S'])) as machine:
+            assert len(machine.qmp('query-ehca')) == 1
+            with pytest.raises(Error, match='cannot hold ehca-set-link'):
                 machine.qmp('ehca-set-link', port=1, up=False)
 
-    def test_a_link_without_the_filter(self):
-        result = self.launch(
-            '-M', 'none', '-display', 'none', '-icount',
-            f"shift=3,rr=record,rrfile={escape(self.folder() / 'events')}",
+    def test_a_link_without_the_filter(self, folder):
+        result = launch(
+            '-M', 'none', '-display', 'none',
+            '-icount', f"shift=3,rr=record,rrfile={escape(folder / 'events')}",
             '-netdev', 'stream,id=n,addr.type=unix,addr.path=/dev/null',
             '-device', 'ib-switch,id=s', '-device',
             'ib-link,switch=s,netdev=n', program=paths.QEMU, status=1)
-        self.assertIn(b"filter-replay object on netdev 'n'", result.stderr)
+        assert b"filter-replay object on netdev 'n'" in result.stderr
 
 
-@for_each_kernel
-class Linux(Repeating):
-    def test_deterministic(self):
-        runs = repeated(lambda: self.watched(
-            '-k', self.kernel, '--deterministic', '--timing', 'link',
+class TestLinux:
+    def test_deterministic(self, kernel):
+        runs = repeated(lambda: watched(
+            '-k', kernel, '--deterministic', '--timing', 'link',
             '--fault', 'packet=delay,probability=50%', '--leaks',
             '--before', '1', 'mad-ping umad0 umad1 50', '--exec',
             'date; head -c16 /dev/urandom; rmmod ib_ehca; dmesg; exit 7',
             status=7))
-        self.assertIn(b'answered', runs[0]['output'])
-        self.assert_same(*runs)
+        assert b'answered' in runs[0]['output']
+        assert_same(*runs)
 
-    def test_one_node_of_two(self):
-        journal = self.folder()
+    def test_one_node_of_two(self, kernel, journal):
         # The long command overflows the terminal's buffer many times.
-        result = self.launch(
-            '-k', self.kernel, '--nodes', '2', '--journal', journal,
-            '--beside', '2', 'tcp-stream receive 5001', '--exec',
-            f": {'x' * 2000}; ping -c 2 10.77.0.2 && "
+        result = launch(
+            '-k', kernel, '--nodes', '2', '--journal', journal,
+            '--beside', '2', 'tcp-stream receive 5001',
+            '--exec', f": {'x' * 2000}; ping -c 2 10.77.0.2 && "
             'tcp-stream send 10.77.0.2 5001 1000000 && dmesg && exit 7',
             '--', *TRACES, status=7)
-        self.assertIn(b'2 packets received', result.stdout)
-        reruns = repeated(lambda: self.watched('rerun', journal, status=7))
-        self.assert_same(*reruns)
-        self.assert_same({'output': of_node('node1', result.stdout),
-                          'trace': of_node('node1', result.stderr)}, reruns[0])
+        assert b'2 packets received' in result.stdout
+        reruns = repeated(lambda: watched('rerun', journal, status=7))
+        assert_same(*reruns)
+        assert_same({'output': of_node('node1', result.stdout),
+                     'trace': of_node('node1', result.stderr)}, reruns[0])
 
 
 class File(http.server.BaseHTTPRequestHandler):
@@ -345,66 +338,63 @@ class File(http.server.BaseHTTPRequestHandler):
         pass
 
 
-class OneLinux(Repeating):
+@pytest.fixture
+def one_kernel(kernels):
+    return next((kernel for kernel in kernels
+                 if kernel.parent.name == 'linux-3.6'), kernels[0])
+
+
+class TestOneLinux:
     """What does not depend on the kernel's version."""
 
-    def setUp(self):
-        if not KERNELS:
-            self.skipTest('no kernel')
-        self.kernel = next((kernel for kernel in KERNELS
-                            if kernel.parent.name == 'linux-3.6'), KERNELS[0])
-
-    def test_gateway(self):
-        journal = self.folder()
+    def test_gateway(self, journal, one_kernel):
         with http.server.HTTPServer(('127.0.0.1', 0), File) as server:
             threading.Thread(target=server.serve_forever).start()
             try:
-                recorded = self.watched(
-                    '-k', self.kernel, '--gateway', '--journal', journal,
+                recorded = watched(
+                    '-k', one_kernel, '--gateway', '--journal', journal,
                     '--exec', f'wget -qO- 10.77.0.254:{server.server_port} | '
-                              'sha256sum')
+                    'sha256sum')
             finally:
                 server.shutdown()
-        self.assertIn(hashlib.sha256(File.data).hexdigest().encode(),
-                      recorded['output'])
-        self.assert_same(recorded, self.watched('rerun', journal))
+        assert (hashlib.sha256(File.data).hexdigest().encode()
+                in recorded['output'])
+        assert_same(recorded, watched('rerun', journal))
 
-    def test_keys_and_a_panic(self):
-        journal = self.folder()
-        with Guest(Config(kernel=self.kernel, journal=journal)) as guest:
+    def test_keys_and_a_panic(self, journal, one_kernel):
+        with Guest(Config(kernel=one_kernel, journal=journal)) as guest:
             guest.run('console-shell >/dev/null 2>&1 &')
             guest.expect('# $')
             guest.type('echo $((6 * 7)) keys\n')
             guest.expect('42 keys')
-            with self.assertRaisesRegex(Error, 'panicked'):
+            with pytest.raises(Error, match='panicked'):
                 guest.run('echo c >/proc/sysrq-trigger')
-        result = self.launch('rerun', journal, '-v', status=Status.PANIC)
-        self.assertIn(guest.console.encode(), result.stderr)
+        result = launch('rerun', journal, '-v', status=Status.PANIC)
+        assert guest.console.encode() in result.stderr
 
     @needs_gdb
-    def test_gdb_stops_and_steps_a_rerun(self):
-        journal = self.folder()
-        self.launch('-k', self.kernel, '--journal', journal, '--fault',
-                    FREE_TWICE, '--exec', 'rmmod ib_ehca; exit 7', status=7)
+    def test_gdb_stops_and_steps_a_rerun(self, journal, one_kernel):
+        launch('-k', one_kernel, '--journal', journal, '--fault', FREE_TWICE,
+               '--exec', 'rmmod ib_ehca; exit 7', status=7)
         with subprocess.Popen(
                 ['timeout', '170', EHCA_RUN, 'rerun', journal, '--gdb',
                  '--check', 'stop'],
                 stdin=subprocess.DEVNULL, stderr=subprocess.PIPE,
                 text=True) as rerun:
-            self.assertIn('waits for gdb', rerun.stderr.readline())
+            assert 'waits for gdb' in rerun.stderr.readline()
             gdb, *args = shlex.split(rerun.stderr.readline())
-            result = self.launch(*args, '-batch', *(
+            result = launch(*args, '-batch', *(
                 f'--eval-command={command}' for command in [
                     'bt', 'stepi 20', 'delete', 'detach']), program=gdb)
-            self.assertRegex(result.stdout, rb'in \.?ehca_remove ')
-            self.assertEqual(rerun.wait(), 7, rerun.stderr.read())
+            assert re.search(rb'in \.?ehca_remove ', result.stdout)
+            assert rerun.wait() == 7, rerun.stderr.read()
 
-    def test_only_the_given_commands_run(self):
-        with Guest(Config(kernel=self.kernel, deterministic=True,
+    def test_only_the_given_commands_run(self, one_kernel):
+        with Guest(Config(kernel=one_kernel, deterministic=True,
                           load_modules=False,
                           commands=['echo one', 'poweroff'])) as guest:
-            with self.assertRaisesRegex(Error, "next command .* 'echo one'"):
+            with pytest.raises(Error, match="next command .* 'echo one'"):
                 guest.run('echo two')
-            self.assertEqual(guest.output('echo one'), 'one\n')
-            with self.assertRaisesRegex(Error, 'shut down'):
+            assert guest.output('echo one') == 'one\n'
+            with pytest.raises(Error, match='shut down'):
                 guest.run('poweroff')

@@ -1,7 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Real drivers on the default adapter, with two CPUs and one shared boot."""
 
-from support import DriverTest, SharedBoot, cases, for_each_kernel
+import re
+
+import pytest
+
+from real_driver import (assert_mads_flow, assert_no_trouble, assert_unloads,
+                         boot_two_cpus, interrupts, port_states, resources)
+from support import eventually
 
 # The oldest drivers word some messages differently, or lack them.
 ADAPTER_EVENTS = {
@@ -29,153 +35,158 @@ QP_EVENTS = {'comm-established': 4, 'sq-drained': 5}
 QP_FATAL = 1
 
 
-def rows(table):
-    return {event: (event, value) for event, value in table.items()}
+@pytest.fixture
+def guest(shared_boot):
+    return shared_boot(boot_two_cpus)
 
 
-@for_each_kernel
-class Driver(SharedBoot, DriverTest):
-    @classmethod
-    def tearDownClass(cls):
-        if cls.guest:
-            cls.guest.close()
-            cls.guest = None
+@pytest.fixture
+def expect(guest, console_start):
+    def expect(pattern):
+        return guest.expect(pattern, console_start)
+    return expect
 
-    def setUp(self):
-        if not self.guest:
-            guest = self.make_guest(cpus=2)
-            guest.start()
-            type(self).guest = guest
-        self.start = len(self.guest.console)
 
-    def expect(self, pattern):
-        return self.guest.expect(pattern, self.start)
+def inject(guest, event, **subject):
+    guest.qmp('ehca-inject-event', event=event, **subject)
 
-    def inject(self, event, **subject):
-        self.guest.qmp('ehca-inject-event', event=event, **subject)
 
-    def find_qp(self, **wanted):
-        return next((qp for qp in self.guest.qmp('query-ehca-qps')
-                     if wanted.items() <= qp.items()), None)
+def find_qp(guest, **wanted):
+    return next((qp for qp in guest.qmp('query-ehca-qps')
+                 if wanted.items() <= qp.items()), None)
 
-    def reload(self):
-        self.assert_unloads()
-        self.guest.output('modprobe ib_ehca && wait-for-ports')
-        self.assert_working()
 
-    def assert_working(self):
-        self.assertEqual(self.port_states(), ['ACTIVE', 'ACTIVE'])
-        self.assert_mads_flow(0, 1)
+def reload(guest):
+    assert_unloads(guest)
+    guest.output('modprobe ib_ehca && wait-for-ports')
+    assert_working(guest)
 
-    def assert_error_data(self, kind, handle):
-        self.expect(rf'{kind} 0x\w+ \(resource={handle:x}\) has errors')
-        dump = self.expect(r'(?s)error data begin(.*?)error data end')[1]
-        self.assertRegex(dump, rf'ofs=0000 \w{{16}} {handle:016x}')
 
-    def assert_taken(self, queue, event, **subject):
-        """For events that some drivers handle without a word.
+def assert_working(guest):
+    assert port_states(guest) == ['ACTIVE', 'ACTIVE']
+    assert_mads_flow(guest, 0, 1)
 
-        They do complain of a code or a token that they do not know.
-        """
-        def interrupts():
-            line = self.guest.output(f'grep -w ehca_{queue} /proc/interrupts')
-            return sum(map(int, line.split()[1:3]))
-        before = interrupts()
-        self.inject(event, **subject)
-        self.eventually(lambda: interrupts() > before, True)
-        self.assert_working()
-        self.assertNotRegex(self.guest.console[self.start:], 'Unknown|Invalid')
 
-    # Tests run in the order of their names; this one sees a fresh boot.
-    def test_0_boot(self):
-        self.assertEqual(self.guest.output('nproc'), '2\n')
-        adapter, = self.guest.qmp('query-ehca')
-        self.assertEqual(
-            self.guest.output('ibports').splitlines(),
-            [f"ehca0 port {port['port']}: ACTIVE, LID {port['lid']}"
-             for port in adapter['ports']])
-        guid = self.guest.output('cat /sys/class/infiniband/ehca0/node_guid')
-        self.assertEqual(int(guid.replace(':', ''), 16), adapter['guid'])
-        self.assert_no_trouble()
+def assert_error_data(expect, kind, handle):
+    expect(rf'{kind} 0x\w+ \(resource={handle:x}\) has errors')
+    dump = expect(r'(?s)error data begin(.*?)error data end')[1]
+    assert re.search(rf'ofs=0000 \w{{16}} {handle:016x}', dump)
 
-    def test_datagrams_wrap_the_rings(self):
-        self.assert_mads_flow(0, 1, 800)
-        self.assert_mads_flow(1, 0)
-        self.assert_no_trouble(self.start)
 
-    @cases(rows(ADAPTER_EVENTS))
-    def test_adapter_event(self, event, message):
-        self.inject(event)
-        self.expect(message)
+def assert_taken(guest, console_start, queue, event, **subject):
+    """For events that some drivers handle without a word.
 
-    @cases(rows(PORT_EVENTS))
-    def test_port_event(self, event, message):
-        self.inject(event, port=2)
-        self.expect(message)
-        if event == 'port-down':
-            self.inject('port-active', port=2)
-            self.expect('port 2 is active')
+    They do complain of a code or a token that they do not know.
+    """
+    before = interrupts(guest, queue)
+    inject(guest, event, **subject)
+    eventually(lambda: interrupts(guest, queue) > before, True)
+    assert_working(guest)
+    assert not re.search('Unknown|Invalid', guest.console[console_start:])
 
-    def test_port_event_port_changed(self):
-        self.assert_taken('neq', 'port-changed', port=2)
 
-    @cases(rows(QP_EVENTS))
-    def test_qp_event(self, event, number):
-        self.inject(event, qp=self.find_qp(special=1, port=1)['qp'])
-        self.expect(rf'Fatal error \({number}\) on MAD QP \(1\)')
-        self.assert_working()
+# This test comes first, so that it sees a fresh boot.
+def test_boot(guest):
+    assert guest.output('nproc') == '2\n'
+    adapter, = guest.qmp('query-ehca')
+    assert (guest.output('ibports').splitlines()
+            == [f"ehca0 port {port['port']}: ACTIVE, LID {port['lid']}"
+                for port in adapter['ports']])
+    guid = guest.output('cat /sys/class/infiniband/ehca0/node_guid')
+    assert int(guid.replace(':', ''), 16) == adapter['guid']
+    assert_no_trouble(guest)
 
-    def test_qp_event_path_migrated(self):
-        qp = self.find_qp(special=1, port=1)
-        self.assert_taken('eq', 'path-migrated', qp=qp['qp'])
 
-    def test_qp_event_srq_limit(self):
-        srq = self.find_qp(type='srq')
-        if not srq:
-            self.skipTest('nothing in this kernel has made an SRQ')
-        self.assert_taken('eq', 'srq-limit', qp=srq['qp'])
+def test_datagrams_wrap_the_rings(guest, console_start):
+    assert_mads_flow(guest, 0, 1, 800)
+    assert_mads_flow(guest, 1, 0)
+    assert_no_trouble(guest, console_start)
 
-    def test_cq_event_completion(self):
-        cq = self.guest.qmp('query-ehca-cqs')[0]
-        self.assert_taken('eq', 'completion', cq=cq['cq'])
 
-    @cases({'1': ['qp-error'], '2': ['qp-error2']})
-    def test_qp_error(self, event):
-        qp = self.find_qp(special=1, port=1)
-        self.inject(event, qp=qp['qp'])
-        self.assert_error_data('QP', qp['handle'])
-        self.expect(rf'Fatal error \({QP_FATAL}\) on MAD QP \(1\)')
-        self.assertEqual(self.find_qp(qp=qp['qp'])['state'], 'err')
-        self.reload()
+@pytest.mark.parametrize('event', ADAPTER_EVENTS)
+def test_adapter_event(guest, expect, event):
+    inject(guest, event)
+    expect(ADAPTER_EVENTS[event])
 
-    @cases({'1': ['cq-error'], '2': ['cq-error2']})
-    def test_cq_error(self, event):
-        cq = self.guest.qmp('query-ehca-cqs')[0]
-        self.inject(event, cq=cq['cq'])
-        self.assert_error_data('CQ', cq['handle'])
-        self.reload()
 
-    def test_link_down_and_up(self):
-        self.guest.qmp('ehca-set-link', port=2, up=False)
-        self.expect('port 2 is inactive')
-        self.assertEqual(self.port_states(), ['ACTIVE', 'DOWN'])
-        self.guest.qmp('ehca-set-link', port=2, up=True)
-        self.expect('port 2 is active')
-        self.assert_working()
-        self.assert_no_trouble(self.start)
+@pytest.mark.parametrize('event', PORT_EVENTS)
+def test_port_event(guest, expect, event):
+    inject(guest, event, port=2)
+    expect(PORT_EVENTS[event])
+    if event == 'port-down':
+        inject(guest, 'port-active', port=2)
+        expect('port 2 is active')
 
-    def test_unload_and_reload(self):
-        before = self.resources()
-        self.assertGreaterEqual(before[0]['qp'], 2)
-        self.reload()
-        self.assertEqual(self.resources(), before)
-        self.assert_no_trouble(self.start)
 
-    def test_reboot(self):
-        before = self.resources()
-        self.guest.output('touch /tmp/before')
-        self.guest.reboot()
-        self.assertEqual(self.guest.run('test -e /tmp/before').status, 1)
-        self.assertEqual(self.resources(), before)
-        self.assert_working()
-        self.assert_no_trouble(self.start)
+def test_port_event_port_changed(guest, console_start):
+    assert_taken(guest, console_start, 'neq', 'port-changed', port=2)
+
+
+@pytest.mark.parametrize('event', QP_EVENTS)
+def test_qp_event(guest, expect, event):
+    inject(guest, event, qp=find_qp(guest, special=1, port=1)['qp'])
+    expect(rf'Fatal error \({QP_EVENTS[event]}\) on MAD QP \(1\)')
+    assert_working(guest)
+
+
+def test_qp_event_path_migrated(guest, console_start):
+    qp = find_qp(guest, special=1, port=1)
+    assert_taken(guest, console_start, 'eq', 'path-migrated', qp=qp['qp'])
+
+
+def test_qp_event_srq_limit(guest, console_start):
+    srq = find_qp(guest, type='srq')
+    if not srq:
+        pytest.skip('nothing in this kernel has made an SRQ')
+    assert_taken(guest, console_start, 'eq', 'srq-limit', qp=srq['qp'])
+
+
+def test_cq_event_completion(guest, console_start):
+    cq = guest.qmp('query-ehca-cqs')[0]
+    assert_taken(guest, console_start, 'eq', 'completion', cq=cq['cq'])
+
+
+@pytest.mark.parametrize('event', ['qp-error', 'qp-error2'])
+def test_qp_error(guest, expect, event):
+    qp = find_qp(guest, special=1, port=1)
+    inject(guest, event, qp=qp['qp'])
+    assert_error_data(expect, 'QP', qp['handle'])
+    expect(rf'Fatal error \({QP_FATAL}\) on MAD QP \(1\)')
+    assert find_qp(guest, qp=qp['qp'])['state'] == 'err'
+    reload(guest)
+
+
+@pytest.mark.parametrize('event', ['cq-error', 'cq-error2'])
+def test_cq_error(guest, expect, event):
+    cq = guest.qmp('query-ehca-cqs')[0]
+    inject(guest, event, cq=cq['cq'])
+    assert_error_data(expect, 'CQ', cq['handle'])
+    reload(guest)
+
+
+def test_link_down_and_up(guest, expect, console_start):
+    guest.qmp('ehca-set-link', port=2, up=False)
+    expect('port 2 is inactive')
+    assert port_states(guest) == ['ACTIVE', 'DOWN']
+    guest.qmp('ehca-set-link', port=2, up=True)
+    expect('port 2 is active')
+    assert_working(guest)
+    assert_no_trouble(guest, console_start)
+
+
+def test_unload_and_reload(guest, console_start):
+    before = resources(guest)
+    assert before[0]['qp'] >= 2
+    reload(guest)
+    assert resources(guest) == before
+    assert_no_trouble(guest, console_start)
+
+
+def test_reboot(guest, console_start):
+    before = resources(guest)
+    guest.output('touch /tmp/before')
+    guest.reboot()
+    assert guest.run('test -e /tmp/before').status == 1
+    assert resources(guest) == before
+    assert_working(guest)
+    assert_no_trouble(guest, console_start)

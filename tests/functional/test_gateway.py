@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A guest that reaches a server on the host's loopback through ib-gateway."""
 
+import contextlib
 import hashlib
 import http.server
 import random
 import subprocess
 import threading
 
+import pytest
+
 from ehca import Cluster, Config, paths
-from support import DriverTest, Test, cases, for_each_kernel
+from real_driver import assert_no_trouble, port_states
+from support import eventually, named
 
 HOST = '10.77.0.254'
 FILE = random.Random(1).randbytes(3_000_001)
@@ -41,131 +45,147 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
 
-class Options(Test):
-    @cases({
+class TestOptions:
+    @pytest.mark.parametrize('properties, message', named({
         'no-netdev': ('', "'netdev' must name"),
         'small-mtu': (f'{NETDEV},mtu=575', "'mtu' must be from 576 to 4092"),
         'large-mtu': (f'{NETDEV},mtu=4093', "'mtu' must be from 576 to 4092"),
         'high-guid': (f'{NETDEV},guid=0x{"f" * 16}', "'guid' is too high"),
         'used-guid': (f'{NETDEV},guid=0x525400ffff000000', 'already in use'),
-    })
+    }))
     def test_refuses(self, properties, message):
         result = subprocess.run(
             [paths.QEMU, '-M', 'none', '-display', 'none',
              '-netdev', 'hubport,id=n,hubid=0',
              '-device', f'ib-gateway,{properties}'],
             capture_output=True, text=True, timeout=60, check=False)
-        self.assertEqual(result.returncode, 1)
-        self.assertIn(message, result.stderr)
+        assert result.returncode == 1
+        assert message in result.stderr
 
 
-class GatewayTest(DriverTest):
-    nodes = 1
-
-    @classmethod
-    def setUpClass(cls):
-        server = cls.enterClassContext(
-            http.server.ThreadingHTTPServer(('127.0.0.1', 0), Handler))
+@pytest.fixture(scope='module')
+def port():
+    """The port of a server on the host's loopback."""
+    with http.server.ThreadingHTTPServer(('127.0.0.1', 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        cls.addClassCleanup(server.shutdown)
-        cls.port = server.server_port
-        cls.cluster = cls.enterClassContext(Cluster(
-            Config(kernel=cls.kernel, gateway=True,
-                   qemu_args=['-d', 'guest_errors']), cls.nodes))
-        cls.guest = cls.cluster.guests[0]
-        cls.routes = cls.guest.output('ip route')
-        for guest in cls.cluster.guests:
+        yield server.server_port
+        server.shutdown()
+
+
+@contextlib.contextmanager
+def boot(kernel, nodes=1):
+    """Yield the cluster, and the routes that node 1 got from DHCP."""
+    config = Config(kernel=kernel, gateway=True,
+                    qemu_args=['-d', 'guest_errors'])
+    with Cluster(config, nodes) as cluster:
+        routes = cluster.guests[0].output('ip route')
+        for guest in cluster.guests:
             guest.output(ISOLATE)
-
-    def tearDown(self):
-        self.assert_no_trouble()
-
-    def assert_fetches(self, guest):
-        self.assertEqual(
-            guest.output(f'wget -q -O /tmp/file http://{HOST}:{self.port}/ && '
-                         'sha256sum </tmp/file', 120), f'{DIGEST}  -\n')
-
-    def await_host(self, guest):
-        guest.output(f'until ping -c 1 -W 1 {HOST}; do sleep 0.1; done', 120)
+        yield cluster, routes
 
 
-@for_each_kernel
-class OneGuest(GatewayTest):
-    def dropped(self, cause):
-        path, = (child['name'] for child in self.guest.qmp(
-            'qom-list', path='/machine/peripheral-anon')
-            if child['type'] == 'child<ib-gateway>')
-        return self.guest.qmp('qom-get', property=f'dropped-{cause}',
-                              path=f'/machine/peripheral-anon/{path}')
+@pytest.fixture
+def guest(shared_boot):
+    cluster, _ = shared_boot(boot)
+    yield cluster.guests[0]
+    assert_no_trouble(cluster.guests[0])
 
-    def assert_streams(self):
-        """Both ways, and without any segment that is too long."""
-        before = self.dropped('too-long')
-        self.assert_fetches(self.guest)
-        head = rf'POST / HTTP/1.0\r\nContent-Length: {len(FILE)}\r\n\r\n'
-        reply = self.guest.output(
-            f"(printf '{head}'; cat /tmp/file) | nc -n {HOST} {self.port}",
-            120)
-        self.assertEqual(reply.split()[-1], DIGEST)
-        self.assertEqual(self.dropped('too-long'), before)
 
-    def use(self, mode):
-        result = self.guest.run(
-            f'echo mode={mode} >>/etc/ipoib && start-ipoib && {ISOLATE}')
-        if 'no connected mode' in result.stderr:
-            self.skipTest(result.stderr.strip())
-        self.assertEqual(result.status, 0, result.stderr)
+@pytest.fixture
+def routes(shared_boot):
+    _, routes = shared_boot(boot)
+    return routes
 
-    def test_lease(self):
-        self.assertIn('inet 10.77.0.100/24',
-                      self.guest.output('ip address show ib0'))
-        self.assertIn(f'default via {HOST} dev ib0', self.routes)
 
-    def test_fetch(self):
-        self.assert_streams()
+@pytest.fixture
+def cluster(kernel):
+    with boot(kernel, nodes=2) as (cluster, _):
+        yield cluster
+        assert_no_trouble(cluster.guests[0])
 
-    def test_fetch_in_connected_mode(self):
-        self.addCleanup(self.use, 'datagram')
-        self.use('connected')
-        self.assertEqual(self.guest.output('cat /sys/class/net/ib0/mode'),
-                         'connected\n')
-        self.assert_streams()
+
+def assert_fetches(guest, port):
+    assert guest.output(f'wget -q -O /tmp/file http://{HOST}:{port}/ && '
+                        'sha256sum </tmp/file', 120) == f'{DIGEST}  -\n'
+
+
+def await_host(guest):
+    guest.output(f'until ping -c 1 -W 1 {HOST}; do sleep 0.1; done', 120)
+
+
+def dropped(guest, cause):
+    children = guest.qmp('qom-list', path='/machine/peripheral-anon')
+    path, = (child['name'] for child in children
+             if child['type'] == 'child<ib-gateway>')
+    return guest.qmp('qom-get', property=f'dropped-{cause}',
+                     path=f'/machine/peripheral-anon/{path}')
+
+
+def assert_streams(guest, port):
+    """Both ways, and without any segment that is too long."""
+    before = dropped(guest, 'too-long')
+    assert_fetches(guest, port)
+    head = rf'POST / HTTP/1.0\r\nContent-Length: {len(FILE)}\r\n\r\n'
+    reply = guest.output(
+        f"(printf '{head}'; cat /tmp/file) | nc -n {HOST} {port}", 120)
+    assert reply.split()[-1] == DIGEST
+    assert dropped(guest, 'too-long') == before
+
+
+def use(guest, mode):
+    result = guest.run(
+        f'echo mode={mode} >>/etc/ipoib && start-ipoib && {ISOLATE}')
+    if 'no connected mode' in result.stderr:
+        pytest.skip(result.stderr.strip())
+    assert result.status == 0, result.stderr
+
+
+class TestOneGuest:
+    def test_lease(self, guest, routes):
+        assert 'inet 10.77.0.100/24' in guest.output('ip address show ib0')
+        assert f'default via {HOST} dev ib0' in routes
+
+    def test_cable_pull(self, guest, port):
+        guest.qmp('ehca-set-link', port=1, up=False)
+        eventually(lambda: port_states(guest), ['DOWN', 'ACTIVE'])
+        guest.qmp('ehca-set-link', port=1, up=True)
+        await_host(guest)
+        assert_fetches(guest, port)
+
+    def test_fetch(self, guest, port):
+        assert_streams(guest, port)
+
+    def test_fetch_in_connected_mode(self, guest, port, cleanup):
+        cleanup.callback(use, guest, 'datagram')
+        use(guest, 'connected')
+        assert guest.output('cat /sys/class/net/ib0/mode') == 'connected\n'
+        assert_streams(guest, port)
 
     # libslirp answers these itself.
-    @cases({'short': [56], 'fragmented': [20000]})
-    def test_ping(self, size):
+    @pytest.mark.parametrize('size', named({'short': 56, 'fragmented': 20000}))
+    def test_ping(self, guest, size):
         # IPoIB holds only three packets while it asks for a path.
-        self.await_host(self.guest)
-        self.assertIn(' 1 packets received',
-                      self.guest.output(f'ping -c 1 -s {size} {HOST}'))
+        await_host(guest)
+        assert (' 1 packets received'
+                in guest.output(f'ping -c 1 -s {size} {HOST}'))
 
     # The guest remembers the path's MTU, so this comes last.
-    def test_too_long(self):
-        before = self.dropped('too-long')
-        self.assertIn('2 packets transmitted, 1 packets received',
-                      self.guest.output(f'ping -c 2 -W 2 -s 2000 {HOST}'))
-        self.assertEqual(self.dropped('too-long'), before + 1)
-
-    def test_cable_pull(self):
-        self.guest.qmp('ehca-set-link', port=1, up=False)
-        self.eventually(self.port_states, ['DOWN', 'ACTIVE'])
-        self.guest.qmp('ehca-set-link', port=1, up=True)
-        self.await_host(self.guest)
-        self.assert_fetches(self.guest)
+    def test_too_long(self, guest):
+        before = dropped(guest, 'too-long')
+        assert ('2 packets transmitted, 1 packets received'
+                in guest.output(f'ping -c 2 -W 2 -s 2000 {HOST}'))
+        assert dropped(guest, 'too-long') == before + 1
 
 
-@for_each_kernel
-class TwoGuests(GatewayTest):
+class TestTwoGuests:
     """The gateway is in the switch's process."""
 
-    nodes = 2
-
-    def test_fetch_before_and_after_a_restart(self):
-        for guest in self.cluster.guests:
+    def test_fetch_before_and_after_a_restart(self, cluster, port):
+        for guest in cluster.guests:
             guest.output(PROBE_SOON)
-            self.assert_fetches(guest)
-        self.cluster.stop_switch(kill=True)
-        self.cluster.start_switch()
-        for guest in self.cluster.guests:
-            self.await_host(guest)
-            self.assert_fetches(guest)
+            assert_fetches(guest, port)
+        cluster.stop_switch(kill=True)
+        cluster.start_switch()
+        for guest in cluster.guests:
+            await_host(guest)
+            assert_fetches(guest, port)

@@ -2,6 +2,7 @@
 """The installed product, the package, and the examples that use them."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,111 +10,118 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from ehca import paths
-from support import Test, cases, for_each_kernel
+from support import CHECKOUT, launch, named
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = (paths.BUILD / 'debian-sources').resolve().parent
-ROOT = tempfile.TemporaryDirectory(prefix='ehca-')
-PREFIX = Path(ROOT.name, 'usr')
-EXAMPLES = PREFIX / 'share/doc/qemu-ehca/examples'
-ENVIRONMENT = {'PATH': f'{PREFIX}/bin:/usr/bin:/bin',
-               'PKG_CONFIG_PATH': f'{PREFIX}/lib/pkgconfig',
-               'PYTHONDONTWRITEBYTECODE': '1'}
+EXAMPLES = 'share/doc/qemu-ehca/examples'
 
 
-def install(*prefix):
+def install(*args):
     return subprocess.run(
         [sys.executable, '-B', CHECKOUT / 'scripts/install.py', CACHE,
-         *prefix], capture_output=True, text=True, check=False)
+         *args], capture_output=True, text=True, check=False)
 
 
-def setUpModule():
+@pytest.fixture(scope='module')
+def prefix():
+    """The usr folder of the Debian package, unpacked."""
     result = install()
-    if result.returncode:
-        raise RuntimeError(result.stderr)
-    subprocess.run(['dpkg-deb', '-x', result.stdout.partition('Made ')[2]
-                    .rstrip('\n'), ROOT.name], check=True)
+    assert result.returncode == 0, result.stderr
+    package = result.stdout.partition('Made ')[2].rstrip('\n')
+    with tempfile.TemporaryDirectory(prefix='ehca-') as root:
+        subprocess.run(['dpkg-deb', '-x', package, root], check=True)
+        yield Path(root, 'usr')
 
 
-def tearDownModule():
-    ROOT.cleanup()
+@pytest.fixture
+def environment(prefix):
+    return {'PATH': f'{prefix}/bin:/usr/bin:/bin',
+            'PKG_CONFIG_PATH': f'{prefix}/lib/pkgconfig',
+            'PYTHONDONTWRITEBYTECODE': '1'}
 
 
-class Installed(Test):
-    def shell(self, command, status=0, **variables):
-        return self.launch('-c', command, program='bash', status=status,
-                           cwd=self.folder(), env=ENVIRONMENT | variables
-                           ).stdout.decode()
+@pytest.fixture
+def shell(new_folder, environment):
+    def shell(command, status=0, **variables):
+        return launch('-c', command, program='bash', status=status,
+                      cwd=new_folder(),
+                      env=environment | variables).stdout.decode()
+    return shell
 
 
-class Package(Installed):
-    def test_runs_the_built_in_guest(self):
-        self.assertIn('PASSED', self.shell('ehca-run'))
+class TestPackage:
+    def test_runs_the_built_in_guest(self, shell):
+        assert 'PASSED' in shell('ehca-run')
 
-    def test_uses_nothing_outside_itself(self):
-        self.assertNotIn(str(CHECKOUT), self.shell('ehca-run --dry-run'))
-        firmware = self.shell('ehca-qemu-system-ppc64 -L help').split()
-        self.assertEqual([path for path in firmware
-                          if not path.startswith(str(PREFIX))], [])
-        for path in PREFIX.rglob('*'):
-            self.assertTrue(path.resolve().is_relative_to(PREFIX), path)
-            self.assertTrue(path.stat().st_mode & 0o004, path)
+    def test_uses_nothing_outside_itself(self, shell, prefix):
+        assert str(CHECKOUT) not in shell('ehca-run --dry-run')
+        firmware = shell('ehca-qemu-system-ppc64 -L help').split()
+        assert [path for path in firmware
+                if not path.startswith(str(prefix))] == []
+        for path in prefix.rglob('*'):
+            assert path.resolve().is_relative_to(prefix), path
+            assert path.stat().st_mode & 0o004, path
 
-    def test_has_no_name_of_qemus(self):
-        for path in PREFIX.rglob('*'):
+    def test_has_no_name_of_qemus(self, prefix):
+        for path in prefix.rglob('*'):
             if not path.is_dir():
-                self.assertIn('ehca', str(path.relative_to(PREFIX)))
+                assert 'ehca' in str(path.relative_to(prefix))
 
-    def test_version(self):
-        self.assertRegex(self.shell('ehca-run --version'), r' \d+\.\d+\n')
+    def test_version(self, shell):
+        assert re.search(r' \d+\.\d+\n', shell('ehca-run --version'))
 
-    def test_manual_page(self):
-        self.assertIn(r'\-\-kernel', self.shell(
-            f'zcat {PREFIX}/share/man/man1/ehca-run.1.gz'))
+    def test_manual_page(self, shell, prefix):
+        assert r'\-\-kernel' in shell(
+            f'zcat {prefix}/share/man/man1/ehca-run.1.gz')
 
-    @cases({'option': ['--ker', '--kernel'], 'command': ['sw', 'sweep'],
-            'value': ['--ipoib c', 'connected'],
-            'option-of-command': ['sweep --jun', '--junit']})
-    def test_completion(self, typed, completed):
+    @pytest.mark.parametrize('typed, completed', named({
+        'option': ('--ker', '--kernel'),
+        'command': ('sw', 'sweep'),
+        'value': ('--ipoib c', 'connected'),
+        'option-of-command': ('sweep --jun', '--junit'),
+    }))
+    def test_completion(self, shell, prefix, typed, completed):
         words = ['ehca-run', *typed.split()]
-        self.assertEqual(self.shell(
-            f'. {PREFIX}/share/bash-completion/completions/ehca-run; '
+        assert shell(
+            f'. {prefix}/share/bash-completion/completions/ehca-run; '
             f'COMP_WORDS=({shlex.join(words)}) COMP_CWORD={len(words) - 1}; '
             f'_ehca_run ehca-run {words[-1]} {words[-2]}; '
-            'echo "${COMPREPLY[@]}"').strip(), completed)
+            'echo "${COMPREPLY[@]}"').strip() == completed
 
-    @cases({'passes': ['', 0], 'can-fail': ['s/count=1/count=1,nth=99/', 134]})
-    def test_qtest_example(self, edit, status):
-        self.assertIn(
-            'Bail out' if status else 'ok 1 /ppc64/ehca/example/', self.shell(
-                f"sed '{edit}' {EXAMPLES}/lost-packet.c >lost-packet.c && "
-                'cc -Wall -Werror lost-packet.c '
-                '$(pkg-config --cflags --libs ehca-qtest) && ./a.out; exit',
-                status))
+    @pytest.mark.parametrize('edit, status', named({
+        'passes': ('', 0),
+        'can-fail': ('s/count=1/count=1,nth=99/', 134),
+    }))
+    def test_qtest_example(self, shell, prefix, edit, status):
+        output = shell(
+            f"sed '{edit}' {prefix}/{EXAMPLES}/lost-packet.c >lost-packet.c "
+            '&& cc -Wall -Werror lost-packet.c '
+            '$(pkg-config --cflags --libs ehca-qtest) && ./a.out; exit',
+            status)
+        expected = 'Bail out' if status else 'ok 1 /ppc64/ehca/example/'
+        assert expected in output
 
 
-class Prefix(Installed):
-    def test_any_name_and_a_move(self):
-        folder = self.folder()
+class TestPrefix:
+    def test_any_name_and_a_move(self, folder, environment):
         for _ in range(2):
-            self.assertEqual(install(folder / 'a').returncode, 0)
+            assert install(folder / 'a').returncode == 0
         shutil.move(folder / 'a', folder / 'b')
-        self.assertIn(b'PASSED', self.launch(
-            program=folder / 'b/bin/ehca-run', env=ENVIRONMENT).stdout)
+        assert b'PASSED' in launch(
+            program=folder / 'b/bin/ehca-run', env=environment).stdout
 
     def test_that_cannot_be_written(self):
         result = install(f'{os.devnull}/x')
-        self.assertEqual(result.returncode, 1)
-        self.assertRegex(result.stderr, '^error: .*Not a directory')
+        assert result.returncode == 1
+        assert re.search('^error: .*Not a directory', result.stderr)
 
 
-@for_each_kernel
-class Example(Installed):
-    kernel = None
-
-    def test_python(self):
-        self.assertIn('Ran 1 test', self.shell(
+class TestExample:
+    def test_python(self, kernel, shell, prefix):
+        assert 'Ran 1 test' in shell(
             'PYTHONPATH=$(pkg-config --variable=pythondir ehca-qtest) '
-            f'python3 {EXAMPLES}/failed_probe.py 2>&1',
-            KERNEL=str(self.kernel)))
+            f'python3 {prefix}/{EXAMPLES}/failed_probe.py 2>&1',
+            KERNEL=str(kernel))

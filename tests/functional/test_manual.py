@@ -25,11 +25,14 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 import fakes
 from ehca import Config, Guest, Machine, Status, paths
 from ehca.qemu import qmp
+from kernels import KERNELS, driver_version
 from manual import CHECKOUT, PAGES, examples
-from support import EHCA_RUN, KERNELS, Test, cases, driver_version
+from support import EHCA_RUN, named, selected
 
 KERNEL = next((kernel for kernel in KERNELS if driver_version(kernel) == 29),
               None)
@@ -167,90 +170,87 @@ def pattern(line):
     return rf'(?m)^ *{text}\s*$'
 
 
-class Examples(Test):
-    @classmethod
-    def setUpClass(cls):
-        cls.pool = ThreadPoolExecutor(2)
-        cls.addClassCleanup(cls.pool.shutdown, cancel_futures=True)
-        cls.runs = {name: cls.pool.submit(attempt, EXAMPLES[name])
-                    for name in sorted(EXAMPLES)}
+@pytest.fixture(scope='module')
+def runs(request):
+    """The future of each selected example.  All start here, two at a time."""
+    pool = ThreadPoolExecutor(2)
+    yield {name: pool.submit(attempt, EXAMPLES[name])
+           for name in selected(request, 'name')}
+    pool.shutdown(cancel_futures=True)
 
-    @cases({('parses_' if block.exemption else 'runs_') + name: [name]
-            for name, block in EXAMPLES.items()})
-    def test(self, name):
+
+class TestExamples:
+    @pytest.mark.parametrize(
+        'name', named({('parses_' if block.exemption else 'runs_') + name: name
+                       for name, block in EXAMPLES.items()}))
+    def test_example(self, runs, name):
         block = EXAMPLES[name]
-        self.assertIn(block.language, ('shell', 'console', 'python', 'json'))
-        status, text = self.runs[name].result()
-        self.assertEqual(status, 0, f'\n{block.text}\n\n{text[-4000:]}')
+        assert block.language in ('shell', 'console', 'python', 'json')
+        status, text = runs[name].result()
+        assert status == 0, f'\n{block.text}\n\n{text[-4000:]}'
         for device, given in re.findall(r"-device '?([\w-]+),([^\s']+)",
                                         block.text):
-            self.assertLessEqual(
-                set(re.findall(r'(?:^|,)([\w-]+)=', given.replace(',,', ' '))),
-                properties(device) | {'id'})
+            keys = re.findall(r'(?:^|,)([\w-]+)=', given.replace(',,', ' '))
+            assert set(keys) <= properties(device) | {'id'}
         if not is_run(block) and not block.exemption:
-            self.skipTest('only parsed: no kernel has the driver of Linux 3.6')
+            pytest.skip('only parsed: no kernel has the driver of Linux 3.6')
         if is_run(block) and block.language == 'console':
-            self.assertEqual([line for line in block.split()[1]
-                              if not re.search(pattern(line), text)], [],
-                             text[-4000:])
+            assert [line for line in block.split()[1]
+                    if not re.search(pattern(line), text)] == [], text[-4000:]
 
 
-class Reference(Test):
-    def assert_documented(self, names, page, form='``{}``'):
-        self.assertTrue(names)
-        self.assertEqual(sorted(
-            name for name in names
-            if not re.search(form.format(re.escape(name)), PAGES[page])), [])
+def assert_documented(names, page, form='``{}``'):
+    assert names
+    assert sorted(name for name in names if not re.search(
+        form.format(re.escape(name)), PAGES[page])) == []
 
+
+class TestReference:
     def test_every_device_has_a_page(self):
-        self.assertCountEqual(DEVICES, re.findall(
+        assert sorted(DEVICES) == sorted(re.findall(
             r'name "(ehca|ib-[\w-]+)"', output(paths.QEMU, '-device', 'help')))
 
-    @cases({device: [device, page] for device, page in DEVICES.items()})
-    def test_properties_of(self, device, page):
-        self.assert_documented(
+    @pytest.mark.parametrize('device', DEVICES)
+    def test_properties_of(self, device):
+        assert_documented(
             {name.removeprefix('dropped-') for name in properties(device)},
-            page, '``(dropped-)?{}``')
+            DEVICES[device], '``(dropped-)?{}``')
 
-    @cases({'a_run': [], **{command: [command] for command in COMMANDS}})
-    def test_options_of(self, *command):
+    @pytest.mark.parametrize('command', named(
+        {'a_run': []} | {command: [command] for command in COMMANDS}))
+    def test_options_of(self, command):
         lines = re.findall(r'(?m)^  (-.*?)(?:  |$)',
                            output(EHCA_RUN, *command, '--help'))
-        self.assert_documented(
-            re.findall(r'(?:^|, )(--?[\w-]+)', ', '.join(lines)), 'ehca-run',
-            '``{}[ `]')
+        assert_documented(re.findall(r'(?:^|, )(--?[\w-]+)', ', '.join(lines)),
+                          'ehca-run', '``{}[ `]')
 
     def test_commands_of_the_launcher(self):
-        self.assertCountEqual(COMMANDS, set(re.findall(
+        assert sorted(COMMANDS) == sorted(set(re.findall(
             r'(?m)^ +ehca-run ([a-z]+) ', output(EHCA_RUN, '--help'))))
-        self.assert_documented(COMMANDS, 'ehca-run', '\n{}\n~')
+        assert_documented(COMMANDS, 'ehca-run', '\n{}\n~')
 
     def test_exit_statuses(self):
-        self.assert_documented(
-            [f'\n{status.value}, ``{status.name}``' for status in Status
-             if 0 < status < 128], 'ehca-run', '{}')
+        assert_documented([f'\n{status.value}, ``{status.name}``' for status
+                           in Status if 0 < status < 128], 'ehca-run', '{}')
 
     def test_make_targets_and_variables(self):
         makefile = (CHECKOUT / 'Makefile').read_text().replace('\\\n', '')
         targets = re.findall(r'(?m)^([a-z][a-z -]*):(?!=)', makefile)
-        self.assert_documented(' '.join(targets).split(), 'building',
-                               '``make {}``')
+        assert_documented(' '.join(targets).split(), 'building', '``make {}``')
         used = set(re.findall(r'\$\((?:value )?([A-Z_]+)\)', makefile))
         own = set(re.findall(r'(?m)^([A-Z_]+) =', makefile))
-        self.assert_documented(used - own - {'HOME', 'CURDIR'}, 'building')
+        assert_documented(used - own - {'HOME', 'CURDIR'}, 'building')
 
     def test_readme_lists_every_page(self):
-        self.assertCountEqual(
-            re.findall(r'\* - `<docs/(.*)\.rst>', PAGES['README']),
-            PAGES.keys() - {'README', 'index'})
+        assert (sorted(re.findall(r'\* - `<docs/(.*)\.rst>', PAGES['README']))
+                == sorted(PAGES.keys() - {'README', 'index'}))
 
     def test_architecture_names_what_exists(self):
         page, model = PAGES['architecture'], CHECKOUT / 'hw/rdma'
         files = re.findall(r'``((?:ehca|ib|fabric)/\S+[c*])``', page)
         places = re.findall(r'``(\w+\()\)``\s+in\s+``(\S+)``', page)
-        self.assertTrue(files and places)
-        self.assertEqual([name for name in files if not any(model.glob(name))],
-                         [])
+        assert files and places
+        assert [name for name in files if not any(model.glob(name))] == []
         for function, name in places:
-            self.assertRegex((model / name).read_text(),
-                             rf'(?m)^\w.*\b{re.escape(function)}', name)
+            assert re.search(rf'(?m)^\w.*\b{re.escape(function)}',
+                             (model / name).read_text()), name

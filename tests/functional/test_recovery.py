@@ -6,7 +6,12 @@ Each kernel boots once, with two CPUs.
 
 import re
 
-from support import DriverTest, driver_version, for_each_kernel
+import pytest
+
+from kernels import driver_version
+from real_driver import (assert_mads_flow, assert_no_trouble, assert_unloads,
+                         boot_two_cpus, interrupts, resources)
+from support import eventually
 
 # The driver of Linux 3.6 has all of the fixes, and that of 2.6.24 has none.
 LATER = 29
@@ -16,95 +21,102 @@ WITHOUT_BIT_19 = 'hcall=H_QUERY_HCA,set=block+0xd8,value=0x00042000'
 PINGPONG = 'ehca-pingpong --size 64 --count 2 --depth 2 --wait event'
 
 
-@for_each_kernel
-class Recovery(DriverTest):
-    @classmethod
-    def setUpClass(cls):
-        if driver_version(cls.kernel) >= LATER:
-            cls.guest = cls.enterClassContext(cls.make_guest(cpus=2))
+@pytest.fixture
+def guest(kernel, shared_boot):
+    if driver_version(kernel) < LATER:
+        pytest.skip('the driver predates these fixes')
+    return shared_boot(boot_two_cpus)
 
-    def setUp(self):
-        if not self.guest:
-            self.skipTest('the driver predates these fixes')
-        self.start = len(self.guest.console)
-        self.held = self.resources()
 
-    def arm(self, spec):
-        fault = self.guest.qmp('ehca-add-fault', spec=spec)['id']
-        self.addCleanup(self.guest.qmp, 'ehca-remove-fault', id=fault)
+@pytest.fixture
+def held(guest):
+    """The adapter's resources before the test."""
+    return resources(guest)
+
+
+@pytest.fixture
+def arm(guest, cleanup):
+    def arm(spec):
+        """Add a fault until the test ends, and return its ID."""
+        fault = guest.qmp('ehca-add-fault', spec=spec)['id']
+        cleanup.callback(guest.qmp, 'ehca-remove-fault', id=fault)
         return fault
+    return arm
 
-    def fault(self, number):
-        return next(fault for fault in self.guest.qmp('query-ehca-faults')
-                    if fault['id'] == number)
 
-    def history(self):
-        return self.guest.qmp('query-ehca-history')
+def query_fault(guest, number):
+    return next(fault for fault in guest.qmp('query-ehca-faults')
+                if fault['id'] == number)
 
-    def interrupts(self):
-        line = self.guest.output('grep -w ehca_eq /proc/interrupts')
-        return sum(map(int, line.split()[1:3]))
 
-    def assert_healthy(self):
-        self.assert_mads_flow(0, 1)
-        self.assertEqual(self.resources(), self.held)
-        self.assert_no_trouble(self.start)
+def history(guest):
+    return guest.qmp('query-ehca-history')
 
-    def test_lost_interrupts(self):
-        before = self.interrupts()
-        lost = self.arm('irq=lost,type=eq')
-        self.assert_mads_flow(0, 1, 1)
-        self.assertGreater(self.fault(lost)['hits'], 1)
-        self.assertEqual(self.interrupts(), before)
 
-        # The poll has ended interrupts that it never accepted.
-        self.doCleanups()
-        self.assert_healthy()
-        self.assertGreater(self.interrupts(), before)
+@pytest.fixture
+def assert_healthy(guest, held, console_start):
+    def assert_healthy():
+        assert_mads_flow(guest, 0, 1)
+        assert resources(guest) == held
+        assert_no_trouble(guest, console_start)
+    return assert_healthy
 
-    def test_duplicate_cqe(self):
-        qp, = (qp['qp'] for qp in self.guest.qmp('query-ehca-qps')
-               if (qp.get('special'), qp['port']) == (1, 1))
-        doubled = self.arm(f'cqe=duplicate,queue=send,qp={qp},count=1')
-        # ib_mad would free a request twice if it heard of it twice.
-        self.assert_healthy()
-        self.assertEqual(self.fault(doubled)['hits'], 1)
-        self.guest.expect('Double cqe', self.start)
-        self.assertEqual(re.findall(r'Double cqe on qp_num=(\w+)',
-                                    self.guest.console[self.start:]),
-                         [hex(qp)])
 
-    def test_event_races_with_destroy(self):
-        self.assertEqual(self.guest.output('nproc'), '2\n')
-        raced = self.arm('event=qp-error,on=H_FREE_RESOURCE,type=qp,count=99')
-        # The driver reuses a token at once, and would take a late event for
-        # the next QP's.  So each pair of QPs gets a command of its own.
-        for cpus in 7 * (1, 2):
-            before = self.interrupts()
-            # Polling leaves the interrupts to these events.
-            self.guest.output(f'taskset {cpus} {PINGPONG} --wait poll rc-send')
-            self.eventually(lambda: self.interrupts() > before, True)
-        self.assertEqual(self.fault(raced)['hits'], 2 * 2 * 7)
-        self.assertIn('qp-error', [entry['name'] for entry in self.history()])
-        self.assert_healthy()
+def test_lost_interrupts(guest, arm, assert_healthy, cleanup):
+    before = interrupts(guest)
+    lost = arm('irq=lost,type=eq')
+    assert_mads_flow(guest, 0, 1, 1)
+    assert query_fault(guest, lost)['hits'] > 1
+    assert interrupts(guest) == before
 
-    def test_long_busy_allocation(self):
-        def reload():
-            self.assert_unloads()
-            self.guest.output('modprobe ib_ehca && wait-for-ports')
-            return self.guest.output(
-                'cat /sys/module/ib_ehca/parameters/lock_hcalls')
+    # The poll has ended interrupts that it never accepted.
+    cleanup.close()   # removes the fault
+    assert_healthy()
+    assert interrupts(guest) > before
 
-        self.assertEqual(reload(), '0\n')
-        self.arm(WITHOUT_BIT_19)
-        self.assertEqual(reload(), '1\n')
 
-        busy = self.arm('hcall=H_ALLOC_RESOURCE,type=qp,status=long-busy,'
-                        'count=4')
-        self.guest.output(f'{PINGPONG} rc-send')
-        fault = self.fault(busy)
-        self.assertEqual((fault['hits'], fault['matches']), (4, 4 + 2))
-        # A refused call that had allocated would have left a QP behind.
-        self.assert_healthy()
-        self.doCleanups()
-        reload()
+def test_duplicate_cqe(guest, arm, assert_healthy, console_start):
+    qp, = (qp['qp'] for qp in guest.qmp('query-ehca-qps')
+           if (qp.get('special'), qp['port']) == (1, 1))
+    doubled = arm(f'cqe=duplicate,queue=send,qp={qp},count=1')
+    # ib_mad would free a request twice if it heard of it twice.
+    assert_healthy()
+    assert query_fault(guest, doubled)['hits'] == 1
+    guest.expect('Double cqe', console_start)
+    assert re.findall(r'Double cqe on qp_num=(\w+)',
+                      guest.console[console_start:]) == [hex(qp)]
+
+
+def test_event_races_with_destroy(guest, arm, assert_healthy):
+    assert guest.output('nproc') == '2\n'
+    raced = arm('event=qp-error,on=H_FREE_RESOURCE,type=qp,count=99')
+    # The driver reuses a token at once, and would take a late event for
+    # the next QP's.  So each pair of QPs gets a command of its own.
+    for cpus in 7 * (1, 2):
+        before = interrupts(guest)
+        # Polling leaves the interrupts to these events.
+        guest.output(f'taskset {cpus} {PINGPONG} --wait poll rc-send')
+        eventually(lambda: interrupts(guest) > before, True)
+    assert query_fault(guest, raced)['hits'] == 2 * 2 * 7
+    assert 'qp-error' in [entry['name'] for entry in history(guest)]
+    assert_healthy()
+
+
+def test_long_busy_allocation(guest, arm, assert_healthy, cleanup):
+    def reload():
+        assert_unloads(guest)
+        guest.output('modprobe ib_ehca && wait-for-ports')
+        return guest.output('cat /sys/module/ib_ehca/parameters/lock_hcalls')
+
+    assert reload() == '0\n'
+    arm(WITHOUT_BIT_19)
+    assert reload() == '1\n'
+
+    busy = arm('hcall=H_ALLOC_RESOURCE,type=qp,status=long-busy,count=4')
+    guest.output(f'{PINGPONG} rc-send')
+    fault = query_fault(guest, busy)
+    assert (fault['hits'], fault['matches']) == (4, 4 + 2)
+    # A refused call that had allocated would have left a QP behind.
+    assert_healthy()
+    cleanup.close()   # removes the faults
+    reload()

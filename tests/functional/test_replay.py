@@ -5,9 +5,11 @@ import lzma
 import re
 from pathlib import Path
 
+import pytest
+
 from ehca import Config, Machine, Status
 from ehca.replay.recording import HCALLS, Recording
-from support import Test, cases
+from support import assert_refused, eventually, launch, named
 
 RECORDINGS = Path(__file__).resolve().parents[1] / 'recordings'
 DRIVERS = ['rhel-5.0', 'linux-2.6.24', 'linux-3.6']
@@ -68,100 +70,112 @@ def text_of(driver):
     return lzma.decompress((RECORDINGS / f'{driver}.xz').read_bytes()).decode()
 
 
-class Replay(Test):
-    def file(self, data):
-        path = self.folder() / 'tape'
+@pytest.fixture
+def make_file(new_folder):
+    def make_file(data):
+        path = new_folder() / 'tape'
         path.write_bytes(data if isinstance(data, bytes) else data.encode())
         return path
+    return make_file
 
-    def assert_replays(self, path, at_least=1000):
-        result = self.launch('replay', path)
-        count = re.search(rb': (\d+) answers as recorded\n', result.stdout)
-        self.assertGreaterEqual(int(count[1]), at_least)
-        return result
 
-    @cases({re.sub(r'\W', '_', name): [name] for name in DRIVERS})
-    def test_driver(self, name):
-        result = self.assert_replays(RECORDINGS / f'{name}.xz')
-        self.assertNotIn(b'warning', result.stderr)
+def assert_replays(path, at_least=1000):
+    result = launch('replay', path)
+    count = re.search(rb': (\d+) answers as recorded\n', result.stdout)
+    assert int(count[1]) >= at_least
+    return result
 
-    @cases({'default': [], 'two_adapters': ['-a', 'model=ehca1', '-a', ''],
-            'link_timing': ['--timing', 'link', '--seed', '7'],
-            'faults': ['--fault', 'irq=late,delay=1ms,count=3']})
-    def test_builtin_guest(self, *options):
-        path = self.folder() / 'tape'
-        self.launch('--record', path, *options)
-        self.assert_replays(path)
-        for name, opcode in re.findall(r'# (\w+)\nhcall (\w+)',
-                                       path.read_text()):
-            self.assertEqual(HCALLS[int(opcode, 16)], name)
 
-    def test_reset_and_monitor_on_an_adapter_without_an_id(self):
-        path = self.folder() / 'tape'
-        device = f"ehca,record={str(path).replace(',', ',,')}"
-        with Machine(Config(adapters=[], qemu_args=[
-                '-device', 'spapr-vscsi', '-device', device, '-no-shutdown',
-                '-icount', 'shift=3,sleep=off'])) as machine:
-            machine.expect('PASSED')
-            self.eventually(lambda: machine.qmp('query-status')['status'],
-                            'shutdown')
-            mark = len(machine.console)
-            fault = machine.qmp('ehca-add-fault', spec='packet=drop')
-            machine.qmp('ehca-remove-fault', id=fault['id'])
-            machine.qmp('ehca-set-link', port=2, up=False)
-            machine.qmp('ehca-set-link', port=2, up=True)
-            machine.qmp('system_reset')
-            self.eventually(lambda: machine.qmp('query-status')['status'],
-                            'prelaunch')
-            machine.qmp('cont')
-            machine.expect('PASSED', mark)
-        self.assertEqual(
-            [step.command for step in Recording(path).steps
-             if step.arguments is not None],
-            ['ehca-add-fault', 'ehca-remove-fault', 'ehca-set-link',
-             'ehca-set-link', 'system_reset'])
-        self.assert_replays(path, 2000)
+@pytest.mark.parametrize('name', DRIVERS)
+def test_driver(name):
+    result = assert_replays(RECORDINGS / f'{name}.xz')
+    assert b'warning' not in result.stderr
 
-    @cases(ALTERATIONS)
-    def test_altered_answer(self, before, name):
-        text = text_of('linux-3.6')
-        match = re.search(f'({before})0', text, re.MULTILINE)
-        line = text.count('\n', 0, match.start()) + 1
-        path = self.file(text[:match.end(1)] + '7' + text[match.end():])
-        self.assert_refused(
-            Status.FAILED, f'line {line}: {name} differs\n'
-            '  expected (OK )?(0x)?7(.*)\n  got      (OK )?(0x)?0\\3$',
-            'replay', path)
 
-    def test_refused_monitor_command(self):
-        path = self.file(HEADER + '! {"execute": "ehca-remove-fault", '
-                         '"arguments": {"id": 5}}\n' + END)
-        self.assert_refused(Status.FAILED, 'line 4: ehca-remove-fault: ',
-                            'replay', path)
+@pytest.mark.parametrize('options', named({
+    'default': [],
+    'two_adapters': ['-a', 'model=ehca1', '-a', ''],
+    'link_timing': ['--timing', 'link', '--seed', '7'],
+    'faults': ['--fault', 'irq=late,delay=1ms,count=3'],
+}))
+def test_builtin_guest(folder, options):
+    path = folder / 'tape'
+    launch('--record', path, *options)
+    assert_replays(path)
+    for name, opcode in re.findall(r'# (\w+)\nhcall (\w+)',
+                                   path.read_text()):
+        assert HCALLS[int(opcode, 16)] == name
 
-    def test_crlf_bom_and_blank_lines(self):
-        text = '\ufeff\n' + text_of('linux-3.6').replace('\n', '\r\n \r\n')
-        self.assert_replays(self.file(text))
 
-    @cases(NOT_RECORDINGS)
-    def test_bad_file(self, data, cause):
-        self.assert_refused(Status.USAGE, cause, 'replay', self.file(data))
+def test_reset_and_monitor_on_an_adapter_without_an_id(folder):
+    path = folder / 'tape'
+    device = f"ehca,record={str(path).replace(',', ',,')}"
+    with Machine(Config(adapters=[], qemu_args=[
+            '-device', 'spapr-vscsi', '-device', device, '-no-shutdown',
+            '-icount', 'shift=3,sleep=off'])) as machine:
+        machine.expect('PASSED')
+        eventually(lambda: machine.qmp('query-status')['status'], 'shutdown')
+        mark = len(machine.console)
+        fault = machine.qmp('ehca-add-fault', spec='packet=drop')
+        machine.qmp('ehca-remove-fault', id=fault['id'])
+        machine.qmp('ehca-set-link', port=2, up=False)
+        machine.qmp('ehca-set-link', port=2, up=True)
+        machine.qmp('system_reset')
+        eventually(lambda: machine.qmp('query-status')['status'], 'prelaunch')
+        machine.qmp('cont')
+        machine.expect('PASSED', mark)
+    assert ([step.command for step in Recording(path).steps
+             if step.arguments is not None]
+            == ['ehca-add-fault', 'ehca-remove-fault', 'ehca-set-link',
+                'ehca-set-link', 'system_reset'])
+    assert_replays(path, 2000)
 
-    def test_missing_file(self):
-        self.assert_refused(Status.USAGE, 'No such file', 'replay',
-                            self.folder() / 'tape')
 
-    @cases(BAD_LINES)
-    def test_bad_line(self, line, cause):
-        self.assert_refused(Status.USAGE, f'line 4: .*{cause}', 'replay',
-                            self.file(f'{HEADER}{line}\n{END}'))
+@pytest.mark.parametrize('before, name', named(ALTERATIONS))
+def test_altered_answer(make_file, before, name):
+    text = text_of('linux-3.6')
+    match = re.search(f'({before})0', text, re.MULTILINE)
+    line = text.count('\n', 0, match.start()) + 1
+    path = make_file(text[:match.end(1)] + '7' + text[match.end():])
+    assert_refused(Status.FAILED, f'line {line}: {name} differs\n'
+                   '  expected (OK )?(0x)?7(.*)\n  got      (OK )?(0x)?0\\3$',
+                   'replay', path)
 
-    def test_a_value_cannot_set_another_property(self):
-        path = self.file(START + '# adapter {"id": "a,capture=out"}\n' + END)
-        self.launch('replay', path, cwd=path.parent)
-        self.assertEqual(list(path.parent.iterdir()), [path])
 
-    def test_one_machine_only(self):
-        result = self.launch('--nodes', '2', '--record', self.folder() / 'a',
-                             status=Status.USAGE)
-        self.assertIn(b'--record needs one node', result.stderr)
+def test_refused_monitor_command(make_file):
+    path = make_file(HEADER + '! {"execute": "ehca-remove-fault", '
+                     '"arguments": {"id": 5}}\n' + END)
+    assert_refused(Status.FAILED, 'line 4: ehca-remove-fault: ',
+                   'replay', path)
+
+
+def test_crlf_bom_and_blank_lines(make_file):
+    text = '\ufeff\n' + text_of('linux-3.6').replace('\n', '\r\n \r\n')
+    assert_replays(make_file(text))
+
+
+@pytest.mark.parametrize('data, cause', named(NOT_RECORDINGS))
+def test_bad_file(make_file, data, cause):
+    assert_refused(Status.USAGE, cause, 'replay', make_file(data))
+
+
+def test_missing_file(folder):
+    assert_refused(Status.USAGE, 'No such file', 'replay', folder / 'tape')
+
+
+@pytest.mark.parametrize('line, cause', named(BAD_LINES))
+def test_bad_line(make_file, line, cause):
+    assert_refused(Status.USAGE, f'line 4: .*{cause}', 'replay',
+                   make_file(f'{HEADER}{line}\n{END}'))
+
+
+def test_a_value_cannot_set_another_property(make_file):
+    path = make_file(START + '# adapter {"id": "a,capture=out"}\n' + END)
+    launch('replay', path, cwd=path.parent)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_one_machine_only(folder):
+    result = launch('--nodes', '2', '--record', folder / 'a',
+                    status=Status.USAGE)
+    assert b'--record needs one node' in result.stderr

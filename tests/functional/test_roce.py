@@ -1,19 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The built-in guest and Soft-RoCE, through an ib-roce gateway.
+"""A bare-metal guest and Soft-RoCE, through an ib-roce gateway.
 
-One run of guest/builtin/roce-script.c serves every test of the exchange.
+One run of tests/roce/script.c serves every test of the exchange.
 """
 
 import collections
 import contextlib
 import random
+import re
 import socket
 import subprocess
 import tempfile
 import threading
 import time
+import types
 from pathlib import Path
 
+import pytest
 from scapy.contrib.roce import BTH
 from scapy.layers.inet import IP
 from scapy.utils import RawPcapReader
@@ -22,10 +25,9 @@ from ehca import Config, paths
 from ehca.machine import Machine
 from ehca.qemu.properties import escape
 from softroce import SOURCE, SoftRoce
-from support import Test, cases
+from support import named
 
-PROGRAM = (SOURCE / 'tests/functional/roce-peer.c',
-           SOURCE / 'guest/builtin/roce-script.c')
+PROGRAM = SOURCE / 'tests/roce/roce-peer.c', SOURCE / 'tests/roce/script.c'
 GATEWAY_LID, GUEST, PEER = 3, '10.78.0.2', '10.78.0.200'
 LOSSY_CLASS, LOSS = 0x20, 0.02
 # Offsets in a frame
@@ -43,11 +45,13 @@ SCRIPT = [
 ]
 STEPS = [(name, way) for name in SCRIPT for way in ('to', 'from')
          if (name, way) != ('misaligned atomic', 'from')]
-SENDERS = {'guest': [GUEST], 'peer': [PEER]}
+
+each_sender = pytest.mark.parametrize('sender',
+                                      named({'guest': GUEST, 'peer': PEER}))
 
 
-class Options(Test):
-    @cases({
+class TestOptions:
+    @pytest.mark.parametrize('properties, message', named({
         'small-mtu': ('mtu=319', "'mtu' must be from 320 to 4160"),
         'large-mtu': ('mtu=4161', "'mtu' must be from 320 to 4160"),
         'no-lids': ('lids=0', "'lids' must be from 1 to 49151"),
@@ -57,15 +61,15 @@ class Options(Test):
         'into-multicast': ('address=223.255.255.250', 'must be unicast'),
         'group-mac': ('mac=01:00:00:00:00:01', "'mac' must be a unicast"),
         'used-guid': ('guid=0x525400ffff000000', 'already in use'),
-    })
+    }))
     def test_refuses(self, properties, message):
         result = subprocess.run(
             [paths.QEMU, '-M', 'none', '-display', 'none',
              '-netdev', 'hubport,id=n,hubid=0',
              '-device', f'ib-roce,netdev=n,{properties}'],
             capture_output=True, text=True, timeout=60, check=False)
-        self.assertEqual(result.returncode, 1)
-        self.assertIn(message, result.stderr)
+        assert result.returncode == 1
+        assert message in result.stderr
 
 
 class Cable:
@@ -104,104 +108,107 @@ class Cable:
             each.close()
 
 
-class Exchange(Test):
-    @classmethod
-    def setUpClass(cls):
-        with contextlib.ExitStack() as stack:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            cls.cable = stack.enter_context(contextlib.closing(Cable(folder)))
-            peer = stack.enter_context(SoftRoce(
-                address=PEER, socket=cls.cable.paths[PEER], sources=[PROGRAM]))
-            peer.output('roce-peer >/dev/console 2>&1 &')
-            qpn = peer.expect(r'Waiting on QP (\d+)\n', timeout=120)[1]
-            guest = stack.enter_context(cls.make_guest(folder, qpn))
-            cls.cable.plug()
-            guest.qmp('cont')
-            cls.await_verdict(guest, peer)
-            cls.consoles = guest.console, peer.console
-            cls.log = guest.qemu_log
-            cls.gateway = {
-                each['name']: guest.qmp('qom-get', path='roce',
-                                        property=each['name'])
-                for each in guest.qmp('qom-list', path='roce')
-                if each['name'].startswith(('dropped-', 'lid'))}
-            guest.close()
-            with open(folder / 'capture', 'rb') as file:
-                cls.frames = [frame for frame, _ in RawPcapReader(file)]
+def make_guest(cable, folder, qpn):
+    return Machine(Config(
+        adapters=['ports=1'],
+        append=[f'roce-gateway={GATEWAY_LID}', f'roce-qp={qpn}',
+                f'roce-host={PEER.split(".")[-1]}'],
+        qemu_args=[
+            '-kernel', str(paths.BUILD / 'tests/roce/roce-guest.elf'),
+            '-S', '-action', 'shutdown=pause,panic=pause',
+            '-netdev', 'stream,id=net,addr.type=unix,'
+            f'addr.path={escape(cable.paths[GUEST])}',
+            '-object', 'filter-dump,id=dump,netdev=net,'
+            f'file={escape(folder / "capture")}',
+            '-device', 'ib-roce,id=roce,netdev=net']))
 
-    @classmethod
-    def make_guest(cls, folder, qpn):
-        return Machine(Config(
-            adapters=['ports=1'],
-            append=[f'roce-gateway={GATEWAY_LID}', f'roce-qp={qpn}',
-                    f'roce-host={PEER.split(".")[-1]}'],
-            qemu_args=[
-                '-S', '-action', 'shutdown=pause,panic=pause',
-                '-netdev', 'stream,id=net,addr.type=unix,'
-                f'addr.path={escape(cls.cable.paths[GUEST])}',
-                '-object', 'filter-dump,id=dump,netdev=net,'
-                f'file={escape(folder / "capture")}',
-                '-device', 'ib-roce,id=roce,netdev=net']))
 
-    @staticmethod
-    def await_verdict(*machines):
-        """Until both pass or one fails.  Each gives up on a silent other."""
-        for _ in range(1200):
-            consoles = [machine.console for machine in machines]
-            if (all('PASSED' in text for text in consoles)
-                    or any('FAILED' in text for text in consoles)):
-                return
-            if not all(machine.running for machine in machines):
-                return
-            time.sleep(0.5)
+def await_verdict(*machines):
+    """Wait until both pass or one fails.  Each times out on a silent peer."""
+    for _ in range(1200):
+        consoles = [machine.console for machine in machines]
+        if (all('PASSED' in text for text in consoles)
+                or any('FAILED' in text for text in consoles)):
+            return
+        if not all(machine.running for machine in machines):
+            return
+        time.sleep(0.5)
 
-    def sent_by(self, address):
-        return [frame for frame in self.frames if frame[12:14] == b'\x08\x00'
-                and frame[26:30] == socket.inet_aton(address)]
 
-    @cases({f'{name} {way}'.replace(' ', '_').lower(): [name, way]
-            for name, way in STEPS})
-    def test(self, name, way):
-        for console in self.consoles:
-            self.assertTrue(f'  {name} {way} the peer: correct\n' in console,
-                            [text[-150:] for text in self.consoles])
+@pytest.fixture(scope='module')
+def exchange():
+    """Run the script on both sides, and return what the run has left."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        cable = stack.enter_context(contextlib.closing(Cable(folder)))
+        peer = stack.enter_context(SoftRoce(
+            address=PEER, socket=cable.paths[PEER], sources=[PROGRAM]))
+        peer.output('roce-peer >/dev/console 2>&1 &')
+        qpn = peer.expect(r'Waiting on QP (\d+)\n', timeout=120)[1]
+        guest = stack.enter_context(make_guest(cable, folder, qpn))
+        cable.plug()
+        guest.qmp('cont')
+        await_verdict(guest, peer)
+        result = types.SimpleNamespace(
+            consoles=(guest.console, peer.console), log=guest.qemu_log,
+            lost=cable.lost)
+        result.gateway = {
+            each['name']: guest.qmp('qom-get', path='roce',
+                                    property=each['name'])
+            for each in guest.qmp('qom-list', path='roce')
+            if each['name'].startswith(('dropped-', 'lid'))}
+        guest.close()
+        with open(folder / 'capture', 'rb') as file:
+            result.frames = [frame for frame, _ in RawPcapReader(file)]
+    return result
 
-    def test_both_finish(self):
-        for console in self.consoles:
-            self.assertIn('PASSED', console)
-            self.assertEqual(console.count(': correct'), len(STEPS))
+
+def sent_by(exchange, address):
+    return [frame for frame in exchange.frames if frame[12:14] == b'\x08\x00'
+            and frame[26:30] == socket.inet_aton(address)]
+
+
+class TestExchange:
+    @pytest.mark.parametrize('name, way', STEPS)
+    def test_step(self, exchange, name, way):
+        for console in exchange.consoles:
+            assert (f'  {name} {way} the peer: correct\n'
+                    in console), [text[-150:] for text in exchange.consoles]
+
+    def test_both_finish(self, exchange):
+        for console in exchange.consoles:
+            assert 'PASSED' in console
+            assert console.count(': correct') == len(STEPS)
         # The short receive is the guest's only fault.
-        self.assertRegex(self.log, r'\A.*bad-wqe: .*local-length error\n\Z')
+        assert re.search(r'\A.*bad-wqe: .*local-length error\n\Z',
+                         exchange.log)
 
-    def test_gateway_drops_only_ipv6(self):
-        self.assertEqual(
-            {name: value for name, value in self.gateway.items()
-             if value and name != 'dropped-protocol'},
-            {'lid': GATEWAY_LID, 'lids': 127})
-        self.assertLessEqual(
-            self.gateway['dropped-protocol'],
-            sum(frame[12:14] == b'\x86\xdd' for frame in self.frames))
+    def test_gateway_drops_only_ipv6(self, exchange):
+        assert ({name: value for name, value in exchange.gateway.items()
+                 if value and name != 'dropped-protocol'}
+                == {'lid': GATEWAY_LID, 'lids': 127})
+        assert exchange.gateway['dropped-protocol'] <= sum(
+            frame[12:14] == b'\x86\xdd' for frame in exchange.frames)
 
-    @cases(SENDERS)
-    def test_frames_were_lost_from(self, sender):
-        self.assertGreaterEqual(self.cable.lost[sender], 5)
+    @each_sender
+    def test_frames_were_lost_from(self, exchange, sender):
+        assert exchange.lost[sender] >= 5
 
-    @cases(SENDERS)
-    def test_every_opcode_and_nak_from(self, sender):
-        frames = self.sent_by(sender)
-        self.assertEqual({frame[OPCODE] for frame in frames},
-                         {*range(0x15), *range(0x20, 0x2c), 0x64, 0x65})
+    @each_sender
+    def test_every_opcode_and_nak_from(self, exchange, sender):
+        frames = sent_by(exchange, sender)
+        assert ({frame[OPCODE] for frame in frames}
+                == {*range(0x15), *range(0x20, 0x2c), 0x64, 0x65})
         # RNR for 5 ms, sequence, invalid request, access
-        self.assertLessEqual(
-            {0x32, 0x60, 0x61, 0x62},
-            {frame[SYNDROME] for frame in frames if frame[OPCODE] == ACK})
+        assert {0x32, 0x60, 0x61, 0x62} <= {frame[SYNDROME] for frame in frames
+                                            if frame[OPCODE] == ACK}
 
-    @cases(SENDERS)
-    def test_scapy_agrees_with_each_icrc_from(self, sender):
-        frames = self.sent_by(sender)
-        self.assertGreater(len(frames), 1000)
+    @each_sender
+    def test_scapy_agrees_with_each_icrc_from(self, exchange, sender):
+        frames = sent_by(exchange, sender)
+        assert len(frames) > 1000
         for frame in frames:
             # Scapy would take a short frame's padding for payload.
             packet = frame[IP_HEADER:]
             packet = packet[:int.from_bytes(packet[2:4])]
-            self.assertEqual(IP(packet)[BTH].compute_icrc(None), packet[-4:])
+            assert IP(packet)[BTH].compute_icrc(None) == packet[-4:]

@@ -5,16 +5,17 @@ import json
 import shlex
 import signal
 import subprocess
-import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
-from ehca import Config, Error, Kernel, Status
+import pytest
+
+from ehca import Config, Error, Status
 from ehca.sweep.outcome import Evidence, Outcome
-from ehca.sweep.sites import Site, Trace
-from ehca.sweep.runner import Sweep, Target, Trial
 from ehca.sweep.report import Report
-from support import EHCA_RUN, KERNELS, Test, cases
+from ehca.sweep.runner import Sweep, Target, Trial
+from ehca.sweep.sites import Site, Trace
+from support import EHCA_RUN, assert_refused, eventually, launch, named
 
 HIT = "ehca_fault ehca0: fault 1 'x', hit 1\n"
 OOPS = ('Unable to handle kernel paging request\n'
@@ -30,27 +31,26 @@ def site(function):
     return Site('H_QUERY_PORT', (f'{function}+0x4',))
 
 
-class Sites(Test):
+class TestSites:
     def test_what_was_interrupted_is_no_part_of_a_site(self):
         trace = Trace(calls(['a+0x4 < __do_softirq+0x8 < idle',
                              'a+0x4 < __do_softirq+0x8 < read',
                              'a+0x4 < 0x1000 < x', 'a+0x4 < b']))
-        self.assertEqual([each.stack for each in trace.sites],
-                         [('a+0x4',), ('a+0x4', 'b+0x4')])
+        assert ([each.stack for each in trace.sites]
+                == [('a+0x4',), ('a+0x4', 'b+0x4')])
 
     def test_nth_counts_one_name_on_one_adapter(self):
         trace = Trace(calls('a') + calls('a', 'H_QUERY_HCA')
                       + calls('a').replace('ehca0', 'ehca1') + calls('bbbab'))
-        self.assertEqual([trace.nth(site(each)) for each in 'abc'],
-                         [1, 3, None])
+        assert [trace.nth(site(each)) for each in 'abc'] == [1, 3, None]
 
     def test_events_come_after_the_last_qp_is_set_up(self):
         trace = Trace(2 * (calls('m', 'H_MODIFY_QP') + calls('ab')))
-        self.assertEqual(trace.busiest_moment().nth, 3)
+        assert trace.busiest_moment().nth == 3
 
 
-class Verdicts(Test):
-    @cases({
+class TestVerdicts:
+    @pytest.mark.parametrize('evidence, outcome, detail', named({
         'own_error': ({'console': 'ehca: EHCA_ERR: failed'}, 'clean', ''),
         'resources': ({'leaks': '1 mr'}, 'leak', 'left: 1 mr'),
         'rule_of_leak': ({'log': 'x: ehca0: in-use: y'}, 'leak', 'in-use: y'),
@@ -65,9 +65,9 @@ class Verdicts(Test):
         'oops': ({'failure': Error(Status.PANIC, ''), 'console': OOPS}, 'oops',
                  'Unable to handle kernel paging request in ehca_remove+0x18 '
                  '[ib_ehca]'),
-    })
-    def test(self, evidence, *verdict):
-        self.assertEqual(Evidence(**evidence).verdict(), verdict)
+    }))
+    def test_verdict(self, evidence, outcome, detail):
+        assert Evidence(**evidence).verdict() == (outcome, detail)
 
     def test_only_news_counts(self):
         def outcome(line, leaks):
@@ -75,109 +75,101 @@ class Verdicts(Test):
                             leaks=leaks).verdict(usual)[0]
         usual = Evidence(console='WARNING: CPU: 1 PID: 9 at a.c:12',
                          leaks='1 mr')
-        self.assertEqual(
-            [outcome(12, '1 mr'), outcome(12, '2 mr'), outcome(13, '1 mr')],
-            ['clean', 'leak', 'warning'])
+        assert ([outcome(12, '1 mr'), outcome(12, '2 mr'), outcome(13, '1 mr')]
+                == ['clean', 'leak', 'warning'])
 
 
-class Aiming(Test):
+def attempt(*runs):
+    faults, runs = [], list(runs)
+    sweep = Sweep(Config(), status='S')
+    sweep.observe = lambda fault: faults.append(fault) or runs.pop(0)
+    trial = sweep.attempt(Target('b', 'nth=2', site('b')))
+    assert runs == []
+    return trial, faults
+
+
+class TestAiming:
     """The target is b, which was the second call."""
-
-    def attempt(self, *runs):
-        faults, runs = [], list(runs)
-        sweep = Sweep(Config(), status='S')
-        sweep.observe = lambda fault: faults.append(fault) or runs.pop(0)
-        trial = sweep.attempt(Target('b', 'nth=2', site('b')))
-        self.assertEqual(runs, [])
-        return trial, faults
 
     def test_follows_a_site_that_has_moved_and_repeats_a_finding(self):
         struck = Evidence(log=calls('axb') + HIT, leaks='1 mr')
-        trial, faults = self.attempt(
+        trial, faults = attempt(
             Evidence(log=calls('ax') + HIT + calls('b')), struck, struck)
-        self.assertEqual(faults[1:], 2 * ['hcall=H_QUERY_PORT,nth=3,status=S'])
-        self.assertEqual((trial.fault, trial.outcome, trial.strayed,
-                          trial.repeated), (faults[1], 'leak', None, True))
+        assert faults[1:] == 2 * ['hcall=H_QUERY_PORT,nth=3,status=S']
+        assert (trial.fault, trial.outcome, trial.strayed,
+                trial.repeated) == (faults[1], 'leak', None, True)
 
     def test_says_which_site_was_struck(self):
-        trial, _ = self.attempt(*3 * [Evidence(log=calls('ax') + HIT)])
-        self.assertEqual(trial.strayed, site('x'))
+        trial, _ = attempt(*3 * [Evidence(log=calls('ax') + HIT)])
+        assert trial.strayed == site('x')
 
     def test_never_fired_is_not_clean(self):
-        trial, _ = self.attempt(*3 * [Evidence(log=calls('a'))])
-        self.assertEqual(trial.outcome, 'not-fired')
+        trial, _ = attempt(*3 * [Evidence(log=calls('a'))])
+        assert trial.outcome == 'not-fired'
 
     def test_finding_that_does_not_repeat(self):
         log = calls('ab') + HIT
-        trial, _ = self.attempt(Evidence(log=log, leaks='1 mr'),
-                                Evidence(log=log))
-        self.assertEqual((trial.outcome, trial.repeated), ('leak', False))
+        trial, _ = attempt(Evidence(log=log, leaks='1 mr'), Evidence(log=log))
+        assert (trial.outcome, trial.repeated) == ('leak', False)
 
 
-class Reports(Test):
-    report = Report([
-        Trial(target=Target('a <&> b', 'f', site('a')), fault='f=1,g',
-              outcome=outcome, detail='\x1b"bad"' * outcome.is_finding)
-        for outcome in Outcome], 3, ['run', "it's"], ['-e', 'a; b'])
+REPORT = Report([
+    Trial(target=Target('a <&> b', 'f', site('a')), fault='f=1,g',
+          outcome=outcome, detail='\x1b"bad"' * outcome.is_finding)
+    for outcome in Outcome], 3, ['run', "it's"], ['-e', 'a; b'])
 
+
+class TestReports:
     def test_junit(self):
-        suite = ElementTree.fromstring(self.report.junit())
-        self.assertEqual(
-            [suite.get(name) for name in ('tests', 'failures', 'skipped')],
-            ['6', '4', '1'])
-        self.assertEqual(shlex.split(suite.find('*/failure').text),
-                         ['run', "it's", '--fault', 'f=1,g', '-e', 'a; b'])
+        suite = ElementTree.fromstring(REPORT.junit())
+        assert ([suite.get(name) for name in ('tests', 'failures', 'skipped')]
+                == ['6', '4', '1'])
+        assert (shlex.split(suite.find('*/failure').text)
+                == ['run', "it's", '--fault', 'f=1,g', '-e', 'a; b'])
 
     def test_table(self):
-        table = self.report.table()
-        self.assertEqual(table.count('--fault'), 4)
-        self.assertIn('6 faults in 3 s: 1 oops, 1 hang, 1 warning, 1 leak, '
-                      '1 clean, 1 not-fired\n', table)
+        table = REPORT.table()
+        assert table.count('--fault') == 4
+        assert ('6 faults in 3 s: 1 oops, 1 hang, 1 warning, 1 leak, '
+                '1 clean, 1 not-fired\n' in table)
 
 
-@unittest.skipUnless(KERNELS, 'no kernel')
-class Guests(Test):
-    @classmethod
-    def setUpClass(cls):
-        # The newest boots fastest.
-        cls.sweep = ['sweep', '-k',
-                     max(KERNELS, key=lambda path: Kernel(path).version)]
+class TestGuests:
+    @pytest.fixture
+    def sweep(self, newest_kernel):
+        return ['sweep', '-k', newest_kernel]
 
-    def test_a_leak_and_its_reproducer(self):
-        folder = self.folder()
-        self.launch(*self.sweep, '-e', 'echo "it\'s"', '--json', folder / 'j',
-                    '--only', r'free.* at ehca_dereg_mr\S+ < ehca_dereg_int',
-                    '--only', 'event port-changed', status=1)
+    def test_a_leak_and_its_reproducer(self, folder, sweep):
+        launch(*sweep, '-e', 'echo "it\'s"', '--json', folder / 'j',
+               '--only', r'free.* at ehca_dereg_mr\S+ < ehca_dereg_int',
+               '--only', 'event port-changed', status=1)
         leak, event = json.loads((folder / 'j').read_text())['trials']
-        self.assertEqual([leak['outcome'], leak['repeated'], event['outcome']],
-                         ['leak', True, 'clean'])
-        result = self.launch('-c', leak['reproducer'], program='sh',
-                             status=Status.LEAK)
-        self.assertEqual(result.stdout, b"it's\n")
-        self.assertIn(leak['detail'], result.stderr.decode())
+        assert ([leak['outcome'], leak['repeated'], event['outcome']]
+                == ['leak', True, 'clean'])
+        result = launch('-c', leak['reproducer'], program='sh',
+                        status=Status.LEAK)
+        assert result.stdout == b"it's\n"
+        assert leak['detail'] in result.stderr.decode()
 
-    def test_workload_must_pass_with_no_fault(self):
-        self.assert_refused(Status.WORKLOAD, 'with no fault', *self.sweep,
-                            '-e', 'false')
+    def test_workload_must_pass_with_no_fault(self, sweep):
+        assert_refused(Status.WORKLOAD, 'with no fault', *sweep, '-e', 'false')
 
-    def test_bad_status(self):
-        self.assert_refused(Status.USAGE, 'one of: H_SUCCESS', *self.sweep,
-                            '--status', 'broken')
+    def test_bad_status(self, sweep):
+        assert_refused(Status.USAGE, 'one of: H_SUCCESS', *sweep,
+                       '--status', 'broken')
 
-    def test_interrupt_leaves_nothing(self):
+    def test_interrupt_leaves_nothing(self, folder, sweep, cleanup):
         def children():
             return [child for task in Path(f'/proc/{run.pid}/task').iterdir()
                     for child in (task / 'children').read_text().split()]
-        folder = self.folder()
         with subprocess.Popen(
-                ['env', '--default-signal=INT', EHCA_RUN, *self.sweep, '-j2',
+                ['env', '--default-signal=INT', EHCA_RUN, *sweep, '-j2',
                  '--json', folder / 'j'], stderr=subprocess.PIPE) as run:
-            self.addCleanup(run.kill)
-            self.assertIn(b'trying', run.stderr.readline())
-            self.eventually(lambda: len(children()), 2)
+            cleanup.callback(run.kill)
+            assert b'trying' in run.stderr.readline()
+            eventually(lambda: len(children()), 2)
             guests = children()
             run.send_signal(signal.SIGINT)
-            self.assertEqual(run.wait(30), 130)
-        self.assertEqual([pid for pid in guests
-                          if Path(f'/proc/{pid}').exists()], [])
-        self.assertEqual(list(folder.iterdir()), [])
+            assert run.wait(30) == 130
+        assert [pid for pid in guests if Path(f'/proc/{pid}').exists()] == []
+        assert list(folder.iterdir()) == []

@@ -4,7 +4,10 @@
 import collections
 import re
 
-from support import TROUBLE, DriverTest, cases, for_each_kernel
+import pytest
+
+from real_driver import TROUBLE, boot_two_cpus, resources
+from support import eventually, named
 
 SENDS = 'send-only send-first send-middle send-last'
 SENDS_IMM = 'send-only-imm send-first send-middle send-last-imm'
@@ -48,155 +51,179 @@ REFUSALS = {
 HAS_SRQ, LATER = 25, 26
 
 
-@for_each_kernel
-class Verbs(DriverTest):
-    @classmethod
-    def setUpClass(cls):
-        cls.guest = cls.enterClassContext(cls.make_guest(cpus=2))
-        cls.version = int(cls.guest.expect(
-            r'eHCA Infiniband Device Driver \(\D*(\d+)\)')[1])
+@pytest.fixture
+def guest(shared_boot):
+    guest = shared_boot(boot_two_cpus)
+    if guest.run('test -e /sys/class/infiniband_verbs').status:
+        pytest.skip('this kernel has no ib_uverbs')
+    return guest
 
-    def setUp(self):
-        if self.guest.run('test -e /sys/class/infiniband_verbs').status:
-            self.skipTest('this kernel has no ib_uverbs')
-        self.start = len(self.guest.console)
-        self.log_start = len(self.guest.qemu_log)
-        self.held = self.resources()
 
-    def guest_errors(self):
-        return self.guest.qemu_log[self.log_start:].splitlines()
+@pytest.fixture
+def version(guest):
+    """The version that the driver printed when it loaded."""
+    return int(guest.expect(r'eHCA Infiniband Device Driver \(\D*(\d+)\)')[1])
 
-    def assert_clean(self):
-        self.eventually(self.resources, self.held)
-        self.assertEqual(TROUBLE.findall(self.guest.console[self.start:]), [])
-        self.assertEqual(self.guest_errors(), [])
 
-    def counters(self):
-        """Packets by port, direction and opcode; all else under 'faults'."""
-        counts = collections.Counter()
-        for port in self.guest.qmp('query-ehca-counters'):
-            for way in 'sent', 'received':
-                for row in port[way]['opcodes']:
-                    counts[port['port'], way, row['opcode']] = row['packets']
-            counts['faults'] += port['resends'] + port['timeouts'] + sum(
-                row['count'] for row in port['drops'] + port['sent']['naks'])
-        return counts
+@pytest.fixture
+def held(guest):
+    """The adapter's resources before the test."""
+    return resources(guest)
 
-    def pingpong(self, test, options='', since=0):
+
+@pytest.fixture
+def guest_errors(guest):
+    """A function that returns the lines that QEMU has logged in this test."""
+    start = len(guest.qemu_log)
+    return lambda: guest.qemu_log[start:].splitlines()
+
+
+@pytest.fixture
+def assert_clean(guest, held, console_start, guest_errors):
+    def assert_clean():
+        eventually(lambda: resources(guest), held)
+        assert TROUBLE.findall(guest.console[console_start:]) == []
+        assert guest_errors() == []
+    return assert_clean
+
+
+def counters(guest):
+    """Packets by port, direction and opcode; all else under 'faults'."""
+    counts = collections.Counter()
+    for port in guest.qmp('query-ehca-counters'):
+        for way in 'sent', 'received':
+            for row in port[way]['opcodes']:
+                counts[port['port'], way, row['opcode']] = row['packets']
+        counts['faults'] += port['resends'] + port['timeouts'] + sum(
+            row['count'] for row in port['drops'] + port['sent']['naks'])
+    return counts
+
+
+@pytest.fixture
+def pingpong(guest, version):
+    def pingpong(test, options='', since=0):
         """Run one test.  Only a driver older than `since` may skip it."""
-        result = self.guest.run(f'ehca-pingpong {options} {test}', 300)
-        if result.status == 77 and self.version < since:
-            self.skipTest(re.search('skipped: (.*)', result.stdout)[1])
-        self.assertEqual((result.status, result.stderr), (0, ''))
-        self.assertRegex(result.stdout, rf'(?m)^{test} +ok: ')
+        result = guest.run(f'ehca-pingpong {options} {test}', 300)
+        if result.status == 77 and version < since:
+            pytest.skip(re.search('skipped: (.*)', result.stdout)[1])
+        assert (result.status, result.stderr) == (0, '')
+        assert re.search(rf'(?m)^{test} +ok: ', result.stdout)
         return result.stdout
+    return pingpong
 
-    @cases({test: (test, *row) for test, row in TRAFFIC.items()})
-    def test_traffic(self, test, service, operations):
-        before = self.counters()
-        output = self.pingpong(test, since=HAS_SRQ if 'srq' in test else 0)
-        self.assertRegex(output, r'1200 messages .* [1-9]\d* ring laps, [1-9]')
-        used = self.counters() - before
-        self.assertEqual(set(used), {
-            (port, way, f'{service}-{operation}') for port in (1, 2)
-            for way in ('sent', 'received')
-            for operation in operations.split()})
-        self.assert_clean()
 
-    def test_srq_limit(self):
-        self.pingpong('srq-limit', since=LATER)
-        self.assert_clean()
+@pytest.mark.parametrize('test', TRAFFIC)
+def test_traffic(guest, pingpong, assert_clean, test):
+    service, operations = TRAFFIC[test]
+    before = counters(guest)
+    output = pingpong(test, since=HAS_SRQ if 'srq' in test else 0)
+    assert re.search(r'1200 messages .* [1-9]\d* ring laps, [1-9]', output)
+    used = counters(guest) - before
+    assert set(used) == {
+        (port, way, f'{service}-{operation}') for port in (1, 2)
+        for way in ('sent', 'received') for operation in operations.split()}
+    assert_clean()
 
-    def test_completion_outlives_its_qp(self):
-        self.pingpong('stale-cqe')
-        self.assert_clean()
 
-    @cases({service: [service] for service in ('rc', 'uc', 'ud')})
-    def test_one_port(self, service):
-        output = self.pingpong(f'{service}-send', '--ports 2 --count 20')
-        self.assertRegex(output, 'port 2 .* to port 2 ')
-        self.assert_clean()
+def test_srq_limit(pingpong, assert_clean):
+    pingpong('srq-limit', since=LATER)
+    assert_clean()
 
-    def test_long_message(self):
-        before = self.counters()
-        output = self.pingpong(
-            'rc-write', '--size 5000000 --count 1 --sges 7 --wait event')
-        self.assertIn('2 messages of 5000000 bytes', output)
-        mtu = int(re.search(r'MTU (\d+)', output)[1])
-        self.assertEqual(
-            (self.counters() - before)[1, 'sent', 'rc-write-middle'],
-            5000000 // mtu - 1)
-        self.assert_clean()
 
-    @cases({test: [test] for test in
-            ('rc-send', 'rc-read', 'uc-write', 'ud-send', 'srq-send')})
-    def test_killed(self, test):
-        if 'srq' in test and self.version < HAS_SRQ:
-            self.skipTest('this driver has no SRQs')
-        before = self.counters()
-        size = 2048 if test == 'ud-send' else 4000000
-        pid = int(self.guest.output(
-            f'ehca-pingpong --count 100000 --size {size} {test} '
-            '</dev/null >/dev/null 2>&1 & echo $!'))
-        try:
-            self.eventually(
-                lambda: (self.counters() - before).total() > 5000, True)
-            self.assertNotEqual(self.resources(), self.held)
-        finally:
-            self.guest.output(f'kill -KILL {pid}')
-        self.assert_clean()
-        self.pingpong(test, '--count 10')
+def test_completion_outlives_its_qp(pingpong, assert_clean):
+    pingpong('stale-cqe')
+    assert_clean()
 
-    def test_access_error(self):
-        """The program itself checks the status, the event and the memory."""
-        self.pingpong('access-error', '--wait event')
-        error, = self.guest_errors()
-        qp = int(re.search(r'bad-remote-key: remote write .* on QP (\d+)',
-                           error)[1])
-        handle = self.guest.expect(
-            rf'QP {qp:#x} \(resource=(\w+)\) has errors', self.start)[1]
-        self.guest.expect(rf'(?s)error data begin.* ofs=0000 \w{{16}} '
-                          rf'0*{handle}\b.*error data end', self.start)
-        self.assertEqual(self.resources(), self.held)
 
-    def test_link_down_is_reported(self):
-        self.guest.qmp('ehca-set-link', port=2, up=False)
-        try:
-            self.guest.expect('port 2 is inactive', self.start)
-            result = self.guest.run('ehca-pingpong')
-        finally:
-            self.guest.qmp('ehca-set-link', port=2, up=True)
-            self.guest.expect('port 2 is active', self.start)
-        self.assertEqual(result.status, 1)
-        self.assertIn('port 2 of ehca0 is not active', result.stderr)
+@pytest.mark.parametrize('service', ['rc', 'uc', 'ud'])
+def test_one_port(pingpong, assert_clean, service):
+    output = pingpong(f'{service}-send', '--ports 2 --count 20')
+    assert re.search('port 2 .* to port 2 ', output)
+    assert_clean()
 
-    @cases(REFUSALS)
-    def test_refuses(self, arguments, status, message):
-        result = self.guest.run(f'ehca-pingpong {arguments}')
-        self.assertEqual((result.status, result.stdout), (status, ''))
-        self.assertRegex(result.stderr, message)
 
-    def test_oversize_datagram_is_skipped(self):
-        result = self.guest.run('ehca-pingpong --size 4097 ud')
-        self.assertEqual(result.status, 77)
-        self.assertIn('0 passed, 3 skipped', result.stdout)
+def test_long_message(guest, pingpong, assert_clean):
+    before = counters(guest)
+    output = pingpong(
+        'rc-write', '--size 5000000 --count 1 --sges 7 --wait event')
+    assert '2 messages of 5000000 bytes' in output
+    mtu = int(re.search(r'MTU (\d+)', output)[1])
+    assert ((counters(guest) - before)[1, 'sent', 'rc-write-middle']
+            == 5000000 // mtu - 1)
+    assert_clean()
 
-    def test_kernel_qp_is_flushed(self):
-        """Going down, IPoIB moves its QP to ERR and counts its receives in.
 
-        The adapter completes one.  Only later drivers make up the others.
-        """
-        parameters = '/sys/module/ib_ipoib/parameters'
-        if self.guest.run(f'echo 1 >{parameters}/debug_level').status:
-            self.skipTest('this kernel has no IPoIB with debugging')
-        posted = int(self.guest.output(f'cat {parameters}/recv_queue_size'))
-        self.guest.output('dmesg -c; ifconfig ib0 up')
-        self.assertIn(('rts', posted), [
-            (qp['state'], qp['rq-posted'])
-            for qp in self.guest.qmp('query-ehca-qps')
-            if qp['type'] == 'ud' and 'special' not in qp])
-        self.assertIn(
-            'All sends and receives done' if self.version >= LATER else
-            f'timing out; 0 sends {posted - 1} receives not completed',
-            self.guest.output('ifconfig ib0 down; dmesg'))
-        self.assert_clean()
+@pytest.mark.parametrize(
+    'test', ['rc-send', 'rc-read', 'uc-write', 'ud-send', 'srq-send'])
+def test_killed(guest, version, held, assert_clean, pingpong, test):
+    if 'srq' in test and version < HAS_SRQ:
+        pytest.skip('this driver has no SRQs')
+    before = counters(guest)
+    size = 2048 if test == 'ud-send' else 4000000
+    pid = int(guest.output(
+        f'ehca-pingpong --count 100000 --size {size} {test} '
+        '</dev/null >/dev/null 2>&1 & echo $!'))
+    try:
+        eventually(lambda: (counters(guest) - before).total() > 5000, True)
+        assert resources(guest) != held
+    finally:
+        guest.output(f'kill -KILL {pid}')
+    assert_clean()
+    pingpong(test, '--count 10')
+
+
+def test_access_error(guest, pingpong, guest_errors, console_start, held):
+    """The program itself checks the status, the event and the memory."""
+    pingpong('access-error', '--wait event')
+    error, = guest_errors()
+    qp = int(re.search(r'bad-remote-key: remote write .* on QP (\d+)',
+                       error)[1])
+    handle = guest.expect(
+        rf'QP {qp:#x} \(resource=(\w+)\) has errors', console_start)[1]
+    guest.expect(rf'(?s)error data begin.* ofs=0000 \w{{16}} '
+                 rf'0*{handle}\b.*error data end', console_start)
+    assert resources(guest) == held
+
+
+def test_link_down_is_reported(guest, console_start):
+    guest.qmp('ehca-set-link', port=2, up=False)
+    try:
+        guest.expect('port 2 is inactive', console_start)
+        result = guest.run('ehca-pingpong')
+    finally:
+        guest.qmp('ehca-set-link', port=2, up=True)
+        guest.expect('port 2 is active', console_start)
+    assert result.status == 1
+    assert 'port 2 of ehca0 is not active' in result.stderr
+
+
+@pytest.mark.parametrize('arguments, status, message', named(REFUSALS))
+def test_refuses(guest, arguments, status, message):
+    result = guest.run(f'ehca-pingpong {arguments}')
+    assert (result.status, result.stdout) == (status, '')
+    assert re.search(message, result.stderr)
+
+
+def test_oversize_datagram_is_skipped(guest):
+    result = guest.run('ehca-pingpong --size 4097 ud')
+    assert result.status == 77
+    assert '0 passed, 3 skipped' in result.stdout
+
+
+def test_kernel_qp_is_flushed(guest, version, assert_clean):
+    """Going down, IPoIB moves its QP to ERR and counts its receives in.
+
+    The adapter completes one.  Only later drivers make up the others.
+    """
+    parameters = '/sys/module/ib_ipoib/parameters'
+    if guest.run(f'echo 1 >{parameters}/debug_level').status:
+        pytest.skip('this kernel has no IPoIB with debugging')
+    posted = int(guest.output(f'cat {parameters}/recv_queue_size'))
+    guest.output('dmesg -c; ifconfig ib0 up')
+    assert ('rts', posted) in [(qp['state'], qp['rq-posted'])
+                               for qp in guest.qmp('query-ehca-qps')
+                               if qp['type'] == 'ud' and 'special' not in qp]
+    assert (('All sends and receives done' if version >= LATER
+             else f'timing out; 0 sends {posted - 1} receives not completed')
+            in guest.output('ifconfig ib0 down; dmesg'))
+    assert_clean()

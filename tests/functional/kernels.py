@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The user's kernels in EHCA_KERNELS.  The benchmarks use them too."""
+
+import os
+import re
+from pathlib import Path
+
+KERNEL_FOLDER = Path(os.environ.get('EHCA_KERNELS')
+                     or '~/.cache/ehca/kernels').expanduser()
+KERNELS = sorted(KERNEL_FOLDER.absolute().glob('*/vmlinux'))
+
+
+def driver_version(kernel):
+    """The number in the version of a kernel's driver; 0 if it is built in."""
+    module = kernel.parent / 'ib_ehca.ko'
+    found = module.exists() and re.search(rb'\0version=[A-Z_]*(\d+)',
+                                          module.read_bytes())
+    return int(found[1]) if found else 0

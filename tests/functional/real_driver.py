@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Queries and assertions on a guest that runs Linux's eHCA driver."""
+
+import re
+
+from ehca import Config, Guest
+
+TROUBLE = re.compile(
+    r'.*(?:EHCA_ERR|ib_mad: |BUG|Oops|Badness|WARNING: (?:at|CPU)).*')
+# IPoIB in 2.6.24 asks for an SRQ with 16 SGEs.  The driver refuses, without
+# asking the adapter.
+IPOIB_SRQ = 'no more than three SGEs supported for SRQ'
+# The driver's own fault, on any adapter: it allocates an address handle with
+# GFP_KERNEL, and the connection manager asks for one under a spinlock.
+SLEEPS_IN_CREATE_AH = re.compile(
+    r'BUG: sleeping function.*\n(?:.*\n){1,8}?.*ehca_create_ah')
+# Connected IPoIB has no retries, so a missing ACK ends a QP.  The event that
+# says so is also how the driver learns of an SRQ user's last request.
+QP_ERROR = re.compile(r'EHCA_ERR:print_error_data QP .*\n'
+                      r'(?:.*print_error_data.*\n)+')
+
+# The address of node 2, and the transport service of each mode of IPoIB
+PEER = '10.77.0.2'
+SERVICES = {'datagram': 'ud', 'connected': 'rc'}
+
+
+def make_guest(kernel, **options):
+    return Guest(Config(kernel=kernel, qemu_args=['-d', 'guest_errors'],
+                        **options))
+
+
+def boot_two_cpus(kernel):
+    return make_guest(kernel, cpus=2)
+
+
+def port_states(guest):
+    """Each port's state as the driver reports it, by adapter and port."""
+    return re.findall(r': (\w+), LID', guest.output('ibports'))
+
+
+def resources(guest):
+    return [adapter['resources'] for adapter in guest.qmp('query-ehca')]
+
+
+def interrupts(guest, queue='eq'):
+    """How many interrupts of an event queue the two CPUs have taken."""
+    line = guest.output(f'grep -w ehca_{queue} /proc/interrupts')
+    return sum(map(int, line.split()[1:3]))
+
+
+def trouble(console):
+    """The lines in which the kernel or the driver reports an error."""
+    return [line for line in TROUBLE.findall(console) if IPOIB_SRQ not in line]
+
+
+def assert_no_trouble(guest, console_start=0):
+    assert trouble(guest.console[console_start:]) == []
+    assert guest.qemu_log == ''
+    assert guest.warnings == []
+
+
+def assert_mads_flow(guest, source, destination, count=3):
+    assert f': {count} answered' in guest.output(
+        f'mad-ping umad{source} umad{destination} {count}')
+
+
+def assert_unloads(guest):
+    guest.output('rmmod ib_ehca')
+    for counts in resources(guest):
+        assert counts == dict.fromkeys(counts, 0)
