@@ -25,7 +25,7 @@ def elf(section, body, order='>', machine=21, kind=2):
 
 
 def kernel(release=RELEASE, text=FEATURES + DRIVER, **header):
-    """It boots, and then spins for ever."""
+    """A kernel that starts, and then spins for ever."""
     banner = f'Linux version {release} (nobody)\n\0'.encode()
     return elf('.text', BRANCH_TO_SELF + banner + text, **header)
 

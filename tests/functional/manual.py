@@ -22,7 +22,7 @@ PARTS = re.compile(r'''
 class Block:
     language: str
     text: str
-    # Why it is not run; empty if it is
+    # Why the block is not run; empty if it is run
     exemption: str = ''
 
     def split(self):
@@ -36,7 +36,7 @@ class Block:
 
 
 def blocks_of(page):
-    """A literal block that names no language counts as shell."""
+    """The code blocks of a page.  A literal block counts as shell."""
     exemption = ''
     for part in PARTS.finditer(page):
         if part['reason'] is not None:
@@ -50,7 +50,10 @@ def blocks_of(page):
 
 
 def examples():
-    """By page and position.  test_defects.py runs its page's table."""
+    """The manual's examples, by page and position.
+
+    test_defects.py runs those in the table of defects.rst.
+    """
     pages = PAGES | {'defects': PAGES['defects'].split('.. list-table::')[0]}
     for path in sorted(CHECKOUT.glob('qapi/*.json')):
         pages[path.stem] = re.sub(r'(?m)^# ?', '', path.read_text()).replace(

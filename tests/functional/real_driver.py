@@ -10,8 +10,8 @@ TROUBLE = re.compile(
 # IPoIB in 2.6.24 asks for an SRQ with 16 SGEs.  The driver refuses, without
 # asking the adapter.
 IPOIB_SRQ = 'no more than three SGEs supported for SRQ'
-# The driver's own fault, on any adapter: it allocates an address handle with
-# GFP_KERNEL, and the connection manager asks for one under a spinlock.
+# A defect of the driver: ehca_create_ah allocates with GFP_KERNEL, and the
+# connection manager calls it under a spinlock.
 SLEEPS_IN_CREATE_AH = re.compile(
     r'BUG: sleeping function.*\n(?:.*\n){1,8}?.*ehca_create_ah')
 # Connected IPoIB has no retries, so a missing ACK ends a QP.  The event that

@@ -28,7 +28,7 @@ LIBRARIES = 'usr/lib/powerpc64le-linux-gnu'
 HEADERS = [f'{LIBC}/include', 'usr/include', 'usr/lib/linux/uapi/powerpc']
 TOOLS = ['busybox', 'rdma', 'ib_send_lat', 'ib_send_bw', 'ib_write_lat',
          'ib_write_bw', 'ib_read_lat', 'ib_read_bw']
-# The kernel would ask modprobe for the CRC.
+# The guest has no modprobe, which the kernel would ask for crc32_generic.
 MODULES = ['crc32_generic', 'ibmveth', 'rdma_rxe', 'rdma_ucm']
 
 INIT = '''#!/bin/busybox sh
@@ -49,7 +49,10 @@ def kernel():
 
 @functools.cache
 def compiled(*sources):
-    """The big-endian cross compiler does, with none of its own libraries."""
+    """Build a ppc64el program with the big-endian cross compiler.
+
+    Only the unpacked ppc64el headers and libraries are used.
+    """
     libc = ROOT / LIBC / 'lib'
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, 'program')
@@ -66,7 +69,7 @@ def compiled(*sources):
 
 
 def add_program(archive, name, data, added):
-    """Add it with the libraries that it names."""
+    """Add a program to the archive, with the libraries that it needs."""
     archive.add_file(name, data, 0o755)
     for needed in set(re.findall(rb'(?<=\0)lib[\w-]+\.so\.\d+(?=\0)', data)):
         for folder in f'{LIBC}/lib', LIBRARIES, LIBRARIES.removeprefix('usr/'):
@@ -135,12 +138,12 @@ class DebianConfig(Config):
 
 
 class SoftRoce(Guest):
-    """Once started, it has rxe0 on eth0, whose IPv4 GID has index 1.
+    """A guest with rxe0 on eth0.  The IPv4 GID of rxe0 has index 1.
 
     The netdev, 'net', connects to the unix socket, or with `listen` serves
-    it.  With no socket it leads nowhere, which does for two programs in one
-    guest.  Each tuple of C files in `sources` becomes a command, named after
-    the first.
+    it.  With no socket the netdev is not connected, which is enough for two
+    programs in one guest.  Each tuple of C files in `sources` becomes a
+    command, named after the first.
     """
 
     def __init__(self, *, cpus=1, address='10.78.0.200', mtu=4200,

@@ -43,7 +43,8 @@ WITHOUT_PAYLOAD = {0x0c, 0x11, 0x12, 0x13, 0x14}
 GIDS = socket.inet_pton(socket.AF_INET6, 'fe80::1') \
     + socket.inet_pton(socket.AF_INET6, 'fe80::2')
 
-# Class, its version, method, attributes.  The switch answers the first lot.
+# Class, class version, method, attributes.  The switch answers those
+# in ANSWERED.
 ANSWERED = [
     (0x81, 1, 1, [0x10, 0x11, 0x12, 0x15, 0x20]),
     (0x01, 1, 1, [0x10, 0x11, 0x12, 0x14, 0x15, 0x16, 0x17, 0x18, 0x19, 0x1b,
@@ -126,7 +127,8 @@ def numbers(capture, condition, *names):
                               *(f'infiniband.{name}' for name in names))]
 
 
-def assert_sound(capture, options=()):
+def assert_valid(capture, options=()):
+    """Check the CRCs, the dissection and the times; return the packets."""
     packets = records(capture)
     assert packets == [with_crcs(data[:-6]) for data in packets]
     rows = tshark(capture, 'infiniband.bth && !_ws.malformed && '
@@ -173,7 +175,7 @@ class TestCapture:
                 peer.send(sent[-1])
         kill_after_a_round_trip(qemu, peer)
 
-        captured = [data[:-6] for data in assert_sound(capture)
+        captured = [data[:-6] for data in assert_valid(capture)
                     if data[2:4] == sent[0][2:4]]
         assert captured == [data[:-6] for data in sent]
         assert numbers(capture, 'infiniband.bth.destqp == 0x123456',
@@ -192,7 +194,7 @@ class TestCapture:
         qemu.kill()
         qemu.wait()
 
-        assert_sound(capture)
+        assert_valid(capture)
         assert (numbers(capture, 'infiniband.mad.transactionid == 0xabc',
                         'mad.mgmtclass', 'mad.method', 'mad.attributeid')
                 == [{'mad.mgmtclass': mad[1], 'mad.method': mad[3],
@@ -204,11 +206,11 @@ class TestCapture:
                      'nodeinfo.numports': 2}] * 2)
 
     def test_adapter(self, capture):
-        """What goes from one port to the other is recorded once."""
+        """A packet from one port to the other is captured once."""
         launch('--capture', capture)
-        # Wireshark guesses at payloads, and this guess overruns a short one.
+        # Wireshark's heuristic for RPC over RDMA overruns a short payload.
         options = ['--disable-protocol', 'rpcordma']
-        assert_sound(capture, options)
+        assert_valid(capture, options)
         rows = tshark(capture, 'infiniband.bth.opcode < 0x20',
                       'infiniband.lrh.slid', 'infiniband.bth.opcode',
                       'infiniband.bth.psn', options=options)
@@ -225,7 +227,7 @@ class TestCapture:
         assert re.search(r'\A.*cannot write capture file .*ib.pcap.: '
                          r'File too large; the capture ends here\n\Z',
                          qemu.stderr.read().decode())
-        assert len(assert_sound(capture)) == 6
+        assert len(assert_valid(capture)) == 6
 
     def test_file_in_use(self, start_switch, capture):
         start_switch()

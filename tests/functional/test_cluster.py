@@ -107,7 +107,7 @@ def stuck_kernel(new_folder):
 @pytest.fixture
 def start(stuck_kernel, folder, cleanup):
     def start():
-        """Returns the launcher, and its children's command lines by ID."""
+        """Return the launcher, and its children's command lines by PID."""
         launcher = cleanup.enter_context(subprocess.Popen(
             [EHCA_RUN, '-k', stuck_kernel, '-e', 'true', '--nodes', '2',
              '--qmp', folder / 'qmp'], stderr=subprocess.PIPE,

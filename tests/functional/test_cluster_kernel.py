@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The commands of ehca-run --nodes, on the one kernel that boots quickest."""
+"""The commands of ehca-run --nodes, on the newest kernel only."""
 
 import re
 
@@ -36,7 +36,7 @@ def test_client_and_server(run_nodes):
     assert errors == 'node1: unfinished\n'
 
 
-def test_shell_is_the_first_nodes(options, cleanup):
+def test_shell_runs_on_node_1(options, cleanup):
     shell = Terminal(cleanup, [EHCA_RUN, *options,
                                '--beside', '2', 'sleep 1000'])
     shell.type(b'', b'port 1: ACTIVE.*# ')
@@ -50,7 +50,7 @@ def test_failed_server_ends_the_run(run_nodes):
     assert errors == "ehca-run: node2: 'exit 9' exited with status 9\n"
 
 
-def test_idle_node_that_leaves_ends_the_run(run_nodes):
+def test_idle_node_that_powers_off_ends_the_run(run_nodes):
     _, errors = run_nodes(
         '--before', '2', '(sleep 1; poweroff) >/dev/null 2>&1 &',
         '--exec', 'sleep 1000', status=Status.POWERED_OFF)

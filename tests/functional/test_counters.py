@@ -33,7 +33,8 @@ def test_agents(kernel, cleanup):
     counters = query(guest, f'umad0 {lid} 2')
     assert counters['RedirectLID'] == lid
     assert counters['RedirectQP'] > 1
-    # Also the response to the clearing, the redirect, and two requests
+    # The port has also sent the response to the clearing and the redirect, and
+    # received two requests.
     assert counters['PortXmitPkts'] == 12
     assert counters['PortRcvPkts'] == 12
     assert counters['PortRcvData'] == 12 * MAD_WORDS

@@ -17,7 +17,7 @@ from support import (EHCA_RUN, FREE_TWICE, assert_refused, launch, named,
 
 BAD_EQ = 'hcall=H_ALLOC_RESOURCE,type=eq,set=r4,value=0x1234,count=1'
 BAD_REGISTERS = 'hcall=H_ALLOC_RESOURCE,type=cq,set=r9,value=0x3f0000000000'
-# Old kernels have no key for a crash.
+# Old kernels have no SysRq key that crashes them, so end init instead.
 KILL_INIT = 'echo exit >/sbin/poweroff; kill $PPID; sleep 60'
 SC_1 = 0x44000022
 STDX_MASK, STDX = 0xfc0007fe, 0x7c00012a
@@ -63,7 +63,7 @@ class TestFaults:
         'two': ('irq=lost;irq=late', "cannot be 'lost;irq=late'"),
         'empty': ('', 'exactly one of'),
     }))
-    def test_bad(self, spec, cause):
+    def test_bad_specification(self, spec, cause):
         result = assert_refused(Status.USAGE, cause,
                                 '-f', 'irq=late', '-f', spec)
         assert len(result.stderr.splitlines()) == 1

@@ -49,7 +49,10 @@ if os.environ.get('EHCA_CONTROLS'):
 
 
 def watch(args, symptom, folder):
-    """The output up to the symptom, and the status if that never came."""
+    """Run the launcher until the symptom shows, and return its output.
+
+    Also return its exit status if the symptom never showed, or else None.
+    """
     output = ''
     with subprocess.Popen(
             [EHCA_RUN, '--timeout', '60', *args], cwd=folder,

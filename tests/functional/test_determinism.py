@@ -31,10 +31,10 @@ from support import (EHCA_RUN, FREE_TWICE, assert_refused, launch, named,
 
 REPEATS = int(os.environ.get('EHCA_REPEATS', 3))
 TRACES = ['-trace', 'ehca_*', '-trace', 'ib_*']
-# The guests' transports recover from these.
+# The RC transport recovers from these faults.
 FAULTS = ['packet=drop,opcode=ack,probability=5%',
           'packet=delay,opcode=write-middle,delay=20us,probability=1%']
-CHANCE = ['--timing', 'link', *(f'--fault={fault}' for fault in FAULTS)]
+RANDOM_FAULTS = ['--timing', 'link', *(f'--fault={fault}' for fault in FAULTS)]
 
 
 def together(*jobs):
@@ -50,7 +50,7 @@ def of_node(name, output):
     return b''.join(re.findall(rb'(?m)^%b: (.*\n)' % name.encode(), output))
 
 
-def pester(machine, pause=False):
+def poll_qmp(machine, pause=False):
     """Keep QEMU's main loop awake until the machine ends."""
     with contextlib.suppress(Error):
         while machine.running:
@@ -61,8 +61,8 @@ def pester(machine, pause=False):
                 threading.Event().wait(0.01)
 
 
-def watched(*args, status=0):
-    """Run the launcher, and return all that it leaves behind."""
+def artifacts(*args, status=0):
+    """Run the launcher, and return its output, trace and capture."""
     with tempfile.TemporaryDirectory() as folder:
         capture = Path(folder, 'capture')
         result = launch(*args, '--capture', capture, '--', *TRACES,
@@ -92,7 +92,7 @@ def journal(folder):
 class TestDeterministic:
     def test_the_seed_decides(self):
         def run(seed):
-            return watched('--deterministic', '--seed', seed, *CHANCE)
+            return artifacts('--deterministic', '--seed', seed, *RANDOM_FAULTS)
         first, *others = repeated(lambda: run('1'))
         assert_same(first, *others)
         assert b'\nehca_fault ' in first['trace']
@@ -107,7 +107,7 @@ class TestDeterministic:
                                 faults=FAULTS, capture=capture,
                                 qemu_args=TRACES)) as machine:
                 if busy:
-                    pester(machine)
+                    poll_qmp(machine)
                 assert machine.wait(120) == 0
             return {'trace': machine.qemu_log.encode(),
                     'capture': capture.read_bytes()}
@@ -124,20 +124,20 @@ class TestDeterministic:
 
 
 class TestReruns:
-    def test_alone(self, journal):
-        assert_same(watched('--journal', journal, *CHANCE),
-                    *repeated(lambda: watched('rerun', journal)))
+    def test_single_machine(self, journal):
+        assert_same(artifacts('--journal', journal, *RANDOM_FAULTS),
+                    *repeated(lambda: artifacts('rerun', journal)))
 
-    def test_a_failure_comes_again(self, journal):
-        recorded = watched('--journal', journal, '--fault', 'cqe=error,nth=5',
-                           status=1)
-        assert_same(recorded, watched('rerun', journal, status=1))
+    def test_a_failure_repeats(self, journal):
+        recorded = artifacts('--journal', journal,
+                             '--fault', 'cqe=error,nth=5', status=1)
+        assert_same(recorded, artifacts('rerun', journal, status=1))
 
     def test_each_node_of_a_cluster(self, journal):
         result = launch('--nodes', '2', '--journal', journal, '--', *TRACES)
         for node in 'node1', 'node2':
             assert b'PASSED' in of_node(node, result.stdout)
-            reruns = repeated(lambda: watched('rerun', journal / node))
+            reruns = repeated(lambda: artifacts('rerun', journal / node))
             assert_same(*reruns)
             assert_same({'output': of_node(node, result.stdout),
                          'trace': of_node(node, result.stderr)}, reruns[0])
@@ -167,7 +167,7 @@ class TestReruns:
             capture = new_folder() / 'capture'
             with Rerun(journal, journal.config(
                     capture=capture, qemu_args=TRACES)) as machine:
-                pester(machine, pause=True)
+                poll_qmp(machine, pause=True)
                 assert machine.play() == 0
             return {'trace': machine.qemu_log.encode(),
                     'capture': capture.read_bytes()}
@@ -177,7 +177,7 @@ class TestReruns:
                     *repeated(rerun))
 
     def test_a_link_whose_frames_must_wait(self, folder):
-        """Without the launcher, on a socket that holds about one packet."""
+        """Plain QEMU records a link whose socket holds about one packet."""
         def run(number, cable, mode=None):
             with cable:
                 cable.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
@@ -213,7 +213,7 @@ class TestReruns:
         assert launch('rerun', folder / 'journal').stderr == b''
         assert os.listdir(folder) == ['journal']
 
-    def test_notices_another_machine(self, journal):
+    def test_a_changed_machine_diverges(self, journal):
         launch('--journal', journal)
         result = launch('rerun', journal, '--hang-timeout', '1', '--',
                         '-global', 'ehca.ports=1', status=Status.DIVERGED)
@@ -239,7 +239,7 @@ def good_journal():
 
 
 class TestRefusals:
-    @pytest.mark.parametrize('spoil, cause', named({
+    @pytest.mark.parametrize('damage, cause', named({
         'short-events': (functools.partial(halve, 'events'), 'events is cut'),
         'short-guest': (functools.partial(halve, 'guest.elf'), 'elf is cut'),
         'short-index': (functools.partial(halve, 'journal.json'),
@@ -254,9 +254,9 @@ class TestRefusals:
         'no_folder': (lambda node: shutil.rmtree(node.parent),
                       'no such folder'),
     }))
-    def test_journal(self, good_journal, folder, spoil, cause):
+    def test_journal(self, good_journal, folder, damage, cause):
         copy = shutil.copytree(good_journal, folder / 'copy')
-        spoil(copy / 'node1')
+        damage(copy / 'node1')
         assert_refused(Status.USAGE, cause, 'rerun', copy)
 
     def test_another_build(self, folder, good_journal):
@@ -302,7 +302,7 @@ class TestRefusals:
 
 class TestLinux:
     def test_deterministic(self, kernel):
-        runs = repeated(lambda: watched(
+        runs = repeated(lambda: artifacts(
             '-k', kernel, '--deterministic', '--timing', 'link',
             '--fault', 'packet=delay,probability=50%', '--leaks',
             '--before', '1', 'mad-ping umad0 umad1 50', '--exec',
@@ -320,7 +320,7 @@ class TestLinux:
             'tcp-stream send 10.77.0.2 5001 1000000 && dmesg && exit 7',
             '--', *TRACES, status=7)
         assert b'2 packets received' in result.stdout
-        reruns = repeated(lambda: watched('rerun', journal, status=7))
+        reruns = repeated(lambda: artifacts('rerun', journal, status=7))
         assert_same(*reruns)
         assert_same({'output': of_node('node1', result.stdout),
                      'trace': of_node('node1', result.stderr)}, reruns[0])
@@ -345,13 +345,13 @@ def one_kernel(kernels):
 
 
 class TestOneLinux:
-    """What does not depend on the kernel's version."""
+    """Tests that do not depend on the kernel's version."""
 
     def test_gateway(self, journal, one_kernel):
         with http.server.HTTPServer(('127.0.0.1', 0), File) as server:
             threading.Thread(target=server.serve_forever).start()
             try:
-                recorded = watched(
+                recorded = artifacts(
                     '-k', one_kernel, '--gateway', '--journal', journal,
                     '--exec', f'wget -qO- 10.77.0.254:{server.server_port} | '
                     'sha256sum')
@@ -359,7 +359,7 @@ class TestOneLinux:
                 server.shutdown()
         assert (hashlib.sha256(File.data).hexdigest().encode()
                 in recorded['output'])
-        assert_same(recorded, watched('rerun', journal))
+        assert_same(recorded, artifacts('rerun', journal))
 
     def test_keys_and_a_panic(self, journal, one_kernel):
         with Guest(Config(kernel=one_kernel, journal=journal)) as guest:

@@ -73,10 +73,10 @@ def assert_error_data(expect, kind, handle):
     assert re.search(rf'ofs=0000 \w{{16}} {handle:016x}', dump)
 
 
-def assert_taken(guest, console_start, queue, event, **subject):
-    """For events that some drivers handle without a word.
+def assert_handled(guest, console_start, queue, event, **subject):
+    """Inject an event that some drivers handle with no message.
 
-    They do complain of a code or a token that they do not know.
+    The drivers do report an event code or a token that they do not know.
     """
     before = interrupts(guest, queue)
     inject(guest, event, **subject)
@@ -119,7 +119,7 @@ def test_port_event(guest, expect, event):
 
 
 def test_port_event_port_changed(guest, console_start):
-    assert_taken(guest, console_start, 'neq', 'port-changed', port=2)
+    assert_handled(guest, console_start, 'neq', 'port-changed', port=2)
 
 
 @pytest.mark.parametrize('event', QP_EVENTS)
@@ -131,19 +131,19 @@ def test_qp_event(guest, expect, event):
 
 def test_qp_event_path_migrated(guest, console_start):
     qp = find_qp(guest, special=1, port=1)
-    assert_taken(guest, console_start, 'eq', 'path-migrated', qp=qp['qp'])
+    assert_handled(guest, console_start, 'eq', 'path-migrated', qp=qp['qp'])
 
 
 def test_qp_event_srq_limit(guest, console_start):
     srq = find_qp(guest, type='srq')
     if not srq:
         pytest.skip('nothing in this kernel has made an SRQ')
-    assert_taken(guest, console_start, 'eq', 'srq-limit', qp=srq['qp'])
+    assert_handled(guest, console_start, 'eq', 'srq-limit', qp=srq['qp'])
 
 
 def test_cq_event_completion(guest, console_start):
     cq = guest.qmp('query-ehca-cqs')[0]
-    assert_taken(guest, console_start, 'eq', 'completion', cq=cq['cq'])
+    assert_handled(guest, console_start, 'eq', 'completion', cq=cq['cq'])
 
 
 @pytest.mark.parametrize('event', ['qp-error', 'qp-error2'])

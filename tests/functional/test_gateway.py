@@ -122,7 +122,7 @@ def dropped(guest, cause):
 
 
 def assert_streams(guest, port):
-    """Both ways, and without any segment that is too long."""
+    """Download and upload the file, with no segment dropped as too long."""
     before = dropped(guest, 'too-long')
     assert_fetches(guest, port)
     head = rf'POST / HTTP/1.0\r\nContent-Length: {len(FILE)}\r\n\r\n'
@@ -161,7 +161,7 @@ class TestOneGuest:
         assert guest.output('cat /sys/class/net/ib0/mode') == 'connected\n'
         assert_streams(guest, port)
 
-    # libslirp answers these itself.
+    # libslirp answers these pings itself.
     @pytest.mark.parametrize('size', named({'short': 56, 'fragmented': 20000}))
     def test_ping(self, guest, size):
         # IPoIB holds only three packets while it asks for a path.
@@ -169,7 +169,7 @@ class TestOneGuest:
         assert (' 1 packets received'
                 in guest.output(f'ping -c 1 -s {size} {HOST}'))
 
-    # The guest remembers the path's MTU, so this comes last.
+    # The guest remembers the path's MTU, so this test comes last.
     def test_too_long(self, guest):
         before = dropped(guest, 'too-long')
         assert ('2 packets transmitted, 1 packets received'

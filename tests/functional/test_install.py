@@ -65,7 +65,7 @@ class TestPackage:
             assert path.resolve().is_relative_to(prefix), path
             assert path.stat().st_mode & 0o004, path
 
-    def test_has_no_name_of_qemus(self, prefix):
+    def test_no_file_name_clashes_with_qemus(self, prefix):
         for path in prefix.rglob('*'):
             if not path.is_dir():
                 assert 'ehca' in str(path.relative_to(prefix))
@@ -113,7 +113,7 @@ class TestPrefix:
         assert b'PASSED' in launch(
             program=folder / 'b/bin/ehca-run', env=environment).stdout
 
-    def test_that_cannot_be_written(self):
+    def test_unwritable_prefix(self):
         result = install(f'{os.devnull}/x')
         assert result.returncode == 1
         assert re.search('^error: .*Not a directory', result.stderr)

@@ -62,7 +62,7 @@ def await_peer(cluster):
 
 
 def transfer(cluster, size, corrupt=''):
-    """What the sender and the receiver print."""
+    """Send a TCP stream, and return what each end prints."""
     one, two = cluster.guests
     timeout = 60 + (size >> 20)
     return cluster.parallel(
@@ -134,8 +134,9 @@ def test_survives_a_switch_restart(cluster, mode):
 
 @each_mode
 def test_survives_a_pause_with_nothing_lost(cluster, mode):
-    # Nothing repeats a ping, and one lost fragment would lose it.  The
-    # answers come in a burst that overflows Linux's own socket buffers.
+    # A ping is not retransmitted, so one lost fragment would lose it.  Count
+    # the requests at node 2, because the replies come in a burst that
+    # overflows Linux's own socket buffers.
     def echoes():
         names, values = (line.split() for line in two.output(
             'grep Icmp: /proc/net/snmp').splitlines())
@@ -170,7 +171,8 @@ def test_survives_a_completion_that_outlived_its_qp(cluster):
     eventually(connections, set())
     assert unpolled() > 0
 
-    # That entry used up the CQ's event, so the next poll is in a stop.
+    # The stale CQE has used up the CQ's notification, so IPoIB next polls the
+    # CQ when ib0 goes down again.
     one.output('ip link set ib0 up && ip link set ib0 down')
     assert unpolled() == 0
     use(cluster, 'connected')

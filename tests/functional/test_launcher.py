@@ -30,6 +30,7 @@ MODULAR = fakes.kernel(text=fakes.FEATURES)
 @pytest.fixture
 def install(new_folder):
     def install(kernel=KERNEL, files=None):
+        """Write a kernel and files to a new folder; return its path."""
         folder = new_folder()
         for name, data in {'vmlinux': kernel, **(files or {})}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -92,7 +93,7 @@ class TestKernels:
         'two_cpus': ('3.6.0', '2', 'power5+', False),
         'newest': ('4.4.302', '1', 'power8', True),
     }))
-    def test_suits(self, install, release, cpus, cpu, vof):
+    def test_cpu_and_firmware(self, install, release, cpus, cpu, vof):
         options = dry_run('-k', install(fakes.kernel(release)), '--cpus', cpus)
         assert options['-cpu'] == cpu
         assert ('x-vof=on' in options) == vof
@@ -101,7 +102,7 @@ class TestKernels:
         assert_refused(Status.HANG, 'hangs', '-k', install(),
                        '--hang-timeout', '0.5')
 
-    def test_a_terminal_hears_of_a_silent_boot(self, install, cleanup):
+    def test_silent_boot_is_reported_on_a_terminal(self, install, cleanup):
         run = Terminal(cleanup, [EHCA_RUN, '-k', install(), '-e', 'true'])
         run.type(b'', rb'waiting for the boot, \d+ s so far; the console is '
                  rb'empty')
@@ -116,7 +117,7 @@ def select(install):
 
 
 class TestModules:
-    def test_flat_loads_all_in_order(self, select):
+    def test_flat_folder_loads_all_in_order(self, select):
         chosen = select({'a-test.ko': fakes.module(
             'ib_ehca'), 'ib_ehca.ko.xz': lzma.compress(fakes.module('z-core')),
                          'z_core.ko': fakes.module()})
@@ -135,7 +136,7 @@ class TestModules:
                          f'{top}/net/other.ko': b'never read'}, ['asked'])
         assert list(chosen) == ['ib_core', 'ib_ehca', 'asked']
 
-    def test_prefers_this_kernels(self, select):
+    def test_prefers_the_module_of_this_release(self, select):
         chosen = select({'a/ib_ehca.ko': fakes.module(vermagic='2.6.9'),
                          'b/ib_ehca.ko': fakes.module()})
         assert chosen['ib_ehca'].path.parent.name == 'b'
@@ -169,7 +170,7 @@ class TestOptions:
             '-append': 'console=hvc0 xmon=off ib_ehca.nr_ports=1 a="b c"'}
         assert {name: options[name] for name in expected} == expected
 
-    def test_memory_that_it_asks_for_is_accepted(self, folder, install):
+    def test_advised_memory_size_is_accepted(self, folder, install):
         big = folder / 'big'
         big.write_bytes(bytes(70 << 20))
         args = ['-k', install(), '--copy', big, '--memory']
@@ -271,7 +272,7 @@ class TestUsage:
 @pytest.fixture
 def start(new_folder, install, cleanup):
     def start():
-        """Returns the launcher, QEMU's process ID and the QMP socket."""
+        """Return the launcher, QEMU's process ID and the QMP socket."""
         folder = new_folder()
         socket = folder / 'qmp'
         launcher = cleanup.enter_context(subprocess.Popen(

@@ -14,7 +14,7 @@ from support import EHCA_RUN, assert_refused, launch
 CRASH = 'echo c >/proc/sysrq-trigger'
 
 
-class TestEverywhere:
+class TestEachKernel:
     def test_exec(self, kernel, folder):
         for module in kernel.parent.rglob('*.ko'):
             (folder / module.name).symlink_to(module)
@@ -53,12 +53,12 @@ class TestEverywhere:
         shell.finish(b'exit 3\r', 3)
 
 
-def assert_ends(newest_kernel, status, cause, *args):
-    return assert_refused(status, cause, '-k', newest_kernel, *args)
+def assert_ends(kernel, status, cause, *args):
+    return assert_refused(status, cause, '-k', kernel, *args)
 
 
-class TestAnywhere:
-    """What does not depend on the kernel runs only on the newest."""
+class TestNewestKernel:
+    """Tests that do not depend on the kernel's version."""
 
     def test_commands_on_standard_input(self, newest_kernel):
         result = launch('-k', newest_kernel, '--no-load',
@@ -66,7 +66,7 @@ class TestAnywhere:
         assert result.stdout == b'done\n'
         assert b'Linux version' in result.stderr
 
-    def test_numbers_of_the_guests_programs(self, newest_kernel):
+    def test_guest_programs_parse_numbers(self, newest_kernel):
         with Guest(Config(kernel=newest_kernel)) as guest:
             for text, count in ('0xb', 11), ('010', 10):
                 assert (f': {count} answered'
@@ -102,7 +102,7 @@ class TestAnywhere:
                     '-e', 'poweroff')
 
     def test_initramfs_does_not_run(self, newest_kernel, folder, cleanup):
-        """No init is left to fall back on, as without BINFMT_ELF."""
+        """The kernel can run no init at all, as without BINFMT_ELF."""
         junk = folder / 'junk'
         junk.write_text('junk')
         junk.chmod(0o755)

@@ -36,8 +36,8 @@ def test_default_cpu_does_not_abort_qemu(kernel, boot):
         guest = boot(cpu='default')
         assert port_states(guest) == ['ACTIVE', 'ACTIVE']
         return
-    # These may crash on this CPU by themselves, but only after they have
-    # negotiated their architecture, which is where QEMU is at risk.
+    # Older kernels may crash on this CPU by themselves, but only after they
+    # have negotiated their architecture, which is where QEMU could abort.
     with Machine(Config(kernel=kernel, cpu='default')) as machine:
         machine.expect('Linux version|returning from prom', timeout=90)
         assert len(machine.qmp('query-ehca')) == 1

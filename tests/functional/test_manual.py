@@ -51,7 +51,7 @@ qemu-system-ppc64() {
 }
 make() { echo 'make would rebuild what is under test' >&2; return 1; }
 '''
-# A line from one of these words on, up to the end of its command
+# A call of ehca-run or make, up to the end of its command
 PARSED = re.compile(r'\b(?:ehca-run|make) +(?![a-z]+/)'
                     r"(?:'[^']*'|[^;&|#\n])*")
 PARSE = rf'''
@@ -65,7 +65,7 @@ ehca-run() {{
             [[ $word != -* ]] || grep -qwe "$word" <<<"$help" ||
                 {{ echo "no option $word"; return 1; }}
         done ;;
-    *)  # These two do not go with --dry-run, so others of their form stand in.
+    *)  # --dry-run refuses --gdb and --journal, so similar options stand in.
         set -- "${{@/#--gdb/--verbose}}"
         command ehca-run --dry-run --save saved "${{@/#--journal/--save}}" ;;
     esac
@@ -91,8 +91,8 @@ def is_run(block):
     return not block.exemption and bool(KERNEL or not needs_kernel(block))
 
 
-def furnish(folder, real):
-    """With the files that the examples take for granted."""
+def populate(folder, real):
+    """Create the files that the examples take for granted."""
     (folder / 'build').symlink_to(paths.BUILD)
     (folder / 'tests').symlink_to(CHECKOUT / 'tests')
     (folder / 'mytest.c').write_text('int main(void) { return 0; }\n')
@@ -104,7 +104,7 @@ def furnish(folder, real):
 
 
 def execute(folder, *command):
-    """The status and the output.  At the limit, timeout ends all children."""
+    """Return a command's status and output.  timeout(1) ends its children."""
     environment = os.environ | {
         'PATH': f"{EHCA_RUN.parent}:{os.environ['PATH']}", 'MAKEFLAGS': '',
         'PYTHONPATH': str(CHECKOUT / 'python'), 'CHECKOUT': str(CHECKOUT),
@@ -117,7 +117,7 @@ def execute(folder, *command):
 
 
 def send(socket, text):
-    """Like execute(), for requests that may each be followed by an answer."""
+    """Send QMP requests, check any replies shown, and return as execute()."""
     text = re.sub('->|<-', '', text)
     result = None
     while text := text.strip():
@@ -135,7 +135,7 @@ def attempt(block):
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         socket = folder / 'qmp.sock'
-        furnish(folder, is_run(block))
+        populate(folder, is_run(block))
         if not is_run(block):
             return parse(folder, block)
         if block.language == 'json' or socket.name in block.text:
@@ -164,7 +164,8 @@ def parse(folder, block):
 
 
 def pattern(line):
-    """How many completions share one interrupt depends on the host's load."""
+    """A regular expression for a line of output that the manual shows."""
+    # How many completions share one interrupt depends on the host's load.
     line = re.sub(r'\d+(?= (interrupts|events)$)', '...', line)
     text = '.*'.join(map(re.escape, line.split('...')))
     return rf'(?m)^ *{text}\s*$'

@@ -87,7 +87,7 @@ def monitor(guest, command):
 
 
 class TestLinux:
-    """On the newest kernel."""
+    """These run on the newest kernel."""
 
     @pytest.mark.parametrize('mode, mover', named({
         'datagram-receiver': ('datagram', 1),
@@ -111,7 +111,7 @@ class TestLinux:
         size = int(re.match(r'\d+', received)[0])
         assert size > MIGRATIONS * PROGRESS // 2
 
-        # As many bytes of the same stream, without the adapter
+        # The same stream over loopback must give the same checksum.
         assert received == one.output(
             'ifconfig lo 127.0.0.1 up; '
             'tcp-stream receive 5002 >/dev/null 2>&1 & '

@@ -18,7 +18,7 @@ NEAR, FAR, HOST = 0x525400ffff000000, 0xfa00, 0x525400fffc000000
 ADAPTERS = [0xa100, 0xa200, 0xa300, 0xa400]
 # LRH, BTH, DETH, MAD and ICRC
 MAD_WORDS = (8 + 12 + 8 + 256 + 4) // 4
-# The built-in guest then waits for a peer that never comes.
+# With this command line the built-in guest waits for a peer that never comes.
 IDLE = ['node=1', 'nodes=2']
 FIRST_SWEEP = re.compile(r'(?s)Entering DISCOVERING.*?SUBNET UP')
 EARLY_TRAP = re.compile(r'ERR 7504: Lid is out of range|ERR 3809: .* for trap')
@@ -34,7 +34,7 @@ def fields(text):
 
 
 def errors_in(log):
-    """But for the harmless ones that docs/opensm.rst explains."""
+    """The errors in OpenSM's log, less those that docs/opensm.rst explains."""
     log = FIRST_SWEEP.sub(lambda sweep: EARLY_TRAP.sub('', sweep[0]), log)
     for _ in range(log.count('during ACTIVE transition')):
         log = ALREADY_ACTIVE.sub('', log, count=1)
@@ -76,7 +76,7 @@ def assert_no_errors(opensm):
 
 
 class TestTwoSwitches:
-    """Near: two adapters, the host, and at port 4 far's port 1."""
+    """Switch NEAR has two adapters, the host and, on port 4, switch FAR."""
 
     @pytest.fixture
     def machine(self, boot):
@@ -168,7 +168,7 @@ class TestTwoSwitches:
         assert ((counters['PortXmitPkts'], counters['PortRcvData'])
                 == ('3', str(3 * MAD_WORDS)))
 
-        # The extended ones have not been cleared.
+        # The extended counters have not been cleared.
         port, = machine.qmp('query-ehca-counters',
                             adapter=adapters[ADAPTERS[3]]['adapter'])
         counters = query('--extended')
@@ -190,7 +190,7 @@ class TestTwoSwitches:
         opensm.start()
         assert 'IsSM\n' in diag('smpquery', '-D', 'portinfo', 0)
 
-        # It sweeps for no other reason.
+        # With --sweep 0, only the traps can make OpenSM sweep.
         adapter = adapters[ADAPTERS[3]]['adapter']
         for up in False, True:
             machine.qmp('ehca-set-link', adapter=adapter, port=1, up=up)
@@ -210,12 +210,12 @@ def run_guest(new_folder, boot):
     return run_guest
 
 
-def drops(machine):
+def adapter_drops(machine):
     return sum(drop['count'] for port in machine.qmp('query-ehca-counters')
                for drop in port['drops'] if drop['cause'] == 'pkey')
 
 
-def barred(diag):
+def switch_drops(diag):
     switch = fields(diag('smpquery', '-D', 'portinfo', '0,1', 0))
     counters = fields(diag('perfquery', switch['Lid'], 2))
     return int(counters['PortXmitConstraintErrors'])
@@ -224,24 +224,24 @@ def barred(diag):
 class TestPartitions:
     """The built-in guest sends between its ports, with the first P_Key."""
 
-    def test_within(self, run_guest):
+    def test_same_partition_passes(self, run_guest):
         machine = run_guest(5, 5)
         assert machine.wait(60) == 0
         assert 'data correct' in machine.console
         assert_no_errors(machine.opensm)
 
-    def test_across_ends_at_the_switch(self, run_guest, diag):
+    def test_switch_drops_another_partition(self, run_guest, diag):
         machine = run_guest(5, 6)
-        eventually(lambda: barred(diag) > 0, True)
-        assert drops(machine) == 0
+        eventually(lambda: switch_drops(diag) > 0, True)
+        assert adapter_drops(machine) == 0
         assert re.search('0: 0x8006 0xffff 0x0000',
                          diag('smpquery', 'pkeys', lids(machine)[1]))
         assert 'data correct' not in machine.console
 
-    def test_across_ends_at_the_adapter(self, run_guest, diag):
+    def test_adapter_drops_another_partition(self, run_guest, diag):
         machine = run_guest(5, 6, '--part_enforce', 'off')
-        eventually(lambda: drops(machine) > 0, True)
-        assert barred(diag) == 0
+        eventually(lambda: adapter_drops(machine) > 0, True)
+        assert switch_drops(diag) == 0
         assert 'data correct' not in machine.console
 
 
@@ -268,7 +268,7 @@ class TestLauncher:
         assert_refused(Status.USAGE, f'only: .*{fabric}', 'diag',
                        '--fabric', unique(), 'ibstat')
 
-    def test_opensm_stands_by_for_a_better_manager(self, boot, diag):
+    def test_opensm_stands_by_for_a_higher_ranked_manager(self, boot, diag):
         machine = boot(
             opensm_args=['--smkey', '0'],
             qemu_args=['-device', f'ib-switch,id=far,guid={FAR},managed=on',
@@ -277,7 +277,7 @@ class TestLauncher:
         assert re.search(f'{FAR:#x},.* SMINFO_MASTER', diag('sminfo'))
         assert_no_errors(machine.opensm)
 
-    def test_opensm_takes_over_from_a_lesser_manager(self, boot, diag):
+    def test_opensm_takes_over_from_a_lower_ranked_manager(self, boot, diag):
         machine = boot(
             opensm_args=['--smkey', '0', '--priority', '5'],
             qemu_args=['-device', f'ib-switch,id=far,guid={FAR},managed=on',
@@ -422,7 +422,7 @@ class TestLoneNode:
         guest = cleanup.enter_context(
             Guest(Config(kernel=newest_kernel, sm='opensm')))
         assert '1 answered' in guest.output('mad-ping umad0 umad1')
-        litter, = guest.opensm.folder.glob('sys-*')
-        os.kill(int(litter.name.removeprefix('sys-')), signal.SIGKILL)
+        sysfs, = guest.opensm.folder.glob('sys-*')
+        os.kill(int(sysfs.name.removeprefix('sys-')), signal.SIGKILL)
         with pytest.raises(Error, match='OpenSM ended with status -9'):
             guest.run('sleep 50')

@@ -11,7 +11,8 @@ from real_driver import SLEEPS_IN_CREATE_AH, trouble
 SKIPPED = 77
 RDMA_BYTES = 1073830
 MESSAGES = '2007 messages, 1125925 bytes'
-# RDS can stall once its send ring has been full.  This one holds a whole plan.
+# RDS can stall once its send ring has been full, so make the ring hold all the
+# messages of a test.
 WIDEN_SEND_RING = 'echo 4096 >/proc/sys/net/rds/ib/max_send_wr'
 # What the leading and the following side print
 LINES = {
@@ -34,7 +35,7 @@ def cluster(kernel):
         yield cluster
 
 
-def play(cluster, plan):
+def run_plan(cluster, plan):
     server, client = cluster.guests
     for guest in cluster.guests:
         guest.output(WIDEN_SEND_RING)
@@ -71,15 +72,15 @@ def assert_unloads_cleanly(cluster, with_sends=False):
 
 
 def test_messages(cluster):
-    play(cluster, 'messages')
+    run_plan(cluster, 'messages')
     assert_unloads_cleanly(cluster)
 
 
 def test_messages_after_a_reload(cluster):
-    play(cluster, 'messages')
+    run_plan(cluster, 'messages')
     for guest in cluster.guests:
         guest.output('rmmod rds_rdma && modprobe rds_rdma')
-    play(cluster, 'messages')
+    run_plan(cluster, 'messages')
     assert_unloads_cleanly(cluster, with_sends=True)
 
 
@@ -95,7 +96,7 @@ def test_unload_with_a_send_under_way(cluster):
 
 
 def test_rdma(cluster):
-    play(cluster, 'rdma')
+    run_plan(cluster, 'rdma')
     for guest in cluster.guests:
         sent = guest.qmp('query-ehca-counters')[0]['sent']['opcodes']
         for kind in 'rc-write', 'rc-read':

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Faults that real hardware had, on the drivers that were taught to survive.
+"""Faults that real hardware had, on the drivers that recover from them.
 
 Each kernel boots once, with two CPUs.
 """
@@ -14,7 +14,7 @@ from real_driver import (assert_mads_flow, assert_no_trouble, assert_unloads,
 from support import eventually
 
 # The driver of Linux 3.6 has all of the fixes, and that of 2.6.24 has none.
-LATER = 29
+FIXED_VERSION = 29
 
 # The upper half of an eHCA2's capabilities: SRQs and small queues only
 WITHOUT_BIT_19 = 'hcall=H_QUERY_HCA,set=block+0xd8,value=0x00042000'
@@ -23,13 +23,13 @@ PINGPONG = 'ehca-pingpong --size 64 --count 2 --depth 2 --wait event'
 
 @pytest.fixture
 def guest(kernel, shared_boot):
-    if driver_version(kernel) < LATER:
+    if driver_version(kernel) < FIXED_VERSION:
         pytest.skip('the driver predates these fixes')
     return shared_boot(boot_two_cpus)
 
 
 @pytest.fixture
-def held(guest):
+def allocated(guest):
     """The adapter's resources before the test."""
     return resources(guest)
 
@@ -54,10 +54,10 @@ def history(guest):
 
 
 @pytest.fixture
-def assert_healthy(guest, held, console_start):
+def assert_healthy(guest, allocated, console_start):
     def assert_healthy():
         assert_mads_flow(guest, 0, 1)
-        assert resources(guest) == held
+        assert resources(guest) == allocated
         assert_no_trouble(guest, console_start)
     return assert_healthy
 
@@ -69,7 +69,8 @@ def test_lost_interrupts(guest, arm, assert_healthy, cleanup):
     assert query_fault(guest, lost)['hits'] > 1
     assert interrupts(guest) == before
 
-    # The poll has ended interrupts that it never accepted.
+    # ehca_process_eq, called from the timer ehca_poll_eqs, has sent EOIs for
+    # interrupts that no CPU accepted.  Interrupts must still work afterwards.
     cleanup.close()   # removes the fault
     assert_healthy()
     assert interrupts(guest) > before
@@ -79,7 +80,7 @@ def test_duplicate_cqe(guest, arm, assert_healthy, console_start):
     qp, = (qp['qp'] for qp in guest.qmp('query-ehca-qps')
            if (qp.get('special'), qp['port']) == (1, 1))
     doubled = arm(f'cqe=duplicate,queue=send,qp={qp},count=1')
-    # ib_mad would free a request twice if it heard of it twice.
+    # ib_mad would free a request twice if it saw its completion twice.
     assert_healthy()
     assert query_fault(guest, doubled)['hits'] == 1
     guest.expect('Double cqe', console_start)
@@ -94,7 +95,7 @@ def test_event_races_with_destroy(guest, arm, assert_healthy):
     # the next QP's.  So each pair of QPs gets a command of its own.
     for cpus in 7 * (1, 2):
         before = interrupts(guest)
-        # Polling leaves the interrupts to these events.
+        # With --wait poll, only the injected events cause interrupts.
         guest.output(f'taskset {cpus} {PINGPONG} --wait poll rc-send')
         eventually(lambda: interrupts(guest) > before, True)
     assert query_fault(guest, raced)['hits'] == 2 * 2 * 7

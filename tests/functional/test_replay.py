@@ -32,7 +32,7 @@ NOT_RECORDINGS = {
     'two': (2 * (HEADER + END).encode(), 'line 5 comes after the end'),
 }
 
-# Each is line 4.
+# Each becomes line 4 of a recording.
 BAD_LINES = {
     'qmp-command': ('! {"execute": "quit"}', "cannot run 'quit'"),
     'qmp-list': ('! ["system_reset"]', 'not a QMP command'),

@@ -73,7 +73,7 @@ class TestOptions:
 
 
 class Cable:
-    """Joins two stream netdevs, and loses some frames of the lossy class."""
+    """Join two stream netdevs, and drop some frames of LOSSY_CLASS."""
 
     def __init__(self, folder):
         self.paths = {GUEST: folder / 'guest', PEER: folder / 'peer'}
@@ -92,13 +92,13 @@ class Cable:
                              daemon=True).start()
 
     def _carry(self, source, destination):
-        dice = random.Random(source)
+        generator = random.Random(source)
         with (contextlib.suppress(OSError),
               self._ends[source].makefile('rb') as stream):
             while size := stream.read(4):
                 frame = stream.read(int.from_bytes(size))
                 if (frame[12:16] == bytes([8, 0, 0x45, LOSSY_CLASS])
-                        and dice.random() < LOSS):
+                        and generator.random() < LOSS):
                     self.lost[source] += 1
                 else:
                     self._ends[destination].sendall(size + frame)
@@ -199,7 +199,7 @@ class TestExchange:
         frames = sent_by(exchange, sender)
         assert ({frame[OPCODE] for frame in frames}
                 == {*range(0x15), *range(0x20, 0x2c), 0x64, 0x65})
-        # RNR for 5 ms, sequence, invalid request, access
+        # NAKs: RNR for 5 ms, PSN sequence, invalid request, remote access
         assert {0x32, 0x60, 0x61, 0x62} <= {frame[SYNDROME] for frame in frames
                                             if frame[OPCODE] == ACK}
 

@@ -49,7 +49,7 @@ def exchange(cluster, victim):
 
 
 def test_traffic_with_flaps(kernels, cleanup):
-    # The emulators inherit this; huge pages would blur their size.
+    # The emulators inherit this setting; huge pages would blur their size.
     ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
     kernel = max(kernels, key=driver_version)
     cluster = cleanup.enter_context(Cluster(Config(

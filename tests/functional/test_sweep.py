@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The sweep: its reasoning with no guest, and a few sites with one."""
+"""The sweep: its logic with no guest, and a few call sites with one."""
 
 import json
 import shlex
@@ -69,7 +69,7 @@ class TestVerdicts:
     def test_verdict(self, evidence, outcome, detail):
         assert Evidence(**evidence).verdict() == (outcome, detail)
 
-    def test_only_news_counts(self):
+    def test_findings_of_the_baseline_do_not_count(self):
         def outcome(line, leaks):
             return Evidence(console=f'WARNING: CPU: 0 PID: 31 at a.c:{line}',
                             leaks=leaks).verdict(usual)[0]
@@ -88,18 +88,18 @@ def attempt(*runs):
     return trial, faults
 
 
-class TestAiming:
-    """The target is b, which was the second call."""
+class TestTargeting:
+    """The target is call site b, which was the second call with no fault."""
 
     def test_follows_a_site_that_has_moved_and_repeats_a_finding(self):
-        struck = Evidence(log=calls('axb') + HIT, leaks='1 mr')
+        hit = Evidence(log=calls('axb') + HIT, leaks='1 mr')
         trial, faults = attempt(
-            Evidence(log=calls('ax') + HIT + calls('b')), struck, struck)
+            Evidence(log=calls('ax') + HIT + calls('b')), hit, hit)
         assert faults[1:] == 2 * ['hcall=H_QUERY_PORT,nth=3,status=S']
         assert (trial.fault, trial.outcome, trial.strayed,
                 trial.repeated) == (faults[1], 'leak', None, True)
 
-    def test_says_which_site_was_struck(self):
+    def test_says_which_site_the_fault_hit(self):
         trial, _ = attempt(*3 * [Evidence(log=calls('ax') + HIT)])
         assert trial.strayed == site('x')
 

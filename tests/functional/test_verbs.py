@@ -45,10 +45,11 @@ REFUSALS = {
     'device': ('--device ehca1', 1, "no eHCA called 'ehca1'"),
 }
 
-# Versions of the driver, which distributions put into older kernels too.  The
-# first has SRQs; the second also sets their limit, and flushes in software.
-# Versions 15, 25 and 29 were tried; the step at 26 is inferred.
-HAS_SRQ, LATER = 25, 26
+# The first version of the driver with each feature.  Distributions put new
+# drivers into older kernels too.  Versions 15, 25 and 29 were tried; the step
+# at 26 is inferred.
+HAS_SRQ, HAS_SRQ_LIMIT = 25, 26
+FLUSHES_IN_SOFTWARE = 26
 
 
 @pytest.fixture
@@ -66,7 +67,7 @@ def version(guest):
 
 
 @pytest.fixture
-def held(guest):
+def allocated(guest):
     """The adapter's resources before the test."""
     return resources(guest)
 
@@ -79,9 +80,9 @@ def guest_errors(guest):
 
 
 @pytest.fixture
-def assert_clean(guest, held, console_start, guest_errors):
+def assert_clean(guest, allocated, console_start, guest_errors):
     def assert_clean():
-        eventually(lambda: resources(guest), held)
+        eventually(lambda: resources(guest), allocated)
         assert TROUBLE.findall(guest.console[console_start:]) == []
         assert guest_errors() == []
     return assert_clean
@@ -126,7 +127,7 @@ def test_traffic(guest, pingpong, assert_clean, test):
 
 
 def test_srq_limit(pingpong, assert_clean):
-    pingpong('srq-limit', since=LATER)
+    pingpong('srq-limit', since=HAS_SRQ_LIMIT)
     assert_clean()
 
 
@@ -155,7 +156,7 @@ def test_long_message(guest, pingpong, assert_clean):
 
 @pytest.mark.parametrize(
     'test', ['rc-send', 'rc-read', 'uc-write', 'ud-send', 'srq-send'])
-def test_killed(guest, version, held, assert_clean, pingpong, test):
+def test_killed(guest, version, allocated, assert_clean, pingpong, test):
     if 'srq' in test and version < HAS_SRQ:
         pytest.skip('this driver has no SRQs')
     before = counters(guest)
@@ -165,15 +166,15 @@ def test_killed(guest, version, held, assert_clean, pingpong, test):
         '</dev/null >/dev/null 2>&1 & echo $!'))
     try:
         eventually(lambda: (counters(guest) - before).total() > 5000, True)
-        assert resources(guest) != held
+        assert resources(guest) != allocated
     finally:
         guest.output(f'kill -KILL {pid}')
     assert_clean()
     pingpong(test, '--count 10')
 
 
-def test_access_error(guest, pingpong, guest_errors, console_start, held):
-    """The program itself checks the status, the event and the memory."""
+def test_access_error(guest, pingpong, guest_errors, console_start, allocated):
+    """ehca-pingpong itself checks the status, the event and the memory."""
     pingpong('access-error', '--wait event')
     error, = guest_errors()
     qp = int(re.search(r'bad-remote-key: remote write .* on QP (\d+)',
@@ -182,7 +183,7 @@ def test_access_error(guest, pingpong, guest_errors, console_start, held):
         rf'QP {qp:#x} \(resource=(\w+)\) has errors', console_start)[1]
     guest.expect(rf'(?s)error data begin.* ofs=0000 \w{{16}} '
                  rf'0*{handle}\b.*error data end', console_start)
-    assert resources(guest) == held
+    assert resources(guest) == allocated
 
 
 def test_link_down_is_reported(guest, console_start):
@@ -211,9 +212,10 @@ def test_oversize_datagram_is_skipped(guest):
 
 
 def test_kernel_qp_is_flushed(guest, version, assert_clean):
-    """Going down, IPoIB moves its QP to ERR and counts its receives in.
+    """When ib0 goes down, IPoIB moves its QP to ERR and awaits its receives.
 
-    The adapter completes one.  Only later drivers make up the others.
+    The adapter completes one receive.  Only later drivers complete the others,
+    in generate_flush_cqes.
     """
     parameters = '/sys/module/ib_ipoib/parameters'
     if guest.run(f'echo 1 >{parameters}/debug_level').status:
@@ -223,7 +225,8 @@ def test_kernel_qp_is_flushed(guest, version, assert_clean):
     assert ('rts', posted) in [(qp['state'], qp['rq-posted'])
                                for qp in guest.qmp('query-ehca-qps')
                                if qp['type'] == 'ud' and 'special' not in qp]
-    assert (('All sends and receives done' if version >= LATER
-             else f'timing out; 0 sends {posted - 1} receives not completed')
-            in guest.output('ifconfig ib0 down; dmesg'))
+    expected = ('All sends and receives done'
+                if version >= FLUSHES_IN_SOFTWARE else
+                f'timing out; 0 sends {posted - 1} receives not completed')
+    assert expected in guest.output('ifconfig ib0 down; dmesg')
     assert_clean()

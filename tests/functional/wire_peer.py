@@ -34,7 +34,7 @@ def with_crcs(packet):
 
 
 def packet(opcode, headers, payload, *, dlid, slid, qpn, psn=0, gids=None):
-    """With zeros for the CRCs."""
+    """A whole packet, with zeros for its CRCs."""
     pad = -len(payload) % 4
     body = (struct.pack('>BBHII', opcode, pad << 4, 0xffff, qpn, psn)
             + headers + payload + bytes(pad + 4))
@@ -52,7 +52,7 @@ def mad_packet(mad, dlid, slid):
 
 
 class Peer:
-    """It trains the link, and lets the subnet manager make it active."""
+    """A port that trains its link and lets the subnet manager activate it."""
 
     def __init__(self, connection):
         self.stream = connection.makefile('rwb')
@@ -89,7 +89,7 @@ class Peer:
         self.sent[lane] += 1
 
     def serve(self):
-        """Deal with one frame."""
+        """Read and handle one frame."""
         size, = struct.unpack('>I', self.stream.read(4))
         frame = self.stream.read(size)
         if frame[5] == 1:
