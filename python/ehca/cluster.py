@@ -14,6 +14,7 @@ from .fabric.opensm import OpenSM
 from .fabric.subnet import Subnet
 from .guest import Guest
 from .host import private_folder
+from .launch import Launch, SwitchLaunch
 from .machine import Group, Machine
 from .qemu.process import Sink
 
@@ -24,6 +25,9 @@ Sinks = Callable[[str], Sink | None]
 
 class Switch(Machine):
     """A switch process: it has a monitor and a log, but no console."""
+
+    def _make_launch(self) -> Launch:
+        return SwitchLaunch(self.config)
 
     def _sinks(self) -> dict[str, Sink]:
         return {'log': self._got_log, 'qmp': self._monitor.feed}

@@ -7,7 +7,6 @@ import re
 from .config import Config
 from .errors import Error, Status
 from .linux import agent
-from .linux.agent import Script
 from .machine import Group, Machine
 from .qemu.process import Sink
 
@@ -43,7 +42,8 @@ class Guest(Machine):
         self.warnings: list[str] = []
         self._panic_on_oops = panic_on_oops
         self._replies = agent.Replies()
-        self._script = Script(config.script) if config.script else None
+        scripted = agent.scripted_commands(config)
+        self._script = agent.Script(scripted) if scripted else None
         self._boots = 0
         self._boot_text_at = 0
         self._resets = 0
@@ -111,7 +111,7 @@ class Guest(Machine):
         self._boots = self._replies.starts
         self._busy = False
         self.warnings = []
-        for command in self.config.start_commands:
+        for command in agent.start_commands(self.config):
             if self._panic_on_oops or command != agent.PANIC_ON_OOPS:
                 self._start_with(command)
 

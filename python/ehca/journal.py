@@ -5,7 +5,6 @@ The recorded machine and its reruns load the same files, from the journal's
 folder.  The index is written last, and has a digest of everything else.
 """
 
-import dataclasses
 import hashlib
 import json
 import shutil
@@ -16,6 +15,9 @@ from typing import Any
 from . import paths
 from .config import Config
 from .errors import Error, Status
+from .launch import (INITRAMFS_IMAGE, Launch, LinuxLaunch, bare_metal_command,
+                     linux_command)
+from .qemu.command import icount_options
 from .qemu.properties import escape
 from .replay import qemu_options
 
@@ -27,39 +29,44 @@ _FIELDS = ('adapters', 'memory', 'cpu', 'firmware', 'gateway', 'faults',
            'check', 'timing', 'seed', 'append', 'qemu_args')
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Journaled(Config):
-    """The machine in a journal's folder.  Its command line is in `append`."""
+class JournalLaunch(Launch):
+    """Boots the files in a journal's folder, under QEMU's record and replay.
 
-    folder: Path
-    mode: str
+    `mode` is 'record' or 'replay'.  config.append is the whole kernel command
+    line.
+    """
 
-    def _built_in_guest(self) -> Path:
-        return self.folder / _GUEST
+    def __init__(self, config: Config, folder: Path, mode: str) -> None:
+        super().__init__(config)
+        self._folder, self._mode = folder, mode
 
-    def command_line(self) -> str:
-        return ' '.join(self.append)
+    def guest_elf(self) -> bytes:
+        return (self._folder / _GUEST).read_bytes()
 
-    def code(self) -> tuple[bytes, dict[str, bytes]]:
-        return ((self.folder / _GUEST).read_bytes(),
-                {path.stem: path.read_bytes()
-                 for path in self.folder.glob('*.ko')})
-
-    def images(self, with_agent: bool) -> dict[str, bytes]:
-        return {}
+    def module_elfs(self) -> dict[str, bytes]:
+        return {path.stem: path.read_bytes()
+                for path in self._folder.glob('*.ko')}
 
     def command(self, images: Mapping[str, str]) -> list[str]:
-        command = super().command({_INITRAMFS: str(self.folder / _INITRAMFS)})
+        config, folder = self.config, self._folder
+        linux = config.kernel is not None
+        if linux:
+            command = linux_command(
+                config, self.kernel,
+                {INITRAMFS_IMAGE: str(folder / _INITRAMFS)},
+                ' '.join(config.append))
+        else:
+            command = bare_metal_command(config, folder / _GUEST)
         # With sleep=off, QEMU would deliver no input.
-        command += qemu_options.counted_time(
-            f'sleep=on,rr={self.mode},rrfile={escape(self.folder / _EVENTS)}')
+        command += icount_options(
+            f'sleep=on,rr={self._mode},rrfile={escape(folder / _EVENTS)}')
         for number, netdev in enumerate(
-                qemu_options.netdev_ids([*command, *self.qemu_args])):
+                qemu_options.netdev_ids([*command, *config.qemu_args])):
             command += ['-object', f'filter-replay,id=journal{number},'
                                    f'netdev={escape(netdev)}']
         # QEMU logs only the chardevs that such an option names, and pSeries
         # makes no device for this one.
-        for channel in ['console', 'agent'] if self.kernel else ['console']:
+        for channel in ['console', 'agent'] if linux else ['console']:
             command += ['-parallel', f'chardev:{channel}']
         return command
 
@@ -83,26 +90,26 @@ def _is_finished(events: Path) -> bool:
         return any(file.read(4))
 
 
-def _machine(folder: Path, mode: str, linux: bool, **fields: Any) -> Journaled:
-    return Journaled(folder=folder, mode=mode,
-                     kernel=folder / _GUEST if linux else None, **fields)
+def _stored_config(folder: Path, linux: bool, **fields: Any) -> Config:
+    return Config(kernel=folder / _GUEST if linux else None, **fields)
 
 
 class Writer:
-    """Makes the folder for a machine; run `config`, then seal or discard."""
+    """Makes the folder for a machine; run `launch`, then seal or discard."""
 
-    def __init__(self, config: Config, folder: Path) -> None:
+    def __init__(self, launch: Launch, folder: Path) -> None:
+        config = launch.config
         qemu_options.check_recordable(config.qemu_args)
         linux = config.kernel is not None
-        image, found = config.code()
-        files = {_GUEST: image,
-                 **{f'{name}.ko': data for name, data in found.items()}}
+        files = {_GUEST: launch.guest_elf(),
+                 **{f'{name}.ko': data
+                    for name, data in launch.module_elfs().items()}}
         fields = {name: getattr(config, name) for name in _FIELDS}
-        if linux:
-            files[_INITRAMFS] = config.images(with_agent=True)[_INITRAMFS]
-            fields['append'] = [config.command_line()]
-            for name in 'System.map', f'System.map-{config.linux.release}':
-                if (path := config.linux.path.with_name(name)).is_file():
+        if isinstance(launch, LinuxLaunch):
+            files[_INITRAMFS] = launch.images(with_agent=True)[INITRAMFS_IMAGE]
+            fields['append'] = [launch.kernel_command_line()]
+            for name in 'System.map', f'System.map-{launch.kernel.release}':
+                if (path := launch.kernel.path.with_name(name)).is_file():
                     files['System.map'] = path.read_bytes()
 
         self._folder = folder.absolute()
@@ -112,9 +119,10 @@ class Writer:
         self._index = {
             'format': _FORMAT, 'version': _VERSION, 'linux': linux,
             'qemu': _file_digest(paths.QEMU), 'machine': fields}
-        self.config = _machine(
-            self._folder, 'record', linux, capture=config.capture,
-            qmp_socket=config.qmp_socket, **fields)
+        self.launch = JournalLaunch(
+            _stored_config(self._folder, linux, capture=config.capture,
+                           qmp_socket=config.qmp_socket, **fields),
+            self._folder, 'record')
         try:
             self._folder.mkdir(parents=True)
         except OSError as error:
@@ -189,7 +197,7 @@ class Journal:
         return index
 
     def config(self, *, qemu_args: Sequence[str] = (),
-               **fields: Any) -> Journaled:
+               **fields: Any) -> Config:
         """The machine, cut off from the host, with these fields of Config.
 
         They may watch the machine but not change it, as capture, check,
@@ -197,9 +205,13 @@ class Journal:
         """
         stored = self._index['machine']
         folder, linux = self.folder.absolute(), self._index['linux']
-        return _machine(folder, 'replay', linux, **{
+        return _stored_config(folder, linux, **{
             **stored, **fields,
             'adapters': [qemu_options.without_outputs(properties)
                          for properties in stored['adapters']],
             'qemu_args': [*qemu_options.cut_off(stored['qemu_args']),
                           *qemu_args]})
+
+    def launch(self, config: Config) -> Launch:
+        """How to start the rerun, given what config() has returned."""
+        return JournalLaunch(config, self.folder.absolute(), 'replay')

@@ -16,9 +16,12 @@ from . import journal
 from .config import Config
 from .debug.symbolizer import Symbolizer
 from .errors import Error, Status
+from .fabric import subnet
 from .fabric.opensm import OpenSM
+from .launch import Launch, guest_launch
 from .linux.symbols import Table
 from .qemu import qmp
+from .qemu.command import user_can_pause
 from .qemu.process import Process, Sink
 from .qemu.qmp import Monitor
 
@@ -67,7 +70,7 @@ class Machine:
                  on_console: Sink | None = None,
                  on_log: Sink | None = None,
                  group: Group | None = None) -> None:
-        self.config = config.named()
+        self.config = subnet.with_fabric_name(config)
         self.name = name
         self._on_console, self._on_log = on_console, on_log
         self._process: Process | None = None
@@ -95,26 +98,29 @@ class Machine:
         self.close()
 
     def start(self) -> None:
-        self._symbolizer = self.config.symbolizer()
-        config, self._only_watch = self.config, False
+        config, launch = self.config, self._make_launch()
+        if config.adapters:
+            self._symbolizer = Symbolizer(launch.symbols(),
+                                          launch.module_elfs())
+        self._only_watch = False
         if config.journal is not None and config.fabric:
             raise Error(Status.USAGE, "a journal cannot hold the host's port; "
                         'it must be on a switch process')
         if config.journal is not None:
             self._journal_writer = journal.Writer(
-                config, Path(config.journal, self.name or 'node1'))
-            config = self._journal_writer.config
+                launch, Path(config.journal, self.name or 'node1'))
+            launch = self._journal_writer.launch
         try:
             if config.sm == 'opensm':
                 self._opensm = OpenSM(config, lambda: self.running
                                       and not self._monitor.stopped)
-            self._process = Process(config, self._locked_sinks(),
-                                    self._locked(self._exited))
+            self._process = launch.start(self._locked_sinks(),
+                                         self._locked(self._exited))
             with self._changed:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
             self._arm_faults()
-            self._only_watch = isinstance(config, journal.Journaled)
+            self._only_watch = isinstance(launch, journal.JournalLaunch)
             if not ('-S' in self.config.qemu_args or self.config.gdb_socket):
                 self.qmp('cont')
             if self._opensm:
@@ -190,6 +196,14 @@ class Machine:
             raise self._error(Status.USAGE, 'the machine has no OpenSM')
         return self._opensm
 
+    @property
+    def _pausable(self) -> bool:
+        return user_can_pause(self.config)
+
+    def _make_launch(self) -> Launch:
+        """A subclass overrides this to start QEMU in another way."""
+        return guest_launch(self.config)
+
     def _started(self) -> None:
         """What a subclass does before start() returns."""
 
@@ -221,7 +235,7 @@ class Machine:
 
     def _got_event(self, event: str) -> None:
         if (event == 'STOP' and self._monitor.stopped_by_checker
-                and self.config.pausable and self._on_log):
+                and self._pausable and self._on_log):
             self._on_log(b'ehca-run: the checker has stopped the machine '
                          b'until a debugger or a monitor continues it\n')
 
@@ -256,7 +270,7 @@ class Machine:
         return False
 
     def _check_qemu(self) -> None:
-        if self._monitor.stopped_by_checker and not self.config.pausable:
+        if self._monitor.stopped_by_checker and not self._pausable:
             raise self._error(Status.STOPPED, 'the checker has stopped the '
                               'machine; add --gdb or --qmp to look inside')
         status = self._exit_status
@@ -294,7 +308,7 @@ class Machine:
                 before = time.monotonic()
                 self._changed.wait(_TICK)
                 # A debugger may stop the guest, and Ctrl-Z may stop us.
-                if not (self._monitor.stopped and self.config.pausable):
+                if not (self._monitor.stopped and self._pausable):
                     self._clock += min(time.monotonic() - before, 4 * _TICK)
             return value
 

@@ -72,10 +72,10 @@ def _destination(machine: Machine, socket: Path,
         ended.set()
         answered.set()
 
-    process = Process(machine.config,
-                      {**machine._locked_sinks(), 'qmp': monitor}, exited,
-                      ['-global', 'migration.x-return-path=on',
-                       '-incoming', f'unix:{socket}'])
+    process = machine._make_launch().start(
+        {**machine._locked_sinks(), 'qmp': monitor}, exited,
+        ['-global', 'migration.x-return-path=on',
+         '-incoming', f'unix:{socket}'])
     try:
         process.send('qmp', qmp.request('qmp_capabilities', {}))
         if not answered.wait(timeout) or ended.is_set():

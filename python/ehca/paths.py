@@ -25,3 +25,12 @@ def existing(product: Path) -> Path:
     if _OTHER_QEMU and product == QEMU:
         remedy = 'correct or unset EHCA_QEMU'
     raise Error(Status.QEMU, f'{product} is missing; {remedy}')
+
+
+def sibling(path: Path | str, owner: str) -> Path:
+    """The name for another process's or adapter's copy of a user's file.
+
+    For example, a.pcap and 'switch2' give a-switch2.pcap.
+    """
+    path = Path(path)
+    return path.parent / f'{path.stem}-{owner}{path.suffix}'

@@ -5,6 +5,7 @@ from .config import Config
 from .errors import Error, Status
 from .guest import Guest
 from .journal import Journal, digest
+from .launch import Launch
 from .linux import agent
 from .qemu.process import Sink
 
@@ -27,6 +28,9 @@ class Rerun(Guest):
         self._journal = journal
         self._output: list[tuple[bytes, int, bytes]] = []
 
+    def _make_launch(self) -> Launch:
+        return self._journal.launch(self.config)
+
     def _started(self) -> None:
         """The requests that bring the guest up are in the journal."""
 
@@ -46,7 +50,7 @@ class Rerun(Guest):
         # After a panic, Linux waits and the built-in guest exits.
         return self._exit_status is not None or bool(
             self.config.kernel and self._events['GUEST_PANICKED']
-            and not self.config.pausable)
+            and not self._pausable)
 
     def _instructions(self) -> int:
         try:

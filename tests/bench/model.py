@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Measure the model with the benchmark guest, and the host with host.c."""
 
-import dataclasses
 import re
 import subprocess
 import tempfile
@@ -9,6 +8,7 @@ import time
 from pathlib import Path
 
 from ehca import Config, Machine, paths
+from ehca.launch import BareMetalLaunch
 from ehca.qemu.properties import escape
 from samples import HUGE, SIZES
 
@@ -16,10 +16,15 @@ TIMEOUT = 600
 REST_SECONDS = 1.5
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class BenchConfig(Config):
-    def _built_in_guest(self):
-        return paths.BUILD / 'tests/bench/ehca-bench.elf'
+class BenchMachine(Machine):
+    """Boots the benchmark guest; the options are Config's."""
+
+    def __init__(self, **options):
+        super().__init__(Config(**options))
+
+    def _make_launch(self):
+        return BareMetalLaunch(self.config,
+                               paths.BUILD / 'tests/bench/ehca-bench.elf')
 
 
 def output(*command, **options):
@@ -41,8 +46,8 @@ def cpu_ns(machine):
 
 
 def one_guest(samples, ms):
-    with Machine(BenchConfig(adapters=['max-qp=16384'], cpus=2,
-                             append=[f'ms={ms}'])) as machine:
+    with BenchMachine(adapters=['max-qp=16384'], cpus=2,
+                      append=[f'ms={ms}']) as machine:
         used = cpu_ns(machine)
         machine.expect('resting', timeout=TIMEOUT)
         time.sleep(0.1)
@@ -66,10 +71,10 @@ def two_guests(samples, ms):
 
 def pair(samples, name, options):
     def node(number, properties):
-        return Machine(BenchConfig(
+        return BenchMachine(
             adapters=[f'ports=1,netdev=cable,{properties}'],
             append=[*options, f'node={number}'],
-            qemu_args=stream(f'{folder}/cable', number == 2)))
+            qemu_args=stream(f'{folder}/cable', number == 2))
 
     with (tempfile.TemporaryDirectory() as folder,
           node(2, 'guid=0x200,sm=off'), node(1, 'guid=0x100') as client):

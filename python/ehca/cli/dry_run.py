@@ -1,23 +1,39 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """ehca-run --dry-run: the commands that run a subnet with no launcher."""
 
+import dataclasses
 import shlex
 from pathlib import Path
 
 from ..config import Config
+from ..errors import Error, Status
 from ..fabric import opensm
-from ..fabric.subnet import Subnet, SwitchConfig
+from ..fabric.subnet import Subnet
+from ..launch import Launch, SwitchLaunch, guest_launch
+from ..qemu.properties import escape, has_property
 from .terminal import say, show
+
+
+def _with_faults_as_property(config: Config) -> Config:
+    """Without the launcher, nothing would arm config.faults through QMP."""
+    if not config.faults:
+        return config
+    first, *others = config.adapters
+    if has_property(first, 'fault') or ';' in ''.join(config.faults):
+        raise Error(Status.USAGE, 'give each fault a --fault of its own')
+    first += f"{first and ','}fault={escape(';'.join(config.faults))}"
+    return dataclasses.replace(config, adapters=[first, *others], faults=())
 
 
 def print_commands(subnet: Subnet, folder: Path | None) -> None:
     """Also write the files that they load, if there is a folder."""
     several = bool(subnet.switches)
     sockets = Path(folder or '').absolute()
-    configs: dict[str, Config] = {
-        **{f'switch{number}': subnet.switch(number, sockets)
+    launches: dict[str, Launch] = {
+        **{f'switch{number}': SwitchLaunch(subnet.switch(number, sockets))
            for number in subnet.switches},
-        **{f'node{number}': subnet.node(number, sockets).standalone()
+        **{f'node{number}': guest_launch(
+            _with_faults_as_property(subnet.node(number, sockets)))
            for number in subnet.nodes}}
     if folder:
         folder.mkdir(mode=0o700 if several else 0o777, parents=True,
@@ -25,17 +41,17 @@ def print_commands(subnet: Subnet, folder: Path | None) -> None:
     elif subnet.config.kernel is not None:
         say('add --save DIR to write the files that are loaded')
 
-    for name, config in configs.items():
-        images = config.images(with_agent=False)
+    for name, launch in launches.items():
+        images = launch.images(with_agent=False)
         paths = {image: sockets / (f'{name}-{image}' if several else image)
                  for image in images}
         if folder:
             for image, data in images.items():
                 paths[image].write_bytes(data)
         line = shlex.join([
-            *config.command({image: str(paths[image]) for image in images}),
-            *([] if isinstance(config, SwitchConfig)
-              else ['-serial', 'mon:stdio']), *config.qemu_args])
+            *launch.command({image: str(paths[image]) for image in images}),
+            *([] if isinstance(launch, SwitchLaunch)
+              else ['-serial', 'mon:stdio']), *launch.config.qemu_args])
         show(f'# {name}\n{line}\n' if several else f'{line}\n')
     if subnet.config.sm == 'opensm':
         show(f'# opensm\n{opensm.shell_line(subnet.config)}\n')

@@ -15,6 +15,7 @@ from .. import host
 from ..config import Config
 from ..debug.debugger import GDB, prepare
 from ..host import private_folder
+from ..launch import Launch
 from .terminal import STDIN, STDOUT, say
 
 
@@ -47,11 +48,11 @@ def _in_foreground(command: list[str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def attached(config: Config, shell: bool) -> Iterator[Config]:
+def attached(launch: Launch, shell: bool) -> Iterator[Config]:
     """Gives a machine that waits for gdb.  A shell keeps the terminal."""
     with private_folder() as folder, contextlib.ExitStack() as stack:
         socket = folder / 'gdb.sock'
-        command = prepare(config, socket)
+        command = prepare(launch, socket)
         found = shutil.which(GDB)
         if found and not shell and os.isatty(STDIN) and os.isatty(STDOUT):
             stack.enter_context(_in_foreground(command))
@@ -59,4 +60,4 @@ def attached(config: Config, shell: bool) -> Iterator[Config]:
             say('the machine waits for gdb; '
                 + ('' if found else f'install {GDB} and, ')
                 + f'in another terminal, run:\n  {shlex.join(command)}')
-        yield dataclasses.replace(config, gdb_socket=socket)
+        yield dataclasses.replace(launch.config, gdb_socket=socket)

@@ -7,8 +7,9 @@ import subprocess
 import sys
 from collections.abc import Callable
 
-from ..config import Config, emulator
+from ..config import Config
 from ..errors import Error, Status
+from ..qemu.command import emulator
 
 # The add_argument of a group.
 Add = Callable[..., argparse.Action]

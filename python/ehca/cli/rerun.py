@@ -42,7 +42,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 def main(argv: list[str]) -> int:
     args = _parse(argv)
     journal = Journal(args.journal, args.any_build)
-    config: Config = journal.config(
+    config = journal.config(
         capture=args.capture, qmp_socket=args.qmp, qemu_args=args.qemu_args,
         hang_timeout=args.hang_timeout,
         **({'check': args.check} if args.check else {}))
@@ -52,7 +52,8 @@ def main(argv: list[str]) -> int:
                else Echo(stdout))
     with contextlib.ExitStack() as stack:
         if args.gdb:
-            config = stack.enter_context(gdb.attached(config, False))
+            config = stack.enter_context(
+                gdb.attached(journal.launch(config), shell=False))
         with Rerun(journal, config, on_console=console,
                    on_log=Echo(stderr)) as machine:
             status = machine.play(stdout, stderr)

@@ -7,10 +7,12 @@ import os
 import sys
 from pathlib import Path
 
-from ..config import MANAGERS, Config
+from ..config import Config
 from ..errors import Error, Status
 from ..fabric import network
 from ..fabric.subnet import Subnet
+from ..launch import guest_launch
+from ..validation import SUBNET_MANAGERS
 from . import dry_run, gdb, options
 from .parser import Parser
 from .session import Session
@@ -53,7 +55,7 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
     ]
 
     add = parser.add_argument_group('OpenSM and diagnostics').add_argument
-    add('--sm', choices=MANAGERS, default=Config.sm,
+    add('--sm', choices=SUBNET_MANAGERS, default=Config.sm,
         help='the subnet manager (default: %(default)s)')
     add('--fabric', metavar='NAME',
         help="open the subnet to 'diag' under this name; --sm opensm opens "
@@ -183,5 +185,5 @@ def main(parser: Parser, argv: list[str]) -> int:
     if not args.gdb:
         return Session(config, args).run()
     shell = args.kernel is not None and args.exec is None
-    with gdb.attached(config, shell) as debugged:
+    with gdb.attached(guest_launch(config), shell) as debugged:
         return Session(debugged, args).run()

@@ -13,6 +13,7 @@ from ..cluster import Cluster
 from ..config import Config
 from ..errors import Error, Status
 from ..guest import Guest
+from ..kernel import Kernel
 from ..qemu.process import Sink
 from . import shell, terminal
 from .terminal import STDERR, STDIN, STDOUT, Echo, Labelled, say
@@ -127,7 +128,7 @@ class Session:
         """Returns the exit status."""
         args, cluster = self._args, self._cluster
         if self._interactive:
-            say(f'booting Linux {cluster.subnet.config.linux.release}')
+            say(f'booting Linux {Kernel(args.kernel).release}')
         try:
             with contextlib.closing(cluster):
                 self._start()

@@ -6,7 +6,7 @@ import json
 import shutil
 from pathlib import Path
 
-from ..config import Config
+from ..launch import Launch
 from ..linux import elf
 
 GDB = 'gdb-multiarch'
@@ -24,17 +24,16 @@ def _write_module(data: bytes, path: Path) -> list[tuple[int, str]]:
             if section.flags & elf.ALLOCATED and section.size]
 
 
-def prepare(config: Config, socket: Path) -> list[str]:
+def prepare(launch: Launch, socket: Path) -> list[str]:
     """Fill the socket's folder for gdb_script.py; returns gdb's command."""
-    folder = socket.parent
-    image, modules = config.code()
-    (folder / 'guest').write_bytes(image)
+    config, folder = launch.config, socket.parent
+    (folder / 'guest').write_bytes(launch.guest_elf())
     loadable = {}
-    for name, data in modules.items():
+    for name, data in launch.module_elfs().items():
         with contextlib.suppress(ValueError):
             loadable[name] = _write_module(data, folder / f'{name}.ko')
     loader, *failures = (
-        config.linux.symbols.address(name) if config.kernel else None
+        launch.symbols().address(name) if config.kernel else None
         for name in ['module_finalize', *_FAILURES])
     (folder / 'plan.json').write_text(json.dumps({
         'socket': str(socket), 'modules': loadable, 'loader': loader,

@@ -7,11 +7,13 @@ cable to each of the others.
 """
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import secrets
+from collections.abc import Sequence
 from pathlib import Path
 
-from ..config import Config, emulator, sibling
+from ..config import Config
 from ..errors import Error, Status
+from ..paths import sibling
 from ..qemu.properties import escape, has_property, with_defaults
 from . import network, umad
 
@@ -25,14 +27,23 @@ _SWITCH_GUID = 0x0200_ec01_0000_0000
 _RECONNECT_MS = 200
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class SwitchConfig(Config):
-    """A QEMU with no machine, whose devices are all in qemu_args."""
+def with_fabric_name(config: Config) -> Config:
+    """config, with a random name for the fabric if OpenSM needs one."""
+    if config.sm != 'opensm' or config.fabric:
+        return config
+    return dataclasses.replace(config, fabric=secrets.token_hex(4))
 
-    adapters: Sequence[str] = ()
 
-    def command(self, images: Mapping[str, str]) -> list[str]:
-        return [*emulator(), '-machine', 'none', *self._monitor()]
+def builtin_switch_options(config: Config) -> list[str]:
+    """QEMU's options for the built-in switch, which a lone machine uses."""
+    options = []
+    if config.gateway:
+        options += network.gateway_options(None)
+    if config.sm == 'opensm':
+        options += ['-global', 'ib-switch.managed=off']
+    if config.fabric:
+        options += umad.device_options(config.fabric, None)
+    return options
 
 
 def _netdev(name: str, socket: Path, server: bool) -> list[str]:
@@ -46,7 +57,7 @@ class Subnet:
 
     def __init__(self, config: Config, nodes: int, switches: int | None,
                  ipoib: str | None) -> None:
-        config = config.named()
+        config = with_fabric_name(config)
         if switches is None:
             # A journal can hold a cable, but not the host's port.
             switches = int(nodes > 1 or bool(config.fabric and config.journal))
@@ -102,7 +113,7 @@ class Subnet:
             qemu_args=[*_netdev('cable', folder / f'node{number}', False),
                        *config.qemu_args])
 
-    def switch(self, number: int, folder: Path, run: int = 1) -> SwitchConfig:
+    def switch(self, number: int, folder: Path, run: int = 1) -> Config:
         """Each run of a switch has a capture file of its own."""
         name, first = f'switch{number}', number == 1
         cables = [f'node{node}'
@@ -133,8 +144,8 @@ class Subnet:
             args += network.gateway_options(name)
         if fabric:
             args += umad.device_options(fabric, name)
-        switch = SwitchConfig(
-            qemu_args=args, qmp_socket=self._qmp_socket(name),
+        switch = Config(
+            adapters=(), qemu_args=args, qmp_socket=self._qmp_socket(name),
             hang_timeout=config.hang_timeout)
         return switch if not fabric else dataclasses.replace(
             switch, sm=config.sm, fabric=fabric, partitions=config.partitions,

@@ -22,10 +22,14 @@ def _prefix() -> str:
     return f'ehca-{os.getuid()}-'
 
 
-def socket_name(fabric: str) -> str:
+def check_name(fabric: str) -> None:
     if not _NAME.fullmatch(fabric):
         raise Error(Status.USAGE, f'{fabric!r} cannot name a fabric; use up '
                     "to 50 letters, digits, '_', '.' and '-'")
+
+
+def socket_name(fabric: str) -> str:
+    check_name(fabric)
     return _prefix() + fabric
 
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from ..config import Config
 from ..errors import Error, Status
 
 STDOUT, STDERR, EXIT = b'O', b'E', b'X'
@@ -18,6 +19,23 @@ START_IPOIB = 'start-ipoib'
 _HEADER = re.compile(rb'([RHOEX])([0-9a-f]{4})')
 # The kernel's limit on one argument of a program.
 _MAX_COMMAND = 128 * 1024 - 1
+
+
+def start_commands(config: Config) -> list[str]:
+    """The commands that Guest runs after each boot."""
+    commands = [PANIC_ON_OOPS]
+    if config.load_modules:
+        commands += [LOAD_MODULES, WAIT_FOR_PORTS]
+        if config.interface:
+            commands.append(START_IPOIB)
+    return commands
+
+
+def scripted_commands(config: Config) -> list[str]:
+    """Every command of a deterministic Linux guest; none for other guests."""
+    if config.kernel is None or not config.deterministic:
+        return []
+    return [*start_commands(config), *config.commands]
 
 
 def request(command: str) -> bytes:

@@ -11,9 +11,9 @@ import selectors
 import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from .. import host
-from ..config import Config
 from ..errors import Error, Status
 from . import qmp
 
@@ -35,25 +35,32 @@ class Process:
     Output that is waiting on several channels is delivered in their order.
     """
 
-    def __init__(self, config: Config, sinks: Mapping[str, Sink],
+    def __init__(self, images: Mapping[str, bytes],
+                 make_command: Callable[[Mapping[str, str]], list[str]],
+                 options: Sequence[str], sinks: Mapping[str, Sink],
                  on_exit: Callable[[int], object],
-                 options: Sequence[str] = ()) -> None:
+                 qmp_socket: Path | str | None) -> None:
+        """make_command() gets a path for each image; `options` come last.
+
+        Each sink gets the output of the channel that it is named after, and
+        on_exit() gets QEMU's status.  qmp_socket is the user's QMP socket.
+        """
         self._sinks = dict(sinks)
         self._on_exit = on_exit
-        self._qmp_socket = config.qmp_socket
+        self._qmp_socket = qmp_socket
         if self._qmp_socket and os.path.lexists(self._qmp_socket):
             # QEMU would delete it.
             raise Error(Status.USAGE, f'{self._qmp_socket} already exists')
 
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
-            fds, images = [], {}
-            for name, data in config.images(with_agent=True).items():
+            fds, image_paths = [], {}
+            for name, data in images.items():
                 file = theirs.enter_context(open(os.memfd_create(name), 'wb'))
                 file.write(data)
                 file.flush()
                 fds.append(file.fileno())
-                images[name] = f'/dev/fd/{file.fileno()}'
-            command = [*config.command(images), *config.symbol_options(), '-S']
+                image_paths[name] = f'/dev/fd/{file.fileno()}'
+            command = [*make_command(image_paths), '-S']
 
             self._sockets, ends = {}, {}
             for name in sinks:
@@ -68,9 +75,8 @@ class Process:
 
             try:
                 self._qemu, self._thread = host.start(
-                    [*command, *config.qemu_args, *options], 'TERM',
-                    self._serve, stdout=ends['log'], stderr=ends['log'],
-                    pass_fds=fds)
+                    [*command, *options], 'TERM', self._serve,
+                    stdout=ends['log'], stderr=ends['log'], pass_fds=fds)
             except (OSError, ValueError) as error:
                 raise Error(Status.QEMU,
                             f'cannot start QEMU: {error}') from error

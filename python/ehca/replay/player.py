@@ -2,15 +2,16 @@
 """ehca-run replay: run a recording with no guest, and check the answers."""
 
 import collections
-import dataclasses
 import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
 
-from ..config import Config, emulator
+from ..config import Config
 from ..errors import Error, Status
+from ..launch import Launch
 from ..machine import Machine
+from ..qemu.command import emulator
 from ..qemu.process import Sink
 from .recording import Recording, Step
 
@@ -19,16 +20,19 @@ _BATCH = 2000
 _SHOWN_BYTES = 16
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class _ReplayConfig(Config):
-    recording: Recording
+class _ReplayLaunch(Launch):
+    """The recording's machine under qtest, which runs no guest."""
+
+    def __init__(self, config: Config, recording: Recording) -> None:
+        super().__init__(config)
+        self._recording = recording
 
     def command(self, images: Mapping[str, str]) -> list[str]:
         command = [*emulator(), '-machine', 'pseries,x-vof=on,ic-mode=xics',
                    '-accel', 'qtest', '-qtest-log', 'none',
-                   '-m', f'{self.recording.memory}B']
+                   '-m', f'{self._recording.memory}B']
         # As JSON, a value cannot turn into another property.
-        for properties in self.recording.adapters:
+        for properties in self._recording.adapters:
             command += ['-device',
                         json.dumps({'driver': 'ehca', **properties})]
         return command
@@ -53,13 +57,14 @@ def _difference(step: Step, cause: str, got: str) -> str:
 class _Player(Machine):
     def __init__(self, recording: Recording, qemu_args: Sequence[str],
                  on_log: Sink | None) -> None:
-        super().__init__(
-            _ReplayConfig(recording=recording, qemu_args=qemu_args),
-            on_log=on_log)
+        super().__init__(Config(qemu_args=qemu_args), on_log=on_log)
         self._recording = recording
         self._input = b''
         self._answers: collections.deque[bytes] = collections.deque()
         self._cause = 'the start'
+
+    def _make_launch(self) -> Launch:
+        return _ReplayLaunch(self.config, self._recording)
 
     def _sinks(self) -> dict[str, Sink]:
         return {'replay': self._got_answers, 'log': self._got_log,

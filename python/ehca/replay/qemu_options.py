@@ -23,12 +23,6 @@ _DEAD_NETDEVS = {
 _DEAD_ETHERNET = 'user,restrict=on'
 
 
-def counted_time(icount: str) -> list[str]:
-    """Every clock of the guest follows from the instructions that it runs."""
-    return ['-icount', f'shift=3,{icount}',
-            '-rtc', 'base=2010-01-01T00:00:00,clock=vm']
-
-
 def _options(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """The name of each option, and its words."""
     words = iter(args)

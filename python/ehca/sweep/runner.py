@@ -12,6 +12,7 @@ from typing import Any
 from ..config import Config
 from ..errors import Error, Status
 from ..guest import Guest
+from ..launch import LinuxLaunch
 from ..linux.agent import LOAD_MODULES, WAIT_FOR_PORTS
 from ..linux.modules import DRIVER
 from ..machine import Group
@@ -107,7 +108,7 @@ class Sweep:
 
     def survey(self) -> list[Target]:
         """Run the workload with no fault, and return what there is to try."""
-        if not self._config.driver_is_module:
+        if DRIVER not in LinuxLaunch(self._config).selected_modules:
             raise Error(Status.USAGE, f'a sweep needs {DRIVER} as a module, '
                         'to load and unload it')
         with self._guest() as guest:

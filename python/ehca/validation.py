@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Reject a Config whose fields are out of range or contradict each other."""
+
+from typing import TYPE_CHECKING
+
+from .errors import Error, Status
+from .fabric import umad
+from .qemu.properties import has_property
+
+if TYPE_CHECKING:
+    from .config import Config
+
+SUBNET_MANAGERS = ('builtin', 'opensm')
+# A pSeries machine's memory is a multiple of this.
+MEMORY_BLOCK_MIB = 256
+
+
+def check(config: 'Config') -> None:
+    """Raise Status.USAGE at the first mistake.  Reads no file."""
+    if config.memory < 1 or config.memory % MEMORY_BLOCK_MIB:
+        raise Error(Status.USAGE, 'the memory must be a positive multiple '
+                    f'of {MEMORY_BLOCK_MIB} MiB, not {config.memory}')
+    _check_host_tools(config)
+    _check_repeatable(config)
+
+
+def _check_host_tools(config: 'Config') -> None:
+    if config.sm not in SUBNET_MANAGERS:
+        raise Error(Status.USAGE, f'there is no manager {config.sm!r}')
+    if config.sm != 'opensm' and (config.partitions is not None
+                                  or config.opensm_args or config.opensm_log):
+        raise Error(Status.USAGE, "partitions and OpenSM's options need "
+                    '--sm opensm')
+    if config.fabric is not None:
+        umad.check_name(config.fabric)
+    if (config.sm == 'opensm' or config.fabric) and (
+            config.deterministic or config.record is not None):
+        raise Error(Status.USAGE, 'OpenSM and the diagnostics do not '
+                    'repeat themselves; record the run with --journal')
+
+
+def _check_repeatable(config: 'Config') -> None:
+    """The limits of a deterministic run, and of a run with a journal."""
+    if config.commands and not (config.deterministic and config.kernel):
+        raise Error(Status.USAGE, 'only a deterministic Linux takes its '
+                    'commands in advance')
+    if config.cpus > 1 and (config.deterministic
+                            or config.journal is not None):
+        raise Error(Status.USAGE, 'a run that repeats can have only one '
+                    'CPU: the host decides when several take turns')
+    if config.deterministic and any(
+            has_property(properties, name) for properties in config.adapters
+            for name in ('netdev', 'netdev2')):
+        raise Error(Status.USAGE, 'several processes are not '
+                    'deterministic together; record them with --journal')
+    if config.deterministic and config.gateway:
+        raise Error(Status.USAGE, "the host's network is not "
+                    'deterministic; record the run with --journal')
+    if config.journal is not None:
+        for option, given in [('--deterministic', config.deterministic),
+                              ('--record', config.record is not None)]:
+            if given:
+                raise Error(Status.USAGE,
+                            f'--journal does not go with {option}')
+        if config.gdb_socket:
+            raise Error(Status.USAGE, 'a journal would lack what gdb '
+                        'does; give --gdb to the rerun')
