@@ -96,18 +96,21 @@ class Guest(Machine):
         if self._events['RESET'] > self._resets:
             raise self._error(Status.REBOOTED, 'the guest rebooted', 10)
 
-    def _booted(self) -> bool:
-        if self._console.find(_SHELL_AS_INIT, self._boot_text_at) >= 0:
+    def _agent_is_ready(self) -> bool:
+        return self._replies.starts > self._boots
+
+    def _shell_is_init(self) -> bool:
+        return self._console.find(_SHELL_AS_INIT, self._boot_text_at) >= 0
+
+    def _started(self) -> None:
+        self._wait(
+            lambda: self._agent_is_ready() or self._shell_is_init(),
+            self._timeout(self.config.hang_timeout, 'the kernel hangs: it did '
+                          'not start user space', Status.HANG))
+        if self._shell_is_init():
             raise self._error(
                 Status.NO_USER_SPACE, "the kernel did not run the initramfs's "
                 '/init but a shell; look for rdinit= in its command line', 10)
-        return self._replies.starts > self._boots
-
-    def _started(self) -> None:
-        self._wait(self._within(
-            self.config.hang_timeout,
-            'the kernel hangs: it did not start user space', self._booted,
-            Status.HANG))
         self._boots = self._replies.starts
         self._busy = False
         self.warnings = []
@@ -154,6 +157,11 @@ class Guest(Machine):
         else:
             self._send('agent', agent.request(command))
 
+    def _heartbeat_is_overdue(self) -> bool:
+        """The agent sends something each second while a command runs."""
+        timeout = self.config.hang_timeout
+        return bool(timeout) and self._clock - self._heard_at > timeout
+
     def stream(self, command: str, stdout: Sink, stderr: Sink,
                timeout: float | None = None) -> int:
         """Run a shell command, pass on its output and return its status."""
@@ -162,19 +170,16 @@ class Guest(Machine):
         self._request(command)
         self._busy = True
         self._heard_at = self._clock
-        patience = self.config.hang_timeout
-
-        def next_reply() -> tuple[bytes, int, bytes] | None:
-            if self._replies.queue:
-                return self._replies.queue.popleft()
-            if patience and self._clock - self._heard_at > patience:
-                raise self._error(Status.HANG, 'the kernel hangs: no sign of '
-                                  f'life for {patience:g} s', 10)
-            return None
-
-        reply = self._within(timeout, 'the command did not end', next_reply)
+        limit = self._timeout(timeout, 'the command did not end')
         while True:
-            kind, number, data = self._wait(reply)
+            with self._changed:
+                self._wait(lambda: self._replies.queue
+                           or self._heartbeat_is_overdue(), limit)
+                if not self._replies.queue:
+                    raise self._error(
+                        Status.HANG, 'the kernel hangs: no sign of life for '
+                        f'{self.config.hang_timeout:g} s', 10)
+                kind, number, data = self._replies.queue.popleft()
             if kind == agent.EXIT:
                 self._busy = False
                 return number
@@ -204,9 +209,10 @@ class Guest(Machine):
             self.qmp('system_reset')
         else:
             self._request('reboot')
-        self._wait(self._within(
-            self.config.hang_timeout, 'the kernel hangs: it did not reboot',
-            lambda: self._events['RESET'] > resets, Status.HANG))
+        self._wait(
+            lambda: self._events['RESET'] > resets,
+            self._timeout(self.config.hang_timeout,
+                          'the kernel hangs: it did not reboot', Status.HANG))
         if hard:
             self.qmp('cont')
         self.follow_reboot()

@@ -8,9 +8,9 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from . import journal
 from .config import Config
@@ -30,6 +30,14 @@ _TICK = 0.25
 # The other QMP commands may change a machine behind its journal's back.
 _WATCHING = re.compile(r'query-.*|qmp_capabilities|stop|cont|quit|qom-get|'
                        r'qom-list|trace-event-.*|replay-.*|p?memsave')
+
+
+class _Timeout(NamedTuple):
+    """A deadline on Machine._clock, and the error to raise after it."""
+
+    deadline: float
+    status: Status
+    message: str
 
 
 class Group:
@@ -298,41 +306,69 @@ class Machine:
             self._check_qemu()
             self._check_opensm()
 
-    def _wait(self, condition: Callable[[], _T | None]) -> _T:
-        """Return condition's first true value, unless the machine fails."""
+    def _wait_for_change(self) -> None:
+        """Raise if a machine has failed, or else sleep for at most a tick.
+
+        The caller holds _changed.
+        """
+        self._check_guest()
+        self._check_qemu()
+        self._group.check()
+        before = time.monotonic()
+        self._changed.wait(_TICK)
+        # Count no time for which a debugger has stopped the guest, and little
+        # for which Ctrl-Z has stopped this process.
+        if not (self._monitor.stopped and self._pausable):
+            self._clock += min(time.monotonic() - before, 4 * _TICK)
+
+    def _timeout(self, seconds: float | None, message: str,
+                 status: Status = Status.TIMEOUT) -> _Timeout | None:
+        """A limit for _wait() that starts now; none for 0 or None seconds."""
+        if not seconds:
+            return None
+        return _Timeout(self._clock + seconds, status,
+                        f'{message} within {seconds:g} s')
+
+    def _wait(self, condition: Callable[[], _T | None],
+              timeout: _Timeout | None = None) -> _T:
+        """Return condition's first true value, unless a machine fails."""
         with self._changed:
-            while not (value := condition()):
-                self._check_guest()
-                self._check_qemu()
-                self._group.check()
-                before = time.monotonic()
-                self._changed.wait(_TICK)
-                # A debugger may stop the guest, and Ctrl-Z may stop us.
-                if not (self._monitor.stopped and self._pausable):
-                    self._clock += min(time.monotonic() - before, 4 * _TICK)
-            return value
-
-    def _within(self, timeout: float | None, what: str,
-                condition: Callable[[], _T | None],
-                status: Status = Status.TIMEOUT) -> Callable[[], _T | None]:
-        """A condition that raises once the guest has run for too long."""
-        start = self._clock
-
-        def limited() -> _T | None:
-            if timeout and self._clock - start > timeout:
-                raise self._error(status, f'{what} within {timeout:g} s', 10)
-            return condition()
-        return limited
+            while not timeout or self._clock <= timeout.deadline:
+                if value := condition():
+                    return value
+                self._wait_for_change()
+            raise self._error(timeout.status, timeout.message, 10)
 
     def _send(self, channel: str, data: bytes) -> None:
-        def sent() -> bool:
-            nonlocal data
-            if not self._process:
-                raise self._error(Status.USAGE, 'the machine is not running')
-            data = self._process.send(channel, data)
-            return not data
         self._sent[channel] += 1
-        self._wait(sent)
+        with self._changed:
+            while rest := self._started_process().send(channel, data):
+                data = rest
+                self._wait_for_change()
+
+    def _started_process(self) -> Process:
+        if not self._process:
+            raise self._error(Status.USAGE, 'the machine is not running')
+        return self._process
+
+    def _start_second_process(self, on_qmp: Sink,
+                              on_exit: Callable[[int], object],
+                              options: Sequence[str]) -> Process:
+        """For migrate(): another QEMU that shares the console and the log."""
+        return self._make_launch().start(
+            {**self._locked_sinks(), 'qmp': on_qmp}, on_exit, options)
+
+    def _switch_to(self, process: Process) -> None:
+        """For migrate(): kill the present QEMU, and use the second one."""
+        # End the old process first, so that its last output comes first.
+        old = self._started_process()
+        old.redirect(lambda _: None, lambda _: None)
+        old.close(kill=True)
+        with self._changed:
+            self._monitor.reset()
+            self._process = process
+            process.redirect(self._locked(self._monitor.feed),
+                             self._locked(self._exited))
 
     def type(self, text: str | bytes) -> None:
         """Type on the console."""
@@ -365,14 +401,14 @@ class Machine:
                timeout: float | None = 30) -> re.Match[str]:
         """Wait for a regular expression in console[start:]."""
         regex = re.compile(pattern, re.MULTILINE)
-        return self._wait(self._within(
-            timeout, f'{pattern!r} did not appear',
-            lambda: regex.search(self.console, start)))
+        return self._wait(
+            lambda: regex.search(self.console, start),
+            self._timeout(timeout, f'{pattern!r} did not appear'))
 
     def wait(self, timeout: float | None = None) -> int:
         """Wait for the guest to end the run, and return QEMU's status."""
-        self._wait(self._within(timeout, 'the guest did not finish',
-                                lambda: self._exit_status is not None))
+        self._wait(lambda: self._exit_status is not None,
+                   self._timeout(timeout, 'the guest did not finish'))
         if not (self._monitor.guest_left or self._events['GUEST_PANICKED']):
             self._check_qemu()
         return self._exit_status or 0

@@ -25,9 +25,7 @@ def migrate(machine: Machine, timeout: float = 120,
     If this raises, the guest goes on where it was.  No other thread may use
     the machine meanwhile.  Downtime is the pause to aim for, in seconds.
     """
-    config, source = machine.config, machine._process
-    if not source:
-        raise machine._error(Status.USAGE, 'the machine is not running')
+    config = machine.config
     if (config.capture or config.record is not None or config.qmp_socket
             or config.gdb_socket or config.fabric):
         raise machine._error(Status.USAGE, 'two processes cannot share a '
@@ -42,14 +40,7 @@ def migrate(machine: Machine, timeout: float = 120,
         machine.qmp('migrate', uri=f"unix:{folder / 'stream'}")
         _await_completion(machine, deadline)
 
-    # The source's last output comes before the destination's first.
-    source.redirect(lambda _: None, lambda _: None)
-    source.close(kill=True)
-    with machine._changed:
-        machine._monitor.reset()
-        machine._process = destination
-        destination.redirect(machine._locked(machine._monitor.feed),
-                             machine._locked(machine._exited))
+    machine._switch_to(destination)
     while machine.qmp('query-status')['status'] == 'inmigrate':
         time.sleep(_POLL)
     if was_running:
@@ -72,10 +63,9 @@ def _destination(machine: Machine, socket: Path,
         ended.set()
         answered.set()
 
-    process = machine._make_launch().start(
-        {**machine._locked_sinks(), 'qmp': monitor}, exited,
-        ['-global', 'migration.x-return-path=on',
-         '-incoming', f'unix:{socket}'])
+    process = machine._start_second_process(
+        monitor, exited, ['-global', 'migration.x-return-path=on',
+                          '-incoming', f'unix:{socket}'])
     try:
         process.send('qmp', qmp.request('qmp_capabilities', {}))
         if not answered.wait(timeout) or ended.is_set():

@@ -26,7 +26,7 @@ class Rerun(Guest):
         super().__init__(config or journal.config(), on_console=on_console,
                          on_log=on_log)
         self._journal = journal
-        self._output: list[tuple[bytes, int, bytes]] = []
+        self._output: list[agent.Reply] = []
 
     def _make_launch(self) -> Launch:
         return self._journal.launch(self.config)
@@ -60,7 +60,7 @@ class Rerun(Guest):
                 raise
             return -1
 
-    def _next_output(self) -> list[tuple[bytes, int, bytes]]:
+    def _next_output(self) -> list[agent.Reply]:
         """Empty at the end.  A rerun that has lost step stands still."""
         count, moved_at = -1, self._clock
         while True:
@@ -71,7 +71,8 @@ class Rerun(Guest):
                 if self._output or self._ended():
                     output, self._output = self._output, []
                     return output
-            if count != (count := self._instructions()):
+            previous, count = count, self._instructions()
+            if count != previous:
                 moved_at = self._clock
             elif 0 < self.config.hang_timeout < self._clock - moved_at:
                 raise self._error(Status.DIVERGED, 'the rerun has left its '

@@ -90,9 +90,10 @@ def config(args: argparse.Namespace) -> Config:
     files: dict[str, str] = {}
     for path in args.copy:
         name = f'/root/{os.path.basename(os.path.abspath(path))}'
-        if files.setdefault(name, path) != path:
+        if files.get(name, path) != path:
             raise Error(Status.USAGE, f'{files[name]} and {path} would both '
                         f'be copied to {name}')
+        files[name] = path
     return Config(
         kernel=args.kernel, adapters=args.adapter or Config.adapters,
         cpus=args.cpus, memory=args.memory, cpu=args.cpu,

@@ -115,7 +115,7 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     if args.save and not args.dry_run:
         parser.error('--save needs --dry-run')
     if args.nodes or args.switches or args.gateway:
-        args.ipoib = args.ipoib or network.MODES[0]
+        args.ipoib = args.ipoib or network.DEFAULT_MODE
     args.nodes = args.nodes or 1
     if args.record == '':
         parser.error('--record needs a file name')

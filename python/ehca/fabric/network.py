@@ -6,6 +6,7 @@ import dataclasses
 from ..errors import Error, Status
 
 MODES = ('datagram', 'connected')
+DEFAULT_MODE = 'datagram'
 _FIRST_LEASE, _DNS, _HOST = 100, 253, 254
 _PREFIX_BITS = 24
 

@@ -5,6 +5,7 @@ import collections
 import os
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..config import Config
 from ..errors import Error, Status
@@ -45,13 +46,20 @@ def request(command: str) -> bytes:
     return data.hex().encode() + b'\n'
 
 
+class Reply(NamedTuple):
+    """A command's output, or with the kind EXIT its status in `number`."""
+
+    kind: bytes
+    number: int
+    data: bytes
+
+
 class Replies:
     """Turns the agent's bytes into replies: a kind, a number and data."""
 
     def __init__(self) -> None:
         self.starts = 0
-        self.queue: collections.deque[tuple[bytes, int, bytes]] = (
-            collections.deque())
+        self.queue: collections.deque[Reply] = collections.deque()
         self._pending = b''
 
     def reset(self) -> None:
@@ -70,7 +78,7 @@ class Replies:
                 self.queue.clear()
             elif kind != b'H':
                 self.queue.append(
-                    (kind, number, self._pending[header.end():end]))
+                    Reply(kind, number, self._pending[header.end():end]))
             self._pending = self._pending[end:]
 
 
@@ -102,7 +110,9 @@ class Script:
     def feed(self, data: bytes) -> None:
         self._replies.feed(data)
         while self._replies.queue:
-            self._ended += self._replies.queue.popleft()[0] == EXIT
+            reply = self._replies.queue.popleft()
+            if reply.kind == EXIT:
+                self._ended += 1
 
     @property
     def finished(self) -> bool:

@@ -142,9 +142,9 @@ def loadable(chosen: Mapping[str, Module],
             name = canonical(path.stem)
             with contextlib.suppress(OSError):
                 data = path.read_bytes()
-                # Of two, either may be loaded; no names beat wrong ones.
-                if found.setdefault(name, data) != data:
-                    found[name] = b''
+                # The guest may load either of two files with one name, so use
+                # no symbols rather than wrong ones.
+                found[name] = data if found.get(name, data) == data else b''
     return found
 
 

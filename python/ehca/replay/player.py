@@ -80,9 +80,8 @@ class _Player(Machine):
 
     def _answer(self) -> str:
         if not self._answers:
-            self._wait(self._within(
-                self.config.hang_timeout, 'QEMU did not answer',
-                lambda: bool(self._answers), Status.HANG))
+            self._wait(lambda: bool(self._answers), self._timeout(
+                self.config.hang_timeout, 'QEMU did not answer', Status.HANG))
         return self._answers.popleft().decode(errors='replace')
 
     def _run_qtest(self, steps: list[Step]) -> None:
@@ -104,9 +103,9 @@ class _Player(Machine):
         try:
             self.qmp(step.command, **step.arguments or {})
             if step.command == 'system_reset':
-                self._wait(self._within(
-                    self.config.hang_timeout, 'QEMU did not reset',
-                    lambda: self._events['RESET'] > resets, Status.HANG))
+                self._wait(lambda: self._events['RESET'] > resets,
+                           self._timeout(self.config.hang_timeout,
+                                         'QEMU did not reset', Status.HANG))
         except Error as error:
             raise self._at(step, error.status, error) from error
         self._cause = step.name

@@ -10,7 +10,7 @@ from ..errors import Error, Status
 
 
 class Outcome(enum.StrEnum):
-    """The findings come first, gravest first."""
+    """The values are those of docs/sweep.rst and of the JSON report."""
 
     OOPS = 'oops'
     HANG = 'hang'
@@ -23,6 +23,14 @@ class Outcome(enum.StrEnum):
     def is_finding(self) -> bool:
         return self not in (Outcome.CLEAN, Outcome.NOT_FIRED)
 
+    @property
+    def rank(self) -> int:
+        """0 for the most severe outcome."""
+        return BY_SEVERITY.index(self)
+
+
+BY_SEVERITY = (Outcome.OOPS, Outcome.HANG, Outcome.WARNING, Outcome.LEAK,
+               Outcome.CLEAN, Outcome.NOT_FIRED)
 
 # A driver's own error messages are its proper answer to a fault.
 _WARNING = re.compile(
@@ -75,5 +83,5 @@ class Evidence:
         known = set(map(likeness, usual._symptoms())) if usual else set()
         return min((symptom for symptom in self._symptoms()
                     if likeness(symptom) not in known),
-                   key=lambda symptom: list(Outcome).index(symptom[0]),
+                   key=lambda symptom: symptom[0].rank,
                    default=(Outcome.CLEAN, ''))

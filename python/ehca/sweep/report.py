@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from .outcome import Outcome
+from .outcome import BY_SEVERITY, Outcome
 from .runner import Trial
 
 # Enough callers to tell most sites apart; JSON and JUnit have them all.
@@ -18,7 +18,7 @@ _NOT_XML = re.compile('[^\t\n -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]')
 
 def _counts(trials: Sequence[Trial]) -> dict[str, int]:
     counts = collections.Counter(trial.outcome for trial in trials)
-    return {outcome: counts[outcome] for outcome in Outcome}
+    return {outcome: counts[outcome] for outcome in BY_SEVERITY}
 
 
 def tally(trials: Sequence[Trial]) -> str:
@@ -52,8 +52,7 @@ class Report:
                            *self._after])
 
     def table(self) -> str:
-        trials = sorted(self._trials,
-                        key=lambda trial: list(Outcome).index(trial.outcome))
+        trials = sorted(self._trials, key=lambda trial: trial.outcome.rank)
         width = max(len(trial.fault) for trial in trials)
         lines = [f"{'OUTCOME':9}  {'FAULT':{width}}  SITE"]
         for trial in trials:
