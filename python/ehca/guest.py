@@ -13,8 +13,9 @@ from .qemu.process import Sink
 _PANIC = re.compile(rb'(?:^|\d\] )Kernel panic - not syncing: (.*)\n', re.M)
 # Panics that mean that our initramfs did not run.
 _NO_INIT = re.compile(r'No (working )?init found|Unable to mount root')
-_NEEDS = ('the kernel cannot run the initramfs, which needs '
-          'CONFIG_BLK_DEV_INITRD, CONFIG_BINFMT_ELF and enough memory')
+_NO_INIT_MESSAGE = ('the kernel cannot run the initramfs, which needs '
+                    'CONFIG_BLK_DEV_INITRD, CONFIG_BINFMT_ELF and enough '
+                    'memory')
 # A kernel without CONFIG_BLOCK falls back to /bin/sh, which says this.
 _SHELL_AS_INIT = b"sh: can't access tty"
 
@@ -45,11 +46,11 @@ class Guest(Machine):
         scripted = agent.scripted_commands(config)
         self._script = agent.Script(scripted) if scripted else None
         self._boots = 0
-        self._boot_text_at = 0
+        self._boot_console_offset = 0
         self._resets = 0
-        self._scanned = 0
+        self._panic_scan_offset = 0
         self._panic: str | None = None
-        self._heard_at = 0.0
+        self._last_reply_at = 0.0
         self._busy = False
 
     def _sinks(self) -> dict[str, Sink]:
@@ -57,31 +58,31 @@ class Guest(Machine):
         return {'agent': self._got_agent, **super()._sinks()}
 
     def _got_agent(self, data: bytes) -> None:
-        self._heard_at = self._clock
+        self._last_reply_at = self._clock
         self._replies.feed(data)
         if self._script:
             self._script.feed(data)
 
     def _got_console(self, data: bytes) -> None:
         super()._got_console(data)
-        if panic := _PANIC.search(self._console, self._scanned):
+        if panic := _PANIC.search(self._console, self._panic_scan_offset):
             self._panic = self._panic or panic[1].decode(errors='replace')
-        self._scanned = self._console.rfind(b'\n') + 1
+        self._panic_scan_offset = self._console.rfind(b'\n') + 1
 
     def _got_event(self, event: str) -> None:
         super()._got_event(event)
         if event == 'RESET':
             self._replies.reset()
-            self._boot_text_at = len(self._console)
+            self._boot_console_offset = len(self._console)
         elif event == 'GUEST_PANICKED':
             self._panic = self._panic or 'no reason given'
 
-    def _cut_short(self) -> bool:
+    def _has_unfinished_commands(self) -> bool:
         return self._script is not None and not self._script.finished
 
     def _check_panic(self) -> None:
         if self._panic and _NO_INIT.search(self._panic):
-            raise self._error(Status.NO_USER_SPACE, _NEEDS, 10)
+            raise self._error(Status.NO_USER_SPACE, _NO_INIT_MESSAGE, 10)
         if self._panic:
             raise self._error(Status.PANIC,
                               f'the kernel panicked: {self._panic}', 60)
@@ -100,7 +101,8 @@ class Guest(Machine):
         return self._replies.starts > self._boots
 
     def _shell_is_init(self) -> bool:
-        return self._console.find(_SHELL_AS_INIT, self._boot_text_at) >= 0
+        return self._console.find(_SHELL_AS_INIT,
+                                  self._boot_console_offset) >= 0
 
     def _started(self) -> None:
         self._wait(
@@ -116,9 +118,9 @@ class Guest(Machine):
         self.warnings = []
         for command in agent.start_commands(self.config):
             if self._panic_on_oops or command != agent.PANIC_ON_OOPS:
-                self._start_with(command)
+                self._run_start_command(command)
 
-    def _start_with(self, command: str) -> None:
+    def _run_start_command(self, command: str) -> None:
         timeout = self.config.hang_timeout
         try:
             result = self.run(command, timeout)
@@ -127,20 +129,20 @@ class Guest(Machine):
                 raise
             raise self._error(Status.HANG, 'a module hangs: it did not load '
                               f'within {timeout:g} s', 10) from error
-        said = result.stderr
+        stderr = result.stderr
         if command == agent.LOAD_MODULES:
             if result.status:
-                raise self._error(Status.BAD_MODULES, said.strip(), 10)
-            self.warnings += said.splitlines()
+                raise self._error(Status.BAD_MODULES, stderr.strip(), 10)
+            self.warnings += stderr.splitlines()
         elif command == agent.WAIT_FOR_PORTS:
             if result.status == 2 and self.config.adapters:
                 raise self._error(Status.NO_ADAPTER,
                                   'the driver registered no adapter', 15)
-            self.warnings += map('not active: {}'.format, said.splitlines())
+            self.warnings += map('not active: {}'.format, stderr.splitlines())
         elif command == agent.START_IPOIB and result.status:
             if result.status == 2:
-                raise self._error(Status.NO_IPOIB, said.strip())
-            self.warnings += said.splitlines()
+                raise self._error(Status.NO_IPOIB, stderr.strip())
+            self.warnings += stderr.splitlines()
 
     def close(self, kill: bool = False) -> None:
         # A deterministic run must end at a time of the guest's choosing.
@@ -153,14 +155,14 @@ class Guest(Machine):
 
     def _request(self, command: str) -> None:
         if self._script:
-            self._script.ask(command)
+            self._script.expect(command)
         else:
             self._send('agent', agent.request(command))
 
     def _heartbeat_is_overdue(self) -> bool:
         """The agent sends something each second while a command runs."""
         timeout = self.config.hang_timeout
-        return bool(timeout) and self._clock - self._heard_at > timeout
+        return bool(timeout) and self._clock - self._last_reply_at > timeout
 
     def stream(self, command: str, stdout: Sink, stderr: Sink,
                timeout: float | None = None) -> int:
@@ -169,7 +171,7 @@ class Guest(Machine):
             raise self._error(Status.USAGE, 'the last command has not ended')
         self._request(command)
         self._busy = True
-        self._heard_at = self._clock
+        self._last_reply_at = self._clock
         limit = self._timeout(timeout, 'the command did not end')
         while True:
             with self._changed:

@@ -16,15 +16,15 @@ Child = subprocess.Popen[bytes]
 _MAX_TMPDIR = 80
 
 
-def mortal(command: Sequence[str], signal: str) -> list[str]:
+def with_parent_death_signal(command: Sequence[str], signal: str) -> list[str]:
     """The command, which gets the signal when the thread that ran it ends."""
     return ['setpriv', '--pdeathsig', signal, '--', *command]
 
 
 def start(command: Sequence[str], signal: str,
-          attend: Callable[[Child], object],
+          supervise: Callable[[Child], object],
           **options: Any) -> tuple[Child, threading.Thread]:
-    """Run it, away from the terminal, for as long as attend() runs.
+    """Run it, away from the terminal, for as long as supervise() runs.
 
     That is on a thread of its own, since the caller's may end sooner.
     """
@@ -33,13 +33,13 @@ def start(command: Sequence[str], signal: str,
     def run() -> None:
         try:
             child = subprocess.Popen(
-                mortal(command, signal), stdin=subprocess.DEVNULL,
-                start_new_session=True, **options)
+                with_parent_death_signal(command, signal),
+                stdin=subprocess.DEVNULL, start_new_session=True, **options)
         except (OSError, ValueError) as error:
             started.set_exception(error)
         else:
             started.set_result(child)
-            attend(child)
+            supervise(child)
 
     thread = threading.Thread(target=run, daemon=True)
     thread.start()

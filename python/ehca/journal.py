@@ -138,7 +138,7 @@ class Writer:
     def discard(self) -> None:
         shutil.rmtree(self._folder)
 
-    def seal(self, console: str) -> None:
+    def finish(self, console: str) -> None:
         """Call this once QEMU has ended."""
         if not _is_finished(self._folder / _EVENTS):
             return
@@ -209,7 +209,7 @@ class Journal:
             **stored, **fields,
             'adapters': [qemu_options.without_outputs(properties)
                          for properties in stored['adapters']],
-            'qemu_args': [*qemu_options.cut_off(stored['qemu_args']),
+            'qemu_args': [*qemu_options.for_rerun(stored['qemu_args']),
                           *qemu_args]})
 
     def launch(self, config: Config) -> Launch:

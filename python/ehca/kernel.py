@@ -9,7 +9,7 @@ from .errors import Error, Status
 from .linux import elf, symbols
 
 # Text that a kernel contains only if it has something that we need.
-_NEEDS = {
+_REQUIREMENTS = {
     b'hvterm': 'the pSeries console (CONFIG_PPC_PSERIES, CONFIG_HVC_CONSOLE)',
     b'TRAILER!!!': 'initramfs support (CONFIG_BLK_DEV_INITRD)',
     b'instantiate-rtas': 'the code that starts it from the firmware '
@@ -46,7 +46,7 @@ class Kernel:
                            image.data)
         if not banner or image.type == elf.RELOCATABLE:
             raise self._error(Status.NOT_A_KERNEL, 'not a Linux kernel')
-        for text, feature in _NEEDS.items():
+        for text, feature in _REQUIREMENTS.items():
             if text not in image.data:
                 raise self._error(Status.NO_USER_SPACE, f'lacks {feature}')
 

@@ -26,10 +26,11 @@ from .qemu.process import Process, Sink
 from .qemu.qmp import Monitor
 
 _T = TypeVar('_T')
-_TICK = 0.25
+_TICK_SECONDS = 0.25
 # The other QMP commands may change a machine behind its journal's back.
-_WATCHING = re.compile(r'query-.*|qmp_capabilities|stop|cont|quit|qom-get|'
-                       r'qom-list|trace-event-.*|replay-.*|p?memsave')
+_READ_ONLY_QMP = re.compile(
+    r'query-.*|qmp_capabilities|stop|cont|quit|qom-get|'
+    r'qom-list|trace-event-.*|replay-.*|p?memsave')
 
 
 class _Timeout(NamedTuple):
@@ -85,8 +86,8 @@ class Machine:
         self._opensm: OpenSM | None = None
         self._group = group or Group()
         self._journal_writer: journal.Writer | None = None
-        self._only_watch = False
-        self._sent: collections.Counter[str] = collections.Counter()
+        self._read_only_qmp = False
+        self._send_counts: collections.Counter[str] = collections.Counter()
 
         # The process's thread changes what follows, holding this.
         self._changed = self._group.changed
@@ -110,7 +111,7 @@ class Machine:
         if config.adapters:
             self._symbolizer = Symbolizer(launch.symbols(),
                                           launch.module_elfs())
-        self._only_watch = False
+        self._read_only_qmp = False
         if config.journal is not None and config.fabric:
             raise Error(Status.USAGE, "a journal cannot hold the host's port; "
                         'it must be on a switch process')
@@ -128,14 +129,14 @@ class Machine:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
             self._arm_faults()
-            self._only_watch = isinstance(launch, journal.JournalLaunch)
+            self._read_only_qmp = isinstance(launch, journal.JournalLaunch)
             if not ('-S' in self.config.qemu_args or self.config.gdb_socket):
                 self.qmp('cont')
             if self._opensm:
                 self._opensm.start()
             self._started()
-            if self._journal_writer:
-                self._journal_writer.start_commands = self._sent['agent']
+            if writer := self._journal_writer:
+                writer.start_commands = self._send_counts['agent']
         except BaseException:
             self.close()
             raise
@@ -167,10 +168,10 @@ class Machine:
 
     def leaks(self) -> str:
         """What the adapters hold, such as '2 cq, 1 mr'; empty if nothing."""
-        held: collections.Counter[str] = collections.Counter()
+        counts: collections.Counter[str] = collections.Counter()
         for adapter in self.qmp('query-ehca'):
-            held.update(adapter['resources'])
-        return ', '.join(f'{count} {kind}' for kind, count in held.items()
+            counts.update(adapter['resources'])
+        return ', '.join(f'{count} {kind}' for kind, count in counts.items()
                          if count)
 
     def close(self, kill: bool = False) -> None:
@@ -186,7 +187,7 @@ class Machine:
         if writer := self._journal_writer:
             self._journal_writer = None
             if self._events['RESUME']:
-                writer.seal(self.console)
+                writer.finish(self.console)
             else:
                 writer.discard()
 
@@ -273,7 +274,7 @@ class Machine:
         return Error(status,
                      f'{self.name}: {message}' if self.name else message)
 
-    def _cut_short(self) -> bool:
+    def _has_unfinished_commands(self) -> bool:
         """Whether a shutdown is a failure even while QEMU runs on."""
         return False
 
@@ -282,14 +283,15 @@ class Machine:
             raise self._error(Status.STOPPED, 'the checker has stopped the '
                               'machine; add --gdb or --qmp to look inside')
         status = self._exit_status
-        if self._events['SHUTDOWN'] and (status == 0 or self._cut_short()):
+        if self._events['SHUTDOWN'] and (
+                status == 0 or self._has_unfinished_commands()):
             raise self._error(Status.POWERED_OFF, 'the machine was shut down')
         if status is None:
             return
         how = (f'exited with status {status}' if status >= 0
                else f'was ended by a signal: {signal.strsignal(-status)}')
-        said = '' if self._on_log else '\n' + self.qemu_log[-2000:]
-        raise self._error(Status.QEMU, f'QEMU {how}{said}'.rstrip())
+        log = '' if self._on_log else '\n' + self.qemu_log[-2000:]
+        raise self._error(Status.QEMU, f'QEMU {how}{log}'.rstrip())
 
     def _check_opensm(self) -> None:
         if opensm := self._opensm:
@@ -302,7 +304,7 @@ class Machine:
         """Raise if the machine has failed for good."""
         if self._exit_status is not None and self._events['GUEST_PANICKED']:
             raise self._error(Status.FAILED, 'the guest failed', 10)
-        if not self._monitor.guest_left:
+        if not self._monitor.guest_shut_down:
             self._check_qemu()
             self._check_opensm()
 
@@ -315,11 +317,11 @@ class Machine:
         self._check_qemu()
         self._group.check()
         before = time.monotonic()
-        self._changed.wait(_TICK)
+        self._changed.wait(_TICK_SECONDS)
         # Count no time for which a debugger has stopped the guest, and little
         # for which Ctrl-Z has stopped this process.
         if not (self._monitor.stopped and self._pausable):
-            self._clock += min(time.monotonic() - before, 4 * _TICK)
+            self._clock += min(time.monotonic() - before, 4 * _TICK_SECONDS)
 
     def _timeout(self, seconds: float | None, message: str,
                  status: Status = Status.TIMEOUT) -> _Timeout | None:
@@ -340,7 +342,7 @@ class Machine:
             raise self._error(timeout.status, timeout.message, 10)
 
     def _send(self, channel: str, data: bytes) -> None:
-        self._sent[channel] += 1
+        self._send_counts[channel] += 1
         with self._changed:
             while rest := self._started_process().send(channel, data):
                 data = rest
@@ -379,7 +381,7 @@ class Machine:
 
     def qmp(self, command: str, **arguments: Any) -> Any:
         """Run a QMP command.  In argument names, _ stands for -."""
-        if self._only_watch and not _WATCHING.fullmatch(command):
+        if self._read_only_qmp and not _READ_ONLY_QMP.fullmatch(command):
             raise self._error(Status.USAGE, f'a journal cannot hold {command}')
         if command == 'stop':
             self._monitor.expect_stop()
@@ -409,6 +411,7 @@ class Machine:
         """Wait for the guest to end the run, and return QEMU's status."""
         self._wait(lambda: self._exit_status is not None,
                    self._timeout(timeout, 'the guest did not finish'))
-        if not (self._monitor.guest_left or self._events['GUEST_PANICKED']):
+        if not (self._monitor.guest_shut_down
+                or self._events['GUEST_PANICKED']):
             self._check_qemu()
         return self._exit_status or 0

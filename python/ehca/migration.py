@@ -13,7 +13,7 @@ from .machine import Machine
 from .qemu import qmp
 from .qemu.process import Process
 
-_POLL = 0.01
+_POLL_SECONDS = 0.01
 # With this the source hears whether the destination has taken the stream.
 _RETURN_PATH = [{'capability': 'return-path', 'state': True}]
 
@@ -42,7 +42,7 @@ def migrate(machine: Machine, timeout: float = 120,
 
     machine._switch_to(destination)
     while machine.qmp('query-status')['status'] == 'inmigrate':
-        time.sleep(_POLL)
+        time.sleep(_POLL_SECONDS)
     if was_running:
         machine.qmp('cont')
 
@@ -88,4 +88,4 @@ def _await_completion(machine: Machine, deadline: float) -> None:
                                  'the migration did not end in time')
         if time.monotonic() > deadline:
             machine.qmp('migrate_cancel')
-        time.sleep(_POLL)
+        time.sleep(_POLL_SECONDS)

@@ -9,9 +9,9 @@ from .launch import Launch
 from .linux import agent
 from .qemu.process import Sink
 
-_LOOK_SECONDS = 1
+_PROGRESS_POLL_SECONDS = 1
 # QEMU dies with this if the guest asks for an input that is not the next.
-_OUT_OF_STEP = 'event in the replay log'
+_DIVERGED_MESSAGE = 'event in the replay log'
 
 
 class Rerun(Guest):
@@ -64,9 +64,9 @@ class Rerun(Guest):
         """Empty at the end.  A rerun that has lost step stands still."""
         count, moved_at = -1, self._clock
         while True:
-            look_at = self._clock + _LOOK_SECONDS
+            poll_at = self._clock + _PROGRESS_POLL_SECONDS
             self._wait(lambda: self._output or self._ended()
-                       or self._clock > look_at)
+                       or self._clock > poll_at)
             with self._changed:
                 if self._output or self._ended():
                     output, self._output = self._output, []
@@ -87,7 +87,7 @@ class Rerun(Guest):
                     status, ended = number, ended + 1
                 elif ended >= self._journal.start_commands:
                     (stdout if kind == agent.STDOUT else stderr)(data)
-        if self._exit_status and _OUT_OF_STEP in self.qemu_log:
+        if self._exit_status and _DIVERGED_MESSAGE in self.qemu_log:
             raise self._error(Status.DIVERGED,
                               'the rerun has left its journal', 10)
         if self._exit_status and not self._events['GUEST_PANICKED']:

@@ -31,7 +31,7 @@ def run(command: Sequence[str | Path], cwd: Path | None = None) -> str:
 
 
 @contextlib.contextmanager
-def whole(folder: Path) -> Iterator[Path]:
+def atomic_folder(folder: Path) -> Iterator[Path]:
     """Give a scratch folder that becomes `folder` once it is complete."""
     partial = folder.with_name(folder.name + '.partial')
     shutil.rmtree(partial, ignore_errors=True)

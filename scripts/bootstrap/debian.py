@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from . import host
-from .common import Failure, run, say, whole
+from .common import Failure, run, say, atomic_folder
 
 SUITE = 'trixie'
 OLDER_SUITE = 'bookworm'
@@ -69,7 +69,7 @@ class Archive:
         if not folder.exists():
             apt = self.apt
             say(f'Downloading {name}')
-            with whole(folder) as partial:
+            with atomic_folder(folder) as partial:
                 run([*apt, *action, name], cwd=partial)
         return folder
 
@@ -82,7 +82,7 @@ class Archive:
         folder = self.cache / 'sources' / name
         if not folder.exists():
             dsc = next(self.source(name).glob('*.dsc'))
-            with whole(folder) as partial:
+            with atomic_folder(folder) as partial:
                 partial.rmdir()
                 # apt has checked it against the archive's signed index.
                 run(['dpkg-source', '--no-check', '--no-copy', '-x', dsc,

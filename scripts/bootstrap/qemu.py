@@ -13,7 +13,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from .common import CHECKOUT, Failure, link, run, say, whole
+from .common import CHECKOUT, Failure, link, run, say, atomic_folder
 from .debian import Archive
 
 SERIES = '10.0'
@@ -71,7 +71,7 @@ def find_origin(archive: Archive) -> Path:
 
 def unpack(origin: Path, folder: Path) -> None:
     say(f'Unpacking and patching {origin.name}')
-    with whole(folder) as tree:
+    with atomic_folder(folder) as tree:
         if origin.is_dir():
             check_series(origin, origin)
             shutil.copytree(

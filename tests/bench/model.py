@@ -33,8 +33,8 @@ def output(*command, **options):
 
 
 def host(samples, ms):
-    samples.take('host', output(paths.BUILD / 'tests/bench/host', str(ms),
-                                *map(str, [*SIZES, HUGE])))
+    samples.add_results('host', output(
+        paths.BUILD / 'tests/bench/host', str(ms), *map(str, [*SIZES, HUGE])))
 
 
 def cpu_ns(machine):
@@ -55,7 +55,7 @@ def one_guest(samples, ms):
         time.sleep(REST_SECONDS)
         samples['one/idle', 0].append((used() - before) / REST_SECONDS)
         machine.expect('PASSED', timeout=TIMEOUT)
-        samples.take('one', machine.console)
+        samples.add_results('one', machine.console)
 
 
 def stream(path, server):
@@ -79,7 +79,7 @@ def pair(samples, name, options):
     with (tempfile.TemporaryDirectory() as folder,
           node(2, 'guid=0x200,sm=off'), node(1, 'guid=0x100') as client):
         client.expect('PASSED', timeout=TIMEOUT)
-        samples.take(name, client.console)
+        samples.add_results(name, client.console)
 
 
 def scale(samples, _ms):
@@ -87,6 +87,6 @@ def scale(samples, _ms):
                   '/ppc64/ehca/scale', '-r', '/ppc64/ehca/monitor',
                   cwd=paths.BUILD,
                   env={'QTEST_QEMU_BINARY': './qemu-system-ppc64'})
-    samples.take('scale', text)
+    samples.add_results('scale', text)
     samples['scale/monitor', 0].append(
         1e6 * max(map(float, re.findall(r'longest (\S+) ms', text))))

@@ -47,12 +47,12 @@ def measure(parts, repeats, ms):
         model.scale(samples, ms)
     if 'ipoib' in parts:
         say('ipoib')
-        lack = f'no NAME/vmlinux in {KERNEL_FOLDER}'
+        skip_reason = f'no NAME/vmlinux in {KERNEL_FOLDER}'
         if KERNELS:
-            lack = network.measure(samples, max(KERNELS, key=driver_version),
-                                   repeats)
-        if lack:
-            say(f'ipoib is skipped: {lack}')
+            skip_reason = network.measure(
+                samples, max(KERNELS, key=driver_version), repeats)
+        if skip_reason:
+            say(f'ipoib is skipped: {skip_reason}')
     return samples
 
 

@@ -17,7 +17,7 @@ class Samples(collections.defaultdict):
     def __init__(self):
         super().__init__(list)
 
-    def take(self, prefix, text):
+    def add_results(self, prefix, text):
         """Add the "result NAME SIZE COUNT TOTAL" lines of a program."""
         found = RESULT.findall(text)
         if not found:

@@ -62,14 +62,14 @@ def _run(argv: list[str], version: str) -> int:
     return run.main(parser, argv)
 
 
-def _leave(number: int, _frame: object) -> None:
+def _exit_on_signal(number: int, _frame: object) -> None:
     sys.exit(128 + number)
 
 
 def main(version: str) -> int:
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _leave)
+            signal.signal(number, _exit_on_signal)
     try:
         return _run(sys.argv[1:], version)
     except Error as error:

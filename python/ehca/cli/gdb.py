@@ -23,7 +23,7 @@ from .terminal import STDIN, STDOUT, say
 def _in_foreground(command: list[str]) -> Iterator[None]:
     """Ctrl-C is gdb's.  Whichever of gdb and the run ends, ends the other."""
     done = threading.Event()
-    gdb = subprocess.Popen(host.mortal(command, 'TERM'))
+    gdb = subprocess.Popen(host.with_parent_death_signal(command, 'TERM'))
 
     def interrupted(number: int, _frame: object) -> None:
         if gdb.returncode is not None and not done.is_set():

@@ -22,7 +22,7 @@ from .terminal import STDERR, STDIN, STDOUT, Echo, Labelled, say
 _GRACE_SECONDS = 2
 
 
-class _Ended(Exception):
+class _RunEnded(Exception):
     """A command has decided the run's exit status."""
 
     def __init__(self, status: int) -> None:
@@ -38,7 +38,7 @@ class Session:
                              and os.isatty(STDIN))
         self._consoles: dict[str, Echo] = {}
         self._outputs: list[Labelled] = []
-        self._servers_left = threading.Semaphore(0)
+        self._finished_servers = threading.Semaphore(0)
         self._cluster = Cluster(
             config, args.nodes, switches=args.switches, ipoib=args.ipoib,
             on_console=self._console, panic_on_oops=not self._interactive,
@@ -62,17 +62,17 @@ class Session:
         return guest.stream(command, self._output(guest.name, STDOUT),
                             self._output(guest.name, STDERR), timeout)
 
-    def _must_run(self, guest: Guest, command: str,
-                  timeout: float | None = None) -> None:
+    def _run_or_end(self, guest: Guest, command: str,
+                    timeout: float | None = None) -> None:
         if status := self._stream(guest, command, timeout):
             self._flush()
             say(f"{guest.name or 'node1'}: {command!r} exited with status "
                 f'{status}')
-            raise _Ended(status)
+            raise _RunEnded(status)
 
     def _serve(self, guest: Guest, command: str) -> None:
-        self._must_run(guest, command)
-        self._servers_left.release()
+        self._run_or_end(guest, command)
+        self._finished_servers.release()
 
     def _main(self, guest: Guest, command: str | None) -> None:
         if command is None:
@@ -81,11 +81,11 @@ class Session:
         else:
             status = self._stream(guest, command, self._args.timeout)
         for _ in self._args.beside:
-            if not self._servers_left.acquire(timeout=_GRACE_SECONDS):
+            if not self._finished_servers.acquire(timeout=_GRACE_SECONDS):
                 break
         if self._args.leaks and (leaks := guest.leaks()):
             raise Error(Status.LEAK, f'left: {leaks}')
-        raise _Ended(status)
+        raise _RunEnded(status)
 
     def _run_commands(self) -> None:
         args, guests = self._args, self._cluster.guests
@@ -97,7 +97,7 @@ class Session:
             command = os.fsdecode(sys.stdin.buffer.read())
 
         for node, before in args.before:
-            self._must_run(guests[node - 1], before, args.timeout)
+            self._run_or_end(guests[node - 1], before, args.timeout)
         jobs: list[Callable[[], None]] = [
             functools.partial(self._serve, guests[node - 1], beside)
             for node, beside in args.beside]
@@ -139,7 +139,7 @@ class Session:
                 else:
                     return cluster.nodes[0].wait(args.timeout
                                                  or args.hang_timeout)
-        except _Ended as ended:
+        except _RunEnded as ended:
             return ended.status
         finally:
             self._flush()

@@ -90,15 +90,15 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
               *options.add_timing(add)]
     args = parser.parse(argv)
 
-    repeated = []
+    guest_options = []
     for option in shared:
         value = getattr(args, option.dest)
         if value != option.default:
             for each in value if isinstance(value, list) else [value]:
                 name, text = option.option_strings[-1], str(each)
-                repeated += ([f'{name}={text}'] if text.startswith('-')
-                             else [name, text])
-    return args, repeated
+                guest_options += ([f'{name}={text}'] if text.startswith('-')
+                                  else [name, text])
+    return args, guest_options
 
 
 def _choose(targets: list[Target],
@@ -112,7 +112,7 @@ def _choose(targets: list[Target],
 
 
 def main(argv: list[str]) -> int:
-    args, repeated = _parse(argv)
+    args, guest_options = _parse(argv)
     sweep = Sweep(options.config(args), args.exec, status=args.status,
                   timeout=args.timeout)
     outputs = [(path, form) for path, form in (
@@ -126,7 +126,7 @@ def main(argv: list[str]) -> int:
 
     start = time.monotonic()
     with waiting('the run with no fault'):
-        targets = _choose(sweep.survey(), args.only)
+        targets = _choose(sweep.find_targets(), args.only)
     outcome, detail = sweep.baseline.verdict()
     if outcome != Outcome.CLEAN:
         say(f'not counted, since it happens with no fault too: {detail}')
@@ -141,7 +141,7 @@ def main(argv: list[str]) -> int:
         trials = sweep.run(targets, args.jobs, progress.add)
 
     report = Report(
-        trials, time.monotonic() - start, [sys.argv[0], *repeated],
+        trials, time.monotonic() - start, [sys.argv[0], *guest_options],
         ['--no-load', '--leaks', '--verbose', '--timeout',
          f'{sweep.timeout:g}', '--exec', sweep.script,
          *(['--', *args.qemu_args] if args.qemu_args else [])])

@@ -39,22 +39,22 @@ class Echo:
 class Labelled:
     """Passes on whole lines, each after the name of its source."""
 
-    _LONGEST_LINE = 1 << 16
-    _one_at_a_time = threading.RLock()
+    _MAX_LINE = 1 << 16
+    _lock = threading.RLock()
 
     def __init__(self, name: str, sink: Sink) -> None:
         self._label, self._sink = f'{name}: '.encode(), sink
         self._rest = b''
 
     def __call__(self, data: bytes) -> None:
-        with self._one_at_a_time:
+        with self._lock:
             *lines, self._rest = (self._rest + data).split(b'\n')
             self._sink(b''.join(self._label + line + b'\n' for line in lines))
-            if len(self._rest) > self._LONGEST_LINE:
+            if len(self._rest) > self._MAX_LINE:
                 self.flush()
 
     def flush(self) -> None:
-        with self._one_at_a_time:
+        with self._lock:
             if self._rest:
                 self(b'\n')
 

@@ -11,7 +11,7 @@ from ..linux import elf
 
 GDB = 'gdb-multiarch'
 # The launcher ends a run that has got past these.
-_FAILURES = ['die', 'panic']
+_FATAL_FUNCTIONS = ['die', 'panic']
 
 
 def _write_module(data: bytes, path: Path) -> list[tuple[int, str]]:
@@ -34,7 +34,7 @@ def prepare(launch: Launch, socket: Path) -> list[str]:
             loadable[name] = _write_module(data, folder / f'{name}.ko')
     loader, *failures = (
         launch.symbols().address(name) if config.kernel else None
-        for name in ['module_finalize', *_FAILURES])
+        for name in ['module_finalize', *_FATAL_FUNCTIONS])
     (folder / 'plan.json').write_text(json.dumps({
         'socket': str(socket), 'modules': loadable, 'loader': loader,
         'failures': list(filter(None, failures))}))

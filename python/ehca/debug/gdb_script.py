@@ -25,7 +25,7 @@ def _read(register: str, offset: int, size: int) -> bytes:
     return bytes(gdb.selected_inferior().read_memory(address, size))
 
 
-class _Loader(gdb.Breakpoint):  # type: ignore[misc]
+class _ModuleLoadBreakpoint(gdb.Breakpoint):  # type: ignore[misc]
     """At module_finalize(header, sections, module), before any code runs."""
 
     def __init__(self, address: int, modules: dict[str, Any]) -> None:
@@ -72,7 +72,7 @@ def _connect() -> None:
                     f"target remote {plan['socket']}"):
         gdb.execute(command)
     if plan['loader']:
-        _Loader(plan['loader'], plan['modules'])
+        _ModuleLoadBreakpoint(plan['loader'], plan['modules'])
     for address in plan['failures']:
         gdb.Breakpoint(f'*{address:#x}')
     gdb.events.stop.connect(_show_access)

@@ -21,11 +21,11 @@ class Symbolizer:
     def __init__(self, kernel: Table, modules: Mapping[str, bytes]) -> None:
         self._kernel, self._modules = kernel, modules
         # The newest is last.  Those that have gone stay, for older stacks.
-        self._places: dict[tuple[str, int, int], None] = {}
+        self._load_ranges: dict[tuple[str, int, int], None] = {}
         self._rest = b''
 
     def name(self, address: int) -> str:
-        for module, start, size in reversed(self._places):
+        for module, start, size in reversed(self._load_ranges):
             if 0 <= address - start < size:
                 name = table(self._modules.get(module, b'')).name(
                     address - start)
@@ -38,9 +38,9 @@ class Symbolizer:
 
     def _line(self, line: bytes) -> bytes:
         if match := _MODULE.fullmatch(line):
-            place = match[1].decode(), int(match[2], 16), int(match[3])
-            self._places.pop(place, None)
-            self._places[place] = None
+            load_range = match[1].decode(), int(match[2], 16), int(match[3])
+            self._load_ranges.pop(load_range, None)
+            self._load_ranges[load_range] = None
             return b''
         if match := _STACK.fullmatch(line):
             line = b'\n    '.join([b'  ' + match[1], *self._frames(match[2])])

@@ -13,12 +13,12 @@ from ..errors import Error, Status
 from ..host import private_folder
 from . import umad
 
-_LITTER = re.compile(r'sys-\d+')
-_POLL = 1
+_FAKE_SYSFS = re.compile(r'sys-\d+')
+_POLL_SECONDS = 1
 
 
 @contextlib.contextmanager
-def _stand_in(real: Path) -> Iterator[Path]:
+def _scratch_folder(real: Path) -> Iterator[Path]:
     """A working folder for the library to litter, with the real one's files.
 
     What the tool writes there moves to the real one.
@@ -26,13 +26,14 @@ def _stand_in(real: Path) -> Iterator[Path]:
     with private_folder() as folder:
         with contextlib.suppress(PermissionError):
             for entry in real.iterdir():
-                if not _LITTER.fullmatch(entry.name):
+                if not _FAKE_SYSFS.fullmatch(entry.name):
                     (folder / entry.name).symlink_to(entry)
         try:
             yield folder
         finally:
             for entry in folder.iterdir():
-                if not (entry.is_symlink() or _LITTER.fullmatch(entry.name)):
+                if not (entry.is_symlink()
+                        or _FAKE_SYSFS.fullmatch(entry.name)):
                     shutil.move(entry, real / entry.name)
 
 
@@ -41,14 +42,15 @@ def run(fabric: str | None, command: Sequence[str]) -> int:
     tool = umad.program(command[0], 'infiniband-diags')
     socket = umad.find(fabric)
     environment = umad.environment(socket)
-    with (_stand_in(Path.cwd()) as folder,
-          subprocess.Popen(host.mortal([tool, *command[1:]], 'KILL'),
-                           cwd=folder, env=environment) as process):
+    with (_scratch_folder(Path.cwd()) as folder,
+          subprocess.Popen(
+              host.with_parent_death_signal([tool, *command[1:]], 'KILL'),
+              cwd=folder, env=environment) as process):
         try:
             # The library would wait for ever for a fabric that has gone.
             while socket in umad.bound():
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    status = process.wait(_POLL)
+                    status = process.wait(_POLL_SECONDS)
                     return status if status >= 0 else 128 - status
         finally:
             process.kill()

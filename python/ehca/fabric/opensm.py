@@ -16,11 +16,11 @@ from ..errors import Error, Status
 from ..host import private_folder
 from . import umad
 
-_SETTLED = re.compile(r'SUBNET UP|Entering STANDBY')
+_SWEEP_DONE = re.compile(r'SUBNET UP|Entering STANDBY')
 # OpenSM would go on without partitions.
 _BAD_PARTITIONS = re.compile(r'PARSE ERROR.*')
-_PLACES = {'OSM_CACHE_DIR': '.', 'OSM_TMP_DIR': '.'}
-_POLL = 0.02
+_FOLDER_VARIABLES = {'OSM_CACHE_DIR': '.', 'OSM_TMP_DIR': '.'}
+_POLL_SECONDS = 0.02
 _EXIT_SECONDS = 15
 
 
@@ -45,7 +45,7 @@ def _command(config: Config) -> list[str]:
 
 def shell_line(config: Config) -> str:
     """For a user to run, in a folder that OpenSM may fill."""
-    variables = umad.variables(_socket(config)) | _PLACES
+    variables = umad.variables(_socket(config)) | _FOLDER_VARIABLES
     return shlex.join(['env', *map('='.join, variables.items()),
                        *_command(config)])
 
@@ -59,7 +59,8 @@ class OpenSM:
     def __init__(self, config: Config, can_answer: Callable[[], bool]) -> None:
         self._config, self._can_answer = config, can_answer
         _command(config)
-        self._environment = umad.environment(_socket(config)) | _PLACES
+        self._environment = (umad.environment(_socket(config))
+                             | _FOLDER_VARIABLES)
         self._process: host.Child | None = None
         with contextlib.ExitStack() as stack:
             self.folder = stack.enter_context(private_folder())
@@ -86,7 +87,7 @@ class OpenSM:
         """Start it, and unless the machine is stopped, await its sweep."""
         if self.running:
             raise Error(Status.USAGE, 'OpenSM is already running')
-        mark = len(self.log)
+        log_offset = len(self.log)
         try:
             self._process, _ = host.start(
                 _command(self._config), 'KILL', subprocess.Popen.wait,
@@ -96,22 +97,23 @@ class OpenSM:
             raise Error(Status.OPENSM,
                         f'cannot start OpenSM: {error}') from error
         try:
-            self._await_sweep(mark)
+            self._await_sweep(log_offset)
         except BaseException:
             self.stop(kill=True)
             raise
 
-    def _await_sweep(self, mark: int) -> None:
+    def _await_sweep(self, log_offset: int) -> None:
         limit, begin = self._config.hang_timeout, time.monotonic()
-        while self._can_answer() and not _SETTLED.search(self.log, mark):
+        while (self._can_answer()
+               and not _SWEEP_DONE.search(self.log, log_offset)):
             self.check()
             if limit and time.monotonic() - begin > limit:
                 raise self._error('did not bring the subnet up within '
                                   f'{limit:g} s')
-            time.sleep(_POLL)
-        if complaint := _BAD_PARTITIONS.search(self.log, mark):
+            time.sleep(_POLL_SECONDS)
+        if parse_error := _BAD_PARTITIONS.search(self.log, log_offset):
             raise Error(Status.USAGE,
-                        f'{self._config.partitions}: {complaint[0]}; OpenSM '
+                        f'{self._config.partitions}: {parse_error[0]}; OpenSM '
                         'reads lines such as "Default=0x7fff,ipoib: '
                         'ALL=full;", in ASCII and without carriage returns')
 

@@ -12,9 +12,9 @@ from ..errors import Error, Status
 _NAME = re.compile(r'\w[\w.-]{0,49}', re.ASCII)
 _LIBRARIES = Path('/usr/lib')
 # The last socket that the device binds, in a line of /proc/net/unix.
-_LISTED = re.compile(r'^\S+(?: +\S+){5} +(\d+) @(.+):out15@?$', re.MULTILINE)
+_BOUND_SOCKET = re.compile(r'^\S+(?: +\S+){5} +(\d+) @(.+):out15@?$', re.M)
 # With these the library would use UDP, or claim to be a manager.
-_UNWANTED = 'IBSIM_SERVER_NAME', 'IBSIM_SERVER_PORT', 'SIM_SET_ISSM'
+_UNSET_VARIABLES = 'IBSIM_SERVER_NAME', 'IBSIM_SERVER_PORT', 'SIM_SET_ISSM'
 
 
 def _prefix() -> str:
@@ -42,10 +42,10 @@ def device_options(fabric: str, switch: str | None) -> list[str]:
 def bound() -> dict[str, str]:
     """The socket names of every user's devices, each with an inode."""
     listing = os.fsdecode(Path('/proc/net/unix').read_bytes())
-    return {name: inode for inode, name in _LISTED.findall(listing)}
+    return {name: inode for inode, name in _BOUND_SOCKET.findall(listing)}
 
 
-def _our_files() -> set[str]:
+def _own_open_files() -> set[str]:
     files = set()
     for process in Path('/proc').glob('[0-9]*'):
         with contextlib.suppress(OSError):
@@ -58,7 +58,7 @@ def _our_files() -> set[str]:
 
 def fabrics() -> dict[str, str]:
     """The socket of each of this user's fabrics.  Anyone can bind any name."""
-    sockets, ours = bound(), _our_files()
+    sockets, ours = bound(), _own_open_files()
     return {name.removeprefix(_prefix()): name
             for name, inode in sockets.items() if f'socket:[{inode}]' in ours}
 
@@ -103,4 +103,4 @@ def variables(socket: str) -> dict[str, str]:
 
 def environment(socket: str) -> dict[str, str]:
     return {name: value for name, value in os.environ.items()
-            if name not in _UNWANTED} | variables(socket)
+            if name not in _UNSET_VARIABLES} | variables(socket)

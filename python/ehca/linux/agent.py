@@ -92,20 +92,20 @@ class Script:
 
     def __init__(self, commands: Sequence[str]) -> None:
         self._commands = commands
-        self._asked = 0
+        self._expected = 0
         self._ended = 0
         self._replies = Replies()
 
-    def ask(self, wanted: str) -> None:
+    def expect(self, wanted: str) -> None:
         """Raise unless the next reply is the one to this command."""
-        if self._asked == len(self._commands):
+        if self._expected == len(self._commands):
             raise Error(Status.USAGE, 'a deterministic guest runs only the '
                         'commands in its Config, and none is left')
-        command = self._commands[self._asked]
+        command = self._commands[self._expected]
         if wanted != command:
             raise Error(Status.USAGE, 'the next command of this '
                         f'deterministic guest is {command!r}')
-        self._asked += 1
+        self._expected += 1
 
     def feed(self, data: bytes) -> None:
         self._replies.feed(data)

@@ -15,8 +15,8 @@ from . import elf
 DRIVER = 'ib_ehca'
 
 # What is taken from a tree, which may hold thousands of modules.
-_STACK = [DRIVER, 'ib_mad', 'ib_umad', 'ib_uverbs', 'ib_ucm', 'rdma_ucm',
-          'ib_ipoib', 'rds_rdma']
+_DEFAULT_MODULES = [DRIVER, 'ib_mad', 'ib_umad', 'ib_uverbs', 'ib_ucm',
+                    'rdma_ucm', 'ib_ipoib', 'rds_rdma']
 
 _FILE_NAME = re.compile(r'([\w+-]+)\.ko(\.(gz|xz|zst))?', re.ASCII)
 
@@ -110,16 +110,16 @@ def select(kernel: Kernel, folder: Path | None,
                     f'dropped the driver; this is {kernel.release}.)')
 
     wanted = [(name, 'a default') for name, paths in sorted(found.items())
-              if name in _STACK or paths[0].parent == folder]
+              if name in _DEFAULT_MODULES or paths[0].parent == folder]
     wanted += [(canonical(name), 'the command line') for name in extra]
     modules: dict[str, Module] = {}
     while wanted:
-        name, user = wanted.pop(0)
+        name, needed_by = wanted.pop(0)
         if name in modules:
             continue
         if name not in found:
-            raise Error(Status.BAD_MODULES, f'{user} needs {name}.ko, which '
-                        f'is not under {folder}')
+            raise Error(Status.BAD_MODULES, f'{needed_by} needs {name}.ko, '
+                        f'which is not under {folder}')
         module = modules[name] = _choose(name, found[name], kernel)
         wanted += [(other, module.path.name) for other in module.depends]
 

@@ -37,20 +37,20 @@ class Table:
                      if each == name), None)
 
 
-def _placement(image: elf.Elf) -> dict[int, int]:
+def _section_addresses(image: elf.Elf) -> dict[int, int]:
     """Where each section of code is; for a module, from its start.
 
     Linux puts a module's code first, in the order of its file.  On ppc64 that
     includes the code for initialization.
     """
-    places, end = {}, 0
+    addresses, end = {}, 0
     for index, section in enumerate(image.sections):
         if section.flags & _CODE == _CODE and section.size:
-            places[index] = (end + -end % max(section.alignment, 1)
-                             if image.type == elf.RELOCATABLE
-                             else section.address)
-            end = places[index] + section.size
-    return places
+            addresses[index] = (end + -end % max(section.alignment, 1)
+                                if image.type == elf.RELOCATABLE
+                                else section.address)
+            end = addresses[index] + section.size
+    return addresses
 
 
 @functools.lru_cache(maxsize=64)
@@ -58,7 +58,7 @@ def table(data: bytes) -> Table:
     """That of a kernel, a module or a program; empty if it has no symbols."""
     try:
         image = elf.Elf(data)
-        places, sections = _placement(image), image.sections
+        addresses, sections = _section_addresses(image), image.sections
         symbols, entries = image.symbols(), image.descriptor_entries()
     except ValueError:
         return Table()
@@ -67,13 +67,13 @@ def table(data: bytes) -> Table:
     for symbol in sorted(symbols, key=lambda each: each.is_function):
         index, value = entries.get((symbol.section, symbol.value),
                                    (symbol.section, symbol.value))
-        if (index in places and symbol.name and
+        if (index in addresses and symbol.name and
                 0 <= value - sections[index].address < sections[index].size):
-            functions.append((places[index] + value - sections[index].address,
-                              symbol.name))
+            functions.append((addresses[index] + value
+                              - sections[index].address, symbol.name))
     return Table(
         functions,
-        [at + sections[index].size for index, at in places.items()],
+        [at + sections[index].size for index, at in addresses.items()],
         next((symbol.value for symbol in symbols
               if symbol.name == 'modules' and symbol.size == 16), None))
 

@@ -52,10 +52,12 @@ class Process:
             # QEMU would delete it.
             raise Error(Status.USAGE, f'{self._qmp_socket} already exists')
 
-        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+        with (contextlib.ExitStack() as child_files,
+              contextlib.ExitStack() as own_files):
             fds, image_paths = [], {}
             for name, data in images.items():
-                file = theirs.enter_context(open(os.memfd_create(name), 'wb'))
+                file = child_files.enter_context(
+                    open(os.memfd_create(name), 'wb'))
                 file.write(data)
                 file.flush()
                 fds.append(file.fileno())
@@ -64,9 +66,9 @@ class Process:
 
             self._sockets, ends = {}, {}
             for name in sinks:
-                near, far = socket.socketpair()
-                self._sockets[name] = ours.enter_context(near)
-                ends[name] = theirs.enter_context(far).fileno()
+                own_end, child_end = socket.socketpair()
+                self._sockets[name] = own_files.enter_context(own_end)
+                ends[name] = child_files.enter_context(child_end).fileno()
                 if name in _ATTACH:
                     fds.append(ends[name])
                     command += ['-chardev',
@@ -80,7 +82,7 @@ class Process:
             except (OSError, ValueError) as error:
                 raise Error(Status.QEMU,
                             f'cannot start QEMU: {error}') from error
-            self._cleanup = ours.pop_all()
+            self._cleanup = own_files.pop_all()
 
     def _serve(self, qemu: host.Child) -> None:
         try:

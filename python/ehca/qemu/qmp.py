@@ -46,7 +46,7 @@ class Monitor:
         self.events: collections.Counter[str] = collections.Counter()
         self.stopped_by_checker = False
         # Whether the last shutdown was the guest's own doing
-        self.guest_left = False
+        self.guest_shut_down = False
         self._on_event = on_event
         self._last_event = ''
         self._pending = b''
@@ -78,6 +78,6 @@ class Monitor:
         elif event == 'STOP' and self._last_event == 'EHCA_RULE_BROKEN':
             self.stopped_by_checker = True
         elif event == 'SHUTDOWN':
-            self.guest_left = data['guest']
+            self.guest_shut_down = data['guest']
         self._last_event = event
         self._on_event(event)

@@ -8,19 +8,20 @@ from ..errors import Error, Status
 from ..qemu.properties import split
 
 # These only watch a run, and a rerun has its own; True if one takes a value.
-_WATCHING = {'d': True, 'D': True, 'trace': True, 'dfilter': True, 'msg': True,
-             'qmp': True, 'qmp-pretty': True, 'monitor': True, 'pidfile': True,
-             'S': False}
+_OBSERVER_OPTIONS = {
+    'd': True, 'D': True, 'trace': True, 'dfilter': True, 'msg': True,
+    'qmp': True, 'qmp-pretty': True, 'monitor': True, 'pidfile': True,
+    'S': False}
 # These have inputs that QEMU would not log, or replace our own options.
 _UNRECORDABLE = {'nic', 'net', 'gdb', 's', 'icount', 'rtc', 'smp', 'loadvm',
                  'incoming'}
 # A link's window follows from the type of its netdev.  None gets a frame.
-_DEAD_NETDEVS = {
+_UNCONNECTED_NETDEVS = {
     'stream': 'stream,addr.type=unix,addr.path=/dev/null',
     'dgram': 'dgram,local.type=inet,local.host=127.0.0.1,local.port=0,'
              'remote.type=inet,remote.host=127.0.0.1,remote.port=0',
 }
-_DEAD_ETHERNET = 'user,restrict=on'
+_UNCONNECTED_ETHERNET = 'user,restrict=on'
 
 
 def _options(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
@@ -28,7 +29,8 @@ def _options(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     words = iter(args)
     for word in words:
         name = word.lstrip('-') if word.startswith('-') else ''
-        if _WATCHING.get(name) or name in ('netdev', 'device', 'append'):
+        if (_OBSERVER_OPTIONS.get(name)
+                or name in ('netdev', 'device', 'append')):
             yield name, [word, next(words, '')]
         else:
             yield name, [word]
@@ -62,15 +64,16 @@ def without_outputs(properties: str) -> str:
                     if not part.startswith(('capture=', 'record=')))
 
 
-def cut_off(args: Sequence[str]) -> list[str]:
+def for_rerun(args: Sequence[str]) -> list[str]:
     """The same machine, with nothing that watches it and no network."""
     kept = []
     for name, words in _options(args):
         if name == 'netdev':
             kind, netdev = _netdev(words[1])
-            words[1] = f'{_DEAD_NETDEVS.get(kind, _DEAD_ETHERNET)},id={netdev}'
+            backend = _UNCONNECTED_NETDEVS.get(kind, _UNCONNECTED_ETHERNET)
+            words[1] = f'{backend},id={netdev}'
         elif name == 'device':
             words[1] = without_outputs(words[1])
-        if name not in _WATCHING:
+        if name not in _OBSERVER_OPTIONS:
             kept += words
     return kept

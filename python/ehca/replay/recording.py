@@ -31,7 +31,7 @@ _PROPERTIES = {
     'always-solicit', 'always-fence', 'full-flush', 'max-qp', 'max-cq',
     'max-mr', 'max-mw', 'max-eq', 'max-pages', 'max-memory',
 }
-_MONITOR: dict[str, set[str]] = {
+_QMP_COMMANDS: dict[str, set[str]] = {
     'ehca-inject-event': {'adapter', 'event', 'qp', 'cq', 'port'},
     'ehca-set-link': {'adapter', 'port', 'up'},
     'ehca-add-fault': {'adapter', 'spec'},
@@ -41,7 +41,7 @@ _MONITOR: dict[str, set[str]] = {
 
 _PAGE = 4096
 _REGISTERS = range(0x3f00_0000_0000, 1 << 46)
-_LONGEST_LINE = 1 << 16
+_MAX_LINE = 1 << 16
 _XZ_MAGIC = b'\xfd7zXZ\0'
 
 # QEMU aborts on a number that it cannot parse, and reads 010 as octal.
@@ -84,16 +84,17 @@ def _settings(value: Any, known: set[str]) -> dict[str, Any]:
     return value
 
 
-def _monitor_step(line: int, text: str) -> Step:
+def _qmp_step(line: int, text: str) -> Step:
     request = _json(text)
     if (not isinstance(request, dict)
             or request.keys() - {'execute', 'arguments'}):
         raise ValueError('this is not a QMP command')
     command = str(request.get('execute'))
-    if command not in _MONITOR:
+    if command not in _QMP_COMMANDS:
         raise ValueError(f'a recording cannot run {command!r}')
     return Step(line, command, command,
-                _settings(request.get('arguments', {}), _MONITOR[command]))
+                _settings(request.get('arguments', {}),
+                          _QMP_COMMANDS[command]))
 
 
 def _qtest_step(line: int, text: str, memory: int) -> Step:
@@ -116,9 +117,9 @@ def _qtest_step(line: int, text: str, memory: int) -> Step:
 
 
 def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
-    pieces = iter(functools.partial(text.readline, _LONGEST_LINE), '')
+    pieces = iter(functools.partial(text.readline, _MAX_LINE), '')
     for number, line in enumerate(pieces, 1):
-        if len(line) == _LONGEST_LINE:
+        if len(line) == _MAX_LINE:
             raise ValueError(f'not a recording: line {number} is too long')
         if line := line.strip():
             yield number, line
@@ -162,7 +163,7 @@ class Recording:
             if text == '# end':
                 break
             try:
-                self._take(number, text)
+                self._parse_line(number, text)
             except ValueError as error:
                 # Half of a last line is not worth a complaint of its own.
                 if not next(lines, None):
@@ -178,20 +179,20 @@ class Recording:
             if step.needs_answer and step.answer is None:
                 raise ValueError(f'line {step.line}: its answer is missing')
 
-    def _take(self, number: int, text: str) -> None:
+    def _parse_line(self, number: int, text: str) -> None:
         if text.startswith(('# memory ', '# adapter ')):
-            self._take_header(*text.split(' ', 2)[1:])
+            self._parse_header(*text.split(' ', 2)[1:])
         elif text.startswith('='):
             last = self.steps[-1] if self.steps else None
             if not last or not last.needs_answer or last.answer is not None:
                 raise ValueError('this answer follows no question')
             last.answer = text[1:].strip()
         elif text.startswith('!'):
-            self.steps.append(_monitor_step(number, text[1:]))
+            self.steps.append(_qmp_step(number, text[1:]))
         elif not text.startswith('#'):
             self.steps.append(_qtest_step(number, text, self.memory))
 
-    def _take_header(self, name: str, value: str) -> None:
+    def _parse_header(self, name: str, value: str) -> None:
         if self.steps:
             raise ValueError('the header must come first')
         if name == 'adapter':

@@ -37,7 +37,7 @@ _WARNING = re.compile(
     r'(?:WARNING: (?:at|CPU)|BUG[: ]|Badness |INFO: (?:task|rcu)|Bad page '
     r'|slab error|SLUB \S+: kmem_cache_destroy|Trying to (?:v?free|vunmap) '
     r'|kmem_cache_destroy).*')
-_PLACE = re.compile(r'NIP \[\w+\] \.?(\S+?)(?:/0x\w+)?( \[\w+\])?\s*$', re.M)
+_NIP = re.compile(r'NIP \[\w+\] \.?(\S+?)(?:/0x\w+)?( \[\w+\])?\s*$', re.M)
 _CAUSE = re.compile(r'(?:Unable to handle kernel|kernel BUG|Oops: ).*')
 _RULE = re.compile(r'(?<!\S)ehca\d+: ([a-z-]+): (.*)')
 _LEAK_RULES = {'leak', 'in-use'}
@@ -58,11 +58,11 @@ class Evidence:
         if self.failure and self.failure.status in _HANGS:
             yield Outcome.HANG, str(self.failure).partition(';')[0]
         elif self.failure:
-            cause, place = (_CAUSE.search(self.console),
-                            _PLACE.search(self.console))
+            cause, nip = (_CAUSE.search(self.console),
+                          _NIP.search(self.console))
             yield Outcome.OOPS, (
                 (cause[0] if cause else str(self.failure).partition(';')[0])
-                + (f" in {place[1]}{place[2] or ''}" if place else ''))
+                + (f" in {nip[1]}{nip[2] or ''}" if nip else ''))
         for line in _WARNING.findall(self.console):
             yield Outcome.WARNING, line.strip()
         if self.still_loaded:
@@ -73,15 +73,17 @@ class Evidence:
             yield (Outcome.LEAK if rule in _LEAK_RULES else Outcome.WARNING,
                    f'{rule}: {message}')
 
-    def verdict(self, usual: 'Evidence | None' = None) -> tuple[Outcome, str]:
+    def verdict(self,
+                baseline: 'Evidence | None' = None) -> tuple[Outcome, str]:
         """The gravest symptom that a run without a fault does not have."""
-        def likeness(symptom: tuple[Outcome, str]) -> str:
+        def signature(symptom: tuple[Outcome, str]) -> str:
             # A greater leak is news; another handle or PID is not.
             return (symptom[1] if symptom[1].startswith('left: ')
                     else re.sub(r'0x[0-9a-f]+|(?<![:\d])\d+', '', symptom[1]))
 
-        known = set(map(likeness, usual._symptoms())) if usual else set()
+        known = (set(map(signature, baseline._symptoms())) if baseline
+                 else set())
         return min((symptom for symptom in self._symptoms()
-                    if likeness(symptom) not in known),
+                    if signature(symptom) not in known),
                    key=lambda symptom: symptom[0].rank,
                    default=(Outcome.CLEAN, ''))

@@ -30,13 +30,13 @@ def _short(name: object) -> str:
     return ' < '.join(str(name).split(' < ')[:_CALLERS])
 
 
-def _remarks(trial: Trial) -> list[str]:
-    remarks = [trial.detail] if trial.detail else []
-    if trial.strayed:
-        remarks.append(f'missed its site, and struck {_short(trial.strayed)}')
+def _notes(trial: Trial) -> list[str]:
+    notes = [trial.detail] if trial.detail else []
+    if trial.other_site:
+        notes.append(f'missed its site, and struck {_short(trial.other_site)}')
     if trial.repeated is False:
-        remarks.append('a second run had another outcome')
-    return remarks
+        notes.append('a second run had another outcome')
+    return notes
 
 
 class Report:
@@ -56,16 +56,16 @@ class Report:
         width = max(len(trial.fault) for trial in trials)
         lines = [f"{'OUTCOME':9}  {'FAULT':{width}}  SITE"]
         for trial in trials:
-            site = trial.strayed or trial.target.site
+            site = trial.other_site or trial.target.site
             where = _short(' < '.join(site.callers)) if site else ''
             lines.append(f'{trial.outcome:9}  {trial.fault:{width}}  {where}'
-                         + (' (missed its site)' if trial.strayed else ''))
+                         + (' (missed its site)' if trial.other_site else ''))
         for trial in trials:
             if trial.outcome.is_finding or trial.detail:
                 lines += ['', f'{trial.outcome}: {_short(trial.target.name)}',
-                          *(f'  {line}' for line in _remarks(trial)),
+                          *(f'  {line}' for line in _notes(trial)),
                           f'  {self._reproducer(trial)}']
-        missed = sum(bool(trial.strayed) for trial in trials)
+        missed = sum(bool(trial.other_site) for trial in trials)
         lines += ['', f'{len(trials)} faults in {self._seconds:.0f} s: '
                   + tally(trials)
                   + (f'; {missed} missed their site' if missed else '')]
@@ -81,7 +81,7 @@ class Report:
                 'fault': trial.fault,
                 'outcome': trial.outcome,
                 'detail': trial.detail,
-                'struck-instead': trial.strayed and trial.strayed.stack,
+                'struck-instead': trial.other_site and trial.other_site.stack,
                 'repeated': trial.repeated,
                 'seconds': round(trial.seconds, 1),
                 'reproducer': self._reproducer(trial),
@@ -95,12 +95,12 @@ class Report:
                 suite, 'testcase', name=trial.target.name,
                 classname='hcall' if trial.target.site else 'event',
                 time=f'{trial.seconds:.1f}')
-            message = '; '.join([trial.outcome, *_remarks(trial)])
+            message = '; '.join([trial.outcome, *_notes(trial)])
             if trial.outcome.is_finding:
                 ElementTree.SubElement(
                     case, 'failure', type=trial.outcome,
                     message=message).text = self._reproducer(trial)
-            elif trial.strayed or trial.outcome == Outcome.NOT_FIRED:
+            elif trial.other_site or trial.outcome == Outcome.NOT_FIRED:
                 ElementTree.SubElement(case, 'skipped', message=message)
         for name, path in (('tests', '*'), ('failures', '*/failure'),
                            ('skipped', '*/skipped')):

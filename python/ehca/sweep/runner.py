@@ -21,8 +21,8 @@ from .sites import TRACE, Site, Trace
 
 _LOAD = f'{LOAD_MODULES} && {WAIT_FOR_PORTS}'
 _UNLOAD = f'rmmod {DRIVER}'
-_FAILURES = {Status.PANIC, Status.HANG, Status.TIMEOUT, Status.REBOOTED,
-             Status.POWERED_OFF}
+_GUEST_FAILURES = {Status.PANIC, Status.HANG, Status.TIMEOUT,
+                   Status.REBOOTED, Status.POWERED_OFF}
 # How often to aim at a site that asynchronous calls keep moving.
 _ATTEMPTS = 3
 
@@ -44,19 +44,19 @@ class Trial:
     outcome: Outcome
     detail: str
     # The site that was struck, if it is not the target's.
-    strayed: Site | None = None
+    other_site: Site | None = None
     # For a finding, whether a second run had the same outcome.
     repeated: bool | None = None
     seconds: float = 0
 
 
-class _Abortable(Group):
-    def __init__(self, aborted: threading.Event) -> None:
+class _CancellableGroup(Group):
+    def __init__(self, sweep_cancelled: threading.Event) -> None:
         super().__init__()
-        self._aborted = aborted
+        self._sweep_cancelled = sweep_cancelled
 
     def check(self) -> None:
-        if self._aborted.is_set():
+        if self._sweep_cancelled.is_set():
             raise Error(Status.FAILED, 'the sweep was cancelled')
         super().check()
 
@@ -70,7 +70,7 @@ def event_names(schema: list[dict[str, Any]]) -> list[str]:
 
 
 class Sweep:
-    """Call survey(), and then run() with some of the targets."""
+    """Call find_targets(), and then run() with some of the targets."""
 
     def __init__(self, config: Config, workload: str | None = None, *,
                  status: str = 'H_HARDWARE',
@@ -80,7 +80,7 @@ class Sweep:
         self._steps = [_LOAD, *([f'sh -c {shlex.quote(workload)}']
                                 if workload else [])]
         self._status = status
-        self._aborted = threading.Event()
+        self._sweep_cancelled = threading.Event()
         self.timeout = timeout
         self.baseline = Evidence()
 
@@ -94,10 +94,11 @@ class Sweep:
 
     def _guest(self, faults: Sequence[str] = ()) -> Guest:
         return Guest(dataclasses.replace(self._config, faults=faults),
-                     group=_Abortable(self._aborted))
+                     group=_CancellableGroup(self._sweep_cancelled))
 
     @staticmethod
-    def _examine(guest: Guest, failure: Error | None = None) -> Evidence:
+    def _collect_evidence(guest: Guest,
+                          failure: Error | None = None) -> Evidence:
         loaded = not failure and not guest.run(
             f'grep -q "^{DRIVER} " /proc/modules').status
         leaks = '' if failure else guest.leaks()
@@ -106,7 +107,7 @@ class Sweep:
         return Evidence(console=guest.console, log=guest.qemu_log, leaks=leaks,
                         failure=failure, still_loaded=loaded)
 
-    def survey(self) -> list[Target]:
+    def find_targets(self) -> list[Target]:
         """Run the workload with no fault, and return what there is to try."""
         if DRIVER not in LinuxLaunch(self._config).selected_modules:
             raise Error(Status.USAGE, f'a sweep needs {DRIVER} as a module, '
@@ -129,7 +130,7 @@ class Sweep:
                             f'with no fault, {error}') from error
             self.timeout = self.timeout or round(
                 10 + 4 * (time.monotonic() - start))
-            self.baseline = self._examine(guest)
+            self.baseline = self._collect_evidence(guest)
         if self.baseline.still_loaded:
             raise Error(Status.WORKLOAD,
                         f'with no fault, {DRIVER} cannot be unloaded')
@@ -138,11 +139,11 @@ class Sweep:
                         "QEMU's log on its standard error")
 
         trace = Trace(self.baseline.log)
-        moment = before_unload.busiest_moment()
+        trigger = before_unload.event_trigger()
         return [*(Target(str(site), self._fault(site.call, trace.nth(site)),
                          site) for site in trace.sites),
                 *(Target(f'event {event}', f'event={event},'
-                         f'on={moment.site.call},nth={moment.nth}')
+                         f'on={trigger.site.call},nth={trigger.nth}')
                   for event in events)]
 
     def observe(self, fault: str) -> Evidence:
@@ -150,43 +151,43 @@ class Sweep:
         with self._guest([fault]) as guest:
             try:
                 guest.run(self.script, self.timeout)
-                return self._examine(guest)
+                return self._collect_evidence(guest)
             except Error as error:
-                if error.status not in _FAILURES:
+                if error.status not in _GUEST_FAILURES:
                     raise
-                return self._examine(guest, error)
+                return self._collect_evidence(guest, error)
 
-    def _once(self, target: Target, fault: str) -> tuple[Trial, Trace]:
+    def _run_trial(self, target: Target, fault: str) -> tuple[Trial, Trace]:
         evidence = self.observe(fault)
         trace = Trace(evidence.log)
         outcome, detail = evidence.verdict(self.baseline)
-        strayed = None
-        if not trace.struck:
+        other_site = None
+        if not trace.faulted_call:
             detail = f'{outcome} all the same: {detail}' if detail else ''
             outcome = Outcome.NOT_FIRED
-        elif target.site and trace.struck.site != target.site:
-            strayed = trace.struck.site
+        elif target.site and trace.faulted_call.site != target.site:
+            other_site = trace.faulted_call.site
         return Trial(target=target, fault=fault, outcome=outcome,
-                     detail=detail, strayed=strayed), trace
+                     detail=detail, other_site=other_site), trace
 
     def attempt(self, target: Target) -> Trial:
         """Aim until the target is struck, and try a finding a second time."""
         start = time.monotonic()
-        trial, trace = self._once(target, target.fault)
+        trial, trace = self._run_trial(target, target.fault)
         for _ in range(_ATTEMPTS - 1):
-            if not (trial.strayed or trial.outcome == Outcome.NOT_FIRED):
+            if not (trial.other_site or trial.outcome == Outcome.NOT_FIRED):
                 break
             fault = target.fault
             if target.site and (nth := trace.nth(target.site)):
                 fault = self._fault(target.site.call, nth)
-            again, trace = self._once(target, fault)
+            again, trace = self._run_trial(target, fault)
             # A finding at another site is worth more than another miss.
-            if (not (again.strayed or again.outcome == Outcome.NOT_FIRED)
+            if (not (again.other_site or again.outcome == Outcome.NOT_FIRED)
                     or not trial.outcome.is_finding):
                 trial = again
         repeated = None
         if trial.outcome.is_finding:
-            again, _ = self._once(target, trial.fault)
+            again, _ = self._run_trial(target, trial.fault)
             repeated = again.outcome == trial.outcome
         return dataclasses.replace(trial, repeated=repeated,
                                    seconds=time.monotonic() - start)
@@ -201,6 +202,6 @@ class Sweep:
                 on_trial(future.result())
             return [future.result() for future in futures]
         finally:
-            self._aborted.set()
+            self._sweep_cancelled.set()
             pool.shutdown(cancel_futures=True)
-            self._aborted.clear()
+            self._sweep_cancelled.clear()

@@ -11,8 +11,9 @@ TRACE = ['-trace', 'ehca_hcall_stack', '-trace', 'ehca_fault']
 _LINE = re.compile(r'ehca_hcall_stack ehca0: (\w+) at ?(.*)'
                    r"|ehca_fault ehca0: fault \d+ '")
 # From these on, a stack shows what was interrupted, or user space.
-_OUTSIDE = re.compile(r'(__do_softirq|\w*handle_irq_event\w*|syscall_exit)\+'
-                      r'|0x[0-9a-f]+$', re.IGNORECASE)
+_STACK_BOUNDARY = re.compile(
+    r'(__do_softirq|\w*handle_irq_event\w*|syscall_exit)\+'
+    r'|0x[0-9a-f]+$', re.IGNORECASE)
 # The driver's and the kernel's wrappers, which every call goes through.
 _WRAPPER = re.compile(r'(ehca_)?(plpar_)?hcall|hipz_')
 
@@ -43,7 +44,7 @@ class Trace:
 
     def __init__(self, log: str) -> None:
         self.calls: list[Call] = []
-        self.struck: Call | None = None
+        self.faulted_call: Call | None = None
         counts: collections.Counter[str] = collections.Counter()
         for name, frames in _LINE.findall(log):
             if name:
@@ -51,11 +52,11 @@ class Trace:
                 stack = frames.split(' < ')
                 # Without symbols, addresses are all that tells sites apart.
                 inside = tuple(itertools.takewhile(
-                    lambda frame: not _OUTSIDE.match(frame), stack))
+                    lambda frame: not _STACK_BOUNDARY.match(frame), stack))
                 self.calls.append(Call(Site(name, inside or tuple(stack[:4])),
                                        counts[name]))
-            elif self.calls and not self.struck:
-                self.struck = self.calls[-1]
+            elif self.calls and not self.faulted_call:
+                self.faulted_call = self.calls[-1]
 
     @property
     def sites(self) -> list[Site]:
@@ -73,7 +74,7 @@ class Trace:
                 return series[(len(series) - 1) // 2].nth
         return None
 
-    def busiest_moment(self) -> Call:
+    def event_trigger(self) -> Call:
         """Just after the last QP has been set up, when all resources exist.
 
         An event before that call would make the call itself a mistake.
