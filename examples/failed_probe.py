@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A test of your own: KERNEL=vmlinux python3 failed_probe.py"""
+"""An example of a driver test: KERNEL=vmlinux python3 failed_probe.py"""
 
 import os
 import unittest

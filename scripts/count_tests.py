@@ -27,7 +27,8 @@ def main() -> int:
         print(f'error: no test report: {error}', file=sys.stderr)
         return 1
     counts = collections.Counter(map(outcome, cases))
-    # A program that crashes or hangs reports no case for it.
+    # A test program that crashes or hangs reports no failed case, so look at
+    # Meson's status too.
     failed = counts['failed'] or int(args.status != 0)
     if counts['expected']:
         print(f"Expected failures, counted as skipped: {counts['expected']}")

@@ -26,7 +26,7 @@ PACKAGING = CHECKOUT / 'packaging'
 PRIVATE = 'lib/qemu-ehca'
 HEADERS = 'include/qemu-ehca'
 DOCS = 'share/doc/qemu-ehca'
-# These are replaced as a whole, so that nothing of an older version stays.
+# These folders are replaced as a whole, so that no older file stays.
 OWN_FOLDERS = [PRIVATE, HEADERS, DOCS]
 
 LINKS = {
@@ -42,6 +42,7 @@ def version() -> str:
 
 
 def filled(template: Path, **values: str) -> str:
+    """The template's text, with each @NAME@ replaced."""
     text = template.read_text()
     for name, value in values.items():
         text = text.replace(f'@{name}@', value)
@@ -49,7 +50,7 @@ def filled(template: Path, **values: str) -> str:
 
 
 def headers() -> dict[str, Path]:
-    """All that ehca-qtest.h includes, by the name that it is included by."""
+    """The files that ehca-qtest.h needs, by their names in #include."""
     source = BUILD / 'qemu/src'
     folders = [source / 'tests/ehca/qtest/lib', source / 'tests/ehca/lib',
                source / 'tests/qtest', source / 'include', OBJ]
@@ -66,7 +67,7 @@ def headers() -> dict[str, Path]:
 
 
 def copies(cache: Path) -> dict[str, Path]:
-    """By their places in the prefix."""
+    """The files to copy, by their destinations in the prefix."""
     tools = cache / 'tools/usr/share'
     firmware = f'{PRIVATE}/qemu-bundle/usr/local/share/qemu'
     built = ['qemu-system-ppc64', 'guest/baremetal/ehca-guest.elf',

@@ -22,7 +22,7 @@ OBJ = CHECKOUT / 'build/qemu/obj'
 EMULATOR = 'qemu-system-ppc64'
 PROGRAMS = [EMULATOR, 'tests/ehca/unit/ehca-unit']
 MODEL = ('../src/hw/rdma/', '../src/hw/ppc/hcall/')
-# The fuzzers are compiled like this file, which knows the target.
+# The fuzzers take this file's compiler flags, which include the target's.
 TARGET_SPECIFIC = '../src/hw/rdma/ehca/spapr.c'
 LEFT_OUT = ('-W', '-ftrivial', '-fzero-call', '-flto')
 
@@ -38,8 +38,9 @@ class Variant:
 
 SANITIZERS = '-fsanitize=address,undefined -fno-sanitize-recover=all'
 VARIANTS = {
-    # ASan has to be told when a coroutine switches stacks, and the loader
-    # stores where our VMState tells it to.  The warnings asked for are GCC's.
+    # Two of QEMU's files are instrumented too: the coroutine code, which must
+    # tell ASan when it switches stacks, and the VMState loader, which writes
+    # to the model's fields.  -w, because QEMU's warning flags are GCC's.
     'sanitized': Variant(
         'clang',
         f'-O1 -g -w -fno-omit-frame-pointer {SANITIZERS} '
@@ -109,7 +110,7 @@ class Plan:
         if main:
             objects.remove(f'{like}.p/system_main.c.o')
         inputs = [self.instrumented(path) or path for path in objects]
-        # These take the place of the archive's members.
+        # Instrumented objects take the place of libqemuutil.a's members.
         inputs += filter(None, (self.instrumented(path) for path in self.steps
                                 if path.startswith('libqemuutil.a.p/')))
         self.edges[f'{self.name}/{name}'] = (

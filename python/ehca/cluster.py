@@ -19,7 +19,7 @@ from .machine import Group, Machine
 from .qemu.process import Sink
 
 _T = TypeVar('_T')
-# Given the name of a node or a switch, returns where its output goes.
+# A function from the name of a node or a switch to the sink for its output.
 Sinks = Callable[[str], Sink | None]
 
 
@@ -36,9 +36,9 @@ class Switch(Machine):
 class Cluster:
     """Nodes that all run config's guest, and the switches between them.
 
-    Use it in a `with`, or start() and close().  If a node or a switch fails,
-    a wait on any node raises that failure.  With ipoib=None, ib0 is left
-    alone.
+    Use it in a `with`, or call start() and close().  If a node or a switch
+    fails, a wait on any node raises that failure.  `ipoib` is the mode of ib0;
+    with None, the nodes do not set ib0 up.
     """
 
     def __init__(self, config: Config, nodes: int = 2, *,
@@ -64,12 +64,12 @@ class Cluster:
 
     @property
     def guests(self) -> list[Guest]:
-        """The nodes, if they run Linux."""
+        """The nodes if they run Linux, and otherwise an empty list."""
         return [node for node in self.nodes if isinstance(node, Guest)]
 
     @property
     def opensm(self) -> OpenSM:
-        """With sm='opensm'.  It starts and ends with the first switch."""
+        """The OpenSM of sm='opensm'; it lives as long as the first switch."""
         return [*self.switches, *self.nodes][0].opensm
 
     def _make_node(self, number: int) -> Machine:
@@ -110,11 +110,11 @@ class Cluster:
                 self._cleanup.callback(machine.close)
 
     def stop_switch(self, number: int = 1, kill: bool = False) -> None:
-        """End a switch's process; if kill, give it no time to clean up."""
+        """End a switch's process, with SIGKILL if `kill` is set."""
         self._switch(number).close(kill)
 
     def start_switch(self, number: int = 1) -> None:
-        """Start it again, with no memory of its last run."""
+        """Start a stopped switch as a new process, with no earlier state."""
         if self._switch(number).running:
             raise Error(Status.USAGE, f'switch{number} is already running')
         self._runs[number] += 1
@@ -127,9 +127,10 @@ class Cluster:
         return self.switches[number - 1]
 
     def parallel(self, *jobs: Callable[[], _T]) -> list[_T]:
-        """Run functions at once, and return their results.
+        """Run functions concurrently, and return their results in order.
 
-        The first to raise ends the others' waits.  A node takes one job.
+        The first exception cancels the other functions' waits.  No two
+        functions may use the same node.
         """
         if len(jobs) <= 1:
             return [job() for job in jobs]

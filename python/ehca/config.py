@@ -17,47 +17,55 @@ class Config:
     # The properties of each adapter, as -device takes them.
     adapters: Sequence[str] = ('',)
     cpus: int = 1
+    # In MiB.
     memory: int = 512
-    # None is what suits the kernel.  The CPU 'default' is QEMU's own choice.
+    # With None, the launcher chooses what suits the kernel.  cpu='default'
+    # leaves the CPU model to QEMU.
     cpu: str | None = None
     firmware: str | None = None
     qmp_socket: Path | str | None = None
-    # The machine waits until a debugger on this socket continues it.
+    # With this unix socket, the machine stays stopped until a debugger
+    # connects there and continues it.
     gdb_socket: Path | str | None = None
     qemu_args: Sequence[str] = ()
+    # In seconds; 0 waits for ever.
     hang_timeout: float = 90
     capture: Path | str | None = None
     gateway: bool = False
 
-    # See docs/opensm.rst.  A fabric with a name is open to the host's tools.
+    # The subnet manager; see docs/opensm.rst.  Naming the fabric opens it to
+    # the host's diagnostics.
     sm: str = 'builtin'
     fabric: str | None = None
     partitions: Path | str | None = None
     opensm_args: Sequence[str] = ()
     opensm_log: Path | str | None = None
 
-    # For the first adapter, in the syntax of docs/faults.rst.
+    # Faults of the first adapter, in the syntax of docs/faults.rst.
     faults: Sequence[str] = ()
-    # For each adapter that does not set its own; None is the device's default.
+    # check, timing and seed apply to each adapter that does not set that
+    # property itself; None is the device's default.
     check: str | None = None
     timing: str | None = None
     seed: int | None = None
     record: Path | str | None = None
 
-    # See docs/repeating.rst.  A deterministic Linux runs only `commands`.
+    # See docs/repeating.rst.  A deterministic Linux guest runs only
+    # `commands`.
     deterministic: bool = False
     commands: Sequence[str] = ()
     journal: Path | str | None = None
 
+    # Added to the kernel command line.
     append: Sequence[str] = ()
     module_folder: Path | str | None = None
     extra_modules: Sequence[str] = ()
     # Each is [MODULE.]NAME=VALUE; the module is ib_ehca unless named.
     params: Sequence[str] = ()
     load_modules: bool = True
-    # Host files and folders, by their paths in the guest.
+    # Files and folders to copy in: each path in the guest, with its source.
     files: Mapping[str, Path | str] = dataclasses.field(default_factory=dict)
-    # A Cluster sets this for each of its nodes.
+    # How the guest sets up ib0.  A Cluster sets this for each of its nodes.
     interface: network.Interface | None = None
 
     def __post_init__(self) -> None:

@@ -11,27 +11,30 @@ from .machine import Group, Machine
 from .qemu.process import Sink
 
 _PANIC = re.compile(rb'(?:^|\d\] )Kernel panic - not syncing: (.*)\n', re.M)
-# Panics that mean that our initramfs did not run.
+# Panic messages which mean that the initramfs did not run.
 _NO_INIT = re.compile(r'No (working )?init found|Unable to mount root')
 _NO_INIT_MESSAGE = ('the kernel cannot run the initramfs, which needs '
                     'CONFIG_BLK_DEV_INITRD, CONFIG_BINFMT_ELF and enough '
                     'memory')
-# A kernel without CONFIG_BLOCK falls back to /bin/sh, which says this.
+# If a kernel without CONFIG_BLOCK finds no /init, it runs /bin/sh, which
+# prints this.
 _SHELL_AS_INIT = b"sh: can't access tty"
 
 
 @dataclasses.dataclass(frozen=True)
 class Result:
+    """The exit status and the output of a shell command."""
+
     status: int
     stdout: str
     stderr: str
 
 
 class Guest(Machine):
-    """Linux, with its modules loaded and its ports active once started.
+    """A Linux guest; start() loads its modules and waits for its ports.
 
-    An oops counts as a panic unless panic_on_oops is False.  Lesser problems
-    of a boot are collected in `warnings`.
+    An oops counts as a panic unless panic_on_oops is False.  Problems that do
+    not fail the boot are collected in `warnings`.
     """
 
     def __init__(self, config: Config, *, name: str = '',
@@ -54,7 +57,8 @@ class Guest(Machine):
         self._busy = False
 
     def _sinks(self) -> dict[str, Sink]:
-        # Half a reply must be read before the reset that cut it short.
+        # The agent comes before QMP, so that a reply which a reset has
+        # truncated is parsed before the RESET event discards it.
         return {'agent': self._got_agent, **super()._sinks()}
 
     def _got_agent(self, data: bytes) -> None:
@@ -145,7 +149,8 @@ class Guest(Machine):
             self.warnings += stderr.splitlines()
 
     def close(self, kill: bool = False) -> None:
-        # A deterministic run must end at a time of the guest's choosing.
+        # Let a deterministic guest power itself off; a quit from the host
+        # would come at a different instruction each time.
         with self._changed:
             if not kill and self._script and self._script.finished:
                 self._changed.wait_for(
@@ -168,7 +173,8 @@ class Guest(Machine):
                timeout: float | None = None) -> int:
         """Run a shell command, pass on its output and return its status."""
         if self._busy:
-            raise self._error(Status.USAGE, 'the last command has not ended')
+            raise self._error(Status.USAGE,
+                              'the previous command has not ended')
         self._request(command)
         self._busy = True
         self._last_reply_at = self._clock
@@ -188,7 +194,7 @@ class Guest(Machine):
             (stdout if kind == agent.STDOUT else stderr)(data)
 
     def run(self, command: str, timeout: float | None = 60) -> Result:
-        """Run a shell command, whether or not it succeeds."""
+        """Run a shell command, and return its result even if it fails."""
         stdout, stderr = bytearray(), bytearray()
         status = self.stream(command, stdout.extend, stderr.extend, timeout)
         return Result(status, stdout.decode(errors='replace'),
@@ -203,7 +209,10 @@ class Guest(Machine):
         return result.stdout
 
     def reboot(self, hard: bool = False) -> None:
-        """Reboot, or if hard, reset; that also revives a failed guest."""
+        """Reboot the guest, and wait until it is up again.
+
+        With `hard`, reset the machine, which also works after a panic or hang.
+        """
         resets = self._events['RESET']
         if hard:
             self.qmp('stop')
@@ -220,6 +229,6 @@ class Guest(Machine):
         self.follow_reboot()
 
     def follow_reboot(self) -> None:
-        """Carry on after Status.REBOOTED: wait until the guest is up."""
+        """After Status.REBOOTED, wait until the guest is up again."""
         self._resets = self._events['RESET']
         self._started()

@@ -12,21 +12,24 @@ from typing import Any
 
 Child = subprocess.Popen[bytes]
 
-# A unix socket's path has at most 107 bytes, and ours add about 25.
+# A unix socket's path has at most 107 bytes, and the private folder and the
+# socket's name add about 25 to TMPDIR.
 _MAX_TMPDIR = 80
 
 
 def with_parent_death_signal(command: Sequence[str], signal: str) -> list[str]:
-    """The command, which gets the signal when the thread that ran it ends."""
+    """Wrap a command so that it gets `signal` when its parent thread ends."""
     return ['setpriv', '--pdeathsig', signal, '--', *command]
 
 
 def start(command: Sequence[str], signal: str,
           supervise: Callable[[Child], object],
           **options: Any) -> tuple[Child, threading.Thread]:
-    """Run it, away from the terminal, for as long as supervise() runs.
+    """Start a command in a new session, and call supervise() on its process.
 
-    That is on a thread of its own, since the caller's may end sooner.
+    The process gets `signal` when supervise() returns or this process dies.
+    The parent-death signal follows the parent thread, so both happen on a new
+    thread: the caller's may end sooner.
     """
     started: Future[Child] = Future()
 
@@ -48,7 +51,10 @@ def start(command: Sequence[str], signal: str,
 
 @contextlib.contextmanager
 def private_folder() -> Iterator[Path]:
-    """A process removes it when our pipe closes, so even after a kill."""
+    """A temporary folder that is removed even if this process is killed.
+
+    A shell removes the folder when the pipe to its standard input closes.
+    """
     fits = len(tempfile.gettempdirb()) <= _MAX_TMPDIR
     folder = tempfile.mkdtemp(prefix='ehca-', dir=None if fits else '/tmp')
     with subprocess.Popen(

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A journal: QEMU's log of one machine's inputs, and all that it booted.
+"""A journal: QEMU's log of one machine's inputs, and the files it booted.
 
-The recorded machine and its reruns load the same files, from the journal's
-folder.  The index is written last, and has a digest of everything else.
+The original run and its reruns load the same files, from the journal's folder.
+The index is written last, and has a digest of every other file.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from .replay import qemu_options
 _FORMAT, _VERSION = 'ehca-journal', 1
 INDEX, _EVENTS, _GUEST, _INITRAMFS = (
     'journal.json', 'events', 'guest.elf', 'initramfs.cpio')
-# The fields of Config that shape the machine, apart from its files
+# The fields of Config that the index stores; the guest is stored as files.
 _FIELDS = ('adapters', 'memory', 'cpu', 'firmware', 'gateway', 'faults',
            'check', 'timing', 'seed', 'append', 'qemu_args')
 
@@ -57,15 +57,15 @@ class JournalLaunch(Launch):
                 ' '.join(config.append))
         else:
             command = bare_metal_command(config, folder / _GUEST)
-        # With sleep=off, QEMU would deliver no input.
+        # With sleep=off, QEMU would deliver no input to the guest.
         command += icount_options(
             f'sleep=on,rr={self._mode},rrfile={escape(folder / _EVENTS)}')
         for number, netdev in enumerate(
                 qemu_options.netdev_ids([*command, *config.qemu_args])):
             command += ['-object', f'filter-replay,id=journal{number},'
                                    f'netdev={escape(netdev)}']
-        # QEMU logs only the chardevs that such an option names, and pSeries
-        # makes no device for this one.
+        # QEMU logs a chardev's input only if an option such as -serial or
+        # -parallel names the chardev.  pSeries makes no device for -parallel.
         for channel in ['console', 'agent'] if linux else ['console']:
             command += ['-parallel', f'chardev:{channel}']
         return command
@@ -85,7 +85,7 @@ def digest(text: str) -> str:
 
 
 def _is_finished(events: Path) -> bool:
-    """QEMU writes the log's header as it exits."""
+    """Whether the log has its header, which QEMU writes as it exits."""
     with events.open('rb') as file:
         return any(file.read(4))
 
@@ -95,7 +95,7 @@ def _stored_config(folder: Path, linux: bool, **fields: Any) -> Config:
 
 
 class Writer:
-    """Makes the folder for a machine; run `launch`, then seal or discard."""
+    """Makes a journal.  Start `launch`, then call finish() or discard()."""
 
     def __init__(self, launch: Launch, folder: Path) -> None:
         config = launch.config
@@ -113,7 +113,7 @@ class Writer:
                     files['System.map'] = path.read_bytes()
 
         self._folder = folder.absolute()
-        # How many commands brought the guest up, once it is
+        # Machine.start() sets how many agent commands were part of the boot.
         self.start_commands = 0
         self._names = [*files, _EVENTS]
         self._index = {
@@ -139,7 +139,7 @@ class Writer:
         shutil.rmtree(self._folder)
 
     def finish(self, console: str) -> None:
-        """Call this once QEMU has ended."""
+        """Write the index if QEMU, which must have ended, closed its log."""
         if not _is_finished(self._folder / _EVENTS):
             return
         index = {**self._index, 'console': digest(console),
@@ -151,7 +151,10 @@ class Writer:
 
 
 class Journal:
-    """One machine's journal, checked.  A run's folder stands for node 1's."""
+    """One machine's journal, verified against its digests.
+
+    Given the folder of a whole run, this opens the journal of node 1.
+    """
 
     def __init__(self, folder: Path | str, any_build: bool = False) -> None:
         folder = Path(folder)
@@ -180,7 +183,8 @@ class Journal:
                               'replay" takes the file of --record')
         if not (self.folder / INDEX).is_file():
             raise self._error(
-                'unfinished: its run goes on, or QEMU or the launcher died'
+                'the journal is unfinished: its run is still going, or QEMU '
+                'or the launcher was killed or crashed'
                 if (self.folder / _EVENTS).exists() else 'not a journal')
         try:
             index = json.loads((self.folder / INDEX).read_bytes())
@@ -198,10 +202,11 @@ class Journal:
 
     def config(self, *, qemu_args: Sequence[str] = (),
                **fields: Any) -> Config:
-        """The machine, cut off from the host, with these fields of Config.
+        """The recorded machine's Config, with no network and no output files.
 
-        They may watch the machine but not change it, as capture, check,
-        gdb_socket, qmp_socket and hang_timeout do.
+        The arguments set fields of Config.  Use only those that observe the
+        machine, such as capture, check, gdb_socket, qmp_socket and
+        hang_timeout.
         """
         stored = self._index['machine']
         folder, linux = self.folder.absolute(), self._index['linux']

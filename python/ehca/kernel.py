@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Examine a user's kernel: whether it can run here, and on what."""
+"""Check that a user's kernel can run here, and choose its CPU and firmware."""
 
 import functools
 import re
@@ -8,7 +8,8 @@ from pathlib import Path
 from .errors import Error, Status
 from .linux import elf, symbols
 
-# Text that a kernel contains only if it has something that we need.
+# Strings that a kernel contains only if it has a feature that the launcher
+# needs, each with that feature.
 _REQUIREMENTS = {
     b'hvterm': 'the pSeries console (CONFIG_PPC_PSERIES, CONFIG_HVC_CONSOLE)',
     b'TRAILER!!!': 'initramfs support (CONFIG_BLK_DEV_INITRD)',
@@ -54,7 +55,7 @@ class Kernel:
         self.version = tuple(map(int, banner[2].split(b'.')))
         self.has_driver = _DRIVER_BANNER in image.data
         self.data = image.data
-        # None if QEMU can load the file as it is.
+        # The ELF image to give QEMU, or None if QEMU can load the file itself.
         self.unpacked = None if image.data is stored else image.data
 
     def _open(self, data: bytes) -> elf.Elf:
@@ -70,6 +71,7 @@ class Kernel:
 
     @functools.cached_property
     def symbols(self) -> symbols.Table:
+        """The kernel's own symbols, or if it is stripped its System.map's."""
         own = symbols.table(self.data)
         for name in f'System.map-{self.release}', 'System.map':
             if own.module_list is None and (self.path.parent / name).exists():
@@ -86,9 +88,10 @@ class Kernel:
         return 'power5+' if self.version < (3, 10) else 'power8'
 
     def firmware(self, cpus: int) -> str:
-        """The quickest firmware that boots this kernel.
+        """The fastest firmware that boots this kernel.
 
-        VOF saves several seconds, but it cannot start further CPUs the way
-        these kernels ask, and the oldest misread its initrd properties.
+        VOF is several seconds faster than SLOF.  But VOF cannot start further
+        CPUs in the way that these kernels ask for, and kernels before 2.6.24
+        misread its initrd properties.
         """
         return 'vof' if cpus == 1 and self.version >= (2, 6, 24) else 'slof'

@@ -51,7 +51,7 @@ class Launch(abc.ABC):
     @functools.cached_property
     def kernel(self) -> Kernel:
         if self.config.kernel is None:
-            raise Error(Status.USAGE, 'this needs a kernel')
+            raise Error(Status.USAGE, 'the Config names no kernel')
         return Kernel(self.config.kernel)
 
     def images(self, with_agent: bool) -> dict[str, bytes]:

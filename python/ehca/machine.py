@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A running machine: its console, its monitor, and waiting for either."""
+"""A running machine: its console, its QMP monitor, and waits on either."""
 
 import collections
 import contextlib
@@ -27,7 +27,8 @@ from .qemu.qmp import Monitor
 
 _T = TypeVar('_T')
 _TICK_SECONDS = 0.25
-# The other QMP commands may change a machine behind its journal's back.
+# The QMP commands that are allowed with a journal.  Others may change the
+# machine, and QEMU does not log QMP commands.
 _READ_ONLY_QMP = re.compile(
     r'query-.*|qmp_capabilities|stop|cont|quit|qom-get|'
     r'qom-list|trace-event-.*|replay-.*|p?memsave')
@@ -50,6 +51,7 @@ class Group:
         self._cancelled = False
 
     def check(self) -> None:
+        """Raise if the waits are cancelled or a running machine has failed."""
         if self._cancelled:
             raise Error(Status.FAILED, 'the wait was cancelled')
         for machine in self.running:
@@ -57,7 +59,7 @@ class Group:
 
     @contextlib.contextmanager
     def cancellable(self) -> Iterator[Callable[[], None]]:
-        """Gives a function that fails every wait, until the `with` ends."""
+        """Yield a function that makes every wait fail until the block ends."""
         def cancel() -> None:
             with self.changed:
                 self._cancelled = True
@@ -69,10 +71,10 @@ class Group:
 
 
 class Machine:
-    """QEMU running any guest.  Use it in a `with`, or start() and close().
+    """QEMU with any guest.  Use it in a `with`, or call start() and close().
 
     on_console and on_log get the console's and QEMU's own output as it comes,
-    on another thread.  The name labels errors where there are several.
+    on another thread.  `name` prefixes errors, to tell several machines apart.
     """
 
     def __init__(self, config: Config, *, name: str = '',
@@ -89,14 +91,16 @@ class Machine:
         self._read_only_qmp = False
         self._send_counts: collections.Counter[str] = collections.Counter()
 
-        # The process's thread changes what follows, holding this.
+        # The thread of the Process changes the fields below, holding this
+        # lock.
         self._changed = self._group.changed
         self._console = bytearray()
         self._log = bytearray()
         self._symbolizer = Symbolizer(Table(), {})
         self._monitor = Monitor(self._got_event)
         self._exit_status: int | None = None
-        # Seconds spent in _wait() while the guest could run.
+        # The time base of timeouts: seconds of waiting while the guest could
+        # run.
         self._clock = 0.0
 
     def __enter__(self) -> Self:
@@ -113,8 +117,9 @@ class Machine:
                                           launch.module_elfs())
         self._read_only_qmp = False
         if config.journal is not None and config.fabric:
-            raise Error(Status.USAGE, "a journal cannot hold the host's port; "
-                        'it must be on a switch process')
+            raise Error(Status.USAGE, "a journal cannot log the host's port "
+                        'to the fabric; use a Cluster, which puts that port '
+                        'on a switch process')
         if config.journal is not None:
             self._journal_writer = journal.Writer(
                 launch, Path(config.journal, self.name or 'node1'))
@@ -142,6 +147,7 @@ class Machine:
             raise
 
     def first_adapter(self) -> str:
+        """The name by which QMP commands know the first adapter."""
         for adapter in self.qmp('query-ehca'):
             return str(adapter['adapter'])
         raise Error(Status.USAGE, 'the machine has no adapter')
@@ -162,12 +168,13 @@ class Machine:
             for spec in self.config.faults:
                 self.arm(spec)
         except Error:
-            # QEMU would warn that those before it never fired.
+            # On a normal exit, QEMU would warn that the faults armed so far
+            # never fired.
             self.close(kill=True)
             raise
 
     def leaks(self) -> str:
-        """What the adapters hold, such as '2 cq, 1 mr'; empty if nothing."""
+        """The adapters' allocated resources, such as '2 cq, 1 mr', or ''."""
         counts: collections.Counter[str] = collections.Counter()
         for adapter in self.qmp('query-ehca'):
             counts.update(adapter['resources'])
@@ -214,9 +221,10 @@ class Machine:
         return guest_launch(self.config)
 
     def _started(self) -> None:
-        """What a subclass does before start() returns."""
+        """A subclass waits here for its guest, before start() returns."""
 
     def _sinks(self) -> dict[str, Sink]:
+        """The receiver of each channel of the Process, in delivery order."""
         return {'console': self._got_console, 'log': self._got_log,
                 'qmp': self._monitor.feed}
 
@@ -265,7 +273,7 @@ class Machine:
             return self._log.decode(errors='replace')
 
     def _error(self, status: Status, message: str, lines: int = 0) -> Error:
-        """An error that ends with the console's last lines."""
+        """Make an error; add `lines` of the console unless they were shown."""
         if lines and not self._on_console:
             tail = self.console.strip().splitlines()[-lines:]
             message += ('; the console ends with:' if tail
@@ -275,7 +283,7 @@ class Machine:
                      f'{self.name}: {message}' if self.name else message)
 
     def _has_unfinished_commands(self) -> bool:
-        """Whether a shutdown is a failure even while QEMU runs on."""
+        """If so, a guest's shutdown is a failure even though QEMU stays."""
         return False
 
     def _check_qemu(self) -> None:
@@ -301,7 +309,7 @@ class Machine:
         """Raise if the guest has failed."""
 
     def check(self) -> None:
-        """Raise if the machine has failed for good."""
+        """Raise if the machine has failed and cannot continue."""
         if self._exit_status is not None and self._events['GUEST_PANICKED']:
             raise self._error(Status.FAILED, 'the guest failed', 10)
         if not self._monitor.guest_shut_down:
@@ -375,26 +383,29 @@ class Machine:
     def type(self, text: str | bytes) -> None:
         """Type on the console."""
         if self.config.deterministic:
-            raise self._error(Status.USAGE, 'keys would reach a deterministic '
-                              'guest at no fixed time')
+            raise self._error(Status.USAGE, 'a deterministic guest takes no '
+                              'keys, as they would arrive at no fixed time')
         self._send('console', os.fsencode(text))
 
     def qmp(self, command: str, **arguments: Any) -> Any:
-        """Run a QMP command.  In argument names, _ stands for -."""
+        """Run a QMP command.  Write _ for - in the names of arguments."""
         if self._read_only_qmp and not _READ_ONLY_QMP.fullmatch(command):
-            raise self._error(Status.USAGE, f'a journal cannot hold {command}')
+            raise self._error(Status.USAGE, f'a journal cannot hold {command}'
+                              ': the command may change the machine, and QEMU '
+                              'does not log QMP commands')
         if command == 'stop':
             self._monitor.expect_stop()
         self._send('qmp', qmp.request(command, {
             name.replace('_', '-'): value
             for name, value in arguments.items()}))
-        # The monitor still works after the guest has failed.
+        # Do not use _wait(): the monitor still works after the guest fails.
         replies = self._monitor.replies
         with self._changed:
             if not self._changed.wait_for(
                     lambda: replies or self._exit_status is not None,
                     self.config.hang_timeout or None):
-                raise self._error(Status.QEMU, f'QEMU did not run {command}')
+                raise self._error(Status.QEMU,
+                                  f'QEMU did not answer {command}')
             if not replies:
                 self._check_qemu()
             return qmp.result(command, replies.popleft())

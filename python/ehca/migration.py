@@ -14,22 +14,24 @@ from .qemu import qmp
 from .qemu.process import Process
 
 _POLL_SECONDS = 0.01
-# With this the source hears whether the destination has taken the stream.
+# The return path tells the source whether the destination loaded the stream.
 _RETURN_PATH = [{'capability': 'return-path', 'state': True}]
 
 
 def migrate(machine: Machine, timeout: float = 120,
             downtime: float = 1) -> None:
-    """Move the guest while it runs.  `machine` then stands for the new QEMU.
+    """Move a running guest to a new QEMU, which `machine` then controls.
 
-    If this raises, the guest goes on where it was.  No other thread may use
-    the machine meanwhile.  Downtime is the pause to aim for, in seconds.
+    If this raises, the guest continues in the old QEMU.  No other thread may
+    use the machine meanwhile.  `downtime` is the longest pause of the guest to
+    aim for, in seconds.
     """
     config = machine.config
     if (config.capture or config.record is not None or config.qmp_socket
             or config.gdb_socket or config.fabric):
-        raise machine._error(Status.USAGE, 'two processes cannot share a '
-                             'capture, a recording or a socket')
+        raise machine._error(Status.USAGE, 'cannot migrate a machine with a '
+                             'capture, a recording or a socket, as two '
+                             'processes cannot share one')
     deadline = time.monotonic() + timeout
     was_running = machine.qmp('query-status')['running']
     with (private_folder() as folder,
@@ -50,7 +52,7 @@ def migrate(machine: Machine, timeout: float = 120,
 @contextlib.contextmanager
 def _destination(machine: Machine, socket: Path,
                  timeout: float) -> Iterator[Process]:
-    """A QEMU that waits for the stream, and that an exception ends."""
+    """Start a QEMU that waits for the stream; kill it if the block raises."""
     answered, ended = threading.Event(), threading.Event()
     replies = bytearray()
 

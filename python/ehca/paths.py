@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Where the build's products are."""
+"""The paths of the build's products, and of the files that a run writes."""
 
 import os
 from pathlib import Path
 
 from .errors import Error, Status
 
-# A checkout has them in build/, and an installation beside python/.
+# The products are in build/ in a checkout, and beside python/ once installed.
 _ROOT = Path(__file__).resolve().parents[2]
 _IN_CHECKOUT = (_ROOT / 'meson.build').exists()
 BUILD = Path(os.environ.get('EHCA_BUILD')
@@ -19,6 +19,7 @@ INITRAMFS = BUILD / 'guest/linux/initramfs.cpio'
 
 
 def existing(product: Path) -> Path:
+    """Return a product's path, or raise with advice if it is missing."""
     if product.exists():
         return product
     remedy = 'run make' if _IN_CHECKOUT else 'install qemu-ehca again'

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""ehca-run rerun: run a machine again from its journal, alone."""
+"""Run a machine again from its journal, without its peers."""
 
 from .config import Config
 from .errors import Error, Status
@@ -10,14 +10,15 @@ from .linux import agent
 from .qemu.process import Sink
 
 _PROGRESS_POLL_SECONDS = 1
-# QEMU dies with this if the guest asks for an input that is not the next.
+# QEMU exits with this message if the guest needs an event that is not the next
+# one in the log.
 _DIVERGED_MESSAGE = 'event in the replay log'
 
 
 class Rerun(Guest):
     """A machine that takes all its input from a journal; call play().
 
-    `config` is the journal's config(), if that is to have other fields.
+    To set other fields, pass the result of journal.config() as `config`.
     """
 
     def __init__(self, journal: Journal, config: Config | None = None, *,
@@ -32,27 +33,28 @@ class Rerun(Guest):
         return self._journal.launch(self.config)
 
     def _started(self) -> None:
-        """The requests that bring the guest up are in the journal."""
+        """Send nothing: the commands of the boot are in the journal."""
 
     def _got_agent(self, data: bytes) -> None:
-        # A reboot empties the queue.
+        # Move the replies out at once, because a reboot empties their queue.
         self._replies.feed(data)
         self._output += self._replies.queue
         self._replies.queue.clear()
 
     def _check_guest(self) -> None:
-        """The journal goes on past a reboot or the message of a panic."""
+        """Raise nothing: a journal continues after a reboot or a panic."""
 
     def check(self) -> None:
         self._check_qemu()
 
     def _ended(self) -> bool:
-        # After a panic, Linux waits and the built-in guest exits.
+        # A panic of the built-in guest ends QEMU; one of Linux only pauses it.
         return self._exit_status is not None or bool(
             self.config.kernel and self._events['GUEST_PANICKED']
             and not self._pausable)
 
     def _instructions(self) -> int:
+        """How many instructions have run, or -1 if QEMU has exited."""
         try:
             return int(self.qmp('query-replay')['icount'])
         except Error:
@@ -61,7 +63,11 @@ class Rerun(Guest):
             return -1
 
     def _next_output(self) -> list[agent.Reply]:
-        """Empty at the end.  A rerun that has lost step stands still."""
+        """Wait for the agent's next replies; return none at the run's end.
+
+        A rerun that has diverged stops executing instructions, so raise if
+        their count stands still for hang_timeout.
+        """
         count, moved_at = -1, self._clock
         while True:
             poll_at = self._clock + _PROGRESS_POLL_SECONDS
@@ -75,11 +81,11 @@ class Rerun(Guest):
             if count != previous:
                 moved_at = self._clock
             elif 0 < self.config.hang_timeout < self._clock - moved_at:
-                raise self._error(Status.DIVERGED, 'the rerun has left its '
-                                  f'journal, at instruction {count}', 10)
+                raise self._error(Status.DIVERGED, 'the run diverged from '
+                                  f'the journal at instruction {count}', 10)
 
     def play(self, stdout: Sink = len, stderr: Sink = len) -> int:
-        """Pass on what the user's commands print; returns the last status."""
+        """Pass on the user's commands' output; return the last's status."""
         status, ended = 0, 0
         while output := self._next_output():
             for kind, number, data in output:
@@ -89,14 +95,15 @@ class Rerun(Guest):
                     (stdout if kind == agent.STDOUT else stderr)(data)
         if self._exit_status and _DIVERGED_MESSAGE in self.qemu_log:
             raise self._error(Status.DIVERGED,
-                              'the rerun has left its journal', 10)
+                              'the run diverged from the journal', 10)
         if self._exit_status and not self._events['GUEST_PANICKED']:
             self._check_qemu()
         if digest(self.console) != self._journal.console_digest:
             raise self._error(Status.DIVERGED, "the rerun's console differs "
                               'from that of the recorded run', 10)
         if self.config.kernel is None:
-            # The log's last entry hides from QEMU why it is to exit.
+            # QEMU exits at the log's end entry, and so not with the guest's
+            # status.
             return Status.FAILED if self._events['GUEST_PANICKED'] else 0
         self._check_panic()
         return status

@@ -26,7 +26,8 @@ def check(config: 'Config') -> None:
 
 def _check_host_tools(config: 'Config') -> None:
     if config.sm not in SUBNET_MANAGERS:
-        raise Error(Status.USAGE, f'there is no manager {config.sm!r}')
+        raise Error(Status.USAGE, f'there is no subnet manager {config.sm!r}; '
+                    f"choose {' or '.join(SUBNET_MANAGERS)}")
     if config.sm != 'opensm' and (config.partitions is not None
                                   or config.opensm_args or config.opensm_log):
         raise Error(Status.USAGE, "partitions and OpenSM's options need "
@@ -35,24 +36,25 @@ def _check_host_tools(config: 'Config') -> None:
         umad.check_name(config.fabric)
     if (config.sm == 'opensm' or config.fabric) and (
             config.deterministic or config.record is not None):
-        raise Error(Status.USAGE, 'OpenSM and the diagnostics do not '
-                    'repeat themselves; record the run with --journal')
+        raise Error(Status.USAGE, 'OpenSM and the diagnostics are not '
+                    'deterministic; record the run with --journal')
 
 
 def _check_repeatable(config: 'Config') -> None:
     """The limits of a deterministic run, and of a run with a journal."""
     if config.commands and not (config.deterministic and config.kernel):
-        raise Error(Status.USAGE, 'only a deterministic Linux takes its '
-                    'commands in advance')
+        raise Error(Status.USAGE, 'Config.commands needs a kernel and '
+                    'deterministic=True')
     if config.cpus > 1 and (config.deterministic
                             or config.journal is not None):
-        raise Error(Status.USAGE, 'a run that repeats can have only one '
-                    'CPU: the host decides when several take turns')
+        raise Error(Status.USAGE, '--deterministic and --journal allow only '
+                    "one CPU, as the host's scheduling of several varies")
     if config.deterministic and any(
             has_property(properties, name) for properties in config.adapters
             for name in ('netdev', 'netdev2')):
-        raise Error(Status.USAGE, 'several processes are not '
-                    'deterministic together; record them with --journal')
+        raise Error(Status.USAGE, '--deterministic does not go with several '
+                    'processes (nodes, switches or a netdev); record the run '
+                    'with --journal')
     if config.deterministic and config.gateway:
         raise Error(Status.USAGE, "the host's network is not "
                     'deterministic; record the run with --journal')
@@ -63,5 +65,6 @@ def _check_repeatable(config: 'Config') -> None:
                 raise Error(Status.USAGE,
                             f'--journal does not go with {option}')
         if config.gdb_socket:
-            raise Error(Status.USAGE, 'a journal would lack what gdb '
-                        'does; give --gdb to the rerun')
+            raise Error(Status.USAGE, '--journal does not go with --gdb, as '
+                        "QEMU does not log gdb's changes; give --gdb to "
+                        '"ehca-run rerun"')

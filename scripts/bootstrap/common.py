@@ -32,7 +32,7 @@ def run(command: Sequence[str | Path], cwd: Path | None = None) -> str:
 
 @contextlib.contextmanager
 def atomic_folder(folder: Path) -> Iterator[Path]:
-    """Give a scratch folder that becomes `folder` once it is complete."""
+    """Yield a scratch folder, and rename it to `folder` on success."""
     partial = folder.with_name(folder.name + '.partial')
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)

@@ -25,7 +25,7 @@ def mirrors() -> list[str]:
 
 
 class Archive:
-    """An apt state of our own, so that the machine's stays as it is."""
+    """Downloads with a private apt state, and leaves the machine's alone."""
 
     lists = [('deb', SUITE), ('deb-src', SUITE)]
     options: dict[str, object] = {}
@@ -84,7 +84,7 @@ class Archive:
             dsc = next(self.source(name).glob('*.dsc'))
             with atomic_folder(folder) as partial:
                 partial.rmdir()
-                # apt has checked it against the archive's signed index.
+                # apt has checked the .dsc against the archive's signed index.
                 run(['dpkg-source', '--no-check', '--no-copy', '-x', dsc,
                      partial])
 
@@ -126,11 +126,12 @@ class GuestArchive(Archive):
                           run(['apt-cache', *self.apt[1:], *arguments]), re.M)
 
     def _choices(self, name: str) -> list[str]:
-        """What may be asked of apt for this package, the best first."""
+        """The arguments of apt-get download to try, the best first."""
         if not name.startswith('linux-image-'):
             return [f'{name}={version}' for version in self._query(
                 r'^ *\S+ \| *(\S+) \|', 'madison', name)]
-        # A metapackage.  Its kernels have their versions in their names.
+        # The name is a metapackage's; each kernel package has its version in
+        # its own name.
         current = self._query(r'Depends: (linux-image-\S+)', 'depends', name)
         flavour = name.removeprefix('linux-image-')
         others = self._query(rf'^linux-image-\S+\+deb\d+-{flavour}$',

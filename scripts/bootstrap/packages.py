@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Every Debian package that the project uses."""
 
-# Installed on the machine, by what they are needed for.
+# Packages to install on the machine, by the make target that needs them.
 INSTALLED = {
     'build': [
         'bzip2', 'ccache', 'debian-archive-keyring', 'dpkg-dev', 'gcc',

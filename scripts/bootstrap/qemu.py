@@ -94,7 +94,7 @@ def configure(work: Path, flags: list[str], tools: Path) -> None:
     shutil.rmtree(obj, ignore_errors=True)
     obj.mkdir()
     run([work / 'src/configure', *flags], cwd=obj)
-    # An emulator that is not installed looks here, from any folder.
+    # An emulator that is not installed looks for its firmware here.
     data = obj / 'qemu-bundle/usr/local/share/qemu'
     for name in FIRMWARE:
         link(data / Path(name).name, tools / 'usr/share' / name)
@@ -105,7 +105,7 @@ def digest(*parts: object) -> str:
 
 
 def prune(copies: Path) -> None:
-    """Drop the copies whose checkout is gone."""
+    """Remove each copy of QEMU whose checkout no longer exists."""
     for owner in copies.glob('*/checkout'):
         if not owner.exists():
             shutil.rmtree(owner.parent, ignore_errors=True)

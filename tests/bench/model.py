@@ -38,7 +38,7 @@ def host(samples, ms):
 
 
 def cpu_ns(machine):
-    """What all the threads of its emulator have used."""
+    """A function that returns the CPU time of all the machine's threads."""
     thread = machine.qmp('query-cpus-fast')[0]['thread-id']
     return lambda: sum(
         int(path.read_text().split()[0])

@@ -12,7 +12,8 @@ from model import stream
 from samples import MIB
 
 STREAM_BYTES = 64 * MIB
-# With 64K pages, IPoIB's own limit is a little above what ibmveth takes.
+# The MTU of both networks is at most this: with 64K pages, IPoIB's limit is a
+# little above ibmveth's.
 VLAN_MTU = 65000
 
 
@@ -32,7 +33,7 @@ def time_stream(guests, address):
 
 
 def measure(samples, kernel, repeats):
-    """Both networks join the same two guests, back to back."""
+    """Join two guests by both networks; return any reason to skip."""
     def config(number):
         vlan = [word.replace('id=cable', 'id=vlan')
                 for word in stream(f'{folder}/vlan', number == 1)]
@@ -56,7 +57,7 @@ def measure(samples, kernel, repeats):
                 guest.output(
                     f'echo mode={mode} >>/etc/ipoib && start-ipoib && '
                     'ip link set eth0 down && ip address flush dev eth0 && '
-                    # ibmveth has buffers for large frames only when asked.
+                    # ibmveth's pools of large buffers are off by default.
                     'for pool in /sys/class/net/eth0/device/pool*/active; '
                     'do echo 1 >$pool; done; '
                     'mtu=$(cat /sys/class/net/ib0/mtu); '

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The samples as tables, as ratios against the goals, and as a picture."""
+"""Show the samples as tables, as ratios against the goals, and as a chart."""
 
 import statistics
 
@@ -9,7 +9,8 @@ from samples import BULK, HUGE, MIB, SMALL
 AT_MOST, AT_LEAST = 'at most', 'at least'
 PAGES = 262144
 
-# A title, a cost, the cost to divide it by or a unit, and the goal.
+# Each goal is a title, a sample's key, a divisor (another key or a number), a
+# direction and a limit.
 GOALS = [
     ('one guest: latency / Soft-RoCE',
      ('one/latency', SMALL), ('rxe-one/latency', SMALL), AT_MOST, 0.1),

@@ -20,7 +20,8 @@ from ehca import paths  # noqa: E402
 from kernels import KERNEL_FOLDER, KERNELS, driver_version  # noqa: E402
 from samples import SMALL, Samples  # noqa: E402
 
-# These take turns, so that a change in the host's load meets them all.
+# These parts are interleaved, so that a change in the host's load affects them
+# all alike.
 REPEATED = {'host': model.host, 'one': model.one_guest,
             'two': model.two_guests, 'rxe-one': rxe.one_guest,
             'rxe-two': rxe.two_guests}
@@ -37,7 +38,7 @@ def measure(parts, repeats, ms):
         for name in filter(parts.__contains__, REPEATED):
             say(f'{name}, {repeat} of {repeats}')
             REPEATED[name](samples, ms)
-    # Each stack may wait in the way that suits it.
+    # For each of eHCA and Soft-RoCE, use the faster of events and polling.
     for name in {'two', 'rxe-two'} & {*parts}:
         samples[f'{name}/best-latency', SMALL] = min(
             samples[f'{name}/latency', SMALL],

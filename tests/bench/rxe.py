@@ -17,12 +17,12 @@ SERVER, CLIENT = '10.78.0.200', '10.78.0.201'
 # The client may try before the server listens.
 RETRY = 'for try in 1 2 3 4 5 6 7 8 9; do sleep 0.3; {} && break; done'
 TRIES = 3
-# Where each prints its mean
+# The column of the mean in each program's line of results.
 COLUMNS = {'ib_send_lat': 5, 'ib_write_bw': 3}
 
 
 def run_both(server, client, command):
-    """What the client prints."""
+    """Run a perftest command on both ends; return the client's output."""
     asking = RETRY.format(f'{command} {SERVER}')
     if server is client:
         return server.output(f'{command} >/dev/null & {asking}; wait', TIMEOUT)
@@ -34,7 +34,7 @@ def run_both(server, client, command):
 
 
 def perftest(server, client, program, size, count, *options):
-    """One figure from the line of results, where now and then it is zero."""
+    """Return the program's mean; retry if it is zero, as happens at times."""
     command = (f'{program} -d rxe0 -x 1 -m 4096 -F -s {size} -n {count} '
                + ' '.join(options))
     for _ in range(TRIES):
@@ -48,7 +48,7 @@ def perftest(server, client, program, size, count, *options):
 
 
 def latency(server, client, size, *options):
-    """The mean, as the benchmark guest has it."""
+    """The mean latency in ns; the benchmark guest reports the mean too."""
     count = max(20, min(500, 4 * MIB // size))
     return 1000 * perftest(server, client, 'ib_send_lat', size, count,
                            *options)

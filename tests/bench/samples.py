@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What has been measured: for each series and size, the cost of one item."""
+"""The measurements: for each series and size, the costs of one operation."""
 
 import collections
 import re
@@ -12,7 +12,7 @@ RESULT = re.compile(r'result (\S+) (\d+) (\d+) (-?\d+)')
 
 
 class Samples(collections.defaultdict):
-    """By (series, size).  Times are in nanoseconds."""
+    """Lists of samples by (series, size).  Times are in nanoseconds."""
 
     def __init__(self):
         super().__init__(list)

@@ -13,7 +13,7 @@ from .terminal import say
 _COMMANDS = {'sweep': sweep.main, 'replay': replay.main,
              'rerun': rerun.main, 'diag': diag.main, 'qmp': qmp.main}
 
-# The shell's completion takes the commands from here.
+# packaging/ehca-run.bash reads the names of the commands from this text.
 _USAGE = """\
 [OPTION...] [-- QEMU-OPTION...]
        %(prog)s sweep --kernel FILE [OPTION...]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""ehca-run --dry-run: the commands that run a subnet with no launcher."""
+"""ehca-run --dry-run: print QEMU commands that work without the launcher."""
 
 import dataclasses
 import shlex
@@ -20,13 +20,14 @@ def _with_faults_as_property(config: Config) -> Config:
         return config
     first, *others = config.adapters
     if has_property(first, 'fault') or ';' in ''.join(config.faults):
-        raise Error(Status.USAGE, 'give each fault a --fault of its own')
+        raise Error(Status.USAGE, 'with --dry-run, give each fault a --fault '
+                    "of its own, with no ';' and no fault= in --adapter")
     first += f"{first and ','}fault={escape(';'.join(config.faults))}"
     return dataclasses.replace(config, adapters=[first, *others], faults=())
 
 
 def print_commands(subnet: Subnet, folder: Path | None) -> None:
-    """Also write the files that they load, if there is a folder."""
+    """Print each process's command, and write its images to any `folder`."""
     several = bool(subnet.switches)
     sockets = Path(folder or '').absolute()
     launches: dict[str, Launch] = {
@@ -39,7 +40,7 @@ def print_commands(subnet: Subnet, folder: Path | None) -> None:
         folder.mkdir(mode=0o700 if several else 0o777, parents=True,
                      exist_ok=True)
     elif subnet.config.kernel is not None:
-        say('add --save DIR to write the files that are loaded')
+        say('add --save DIR to write the files that the command loads')
 
     for name, launch in launches.items():
         images = launch.images(with_agent=False)

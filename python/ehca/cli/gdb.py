@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""ehca-run --gdb: start gdb, or say how to."""
+"""ehca-run --gdb: start gdb, or print the command that does."""
 
 import contextlib
 import dataclasses
@@ -21,7 +21,10 @@ from .terminal import STDIN, STDOUT, say
 
 @contextlib.contextmanager
 def _in_foreground(command: list[str]) -> Iterator[None]:
-    """Ctrl-C is gdb's.  Whichever of gdb and the run ends, ends the other."""
+    """Run gdb on the terminal, and leave Ctrl-C to gdb.
+
+    If gdb exits, the run ends; if the run ends, gdb is terminated.
+    """
     done = threading.Event()
     gdb = subprocess.Popen(host.with_parent_death_signal(command, 'TERM'))
 
@@ -49,7 +52,10 @@ def _in_foreground(command: list[str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def attached(launch: Launch, shell: bool) -> Iterator[Config]:
-    """Gives a machine that waits for gdb.  A shell keeps the terminal."""
+    """Yield the launch's Config, changed so that the machine waits for gdb.
+
+    If the guest's `shell` needs the terminal, the user starts gdb in another.
+    """
     with private_folder() as folder, contextlib.ExitStack() as stack:
         socket = folder / 'gdb.sock'
         command = prepare(launch, socket)

@@ -11,7 +11,7 @@ from ..config import Config
 from ..errors import Error, Status
 from ..qemu.command import emulator
 
-# The add_argument of a group.
+# The add_argument method of an argparse group.
 Add = Callable[..., argparse.Action]
 
 
@@ -80,13 +80,16 @@ def add_machine(add: Add) -> list[argparse.Action]:
 def add_timing(add: Add) -> list[argparse.Action]:
     return [
         add('--timing', choices=['instant', 'link'],
-            help='how long work takes (default: instant)'),
+            help="finish work requests at once, or at the link's speed "
+                 '(default: instant)'),
         add('--seed', metavar='N', type=_seed,
-            help='the source of jitter and of chance in faults (default: 0)'),
+            help="random seed of the link's jitter and of faults' "
+                 'probabilities (default: 0)'),
     ]
 
 
 def config(args: argparse.Namespace) -> Config:
+    """The Config for the options that this file adds."""
     files: dict[str, str] = {}
     for path in args.copy:
         name = f'/root/{os.path.basename(os.path.abspath(path))}'

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A command line's parser, which says what a user may have meant."""
+"""An argument parser that suggests what a user may have meant."""
 
 import argparse
 import difflib
@@ -16,7 +16,11 @@ _QEMU_USAGE = '[-- QEMU-OPTION...]'
 
 
 class Parser(argparse.ArgumentParser):
-    """For one command of ehca-run; `others` may stand in its place."""
+    """Parses one command of ehca-run.
+
+    `others` names the commands that could have been the first word, so that an
+    error can suggest one.
+    """
 
     def __init__(self, command: str, usage: str, *,
                  others: Collection[str] = (), **options: Any) -> None:
@@ -33,7 +37,7 @@ class Parser(argparse.ArgumentParser):
         raise Error(Status.USAGE, f"{message}\nTry '{self.prog} --help'.")
 
     def parse(self, argv: list[str]) -> argparse.Namespace:
-        """If the usage has QEMU's options, they become qemu_args."""
+        """If the command runs QEMU, the words after -- become qemu_args."""
         end = (argv.index('--') if self._runs_qemu and '--' in argv
                else len(argv))
         args, unknown = self.parse_known_args(argv[:end])
@@ -43,6 +47,7 @@ class Parser(argparse.ArgumentParser):
         return args
 
     def _explain(self, word: str, args: argparse.Namespace) -> str:
+        """The error message for an unknown word, with advice if possible."""
         if word in self._others:
             return f'the command {word!r} must come first'
         is_option = word.startswith('-')

@@ -27,7 +27,7 @@ def main(argv: list[str]) -> int:
         description='Send one QMP command to a running machine, and print its '
         'result.')
     parser.add_argument('socket', metavar='SOCKET',
-                        help='what the machine was given as --qmp')
+                        help="the socket of the machine's --qmp")
     parser.add_argument('command', metavar='COMMAND',
                         help='such as query-ehca; query-commands lists them')
     parser.add_argument('arguments', metavar='NAME=VALUE', nargs='*',

@@ -13,7 +13,7 @@ def main(argv: list[str]) -> int:
         description='Run a recording with no guest, and check that the '
         'adapters answer as they did.')
     parser.add_argument('file', metavar='FILE',
-                        help='what --record wrote, plain or xz')
+                        help='the file that --record wrote, plain or xz')
     args = parser.parse(argv)
     recording = Recording(args.file)
     replay(recording, args.qemu_args,

@@ -20,11 +20,12 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         'from what --journal wrote.')
     add = parser.add_argument
     add('journal', metavar='DIR',
-        help='the journal, for node 1; DIR/node2 is node 2')
+        help='the folder of --journal, for node 1; DIR/node2 for node 2')
     add('--capture', metavar='FILE',
         help="write the adapter's packets to a pcap file")
     add('--check', choices=['off', 'log', 'stop'],
-        help="what a driver's mistake leads to (default: as recorded)")
+        help="ignore a driver's mistakes, log them, or stop at the first "
+             '(default: as recorded)')
     add('--gdb', action='store_true',
         help='debug the machine in gdb-multiarch, with symbols')
     add('--qmp', metavar='SOCKET', help='serve QMP on this unix socket')

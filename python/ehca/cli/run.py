@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The options of ehca-run without a command, which runs machines."""
+"""ehca-run without a command: parse the options, and run the machines."""
 
 import argparse
 import dataclasses
@@ -20,7 +20,7 @@ from .terminal import STDIN
 
 
 def _add_options(parser: Parser) -> list[argparse.Action]:
-    """Returns those that need a kernel."""
+    """Add all options, and return those that need --kernel."""
     add = parser.add_argument_group('your kernel').add_argument
     add('-k', '--kernel', metavar='FILE',
         help='boot this big-endian ppc64 kernel and open a shell')
@@ -49,9 +49,10 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
         add('--gateway', action='store_true',
             help='reach the host from ib0, as 10.77.0.254'),
         add('--before', metavar=('NODE', 'CMD'), nargs=2, action='append',
-            default=[], help='first run CMD on a node, or on all'),
+            default=[], help="run CMD on NODE, or on 'all', before --exec"),
         add('--beside', metavar=('NODE', 'CMD'), nargs=2, action='append',
-            default=[], help='meanwhile run CMD on another node, or on all'),
+            default=[],
+            help="run CMD on another NODE, or on 'all' others, during --exec"),
     ]
 
     add = parser.add_argument_group('OpenSM and diagnostics').add_argument
@@ -59,7 +60,7 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
         help='the subnet manager (default: %(default)s)')
     add('--fabric', metavar='NAME',
         help="open the subnet to 'diag' under this name; --sm opensm opens "
-             'it anyway')
+             'it under a random name')
     add('--partitions', metavar='FILE', help="OpenSM's partitions.conf")
     add('--opensm-arg', metavar='ARG', action='append', default=[],
         help='an argument for OpenSM: --opensm-arg=--lmc=2')
@@ -70,7 +71,8 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
         help="arm a fault on node 1's first adapter, such as "
              'hcall=H_QUERY_HCA,status=H_HARDWARE,count=1; repeat for more')
     add('--check', choices=['off', 'log', 'stop'],
-        help="what a driver's mistake leads to (default: log)")
+        help="ignore a driver's mistakes, log them, or stop at the first "
+             '(default: log)')
     options.add_timing(add)
     add('--gdb', action='store_true',
         help='debug node 1 in gdb-multiarch, with symbols')
@@ -92,8 +94,8 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
         help='give up if the command has not ended by then')
     add('--hang-timeout', metavar='SECONDS', type=options.seconds,
         default=Config.hang_timeout,
-        help='give up if the boot takes, or the guest is dead for, this long '
-             '(default: %(default)s; 0: never)')
+        help='give up if the boot takes this long, or the guest does not '
+             'respond for this long (default: %(default)s; 0: never)')
     add('-v', '--verbose', action='store_true',
         help='show the console from the start, on standard error')
     add('-n', '--dry-run', action='store_true',
@@ -159,7 +161,7 @@ def _config(args: argparse.Namespace) -> Config:
 
 def _assign(option: str, commands: list[list[str]],
             nodes: range) -> list[tuple[int, str]]:
-    """Pairs of a node and its command, from pairs with a number or 'all'."""
+    """Expand (node number or 'all', command) pairs to (node, command)."""
     pairs = []
     for where, command in commands:
         chosen = [node for node in nodes if where in ('all', str(node))]

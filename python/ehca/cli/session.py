@@ -18,12 +18,12 @@ from ..qemu.process import Sink
 from . import shell, terminal
 from .terminal import STDERR, STDIN, STDOUT, Echo, Labelled, say
 
-# How long a server may take to finish after its client has.
+# How long a --beside command may take to finish after node 1's command has.
 _GRACE_SECONDS = 2
 
 
 class _RunEnded(Exception):
-    """A command has decided the run's exit status."""
+    """Ends the run, and the other nodes' commands, with this exit status."""
 
     def __init__(self, status: int) -> None:
         super().__init__()
@@ -64,6 +64,7 @@ class Session:
 
     def _run_or_end(self, guest: Guest, command: str,
                     timeout: float | None = None) -> None:
+        """Run a command, and end the run with its status if it fails."""
         if status := self._stream(guest, command, timeout):
             self._flush()
             say(f"{guest.name or 'node1'}: {command!r} exited with status "
@@ -71,10 +72,12 @@ class Session:
             raise _RunEnded(status)
 
     def _serve(self, guest: Guest, command: str) -> None:
+        """Run a --beside command."""
         self._run_or_end(guest, command)
         self._finished_servers.release()
 
     def _main(self, guest: Guest, command: str | None) -> None:
+        """Run node 1's command, or with None a shell; then end the run."""
         if command is None:
             status = shell.run(guest, self._consoles[guest.name],
                                self._args.timeout)
@@ -110,7 +113,7 @@ class Session:
                 output.flush()
 
     def _console_state(self) -> str:
-        """That of the node that has said least."""
+        """Describe the shortest console, whose node is the furthest behind."""
         text = min((node.console for node in self._cluster.nodes), key=len,
                    default='').strip()
         return (f'; the console ends with {text.splitlines()[-1]!r}' if text
@@ -119,13 +122,14 @@ class Session:
     def _start(self) -> None:
         what = ('OpenSM and the boot' if self._args.sm == 'opensm'
                 else 'the boot')
-        # gdb may have the terminal, and may keep the machine stopped.
+        # Print no progress under gdb, which may own the terminal and may keep
+        # the machine stopped.
         with (contextlib.nullcontext() if self._args.gdb
               else terminal.waiting(what, self._console_state)):
             self._cluster.start()
 
     def run(self) -> int:
-        """Returns the exit status."""
+        """Return the launcher's exit status."""
         args, cluster = self._args, self._cluster
         if self._interactive:
             say(f'booting Linux {Kernel(args.kernel).release}')

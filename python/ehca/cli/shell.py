@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A shell on a guest's console, with the user's terminal as its own."""
+"""Connect the user's terminal to a shell on a guest's console."""
 
 import contextlib
 import functools
@@ -37,7 +37,7 @@ def _keyboard(guest: Guest) -> Iterator[None]:
     done = threading.Event()
     try:
         tty.setraw(STDIN, termios.TCSANOW)
-        # QEMU's own messages still need their carriage returns.
+        # Keep output processing, as QEMU's messages have no carriage returns.
         mode = termios.tcgetattr(STDIN)
         mode[tty.OFLAG] = saved[tty.OFLAG]
         termios.tcsetattr(STDIN, termios.TCSANOW, mode)

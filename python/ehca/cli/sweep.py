@@ -24,7 +24,7 @@ Exit with 1 if any of this ends in a leak, a warning, an oops or a hang."""
 
 
 class Progress:
-    """A bar on a terminal, and elsewhere a line for each tenth."""
+    """A progress bar on a terminal; elsewhere, a line for every 10%."""
 
     def __init__(self, total: int) -> None:
         self.trials: list[Trial] = []
@@ -61,7 +61,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 
 def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
-    """Also returns the options that a reproducer needs."""
+    """Return the arguments, and the options that a reproducer must repeat."""
     parser = Parser('sweep', '--kernel FILE [OPTION...] [-- QEMU-OPTION...]',
                     description=_DESCRIPTION)
     add = parser.add_argument_group('the sweep').add_argument
@@ -71,15 +71,15 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
         help='try only the sites and events whose names match; repeat for '
              'more')
     add('--list', action='store_true',
-        help='print the names and their faults, and try none')
+        help='print the sites and events with their faults, and try none')
     add('--status', default='H_HARDWARE',
         help='what a failing hcall returns (default: %(default)s)')
     add('-j', '--jobs', metavar='N', type=options.count,
         default=len(os.sched_getaffinity(0)),
-        help='guests at a time (default: %(default)s)')
+        help='how many guests run at a time (default: %(default)s)')
     add('-t', '--timeout', metavar='SECONDS', type=options.seconds,
-        help='call it a hang after this long (default: 10 more than 4 times '
-             'the run with no fault)')
+        help='count a run as a hang after this long (default: 10 s plus 4 '
+             'times the run with no fault)')
     add('--json', metavar='FILE', help='write the results as JSON')
     add('--junit', metavar='FILE', help='write the results as JUnit XML')
 
@@ -118,7 +118,8 @@ def main(argv: list[str]) -> int:
     outputs = [(path, form) for path, form in (
         (args.json, Report.json), (args.junit, Report.junit)) if path]
     for path, _ in outputs:
-        # Fail now, not after minutes, and keep an older report until then.
+        # Check that the report can be written before the sweep takes minutes,
+        # but keep an older report until the new one is ready.
         existed = os.path.lexists(path)
         open(path, 'ab').close()
         if not existed:
@@ -129,14 +130,14 @@ def main(argv: list[str]) -> int:
         targets = _choose(sweep.find_targets(), args.only)
     outcome, detail = sweep.baseline.verdict()
     if outcome != Outcome.CLEAN:
-        say(f'not counted, since it happens with no fault too: {detail}')
+        say(f'the run with no fault has this too, so it is ignored: {detail}')
     if args.list:
         show(''.join(f'{target.fault}  {target.name}\n' for target in targets))
         return 0
 
     sites = sum(bool(target.site) for target in targets)
     say(f'trying {sites} sites and {len(targets) - sites} events, '
-        f'{args.jobs} at a time; a hang is {sweep.timeout:g} s')
+        f'{args.jobs} at a time; the timeout is {sweep.timeout:g} s')
     with contextlib.closing(Progress(len(targets))) as progress:
         trials = sweep.run(targets, args.jobs, progress.add)
 

@@ -11,33 +11,35 @@ from collections.abc import Callable, Iterator
 from ..qemu.process import Sink
 
 STDIN, STDOUT, STDERR = 0, 1, 2
-# Of a wait, before it is first mentioned
+# How long a wait lasts before waiting() first reports it.
 _QUIET_SECONDS = 5
 
 
 def write(fd: int, data: bytes) -> None:
+    """Write all of the data, even if the descriptor is non-blocking."""
     while data:
         select.select([], [fd], [])
         data = data[os.write(fd, data):]
 
 
 class Echo:
-    """Passes on a machine's output while on; unless raw, without its CRs."""
+    """A sink that can be turned off, and drops carriage returns unless raw."""
 
     def __init__(self, sink: Sink, on: bool = True, raw: bool = False) -> None:
         self.sink, self.on, self.raw = sink, on, raw
 
     def __bool__(self) -> bool:
+        """Machine skips a false sink, and quotes the output in errors."""
         return self.on
 
     def __call__(self, data: bytes) -> None:
-        # A reader that has left is no reason to stop the machine.
+        # A closed pipe must not stop the machine.
         with contextlib.suppress(OSError):
             self.sink(data if self.raw else data.replace(b'\r', b''))
 
 
 class Labelled:
-    """Passes on whole lines, each after the name of its source."""
+    """A sink that passes on whole lines, each prefixed with `name`."""
 
     _MAX_LINE = 1 << 16
     _lock = threading.RLock()
@@ -60,11 +62,13 @@ class Labelled:
 
 
 def show(text: str) -> None:
+    """Print text on standard output."""
     write(STDOUT, os.fsencode(text))
 
 
 def say(message: object) -> None:
-    # With nobody to read it, the exit status must still tell.
+    """Print one of the launcher's own messages on standard error."""
+    # If standard error is closed, still exit with the right status.
     with contextlib.suppress(OSError):
         write(STDERR,
               f'ehca-run: {message}\n'.encode(errors='backslashreplace'))
@@ -72,9 +76,10 @@ def say(message: object) -> None:
 
 @contextlib.contextmanager
 def waiting(what: str, state: Callable[[], str] = str) -> Iterator[None]:
-    """Tell a terminal of a long wait, ever more rarely.
+    """Report a long wait on standard error, at doubling intervals.
 
-    A file or a pipe gets only what does not depend on the host's speed.
+    Only a terminal gets these reports, so that the output in a file or a pipe
+    does not depend on the host's speed.
     """
     done, start = threading.Event(), time.monotonic()
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""ehca-run --gdb: a private gdb stub, and a gdb that knows the guest."""
+"""Write the files from which gdb_script.py loads a guest's symbols."""
 
 import contextlib
 import json
@@ -10,14 +10,16 @@ from ..launch import Launch
 from ..linux import elf
 
 GDB = 'gdb-multiarch'
-# The launcher ends a run that has got past these.
+# gdb breaks at these kernel functions, because the launcher ends the run once
+# the kernel has panicked.
 _FATAL_FUNCTIONS = ['die', 'panic']
 
 
 def _write_module(data: bytes, path: Path) -> list[tuple[int, str]]:
-    """Returns the sections that the kernel loads, with their indices."""
+    """Write a module for gdb; return each loaded section's index and name."""
     image = elf.Elf(data)
-    # gdb would follow a descriptor in the file, where it is still empty.
+    # gdb would read a function's address from its descriptor in the file,
+    # which is zero until the module is relocated.
     path.write_bytes(image.with_symbols_at_code())
     return [(index, image.name(section))
             for index, section in enumerate(image.sections)
@@ -25,7 +27,7 @@ def _write_module(data: bytes, path: Path) -> list[tuple[int, str]]:
 
 
 def prepare(launch: Launch, socket: Path) -> list[str]:
-    """Fill the socket's folder for gdb_script.py; returns gdb's command."""
+    """Fill the socket's folder for gdb_script.py; return gdb's command."""
     config, folder = launch.config, socket.parent
     (folder / 'guest').write_bytes(launch.guest_elf())
     loadable = {}

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Runs inside gdb, from a folder that debugger.py has filled.
+"""This script runs inside gdb, from a folder that debugger.py has filled.
 
-It connects, and adds each module's symbols as the kernel loads it.
+It connects to QEMU, and adds each module's symbols as the kernel loads it.
 """
 
 import contextlib
@@ -16,17 +16,23 @@ from typing import Any
 gdb: Any = importlib.import_module('gdb')
 
 _FOLDER = os.path.dirname(__file__)
+# The size of Elf64_Shdr, and the offset of its sh_addr.
 _SECTION_HEADER_SIZE, _SECTION_ADDRESS = 64, 16
+# The offset and the size of `name` in Linux's struct module.
 _MODULE_NAME, _MODULE_NAME_SIZE = 24, 56
 
 
 def _read(register: str, offset: int, size: int) -> bytes:
+    """Read guest memory at an offset from the address in a register."""
     address = int(gdb.parse_and_eval(register)) % (1 << 64) + offset
     return bytes(gdb.selected_inferior().read_memory(address, size))
 
 
 class _ModuleLoadBreakpoint(gdb.Breakpoint):  # type: ignore[misc]
-    """At module_finalize(header, sections, module), before any code runs."""
+    """Adds a module's symbols before any of its code runs; never stops.
+
+    It is set at Linux's module_finalize(header, sections, module).
+    """
 
     def __init__(self, address: int, modules: dict[str, Any]) -> None:
         super().__init__(f'*{address}', internal=True)
@@ -44,7 +50,8 @@ class _ModuleLoadBreakpoint(gdb.Breakpoint):  # type: ignore[misc]
             address, = struct.unpack('>Q', _read(
                 '$r4', index * _SECTION_HEADER_SIZE + _SECTION_ADDRESS, 8))
             command += f' -s {shlex.quote(section)} {address:#x}'
-        # After a command that fails, gdb would prompt while the guest runs.
+        # Remove only a file that was added: after a command that fails, gdb
+        # would prompt while the guest runs.
         if name in self._loaded:
             gdb.execute(f'remove-symbol-file {path}', to_string=True)
         self._loaded.add(name)
@@ -53,9 +60,9 @@ class _ModuleLoadBreakpoint(gdb.Breakpoint):  # type: ignore[misc]
 
 
 def _show_access(event: Any) -> None:
-    """The checker's stop looks like an interrupt."""
+    """After the checker's stop, a SIGINT to gdb, show the last instruction."""
     if getattr(event, 'stop_signal', None) == 'SIGINT':
-        # Its report, which the launcher prints, should not bury the prompt.
+        # Let the launcher print the checker's report before gdb prompts.
         time.sleep(0.3)
         with contextlib.suppress(gdb.error):
             gdb.execute('x/2i $pc - 4')

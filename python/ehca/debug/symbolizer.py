@@ -11,16 +11,20 @@ _STACK = re.compile(rb'  ((?:allocated |freed )?at)' + _ADDRESSES)
 _TRACE = re.compile(rb'(.*ehca_hcall_stack ehca\d+: \w+ at)' + _ADDRESSES)
 _MODULE = re.compile(
     rb'.*info: ehca: module (\S+) at (0x[0-9a-f]+), (\d+) bytes')
-# How QEMU introduces what the adapter has to say.
+# QEMU's prefix on an adapter's messages, which the launcher's replaces.
 _PREFIX = re.compile(rb'^qemu-system-ppc64: (?:info: )?(?=(warning: )?ehca\d)')
 
 
 class Symbolizer:
-    """Rewrites QEMU's log, which also tells where the modules are."""
+    """Replaces the addresses of stacks in QEMU's log with function names.
+
+    The log also says where Linux has loaded each module.
+    """
 
     def __init__(self, kernel: Table, modules: Mapping[str, bytes]) -> None:
         self._kernel, self._modules = kernel, modules
-        # The newest is last.  Those that have gone stay, for older stacks.
+        # An ordered set of (module, start, size), the newest last.  Unloaded
+        # modules stay in it, as a stack may have been saved before the unload.
         self._load_ranges: dict[tuple[str, int, int], None] = {}
         self._rest = b''
 
@@ -49,7 +53,7 @@ class Symbolizer:
         return _PREFIX.sub(b'ehca-run: ', line) + b'\n'
 
     def feed(self, data: bytes) -> bytes:
-        """Returns whole lines, and the rest once data is empty."""
+        """Return the complete lines, rewritten.  b'' flushes a partial one."""
         *lines, rest = (self._rest + data).split(b'\n')
         self._rest = rest if data else b''
         return b''.join(map(self._line, lines)) if data else rest

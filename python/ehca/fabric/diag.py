@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""ehca-run diag: run a diagnostic of the host's against a live fabric."""
+"""Run a program of infiniband-diags on the host, against a running fabric."""
 
 import contextlib
 import re
@@ -13,15 +13,17 @@ from ..errors import Error, Status
 from ..host import private_folder
 from . import umad
 
+# libumad2sim makes such a folder wherever a program runs.
 _FAKE_SYSFS = re.compile(r'sys-\d+')
 _POLL_SECONDS = 1
 
 
 @contextlib.contextmanager
 def _scratch_folder(real: Path) -> Iterator[Path]:
-    """A working folder for the library to litter, with the real one's files.
+    """A working folder that keeps libumad2sim's fake sysfs out of `real`.
 
-    What the tool writes there moves to the real one.
+    It has a symbolic link to each entry of `real`, and the files that the tool
+    writes there are moved to `real` afterwards.
     """
     with private_folder() as folder:
         with contextlib.suppress(PermissionError):
@@ -38,7 +40,7 @@ def _scratch_folder(real: Path) -> Iterator[Path]:
 
 
 def run(fabric: str | None, command: Sequence[str]) -> int:
-    """Returns the status as a shell would."""
+    """Return the tool's exit status, or 128 + N if signal N ended it."""
     tool = umad.program(command[0], 'infiniband-diags')
     socket = umad.find(fabric)
     environment = umad.environment(socket)
@@ -47,7 +49,7 @@ def run(fabric: str | None, command: Sequence[str]) -> int:
               host.with_parent_death_signal([tool, *command[1:]], 'KILL'),
               cwd=folder, env=environment) as process):
         try:
-            # The library would wait for ever for a fabric that has gone.
+            # libumad2sim would wait for ever for a fabric that has ended.
             while socket in umad.bound():
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     status = process.wait(_POLL_SECONDS)

@@ -16,7 +16,7 @@ def address(number: int) -> str:
 
 
 def gateway_options(switch: str | None) -> list[str]:
-    """QEMU's options for a gateway on that switch, or on the built-in one."""
+    """QEMU's options for a gateway on `switch`; None is the built-in one."""
     return ['-netdev', f'user,id=gw,net={address(0)}/{_PREFIX_BITS},'
                        f'host={address(_HOST)},dns={address(_DNS)},'
                        f'dhcpstart={address(_FIRST_LEASE)}',
@@ -26,7 +26,7 @@ def gateway_options(switch: str | None) -> list[str]:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Interface:
-    """How a guest sets up ib0.  With no node number, it asks DHCP."""
+    """How a guest sets up ib0.  Without a node number, the guest uses DHCP."""
 
     mode: str
     node: int | None
@@ -37,7 +37,7 @@ class Interface:
             raise Error(Status.USAGE, f'IPoIB has no mode {self.mode!r}')
 
     def settings(self) -> str:
-        """The file that the guest's start-ipoib reads."""
+        """The text of /etc/ipoib, which the guest's start-ipoib reads."""
         text = f'mode={self.mode}\n'
         if self.node:
             text += (f'name=node{self.node}\n'

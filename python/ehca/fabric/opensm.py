@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The host's OpenSM as the manager of a fabric."""
+"""Run the host's OpenSM as a fabric's subnet manager."""
 
 import contextlib
 import os
@@ -17,7 +17,7 @@ from ..host import private_folder
 from . import umad
 
 _SWEEP_DONE = re.compile(r'SUBNET UP|Entering STANDBY')
-# OpenSM would go on without partitions.
+# After this error, OpenSM would carry on without the user's partitions.
 _BAD_PARTITIONS = re.compile(r'PARSE ERROR.*')
 _FOLDER_VARIABLES = {'OSM_CACHE_DIR': '.', 'OSM_TMP_DIR': '.'}
 _POLL_SECONDS = 0.02
@@ -37,27 +37,30 @@ def _command(config: Config) -> list[str]:
         except OSError as error:
             raise Error(Status.USAGE, f'cannot read {config.partitions}: '
                         f'{error.strerror}') from error
-    # The host's own settings are for a real fabric.  -d2 flushes the log.
+    # Ignore the host's opensm.conf, which is for a real fabric.  -d2 flushes
+    # the log after each line.
     return [umad.program('opensm', 'opensm'), '--config', os.devnull, '-d2',
             '--Pconfig', partitions, '--log_file', 'stdout',
             *config.opensm_args]
 
 
 def shell_line(config: Config) -> str:
-    """For a user to run, in a folder that OpenSM may fill."""
+    """OpenSM's command for --dry-run.  It writes to the current folder."""
     variables = umad.variables(_socket(config)) | _FOLDER_VARIABLES
     return shlex.join(['env', *map('='.join, variables.items()),
                        *_command(config)])
 
 
 class OpenSM:
-    """Its cache lasts until close(), so that a restart keeps the LIDs.
+    """An OpenSM process that can be stopped and started again.
 
-    `can_answer` tells whether the fabric's machine is running.
+    Its cache lasts until close(), so that a restart keeps the LIDs.
+    can_answer() tells whether the fabric's QEMU is running and not paused.
     """
 
     def __init__(self, config: Config, can_answer: Callable[[], bool]) -> None:
         self._config, self._can_answer = config, can_answer
+        # Report a missing program or partitions file before QEMU starts.
         _command(config)
         self._environment = (umad.environment(_socket(config))
                              | _FOLDER_VARIABLES)
@@ -75,7 +78,7 @@ class OpenSM:
 
     @property
     def log(self) -> str:
-        """All that it has logged and printed, over all its runs."""
+        """OpenSM's log and output, over all its runs."""
         fd = self._log.fileno()
         return os.pread(fd, os.fstat(fd).st_size, 0).decode(errors='replace')
 
@@ -84,7 +87,7 @@ class OpenSM:
         return self._process is not None and self._process.returncode is None
 
     def start(self) -> None:
-        """Start it, and unless the machine is stopped, await its sweep."""
+        """Start OpenSM, and wait for its first sweep unless QEMU is paused."""
         if self.running:
             raise Error(Status.USAGE, 'OpenSM is already running')
         log_offset = len(self.log)
@@ -123,14 +126,15 @@ class OpenSM:
             [f'OpenSM {what}; its log ends with:', *tail]))
 
     def check(self) -> None:
-        """Raise if it has ended without stop()."""
+        """Raise if OpenSM has ended without a call of stop()."""
         process = self._process
+        # Read _process again, as another thread may have called stop().
         if (process and process.returncode is not None
                 and process is self._process):
             raise self._error(f'ended with status {process.returncode}')
 
     def stop(self, kill: bool = False) -> None:
-        """End it; if kill, give it no time to clean up."""
+        """End OpenSM, with SIGKILL if `kill` is set."""
         process, self._process = self._process, None
         if not process:
             return

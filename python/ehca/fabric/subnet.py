@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The plan of a cluster: which process is cabled to which, and by what name.
+"""A cluster's topology: the Config of each node and switch, with its cables.
 
-Port 1 of each node's first adapter goes to a switch, the switches taking
-turns.  The first switch has the manager, the gateway, the host's port and a
-cable to each of the others.
+Port 1 of each node's first adapter goes to a switch, chosen round-robin.  The
+first switch has the subnet manager, the gateway, the host's port and a cable
+to each other switch.
 """
 
 import dataclasses
@@ -17,11 +17,12 @@ from ..paths import sibling
 from ..qemu.properties import escape, has_property, with_defaults
 from . import network, umad
 
-# They and the gateway fill one switch.
+# This many nodes and the gateway fill one switch.
 MAX_NODES = 62
 MAX_SWITCHES = 16
 
-# Locally administered, with room for each adapter's ports.
+# Locally administered GUIDs, with the low bits left for node, adapter and
+# port.
 _NODE_GUID = 0x0200_ec00_0000_0000
 _SWITCH_GUID = 0x0200_ec01_0000_0000
 _RECONNECT_MS = 200
@@ -53,13 +54,14 @@ def _netdev(name: str, socket: Path, server: bool) -> list[str]:
 
 
 class Subnet:
-    """Nodes and switches count from 1.  A lone node needs no switch."""
+    """Nodes and switches are numbered from 1.  A lone node needs no switch."""
 
     def __init__(self, config: Config, nodes: int, switches: int | None,
                  ipoib: str | None) -> None:
         config = with_fabric_name(config)
         if switches is None:
-            # A journal can hold a cable, but not the host's port.
+            # QEMU can log a netdev's input but not that of the host's port
+            # (ib-umad), so with a journal that port needs a switch process.
             switches = int(nodes > 1 or bool(config.fabric and config.journal))
         if not 1 <= nodes <= MAX_NODES:
             raise Error(Status.USAGE, f'there can be 1 to {MAX_NODES} nodes')
@@ -92,6 +94,7 @@ class Subnet:
         return adapters
 
     def node(self, number: int, folder: Path) -> Config:
+        """A node's Config.  The cables are unix sockets in `folder`."""
         config = self.config
         if config.kernel is not None and self.ipoib:
             leased = config.gateway and len(self.nodes) == 1
@@ -114,7 +117,7 @@ class Subnet:
                        *config.qemu_args])
 
     def switch(self, number: int, folder: Path, run: int = 1) -> Config:
-        """Each run of a switch has a capture file of its own."""
+        """A switch's Config.  `run` counts its starts, to name captures."""
         name, first = f'switch{number}', number == 1
         cables = [f'node{node}'
                   for node in self.nodes[number - 1::len(self.switches)]]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""How a program on the host reaches a fabric: ib-umad and libumad2sim."""
+"""Connect a host program to a fabric, through libumad2sim and ib-umad."""
 
 import contextlib
 import os
@@ -11,14 +11,15 @@ from ..errors import Error, Status
 
 _NAME = re.compile(r'\w[\w.-]{0,49}', re.ASCII)
 _LIBRARIES = Path('/usr/lib')
-# The last socket that the device binds, in a line of /proc/net/unix.
+# The line of /proc/net/unix for the last socket that ib-umad binds.
 _BOUND_SOCKET = re.compile(r'^\S+(?: +\S+){5} +(\d+) @(.+):out15@?$', re.M)
-# With these the library would use UDP, or claim to be a manager.
+# With these variables, libumad2sim would use UDP or claim to be a subnet
+# manager.
 _UNSET_VARIABLES = 'IBSIM_SERVER_NAME', 'IBSIM_SERVER_PORT', 'SIM_SET_ISSM'
 
 
 def _prefix() -> str:
-    """All users share the names of abstract sockets."""
+    """Include the user ID, as all users share abstract sockets' names."""
     return f'ehca-{os.getuid()}-'
 
 
@@ -34,13 +35,13 @@ def socket_name(fabric: str) -> str:
 
 
 def device_options(fabric: str, switch: str | None) -> list[str]:
-    """QEMU's options for the port on that switch, or on the built-in one."""
+    """QEMU's options for ib-umad on `switch`; None is the built-in one."""
     return ['-device', f'ib-umad,id=umad,socket={socket_name(fabric)}'
                        + (f',switch={switch}' if switch else '')]
 
 
 def bound() -> dict[str, str]:
-    """The socket names of every user's devices, each with an inode."""
+    """The inode of each ib-umad socket of any user, by the socket's name."""
     listing = os.fsdecode(Path('/proc/net/unix').read_bytes())
     return {name: inode for inode, name in _BOUND_SOCKET.findall(listing)}
 
@@ -57,7 +58,11 @@ def _own_open_files() -> set[str]:
 
 
 def fabrics() -> dict[str, str]:
-    """The socket of each of this user's fabrics.  Anyone can bind any name."""
+    """The socket of each of this user's fabrics, by the fabric's name.
+
+    Anyone can bind any name, so a socket counts only if one of this user's
+    processes has it open.
+    """
     sockets, ours = bound(), _own_open_files()
     return {name.removeprefix(_prefix()): name
             for name, inode in sockets.items() if f'socket:[{inode}]' in ours}
@@ -85,7 +90,7 @@ def _missing(what: str, package: str) -> Error:
 
 
 def program(name: str, package: str) -> str:
-    """Debian has them in sbin, though they need no root here."""
+    """Find a tool on PATH or in /usr/sbin, where Debian installs these."""
     path = shutil.which(name, path=os.pathsep.join(
         [*os.get_exec_path(), '/usr/sbin']))
     if not path:
@@ -94,8 +99,9 @@ def program(name: str, package: str) -> str:
 
 
 def variables(socket: str) -> dict[str, str]:
+    """The environment variables that direct a program to that socket."""
     for library in sorted(_LIBRARIES.glob('*/umad2sim/libumad2sim.so')):
-        # Unless it has asked for a node, the library says which it got.
+        # Without SIM_HOST, libumad2sim prints which node it has attached to.
         return {'LD_PRELOAD': str(library), 'IBSIM_SOCKNAME': socket,
                 'SIM_HOST': 'host'}
     raise _missing('libumad2sim.so', 'libumad2sim0')

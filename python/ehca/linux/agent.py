@@ -12,13 +12,13 @@ from ..errors import Error, Status
 
 STDOUT, STDERR, EXIT = b'O', b'E', b'X'
 
-# The commands that bring a guest up
+# The shell commands that complete a guest's boot.
 PANIC_ON_OOPS = 'echo 1 >/proc/sys/kernel/panic_on_oops'
 LOAD_MODULES, WAIT_FOR_PORTS = 'load-modules', 'wait-for-ports'
 START_IPOIB = 'start-ipoib'
 
 _HEADER = re.compile(rb'([RHOEX])([0-9a-f]{4})')
-# The kernel's limit on one argument of a program.
+# Linux's limit on one argument of a program (MAX_ARG_STRLEN), less the NUL.
 _MAX_COMMAND = 128 * 1024 - 1
 
 
@@ -40,6 +40,7 @@ def scripted_commands(config: Config) -> list[str]:
 
 
 def request(command: str) -> bytes:
+    """Encode a shell command for the agent."""
     data = os.fsencode(command)
     if b'\0' in data or len(data) > _MAX_COMMAND:
         raise Error(Status.USAGE, 'a command must be text of under 128 KiB')
@@ -55,7 +56,7 @@ class Reply(NamedTuple):
 
 
 class Replies:
-    """Turns the agent's bytes into replies: a kind, a number and data."""
+    """Parses the agent's output into `queue`, and counts its starts."""
 
     def __init__(self) -> None:
         self.starts = 0
@@ -63,7 +64,7 @@ class Replies:
         self._pending = b''
 
     def reset(self) -> None:
-        """The guest was reset, perhaps in the middle of a reply."""
+        """Discard a partial reply, because the guest was reset."""
         self._pending = b''
 
     def feed(self, data: bytes) -> None:
@@ -83,11 +84,11 @@ class Replies:
 
 
 class Script:
-    """The commands of a deterministic guest, which it has before it boots.
+    """Tracks the commands that a deterministic guest has in its initramfs.
 
     A command sent from the host would arrive at no fixed time.  So the guest
-    runs these one after the other and turns itself off, while the launcher
-    reads the replies at its own pace.
+    runs these one after the other and powers off, while the launcher reads the
+    replies at its own pace.
     """
 
     def __init__(self, commands: Sequence[str]) -> None:
@@ -97,7 +98,7 @@ class Script:
         self._replies = Replies()
 
     def expect(self, wanted: str) -> None:
-        """Raise unless the next reply is the one to this command."""
+        """Advance to the next command, and raise unless it is `wanted`."""
         if self._expected == len(self._commands):
             raise Error(Status.USAGE, 'a deterministic guest runs only the '
                         'commands in its Config, and none is left')

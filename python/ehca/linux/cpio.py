@@ -19,7 +19,7 @@ def _entry(name: str, mode: int, data: bytes = b'',
 
 
 class Archive:
-    """Files owned by root.  Of two with one name, the later is kept."""
+    """All files belong to root.  A later file replaces one of its name."""
 
     def __init__(self) -> None:
         self._entries: dict[str, bytes] = {}
@@ -45,7 +45,7 @@ class Archive:
         self._add(name, stat.S_IFCHR | 0o666, device=(major, minor))
 
     def add_copy(self, name: str, source: Path) -> None:
-        """Add a file or a folder.  Links inside a folder stay links."""
+        """Copy a host file or folder; symbolic links in a folder are kept."""
         mode = source.stat().st_mode
         if stat.S_ISREG(mode):
             self.add_file(name, source.read_bytes(), stat.S_IMODE(mode))

@@ -15,7 +15,7 @@ MACHINES = {3: 'x86', 20: '32-bit PowerPC', PPC64: 'ppc64', 22: 's390',
 RELOCATABLE = 1
 ALLOCATED, EXECUTABLE = 2, 4
 _SYMBOL_TABLE = _FUNCTION = 2
-# Of a 64-bit file's symbols and relocations
+# The size of both Elf64_Sym and Elf64_Rela.
 _ROW_SIZE = 24
 _SYMBOL = 'IBxHQQ'
 
@@ -32,7 +32,7 @@ _UNPACKERS: dict[bytes, tuple[str, Callable[[bytes], bytes] | None]] = {
 
 
 def unpack(data: bytes) -> bytes:
-    """Return data itself unless it is compressed."""
+    """Decompress data; return the same object if it is not compressed."""
     for magic, (name, unpacker) in _UNPACKERS.items():
         if not data.startswith(magic):
             continue
@@ -117,9 +117,10 @@ class Elf:
                 in self._rows(table, _SYMBOL)]
 
     def descriptor_entries(self) -> dict[tuple[int, int], tuple[int, int]]:
-        """The code of each function descriptor; both as section and value.
+        """Map each ELFv1 function descriptor to the function's code.
 
-        Newer compilers give the code no symbol of its own.
+        Keys and values are pairs of a section index and a symbol value.  Newer
+        compilers give the code no symbol of its own.
         """
         entries = {}
         for index, section in enumerate(self.sections):
@@ -141,7 +142,7 @@ class Elf:
         return entries
 
     def with_symbols_at_code(self) -> bytes:
-        """A ppc64 file whose functions' names skip their descriptors."""
+        """A copy whose function symbols point at code, not descriptors."""
         data, entries = bytearray(self.data), self.descriptor_entries()
         for table in self.sections:
             if table.type != _SYMBOL_TABLE:
@@ -149,7 +150,8 @@ class Elf:
             for row, (name, info, index, value, _) in enumerate(
                     self._rows(table, _SYMBOL)):
                 if name and (code := entries.get((index, value))):
-                    # The size may be the descriptor's; 0 is unknown.
+                    # The symbol's size may be that of the descriptor, so store
+                    # 0, which means unknown.
                     struct.pack_into(
                         f'>{_SYMBOL}', data, table.offset + row * _ROW_SIZE,
                         name, info & ~15 | _FUNCTION, code[0],

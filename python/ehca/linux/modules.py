@@ -14,7 +14,7 @@ from . import elf
 
 DRIVER = 'ib_ehca'
 
-# What is taken from a tree, which may hold thousands of modules.
+# The modules to load from a tree's subfolders, which may hold thousands.
 _DEFAULT_MODULES = [DRIVER, 'ib_mad', 'ib_umad', 'ib_uverbs', 'ib_ucm',
                     'rdma_ucm', 'ib_ipoib', 'rds_rdma']
 
@@ -26,7 +26,7 @@ def canonical(name: str) -> str:
 
 
 def parameter(text: str) -> tuple[str, str]:
-    """The module and the NAME=VALUE of [MODULE.]NAME=VALUE."""
+    """Split [MODULE.]NAME=VALUE into the module and NAME=VALUE."""
     match = re.fullmatch(r'(?:([\w-]+)\.)?([\w-]+=[^\s"#\\]+)', text)
     if not match:
         raise Error(Status.USAGE, f'module parameter {text!r} is not of the '
@@ -55,13 +55,13 @@ class Module:
                         in fields.get('depends', '').split(',') if other]
 
     def may_fit(self, kernel: Kernel) -> bool:
-        """With symbol versions, only the kernel itself can tell."""
+        """A module with modversions may load on another release too."""
         return (self.release == kernel.release
                 or 'modversions' in self._features)
 
 
 def _default_folder(kernel: Kernel) -> Path:
-    """Beside the kernel, unless there is an installed tree for it."""
+    """The kernel's lib/modules tree if it has one, else its own folder."""
     beside = kernel.path.parent
     for root in beside, beside.parent:
         installed = root / 'lib/modules' / kernel.release
@@ -71,7 +71,7 @@ def _default_folder(kernel: Kernel) -> Path:
 
 
 def _index(folder: Path) -> dict[str, list[Path]]:
-    """The files of each name, shallowest first."""
+    """The files of each module below the folder, the least nested first."""
     found: dict[str, list[Path]] = {}
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith('.')]
@@ -85,7 +85,7 @@ def _index(folder: Path) -> dict[str, list[Path]]:
 
 def _choose(name: str, paths: list[Path], kernel: Kernel) -> Module:
     if len(paths) > 1 and len(paths[0].parts) == len(paths[1].parts):
-        # They may belong to different kernels.
+        # The files may be for different kernels; prefer this kernel's.
         module = min((Module(name, path) for path in paths),
                      key=lambda each: each.release != kernel.release)
     else:
@@ -134,7 +134,7 @@ def select(kernel: Kernel, folder: Path | None,
 
 def loadable(chosen: Mapping[str, Module],
              copies: Iterable[Path | str]) -> dict[str, bytes]:
-    """The image of each module that is chosen, or among copied files."""
+    """The ELF image of each chosen module, and of each among `copies`."""
     found = {name: module.data for name, module in chosen.items()}
     for source in map(Path, copies):
         for path in ([source] if source.suffix == '.ko'
@@ -149,7 +149,7 @@ def loadable(chosen: Mapping[str, Module],
 
 
 def dependency_file(modules: dict[str, Module]) -> str:
-    """modules.dep, in which modprobe loads each line from its end."""
+    """The text of modules.dep; modprobe loads a line from right to left."""
     needs: dict[str, set[str]] = {}
     lines = []
     for name, module in modules.items():

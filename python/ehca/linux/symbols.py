@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Name the addresses of a guest's code."""
+"""Map addresses to function names, from an ELF file or a System.map."""
 
 import bisect
 import contextlib
@@ -14,7 +14,10 @@ _CODE = elf.ALLOCATED | elf.EXECUTABLE
 
 
 class Table:
-    """The functions of one image, and the address of its module list."""
+    """One image's functions, and the address of Linux's list of modules.
+
+    An address from one of `ends` up to the next function has no name.
+    """
 
     def __init__(self, functions: Iterable[tuple[int, str]] = (),
                  ends: Iterable[int] = (),
@@ -38,10 +41,10 @@ class Table:
 
 
 def _section_addresses(image: elf.Elf) -> dict[int, int]:
-    """Where each section of code is; for a module, from its start.
+    """The address of each code section, by index; an offset in a module.
 
-    Linux puts a module's code first, in the order of its file.  On ppc64 that
-    includes the code for initialization.
+    Linux lays out a module's code first, in the order of the file.  On ppc64
+    that includes the initialization code.
     """
     addresses, end = {}, 0
     for index, section in enumerate(image.sections):
@@ -55,7 +58,7 @@ def _section_addresses(image: elf.Elf) -> dict[int, int]:
 
 @functools.lru_cache(maxsize=64)
 def table(data: bytes) -> Table:
-    """That of a kernel, a module or a program; empty if it has no symbols."""
+    """The symbols of a kernel, module or program; empty if it has none."""
     try:
         image = elf.Elf(data)
         addresses, sections = _section_addresses(image), image.sections
@@ -63,7 +66,7 @@ def table(data: bytes) -> Table:
     except ValueError:
         return Table()
     functions = []
-    # Of several names for an address, that of a function is the last.
+    # Sort function symbols last, so that they win if an address has several.
     for symbol in sorted(symbols, key=lambda each: each.is_function):
         index, value = entries.get((symbol.section, symbol.value),
                                    (symbol.section, symbol.value))
@@ -79,7 +82,7 @@ def table(data: bytes) -> Table:
 
 
 def system_map(path: Path) -> Table:
-    """For a kernel that has been stripped."""
+    """The symbols in a System.map, for a kernel that has been stripped."""
     text = ''
     with contextlib.suppress(OSError):
         text = path.read_text(errors='replace')

@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A QEMU process that cannot outlive us and uses no files.
+"""A QEMU process that ends with this process and uses no temporary files.
 
-Its images are in memory and its channels are socket pairs, so there is
-nothing to remove even if we are killed.
+Its images are memfds and its channels are socket pairs, so there is nothing to
+remove even if this process is killed.
 """
 
 import contextlib
@@ -19,7 +19,8 @@ from . import qmp
 
 Sink = Callable[[bytes], object]
 
-# How each channel is attached.  'log' is QEMU's standard output and error.
+# The QEMU options that use each channel's chardev.  The channel 'log' has
+# none: it is QEMU's standard output and error.
 _ATTACH = {
     'console': ['-device', 'spapr-vty,chardev=console,reg=0x30000000'],
     'agent': ['-device', 'spapr-vty,chardev=agent,reg=0x30001000'],
@@ -29,10 +30,11 @@ _ATTACH = {
 
 
 class Process:
-    """Starts QEMU, stopped, and passes on its output from a thread.
+    """Starts QEMU with its CPUs stopped, and relays its output on a thread.
 
-    The thread keeps one machine running while its owner attends to another.
-    Output that is waiting on several channels is delivered in their order.
+    The thread keeps QEMU from blocking while the caller waits on another
+    machine.  If several channels have output, it is delivered in the order of
+    `sinks`.
     """
 
     def __init__(self, images: Mapping[str, bytes],
@@ -49,7 +51,7 @@ class Process:
         self._on_exit = on_exit
         self._qmp_socket = qmp_socket
         if self._qmp_socket and os.path.lexists(self._qmp_socket):
-            # QEMU would delete it.
+            # QEMU would delete the existing file.
             raise Error(Status.USAGE, f'{self._qmp_socket} already exists')
 
         with (contextlib.ExitStack() as child_files,
@@ -109,12 +111,12 @@ class Process:
 
     def redirect(self, monitor: Sink,
                  on_exit: Callable[[int], object]) -> None:
-        """Give QMP's output and the exit status to someone else."""
+        """Replace the receivers of QMP's output and of the exit status."""
         self._sinks['qmp'] = monitor
         self._on_exit = on_exit
 
     def send(self, channel: str, data: bytes) -> bytes:
-        """Send what fits and return the rest.  Never blocks."""
+        """Send as much as fits without blocking, and return the rest."""
         try:
             sent = self._sockets[channel].send(data, socket.MSG_DONTWAIT)
         except (BlockingIOError, ConnectionError):
@@ -124,7 +126,8 @@ class Process:
     def close(self, kill: bool = False) -> None:
         if kill:
             self._qemu.kill()
-        # QEMU would report a signal.  It may not have been greeted yet.
+        # Quit through QMP, as QEMU would print a message about SIGTERM.
+        # qmp_capabilities may not have been sent yet.
         self.send('qmp', qmp.request('qmp_capabilities', {})
                   + qmp.request('quit', {}))
         try:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 
 def escape(value: object) -> str:
-    """Text as the value of a property."""
+    """Double the commas in a property's value."""
     return str(value).replace(',', ',,')
 
 
@@ -19,7 +19,7 @@ def has_property(properties: str, name: str) -> bool:
 
 
 def with_defaults(properties: str, defaults: Mapping[str, object]) -> str:
-    """Add those that are neither set already nor None."""
+    """Prepend each default that is not None and not in `properties`."""
     return ','.join(filter(None, [
         *(f'{name}={escape(value)}' for name, value in defaults.items()
           if value is not None and not has_property(properties, name)),

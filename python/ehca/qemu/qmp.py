@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""QMP's messages, and a client for one command."""
+"""Encode QMP commands, parse a monitor's output, or run a single command."""
 
 import collections
 import json
@@ -41,11 +41,13 @@ def call(path: str, command: str, arguments: Mapping[str, Any]) -> Any:
 
 
 class Monitor:
+    """Parses a QMP monitor's output: queues replies and counts events."""
+
     def __init__(self, on_event: Callable[[str], object]) -> None:
         self.replies: collections.deque[Any] = collections.deque()
         self.events: collections.Counter[str] = collections.Counter()
         self.stopped_by_checker = False
-        # Whether the last shutdown was the guest's own doing
+        # Whether the guest, and not the host, caused the last shutdown.
         self.guest_shut_down = False
         self._on_event = on_event
         self._last_event = ''
@@ -56,11 +58,11 @@ class Monitor:
         return self.events['STOP'] >= self.events['RESUME']
 
     def expect_stop(self) -> None:
-        """The next stop is ours, even if it follows a checker's report."""
+        """Do not attribute the next STOP event to the checker."""
         self._last_event = ''
 
     def reset(self) -> None:
-        """Another QEMU takes over, perhaps in the middle of a message."""
+        """Discard a partial message, because another QEMU takes over."""
         self._pending = b''
 
     def feed(self, data: bytes) -> None:

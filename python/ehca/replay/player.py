@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""ehca-run replay: run a recording with no guest, and check the answers."""
+"""Run a recording under qtest, with no guest, and check the answers."""
 
 import collections
 import itertools
@@ -15,7 +15,7 @@ from ..qemu.command import emulator
 from ..qemu.process import Sink
 from .recording import Recording, Step
 
-# Commands that are sent before their answers are awaited
+# How many qtest commands are sent before their answers are read.
 _BATCH = 2000
 _SHOWN_BYTES = 16
 
@@ -31,7 +31,7 @@ class _ReplayLaunch(Launch):
         command = [*emulator(), '-machine', 'pseries,x-vof=on,ic-mode=xics',
                    '-accel', 'qtest', '-qtest-log', 'none',
                    '-m', f'{self._recording.memory}B']
-        # As JSON, a value cannot turn into another property.
+        # Use JSON, so that a comma in a value cannot start another property.
         for properties in self._recording.adapters:
             command += ['-device',
                         json.dumps({'driver': 'ehca', **properties})]
@@ -39,6 +39,7 @@ class _ReplayLaunch(Launch):
 
 
 def _difference(step: Step, cause: str, got: str) -> str:
+    """Describe a wrong answer.  `cause` names the last named step."""
     expected, what = step.answer or 'OK', step.name
     if not what:
         address = int(step.command.split()[1], 16)
@@ -123,6 +124,6 @@ class _Player(Machine):
 
 def replay(recording: Recording, qemu_args: Sequence[str] = (),
            on_log: Sink | None = None) -> None:
-    """Raises Status.FAILED at the first answer that differs."""
+    """Run the recording; raise Status.FAILED at the first wrong answer."""
     with _Player(recording, qemu_args, on_log) as player:
         player.play()

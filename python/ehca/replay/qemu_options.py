@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""QEMU's options for runs that repeat, and those that a rerun keeps."""
+"""Check a user's QEMU options for a journal, and adapt them for a rerun."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,15 +7,18 @@ from collections.abc import Iterator, Sequence
 from ..errors import Error, Status
 from ..qemu.properties import split
 
-# These only watch a run, and a rerun has its own; True if one takes a value.
+# Options that only observe a run, and that a rerun drops.  The value is
+# whether the option takes an argument.
 _OBSERVER_OPTIONS = {
     'd': True, 'D': True, 'trace': True, 'dfilter': True, 'msg': True,
     'qmp': True, 'qmp-pretty': True, 'monitor': True, 'pidfile': True,
     'S': False}
-# These have inputs that QEMU would not log, or replace our own options.
+# Options that bring input which QEMU would not log, or that would override the
+# launcher's.
 _UNRECORDABLE = {'nic', 'net', 'gdb', 's', 'icount', 'rtc', 'smp', 'loadvm',
                  'incoming'}
-# A link's window follows from the type of its netdev.  None gets a frame.
+# A rerun's netdevs, by the type of the original; none receives a frame.  The
+# type is kept because an InfiniBand link's window size depends on it.
 _UNCONNECTED_NETDEVS = {
     'stream': 'stream,addr.type=unix,addr.path=/dev/null',
     'dgram': 'dgram,local.type=inet,local.host=127.0.0.1,local.port=0,'
@@ -25,7 +28,7 @@ _UNCONNECTED_ETHERNET = 'user,restrict=on'
 
 
 def _options(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
-    """The name of each option, and its words."""
+    """Yield each option's name, and its words on the command line."""
     words = iter(args)
     for word in words:
         name = word.lstrip('-') if word.startswith('-') else ''
@@ -37,7 +40,7 @@ def _options(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
 
 
 def _netdev(text: str) -> tuple[str, str]:
-    """Its type and its ID."""
+    """The type and the ID in an argument of -netdev."""
     values = dict(re.findall(r'(?:^|,)(type|id)=([\w.-]+)', re.sub(
         r'^(?=[\w-]+,)', 'type=', text.replace(',,', ''))))
     if 'id' not in values or 'type' not in values:
@@ -59,13 +62,13 @@ def check_recordable(args: Sequence[str]) -> None:
 
 
 def without_outputs(properties: str) -> str:
-    """A rerun must not write over the files of the run that it repeats."""
+    """Drop capture= and record=, lest a rerun overwrite the run's files."""
     return ','.join(part for part in split(properties)
                     if not part.startswith(('capture=', 'record=')))
 
 
 def for_rerun(args: Sequence[str]) -> list[str]:
-    """The same machine, with nothing that watches it and no network."""
+    """The options without observers or outputs, and with no connection."""
     kept = []
     for name, words in _options(args):
         if name == 'netdev':

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Read a recording.  It is data: only what the recorder writes is accepted."""
+"""Parse an untrusted recording; accept only what the recorder writes."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ from ..errors import Error, Status
 
 VERSION = 1
 
-# Other hcalls would reach the rest of the machine.
+# Only the eHCA's hcalls are allowed; others would act on the whole machine.
 HCALLS = {
     0x15c: 'H_RESET_EVENTS', 0x160: 'H_ALLOC_RESOURCE',
     0x164: 'H_FREE_RESOURCE', 0x168: 'H_MODIFY_QP', 0x16c: 'H_QUERY_QP',
@@ -44,7 +44,8 @@ _REGISTERS = range(0x3f00_0000_0000, 1 << 46)
 _MAX_LINE = 1 << 16
 _XZ_MAGIC = b'\xfd7zXZ\0'
 
-# QEMU aborts on a number that it cannot parse, and reads 010 as octal.
+# Numbers are checked strictly, because qtest aborts on one that it cannot
+# parse and reads 010 as octal.
 _HEX = '0x[0-9a-f]{1,16}'
 _DECIMAL = '[1-9][0-9]{0,17}'
 _CLOCK = re.compile(f'clock_set {_DECIMAL}')
@@ -55,11 +56,11 @@ _MEMORY = re.compile(f'(read|write) ({_HEX}) ({_DECIMAL})(?: 0x([0-9a-f]+))?')
 
 @dataclasses.dataclass(slots=True)
 class Step:
-    """A qtest command, or with arguments a QMP command."""
+    """A qtest command, or a QMP command if `arguments` is not None."""
 
     line: int
     command: str
-    # What messages call it; empty if it only moves memory.
+    # The step's name in error messages; empty if it reads or writes memory.
     name: str = ''
     arguments: dict[str, Any] | None = None
     needs_answer: bool = False
@@ -126,7 +127,7 @@ def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
 
 
 class Recording:
-    """A whole file, plain or xz, which is checked before any of it is run."""
+    """A recording, plain or xz, checked to its end before any step runs."""
 
     def __init__(self, path: Path | str) -> None:
         self.path = path
@@ -165,7 +166,7 @@ class Recording:
             try:
                 self._parse_line(number, text)
             except ValueError as error:
-                # Half of a last line is not worth a complaint of its own.
+                # Report a bad last line as a truncated file.
                 if not next(lines, None):
                     raise EOFError from None
                 raise ValueError(f'line {number}: {error}') from None
@@ -177,7 +178,8 @@ class Recording:
             raise ValueError('the header lacks the memory or an adapter')
         for step in self.steps:
             if step.needs_answer and step.answer is None:
-                raise ValueError(f'line {step.line}: its answer is missing')
+                raise ValueError(f"line {step.line}: the command's answer is "
+                                 'missing')
 
     def _parse_line(self, number: int, text: str) -> None:
         if text.startswith(('# memory ', '# adapter ')):
@@ -185,7 +187,8 @@ class Recording:
         elif text.startswith('='):
             last = self.steps[-1] if self.steps else None
             if not last or not last.needs_answer or last.answer is not None:
-                raise ValueError('this answer follows no question')
+                raise ValueError('this answer follows no command that needs '
+                                 'one')
             last.answer = text[1:].strip()
         elif text.startswith('!'):
             self.steps.append(_qmp_step(number, text[1:]))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Sort what a run with a fault has come to."""
+"""Classify the result of a run with a fault, from its console and log."""
 
 import dataclasses
 import enum
@@ -32,7 +32,8 @@ class Outcome(enum.StrEnum):
 BY_SEVERITY = (Outcome.OOPS, Outcome.HANG, Outcome.WARNING, Outcome.LEAK,
                Outcome.CLEAN, Outcome.NOT_FIRED)
 
-# A driver's own error messages are its proper answer to a fault.
+# The kernel's warnings.  A driver's own error messages are left out, as they
+# are the correct response to a fault.
 _WARNING = re.compile(
     r'(?:WARNING: (?:at|CPU)|BUG[: ]|Badness |INFO: (?:task|rcu)|Bad page '
     r'|slab error|SLUB \S+: kmem_cache_destroy|Trying to (?:v?free|vunmap) '
@@ -46,11 +47,13 @@ _HANGS = {Status.HANG, Status.TIMEOUT}
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Evidence:
+    """What one guest's run has left behind."""
+
     console: str = ''
     log: str = ''
-    # A panic, a hang, a reboot or a shutdown.
+    # The panic, hang, reboot or shutdown that ended the run.
     failure: Error | None = None
-    # What the adapters held in the end, in words.
+    # Machine.leaks() at the end of the run.
     leaks: str = ''
     still_loaded: bool = False
 
@@ -75,9 +78,9 @@ class Evidence:
 
     def verdict(self,
                 baseline: 'Evidence | None' = None) -> tuple[Outcome, str]:
-        """The gravest symptom that a run without a fault does not have."""
+        """The most severe symptom that the baseline run does not have."""
         def signature(symptom: tuple[Outcome, str]) -> str:
-            # A greater leak is news; another handle or PID is not.
+            # Ignore handles and PIDs, but not the counts of leaked resources.
             return (symptom[1] if symptom[1].startswith('left: ')
                     else re.sub(r'0x[0-9a-f]+|(?<![:\d])\d+', '', symptom[1]))
 

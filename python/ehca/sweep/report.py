@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A sweep's results for people and for programs."""
+"""A sweep's results as a table, as JSON and as JUnit XML."""
 
 import collections
 import json
@@ -11,7 +11,8 @@ from xml.etree import ElementTree
 from .outcome import BY_SEVERITY, Outcome
 from .runner import Trial
 
-# Enough callers to tell most sites apart; JSON and JUnit have them all.
+# The table shows this many callers, enough to tell most sites apart.  JSON and
+# JUnit have the whole stack.
 _CALLERS = 4
 _NOT_XML = re.compile('[^\t\n -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]')
 
@@ -33,14 +34,15 @@ def _short(name: object) -> str:
 def _notes(trial: Trial) -> list[str]:
     notes = [trial.detail] if trial.detail else []
     if trial.other_site:
-        notes.append(f'missed its site, and struck {_short(trial.other_site)}')
+        notes.append('the fault missed its site, and fired at '
+                     + _short(trial.other_site))
     if trial.repeated is False:
         notes.append('a second run had another outcome')
     return notes
 
 
 class Report:
-    """A reproducer is before, then the fault, then after."""
+    """A reproducer is the words of `before`, --fault SPEC, and `after`."""
 
     def __init__(self, trials: Sequence[Trial], seconds: float,
                  before: Sequence[str], after: Sequence[str] = ()) -> None:

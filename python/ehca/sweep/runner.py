@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Run a workload once for each hcall site and each event, with that fault."""
+"""Run a workload once for each hcall site that fails, and for each event."""
 
 import dataclasses
 import shlex
@@ -23,13 +23,14 @@ _LOAD = f'{LOAD_MODULES} && {WAIT_FOR_PORTS}'
 _UNLOAD = f'rmmod {DRIVER}'
 _GUEST_FAILURES = {Status.PANIC, Status.HANG, Status.TIMEOUT,
                    Status.REBOOTED, Status.POWERED_OFF}
-# How often to aim at a site that asynchronous calls keep moving.
+# How many runs may try to fail one site.  Calls from interrupts and work
+# queues change the site's nth from run to run.
 _ATTEMPTS = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """A site to fail, or an event to raise."""
+    """An hcall site to fail, or an event to raise, and the fault for it."""
 
     name: str
     fault: str
@@ -38,12 +39,14 @@ class Target:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Trial:
+    """The result for one target."""
+
     target: Target
-    # As last tried, which may have another nth than the target's.
+    # The fault of the reported run, whose nth may differ from the target's.
     fault: str
     outcome: Outcome
     detail: str
-    # The site that was struck, if it is not the target's.
+    # The site at which the fault fired, if that is not the target's.
     other_site: Site | None = None
     # For a finding, whether a second run had the same outcome.
     repeated: bool | None = None
@@ -86,7 +89,7 @@ class Sweep:
 
     @property
     def script(self) -> str:
-        """What each guest runs."""
+        """The shell command that each guest runs."""
         return f"{' && '.join(self._steps)}; {_UNLOAD}"
 
     def _fault(self, call: str, nth: int | None) -> str:
@@ -102,19 +105,21 @@ class Sweep:
         loaded = not failure and not guest.run(
             f'grep -q "^{DRIVER} " /proc/modules').status
         leaks = '' if failure else guest.leaks()
-        # Only then is the log complete.
+        # QEMU's log is complete only once QEMU has exited.
         guest.close()
         return Evidence(console=guest.console, log=guest.qemu_log, leaks=leaks,
                         failure=failure, still_loaded=loaded)
 
     def find_targets(self) -> list[Target]:
-        """Run the workload with no fault, and return what there is to try."""
+        """Run the workload with no fault; return the sites and events."""
         if DRIVER not in LinuxLaunch(self._config).selected_modules:
             raise Error(Status.USAGE, f'a sweep needs {DRIVER} as a module, '
                         'to load and unload it')
         with self._guest() as guest:
             events = event_names(guest.qmp('query-qmp-schema'))
             try:
+                # Arm a fault and remove it, so that QEMU checks the status
+                # now.
                 guest.qmp('ehca-remove-fault', adapter=guest.first_adapter(),
                           id=guest.arm(self._fault('any', 1)))
                 start = time.monotonic()
@@ -147,7 +152,7 @@ class Sweep:
                   for event in events)]
 
     def observe(self, fault: str) -> Evidence:
-        """One guest's run."""
+        """Run the workload in a new guest that has this fault."""
         with self._guest([fault]) as guest:
             try:
                 guest.run(self.script, self.timeout)
@@ -163,7 +168,7 @@ class Sweep:
         outcome, detail = evidence.verdict(self.baseline)
         other_site = None
         if not trace.faulted_call:
-            detail = f'{outcome} all the same: {detail}' if detail else ''
+            detail = f'{outcome} without the fault: {detail}' if detail else ''
             outcome = Outcome.NOT_FIRED
         elif target.site and trace.faulted_call.site != target.site:
             other_site = trace.faulted_call.site
@@ -171,7 +176,7 @@ class Sweep:
                      detail=detail, other_site=other_site), trace
 
     def attempt(self, target: Target) -> Trial:
-        """Aim until the target is struck, and try a finding a second time."""
+        """Retry until the fault fires at its site; run a finding twice."""
         start = time.monotonic()
         trial, trace = self._run_trial(target, target.fault)
         for _ in range(_ATTEMPTS - 1):
@@ -181,7 +186,7 @@ class Sweep:
             if target.site and (nth := trace.nth(target.site)):
                 fault = self._fault(target.site.call, nth)
             again, trace = self._run_trial(target, fault)
-            # A finding at another site is worth more than another miss.
+            # Keep a finding at another site if the new run has missed too.
             if (not (again.other_site or again.outcome == Outcome.NOT_FIRED)
                     or not trial.outcome.is_finding):
                 trial = again
@@ -194,7 +199,7 @@ class Sweep:
 
     def run(self, targets: Sequence[Target], jobs: int,
             on_trial: Callable[[Trial], object]) -> list[Trial]:
-        """Returns the trials in the targets' order; no guest outlives it."""
+        """Return the trials in the targets' order, once all guests end."""
         pool = ThreadPoolExecutor(jobs)
         try:
             futures = [pool.submit(self.attempt, each) for each in targets]

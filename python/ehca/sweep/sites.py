@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The places from which a driver makes hcalls, as a run's trace shows them."""
+"""Find the sites from which a driver makes hcalls, in QEMU's trace."""
 
 import collections
 import dataclasses
@@ -10,16 +10,19 @@ TRACE = ['-trace', 'ehca_hcall_stack', '-trace', 'ehca_fault']
 
 _LINE = re.compile(r'ehca_hcall_stack ehca0: (\w+) at ?(.*)'
                    r"|ehca_fault ehca0: fault \d+ '")
-# From these on, a stack shows what was interrupted, or user space.
+# From such a frame on, a stack shows interrupted code or user space, which is
+# no part of the site.
 _STACK_BOUNDARY = re.compile(
     r'(__do_softirq|\w*handle_irq_event\w*|syscall_exit)\+'
     r'|0x[0-9a-f]+$', re.IGNORECASE)
-# The driver's and the kernel's wrappers, which every call goes through.
+# The driver's and the kernel's hcall wrappers, which are in every stack.
 _WRAPPER = re.compile(r'(ehca_)?(plpar_)?hcall|hipz_')
 
 
 @dataclasses.dataclass(frozen=True)
 class Site:
+    """An hcall's name and the stack that made it, innermost frame first."""
+
     call: str
     stack: tuple[str, ...]
 
@@ -35,12 +38,12 @@ class Site:
 @dataclasses.dataclass(frozen=True)
 class Call:
     site: Site
-    # Among the calls of its name, as a fault's nth counts.
+    # The call's number among those of its name, as a fault's nth counts them.
     nth: int
 
 
 class Trace:
-    """The first adapter's calls, and the one at which a fault first fired."""
+    """The first adapter's hcalls, and the one at which a fault first fired."""
 
     def __init__(self, log: str) -> None:
         self.calls: list[Call] = []
@@ -50,7 +53,8 @@ class Trace:
             if name:
                 counts[name] += 1
                 stack = frames.split(' < ')
-                # Without symbols, addresses are all that tells sites apart.
+                # A stack without symbols is all addresses; keep its first
+                # four, so that its site differs from others.
                 inside = tuple(itertools.takewhile(
                     lambda frame: not _STACK_BOUNDARY.match(frame), stack))
                 self.calls.append(Call(Site(name, inside or tuple(stack[:4])),
@@ -63,9 +67,10 @@ class Trace:
         return list(dict.fromkeys(call.site for call in self.calls))
 
     def nth(self, site: Site) -> int | None:
-        """Which call to fail so as to strike a site; None if none came of it.
+        """The nth that makes a fault fire at a site; None if it has no call.
 
-        The middle of a series survives best when other calls overtake it.
+        Of consecutive calls from the site, choose the middle one: the fault
+        then still fires there if other calls shift the numbers a little.
         """
         named = (call for call in self.calls if call.site.call == site.call)
         for each, group in itertools.groupby(named, lambda call: call.site):
@@ -75,9 +80,10 @@ class Trace:
         return None
 
     def event_trigger(self) -> Call:
-        """Just after the last QP has been set up, when all resources exist.
+        """The call after the last H_MODIFY_QP, when all resources exist.
 
-        An event before that call would make the call itself a mistake.
+        An earlier event would change the QP's state, and so make the driver's
+        H_MODIFY_QP break a rule.
         """
         for earlier, call in reversed(list(itertools.pairwise(self.calls))):
             if earlier.site.call == 'H_MODIFY_QP':
