@@ -54,8 +54,17 @@ executable('ehca-qtest', files(
   'fabric/roce-test.c',
   'fabric/umad-test.c',
 
+  'migration/kept/adapter.c',
+  'migration/kept/file.c',
+  'migration/kept/gateways.c',
+  'migration/kept/gsi.c',
+  'migration/kept/kept-test.c',
+  'migration/kept/peer.c',
+  'migration/kept/subnet.c',
+  'migration/kept/transcript.c',
   'migration/migration-test.c',
   'migration/rc-migration-test.c',
+  'migration/sections.c',
   'migration/snapshot-test.c',
   'migration/stream-test.c',
 

@@ -1,8 +1,8 @@
 /*
  * eHCA qtests: a mixed workload in steps, between which much is under way
  *
- * The streams in tests/streams were saved after WORKLOAD_BUSY steps, so those
- * steps must stay as they are.
+ * Streams in tests/streams were saved after WORKLOAD_BUSY steps, and have the
+ * results of the others, so the steps must stay as they are.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

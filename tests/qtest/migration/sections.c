@@ -1,0 +1,162 @@
+/*
+ * eHCA qtests: the sections of the InfiniBand devices in a migration stream
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+#include "qemu/osdep.h"
+#include "qemu/bswap.h"
+#include "sections.h"
+
+/* From QEMU's migration/savevm.h */
+enum { STREAM_END = 0, SECTION_FULL = 4, SECTION_FOOTER = 0x7e };
+
+/* A header has the type, an id, the name, the instance and the version. */
+enum { AT_ID = 1, AT_NAME_LENGTH = 5, AT_NAME = 6, AFTER_NAME = 8 };
+
+/* A footer has the type and the same id. */
+#define FOOTER_SIZE 5
+
+typedef struct Section {
+    size_t start, contents, end;
+} Section;
+
+static bool is_our_header(const uint8_t *at)
+{
+    return at[0] == SECTION_FULL && !lduw_be_p(at + AT_ID) &&
+           (!memcmp(at + AT_NAME, "ib-", 3) ||
+            !memcmp(at + AT_NAME, "ehca", 4));
+}
+
+/* Go on to our next section.  @s starts zeroed. */
+static bool next_section(GBytes *stream, Section *s)
+{
+    size_t size, at = s->end;
+    const uint8_t *bytes = g_bytes_get_data(stream, &size);
+    uint8_t footer[FOOTER_SIZE] = { SECTION_FOOTER };
+
+    for (;; at++) {
+        if (at + AT_NAME + AFTER_NAME > size) {
+            return false;
+        }
+        if (is_our_header(bytes + at)) {
+            break;
+        }
+    }
+    s->start = at;
+    s->contents = at + AT_NAME + bytes[at + AT_NAME_LENGTH] + AFTER_NAME;
+    g_assert_cmpuint(s->contents, <, size);
+    memcpy(footer + AT_ID, bytes + at + AT_ID, 4);
+    s->end = s->contents;
+    do {
+        const uint8_t *found = memmem(bytes + s->end, size - s->end, footer,
+                                      sizeof(footer));
+
+        g_assert_nonnull(found);
+        s->end = found - bytes + sizeof(footer);
+    } while (s->end < size && bytes[s->end] != SECTION_FULL &&
+             bytes[s->end] != STREAM_END);
+    return true;
+}
+
+static void append_range(GByteArray *to, GBytes *from, size_t start, size_t end)
+{
+    const uint8_t *bytes = g_bytes_get_data(from, NULL);
+
+    g_byte_array_append(to, bytes + start, end - start);
+}
+
+GBytes *sections_extract(GBytes *stream)
+{
+    GByteArray *ours = g_byte_array_new();
+
+    for (Section s = { }; next_section(stream, &s);) {
+        append_range(ours, stream, s.start, s.end);
+    }
+    g_assert_cmpuint(ours->len, >, 0);
+    return g_byte_array_free_to_bytes(ours);
+}
+
+/* They go where the last of ours was, after all that ours may depend on. */
+GBytes *sections_replace(GBytes *stream, GBytes *sections)
+{
+    GByteArray *result = g_byte_array_new();
+    size_t done = 0;
+
+    for (Section s = { }; next_section(stream, &s); done = s.end) {
+        append_range(result, stream, done, s.start);
+    }
+    g_assert_cmpuint(done, >, 0);
+    append_range(result, sections, 0, g_bytes_get_size(sections));
+    append_range(result, stream, done, g_bytes_get_size(stream));
+    return g_byte_array_free_to_bytes(result);
+}
+
+void sections_append(GByteArray *sections, const char *name, uint32_t version,
+                     const void *contents, size_t size)
+{
+    const uint8_t start[AT_NAME] = { SECTION_FULL, 0, 0, 1, 0, strlen(name) };
+    const uint8_t footer[FOOTER_SIZE] = { SECTION_FOOTER, 0, 0, 1, 0 };
+    uint8_t numbers[AFTER_NAME] = { };
+
+    stl_be_p(numbers + 4, version);
+    g_byte_array_append(sections, start, sizeof(start));
+    g_byte_array_append(sections, (const uint8_t *)name, strlen(name));
+    g_byte_array_append(sections, numbers, sizeof(numbers));
+    g_byte_array_append(sections, contents, size);
+    g_byte_array_append(sections, footer, sizeof(footer));
+}
+
+size_t section_offset(GBytes *stream, const char *name)
+{
+    const uint8_t *bytes = g_bytes_get_data(stream, NULL);
+
+    for (Section s = { }; next_section(stream, &s);) {
+        if (bytes[s.start + AT_NAME_LENGTH] == strlen(name) &&
+            !memcmp(bytes + s.start + AT_NAME, name, strlen(name))) {
+            return s.contents;
+        }
+    }
+    g_error("the stream has no section '%s'", name);
+}
+
+uint32_t crc32_of(const void *bytes, size_t size)
+{
+    uint32_t sum = UINT32_MAX;
+
+    for (const uint8_t *at = bytes; size--; at++) {
+        sum ^= *at;
+        for (int bit = 0; bit < 8; bit++) {
+            sum = sum >> 1 ^ (sum & 1 ? 0xedb88320 : 0);
+        }
+    }
+    return ~sum;
+}
+
+size_t frame_size(const char *frame)
+{
+    g_assert_cmpmem(frame, 4, "IBST", 4);
+    return FRAME_BODY + ldl_be_p(frame + FRAME_LENGTH) + FRAME_TRAILER;
+}
+
+void frame_forge(char *frame)
+{
+    size_t length = ldl_be_p(frame + FRAME_LENGTH);
+
+    stl_be_p(frame + FRAME_CRC, crc32_of(frame, FRAME_CRC));
+    stl_be_p(frame + FRAME_BODY + length, crc32_of(frame + FRAME_BODY, length));
+}
+
+GBytes *read_file(const char *path)
+{
+    char *bytes;
+    size_t size;
+
+    g_assert_true(g_file_get_contents(path, &bytes, &size, NULL));
+    return g_bytes_new_take(bytes, size);
+}
+
+void write_file(const char *path, GBytes *bytes)
+{
+    g_assert_true(g_file_set_contents(path, g_bytes_get_data(bytes, NULL),
+                                      g_bytes_get_size(bytes), NULL));
+}
