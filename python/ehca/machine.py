@@ -3,6 +3,7 @@
 
 import collections
 import contextlib
+import functools
 import os
 import re
 import signal
@@ -111,7 +112,7 @@ class Machine:
         self.close()
 
     def start(self) -> None:
-        config, launch = self.config, self._make_launch()
+        config, launch = self.config, self._launch
         if config.adapters:
             self._symbolizer = Symbolizer(launch.symbols(),
                                           launch.module_elfs())
@@ -215,6 +216,11 @@ class Machine:
     @property
     def _pausable(self) -> bool:
         return user_can_pause(self.config)
+
+    @functools.cached_property
+    def _launch(self) -> Launch:
+        """Kept, so that a migration's QEMU gets the same modules."""
+        return self._make_launch()
 
     def _make_launch(self) -> Launch:
         """A subclass overrides this to start QEMU in another way."""
@@ -365,7 +371,7 @@ class Machine:
                               on_exit: Callable[[int], object],
                               options: Sequence[str]) -> Process:
         """For migrate(): another QEMU that shares the console and the log."""
-        return self._make_launch().start(
+        return self._launch.start(
             {**self._locked_sinks(), 'qmp': on_qmp}, on_exit, options)
 
     def _switch_to(self, process: Process) -> None:
