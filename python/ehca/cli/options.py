@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The options that a plain run and a sweep have in common."""
+"""The options that several commands have in common."""
 
 import argparse
 import os
@@ -88,8 +88,15 @@ def add_timing(add: Add) -> list[argparse.Action]:
     ]
 
 
+def add_check(add: Add, default: str) -> None:
+    """`default` is only text for the help."""
+    add('--check', choices=['off', 'log', 'stop'],
+        help="ignore a driver's mistakes, log them, or stop at the first "
+             f'(default: {default})')
+
+
 def config(args: argparse.Namespace) -> Config:
-    """The Config for the options that this file adds."""
+    """The Config for add_kernel(), add_machine() and add_timing()."""
     files: dict[str, str] = {}
     for path in args.copy:
         name = f'/root/{os.path.basename(os.path.abspath(path))}'

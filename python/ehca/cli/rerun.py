@@ -23,9 +23,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         help='the folder of --journal, for node 1; DIR/node2 for node 2')
     add('--capture', metavar='FILE',
         help="write the adapter's packets to a pcap file")
-    add('--check', choices=['off', 'log', 'stop'],
-        help="ignore a driver's mistakes, log them, or stop at the first "
-             '(default: as recorded)')
+    options.add_check(add, default='as recorded')
     add('--gdb', action='store_true',
         help='debug the machine in gdb-multiarch, with symbols')
     add('--qmp', metavar='SOCKET', help='serve QMP on this unix socket')

@@ -70,9 +70,7 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
     add('-f', '--fault', metavar='SPEC', action='append', default=[],
         help="arm a fault on node 1's first adapter, such as "
              'hcall=H_QUERY_HCA,status=H_HARDWARE,count=1; repeat for more')
-    add('--check', choices=['off', 'log', 'stop'],
-        help="ignore a driver's mistakes, log them, or stop at the first "
-             '(default: log)')
+    options.add_check(add, default='log')
     options.add_timing(add)
     add('--gdb', action='store_true',
         help='debug node 1 in gdb-multiarch, with symbols')
