@@ -69,6 +69,16 @@ def find_origin(archive: Archive) -> Path:
     return Path(given).resolve()
 
 
+def patches() -> list[Path]:
+    return sorted(CHECKOUT.glob('patches/*.patch'))
+
+
+def diff_of(patch: Path) -> bytes:
+    """A patch without its header, which has no effect on the build."""
+    text = patch.read_bytes()
+    return text[text.find(b'\ndiff --git ') + 1:]
+
+
 def unpack(origin: Path, folder: Path) -> None:
     say(f'Unpacking and patching {origin.name}')
     with atomic_folder(folder) as tree:
@@ -82,7 +92,7 @@ def unpack(origin: Path, folder: Path) -> None:
             run(['tar', '-x', '--strip-components=1', '--no-same-owner',
                  '-f', origin, '-C', tree])
             check_series(tree, origin)
-        for patch in sorted(CHECKOUT.glob('patches/*.patch')):
+        for patch in patches():
             run(['patch', '-p1', '--forward', '-i', patch], cwd=tree)
         for inside, ours in LINKS.items():
             link(tree / inside, CHECKOUT / ours)
@@ -120,8 +130,8 @@ def prepare(archive: Archive) -> Path:
     work = work_folder(archive.cache)
     origin = find_origin(archive)
     flags = CONFIGURE + shlex.split(os.environ.get('QEMU_CONFIGURE', ''))
-    patches = [p.read_bytes() for p in sorted(CHECKOUT.glob('patches/*'))]
-    recipe = digest(origin, origin.stat().st_mtime, patches, LINKS, flags,
+    diffs = [diff_of(patch) for patch in patches()]
+    recipe = digest(origin, origin.stat().st_mtime, diffs, LINKS, flags,
                     FIRMWARE)
     stamp = work / 'recipe'
     if not stamp.exists() or stamp.read_text() != recipe:
