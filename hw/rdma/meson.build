@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 
 subdir('ib')
+subdir('debug')
 subdir('fabric')
 subdir('ehca')
 

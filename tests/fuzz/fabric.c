@@ -6,7 +6,7 @@
 #include "qemu/osdep.h"
 #include "qemu/iov.h"
 #include "hw/rdma/fabric/device.h"
-#include "hw/rdma/ib/sa-mad.h"
+#include "hw/rdma/ib/agent/sa-mad.h"
 #include "fabric.h"
 #include "machine.h"
 

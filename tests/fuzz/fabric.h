@@ -6,8 +6,8 @@
 #ifndef FUZZ_FABRIC_H
 #define FUZZ_FABRIC_H
 
-#include "hw/rdma/ib/port.h"
-#include "hw/rdma/ib/wire.h"
+#include "hw/rdma/ib/core/port.h"
+#include "hw/rdma/ib/core/wire.h"
 #include "fuzz.h"
 
 /* A packet with its payload, and where it is meant to go */

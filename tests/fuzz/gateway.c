@@ -4,7 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "hw/rdma/fabric/gateway.h"
+#include "hw/rdma/fabric/ipoib/gateway.h"
 #include "net/checksum.h"
 #include "fabric.h"
 #include "medium.h"

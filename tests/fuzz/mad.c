@@ -5,7 +5,7 @@
  */
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
-#include "hw/rdma/ib/sa-mad.h"
+#include "hw/rdma/ib/agent/sa-mad.h"
 #include "fabric.h"
 
 #define CLASS_PORT_INFO 1

@@ -9,7 +9,7 @@
 
 #include "hw/rdma/fabric/sm.h"
 #include "hw/rdma/fabric/switch.h"
-#include "hw/rdma/ib/agent.h"
+#include "hw/rdma/ib/agent/agent.h"
 #include "qemu/timer.h"
 
 typedef struct UnitTest {

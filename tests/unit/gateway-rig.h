@@ -7,7 +7,7 @@
 #ifndef TESTS_EHCA_UNIT_GATEWAY_RIG_H
 #define TESTS_EHCA_UNIT_GATEWAY_RIG_H
 
-#include "hw/rdma/fabric/gateway.h"
+#include "hw/rdma/fabric/ipoib/gateway.h"
 #include "fixture.h"
 
 #define SA_LID          1

@@ -7,7 +7,7 @@
 #ifndef TESTS_EHCA_UNIT_HOST_H
 #define TESTS_EHCA_UNIT_HOST_H
 
-#include "hw/rdma/ib/qp.h"
+#include "hw/rdma/ib/transport/qp.h"
 #include "qemu/units.h"
 #include "fixture.h"
 

@@ -24,6 +24,6 @@ executable('ehca-unit', files(
   'switch-test.c',
   'trap-test.c',
   'wire-test.c',
-) + ib_sources + ib_fabric_sources + ib_gateway_sources + genh,
+) + ib_sources + ib_debug_sources + ib_fabric_sources + genh,
    meson.project_source_root() / 'net/checksum.c',
    dependencies: [qemuutil, migration, io, zlib])

@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ib/wire.h"
+#include "hw/rdma/ib/core/wire.h"
 #include "fixture.h"
 
 static IbPacket sample(uint8_t opcode, bool has_grh, uint32_t length)

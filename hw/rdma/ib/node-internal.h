@@ -7,8 +7,8 @@
 #ifndef HW_RDMA_IB_NODE_INTERNAL_H
 #define HW_RDMA_IB_NODE_INTERNAL_H
 
-#include "hw/rdma/ib/agent.h"
-#include "hw/rdma/ib/loop.h"
+#include "hw/rdma/ib/agent/agent.h"
+#include "hw/rdma/ib/core/loop.h"
 
 #define IB_SMI_QUEUE    128
 

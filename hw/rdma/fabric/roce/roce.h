@@ -7,12 +7,12 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#ifndef HW_RDMA_FABRIC_ROCE_H
-#define HW_RDMA_FABRIC_ROCE_H
+#ifndef HW_RDMA_FABRIC_ROCE_ROCE_H
+#define HW_RDMA_FABRIC_ROCE_ROCE_H
 
-#include "hw/rdma/fabric/gateway-common.h"
-#include "hw/rdma/fabric/nic.h"
-#include "hw/rdma/ib/loop.h"
+#include "hw/rdma/fabric/gateway/common.h"
+#include "hw/rdma/fabric/gateway/nic.h"
+#include "hw/rdma/ib/core/loop.h"
 
 #define TYPE_IB_ROCE "ib-roce"
 OBJECT_DECLARE_SIMPLE_TYPE(IbRoce, IB_ROCE)

@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ib/sa-mad.h"
+#include "hw/rdma/ib/agent/sa-mad.h"
 #include "roce.h"
 
 #define PATH_MASK (IB_PR_HAS_DLID | IB_PR_HAS_SLID | IB_PR_HAS_PKEY)

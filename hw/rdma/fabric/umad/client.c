@@ -7,10 +7,10 @@
 #include "qemu/osdep.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
-#include "hw/rdma/ib/loop.h"
+#include "hw/rdma/ib/core/loop.h"
 #include "system/runstate.h"
 #include "umad.h"
-#include "../trace.h"
+#include "hw/rdma/fabric/trace.h"
 
 /* Datagrams from one socket, before the main loop attends to others */
 #define BATCH       64

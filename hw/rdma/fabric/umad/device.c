@@ -10,8 +10,8 @@
 #include "qapi/error.h"
 #include "system/replay.h"
 #include "umad.h"
-#include "../device.h"
-#include "../trace.h"
+#include "hw/rdma/fabric/device.h"
+#include "hw/rdma/fabric/trace.h"
 
 #define DEFAULT_GUID    0x525400fffc000000ULL
 /* The diagnostics give up by themselves after a second. */

@@ -11,10 +11,10 @@
 #include "qemu/bswap.h"
 #include "qemu/error-report.h"
 #include "qemu/timer.h"
-#include "hw/rdma/ib/gsi.h"
-#include "hw/rdma/ib/sa-mad.h"
+#include "hw/rdma/ib/agent/gsi.h"
+#include "hw/rdma/ib/agent/sa-mad.h"
 #include "umad.h"
-#include "../trace.h"
+#include "hw/rdma/fabric/trace.h"
 
 /* The library keeps the 16 bits in between for itself. */
 #define TID_TAG         IB_FIELD(64, 16)

@@ -11,7 +11,7 @@
 #ifndef HW_RDMA_FABRIC_UMAD_PROTOCOL_H
 #define HW_RDMA_FABRIC_UMAD_PROTOCOL_H
 
-#include "hw/rdma/ib/smp.h"
+#include "hw/rdma/ib/agent/smp.h"
 
 #define UMAD_MAGIC      0xdeadbeef
 #define UMAD_TIMED_OUT  110

@@ -4,12 +4,12 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#ifndef HW_RDMA_FABRIC_UMAD_H
-#define HW_RDMA_FABRIC_UMAD_H
+#ifndef HW_RDMA_FABRIC_UMAD_UMAD_H
+#define HW_RDMA_FABRIC_UMAD_UMAD_H
 
 #include <sys/un.h>
 #include "hw/rdma/fabric/attach.h"
-#include "hw/rdma/ib/agent.h"
+#include "hw/rdma/ib/agent/agent.h"
 #include "protocol.h"
 
 #define TYPE_IB_UMAD "ib-umad"

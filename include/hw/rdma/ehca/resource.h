@@ -11,7 +11,7 @@
 #define HW_RDMA_EHCA_RESOURCE_H
 
 #include "hw/rdma/ehca/layout.h"
-#include "hw/rdma/ib/qp.h"
+#include "hw/rdma/ib/transport/qp.h"
 
 /* A resource refers only to kinds that come later. */
 typedef enum EhcaKind {

@@ -8,7 +8,7 @@
 #define HW_RDMA_FABRIC_ATTACH_H
 
 #include "hw/qdev-core.h"
-#include "hw/rdma/fabric/capture.h"
+#include "hw/rdma/debug/capture.h"
 #include "hw/rdma/fabric/netdev.h"
 
 #define TYPE_IB_SWITCH "ib-switch"

@@ -8,7 +8,7 @@
 #define HW_RDMA_FABRIC_NETDEV_H
 
 #include "hw/qdev-properties-system.h"
-#include "hw/rdma/ib/port.h"
+#include "hw/rdma/ib/core/port.h"
 #include "net/net.h"
 
 typedef struct IbNetdevOptions {

@@ -9,8 +9,8 @@
 #ifndef HW_RDMA_FABRIC_REMOTE_H
 #define HW_RDMA_FABRIC_REMOTE_H
 
-#include "hw/rdma/ib/loop.h"
-#include "hw/rdma/ib/port.h"
+#include "hw/rdma/ib/core/loop.h"
+#include "hw/rdma/ib/core/port.h"
 
 #define IB_REMOTE_VERSION       1
 /* Linux writes this much to a unix stream socket whole or not at all. */

@@ -10,9 +10,9 @@
 #define HW_RDMA_FABRIC_SA_H
 
 #include "hw/rdma/fabric/switch.h"
-#include "hw/rdma/ib/gsi.h"
-#include "hw/rdma/ib/loop.h"
-#include "hw/rdma/ib/sa-mad.h"
+#include "hw/rdma/ib/agent/gsi.h"
+#include "hw/rdma/ib/core/loop.h"
+#include "hw/rdma/ib/agent/sa-mad.h"
 
 /* The manager hands out the LIDs from 1 to one less than this. */
 #define IB_SM_LIDS      1024

@@ -7,7 +7,7 @@
 #ifndef HW_RDMA_FABRIC_SWITCH_H
 #define HW_RDMA_FABRIC_SWITCH_H
 
-#include "hw/rdma/ib/port.h"
+#include "hw/rdma/ib/core/port.h"
 
 #define IB_SWITCH_LIDS  4096
 #define IB_SWITCH_MLIDS 1024

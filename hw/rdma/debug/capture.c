@@ -1,0 +1,151 @@
+/*
+ * Recording a node's packets: a pcap file of ERF records
+ *
+ * ERF is the one way into Wireshark's InfiniBand dissector that needs no
+ * option.  Each record is one write, and nothing is buffered.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qapi/error.h"
+#include "qemu/bswap.h"
+#include "qemu/error-report.h"
+#include "qemu/timer.h"
+#include "hw/rdma/debug/capture.h"
+#include "hw/rdma/ib/core/wire.h"
+
+#define PCAP_MAGIC_NS       0xa1b23c4d
+#define PCAP_LINK_ERF       197
+#define ERF_INFINIBAND      21
+#define ERF_VARYING_LENGTH  4
+#define ERF_INTERFACE_MASK  3
+
+/* pcap is in the host's byte order. */
+typedef struct PcapHeader {
+    uint32_t magic;
+    uint16_t major, minor;
+    uint32_t reserved[2];
+    uint32_t snap_length;
+    uint32_t link_type;
+} PcapHeader;
+
+typedef struct PcapRecord {
+    uint32_t seconds, nanoseconds;
+    uint32_t captured, length;
+} PcapRecord;
+
+typedef struct ErfHeader {
+    uint64_t time;          /* seconds in 32.32 fixed point, little-endian */
+    uint8_t type;
+    uint8_t flags;
+    uint16_t length;        /* the rest is big-endian */
+    uint16_t losses;
+    uint16_t wire_length;
+} ErfHeader;
+
+typedef struct Entry {
+    PcapRecord pcap;
+    ErfHeader erf;
+    uint8_t packet[IB_WIRE_MAX];
+} Entry;
+
+QEMU_BUILD_BUG_ON(sizeof(PcapHeader) != 24 || offsetof(Entry, packet) != 32);
+
+/* On failure errno says why, and a file still ends with a whole record. */
+static bool append(IbCapture *capture, const void *bytes, size_t size)
+{
+    int cause;
+
+    if (qemu_write_full(capture->fd, bytes, size) == size) {
+        capture->size += size;
+        return true;
+    }
+    cause = errno;
+    if (ftruncate(capture->fd, capture->size) && errno != EINVAL) {
+        warn_report("capture file '%s' ends in the middle of a packet",
+                    capture->path);
+    }
+    errno = cause;
+    return false;
+}
+
+static void stop(IbCapture *capture)
+{
+    capture->node->tap = NULL;
+    qemu_close(capture->fd);
+}
+
+static void record(IbTap *tap, const IbPort *port, const IbPacket *pkt)
+{
+    IbCapture *capture = container_of(tap, IbCapture, tap);
+    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+    uint64_t seconds = now / NANOSECONDS_PER_SECOND;
+    uint64_t ns = now % NANOSECONDS_PER_SECOND;
+    Entry entry;
+    size_t size = ib_packet_flatten(pkt, entry.packet, true);
+    size_t length = sizeof(ErfHeader) + size;
+
+    entry.pcap = (PcapRecord) { seconds, ns, length, length };
+    entry.erf = (ErfHeader) {
+        .time = cpu_to_le64(seconds << 32 |
+                            DIV_ROUND_UP(ns << 32, NANOSECONDS_PER_SECOND)),
+        .type = ERF_INFINIBAND,
+        .flags = ERF_VARYING_LENGTH | (port->number & ERF_INTERFACE_MASK),
+        .length = cpu_to_be16(length),
+        .wire_length = cpu_to_be16(size),
+    };
+    if (!append(capture, &entry, sizeof(PcapRecord) + length)) {
+        error_report("cannot write capture file '%s': %s; the capture ends "
+                     "here", capture->path, strerror(errno));
+        stop(capture);
+    }
+}
+
+/* Two captures in one file would ruin each other.  A pipe is taken as it is. */
+static bool claim_file(IbCapture *capture, Error **errp)
+{
+    const PcapHeader header = {
+        .magic = PCAP_MAGIC_NS,
+        .major = 2,
+        .minor = 4,
+        .snap_length = UINT16_MAX,
+        .link_type = PCAP_LINK_ERF,
+    };
+    struct stat st;
+    bool regular = !fstat(capture->fd, &st) && S_ISREG(st.st_mode);
+
+    if (regular && qemu_lock_fd(capture->fd, 0, 0, true) == -EAGAIN) {
+        error_setg(errp, "capture file '%s' is in use by another capture",
+                   capture->path);
+        return false;
+    }
+    if ((regular && ftruncate(capture->fd, 0)) ||
+        !append(capture, &header, sizeof(header))) {
+        error_setg_errno(errp, errno, "cannot write capture file '%s'",
+                         capture->path);
+        return false;
+    }
+    return true;
+}
+
+bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
+                      Error **errp)
+{
+    *capture = (IbCapture) {
+        .tap.record = record,
+        .path = path,
+        .fd = qemu_create(path, O_WRONLY, 0666, errp),
+    };
+    if (capture->fd < 0) {
+        error_prepend(errp, "capture file: ");
+        return false;
+    }
+    if (!claim_file(capture, errp)) {
+        qemu_close(capture->fd);
+        return false;
+    }
+    capture->node = node;
+    node->tap = &capture->tap;
+    return true;
+}

@@ -1,0 +1,102 @@
+/*
+ * What the IPoIB and RoCE gateways share: queues, IPv4, ARP and the SA
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_FABRIC_GATEWAY_COMMON_H
+#define HW_RDMA_FABRIC_GATEWAY_COMMON_H
+
+#include "hw/rdma/ib/agent/gsi.h"
+#include "hw/rdma/ib/core/wire.h"
+#include "migration/vmstate.h"
+#include "net/eth.h"
+
+#define IB_GATEWAY_QUEUE    256     /* frames, for each side */
+
+/* Frames in one step, so that a gateway keeps up with several senders */
+#define IB_GATEWAY_BURST    16
+
+#define IB_GATEWAY_TTL      64
+
+/* Offsets in an Ethernet header, and in an IPv4 header */
+enum { FRAME_DESTINATION = 0, FRAME_SOURCE = 6, FRAME_TYPE = 12 };
+enum {
+    IPV4_SERVICE = 1,
+    IPV4_LENGTH = 2,
+    IPV4_FRAGMENT = 6,
+    IPV4_TTL = 8,
+    IPV4_PROTOCOL = 9,
+    IPV4_CHECKSUM = 10,
+    IPV4_SOURCE = 12,
+    IPV4_DESTINATION = 16,
+    IPV4_OPTIONS = 20,
+};
+
+/* Offsets.  Sender and target are each a link address and an IP address. */
+enum {
+    ARP_HARDWARE = 0,
+    ARP_PROTOCOL = 2,
+    ARP_LINK_SIZE = 4,
+    ARP_IP_SIZE = 5,
+    ARP_OPERATION = 6,
+    ARP_SENDER = 8,
+};
+enum { ARP_REQUEST = 1, ARP_REPLY };
+#define IP_SIZE 4
+
+/* For either side, a frame has an Ethernet header while it is queued. */
+typedef struct IbGatewayFrame {
+    QTAILQ_ENTRY(IbGatewayFrame) link;
+    uint16_t size;
+    uint8_t data[ETH_HLEN + IB_WIRE_MAX];
+} IbGatewayFrame;
+
+typedef struct IbGatewayQueue {
+    QTAILQ_HEAD(, IbGatewayFrame) frames;
+    unsigned count;
+} IbGatewayQueue;
+
+/* gateway.c */
+
+/* A last frame of @size bytes, padded with zeros to ETH_ZLEN; NULL if full */
+IbGatewayFrame *ib_gateway_enqueue(IbGatewayQueue *queue, size_t size);
+void ib_gateway_release(IbGatewayQueue *queue, IbGatewayFrame *frame);
+void ib_gateway_empty_queue(IbGatewayQueue *queue);
+
+/* gateway-vmstate.c */
+
+extern const VMStateInfo vmstate_info_ib_gateway_queue;
+
+/* A saved frame has from ETH_HLEN to @most bytes. */
+#define VMSTATE_IB_GATEWAY_QUEUE(field, state, most) {                  \
+    .name = #field,                                                     \
+    .info = &vmstate_info_ib_gateway_queue,                             \
+    .size = (most),                                                     \
+    .flags = VMS_SINGLE,                                                \
+    .offset = vmstate_offset_value(state, field, IbGatewayQueue),       \
+}
+
+/* gateway-bridge.c */
+
+bool ib_ethernet_arp_is_valid(const uint8_t *arp, size_t size);
+
+/* gateway-ip.c */
+
+/* The size without the link's padding, or 0 if the header is wrong */
+size_t ib_ipv4_checked_size(const uint8_t *ip, size_t received);
+
+/* Fill in the length and the checksum. */
+void ib_ipv4_seal_header(uint8_t *ip, size_t size);
+
+/* gateway-sa.c */
+
+/* A request from @port, in its first partition, with an empty record */
+IbGmp ib_gateway_sa_request(const IbPort *port, uint8_t method,
+                            uint16_t attribute, uint32_t tid, uint64_t mask);
+
+/* Copy a datagram for QP1 if the SA has sent it; if not, count it as lost. */
+bool ib_gateway_sa_reply(IbPort *port, const IbPacket *pkt,
+                         uint8_t mad[IB_MAD_SIZE]);
+
+#endif

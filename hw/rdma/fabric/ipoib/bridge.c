@@ -1,0 +1,224 @@
+/*
+ * The gateway's link layer: who sent a frame, who is to get it, and ARP
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "internal.h"
+
+/* An IPoIB address is a byte of flags, a QP number and a GID. */
+#define IPOIB_ADDRESS_GID   4
+#define IPOIB_ADDRESS_SIZE  (IPOIB_ADDRESS_GID + IB_GID_SIZE)
+
+static const struct {
+    uint16_t hardware;
+    uint8_t address_size;
+} links[IB_SIDE_COUNT] = {
+    [IB_SIDE_IPOIB] = { 32, IPOIB_ADDRESS_SIZE },
+    [IB_SIDE_ETHERNET] = { 1, ETH_ALEN },
+};
+
+static const uint8_t everyone[ETH_ALEN] = {
+    0xff, 0xff, 0xff, 0xff, 0xff, 0xff
+};
+
+static size_t arp_party_size(IbGatewaySide side)
+{
+    return links[side].address_size + IP_SIZE;
+}
+
+static size_t arp_size(IbGatewaySide side)
+{
+    return ARP_SENDER + 2 * arp_party_size(side);
+}
+
+static bool arp_is_valid(IbGatewaySide side, const uint8_t *arp, size_t size)
+{
+    return size >= arp_size(side) &&
+           lduw_be_p(arp + ARP_HARDWARE) == links[side].hardware &&
+           lduw_be_p(arp + ARP_PROTOCOL) == ETH_P_IP &&
+           arp[ARP_LINK_SIZE] == links[side].address_size &&
+           arp[ARP_IP_SIZE] == IP_SIZE &&
+           (lduw_be_p(arp + ARP_OPERATION) == ARP_REQUEST ||
+            lduw_be_p(arp + ARP_OPERATION) == ARP_REPLY);
+}
+
+bool ib_ethernet_arp_is_valid(const uint8_t *arp, size_t size)
+{
+    return arp_is_valid(IB_SIDE_ETHERNET, arp, size);
+}
+
+/* The flags stay clear, so peers in connected mode send us datagrams. */
+static void put_address(IbGateway *gw, IbGatewaySide side,
+                        const IbStation *station, uint8_t *out)
+{
+    if (side == IB_SIDE_ETHERNET) {
+        memcpy(out, station->mac, ETH_ALEN);
+        return;
+    }
+    stl_be_p(out, station->qpn);
+    if (ib_mac_is_neighbour(station->mac)) {
+        memcpy(out + IPOIB_ADDRESS_GID, station->gid, IB_GID_SIZE);
+    } else {
+        ib_port_gid(gw->port, 0, out + IPOIB_ADDRESS_GID);
+    }
+}
+
+static void forward_arp(IbGateway *gw, const IbEnvelope *envelope,
+                        const IbStation *sender, const IbStation *receiver,
+                        const uint8_t *arp)
+{
+    IbGatewaySide to = envelope->to, from = ib_other_side(to);
+    uint8_t *out = ib_gateway_output(gw, envelope, ETH_P_ARP, arp_size(to));
+    uint16_t operation = lduw_be_p(arp + ARP_OPERATION);
+
+    if (!out) {
+        return;
+    }
+    memset(out, 0, arp_size(to));
+    stw_be_p(out + ARP_HARDWARE, links[to].hardware);
+    stw_be_p(out + ARP_PROTOCOL, ETH_P_IP);
+    out[ARP_LINK_SIZE] = links[to].address_size;
+    out[ARP_IP_SIZE] = IP_SIZE;
+    stw_be_p(out + ARP_OPERATION, operation);
+    put_address(gw, to, sender, out + ARP_SENDER);
+    if (receiver && operation == ARP_REPLY) {
+        put_address(gw, to, receiver, out + ARP_SENDER + arp_party_size(to));
+    }
+    for (unsigned party = 1; party <= 2; party++) {
+        memcpy(out + ARP_SENDER + party * arp_party_size(to) - IP_SIZE,
+               arp + ARP_SENDER + party * arp_party_size(from) - IP_SIZE,
+               IP_SIZE);
+    }
+}
+
+/* A frame from either side, with a private copy of its payload */
+typedef struct Arrival {
+    IbGatewaySide to;
+    uint16_t type;
+    uint8_t *payload;
+    size_t size;
+} Arrival;
+
+static bool admit(IbGateway *gw, const Arrival *in)
+{
+    if (in->type != ETH_P_IP && in->type != ETH_P_ARP) {
+        ib_gateway_drop(gw, in->to, IB_GATEWAY_PROTOCOL);
+        return false;
+    }
+    if (in->type == ETH_P_ARP &&
+        !arp_is_valid(ib_other_side(in->to), in->payload, in->size)) {
+        ib_gateway_drop(gw, in->to, IB_GATEWAY_MALFORMED);
+        return false;
+    }
+    return true;
+}
+
+/* @receiver is NULL for a broadcast, and for a station that is not known. */
+static void forward(IbGateway *gw, const Arrival *in, const IbStation *sender,
+                    const IbStation *receiver, bool broadcast)
+{
+    IbEnvelope envelope = {
+        in->to, receiver ? receiver->mac : everyone, sender->mac
+    };
+
+    if (in->type == ETH_P_ARP) {
+        /* Sent to all, a cache's probe finds a station that was forgotten. */
+        forward_arp(gw, &envelope, sender, receiver, in->payload);
+    } else if (receiver || broadcast) {
+        ib_gateway_forward_ip(gw, &envelope, in->payload, in->size);
+    } else {
+        ib_gateway_drop(gw, in->to, IB_GATEWAY_UNKNOWN_DESTINATION);
+    }
+}
+
+/* Only a GRH or an ARP packet tells which port is behind a LID. */
+static IbStation *sending_neighbour(IbGateway *gw, const IbPacket *pkt,
+                                    const Arrival *in)
+{
+    const uint8_t *gid = pkt->has_grh ? pkt->grh.sgid : NULL;
+
+    if (in->type == ETH_P_ARP) {
+        gid = in->payload + ARP_SENDER + IPOIB_ADDRESS_GID;
+    }
+    return gid ? ib_neighbour_learn(gw, gid, pkt->slid, pkt->src_qp) :
+                 ib_neighbour_by_lid(gw, pkt->slid, pkt->src_qp);
+}
+
+void ib_gateway_from_ipoib(IbGateway *gw, const IbPacket *pkt)
+{
+    uint8_t data[IB_MAX_PAYLOAD];
+    size_t size = iov_to_buf(pkt->iov, pkt->iov_count, 0, data,
+                             MIN(pkt->length, sizeof(data)));
+    Arrival in = { IB_SIDE_ETHERNET, .payload = data + IPOIB_HEADER_SIZE };
+    bool broadcast = ib_lid_is_multicast(pkt->dlid);
+    const IbStation *sender;
+
+    if (size < IPOIB_HEADER_SIZE ||
+        !pkt->slid || pkt->slid >= IB_LID_MULTICAST ||
+        pkt->src_qp <= IB_QPN_GSI || pkt->src_qp >= IB_QPN_MULTICAST) {
+        ib_gateway_drop(gw, in.to, IB_GATEWAY_MALFORMED);
+        return;
+    }
+    if (pkt->slid == gw->port->lid) {
+        ib_gateway_drop(gw, in.to, IB_GATEWAY_LOOP);
+        return;
+    }
+    in.type = lduw_be_p(data);
+    in.size = size - IPOIB_HEADER_SIZE;
+    if (!admit(gw, &in)) {
+        return;
+    }
+    sender = sending_neighbour(gw, pkt, &in);
+    if (!sender) {
+        ib_gateway_drop(gw, in.to, IB_GATEWAY_UNKNOWN_SOURCE);
+        return;
+    }
+    forward(gw, &in, sender,
+            broadcast ? NULL : ib_host_by_qpn(gw, pkt->dest_qp), broadcast);
+}
+
+static void from_host(IbGateway *gw, const uint8_t *header, const Arrival *in)
+{
+    const uint8_t *destination = header + FRAME_DESTINATION;
+    /* A router may answer ARP with an address that it does not send from. */
+    const uint8_t *source = in->type == ETH_P_ARP ? in->payload + ARP_SENDER :
+                                                    header + FRAME_SOURCE;
+    bool broadcast = is_broadcast_ether_addr(destination);
+
+    if (is_multicast_ether_addr(source)) {
+        ib_gateway_drop(gw, in->to, IB_GATEWAY_MALFORMED);
+    } else if (ib_mac_is_neighbour(source)) {
+        ib_gateway_drop(gw, in->to, IB_GATEWAY_LOOP);
+    } else if (!broadcast && is_multicast_ether_addr(destination)) {
+        ib_gateway_drop(gw, in->to, IB_GATEWAY_MULTICAST);
+    } else if (!broadcast && !ib_mac_is_neighbour(destination)) {
+        ib_gateway_drop(gw, in->to, IB_GATEWAY_UNKNOWN_DESTINATION);
+    } else {
+        forward(gw, in, ib_host_learn(gw, source),
+                ib_station_by_mac(gw, IB_SIDE_IPOIB, destination), broadcast);
+    }
+}
+
+void ib_gateway_from_ethernet(IbGateway *gw, const uint8_t *frame, size_t size)
+{
+    g_autofree uint8_t *copy = NULL;
+    Arrival in = { IB_SIDE_IPOIB };
+
+    if (size < ETH_HLEN) {
+        ib_gateway_drop(gw, in.to, IB_GATEWAY_MALFORMED);
+        return;
+    }
+    if (!gw->group.joined) {
+        ib_gateway_drop(gw, in.to, IB_GATEWAY_NOT_JOINED);
+        return;
+    }
+    copy = g_memdup2(frame, size);
+    in.type = lduw_be_p(copy + FRAME_TYPE);
+    in.payload = copy + ETH_HLEN;
+    in.size = size - ETH_HLEN;
+    if (admit(gw, &in)) {
+        from_host(gw, copy, &in);
+    }
+}

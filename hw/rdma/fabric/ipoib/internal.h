@@ -1,0 +1,95 @@
+/*
+ * What the gateway's files share
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_FABRIC_IPOIB_INTERNAL_H
+#define HW_RDMA_FABRIC_IPOIB_INTERNAL_H
+
+#include "gateway.h"
+
+/* Where a payload goes.  Stations of both sides go by Ethernet address. */
+typedef struct IbEnvelope {
+    IbGatewaySide to;
+    const uint8_t *destination;
+    const uint8_t *source;
+} IbEnvelope;
+
+static inline IbGatewaySide ib_other_side(IbGatewaySide side)
+{
+    return side == IB_SIDE_IPOIB ? IB_SIDE_ETHERNET : IB_SIDE_IPOIB;
+}
+
+/* gateway.c */
+
+void ib_gateway_drop(IbGateway *gw, IbGatewaySide to, IbGatewayDrop cause);
+
+/* The longest payload that @side takes; for IPoIB, only while joined */
+unsigned ib_gateway_mtu(const IbGateway *gw, IbGatewaySide side);
+
+/* Queue a frame, and return where its payload of @size goes, or NULL. */
+uint8_t *ib_gateway_output(IbGateway *gw, const IbEnvelope *envelope,
+                           uint16_t type, size_t size);
+
+/* Drop what waits for a path to @neighbour. */
+void ib_gateway_give_up(IbGateway *gw, const IbStation *neighbour);
+
+void ib_gateway_broadcast_gid(const IbGateway *gw, uint8_t gid[IB_GID_SIZE]);
+
+/* Like Linux's ib0, the gateway is in the first partition of its port. */
+static inline uint16_t ib_gateway_pkey(const IbGateway *gw)
+{
+    return gw->port->pkeys[0];
+}
+
+/* gateway-stations.c */
+
+/* These return NULL for a stranger, and otherwise count as a use. */
+IbStation *ib_station_by_mac(IbGateway *gw, IbGatewaySide side,
+                             const uint8_t *mac);
+IbStation *ib_host_by_qpn(IbGateway *gw, uint32_t qpn);
+IbStation *ib_neighbour_by_lid(IbGateway *gw, uint16_t slid, uint32_t qpn);
+
+/* In a full table, these replace the station that has been idle longest. */
+IbStation *ib_host_learn(IbGateway *gw, const uint8_t *mac);
+IbStation *ib_neighbour_learn(IbGateway *gw, const uint8_t *gid, uint16_t slid,
+                              uint32_t qpn);
+
+/* Whether @mac is of the kind that gateways give to neighbours */
+bool ib_mac_is_neighbour(const uint8_t *mac);
+
+/* gateway-bridge.c */
+
+/* @pkt has passed the checks of a UD QP, and is unicast or broadcast. */
+void ib_gateway_from_ipoib(IbGateway *gw, const IbPacket *pkt);
+
+/* gateway-ip.c; both change the packet in place */
+
+void ib_gateway_forward_ip(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
+                           size_t size);
+
+/*
+ * Mend the checksum at @field, after a change to bytes whose
+ * net_checksum_add() went from @before to @after.  A wrong one stays wrong.
+ */
+void ib_gateway_mend_checksum(uint8_t *field, uint32_t before, uint32_t after);
+
+/* gateway-dhcp.c */
+
+/* Translate a whole UDP datagram if it is DHCP; that may narrow @envelope. */
+void ib_gateway_translate_dhcp(IbGateway *gw, IbEnvelope *envelope,
+                               uint8_t *udp, size_t size);
+
+/* gateway-sa.c */
+
+void ib_gateway_sa_init(IbGateway *gw);
+void ib_gateway_sa_receive(IbGateway *gw, const IbPacket *pkt);
+
+/* Forget every path and, if the port is active, join the group again. */
+void ib_gateway_register(IbGateway *gw);
+void ib_gateway_ask_path(IbGateway *gw, IbStation *neighbour);
+
+bool ib_gateway_group_is_valid(const IbGatewayGroup *group);
+
+#endif

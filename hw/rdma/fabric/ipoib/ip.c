@@ -1,0 +1,222 @@
+/*
+ * IPv4 between links of different MTUs
+ *
+ * Each side takes the other's stations for its own, and so overrates their
+ * MTU.  TCP is told the truth in its SYN.  For the rest, the gateway does what
+ * a router would: it fragments, or reports that it may not.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "net/checksum.h"
+#include "internal.h"
+
+#define IP_PROTO_ICMP   1
+
+/* IP and TCP options have the same form. */
+enum { OPTION_END, OPTION_NOP };
+#define IP_OPTION_COPIED    0x80
+#define TCP_OPTION_MSS      2
+
+enum { TCP_OFFSET = 12, TCP_FLAGS = 13, TCP_CHECKSUM = 16, TCP_OPTIONS = 20 };
+
+enum { ICMP_TYPE, ICMP_CODE, ICMP_CHECKSUM, ICMP_MTU = 6, ICMP_QUOTE = 8 };
+enum { ICMP_ECHO_REPLY = 0, ICMP_UNREACHABLE = 3, ICMP_ECHO = 8 };
+#define ICMP_MUST_FRAGMENT  4
+#define ICMP_QUOTED_DATA    8
+
+static size_t header_size(const uint8_t *ip)
+{
+    return (ip[0] & 15) * 4;
+}
+
+void ib_ipv4_seal_header(uint8_t *ip, size_t size)
+{
+    stw_be_p(ip + IPV4_LENGTH, size);
+    stw_be_p(ip + IPV4_CHECKSUM, 0);
+    stw_be_p(ip + IPV4_CHECKSUM, net_raw_checksum(ip, header_size(ip)));
+}
+
+/* RFC 1624 */
+void ib_gateway_mend_checksum(uint8_t *field, uint32_t before, uint32_t after)
+{
+    uint32_t sum = (uint16_t)~lduw_be_p(field);
+
+    stw_be_p(field, net_checksum_finish_nozero(sum + after +
+                                               net_checksum_finish(before)));
+}
+
+/* 0 at the end of the list, and for an option that does not fit */
+static size_t option_size(const uint8_t *option, const uint8_t *end)
+{
+    if (option == end || *option == OPTION_END) {
+        return 0;
+    }
+    if (*option == OPTION_NOP) {
+        return 1;
+    }
+    return end - option >= 2 && option[1] >= 2 && option[1] <= end - option ?
+           option[1] : 0;
+}
+
+static void clamp_mss(uint8_t *tcp, size_t size, unsigned mss)
+{
+    size_t header = size < TCP_OPTIONS ? 0 : (tcp[TCP_OFFSET] >> 4) * 4;
+    size_t step;
+
+    if (header <= TCP_OPTIONS || header > size || !(tcp[TCP_FLAGS] & TH_SYN)) {
+        return;
+    }
+    for (uint8_t *option = tcp + TCP_OPTIONS;
+         (step = option_size(option, tcp + header)); option += step) {
+        if (*option == TCP_OPTION_MSS && step == 4 &&
+            lduw_be_p(option + 2) > mss) {
+            uint32_t before = net_checksum_add(header, tcp);
+
+            stw_be_p(option + 2, mss);
+            ib_gateway_mend_checksum(tcp + TCP_CHECKSUM, before,
+                                     net_checksum_add(header, tcp));
+        }
+    }
+}
+
+/* RFC 1122, 3.2.2: no errors about errors, later fragments or broadcasts */
+static bool deserves_report(const IbEnvelope *envelope, const uint8_t *ip)
+{
+    uint8_t icmp_type = ip[header_size(ip)];
+
+    return !is_broadcast_ether_addr(envelope->destination) &&
+           !(lduw_be_p(ip + IPV4_FRAGMENT) & IP_OFFMASK) &&
+           (ip[IPV4_PROTOCOL] != IP_PROTO_ICMP || icmp_type == ICMP_ECHO ||
+            icmp_type == ICMP_ECHO_REPLY);
+}
+
+/* With no IP address of its own, the gateway speaks for the destination. */
+static void report_mtu(IbGateway *gw, const IbEnvelope *envelope,
+                       const uint8_t *ip, unsigned mtu)
+{
+    const IbEnvelope back = {
+        ib_other_side(envelope->to), envelope->source, envelope->destination
+    };
+    size_t quoted = header_size(ip) + ICMP_QUOTED_DATA;
+    size_t size = IPV4_OPTIONS + ICMP_QUOTE + quoted;
+    uint8_t *out = ib_gateway_output(gw, &back, ETH_P_IP, size);
+    uint8_t *icmp;
+
+    if (!out) {
+        return;
+    }
+    memset(out, 0, size);
+    out[0] = IP_HEADER_VERSION_4 << 4 | IPV4_OPTIONS / 4;
+    out[IPV4_TTL] = IB_GATEWAY_TTL;
+    out[IPV4_PROTOCOL] = IP_PROTO_ICMP;
+    memcpy(out + IPV4_SOURCE, ip + IPV4_DESTINATION, 4);
+    memcpy(out + IPV4_DESTINATION, ip + IPV4_SOURCE, 4);
+    ib_ipv4_seal_header(out, size);
+
+    icmp = out + IPV4_OPTIONS;
+    icmp[ICMP_TYPE] = ICMP_UNREACHABLE;
+    icmp[ICMP_CODE] = ICMP_MUST_FRAGMENT;
+    stw_be_p(icmp + ICMP_MTU, mtu);
+    memcpy(icmp + ICMP_QUOTE, ip, quoted);
+    stw_be_p(icmp + ICMP_CHECKSUM, net_raw_checksum(icmp, ICMP_QUOTE + quoted));
+}
+
+static void blank_uncopied_options(uint8_t *ip)
+{
+    size_t step;
+
+    for (uint8_t *option = ip + IPV4_OPTIONS;
+         (step = option_size(option, ip + header_size(ip))); option += step) {
+        if (!(*option & IP_OPTION_COPIED)) {
+            memset(option, OPTION_NOP, step);
+        }
+    }
+}
+
+static void fragment(IbGateway *gw, const IbEnvelope *envelope, uint8_t *ip,
+                     size_t size, unsigned mtu)
+{
+    size_t header = header_size(ip);
+    size_t most = IP_FRAG_ALIGN_SIZE(mtu - header);
+    uint16_t position = lduw_be_p(ip + IPV4_FRAGMENT);
+
+    for (size_t at = header; at < size; at += most) {
+        size_t part = MIN(most, size - at);
+        uint8_t *out = ib_gateway_output(gw, envelope, ETH_P_IP, header + part);
+
+        if (!out) {
+            return;
+        }
+        memcpy(out, ip, header);
+        memcpy(out + header, ip + at, part);
+        stw_be_p(out + IPV4_FRAGMENT,
+                 position | (at + part < size ? IP_MF : 0));
+        ib_ipv4_seal_header(out, header + part);
+        position += most / IP_FRAG_UNIT_SIZE;
+        blank_uncopied_options(ip);
+    }
+}
+
+size_t ib_ipv4_checked_size(const uint8_t *ip, size_t received)
+{
+    size_t size, offset;
+
+    if (received < IPV4_OPTIONS || ip[0] >> 4 != IP_HEADER_VERSION_4) {
+        return 0;
+    }
+    size = lduw_be_p(ip + IPV4_LENGTH);
+    offset = (lduw_be_p(ip + IPV4_FRAGMENT) & IP_OFFMASK) * IP_FRAG_UNIT_SIZE;
+    if (header_size(ip) < IPV4_OPTIONS || header_size(ip) > size ||
+        size > received || offset + size > ETH_MAX_IP_DGRAM_LEN ||
+        net_raw_checksum((uint8_t *)ip, header_size(ip))) {
+        return 0;
+    }
+    return size;
+}
+
+static void translate(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
+                      size_t size)
+{
+    size_t header = header_size(ip);
+    unsigned mtu = MIN(ib_gateway_mtu(gw, IB_SIDE_IPOIB),
+                       ib_gateway_mtu(gw, IB_SIDE_ETHERNET));
+
+    if (lduw_be_p(ip + IPV4_FRAGMENT) & (IP_MF | IP_OFFMASK)) {
+        return;
+    }
+    if (ip[IPV4_PROTOCOL] == IP_PROTO_TCP) {
+        clamp_mss(ip + header, size - header, mtu - IPV4_OPTIONS - TCP_OPTIONS);
+    } else if (ip[IPV4_PROTOCOL] == IP_PROTO_UDP) {
+        ib_gateway_translate_dhcp(gw, envelope, ip + header, size - header);
+    }
+}
+
+void ib_gateway_forward_ip(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
+                           size_t size)
+{
+    unsigned mtu = ib_gateway_mtu(gw, envelope->to);
+
+    size = ib_ipv4_checked_size(ip, size);
+    if (!size) {
+        ib_gateway_drop(gw, envelope->to, IB_GATEWAY_MALFORMED);
+        return;
+    }
+    translate(gw, envelope, ip, size);
+
+    if (size <= mtu) {
+        uint8_t *out = ib_gateway_output(gw, envelope, ETH_P_IP, size);
+
+        if (out) {
+            memcpy(out, ip, size);
+        }
+    } else if (lduw_be_p(ip + IPV4_FRAGMENT) & IP_DF) {
+        ib_gateway_drop(gw, envelope->to, IB_GATEWAY_TOO_LONG);
+        if (deserves_report(envelope, ip)) {
+            report_mtu(gw, envelope, ip, mtu);
+        }
+    } else {
+        fragment(gw, envelope, ip, size, mtu);
+    }
+}

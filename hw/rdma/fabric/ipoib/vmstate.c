@@ -1,0 +1,167 @@
+/*
+ * The gateway's saved state
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/error-report.h"
+#include "hw/rdma/ib/sealed.h"
+#include "migration/qemu-file-types.h"
+#include "internal.h"
+
+static const VMStateDescription vmstate_query = {
+    .name = "ib-gateway-query",
+    .fields = (const VMStateField[]) {
+        VMSTATE_BOOL(open, IbGatewayQuery),
+        VMSTATE_UINT8(sends, IbGatewayQuery),
+        VMSTATE_UINT32(tid, IbGatewayQuery),
+        VMSTATE_INT64(due, IbGatewayQuery),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool station_is_valid(void *opaque, int version_id)
+{
+    const IbStation *s = opaque;
+
+    return s->qpn > IB_QPN_GSI && s->qpn < IB_QPN_MULTICAST &&
+           s->slid < IB_LID_MULTICAST && s->dlid < IB_LID_MULTICAST &&
+           s->sl < 16 && is_unicast_ether_addr(s->mac);
+}
+
+static const VMStateDescription vmstate_station = {
+    .name = "ib-gateway-station",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(used, IbStation),
+        VMSTATE_BUFFER(mac, IbStation),
+        VMSTATE_UINT32(qpn, IbStation),
+        VMSTATE_BUFFER(gid, IbStation),
+        VMSTATE_UINT16(slid, IbStation),
+        VMSTATE_UINT16(dlid, IbStation),
+        VMSTATE_UINT8(sl, IbStation),
+        VMSTATE_STRUCT(path, IbStation, 0, vmstate_query, IbGatewayQuery),
+        VMSTATE_BOOL(client.known, IbStation),
+        VMSTATE_UINT8(client.htype, IbStation),
+        VMSTATE_UINT8(client.hlen, IbStation),
+        VMSTATE_BUFFER(client.chaddr, IbStation),
+        VMSTATE_VALIDATE("addresses in range", station_is_valid),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static int put_queue(QEMUFile *f, void *opaque, size_t size,
+                     const VMStateField *field, JSONWriter *vmdesc)
+{
+    const IbGatewayQueue *queue = opaque;
+    const IbGatewayFrame *frame;
+
+    qemu_put_be32(f, queue->count);
+    QTAILQ_FOREACH(frame, &queue->frames, link) {
+        qemu_put_be16(f, frame->size);
+        qemu_put_buffer(f, frame->data, frame->size);
+    }
+    return 0;
+}
+
+/* QEMU's loader of lists has no cap, and leaks an element that it refuses. */
+static int get_queue(QEMUFile *f, void *opaque, size_t size,
+                     const VMStateField *field)
+{
+    IbGatewayQueue *queue = opaque;
+    uint32_t count = qemu_get_be32(f);
+
+    ib_gateway_empty_queue(queue);
+    if (count > IB_GATEWAY_QUEUE) {
+        error_report("a saved queue is too long");
+        return -EINVAL;
+    }
+    while (queue->count < count) {
+        IbGatewayFrame *frame = ib_gateway_enqueue(queue, 0);
+
+        frame->size = qemu_get_be16(f);
+        if (frame->size < ETH_HLEN || frame->size > size ||
+            qemu_get_buffer(f, frame->data, frame->size) != frame->size) {
+            error_report("a saved frame has an impossible size");
+            ib_gateway_release(queue, frame);
+            return -EINVAL;
+        }
+    }
+    return 0;
+}
+
+const VMStateInfo vmstate_info_ib_gateway_queue = {
+    "ib-frames", get_queue, put_queue
+};
+
+/* A machine can be continued after a load has failed. */
+static bool stations_fit(void *opaque, int version_id)
+{
+    IbGatewayLeg *leg = opaque;
+
+    if (leg->station_count > IB_GATEWAY_STATIONS) {
+        leg->station_count = 0;
+        return false;
+    }
+    return true;
+}
+
+static int leg_post_load(void *opaque, int version_id)
+{
+    IbGatewayLeg *leg = opaque;
+
+    ib_work_mark(&leg->work);
+    return 0;
+}
+
+static const VMStateDescription vmstate_leg = {
+    .name = "ib-gateway-leg",
+    .post_load = leg_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT32(station_count, IbGatewayLeg),
+        VMSTATE_VALIDATE("stations in range", stations_fit),
+        VMSTATE_STRUCT_VARRAY_UINT32(stations, IbGatewayLeg, station_count, 0,
+                                     vmstate_station, IbStation),
+        VMSTATE_IB_GATEWAY_QUEUE(queue, IbGatewayLeg,
+                                 ETH_HLEN + IB_GATEWAY_MAX_MTU),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static int gateway_post_load(void *opaque, int version_id)
+{
+    IbGateway *gw = opaque;
+
+    if (gw->group.joined && !ib_gateway_group_is_valid(&gw->group)) {
+        error_report("the saved broadcast group is not valid");
+        gw->group.joined = false;
+        return -EINVAL;
+    }
+    ib_work_mark(&gw->sa_work);
+    return 0;
+}
+
+const VMStateDescription vmstate_ib_gateway = {
+    .name = "ib-gateway-bridge",
+    .post_load = gateway_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT16_EQUAL(ethernet_mtu, IbGateway, IB_DIFFERS("mtu")),
+        VMSTATE_STRUCT(node, IbGateway, 0, vmstate_ib_node, IbNode),
+        VMSTATE_STRUCT_ARRAY(legs, IbGateway, IB_SIDE_COUNT, 0, vmstate_leg,
+                             IbGatewayLeg),
+        VMSTATE_UINT64(uses, IbGateway),
+        VMSTATE_UINT32(psn, IbGateway),
+        VMSTATE_UINT64_ARRAY(drops, IbGateway, IB_GATEWAY_DROP_COUNT),
+        VMSTATE_STRUCT(join, IbGateway, 0, vmstate_query, IbGatewayQuery),
+        VMSTATE_UINT32(tid, IbGateway),
+        VMSTATE_BOOL(group.joined, IbGateway),
+        VMSTATE_UINT16(group.mlid, IbGateway),
+        VMSTATE_UINT32(group.qkey, IbGateway),
+        VMSTATE_UINT8(group.mtu, IbGateway),
+        VMSTATE_UINT8(group.sl, IbGateway),
+        VMSTATE_UINT8(group.traffic_class, IbGateway),
+        VMSTATE_UINT8(group.hop_limit, IbGateway),
+        VMSTATE_UINT32(group.flow_label, IbGateway),
+        VMSTATE_END_OF_LIST()
+    },
+};

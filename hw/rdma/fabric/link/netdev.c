@@ -1,0 +1,390 @@
+/*
+ * Moving the frames of a cable over a netdev, and watching its connection
+ *
+ * A netdev is given one frame at a time, so its queue has nothing to drop.
+ *
+ * QEMU's record and replay cover the frames that arrive, and nothing else of a
+ * netdev.  Whatever else the cable learns from one passes through from_host().
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qapi/error.h"
+#include "qapi/qapi-commands-infiniband.h"
+#include "qemu/guest-random.h"
+#include "qemu/timer.h"
+#include "hw/rdma/fabric/netdev.h"
+#include "hw/rdma/fabric/remote.h"
+#include "hw/rdma/ib/sealed.h"
+#include "net/filter.h"
+#include "system/replay.h"
+
+/*
+ * A full window of the largest packets fits Linux's default socket buffer of
+ * 208 KiB, in which a datagram can take up twice its size.
+ */
+#define STREAM_WINDOW   48
+#define DGRAM_WINDOW    16
+
+#define TICK_NS         (NANOSECONDS_PER_SECOND / IB_REMOTE_TICKS_PER_S)
+#define FIRST_RETRY_NS  (100 * SCALE_US)
+
+typedef struct Cable {
+    IbRemote remote;
+    DeviceState *owner;
+    NetClientState *nc;
+    bool is_stream;
+    bool started;           /* the netdev is known to have a socket */
+    bool connected;
+    QEMUTimer tick;
+
+    size_t waiting;         /* the size of the frame that waits, or 0 */
+    bool written;           /* it has left, but the cable is yet to look */
+    QEMUTimer retry;
+    int64_t retry_delay;
+} Cable;
+
+static GSList *cables;
+
+static int64_t now(void)
+{
+    return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+}
+
+/*
+ * Log a value, or in a replay, replace it with the logged one.  The log's
+ * entry for random bytes suits any input.  Call this only where a replay will
+ * too: not from the monitor or from a netdev's completion.
+ */
+static int from_host(int value)
+{
+    uint8_t none;
+
+    if (replay_mode == REPLAY_MODE_PLAY) {
+        return replay_read_random(&none, 0);
+    }
+    if (replay_mode == REPLAY_MODE_RECORD) {
+        replay_save_random(value, &none, 0);
+    }
+    return value;
+}
+
+/*
+ * A stream netdev tells nobody when this changes.  A server that does not
+ * listen yet, or has failed to, claims a link, and a frame would crash it.
+ */
+static bool is_connected(const Cable *c)
+{
+    return c->started && !c->nc->link_down && !c->nc->peer->link_down;
+}
+
+static void end_wait(Cable *c)
+{
+    c->waiting = 0;
+    c->written = false;
+    timer_del(&c->retry);
+    ib_remote_sent(&c->remote);
+}
+
+static void retry_after(Cable *c, int64_t delay)
+{
+    c->retry_delay = MIN(delay, TICK_NS);
+    timer_mod(&c->retry, now() + c->retry_delay);
+}
+
+/*
+ * QEMU purges the queue when the machine stops, though part of the frame may
+ * have been written.  The netdev remembers how much, so it gets the same frame
+ * back.  A failed write needs nothing here: the connection is about to close.
+ */
+static void stream_done(NetClientState *nc, ssize_t result)
+{
+    Cable *c = qemu_get_nic_opaque(nc);
+
+    if (c->waiting && (result || qemu_send_packet_async(nc, c->remote.frame,
+                                                        c->waiting,
+                                                        stream_done))) {
+        c->written = true;
+        if (replay_mode == REPLAY_MODE_NONE) {
+            end_wait(c);
+        }
+    }
+}
+
+/* A replay would have no completion, so a recorded cable looks for it. */
+static ssize_t send_stream(Cable *c, size_t size)
+{
+    ssize_t result = from_host(qemu_send_packet_async(c->nc, c->remote.frame,
+                                                      size, stream_done));
+
+    if (!result && replay_mode != REPLAY_MODE_NONE) {
+        retry_after(c, FIRST_RETRY_NS);
+    }
+    return result;
+}
+
+static void poll_stream(void *opaque)
+{
+    Cable *c = opaque;
+
+    if (from_host(c->written)) {
+        end_wait(c);
+    } else {
+        retry_after(c, 2 * c->retry_delay);
+    }
+}
+
+/*
+ * An unconnected socket looks writable even while its receiver is full, so
+ * QEMU would spin on a queued datagram.  Take it back and try again later.
+ */
+static ssize_t send_dgram(Cable *c, size_t size, int64_t retry_delay)
+{
+    ssize_t result = from_host(qemu_send_packet(c->nc, c->remote.frame, size));
+
+    if (!result) {
+        qemu_purge_queued_packets(c->nc);
+        retry_after(c, retry_delay);
+    }
+    return result;
+}
+
+static void retry_dgram(void *opaque)
+{
+    Cable *c = opaque;
+    ssize_t result = send_dgram(c, c->waiting, 2 * c->retry_delay);
+
+    if (result) {
+        end_wait(c);
+    }
+    if (result < 0) {
+        ib_remote_restart(&c->remote);
+    }
+}
+
+static IbFrameFate send_frame(IbRemote *r, const uint8_t *frame, size_t size)
+{
+    Cable *c = container_of(r, Cable, remote);
+    ssize_t result;
+
+    if (!from_host(is_connected(c))) {
+        return IB_FRAME_REFUSED;
+    }
+    result = c->is_stream ? send_stream(c, size) :
+                            send_dgram(c, size, FIRST_RETRY_NS);
+    if (!result) {
+        c->waiting = size;
+        return IB_FRAME_WAITS;
+    }
+    return result > 0 ? IB_FRAME_SENT : IB_FRAME_REFUSED;
+}
+
+static void check_connection(Cable *c)
+{
+    c->started |= c->nc->peer->link_down;
+    if (c->connected != from_host(is_connected(c))) {
+        c->connected = !c->connected;
+        /* A netdev that closes forgets to wake its queue. */
+        if (!c->connected) {
+            qemu_flush_queued_packets(c->nc->peer);
+        }
+        ib_remote_restart(&c->remote);
+    }
+}
+
+static void set_tick(Cable *c)
+{
+    /* In step with the other cables, so that they wake QEMU only once */
+    timer_mod(&c->tick, QEMU_ALIGN_UP(now() + 1, TICK_NS));
+}
+
+static void tick(void *opaque)
+{
+    Cable *c = opaque;
+
+    set_tick(c);
+    ib_loop_enter();
+    check_connection(c);
+    /* A new connection within one tick has the same sleeping queue. */
+    if (c->is_stream && c->waiting && !c->remote.up) {
+        qemu_flush_queued_packets(c->nc->peer);
+    }
+    if (c->connected) {
+        ib_remote_tick(&c->remote);
+    }
+    ib_loop_leave();
+}
+
+static ssize_t receive(NetClientState *nc, const uint8_t *frame, size_t size)
+{
+    Cable *c = qemu_get_nic_opaque(nc);
+
+    ib_loop_enter();
+    c->started = true;
+    check_connection(c);
+    if (!c->is_stream && c->waiting) {
+        retry_dgram(c);
+    }
+    ib_remote_receive(&c->remote, frame, size);
+    ib_loop_leave();
+    /* For an empty frame too: 0 would stop the netdev. */
+    return MAX(size, 1);
+}
+
+static NetClientInfo client_info = {
+    .type = NET_CLIENT_DRIVER_NIC,
+    .size = sizeof(NICState),
+    .receive = receive,
+};
+
+/* The clock may have gone back, and the connection is not the saved one. */
+static int cable_post_load(void *opaque, int version_id)
+{
+    Cable *c = opaque;
+
+    c->connected = true;
+    set_tick(c);
+    if (timer_pending(&c->retry)) {
+        timer_mod(&c->retry, now() + c->retry_delay);
+    }
+    return 0;
+}
+
+static const VMStateDescription vmstate_body = {
+    .name = "ib-netdev",
+    .post_load = cable_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(remote, Cable, 0, vmstate_ib_remote, IbRemote),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool has_replay_filter(const NetClientState *netdev)
+{
+    NetFilterState *filter;
+
+    QTAILQ_FOREACH(filter, &netdev->filters, next) {
+        if (object_dynamic_cast(OBJECT(filter), "filter-replay")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static char *cable_name(void *opaque)
+{
+    return g_strdup_printf("InfiniBand link on netdev '%s'",
+                           ((Cable *)opaque)->remote.config.name);
+}
+
+static const VMStateDescription vmstate_cable =
+    IB_SEALED("ib-netdev", vmstate_body, cable_name);
+
+bool ib_netdev_check(const NICConf *conf, Error **errp)
+{
+    const NetClientState *netdev = ib_netdev_named(conf);
+
+    if (netdev->info->type != NET_CLIENT_DRIVER_STREAM &&
+        netdev->info->type != NET_CLIENT_DRIVER_DGRAM) {
+        error_setg(errp, "netdev '%s' is of type %s, but an InfiniBand link "
+                   "needs stream or dgram", netdev->name,
+                   NetClientDriver_str(netdev->info->type));
+        error_append_hint(errp, "An ib-gateway leads to Ethernet netdevs.\n");
+        return false;
+    }
+    if (replay_mode != REPLAY_MODE_NONE && !has_replay_filter(netdev)) {
+        error_setg(errp, "record and replay need a filter-replay object on "
+                   "netdev '%s'", netdev->name);
+        return false;
+    }
+    return true;
+}
+
+void ib_netdev_connect(IbPort *port, NICConf *conf,
+                       const IbNetdevOptions *options, DeviceState *owner)
+{
+    const NetClientState *netdev = ib_netdev_named(conf);
+    bool is_stream = netdev->info->type == NET_CLIENT_DRIVER_STREAM;
+    IbRemoteConfig config = {
+        .name = netdev->name,
+        .send = send_frame,
+        .window = is_stream ? STREAM_WINDOW : DGRAM_WINDOW,
+        .crcs = options->crcs,
+        .timeout = options->timeout,
+    };
+    Cable *c = g_new0(Cable, 1);
+
+    c->owner = owner;
+    c->is_stream = is_stream;
+    c->started = !is_stream || netdev->link_down;
+    c->nc = qemu_get_queue(qemu_new_nic(&client_info, conf,
+                                        object_get_typename(OBJECT(owner)),
+                                        NULL, &owner->mem_reentrancy_guard, c));
+    c->nc->do_not_pad = true;
+    qemu_set_info_str(c->nc, "InfiniBand port %u", port->number);
+    timer_init_ns(&c->tick, QEMU_CLOCK_VIRTUAL, tick, c);
+    timer_init_ns(&c->retry, QEMU_CLOCK_VIRTUAL,
+                  is_stream ? poll_stream : retry_dgram, c);
+    c->connected = from_host(is_connected(c));
+    set_tick(c);
+
+    qemu_guest_getrandom_nofail(&config.session, sizeof(config.session));
+    ib_remote_init(&c->remote, port, &config);
+    vmstate_register_any(NULL, &vmstate_cable, c);
+    cables = g_slist_append(cables, c);
+}
+
+static IbLinkState state_of(const Cable *c)
+{
+    const IbRemote *r = &c->remote;
+
+    if (!(replay_mode == REPLAY_MODE_PLAY ? c->connected : is_connected(c))) {
+        return IB_LINK_STATE_DISCONNECTED;
+    }
+    if (r->peer_version && r->peer_version != IB_REMOTE_VERSION) {
+        return IB_LINK_STATE_WRONG_VERSION;
+    }
+    return r->up ? IB_LINK_STATE_UP : IB_LINK_STATE_DOWN;
+}
+
+static IbLinkInfo *describe(const Cable *c)
+{
+    const IbRemote *r = &c->remote;
+    const IbLane *data = &r->lanes[IB_LANE_DATA];
+    IbLinkInfo *info = g_new(IbLinkInfo, 1);
+
+    *info = (IbLinkInfo) {
+        .netdev = g_strdup(r->config.name),
+        .device = object_get_canonical_path(OBJECT(c->owner)),
+        .port = r->port->number,
+        .state = state_of(c),
+        .has_peer_version = r->peer_version,
+        .peer_version = r->peer_version,
+        .has_peer_guid = r->peer.session,
+        .peer_guid = r->peer.guid,
+        .has_peer_port = r->peer.session,
+        .peer_port = r->peer.port,
+        .credits = r->up ? data->limit - data->sent : 0,
+        .queued = data->queue.length + r->lanes[IB_LANE_SMP].queue.length,
+        .backlog = r->backlog,
+        .frames_sent = r->counters.frames_sent,
+        .frames_received = r->counters.frames_received,
+        .junk_frames = r->counters.junk_frames,
+        .stale_frames = r->counters.stale_frames,
+        .bad_packets = r->counters.bad_packets,
+        .lost_packets = r->counters.lost_packets,
+        .link_downs = r->port->counters.link_downs,
+    };
+    return info;
+}
+
+IbLinkInfoList *qmp_query_ib_links(Error **errp)
+{
+    IbLinkInfoList *list = NULL, **tail = &list;
+
+    for (const GSList *item = cables; item; item = item->next) {
+        QAPI_LIST_APPEND(tail, describe(item->data));
+    }
+    return list;
+}

@@ -1,0 +1,189 @@
+/*
+ * A cable to another process: its saved state
+ *
+ * The session goes on after a load.  If the peer has moved on meanwhile, the
+ * first frames show that, and the link trains again.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/error-report.h"
+#include "hw/rdma/ib/core/wire.h"
+#include "migration/qemu-file-types.h"
+#include "migration/vmstate.h"
+#include "remote-internal.h"
+
+static void put_parcel(void *item, void *file)
+{
+    const Parcel *parcel = item;
+
+    qemu_put_be16(file, parcel->size);
+    qemu_put_buffer(file, parcel->bytes, parcel->size);
+}
+
+static void put_flow(void *item, void *file)
+{
+    g_queue_foreach(&((Flow *)item)->parcels, put_parcel, file);
+}
+
+/* Two lists of packets, each ending with a size of 0: outbound, inbound */
+static int put_queues(QEMUFile *file, void *opaque, size_t size,
+                      const VMStateField *field, JSONWriter *vmdesc)
+{
+    IbRemote *r = opaque;
+
+    for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
+        g_queue_foreach(&r->lanes[i].queue, put_parcel, file);
+    }
+    qemu_put_be16(file, 0);
+    g_queue_foreach(&r->flows, put_flow, file);
+    qemu_put_be16(file, 0);
+    return 0;
+}
+
+static bool get_list(QEMUFile *file, IbRemote *r,
+                     bool (*add)(IbRemote *r, const IbPacket *pkt))
+{
+    uint8_t bytes[IB_WIRE_MAX];
+    struct iovec payload;
+    IbPacket pkt;
+    size_t size;
+
+    while ((size = qemu_get_be16(file))) {
+        if (!r->up || size > sizeof(bytes) ||
+            qemu_get_buffer(file, bytes, size) != size ||
+            !ib_packet_parse(bytes, size, &pkt, &payload) || !add(r, &pkt)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static int get_queues(QEMUFile *file, void *opaque, size_t size,
+                      const VMStateField *field)
+{
+    return get_list(file, opaque, remote_enqueue) &&
+           get_list(file, opaque, remote_hold) ? 0 : -EINVAL;
+}
+
+static const VMStateInfo vmstate_info_queues = {
+    .name = "ib-remote-queues",
+    .get = get_queues,
+    .put = put_queues,
+};
+
+static const VMStateDescription vmstate_offer = {
+    .name = "ib-remote-offer",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT32(session, IbOffer),
+        VMSTATE_UINT64(guid, IbOffer),
+        VMSTATE_UINT8(port, IbOffer),
+        VMSTATE_UINT8(phys_state, IbOffer),
+        VMSTATE_UINT8(widths, IbOffer),
+        VMSTATE_UINT8(speeds, IbOffer),
+        VMSTATE_UINT8(mtu, IbOffer),
+        VMSTATE_BOOL(crcs, IbOffer),
+        VMSTATE_UINT16_ARRAY(windows, IbOffer, IB_LANE_COUNT),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_lane = {
+    .name = "ib-remote-lane",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT32(sent, IbLane),
+        VMSTATE_UINT32(limit, IbLane),
+        VMSTATE_UINT32(received, IbLane),
+        VMSTATE_UINT32(granted, IbLane),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool state_is_valid(const IbRemote *r)
+{
+    const IbNode *node = r->port->node;
+
+    if (!remote_offer_valid(&r->own) || r->own.guid != node->guid ||
+        r->own.port != r->port->number || r->own.mtu != node->mtu_cap ||
+        (r->own.widths & ~node->widths) || (r->own.speeds & ~node->speeds) ||
+        r->hold_count > IB_REMOTE_HOLDS) {
+        return false;
+    }
+    for (unsigned i = 0; r->up && i < IB_LANE_COUNT; i++) {
+        const IbLane *lane = &r->lanes[i];
+
+        if (lane->limit - lane->sent > r->peer.windows[i] ||
+            lane->granted - lane->received > r->own.windows[i]) {
+            return false;
+        }
+    }
+    return !r->up || remote_offer_valid(&r->peer);
+}
+
+static bool check_state(void *opaque, int version_id)
+{
+    if (!state_is_valid(opaque)) {
+        error_report("the saved link is out of range, or that of a port with "
+                     "another GUID, number or model");
+        return false;
+    }
+    return true;
+}
+
+static int remote_pre_load(void *opaque)
+{
+    remote_queues_clear(opaque);
+    return 0;
+}
+
+static int remote_post_load(void *opaque, int version_id)
+{
+    IbRemote *r = opaque;
+
+    if (!r->up) {
+        /* The peer may have finished this training since, and must not stay. */
+        r->peer.session = 0;
+        r->owes_hello = true;
+    }
+    r->owes_frame = r->wants_answer = true;
+    ib_work_defer(&r->flush);
+    if (r->backlog) {
+        ib_work_mark(&r->drain);
+    }
+    return 0;
+}
+
+/* A frame that waits for the socket counts as being on the wire. */
+const VMStateDescription vmstate_ib_remote = {
+    .name = "ib-remote",
+    .version_id = 1,
+    .minimum_version_id = 1,
+    .pre_load = remote_pre_load,
+    .post_load = remote_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_BOOL(up, IbRemote),
+        VMSTATE_STRUCT(own, IbRemote, 0, vmstate_offer, IbOffer),
+        VMSTATE_STRUCT(peer, IbRemote, 0, vmstate_offer, IbOffer),
+        VMSTATE_UINT8(peer_version, IbRemote),
+        VMSTATE_UINT32(silence, IbRemote),
+        VMSTATE_BOOL(owes_hello, IbRemote),
+        VMSTATE_STRUCT_ARRAY(lanes, IbRemote, IB_LANE_COUNT, 0, vmstate_lane,
+                             IbLane),
+        VMSTATE_UINT16_ARRAY(holds, IbRemote, IB_REMOTE_HOLDS),
+        VMSTATE_UINT8(hold_count, IbRemote),
+        VMSTATE_VALIDATE("link state", check_state),
+        VMSTATE_UINT64(counters.frames_sent, IbRemote),
+        VMSTATE_UINT64(counters.frames_received, IbRemote),
+        VMSTATE_UINT64(counters.junk_frames, IbRemote),
+        VMSTATE_UINT64(counters.stale_frames, IbRemote),
+        VMSTATE_UINT64(counters.bad_packets, IbRemote),
+        VMSTATE_UINT64(counters.lost_packets, IbRemote),
+        {
+            .name = "queues",
+            .info = &vmstate_info_queues,
+            .flags = VMS_SINGLE,
+        },
+        VMSTATE_END_OF_LIST()
+    },
+};

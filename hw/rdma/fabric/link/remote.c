@@ -1,0 +1,338 @@
+/*
+ * A cable to another process: sessions, training, and when frames are sent
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/bswap.h"
+#include "qemu/error-report.h"
+#include "qemu/host-utils.h"
+#include "remote-internal.h"
+#include "hw/rdma/fabric/trace.h"
+
+#define SMP_WINDOW  8
+
+static void send_hello(IbRemote *r, bool wants_answer)
+{
+    r->owes_hello = true;
+    r->wants_answer |= wants_answer;
+    ib_work_defer(&r->flush);
+}
+
+/* Take the link down, and describe the port afresh under a new number. */
+static void new_session(IbRemote *r, const char *why)
+{
+    IbPort *port = r->port;
+
+    if (r->up) {
+        trace_ib_remote_down(r->config.name, why);
+    }
+    r->up = false;
+    remote_queues_clear(r);
+    ib_port_lose_link(port);
+    r->peer = (IbOffer) { };
+    r->silence = 0;
+    r->own = (IbOffer) {
+        .session = r->own.session + 1 ?: 1,
+        .guid = port->node->guid,
+        .port = port->number,
+        .phys_state = port->plugged ? port->phys_state : IB_PHYS_DISABLED,
+        .widths = port->width_enabled,
+        .speeds = port->speed_enabled,
+        .mtu = port->node->mtu_cap,
+        .crcs = r->config.crcs,
+        .windows = { SMP_WINDOW, r->config.window },
+    };
+}
+
+static void restart(IbRemote *r, const char *why)
+{
+    new_session(r, why);
+    send_hello(r, true);
+}
+
+void ib_remote_restart(IbRemote *r)
+{
+    r->peer_version = 0;
+    restart(r, "connection changed");
+}
+
+/* Both ends decide from the same two offers, and so alike. */
+static void train(IbRemote *r)
+{
+    const IbOffer *own = &r->own, *peer = &r->peer;
+    uint8_t widths = own->widths & peer->widths;
+    uint8_t speeds = own->speeds & peer->speeds;
+
+    if (!widths || !speeds || !ib_phys_can_link(own->phys_state,
+                                                peer->phys_state)) {
+        return;
+    }
+    for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
+        r->lanes[i] = (IbLane) {
+            .limit = peer->windows[i],
+            .granted = own->windows[i],
+        };
+    }
+    r->up = true;
+    trace_ib_remote_up(r->config.name, peer->guid, peer->port);
+    r->port->mtu = MIN(own->mtu, peer->mtu);
+    ib_port_gain_link(r->port, widths, speeds);
+}
+
+static size_t write_hello(IbRemote *r)
+{
+    const IbOffer *own = &r->own;
+
+    *(HelloFrame *)r->frame = (HelloFrame) {
+        .guid = cpu_to_be64(own->guid),
+        .port = own->port,
+        .phys_state = own->phys_state,
+        .widths = own->widths,
+        .speeds = own->speeds,
+        .mtu = own->mtu,
+        .features = cpu_to_be16(own->crcs ? FEATURE_CRCS : 0),
+        .windows = { cpu_to_be16(own->windows[IB_LANE_SMP]),
+                     cpu_to_be16(own->windows[IB_LANE_DATA]) },
+    };
+    r->owes_hello = false;
+    return sizeof(HelloFrame);
+}
+
+bool remote_offer_valid(const IbOffer *offer)
+{
+    return offer->session &&
+           offer->phys_state >= IB_PHYS_SLEEP &&
+           offer->phys_state <= IB_PHYS_DISABLED &&
+           offer->mtu >= IB_MTU_256 && offer->mtu <= IB_MTU_4096 &&
+           offer->windows[IB_LANE_SMP] && offer->windows[IB_LANE_DATA];
+}
+
+static bool read_hello(IbRemote *r, const HelloFrame *hello)
+{
+    const IbOffer offer = {
+        .session = be32_to_cpu(hello->header.session),
+        .guid = be64_to_cpu(hello->guid),
+        .port = hello->port,
+        .phys_state = hello->phys_state,
+        .widths = hello->widths,
+        .speeds = hello->speeds,
+        .mtu = hello->mtu,
+        .crcs = be16_to_cpu(hello->features) & FEATURE_CRCS,
+        .windows = { be16_to_cpu(hello->windows[IB_LANE_SMP]),
+                     be16_to_cpu(hello->windows[IB_LANE_DATA]) },
+    };
+    uint32_t echo = be32_to_cpu(hello->header.echo);
+    bool news = offer.session != r->peer.session;
+
+    if (!remote_offer_valid(&offer)) {
+        return false;
+    }
+    if (r->up && (news || echo != r->own.session)) {
+        /* After a snapshot, our next number may be one that the peer knows. */
+        do {
+            new_session(r, "peer started anew");
+        } while (echo == r->own.session);
+    }
+    r->peer_version = IB_REMOTE_VERSION;
+    r->silence = 0;
+    if (news || echo != r->own.session ||
+        (be16_to_cpu(hello->header.flags) & FLAG_ANSWER)) {
+        send_hello(r, false);
+    }
+    if (!r->up) {
+        r->peer = offer;
+        if (echo == r->own.session) {
+            train(r);
+        }
+    }
+    return true;
+}
+
+static void read_foreign_hello(IbRemote *r, uint8_t version)
+{
+    if (version != r->peer_version) {
+        warn_report("InfiniBand link on netdev '%s': the peer speaks version "
+                    "%u of the link protocol and this QEMU version %u, so the "
+                    "link stays down", r->config.name, version,
+                    IB_REMOTE_VERSION);
+        r->peer_version = version;
+        restart(r, "peer has another version");
+    }
+}
+
+static bool read_data(IbRemote *r, const uint8_t *frame, size_t size)
+{
+    const FrameHeader *header = (const FrameHeader *)frame;
+
+    if (!r->up || be32_to_cpu(header->session) != r->peer.session ||
+        be32_to_cpu(header->echo) != r->own.session) {
+        /* The peer may not know yet that its session is over. */
+        r->counters.stale_frames++;
+        send_hello(r, !r->up);
+        return true;
+    }
+    switch (remote_read_data(r, frame, size)) {
+    case DATA_JUNK:
+        return false;
+    case DATA_OUT_OF_STEP:
+        restart(r, "credits out of step");
+        return false;
+    case DATA_STALE:
+        /* If the peer has gone back to a snapshot, our limits will tell it. */
+        r->counters.stale_frames++;
+        r->owes_frame = true;
+        break;
+    case DATA_TAKEN:
+        r->silence = 0;
+        r->owes_frame |= be16_to_cpu(header->flags) & FLAG_ANSWER;
+        break;
+    }
+    ib_work_defer(&r->flush);
+    return true;
+}
+
+static bool read_frame(IbRemote *r, const uint8_t *frame, size_t size)
+{
+    const FrameHeader *header = (const FrameHeader *)frame;
+
+    if (size < offsetof(FrameHeader, flags) ||
+        be32_to_cpu(header->magic) != FRAME_MAGIC) {
+        return false;
+    }
+    if (header->version != IB_REMOTE_VERSION) {
+        if (header->version && header->type == FRAME_HELLO) {
+            read_foreign_hello(r, header->version);
+        }
+        return false;
+    }
+    switch (header->type) {
+    case FRAME_HELLO:
+        return size >= sizeof(HelloFrame) &&
+               read_hello(r, (const HelloFrame *)frame);
+    case FRAME_DATA:
+        return size >= sizeof(DataFrame) && read_data(r, frame, size);
+    default:
+        return false;
+    }
+}
+
+void ib_remote_receive(IbRemote *r, const uint8_t *frame, size_t size)
+{
+    ib_loop_enter();
+    r->counters.frames_received++;
+    if (!read_frame(r, frame, size)) {
+        r->counters.junk_frames++;
+        trace_ib_remote_junk(r->config.name, size);
+    }
+    ib_loop_leave();
+}
+
+static void send_frame(IbRemote *r)
+{
+    uint8_t type = r->owes_hello ? FRAME_HELLO : FRAME_DATA;
+    size_t size = r->owes_hello ? write_hello(r) : remote_write_data(r);
+    IbFrameFate fate;
+
+    *(FrameHeader *)r->frame = (FrameHeader) {
+        .magic = cpu_to_be32(FRAME_MAGIC),
+        .version = IB_REMOTE_VERSION,
+        .type = type,
+        .flags = cpu_to_be16(r->wants_answer ? FLAG_ANSWER : 0),
+        .session = cpu_to_be32(r->own.session),
+        .echo = cpu_to_be32(r->peer.session),
+    };
+    r->wants_answer = false;
+    fate = r->config.send(r, r->frame, size);
+    r->frame_waits = fate == IB_FRAME_WAITS;
+    if (fate != IB_FRAME_REFUSED) {
+        r->counters.frames_sent++;
+    } else if (r->peer.session) {
+        new_session(r, "peer is gone");
+    }
+}
+
+/* This runs when the loop has nothing more to add to a frame. */
+static void flush(IbWork *work)
+{
+    IbRemote *r = container_of(work, IbRemote, flush);
+
+    /* The port is loaded apart from us, so neither load can check this. */
+    if (r->up != (r->port->phys_state == IB_PHYS_LINK_UP)) {
+        restart(r, "saved states disagree");
+    }
+    while (!r->frame_waits &&
+           (r->owes_hello || (r->up && remote_data_due(r)))) {
+        send_frame(r);
+    }
+}
+
+void ib_remote_sent(IbRemote *r)
+{
+    r->frame_waits = false;
+    ib_work_defer(&r->flush);
+}
+
+void ib_remote_tick(IbRemote *r)
+{
+    uint32_t seconds;
+
+    if (++r->silence % IB_REMOTE_TICKS_PER_S) {
+        return;
+    }
+    seconds = r->silence / IB_REMOTE_TICKS_PER_S;
+    if (!r->up) {
+        send_hello(r, true);
+    } else if (r->config.timeout && seconds > r->config.timeout) {
+        restart(r, "peer is silent");
+    } else if (r->config.timeout || is_power_of_2(seconds)) {
+        /* Ever more rarely, so as not to fill the socket of a paused peer */
+        r->owes_frame = r->wants_answer = true;
+        ib_work_defer(&r->flush);
+    }
+}
+
+static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
+{
+    IbRemote *r = container_of(wire, IbRemote, wire);
+
+    if (!r->up) {
+        ib_port_drop(from, pkt, IB_DROP_PORT_STATE);
+    } else if (!remote_enqueue(r, pkt)) {
+        ib_port_drop(from, pkt, IB_DROP_QUEUE_FULL);
+    }
+    ib_work_defer(&r->flush);
+}
+
+static bool ready(IbWire *wire, IbPort *from, uint16_t dlid)
+{
+    return remote_has_room(container_of(wire, IbRemote, wire), dlid);
+}
+
+static void retrain(IbWire *wire)
+{
+    restart(container_of(wire, IbRemote, wire), "port went down");
+}
+
+void ib_remote_init(IbRemote *r, IbPort *port, const IbRemoteConfig *config)
+{
+    assert(!ib_port_is_cabled(port) && config->window &&
+           config->window <= BACKLOG_MAX);
+    memset(r, 0, sizeof(*r));
+    r->config = *config;
+    r->port = port;
+    r->wire = (IbWire) { .carry = carry, .ready = ready, .retrain = retrain };
+    r->own.session = config->session - 1;
+    ib_work_init(&r->flush, flush);
+    remote_queues_init(r);
+    ib_port_set_wire(port, &r->wire);
+    ib_remote_restart(r);
+}
+
+void ib_remote_destroy(IbRemote *r)
+{
+    new_session(r, "cable removed");
+    ib_work_cancel(&r->flush);
+    ib_port_set_wire(r->port, NULL);
+}

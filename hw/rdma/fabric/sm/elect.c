@@ -1,0 +1,145 @@
+/*
+ * Subnet managers agree on a master
+ *
+ * A manager ends its sweep at the first better one that it finds, and watches
+ * that one: through its own link if they are neighbours, else by polling.  So
+ * when the master goes, the best of the rest finds out.  One that finds no
+ * better becomes the master, once any other master has handed over.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "sweep.h"
+#include "hw/rdma/fabric/trace.h"
+
+/* A master that is silent for this many sweeps is taken to be gone. */
+#define SWEEPS_OF_GRACE 2
+
+/* A master that has been away knows neither today's LIDs nor the joins. */
+static void set_state(IbSm *sm, uint8_t state)
+{
+    static const char *const names[] = {
+        [IB_SM_DISCOVERING] = "discovering",
+        [IB_SM_STANDBY] = "standby",
+        [IB_SM_MASTER] = "master",
+    };
+
+    if (sm->state == state) {
+        return;
+    }
+    if (sm->state == IB_SM_MASTER) {
+        memset(sm->guids, 0, sizeof(sm->guids));
+        ib_sa_reset(&sm->sa);
+    }
+    sm->state = state;
+    trace_ib_sm_state(sm->port->guids[0], names[state]);
+}
+
+static void describe(const IbSm *sm, uint8_t *info)
+{
+    ib_put(info, IB_SMI_GUID, sm->port->guids[0]);
+    ib_put(info, IB_SMI_ACTIVITY, sm->tid);
+    ib_put(info, IB_SMI_PRIORITY, sm->priority);
+    ib_put(info, IB_SMI_STATE, sm->state);
+}
+
+IbMadStatus sm_serve_info(const IbSmpRequest *req)
+{
+    IbSm *sm = req->port->manager;
+
+    describe(sm, req->out);
+    if (!req->in || req->modifier == IB_SM_ACKNOWLEDGE) {
+        return IB_MAD_OK;
+    }
+    if (req->modifier != IB_SM_HANDOVER && req->modifier != IB_SM_DISCOVER) {
+        return IB_MAD_BAD_VALUE;
+    }
+    /* It is passed on until it reaches the best. */
+    sm->owes_handover |= req->modifier == IB_SM_HANDOVER;
+    sm_want_sweep(sm);
+    return IB_MAD_OK;
+}
+
+static void tell(IbSweep *sweep, SmPort *port, uint32_t what,
+                 SmHandler *handler)
+{
+    uint8_t info[IB_SMP_DATA_SIZE] = { };
+
+    describe(sweep->sm, info);
+    /* Only a master can hand over, and OpenSM checks that. */
+    if (what == IB_SM_HANDOVER) {
+        ib_put(info, IB_SMI_STATE, IB_SM_MASTER);
+    }
+    sm_request(sweep, port, IB_ATTR_SM_INFO, what, info, handler);
+}
+
+static void handed_over(IbSweep *sweep, const SmRequest *req,
+                        const uint8_t *data)
+{
+    sweep->sm->owes_handover = false;
+}
+
+static void stand_by(IbSweep *sweep, SmPort *better)
+{
+    IbSm *sm = sweep->sm;
+
+    sm_cancel_requests(sweep);
+    sweep->phase = NULL;
+    sweep->incomplete = false;
+    sweep->must_poll = better->via && better->via->via;
+    sm->owes_handover |= sm->state == IB_SM_MASTER;
+    set_state(sm, IB_SM_STANDBY);
+    if (sm->owes_handover) {
+        tell(sweep, better, IB_SM_HANDOVER, handed_over);
+    }
+}
+
+static void got_info(IbSweep *sweep, const SmRequest *req, const uint8_t *data)
+{
+    const IbSm *sm = sweep->sm;
+    unsigned priority = ib_get(data, IB_SMI_PRIORITY);
+    unsigned state = ib_get(data, IB_SMI_STATE);
+
+    if (state == IB_SM_INACTIVE) {
+        return;
+    }
+    if (priority != sm->priority ? priority > sm->priority :
+                                   req->port->guid < sm->port->guids[0]) {
+        stand_by(sweep, req->port);
+    } else if (state == IB_SM_MASTER) {
+        sweep->rival = req->port;
+    }
+}
+
+void sm_meet(IbSweep *sweep, SmPort *port)
+{
+    if (port->guid && port != sweep->home &&
+        ib_get(port->info, IB_PI_CAPABILITIES) & IB_CAP_SM) {
+        sm_request(sweep, port, IB_ATTR_SM_INFO, 0, NULL, got_info);
+    }
+}
+
+void sm_elect(IbSweep *sweep)
+{
+    IbSm *sm = sweep->sm;
+    const SmPort *home = sweep->home;
+
+    if (!home || !home->has_info || (home->number && !home->remote)) {
+        /* An adapter that is alone has no subnet to be the master of. */
+        if (!sweep->incomplete) {
+            set_state(sm, IB_SM_DISCOVERING);
+        }
+        sweep->phase = NULL;
+    } else if (sweep->rival) {
+        tell(sweep, sweep->rival, IB_SM_DISCOVER, NULL);
+        sweep->incomplete = true;
+        sweep->phase = NULL;
+    } else if (sm->state == IB_SM_STANDBY && sweep->incomplete &&
+               sm->failures < SWEEPS_OF_GRACE) {
+        sweep->phase = NULL;
+    } else {
+        sm->owes_handover = false;
+        set_state(sm, IB_SM_MASTER);
+    }
+}

@@ -1,0 +1,358 @@
+/*
+ * The subnet administrator's multicast groups and their members
+ *
+ * A group lasts from the join that creates it until its last full member
+ * leaves.  IPoIB's broadcast group is always there.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/bswap.h"
+#include "qemu/cutils.h"
+#include "sa-internal.h"
+#include "hw/rdma/fabric/trace.h"
+
+#define BROADCAST       0
+#define BROADCAST_QKEY  0xb1b
+#define LINK_LOCAL      2
+
+/* For a group whose creator does not care: what every port can take */
+#define DEFAULT_MTU     IB_MTU_2048
+#define DEFAULT_RATE    IB_RATE_10
+
+#define JOIN_STATES (IB_JOIN_FULL | IB_JOIN_NON_MEMBER | IB_JOIN_SEND_ONLY)
+#define TO_JOIN     (IB_MC_HAS_PORT_GID | IB_MC_HAS_JOIN_STATE)
+#define TO_CREATE   (IB_MC_HAS_QKEY | IB_MC_HAS_PKEY | IB_MC_HAS_SL | \
+                     IB_MC_HAS_FLOW_LABEL | IB_MC_HAS_TRAFFIC_CLASS)
+
+static const SaLimit mtu = { IB_MC_HAS_MTU_SELECTOR, IB_MC_MTU, sa_mtus };
+static const SaLimit rate = { IB_MC_HAS_RATE_SELECTOR, IB_MC_RATE, sa_rates };
+static const SaLimit lifetime = {
+    IB_MC_HAS_LIFETIME_SELECTOR, IB_MC_LIFETIME, sa_lifetimes
+};
+
+/* The creator sets these, and whoever gives them later must agree. */
+static const SaComponent settings[] = {
+    { IB_MC_HAS_QKEY, IB_MC_QKEY },
+    { IB_MC_HAS_MLID, IB_MC_MLID },
+    { IB_MC_HAS_TRAFFIC_CLASS, IB_MC_TRAFFIC_CLASS },
+    { IB_MC_HAS_SL, IB_MC_SL },
+    { IB_MC_HAS_FLOW_LABEL, IB_MC_FLOW_LABEL },
+    { IB_MC_HAS_HOP_LIMIT, IB_MC_HOP_LIMIT },
+    { IB_MC_HAS_SCOPE, IB_MC_SCOPE },
+    { }
+};
+
+static bool exists(const IbSa *sa, unsigned group)
+{
+    return group < sa->group_top && sa->groups[group].record[IB_MC_MGID];
+}
+
+static uint8_t value_of(const uint8_t *record, const SaLimit *limit)
+{
+    return IB_SA_VALUE(ib_get(record, limit->field));
+}
+
+static bool has_mgid(const SaQuery *query, const uint8_t *record)
+{
+    return !memcmp(record + IB_MC_MGID, query->in + IB_MC_MGID, IB_GID_SIZE);
+}
+
+static bool agrees(const SaQuery *query, const uint8_t *record)
+{
+    uint8_t wanted[IB_MC_SIZE];
+
+    memcpy(wanted, record, sizeof(wanted));
+    sa_copy(query, settings, wanted);
+    return !memcmp(wanted, record, sizeof(wanted)) &&
+           (!(query->mask & IB_MC_HAS_PKEY) ||
+            ib_pkey_match(ib_get(query->in, IB_MC_PKEY), IB_PKEY_DEFAULT)) &&
+           sa_admits(query, &mtu, value_of(record, &mtu)) &&
+           sa_admits(query, &rate, value_of(record, &rate)) &&
+           sa_admits(query, &lifetime, value_of(record, &lifetime));
+}
+
+/* -1 if the query names none that exists */
+static int find_group(const SaQuery *query)
+{
+    const IbSa *sa = query->sa;
+
+    for (unsigned i = 0; query->mask & IB_MC_HAS_MGID && i < sa->group_top;
+         i++) {
+        if (exists(sa, i) && has_mgid(query, sa->groups[i].record)) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+static IbSaMember *find_member(IbSa *sa, int group, uint16_t lid)
+{
+    for (unsigned i = 0; i < sa->member_count; i++) {
+        if (sa->members[i].group == group && sa->members[i].lid == lid) {
+            return &sa->members[i];
+        }
+    }
+    return NULL;
+}
+
+/* With no member, the record of the group alone */
+static void add_record(SaQuery *query, unsigned group, const IbSaMember *member)
+{
+    uint8_t record[IB_MC_SIZE];
+
+    memcpy(record, query->sa->groups[group].record, sizeof(record));
+    if (member) {
+        sa_write_gid(query->sa, member->lid, record + IB_MC_PORT_GID);
+        ib_put(record, IB_MC_JOIN_STATE, member->state);
+    }
+    g_byte_array_append(query->out, record, sizeof(record));
+}
+
+static bool is_sought(const SaQuery *query, unsigned group)
+{
+    const uint8_t *record = query->sa->groups[group].record;
+
+    return exists(query->sa, group) && agrees(query, record) &&
+           (!(query->mask & IB_MC_HAS_MGID) || has_mgid(query, record));
+}
+
+unsigned sa_get_groups(SaQuery *query)
+{
+    const IbSa *sa = query->sa;
+    uint16_t lid = sa_find_gid(sa, query->in + IB_MC_PORT_GID);
+
+    if (!(query->mask & IB_MC_HAS_PORT_GID)) {
+        for (unsigned group = 0; group < sa->group_top; group++) {
+            if (is_sought(query, group)) {
+                add_record(query, group, NULL);
+            }
+        }
+        return IB_MAD_OK;
+    }
+    for (unsigned i = 0; i < sa->member_count; i++) {
+        const IbSaMember *member = &sa->members[i];
+
+        if (member->lid == lid && is_sought(query, member->group) &&
+            (!(query->mask & IB_MC_HAS_JOIN_STATE) ||
+             member->state == ib_get(query->in, IB_MC_JOIN_STATE))) {
+            add_record(query, member->group, member);
+        }
+    }
+    return IB_MAD_OK;
+}
+
+static void install(IbSa *sa, unsigned group, uint8_t *record)
+{
+    ib_put(record, IB_MC_MLID, IB_LID_MULTICAST + group);
+    ib_put(record, IB_MC_PKEY, IB_PKEY_DEFAULT);
+    ib_put(record, IB_MC_LIFETIME, IB_SA_LIMIT(IB_SA_EXACTLY, SA_PACKET_LIFE));
+    ib_put(record, IB_MC_SCOPE, record[IB_MC_MGID + 1] & 15);
+    memcpy(sa->groups[group].record, record, IB_MC_SIZE);
+    sa->group_top = MAX(sa->group_top, group + 1);
+}
+
+void sa_make_broadcast_group(IbSa *sa)
+{
+    uint8_t record[IB_MC_SIZE] = { };
+
+    /* RFC 4391: scope, the signature of IPv4, the P_Key, 255.255.255.255 */
+    stq_be_p(record + IB_MC_MGID, 0xff12401bffff0000);
+    stq_be_p(record + IB_MC_MGID + 8, UINT32_MAX);
+    ib_put(record, IB_MC_QKEY, BROADCAST_QKEY);
+    ib_put(record, IB_MC_MTU, IB_SA_LIMIT(IB_SA_EXACTLY, DEFAULT_MTU));
+    ib_put(record, IB_MC_RATE, IB_SA_LIMIT(IB_SA_EXACTLY, DEFAULT_RATE));
+    install(sa, BROADCAST, record);
+}
+
+/* For a creator that leaves the MGID to us; the MLID makes it unique. */
+static void make_mgid(SaQuery *query, unsigned group, uint8_t *record)
+{
+    uint8_t *mgid = record + IB_MC_MGID;
+
+    stl_be_p(mgid, 0xff10a01b);
+    mgid[1] |= query->mask & IB_MC_HAS_SCOPE ? ib_get(record, IB_MC_SCOPE) :
+                                               LINK_LOCAL;
+    stq_be_p(mgid + 4, IB_GID_PREFIX_DEFAULT);
+    stl_be_p(mgid + 12, IB_LID_MULTICAST + group);
+}
+
+static bool choose(const SaQuery *query, const SaLimit *limit, uint8_t usual,
+                   uint8_t most, uint8_t *record)
+{
+    return (sa_at_most(limit->values, usual, most) &&
+            sa_choose(query, limit, usual, record)) ||
+           sa_choose(query, limit, most, record);
+}
+
+static unsigned create(SaQuery *query, int *result)
+{
+    IbSa *sa = query->sa;
+    const uint8_t *mgid = query->in + IB_MC_MGID;
+    bool named = query->mask & IB_MC_HAS_MGID &&
+                 !buffer_is_zero(mgid, IB_GID_SIZE);
+    uint8_t record[IB_MC_SIZE] = { };
+    unsigned group = 0;
+
+    if ((query->mask & TO_CREATE) != TO_CREATE) {
+        return IB_SA_TOO_FEW_COMPONENTS;
+    }
+    sa_copy(query, settings, record);
+    /* The MGIDs that make_mgid() hands out are not for clients to choose. */
+    if ((named && (mgid[0] != 0xff || lduw_be_p(mgid + 2) == 0xa01b)) ||
+        query->mask & IB_MC_HAS_MLID ||
+        !(ib_get(query->in, IB_MC_JOIN_STATE) & IB_JOIN_FULL) ||
+        !choose(query, &mtu, DEFAULT_MTU, sa_mtu(sa, query->lid), record) ||
+        !choose(query, &rate, DEFAULT_RATE, sa_rate(sa, query->lid), record) ||
+        !sa_choose(query, &lifetime, SA_PACKET_LIFE, record) ||
+        !agrees(query, record)) {
+        return IB_SA_INVALID;
+    }
+    while (exists(sa, group)) {
+        group++;
+    }
+    if (group == IB_SA_GROUPS) {
+        return IB_SA_NO_RESOURCES;
+    }
+    if (named) {
+        memcpy(record + IB_MC_MGID, mgid, IB_GID_SIZE);
+    } else {
+        make_mgid(query, group, record);
+    }
+    install(sa, group, record);
+    *result = group;
+    return IB_MAD_OK;
+}
+
+/* A port joins and leaves for itself only. */
+static unsigned check_client(const SaQuery *query)
+{
+    unsigned state = ib_get(query->in, IB_MC_JOIN_STATE);
+
+    if ((query->mask & TO_JOIN) != TO_JOIN) {
+        return IB_SA_TOO_FEW_COMPONENTS;
+    }
+    return state && !(state & ~JOIN_STATES) &&
+           sa_find_gid(query->sa, query->in + IB_MC_PORT_GID) == query->lid ?
+           IB_MAD_OK : IB_SA_INVALID;
+}
+
+static bool can_join(const SaQuery *query, const uint8_t *record)
+{
+    return agrees(query, record) &&
+           value_of(record, &mtu) <= sa_mtu(query->sa, query->lid) &&
+           sa_at_most(sa_rates, value_of(record, &rate),
+                      sa_rate(query->sa, query->lid));
+}
+
+static void set_state(IbSa *sa, IbSaMember *member, uint8_t state)
+{
+    member->state = state;
+    sa->unrouted |= 1u << member->group / IB_MULTICAST_BLOCK;
+    trace_ib_sa_member(sa->port->guids[0], member->lid,
+                       IB_LID_MULTICAST + member->group, state);
+}
+
+unsigned sa_join(SaQuery *query)
+{
+    IbSa *sa = query->sa;
+    int group = find_group(query);
+    IbSaMember *member = find_member(sa, group, query->lid);
+    unsigned status = check_client(query);
+
+    if (status) {
+        return status;
+    }
+    if (sa->held_count == IB_SA_HELD ||
+        (!member && sa->member_count == IB_SA_MEMBERS)) {
+        return IB_SA_NO_RESOURCES;
+    }
+    status = group < 0 ? create(query, &group) :
+             can_join(query, sa->groups[group].record) ? IB_MAD_OK :
+             IB_SA_INVALID;
+    if (status) {
+        return status;
+    }
+    if (!member) {
+        member = &sa->members[sa->member_count++];
+        *member = (IbSaMember) { .group = group, .lid = query->lid };
+    }
+    set_state(sa, member, member->state | ib_get(query->in, IB_MC_JOIN_STATE));
+    add_record(query, group, member);
+    query->hold = true;
+    return IB_MAD_OK;
+}
+
+/* Remove the groups that have no full member, and the members of nothing. */
+static void prune(IbSa *sa)
+{
+    bool alive[IB_SA_GROUPS] = { [BROADCAST] = true };
+    unsigned kept = 0;
+
+    for (unsigned i = 0; i < sa->member_count; i++) {
+        alive[sa->members[i].group] |= sa->members[i].state & IB_JOIN_FULL;
+    }
+    for (unsigned i = 0; i < sa->member_count; i++) {
+        if (sa->members[i].state && alive[sa->members[i].group]) {
+            sa->members[kept++] = sa->members[i];
+        }
+    }
+    sa->member_count = kept;
+    for (unsigned group = 0; group < sa->group_top; group++) {
+        if (!alive[group]) {
+            sa->groups[group] = (IbSaGroup) { };
+        }
+    }
+}
+
+unsigned sa_leave(SaQuery *query)
+{
+    IbSaMember *member = find_member(query->sa, find_group(query), query->lid);
+    unsigned status = query->mask & IB_MC_HAS_MGID ? check_client(query) :
+                                                     IB_SA_TOO_FEW_COMPONENTS;
+    IbSaMember leaving;
+
+    if (status) {
+        return status;
+    }
+    if (!member || !(member->state & ib_get(query->in, IB_MC_JOIN_STATE))) {
+        return IB_SA_INVALID;
+    }
+    leaving = *member;
+    leaving.state &= ib_get(query->in, IB_MC_JOIN_STATE);
+    add_record(query, member->group, &leaving);
+    set_state(query->sa, member, member->state & ~leaving.state);
+    prune(query->sa);
+    return IB_MAD_OK;
+}
+
+void sa_leave_all(IbSa *sa, uint16_t lid)
+{
+    for (unsigned i = 0; i < sa->member_count; i++) {
+        if (sa->members[i].lid == lid) {
+            set_state(sa, &sa->members[i], 0);
+        }
+    }
+    prune(sa);
+}
+
+bool sa_groups_valid(const IbSa *sa)
+{
+    for (unsigned group = 0; group < sa->group_top; group++) {
+        if (exists(sa, group) && ib_get(sa->groups[group].record, IB_MC_MLID) !=
+                                 IB_LID_MULTICAST + group) {
+            return false;
+        }
+    }
+    for (unsigned i = 0; i < sa->member_count; i++) {
+        const IbSaMember *member = &sa->members[i];
+
+        if (!exists(sa, member->group) || member->lid >= IB_SM_LIDS ||
+            !sa->ports[member->lid].guid || !member->state ||
+            member->state & ~JOIN_STATES) {
+            return false;
+        }
+    }
+    return exists(sa, BROADCAST);
+}

@@ -1,0 +1,80 @@
+/*
+ * The subnet administrator's MADs, and what its files call in each other
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_FABRIC_SM_SA_INTERNAL_H
+#define HW_RDMA_FABRIC_SM_SA_INTERNAL_H
+
+#include "hw/rdma/fabric/sa.h"
+#include "hw/rdma/ib/agent/sa-mad.h"
+
+/* 4.096 us times 2 to this: a peer process may be held up for a second. */
+#define SA_PACKET_LIFE  18
+
+typedef struct SaQuery {
+    IbSa *sa;
+    uint16_t lid;           /* the client's */
+    uint64_t mask;
+    const uint8_t *in;
+    GByteArray *out;        /* the records of the response */
+    bool hold;              /* the response must wait for new routes */
+} SaQuery;
+
+/* Returns the status of the MAD. */
+typedef unsigned SaHandler(SaQuery *query);
+
+/* A field of a record, and its bit in the component mask */
+typedef struct SaComponent {
+    uint64_t bit;
+    IbField field;
+} SaComponent;
+
+/* An MTU, rate or lifetime: 2 bits of selector and then 6 of value */
+typedef struct SaLimit {
+    uint64_t selector_bit;  /* that of the value is the next */
+    IbField field;
+    /* Its values from the least to the greatest, then 0 */
+    const uint8_t *values;
+} SaLimit;
+
+/* sa.c */
+extern const uint8_t sa_mtus[], sa_rates[], sa_lifetimes[];
+
+/* The LID of the port that has @gid, or 0 */
+uint16_t sa_find_gid(const IbSa *sa, const uint8_t *gid);
+void sa_write_gid(const IbSa *sa, uint16_t lid, uint8_t *gid);
+/* The greatest MTU and rate at which a port reaches any switch */
+uint8_t sa_mtu(const IbSa *sa, uint16_t lid);
+uint8_t sa_rate(const IbSa *sa, uint16_t lid);
+
+/* Whether @a comes no later than @b in @values */
+bool sa_at_most(const uint8_t *values, uint8_t a, uint8_t b);
+bool sa_admits(const SaQuery *query, const SaLimit *limit, uint8_t value);
+/* Write the greatest value up to @most that the query admits, if any. */
+bool sa_choose(const SaQuery *query, const SaLimit *limit, uint8_t most,
+               uint8_t *record);
+/* Copy those of the @components, which end with a 0, that the query gives. */
+void sa_copy(const SaQuery *query, const SaComponent *components,
+             uint8_t *record);
+
+/* sa-path.c */
+SaHandler sa_get_paths;
+
+/* sa-group.c */
+SaHandler sa_get_groups, sa_join, sa_leave;
+void sa_make_broadcast_group(IbSa *sa);
+void sa_leave_all(IbSa *sa, uint16_t lid);
+bool sa_groups_valid(const IbSa *sa);
+
+/* sa-table.c */
+void sa_tables_init(IbSa *sa);
+void sa_tables_clear(IbSa *sa);
+bool sa_tables_resume(IbSa *sa);
+/* Send @records behind the headers of @gmp; false if too many are under way. */
+bool sa_table_send(IbSa *sa, const IbGmp *gmp, const GByteArray *records);
+void sa_table_control(IbSa *sa, const IbGmp *gmp);
+extern const VMStateDescription vmstate_ib_sa_table;
+
+#endif

@@ -1,0 +1,132 @@
+/*
+ * One sweep of the subnet manager: its map of the subnet, and its requests
+ *
+ * A sweep is a series of phases.  A phase queues requests, whose handlers may
+ * queue more, and ends when none is left.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_FABRIC_SM_SWEEP_H
+#define HW_RDMA_FABRIC_SM_SWEEP_H
+
+#include "hw/rdma/fabric/sm.h"
+#include "hw/rdma/ib/agent/agent.h"
+
+#define SM_MAX_PATIENCE 4
+
+typedef struct SmNode SmNode;
+typedef struct SmPort SmPort;
+
+struct SmPort {
+    SmNode *node;
+    uint8_t number;
+    SmPort *remote;
+    SmPort *via;            /* the last exit on the way here; NULL at home */
+    bool silent;            /* what lies behind it has stopped answering */
+    bool has_info;
+    uint8_t info[IB_SMP_DATA_SIZE];
+    uint64_t guid;          /* 0 unless it is an end port that was found */
+    uint16_t lid;
+};
+
+struct SmNode {
+    uint64_t guid;
+    bool is_switch;
+    uint8_t port_count;
+    bool has_switch_info;
+    uint8_t switch_info[IB_SMP_DATA_SIZE];
+    uint8_t linear[IB_SM_LIDS];
+    SmPort ports[];         /* from port 0, whether there is one or not */
+};
+
+typedef struct SmRequest SmRequest;
+
+/* Takes the attribute from a response that reported no error. */
+typedef void SmHandler(IbSweep *sweep, const SmRequest *req,
+                       const uint8_t *data);
+
+struct SmRequest {
+    SmPort *via;
+    SmPort *port;           /* what it is about, for the handler */
+    uint8_t method;
+    uint16_t attribute;
+    uint32_t modifier;
+    uint8_t data[IB_SMP_DATA_SIZE];
+    SmHandler *handler;
+
+    uint32_t tid;
+    unsigned sends;
+    int64_t deadline;
+};
+
+typedef void SmPhase(IbSweep *sweep);
+
+struct IbSweep {
+    IbSm *sm;
+    SmPhase *const *phase;  /* those to come; NULL to end early */
+    GQueue unsent;
+    GQueue unanswered;      /* the oldest first */
+    bool incomplete;
+    bool had_to_repeat;
+    bool probes_new_links;
+
+    SmPort *rival;          /* a master that is worse than this manager */
+    bool must_poll;         /* the better manager is no neighbour */
+
+    uint32_t blocks;        /* of the multicast table, being written */
+    unsigned joins;         /* the held responses that wait for those */
+    bool routed;            /* and none of them has failed */
+
+    GPtrArray *nodes;       /* in the order of their discovery */
+    GPtrArray *ports;       /* those whose PortInfo was read, likewise */
+    SmPort *home;
+    SmPort *by_lid[IB_SM_LIDS];
+    uint16_t top_lid;
+};
+
+/* sm.c */
+void sm_want_sweep(IbSm *sm);
+
+/* Get from the node of @port, or with @data Set; @handler may be NULL. */
+SmRequest *sm_request(IbSweep *sweep, SmPort *port, uint16_t attribute,
+                      uint32_t modifier, const uint8_t *data,
+                      SmHandler *handler);
+
+void sm_cancel_requests(IbSweep *sweep);
+/* False if no request is left, or too many are unanswered */
+bool sm_send_next(IbSweep *sweep);
+void sm_receive_response(IbSm *sm, const uint8_t *smp);
+void sm_time_out(void *opaque);
+void sm_remember(IbSmRecall *recall, uint64_t value);
+uint64_t *sm_recall(IbSmRecall *recall, uint64_t value);
+
+/* sm-elect.c */
+IbMadStatus sm_serve_info(const IbSmpRequest *req);
+/* Ask the manager at @port, if there is one, how it ranks. */
+void sm_meet(IbSweep *sweep, SmPort *port);
+
+/* sm-route.c: Set the block that @req has read, if it differs. */
+void sm_update(IbSweep *sweep, const SmRequest *req, const uint8_t *old,
+               const uint8_t *new);
+void sm_for_each_switch(IbSweep *sweep, void (*fn)(IbSweep *, SmNode *));
+
+static inline unsigned sm_port_state(const SmPort *port)
+{
+    return port->has_info ? ib_get(port->info, IB_PI_STATE) : IB_PORT_DOWN;
+}
+
+/* Whether configured ports may lie behind it, in a process that is paused */
+static inline bool sm_port_hides(const SmPort *port)
+{
+    return port->silent && sm_port_state(port) == IB_PORT_ACTIVE;
+}
+
+SmPhase sm_discover, sm_discover_new, sm_check_links, sm_look_for_changes;
+SmPhase sm_elect;
+SmPhase sm_assign_lids, sm_arm_ports, sm_publish_ports;
+SmPhase sm_activate_switches, sm_activate_adapters, sm_reregister;
+SmPhase sm_route;
+SmPhase sm_route_all_groups, sm_route_changed_groups, sm_answer_joins;
+
+#endif

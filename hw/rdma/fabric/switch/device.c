@@ -1,0 +1,196 @@
+/*
+ * The ib-switch device, and the GUIDs of a machine's nodes
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/qdev-properties.h"
+#include "hw/rdma/fabric/sm.h"
+#include "hw/rdma/fabric/switch.h"
+#include "hw/rdma/ib/sealed.h"
+#include "qapi/error.h"
+#include "hw/rdma/fabric/device.h"
+
+#define DEFAULT_PORTS   32
+#define DEFAULT_GUID    0x525400ffff000000ULL
+#define BUILTIN_NAME    "ib-switch"
+
+struct IbSwitchDevice {
+    DeviceState parent_obj;
+
+    uint64_t guid;
+    uint8_t ports;
+    bool managed;
+    uint8_t priority;
+    char *capture_path;
+
+    IbCapture capture;
+    IbSwitch sw;
+    IbSm sm;
+};
+
+/* The machine's switches and adapters, none of which can be unplugged */
+static GSList *nodes;
+
+/* An adapter's ports have the GUIDs that follow its own. */
+static uint64_t guid_count(const IbNode *node)
+{
+    return node->type == IB_NODE_SWITCH ? 1 : 1 + node->port_count;
+}
+
+static bool check_guids(uint64_t first, uint64_t count, Error **errp)
+{
+    for (const GSList *item = nodes; item; item = item->next) {
+        const IbNode *other = item->data;
+
+        if (first - other->guid < guid_count(other) ||
+            other->guid - first < count) {
+            error_setg(errp, "GUID 0x%016" PRIx64 " is already in use",
+                       MAX(first, other->guid));
+            error_append_hint(errp, "Choose another 'guid'. An adapter also "
+                              "takes the next GUID for each of its ports.\n");
+            return false;
+        }
+    }
+    return true;
+}
+
+bool ib_check_guids(const IbNode *node, Error **errp)
+{
+    return check_guids(node->guid, guid_count(node), errp);
+}
+
+void ib_claim_guids(IbNode *node)
+{
+    nodes = g_slist_prepend(nodes, node);
+}
+
+IbSwitchDevice *ib_builtin_switch(Error **errp)
+{
+    Object *machine = qdev_get_machine();
+    Object *obj = object_resolve_path_component(machine, BUILTIN_NAME);
+
+    if (!obj) {
+        obj = object_new(TYPE_IB_SWITCH);
+        object_property_add_child(machine, BUILTIN_NAME, obj);
+        if (!qdev_realize_and_unref(DEVICE(obj), NULL, errp)) {
+            object_unparent(obj);
+            return NULL;
+        }
+    }
+    return IB_SWITCH(obj);
+}
+
+IbNode *ib_switch_device_node(IbSwitchDevice *s)
+{
+    return &s->sw.node;
+}
+
+IbPort *ib_switch_free_port(IbSwitchDevice *s, unsigned after)
+{
+    IbPort *port;
+
+    do {
+        port = ib_node_port(&s->sw.node, ++after);
+    } while (port && ib_port_is_cabled(port));
+    return port;
+}
+
+static void ib_switch_realize(DeviceState *dev, Error **errp)
+{
+    IbSwitchDevice *s = IB_SWITCH(dev);
+
+    if (!s->ports || s->ports > IB_MAX_PORTS) {
+        error_setg(errp, "'ports' must be from 1 to %d", IB_MAX_PORTS);
+        return;
+    }
+    if (!ib_check_priority(s->priority, errp)) {
+        return;
+    }
+    if (!s->guid) {
+        s->guid = DEFAULT_GUID;
+        while (!check_guids(s->guid, 1, NULL)) {
+            s->guid++;
+        }
+    } else if (!check_guids(s->guid, 1, errp)) {
+        return;
+    }
+
+    ib_switch_init(&s->sw, s->guid, s->ports);
+    if (s->capture_path &&
+        !ib_capture_start(&s->capture, &s->sw.node, s->capture_path, errp)) {
+        ib_node_destroy(&s->sw.node);
+        return;
+    }
+    if (s->managed) {
+        ib_sm_init(&s->sm, ib_node_port(&s->sw.node, 0), s->priority);
+    }
+    ib_claim_guids(&s->sw.node);
+}
+
+static bool is_managed(void *opaque, int version_id)
+{
+    return IB_SWITCH(opaque)->managed;
+}
+
+static const VMStateDescription vmstate_body = {
+    .name = TYPE_IB_SWITCH,
+    .fields = (const VMStateField[]) {
+        VMSTATE_IB_FLAG_EQUAL(managed, IbSwitchDevice, "managed"),
+        VMSTATE_STRUCT(sw, IbSwitchDevice, 0, vmstate_ib_switch, IbSwitch),
+        VMSTATE_STRUCT_TEST(sm, IbSwitchDevice, is_managed, 0, vmstate_ib_sm,
+                            IbSm),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+char *ib_device_name(void *device)
+{
+    const char *type = object_get_typename(device), *id = DEVICE(device)->id;
+
+    return id ? g_strdup_printf("%s '%s'", type, id) : g_strdup(type);
+}
+
+static const VMStateDescription vmstate_ib_switch_device =
+    IB_SEALED(TYPE_IB_SWITCH, vmstate_body, ib_device_name);
+
+static const Property ib_switch_properties[] = {
+    DEFINE_PROP_UINT64("guid", IbSwitchDevice, guid, 0),
+    DEFINE_PROP_UINT8("ports", IbSwitchDevice, ports, DEFAULT_PORTS),
+    DEFINE_PROP_BOOL("managed", IbSwitchDevice, managed, true),
+    DEFINE_PROP_UINT8("priority", IbSwitchDevice, priority,
+                      IB_SM_PRIORITY_SWITCH),
+    DEFINE_PROP_STRING("capture", IbSwitchDevice, capture_path),
+};
+
+static const IbPropertyHelp ib_switch_help[] = {
+    { "ports", "from 1 to " stringify(IB_MAX_PORTS) },
+    { "managed", "run a subnet manager on the switch" },
+    { }
+};
+
+/* It has no reset, since a real switch is not part of the machine. */
+static void ib_switch_class_init(ObjectClass *klass, void *data)
+{
+    DeviceClass *dc = DEVICE_CLASS(klass);
+
+    dc->desc = "InfiniBand switch with a subnet manager";
+    dc->realize = ib_switch_realize;
+    dc->vmsd = &vmstate_ib_switch_device;
+    dc->hotpluggable = false;
+    device_class_set_props(dc, ib_switch_properties);
+    ib_describe_properties(klass, ib_switch_help);
+    set_bit(DEVICE_CATEGORY_NETWORK, dc->categories);
+}
+
+static const TypeInfo ib_switch_types[] = {
+    {
+        .name = TYPE_IB_SWITCH,
+        .parent = TYPE_DEVICE,
+        .instance_size = sizeof(IbSwitchDevice),
+        .class_init = ib_switch_class_init,
+    },
+};
+
+DEFINE_TYPES(ib_switch_types)

@@ -1,0 +1,241 @@
+/*
+ * The performance management agent: a view of what the ports have counted
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/bitops.h"
+#include "migration/vmstate.h"
+#include "hw/rdma/ib/node-internal.h"
+#include "pma.h"
+
+#define DATA            64      /* the offset of the attribute in the MAD */
+#define ALL_PORTS       0xff
+#define COUNTER_SELECT  IB_FIELD(16, 16)
+
+enum { CAP_ALL_PORTS = 1 << 8, CAP_EXTENDED = 1 << 9 };
+
+typedef struct Column {
+    PmaCounter counter;
+    uint16_t select;        /* its bit in CounterSelect; 0 ends a table */
+    IbField field;
+} Column;
+
+/* The rest count what cannot happen here, such as symbol errors. */
+static const Column basic_columns[] = {
+    { PMA_LINK_DOWNS, BIT(2), IB_FIELD(56, 8) },
+    { PMA_RECEIVE_ERRORS, BIT(3), IB_FIELD(64, 16) },
+    { PMA_RELAY_ERRORS, BIT(5), IB_FIELD(96, 16) },
+    { PMA_DISCARDS, BIT(6), IB_FIELD(112, 16) },
+    { PMA_BARRED_OUTBOUND, BIT(7), IB_FIELD(128, 8) },
+    { PMA_BARRED_INBOUND, BIT(8), IB_FIELD(136, 8) },
+    { PMA_SMP_OVERFLOWS, BIT(11), IB_FIELD(176, 16) },
+    { PMA_SENT_WORDS, BIT(12), IB_FIELD(192, 32) },
+    { PMA_RECEIVED_WORDS, BIT(13), IB_FIELD(224, 32) },
+    { PMA_SENT_PACKETS, BIT(14), IB_FIELD(256, 32) },
+    { PMA_RECEIVED_PACKETS, BIT(15), IB_FIELD(288, 32) },
+    { }
+};
+
+#define EXTENDED(counter) \
+    { counter, BIT(counter), IB_FIELD(64 + 64 * (counter), 64) }
+
+static const Column extended_columns[] = {
+    EXTENDED(PMA_SENT_WORDS),
+    EXTENDED(PMA_RECEIVED_WORDS),
+    EXTENDED(PMA_SENT_PACKETS),
+    EXTENDED(PMA_RECEIVED_PACKETS),
+    EXTENDED(PMA_SENT_UNICAST),
+    EXTENDED(PMA_RECEIVED_UNICAST),
+    EXTENDED(PMA_SENT_MULTICAST),
+    EXTENDED(PMA_RECEIVED_MULTICAST),
+    { }
+};
+
+IbPma *pma_of(const IbPort *port)
+{
+    return &port->node->pma[port - port->node->ports];
+}
+
+static uint64_t total(const uint64_t by_opcode[IB_OPCODE_COUNT])
+{
+    uint64_t sum = 0;
+
+    for (unsigned i = 0; i < IB_OPCODE_COUNT; i++) {
+        sum += by_opcode[i];
+    }
+    return sum;
+}
+
+uint64_t pma_count(const IbPort *port, PmaCounter counter)
+{
+    const IbCounters *c = &port->counters;
+    const IbTraffic *traffic = counter % 2 ? &c->received : &c->sent;
+
+    switch (counter) {
+    case PMA_SENT_WORDS:
+    case PMA_RECEIVED_WORDS:
+        return total(traffic->bytes) / 4;
+    case PMA_SENT_PACKETS:
+    case PMA_RECEIVED_PACKETS:
+        return total(traffic->packets);
+    case PMA_SENT_UNICAST:
+    case PMA_RECEIVED_UNICAST:
+        return total(traffic->packets) - traffic->multicast;
+    case PMA_SENT_MULTICAST:
+    case PMA_RECEIVED_MULTICAST:
+        return traffic->multicast;
+    case PMA_LINK_DOWNS:
+        return c->link_downs;
+    case PMA_RECEIVE_ERRORS:
+        return c->drops[IB_DROP_MALFORMED];
+    case PMA_RELAY_ERRORS:
+        return port->node->type == IB_NODE_SWITCH ? c->drops[IB_DROP_NO_ROUTE] :
+                                                    0;
+    case PMA_DISCARDS:
+        return c->drops[IB_DROP_PORT_STATE] + c->drops[IB_DROP_QUEUE_FULL] -
+               c->smp_overflows;
+    case PMA_SMP_OVERFLOWS:
+        return c->smp_overflows;
+    case PMA_BARRED_OUTBOUND:
+        return c->pkeys_outbound;
+    case PMA_BARRED_INBOUND:
+        return ib_port_is_end(port) ? 0 :
+               c->drops[IB_DROP_PKEY] - c->pkeys_outbound;
+    default:
+        g_assert_not_reached();
+    }
+}
+
+/* An adapter has no port 0, and takes it for the port that was asked. */
+IbPort *pma_selected_port(const PmaRequest *req)
+{
+    unsigned number = ib_get(req->in, PMA_PORT_SELECT);
+
+    return number ? ib_node_port(req->port->node, number) : req->port;
+}
+
+/* A Set clears.  Counters stop at their greatest value. */
+static IbMadStatus show_counters(const PmaRequest *req, const Column *columns)
+{
+    IbNode *node = req->port->node;
+    unsigned number = ib_get(req->in, PMA_PORT_SELECT);
+    unsigned select = ib_get(req->in, COUNTER_SELECT);
+    IbPort *first = pma_selected_port(req), *last = first;
+
+    if (number == ALL_PORTS) {
+        first = ib_node_port(node, 1);
+        last = ib_node_port(node, node->port_count);
+    } else if (!first) {
+        return IB_MAD_BAD_VALUE;
+    }
+    ib_put(req->out, PMA_PORT_SELECT, number);
+    ib_put(req->out, COUNTER_SELECT, select);
+    for (const Column *column = columns; column->select; column++) {
+        uint64_t sum = 0;
+
+        for (const IbPort *port = first; port <= last; port++) {
+            uint64_t *offsets = pma_of(port)->offsets[columns != basic_columns];
+            uint64_t count = pma_count(port, column->counter);
+
+            if (req->set && select & column->select) {
+                offsets[column->counter] = count;
+            }
+            sum += count - offsets[column->counter];
+        }
+        ib_put(req->out, column->field, UINT64_MAX);
+        ib_put(req->out, column->field,
+               MIN(sum, ib_get(req->out, column->field)));
+    }
+    return IB_MAD_OK;
+}
+
+static IbMadStatus port_counters(const PmaRequest *req)
+{
+    return show_counters(req, basic_columns);
+}
+
+static IbMadStatus port_counters_extended(const PmaRequest *req)
+{
+    return show_counters(req, extended_columns);
+}
+
+static IbMadStatus class_port_info(const PmaRequest *req)
+{
+    ib_class_port_info(req->out, IB_MAD_VERSION, CAP_ALL_PORTS | CAP_EXTENDED);
+    return IB_MAD_OK;
+}
+
+static IbMadStatus serve(IbPort *port, const uint8_t *mad, uint8_t *out)
+{
+    static const struct {
+        uint16_t id;
+        bool settable;
+        IbMadStatus (*access)(const PmaRequest *req);
+    } attributes[] = {
+        { IB_ATTR_CLASS_PORT_INFO, false, class_port_info },
+        { 0x10, true, pma_samples_control },
+        { 0x11, false, pma_samples_result },
+        { 0x12, true, port_counters },
+        { 0x1d, true, port_counters_extended },
+    };
+    const PmaRequest req = {
+        .port = port,
+        .set = ib_get(mad, IB_MAD_METHOD) == IB_METHOD_SET,
+        .in = mad + DATA,
+        .out = out,
+    };
+    IbMadStatus status = ib_mad_check_get_or_set(mad);
+
+    if (status) {
+        return status;
+    }
+    for (unsigned i = 0; i < ARRAY_SIZE(attributes); i++) {
+        if (attributes[i].id == ib_get(mad, IB_MAD_ATTRIBUTE) &&
+            (attributes[i].settable || !req.set)) {
+            /* The modifier would choose among several samplers. */
+            return ib_get(mad, IB_MAD_MODIFIER) ? IB_MAD_BAD_VALUE :
+                                                  attributes[i].access(&req);
+        }
+    }
+    return IB_MAD_BAD_ATTRIBUTE;
+}
+
+void ib_pma_receive(IbPort *port, IbGmp *gmp)
+{
+    uint8_t out[IB_MAD_SIZE - DATA] = { };
+
+    if (ib_gmp_make_response(gmp, serve(port, gmp->mad, out))) {
+        memcpy(gmp->mad + DATA, out, sizeof(out));
+        ib_gmp_send(port, gmp);
+    } else {
+        ib_gmp_drop(port, gmp, IB_DROP_NO_QP);
+    }
+}
+
+void ib_pma_init(IbNode *node)
+{
+    node->pma = g_new0(IbPma, node->port_slots);
+    for (unsigned i = 0; i < node->port_slots; i++) {
+        pma_sampler_init(&node->pma[i].sampler, node);
+    }
+}
+
+void ib_pma_destroy(IbNode *node)
+{
+    for (unsigned i = 0; i < node->port_slots; i++) {
+        timer_del(&node->pma[i].sampler.timer);
+    }
+    g_clear_pointer(&node->pma, g_free);
+}
+
+const VMStateDescription vmstate_ib_pma = {
+    .name = "ib-pma",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64_ARRAY(offsets[0], IbPma, PMA_COUNTERS),
+        VMSTATE_UINT64_ARRAY(offsets[1], IbPma, PMA_COUNTERS),
+        VMSTATE_STRUCT(sampler, IbPma, 0, vmstate_ib_sampler, PmaSampler),
+        VMSTATE_END_OF_LIST()
+    },
+};

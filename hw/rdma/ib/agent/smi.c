@@ -1,0 +1,317 @@
+/*
+ * The subnet management interface: QP0, its queue, and directed routes
+ *
+ * A route has up to three parts: by LID to a switch, directed from port to
+ * port, and by LID again.  A permissive DrSLID or DrDLID leaves out the first
+ * or the last.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/iov.h"
+#include "migration/vmstate.h"
+#include "hw/rdma/ib/node-internal.h"
+#include "hw/rdma/ib/trace.h"
+
+/* Where the hop rules send an SMP, if not out of a numbered port */
+enum { HOP_DISCARD = -1, HOP_HERE = -2, HOP_BY_LID = -3 };
+
+static IbPacket packet_of(const IbQueuedSmp *entry, const struct iovec *iov)
+{
+    return (IbPacket) {
+        .vl = IB_VL_MANAGEMENT,
+        .sl = entry->sl,
+        .dlid = entry->dlid,
+        .slid = entry->slid,
+        .opcode = IB_OPCODE(IB_UD, IB_OP_SEND_ONLY),
+        .pkey = IB_PKEY_DEFAULT,
+        .length = IB_MAD_SIZE,
+        .iov_count = iov ? 1 : 0,
+        .iov = iov,
+    };
+}
+
+static void drop(IbPort *port, const IbQueuedSmp *entry, IbDrop cause)
+{
+    IbPacket pkt = packet_of(entry, NULL);
+
+    ib_port_drop(port, &pkt, cause);
+}
+
+static void enqueue(IbPort *port, IbQueuedSmp *entry, uint16_t slid,
+                    uint16_t dlid)
+{
+    IbSmi *smi = port->node->smi;
+
+    entry->port = port->number;
+    entry->slid = slid;
+    entry->dlid = dlid;
+    if (smi->count >= IB_SMI_QUEUE) {
+        port->counters.smp_overflows++;
+        drop(port, entry, IB_DROP_QUEUE_FULL);
+        return;
+    }
+    smi->queue[smi->count++] = *entry;
+    ib_work_mark(&smi->work);
+}
+
+static bool is_directed(const uint8_t *smp)
+{
+    return ib_get(smp, IB_MAD_CLASS) == IB_CLASS_SMP_DIRECTED;
+}
+
+/* The end of the directed part; only a switch can go on from there. */
+static int last_hop(const uint8_t *smp, IbField lid, bool is_switch)
+{
+    return ib_get(smp, lid) == IB_LID_PERMISSIVE ? HOP_HERE :
+           is_switch ? HOP_BY_LID : HOP_DISCARD;
+}
+
+/* Apply the hop rules.  @own: the SMP starts at this node. */
+static int hop(IbPort *ingress, uint8_t *smp, bool own)
+{
+    bool is_switch = ingress->node->type == IB_NODE_SWITCH;
+    unsigned pointer = ib_get(smp, IB_SMP_HOP_POINTER);
+    unsigned count = ib_get(smp, IB_SMP_HOP_COUNT);
+    int egress;
+
+    if (count > IB_SMP_MAX_HOPS || pointer > count + 1) {
+        return HOP_DISCARD;
+    }
+    if (ib_get(smp, IB_SMP_RETURNING)) {
+        if (!pointer) {
+            return HOP_HERE;
+        }
+        ib_put(smp, IB_SMP_HOP_POINTER, --pointer);
+        if (!pointer) {
+            return last_hop(smp, IB_SMP_DR_SLID, is_switch);
+        }
+        egress = smp[IB_SMP_RETURN_PATH + pointer];
+    } else {
+        if (pointer > count) {
+            return HOP_HERE;
+        }
+        if (pointer) {
+            smp[IB_SMP_RETURN_PATH + pointer] = ingress->number;
+        }
+        ib_put(smp, IB_SMP_HOP_POINTER, ++pointer);
+        if (pointer > count) {
+            return last_hop(smp, IB_SMP_DR_DLID, is_switch);
+        }
+        egress = smp[IB_SMP_INITIAL_PATH + pointer];
+    }
+
+    if (is_switch) {
+        return egress && egress <= ingress->node->port_count ?
+               egress : HOP_DISCARD;
+    }
+    return own && egress == ingress->number ? egress : HOP_DISCARD;
+}
+
+/* Pass a directed SMP on; false if it is for this node. */
+static bool relay(IbPort *ingress, IbQueuedSmp *entry, bool own)
+{
+    IbPort *port = ib_end_port(ingress);
+    int next = hop(ingress, entry->smp, own);
+
+    if (next == HOP_DISCARD) {
+        drop(ingress, entry, IB_DROP_NO_ROUTE);
+    } else if (next == HOP_BY_LID) {
+        enqueue(port, entry, port->lid,
+                ib_get(entry->smp, ib_get(entry->smp, IB_SMP_RETURNING) ?
+                                   IB_SMP_DR_SLID : IB_SMP_DR_DLID));
+    } else if (next != HOP_HERE) {
+        enqueue(ib_node_port(port->node, next), entry, IB_LID_PERMISSIVE,
+                IB_LID_PERMISSIVE);
+    }
+    return next != HOP_HERE;
+}
+
+static void respond(IbPort *ingress, IbQueuedSmp *entry)
+{
+    IbPort *port = ib_end_port(ingress);
+
+    if (is_directed(entry->smp)) {
+        ib_put(entry->smp, IB_SMP_RETURNING, 1);
+        if (ib_get(entry->smp, IB_SMP_DR_DLID) == IB_LID_PERMISSIVE) {
+            entry->unrouted = true;
+            enqueue(port, entry, IB_LID_PERMISSIVE, IB_LID_PERMISSIVE);
+            return;
+        }
+    }
+    if (entry->slid == IB_LID_PERMISSIVE) {
+        drop(port, entry, IB_DROP_NO_ROUTE);
+    } else {
+        enqueue(port, entry,
+                entry->dlid == IB_LID_PERMISSIVE ? port->lid : entry->dlid,
+                entry->slid);
+    }
+}
+
+static bool asks_manager(const IbPort *port, const uint8_t *smp)
+{
+    return port->capabilities & IB_CAP_SM &&
+           ib_get(smp, IB_MAD_ATTRIBUTE) == IB_ATTR_SM_INFO;
+}
+
+static void consume(IbPort *ingress, IbQueuedSmp *entry)
+{
+    IbPort *port = ib_end_port(ingress);
+    uint8_t *smp = entry->smp;
+    uint8_t method = ib_get(smp, IB_MAD_METHOD);
+    bool response = method & IB_METHOD_RESPONSE;
+    bool request = !response && method != IB_METHOD_TRAP;
+    const IbHostOps *host = port->node->ops->host;
+
+    trace_ib_smp(port->node->guid, ingress->number, ib_mad_method_name(method),
+                 ib_smp_attribute_name(ib_get(smp, IB_MAD_ATTRIBUTE)),
+                 ib_get(smp, IB_MAD_MODIFIER), ib_get(smp, IB_SMP_STATUS));
+
+    if (is_directed(smp) && response != ib_get(smp, IB_SMP_RETURNING)) {
+        drop(port, entry, IB_DROP_MALFORMED);
+    } else if (host && (!request || asks_manager(port, smp))) {
+        host->receive_smp(port, smp, entry->slid);
+    } else if (request) {
+        /* A manager on the host sends traps too, and waits for this. */
+        if (host && method == IB_METHOD_TRAP_REPRESS) {
+            host->receive_smp(port, smp, entry->slid);
+        }
+        if (ib_sma_answer(ingress, smp, entry->slid)) {
+            respond(ingress, entry);
+        }
+    } else if (port->manager_ops) {
+        port->manager_ops->receive(port, smp, entry->slid);
+    } else {
+        drop(port, entry, IB_DROP_NO_QP);
+    }
+}
+
+void ib_smi_receive(IbPort *ingress, const IbPacket *pkt)
+{
+    IbQueuedSmp entry = { .sl = pkt->sl, .slid = pkt->slid, .dlid = pkt->dlid };
+
+    iov_to_buf(pkt->iov, pkt->iov_count, 0, entry.smp, IB_MAD_SIZE);
+    if (is_directed(entry.smp)) {
+        if (!relay(ingress, &entry, false)) {
+            consume(ingress, &entry);
+        }
+    } else if (ib_get(entry.smp, IB_MAD_CLASS) == IB_CLASS_SMP_LID) {
+        consume(ingress, &entry);
+    } else {
+        ib_port_drop(ingress, pkt, IB_DROP_MALFORMED);
+    }
+}
+
+void ib_smp_send(IbPort *port, const uint8_t *smp, uint16_t dlid)
+{
+    IbQueuedSmp entry = {
+        .unrouted = is_directed(smp) && dlid == IB_LID_PERMISSIVE,
+        .sl = port->sm_sl,
+    };
+
+    memcpy(entry.smp, smp, IB_MAD_SIZE);
+    enqueue(port, &entry, entry.unrouted ? IB_LID_PERMISSIVE : port->lid, dlid);
+}
+
+static void send_next(IbWork *work)
+{
+    IbSmi *smi = container_of(work, IbSmi, work);
+    IbQueuedSmp entry = smi->queue[0];
+    IbPort *port = ib_node_port(smi->node, entry.port);
+    struct iovec iov = { entry.smp, IB_MAD_SIZE };
+    IbPacket pkt = packet_of(&entry, &iov);
+
+    memmove(smi->queue, smi->queue + 1, --smi->count * sizeof(entry));
+    if (smi->count) {
+        ib_work_mark(work);
+    }
+
+    if (entry.unrouted) {
+        entry.unrouted = false;
+        if (!relay(port, &entry, true)) {
+            consume(port, &entry);
+        }
+    } else if (ib_port_is_end(port)) {
+        ib_port_send(port, &pkt);
+    } else {
+        ib_port_transmit(port, &pkt);
+    }
+}
+
+IbSmi *ib_smi_new(IbNode *node)
+{
+    IbSmi *smi = g_new0(IbSmi, 1);
+
+    smi->node = node;
+    ib_work_init(&smi->work, send_next);
+    return smi;
+}
+
+void ib_smi_free(IbSmi *smi)
+{
+    ib_work_cancel(&smi->work);
+    g_free(smi);
+}
+
+static const VMStateDescription vmstate_queued_smp = {
+    .name = "ib-queued-smp",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT8(port, IbQueuedSmp),
+        VMSTATE_BOOL(unrouted, IbQueuedSmp),
+        VMSTATE_UINT8(sl, IbQueuedSmp),
+        VMSTATE_UINT16(slid, IbQueuedSmp),
+        VMSTATE_UINT16(dlid, IbQueuedSmp),
+        VMSTATE_BUFFER(smp, IbQueuedSmp),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static int smi_pre_load(void *opaque)
+{
+    IbSmi *smi = opaque;
+
+    ib_work_cancel(&smi->work);
+    return 0;
+}
+
+static bool count_is_valid(void *opaque, int version_id)
+{
+    IbSmi *smi = opaque;
+
+    if (smi->count > IB_SMI_QUEUE) {
+        /* The node outlives a load that fails. */
+        smi->count = 0;
+        return false;
+    }
+    return true;
+}
+
+static int smi_post_load(void *opaque, int version_id)
+{
+    IbSmi *smi = opaque;
+
+    for (unsigned i = 0; i < smi->count; i++) {
+        if (!ib_node_port(smi->node, smi->queue[i].port)) {
+            smi->count = 0;
+            return -EINVAL;
+        }
+    }
+    if (smi->count) {
+        ib_work_mark(&smi->work);
+    }
+    return 0;
+}
+
+const VMStateDescription vmstate_ib_smi = {
+    .name = "ib-smi",
+    .pre_load = smi_pre_load,
+    .post_load = smi_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT8(count, IbSmi),
+        VMSTATE_VALIDATE("queue length", count_is_valid),
+        VMSTATE_STRUCT_VARRAY_UINT8(queue, IbSmi, count, 0, vmstate_queued_smp,
+                                    IbQueuedSmp),
+        VMSTATE_END_OF_LIST()
+    },
+};

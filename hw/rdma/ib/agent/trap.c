@@ -1,0 +1,181 @@
+/*
+ * Traps: what an agent tells its manager unasked
+ *
+ * An end port has one open trap of each kind, which it repeats until the
+ * manager represses it, but only a few times, so that a subnet that has lost
+ * its manager comes to rest.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/timer.h"
+#include "hw/rdma/ib/node-internal.h"
+
+#define MAX_SENDS   8
+
+enum { URGENT = 1, SECURITY = 2, INFO = 4 };
+
+static const struct {
+    uint16_t number;
+    uint8_t type;
+} kinds[IB_TRAP_COUNT] = {
+    [IB_TRAP_LINK] = { IB_TRAP_NUMBER_LINK, URGENT },
+    [IB_TRAP_CAPABILITIES] = { IB_TRAP_NUMBER_CAPABILITIES, INFO },
+    [IB_TRAP_MKEY] = { 256, SECURITY },
+    [IB_TRAP_PKEY] = { 257, SECURITY },
+    [IB_TRAP_QKEY] = { 258, SECURITY },
+};
+
+static int64_t now(void)
+{
+    return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+}
+
+static uint64_t tid_of(const IbPort *port, IbTrapKind kind)
+{
+    return (uint64_t)kinds[kind].number << 32 | port->traps[kind].serial;
+}
+
+void ib_trap_set_timer(IbNode *node)
+{
+    timer_del(node->trap_timer);
+    for (unsigned i = 0; i < node->port_slots; i++) {
+        for (IbTrapKind kind = 0; kind < IB_TRAP_COUNT; kind++) {
+            const IbTrap *trap = &node->ports[i].traps[kind];
+
+            if (trap->open) {
+                timer_mod_anticipate(node->trap_timer, trap->due);
+            }
+        }
+    }
+}
+
+static void send_trap(IbPort *port, IbTrapKind kind)
+{
+    IbTrap *trap = &port->traps[kind];
+    uint8_t smp[IB_MAD_SIZE];
+
+    if (trap->again) {
+        trap->again = false;
+        trap->serial++;
+        trap->sends = 0;
+    }
+    ib_mad_init(smp, IB_CLASS_SMP_LID, IB_METHOD_TRAP, tid_of(port, kind),
+                IB_ATTR_NOTICE, 0);
+    ib_put(smp, IB_SMP_MKEY, port->mkey);
+    ib_put(trap->notice, IB_NOTICE_GENERIC, 1);
+    ib_put(trap->notice, IB_NOTICE_TYPE, kinds[kind].type);
+    ib_put(trap->notice, IB_NOTICE_PRODUCER, port->node->type);
+    ib_put(trap->notice, IB_NOTICE_TRAP, kinds[kind].number);
+    ib_put(trap->notice, IB_NOTICE_ISSUER, port->lid);
+    memcpy(smp + IB_SMP_DATA, trap->notice, sizeof(trap->notice));
+    ib_smp_send(port, smp, port->sm_lid);
+
+    trap->open = ++trap->sends < MAX_SENDS;
+    trap->due = now() + (4096LL << port->subnet_timeout);
+}
+
+void ib_trap_timeout(void *opaque)
+{
+    IbNode *node = opaque;
+
+    for (unsigned i = 0; i < node->port_slots; i++) {
+        for (IbTrapKind kind = 0; kind < IB_TRAP_COUNT; kind++) {
+            const IbTrap *trap = &node->ports[i].traps[kind];
+
+            if (trap->open && trap->due <= now()) {
+                send_trap(&node->ports[i], kind);
+            }
+        }
+    }
+    ib_trap_set_timer(node);
+}
+
+static void raise_trap(IbPort *port, IbTrapKind kind, const uint8_t *notice)
+{
+    IbTrap *trap = &port->traps[kind];
+
+    if (!port->sm_lid || port->state == IB_PORT_DOWN) {
+        return;
+    }
+    /* Any peer can cause these, as fast as it can send. */
+    if (kinds[kind].type == SECURITY && now() < trap->due) {
+        return;
+    }
+    memcpy(trap->notice, notice, sizeof(trap->notice));
+    trap->again = true;
+    if (!trap->open) {
+        send_trap(port, kind);
+        ib_trap_set_timer(port->node);
+    }
+}
+
+void ib_trap_cancel(IbPort *port, IbTrapKind kind)
+{
+    port->traps[kind].open = port->traps[kind].again = false;
+    ib_trap_set_timer(port->node);
+}
+
+void ib_trap_repress(IbPort *port, const uint8_t *smp)
+{
+    for (IbTrapKind kind = 0; kind < IB_TRAP_COUNT; kind++) {
+        IbTrap *trap = &port->traps[kind];
+
+        if (trap->open && tid_of(port, kind) == ib_get(smp, IB_MAD_TID)) {
+            trap->open = false;
+            if (trap->again) {
+                send_trap(port, kind);
+            }
+        }
+    }
+    ib_trap_set_timer(port->node);
+}
+
+void ib_trap_link(IbNode *node)
+{
+    IbPort *port = ib_node_port(node, 0);
+    uint8_t notice[IB_SMP_DATA_SIZE] = { };
+
+    ib_put(notice, IB_LINK_TRAP_LID, port->lid);
+    raise_trap(port, IB_TRAP_LINK, notice);
+}
+
+void ib_trap_capabilities(IbPort *port)
+{
+    uint8_t notice[IB_SMP_DATA_SIZE] = { };
+
+    ib_put(notice, IB_CAP_TRAP_LID, port->lid);
+    ib_put(notice, IB_CAP_TRAP_MASK, port->capabilities);
+    raise_trap(port, IB_TRAP_CAPABILITIES, notice);
+}
+
+void ib_trap_mkey(IbPort *port, const uint8_t *smp, uint16_t slid)
+{
+    uint8_t notice[IB_SMP_DATA_SIZE] = { };
+
+    ib_put(notice, IB_MKEY_TRAP_LID, slid);
+    ib_put(notice, IB_MKEY_TRAP_METHOD, ib_get(smp, IB_MAD_METHOD));
+    ib_put(notice, IB_MKEY_TRAP_ATTRIBUTE, ib_get(smp, IB_MAD_ATTRIBUTE));
+    ib_put(notice, IB_MKEY_TRAP_MODIFIER, ib_get(smp, IB_MAD_MODIFIER));
+    ib_put(notice, IB_MKEY_TRAP_MKEY, ib_get(smp, IB_SMP_MKEY));
+    raise_trap(port, IB_TRAP_MKEY, notice);
+}
+
+void ib_trap_key(IbPort *port, IbTrapKind kind, const IbPacket *pkt)
+{
+    uint8_t notice[IB_SMP_DATA_SIZE] = { };
+
+    ib_put(notice, IB_KEY_TRAP_SLID, pkt->slid);
+    ib_put(notice, IB_KEY_TRAP_DLID, pkt->dlid);
+    ib_put(notice, IB_KEY_TRAP_KEY,
+           kind == IB_TRAP_PKEY ? pkt->pkey : pkt->qkey);
+    ib_put(notice, IB_KEY_TRAP_SL, pkt->sl);
+    ib_put(notice, IB_KEY_TRAP_SRC_QP, pkt->src_qp);
+    ib_put(notice, IB_KEY_TRAP_DEST_QP, pkt->dest_qp);
+    if (pkt->has_grh) {
+        memcpy(notice + IB_KEY_TRAP_SGID, pkt->grh.sgid, IB_GID_SIZE);
+        memcpy(notice + IB_KEY_TRAP_DGID, pkt->grh.dgid, IB_GID_SIZE);
+    }
+    raise_trap(port, kind, notice);
+}

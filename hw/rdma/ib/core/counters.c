@@ -1,0 +1,71 @@
+/*
+ * What a port counts
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ib/core/counters.h"
+#include "migration/vmstate.h"
+
+const char *ib_drop_name(IbDrop cause)
+{
+    static const char *const names[IB_DROP_COUNT] = {
+        [IB_DROP_PORT_STATE] = "port-state",
+        [IB_DROP_NO_ROUTE] = "no-route",
+        [IB_DROP_ADDRESS] = "address",
+        [IB_DROP_MALFORMED] = "malformed",
+        [IB_DROP_PKEY] = "pkey",
+        [IB_DROP_QKEY] = "qkey",
+        [IB_DROP_NO_QP] = "no-qp",
+        [IB_DROP_QP_STATE] = "qp-state",
+        [IB_DROP_WRONG_PEER] = "wrong-peer",
+        [IB_DROP_NO_RECEIVE] = "no-receive",
+        [IB_DROP_TOO_LONG] = "too-long",
+        [IB_DROP_SEQUENCE] = "sequence",
+        [IB_DROP_ACCESS] = "access",
+        [IB_DROP_FAULT] = "fault",
+        [IB_DROP_QUEUE_FULL] = "queue-full",
+    };
+
+    return names[cause];
+}
+
+const char *ib_nak_name(IbNak nak)
+{
+    static const char *const names[IB_NAK_COUNT] = {
+        [IB_NAK_SEQUENCE] = "sequence",
+        [IB_NAK_INVALID_REQUEST] = "invalid-request",
+        [IB_NAK_ACCESS] = "access",
+        [IB_NAK_OPERATION] = "operation",
+        [IB_NAK_RNR] = "rnr",
+    };
+
+    return names[nak];
+}
+
+static const VMStateDescription vmstate_traffic = {
+    .name = "ib-traffic",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64_ARRAY(packets, IbTraffic, IB_OPCODE_COUNT),
+        VMSTATE_UINT64_ARRAY(bytes, IbTraffic, IB_OPCODE_COUNT),
+        VMSTATE_UINT64(multicast, IbTraffic),
+        VMSTATE_UINT64_ARRAY(naks, IbTraffic, IB_NAK_COUNT),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+const VMStateDescription vmstate_ib_counters = {
+    .name = "ib-counters",
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(sent, IbCounters, 0, vmstate_traffic, IbTraffic),
+        VMSTATE_STRUCT(received, IbCounters, 0, vmstate_traffic, IbTraffic),
+        VMSTATE_UINT64(resends, IbCounters),
+        VMSTATE_UINT64(timeouts, IbCounters),
+        VMSTATE_UINT64(link_downs, IbCounters),
+        VMSTATE_UINT64(smp_overflows, IbCounters),
+        VMSTATE_UINT64(pkeys_outbound, IbCounters),
+        VMSTATE_UINT64_ARRAY(drops, IbCounters, IB_DROP_COUNT),
+        VMSTATE_END_OF_LIST()
+    },
+};

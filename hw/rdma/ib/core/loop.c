@@ -1,0 +1,226 @@
+/*
+ * The run loop
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/timer.h"
+#include "qemu/units.h"
+#include "hw/rdma/ib/core/loop.h"
+
+#define BUDGET      (1 * MiB)
+
+typedef QTAILQ_HEAD(, IbWork) IbWorkQueue;
+
+static IbWorkQueue ready = QTAILQ_HEAD_INITIALIZER(ready);
+static IbWorkQueue blocked = QTAILQ_HEAD_INITIALIZER(blocked);
+static IbWorkQueue deferred = QTAILQ_HEAD_INITIALIZER(deferred);
+static GSequence *alarms;   /* by time, and then in the order of setting */
+static QEMUTimer *timer;
+static unsigned depth;
+static int64_t budget;
+static uint64_t spent;
+static int64_t run_time = -1;
+
+static IbWork *first_alarm(void)
+{
+    return alarms && !g_sequence_is_empty(alarms) ?
+           g_sequence_get(g_sequence_get_begin_iter(alarms)) : NULL;
+}
+
+static void clear_alarm(IbWork *work)
+{
+    g_clear_pointer(&work->alarm, g_sequence_remove);
+    work->due = 0;
+}
+
+static void resume(void *opaque);
+
+/* A pending timer may lie far ahead, once a snapshot has set the clock back. */
+static void run_at(int64_t due)
+{
+    if (!timer) {
+        timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, resume, NULL);
+    }
+    timer_mod_anticipate(timer, due);
+}
+
+/* With no delay, a clock that stands still would run it for ever. */
+static void run_later(void)
+{
+    run_at(qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + 1);
+}
+
+static void resume(void *opaque)
+{
+    IbWork *work;
+
+    ib_loop_enter();
+    while ((work = first_alarm()) && work->due <= ib_loop_time()) {
+        clear_alarm(work);
+        ib_work_mark(work);
+    }
+    ib_loop_leave();
+    work = first_alarm();
+    if (work) {
+        run_at(work->due);
+    }
+}
+
+void ib_work_init(IbWork *work, IbWorkFn *run)
+{
+    *work = (IbWork) { .run = run };
+}
+
+static void unqueue(IbWork *work)
+{
+    if (work->state == IB_WORK_READY) {
+        QTAILQ_REMOVE(&ready, work, link);
+    } else if (work->state == IB_WORK_BLOCKED) {
+        QTAILQ_REMOVE(&blocked, work, link);
+    } else if (work->state == IB_WORK_DEFERRED) {
+        QTAILQ_REMOVE(&deferred, work, link);
+    }
+    work->state = IB_WORK_IDLE;
+}
+
+void ib_work_cancel(IbWork *work)
+{
+    unqueue(work);
+    clear_alarm(work);
+    if (timer && !first_alarm() && QTAILQ_EMPTY(&ready) &&
+        QTAILQ_EMPTY(&deferred)) {
+        timer_del(timer);
+    }
+}
+
+static gint by_time(gconstpointer a, gconstpointer b, gpointer unused)
+{
+    int64_t first = ((const IbWork *)a)->due, second = ((const IbWork *)b)->due;
+
+    return (first > second) - (first < second);
+}
+
+void ib_work_wake_at(IbWork *work, int64_t due)
+{
+    if (work->alarm && work->due <= due) {
+        return;
+    }
+    clear_alarm(work);
+    alarms = alarms ?: g_sequence_new(NULL);
+    work->due = due;
+    work->alarm = g_sequence_insert_sorted(alarms, work, by_time, NULL);
+    run_at(due);
+}
+
+void ib_work_mark(IbWork *work)
+{
+    if (work->state == IB_WORK_READY) {
+        return;
+    }
+    unqueue(work);
+    work->state = IB_WORK_READY;
+    QTAILQ_INSERT_TAIL(&ready, work, link);
+    if (!depth) {
+        run_later();
+    }
+}
+
+void ib_work_defer(IbWork *work)
+{
+    if (work->state == IB_WORK_IDLE) {
+        work->state = IB_WORK_DEFERRED;
+        QTAILQ_INSERT_TAIL(&deferred, work, link);
+    }
+    if (!depth) {
+        run_later();
+    }
+}
+
+void ib_work_block(IbWork *work)
+{
+    if (work->state == IB_WORK_IDLE) {
+        work->state = IB_WORK_BLOCKED;
+        QTAILQ_INSERT_TAIL(&blocked, work, link);
+    }
+}
+
+void ib_loop_unblock(void)
+{
+    while (!QTAILQ_EMPTY(&blocked)) {
+        ib_work_mark(QTAILQ_FIRST(&blocked));
+    }
+}
+
+void ib_loop_foreach(IbWorkVisitor *visit, void *opaque)
+{
+    IbWork *work;
+
+    QTAILQ_FOREACH(work, &blocked, link) {
+        visit(work, 0, opaque);
+    }
+    QTAILQ_FOREACH(work, &ready, link) {
+        visit(work, 0, opaque);
+    }
+    if (!alarms) {
+        return;
+    }
+    for (GSequenceIter *it = g_sequence_get_begin_iter(alarms);
+         !g_sequence_iter_is_end(it); it = g_sequence_iter_next(it)) {
+        work = g_sequence_get(it);
+        visit(work, work->due, opaque);
+    }
+}
+
+void ib_loop_charge(uint32_t bytes)
+{
+    budget -= bytes;
+}
+
+uint64_t ib_loop_spent(void)
+{
+    return spent;
+}
+
+int64_t ib_loop_time(void)
+{
+    if (!depth) {
+        return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+    }
+    if (run_time < 0) {
+        run_time = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+    }
+    return run_time;
+}
+
+void ib_loop_enter(void)
+{
+    depth++;
+}
+
+static IbWork *next_work(void)
+{
+    return budget > 0 && !QTAILQ_EMPTY(&ready) ? QTAILQ_FIRST(&ready) :
+                                                 QTAILQ_FIRST(&deferred);
+}
+
+void ib_loop_leave(void)
+{
+    if (depth == 1) {
+        IbWork *work;
+
+        budget = BUDGET;
+        while ((work = next_work())) {
+            unqueue(work);
+            budget -= IB_STEP_COST;
+            work->run(work);
+        }
+        if (!QTAILQ_EMPTY(&ready)) {
+            run_later();
+        }
+        spent += BUDGET - budget;
+        run_time = -1;
+    }
+    depth--;
+}

@@ -1,0 +1,267 @@
+/*
+ * Nodes: their making, their addresses and their migration
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/bswap.h"
+#include "qemu/cutils.h"
+#include "qemu/error-report.h"
+#include "qemu/timer.h"
+#include "hw/rdma/ib/sealed.h"
+#include "hw/rdma/ib/node-internal.h"
+#include "hw/rdma/ib/agent/pma.h"
+
+#define END_PORT_CAPABILITIES \
+    (IB_CAP_TRAP | IB_CAP_SL_MAPPING | IB_CAP_SYSTEM_GUID | IB_CAP_MASK_NOTICE)
+
+static void port_init(IbPort *port, IbNode *node, uint8_t number,
+                      const IbAdapterInfo *info)
+{
+    port->node = node;
+    port->number = number;
+    port->plugged = true;
+    port->state = number ? IB_PORT_DOWN : IB_PORT_INIT;
+    port->phys_state = number ? IB_PHYS_POLLING : IB_PHYS_LINK_UP;
+    port->down_default = IB_PHYS_POLLING;
+    port->width = info->width;
+    port->speed = info->speed;
+    port->width_enabled = node->widths;
+    port->speed_enabled = node->speeds;
+    port->mtu = info->mtu;
+    port->operational_vls = IB_VL_CAP;
+    port->pkeys[0] = IB_PKEY_DEFAULT;
+
+    if (ib_port_is_end(port)) {
+        port->capabilities = END_PORT_CAPABILITIES |
+                             (number ? IB_CAP_REREGISTER : 0);
+        port->gid_prefix = IB_GID_PREFIX_DEFAULT;
+        port->guids[0] = node->guid + number;
+    }
+}
+
+static void node_init(IbNode *node, IbNodeType type, const IbAdapterInfo *info,
+                      const IbNodeOps *ops)
+{
+    unsigned first = type == IB_NODE_SWITCH ? 0 : 1;
+
+    assert(info->port_count && info->port_count <= IB_MAX_PORTS);
+    *node = (IbNode) {
+        .ops = ops,
+        .guid = info->guid,
+        .port_count = info->port_count,
+        .type = type,
+        .mtu_cap = info->mtu,
+        /* A port can do whatever is narrower or slower than its best. */
+        .widths = 2 * info->width - 1,
+        .speeds = 2 * info->speed - 1,
+        .vendor_id = info->vendor_id,
+        .device_id = info->device_id,
+        .revision = info->revision,
+        .port_slots = info->port_count + 1 - first,
+        .smi = ib_smi_new(node),
+        .gsi = ib_gsi_new(node),
+        .trap_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, ib_trap_timeout, node),
+    };
+    pstrcpy(node->description, sizeof(node->description), info->description);
+    node->ports = g_new0(IbPort, node->port_slots);
+    for (unsigned i = 0; i < node->port_slots; i++) {
+        port_init(&node->ports[i], node, first + i, info);
+    }
+    ib_pma_init(node);
+}
+
+void ib_adapter_init(IbNode *node, const IbAdapterInfo *info,
+                     const IbNodeOps *ops)
+{
+    node_init(node, IB_NODE_ADAPTER, info, ops);
+}
+
+void ib_switch_node_init(IbNode *node, const IbAdapterInfo *info,
+                         const IbNodeOps *ops)
+{
+    node_init(node, IB_NODE_SWITCH, info, ops);
+}
+
+void ib_node_destroy(IbNode *node)
+{
+    for (unsigned i = 0; i < node->port_slots; i++) {
+        ib_port_disconnect(&node->ports[i]);
+    }
+    ib_pma_destroy(node);
+    node->port_slots = 0;
+    g_clear_pointer(&node->smi, ib_smi_free);
+    g_clear_pointer(&node->gsi, ib_gsi_free);
+    g_clear_pointer(&node->trap_timer, timer_free);
+    g_clear_pointer(&node->ports, g_free);
+}
+
+IbPort *ib_node_port(IbNode *node, uint64_t number)
+{
+    uint64_t slot = number - (node->type != IB_NODE_SWITCH);
+
+    return slot < node->port_slots ? &node->ports[slot] : NULL;
+}
+
+void ib_port_set_capabilities(IbPort *port, uint32_t capabilities)
+{
+    /* A guest that clears IsSM does not hide the port's own manager. */
+    capabilities |= port->manager_ops ? IB_CAP_SM : 0;
+    if (port->capabilities != capabilities) {
+        port->capabilities = capabilities;
+        ib_trap_capabilities(port);
+    }
+}
+
+void ib_port_set_manager(IbPort *port, const IbManagerOps *ops, void *manager)
+{
+    port->manager_ops = ops;
+    port->manager = manager;
+    ib_port_set_capabilities(port, (port->capabilities & ~IB_CAP_SM) |
+                                   (ops ? IB_CAP_SM : 0));
+}
+
+void ib_port_gid(const IbPort *port, unsigned index, uint8_t gid[IB_GID_SIZE])
+{
+    stq_be_p(gid, port->gid_prefix);
+    stq_be_p(gid + 8, port->guids[index]);
+}
+
+bool ib_port_has_gid(const IbPort *port, const uint8_t gid[IB_GID_SIZE])
+{
+    uint64_t prefix = ldq_be_p(gid), guid = ldq_be_p(gid + 8);
+
+    /* The link-local prefix stays good beside the subnet's own. */
+    if (!guid ||
+        (prefix != port->gid_prefix && prefix != IB_GID_PREFIX_DEFAULT)) {
+        return false;
+    }
+    for (unsigned i = 0; i < IB_PORT_GUIDS; i++) {
+        if (port->guids[i] == guid) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int ib_port_find_pkey(const IbPort *port, uint16_t pkey)
+{
+    for (int i = 0; i < IB_PORT_PKEYS; i++) {
+        if (ib_pkey_match(port->pkeys[i], pkey)) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+static const VMStateDescription vmstate_trap = {
+    .name = "ib-trap",
+    .fields = (const VMStateField[]) {
+        VMSTATE_BOOL(open, IbTrap),
+        VMSTATE_BOOL(again, IbTrap),
+        VMSTATE_UINT8(sends, IbTrap),
+        VMSTATE_UINT32(serial, IbTrap),
+        VMSTATE_INT64(due, IbTrap),
+        VMSTATE_BUFFER(notice, IbTrap),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+/* Cables come from the command line, so the state must fit those there are. */
+static bool link_is_valid(const IbPort *port)
+{
+    if (port->state == IB_PORT_DOWN) {
+        return port->number && port->phys_state >= IB_PHYS_SLEEP &&
+               port->phys_state <= IB_PHYS_DISABLED;
+    }
+    return port->state >= IB_PORT_INIT && port->state <= IB_PORT_ACTIVE &&
+           port->phys_state == IB_PHYS_LINK_UP && port->plugged &&
+           (ib_port_is_cabled(port) || !port->number);
+}
+
+static int port_post_load(void *opaque, int version_id)
+{
+    const IbPort *port = opaque;
+    uint64_t guid = ib_port_is_end(port) ? port->node->guid + port->number : 0;
+
+    if (!link_is_valid(port)) {
+        error_report("InfiniBand port %u: the saved link state does not fit "
+                     "the cabling", port->number);
+        return -EINVAL;
+    }
+    if (!ib_port_settings_valid(port) || port->guids[0] != guid) {
+        error_report("InfiniBand port %u: a saved setting is out of range",
+                     port->number);
+        return -EINVAL;
+    }
+    return 0;
+}
+
+static const VMStateDescription vmstate_port = {
+    .name = "ib-port",
+    .post_load = port_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_BOOL(plugged, IbPort),
+        VMSTATE_UINT8(state, IbPort),
+        VMSTATE_UINT8(phys_state, IbPort),
+        VMSTATE_UINT8(width, IbPort),
+        VMSTATE_UINT8(speed, IbPort),
+        VMSTATE_UINT8(mtu, IbPort),
+        VMSTATE_UINT16(lid, IbPort),
+        VMSTATE_UINT8(lmc, IbPort),
+        VMSTATE_UINT16(sm_lid, IbPort),
+        VMSTATE_UINT8(sm_sl, IbPort),
+        VMSTATE_UINT8(subnet_timeout, IbPort),
+        VMSTATE_UINT32(capabilities, IbPort),
+        VMSTATE_UINT16(pkey_violations, IbPort),
+        VMSTATE_UINT16(qkey_violations, IbPort),
+        VMSTATE_UINT64(gid_prefix, IbPort),
+        VMSTATE_UINT64_ARRAY(guids, IbPort, IB_PORT_GUIDS),
+        VMSTATE_UINT16_ARRAY(pkeys, IbPort, IB_PORT_PKEYS),
+        VMSTATE_UINT8(width_enabled, IbPort),
+        VMSTATE_UINT8(speed_enabled, IbPort),
+        VMSTATE_UINT8(down_default, IbPort),
+        VMSTATE_UINT8(operational_vls, IbPort),
+        VMSTATE_UINT8(vl_high_limit, IbPort),
+        VMSTATE_UINT8(vl_stall_count, IbPort),
+        VMSTATE_UINT8(hoq_life, IbPort),
+        VMSTATE_UINT8(enforce_inbound, IbPort),
+        VMSTATE_UINT8(enforce_outbound, IbPort),
+        VMSTATE_UINT8(phy_errors, IbPort),
+        VMSTATE_UINT8(overrun_errors, IbPort),
+        VMSTATE_UINT8(mkey_protect, IbPort),
+        VMSTATE_UINT16(mkey_lease, IbPort),
+        VMSTATE_UINT16(mkey_violations, IbPort),
+        VMSTATE_UINT64(mkey, IbPort),
+        VMSTATE_INT64(mkey_expiry, IbPort),
+        VMSTATE_UINT64_ARRAY(sl_to_vl, IbPort, IB_MAX_PORTS + 1),
+        VMSTATE_UINT8_2DARRAY(vl_weights, IbPort, 2, IB_VL_WEIGHTS * 2),
+        VMSTATE_STRUCT_ARRAY(traps, IbPort, IB_TRAP_COUNT, 0, vmstate_trap,
+                             IbTrap),
+        VMSTATE_STRUCT(counters, IbPort, 0, vmstate_ib_counters, IbCounters),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static int node_post_load(void *opaque, int version_id)
+{
+    ib_trap_set_timer(opaque);
+    return 0;
+}
+
+const VMStateDescription vmstate_ib_node = {
+    .name = "ib-node",
+    .post_load = node_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64_EQUAL(guid, IbNode, IB_DIFFERS("guid")),
+        VMSTATE_UINT8_EQUAL(port_count, IbNode, IB_DIFFERS("ports")),
+        VMSTATE_STRUCT_VARRAY_POINTER_UINT16(ports, IbNode, port_slots,
+                                             vmstate_port, IbPort),
+        VMSTATE_STRUCT_POINTER(gsi, IbNode, vmstate_ib_gsi, IbGsi),
+        VMSTATE_STRUCT_VARRAY_POINTER_UINT16(pma, IbNode, port_slots,
+                                             vmstate_ib_pma, IbPma),
+        VMSTATE_STRUCT_POINTER(smi, IbNode, vmstate_ib_smi, IbSmi),
+        VMSTATE_END_OF_LIST()
+    },
+};

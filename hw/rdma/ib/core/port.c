@@ -1,0 +1,395 @@
+/*
+ * The way of a packet from port to port
+ *
+ * A packet is handed on by direct calls, so that its payload is never copied.
+ * Switches after the first wait in a list instead of calling each other, and
+ * each passes a packet only once, whatever the forwarding tables say.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/bitops.h"
+#include "hw/rdma/ib/node-internal.h"
+#include "hw/rdma/ib/trace.h"
+
+typedef QSIMPLEQ_HEAD(VisitQueue, IbVisit) VisitQueue;
+
+typedef struct Walk {
+    uint64_t number;
+    VisitQueue waiting;
+} Walk;
+
+static Walk transit = { .waiting = QSIMPLEQ_HEAD_INITIALIZER(transit.waiting) };
+static Walk probe = { .waiting = QSIMPLEQ_HEAD_INITIALIZER(probe.waiting) };
+static bool in_transit;
+
+/* Numbers the packets, so that a tap knows one that it has seen already. */
+static uint64_t journey;
+static unsigned wires_carrying;
+
+/* The wires that can make a sender wait */
+static unsigned slow_wires;
+
+static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size);
+
+static bool walk_add(Walk *walk, IbVisit *visit, IbPort *ingress)
+{
+    if (visit->walk == walk->number) {
+        return false;
+    }
+    visit->walk = walk->number;
+    visit->ingress = ingress;
+    QSIMPLEQ_INSERT_TAIL(&walk->waiting, visit, link);
+    return true;
+}
+
+static IbPort *walk_next(Walk *walk)
+{
+    IbVisit *visit = QSIMPLEQ_FIRST(&walk->waiting);
+
+    if (!visit) {
+        return NULL;
+    }
+    QSIMPLEQ_REMOVE_HEAD(&walk->waiting, link);
+    return visit->ingress;
+}
+
+static bool is_smp(const IbPacket *pkt)
+{
+    return pkt->vl == IB_VL_MANAGEMENT;
+}
+
+static bool has_lid(const IbPort *port, uint16_t lid)
+{
+    return port->lid && !((lid ^ port->lid) >> port->lmc);
+}
+
+static bool may_send(const IbPort *port, const IbPacket *pkt)
+{
+    return port->state >= (is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ACTIVE);
+}
+
+static bool well_formed(const IbPacket *pkt)
+{
+    unsigned flags = ib_opcode_flags(pkt->opcode);
+
+    if (is_smp(pkt)) {
+        return pkt->opcode == IB_OPCODE(IB_UD, IB_OP_SEND_ONLY) &&
+               pkt->dest_qp == IB_QPN_SMI && pkt->length == IB_MAD_SIZE &&
+               !pkt->has_grh && !ib_lid_is_multicast(pkt->dlid);
+    }
+    return flags && pkt->dest_qp != IB_QPN_SMI &&
+           pkt->length <= (flags & IB_HAS_PAYLOAD ? IB_MAX_PAYLOAD : 0) &&
+           (flags & IB_HAS_DETH || !ib_lid_is_multicast(pkt->dlid));
+}
+
+void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause)
+{
+    port->counters.drops[cause]++;
+    trace_ib_drop(port->node->guid, port->number, ib_drop_name(cause),
+                  ib_service_name(IB_OPCODE_SERVICE(pkt->opcode)),
+                  ib_operation_name(pkt->opcode), pkt->slid, pkt->dlid,
+                  pkt->dest_qp, pkt->psn);
+    if (cause == IB_DROP_PKEY && ib_port_is_end(port)) {
+        ib_count_violation(&port->pkey_violations);
+        ib_trap_key(port, IB_TRAP_PKEY, pkt);
+    } else if (cause == IB_DROP_QKEY) {
+        ib_count_violation(&port->qkey_violations);
+        ib_trap_key(port, IB_TRAP_QKEY, pkt);
+    }
+}
+
+static void trace_packet(const IbPort *port, const char *way,
+                         const IbPacket *pkt)
+{
+    trace_ib_packet(port->node->guid, port->number, way,
+                    ib_service_name(IB_OPCODE_SERVICE(pkt->opcode)),
+                    ib_operation_name(pkt->opcode), pkt->slid, pkt->dlid,
+                    pkt->dest_qp, pkt->psn, pkt->length);
+}
+
+static inline void show_to_tap(const IbPort *port, const IbPacket *pkt)
+{
+    IbTap *tap = port->node->tap;
+
+    if (unlikely(tap) && tap->journey != journey) {
+        tap->journey = journey;
+        tap->record(tap, port, pkt);
+    }
+}
+
+static inline void count_sent(IbPort *port, const IbPacket *pkt, uint32_t size)
+{
+    show_to_tap(port, pkt);
+    ib_count_packet(&port->counters.sent, pkt, size);
+    if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
+        trace_packet(port, "sends", pkt);
+    }
+}
+
+/* The link layer's part in receiving; false if the packet ends there */
+static inline bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
+{
+    show_to_tap(port, pkt);
+    if (port->state < (is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ARMED)) {
+        ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
+        return false;
+    }
+    if (pkt->length > ib_mtu_bytes(port->node->mtu_cap)) {
+        ib_port_drop(port, pkt, IB_DROP_MALFORMED);
+        return false;
+    }
+    if (port->state == IB_PORT_ARMED && !is_smp(pkt)) {
+        /* Data shows that the other end is active already. */
+        ib_port_set_state(port, IB_PORT_ACTIVE);
+    }
+    ib_count_packet(&port->counters.received, pkt, size);
+    if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
+        trace_packet(port, "receives", pkt);
+    }
+    return true;
+}
+
+/* The packet has reached the end port @port, having come in by @ingress. */
+static void deliver(IbPort *port, IbPort *ingress, const IbPacket *pkt)
+{
+    bool for_all = is_smp(pkt) ? pkt->dlid == IB_LID_PERMISSIVE :
+                                 ib_lid_is_multicast(pkt->dlid);
+
+    if (!for_all && !has_lid(port, pkt->dlid)) {
+        ib_port_drop(port, pkt, IB_DROP_ADDRESS);
+    } else if (is_smp(pkt)) {
+        ib_smi_receive(ingress, pkt);
+    } else if (pkt->dest_qp > IB_QPN_PMA(port->node->port_count) ||
+               !ib_gsi_receive(port, pkt)) {
+        port->node->ops->receive(port, pkt);
+    }
+}
+
+static inline void put_on_link(IbPort *port, const IbPacket *pkt, uint32_t size)
+{
+    count_sent(port, pkt, size);
+    if (port->wire) {
+        wires_carrying++;
+        port->wire->carry(port->wire, port, pkt);
+        wires_carrying--;
+    } else {
+        arrive(port->peer, pkt, size);
+    }
+}
+
+static void transmit(IbPort *port, unsigned input, const IbPacket *pkt,
+                     uint32_t size)
+{
+    if (!may_send(port, pkt) || !ib_port_is_cabled(port)) {
+        ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
+        return;
+    }
+    if (pkt->length > ib_mtu_bytes(port->mtu)) {
+        ib_port_drop(port, pkt, IB_DROP_MALFORMED);
+        return;
+    }
+    if (!is_smp(pkt)) {
+        uint8_t vl = port->sl_to_vl[input] >> (60 - 4 * (pkt->sl & 15)) & 15;
+
+        /* This takes in VL15, which is how a manager bars a service level. */
+        if (vl >> (port->operational_vls - 1)) {
+            ib_port_drop(port, pkt, IB_DROP_NO_ROUTE);
+            return;
+        }
+        if (vl != pkt->vl) {
+            IbPacket mapped = *pkt;
+
+            mapped.vl = vl;
+            put_on_link(port, &mapped, size);
+            return;
+        }
+    }
+    put_on_link(port, pkt, size);
+}
+
+static uint64_t exits(IbPort *ingress, uint16_t dlid)
+{
+    return ingress->node->ops->route(ingress, dlid) & ~BIT_ULL(ingress->number);
+}
+
+/* A limited member may not pose as a full one. */
+static bool may_claim(const IbPort *port, uint16_t pkey)
+{
+    for (unsigned i = 0; i < IB_PORT_PKEYS; i++) {
+        if (port->pkeys[i] == pkey || port->pkeys[i] == (pkey | IB_PKEY_FULL)) {
+            return pkey & ~IB_PKEY_FULL;
+        }
+    }
+    return false;
+}
+
+static void cross_switch(IbPort *ingress, const IbPacket *pkt, uint32_t size)
+{
+    IbPort *ports = ingress->node->ports;
+    uint64_t set = is_smp(pkt) && pkt->dlid == IB_LID_PERMISSIVE ?
+                   BIT_ULL(0) : exits(ingress, pkt->dlid);
+
+    if (unlikely(ingress->enforce_inbound) && !is_smp(pkt) &&
+        !may_claim(ingress, pkt->pkey)) {
+        ib_port_drop(ingress, pkt, IB_DROP_PKEY);
+        return;
+    }
+    if (!set && !ib_lid_is_multicast(pkt->dlid)) {
+        ib_port_drop(ingress, pkt, IB_DROP_NO_ROUTE);
+    }
+    for (; set; set &= set - 1) {
+        IbPort *egress = &ports[ctz64(set)];
+
+        if (unlikely(egress->enforce_outbound) && !is_smp(pkt) &&
+            ib_port_find_pkey(egress, pkt->pkey) < 0) {
+            egress->counters.pkeys_outbound++;
+            ib_port_drop(egress, pkt, IB_DROP_PKEY);
+        } else if (egress->number) {
+            transmit(egress, ingress->number, pkt, size);
+        } else if (admit(egress, pkt, size)) {
+            deliver(egress, ingress, pkt);
+        }
+    }
+}
+
+static void forward(IbPort *ingress, const IbPacket *pkt, uint32_t size)
+{
+    IbNode *node = ingress->node;
+
+    if (in_transit) {
+        if (walk_add(&transit, &node->transit, ingress)) {
+            node->transit_packet = *pkt;
+        } else {
+            ib_port_drop(ingress, pkt, IB_DROP_NO_ROUTE);
+        }
+        return;
+    }
+
+    in_transit = true;
+    node->transit.walk = ++transit.number;
+    cross_switch(ingress, pkt, size);
+    while ((ingress = walk_next(&transit))) {
+        cross_switch(ingress, &ingress->node->transit_packet, size);
+    }
+    in_transit = false;
+}
+
+static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size)
+{
+    if (!admit(port, pkt, size)) {
+        return;
+    }
+    if (ib_port_is_end(port)) {
+        deliver(port, port, pkt);
+    } else {
+        forward(port, pkt, size);
+    }
+}
+
+void ib_port_arrive(IbPort *port, const IbPacket *pkt)
+{
+    journey += !wires_carrying;
+    if (well_formed(pkt)) {
+        arrive(port, pkt, ib_packet_size(pkt));
+    } else {
+        ib_port_drop(port, pkt, IB_DROP_MALFORMED);
+    }
+}
+
+void ib_port_transmit(IbPort *port, const IbPacket *pkt)
+{
+    journey++;
+    transmit(port, 0, pkt, ib_packet_size(pkt));
+}
+
+void ib_port_send(IbPort *port, const IbPacket *pkt)
+{
+    uint32_t size = ib_packet_size(pkt);
+    bool own = has_lid(port, pkt->dlid);
+
+    if (!may_send(port, pkt)) {
+        ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
+        return;
+    }
+    if (!well_formed(pkt) || pkt->length > ib_mtu_bytes(port->mtu)) {
+        ib_port_drop(port, pkt, IB_DROP_MALFORMED);
+        return;
+    }
+
+    journey++;
+    if (own) {
+        count_sent(port, pkt, size);
+    } else if (port->number) {
+        transmit(port, 0, pkt, size);
+    } else {
+        count_sent(port, pkt, size);
+        forward(port, pkt, size);
+    }
+    if (own || ib_lid_is_multicast(pkt->dlid)) {
+        arrive(port, pkt, size);
+    }
+}
+
+/* Ask the wire behind @port, or note the switch there for later. */
+static bool probe_link(IbPort *port, uint16_t dlid)
+{
+    IbWire *wire = port->wire;
+
+    if (port->state != IB_PORT_ACTIVE) {
+        return true;
+    }
+    if (port->peer && !ib_port_is_end(port->peer)) {
+        walk_add(&probe, &port->peer->node->probe, port->peer);
+    }
+    return !wire || !wire->ready || wire->ready(wire, port, dlid);
+}
+
+/* Ask every exit of the switches that have been noted. */
+static bool probe_switches(uint16_t dlid)
+{
+    IbPort *ingress;
+    bool ready = true;
+
+    while ((ingress = walk_next(&probe))) {
+        for (uint64_t set = exits(ingress, dlid); set; set &= set - 1) {
+            ready &= probe_link(&ingress->node->ports[ctz64(set)], dlid);
+        }
+    }
+    return ready;
+}
+
+bool ib_port_ready(IbPort *port, uint16_t dlid)
+{
+    bool ready = true;
+
+    if (!slow_wires || port->state != IB_PORT_ACTIVE || has_lid(port, dlid)) {
+        return true;
+    }
+    probe.number++;
+    if (port->number) {
+        ready = probe_link(port, dlid);
+    } else {
+        walk_add(&probe, &port->node->probe, port);
+    }
+    return probe_switches(dlid) && ready;
+}
+
+bool ib_port_can_take(IbPort *port, uint16_t dlid)
+{
+    if (ib_port_is_end(port)) {
+        return true;
+    }
+    probe.number++;
+    walk_add(&probe, &port->node->probe, port);
+    return probe_switches(dlid);
+}
+
+void ib_port_set_wire(IbPort *port, IbWire *wire)
+{
+    slow_wires -= port->wire && port->wire->ready;
+    slow_wires += wire && wire->ready;
+    port->wire = wire;
+    ib_loop_unblock();
+}

@@ -1,0 +1,292 @@
+/*
+ * The states of a queue pair, and its turn in the run loop
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/ib/trace.h"
+#include "transport.h"
+
+#define PACKETS_PER_TURN 16
+
+#define RECEIVES    (IB_MAY_POST_RECEIVE | IB_MAY_RECEIVE)
+#define SENDS       (IB_MAY_FINISH_SEND | IB_MAY_START_SEND)
+
+/* Any state can also stay, or move to RESET or ERR. */
+static const struct {
+    const char *name;
+    unsigned permits;
+    IbQpState next;
+} states[IB_QP_STATE_COUNT] = {
+    [IB_QP_RESET] = { "reset", 0, IB_QP_INIT },
+    [IB_QP_INIT] = { "init", IB_MAY_POST_RECEIVE, IB_QP_RTR },
+    [IB_QP_RTR] = { "rtr", RECEIVES, IB_QP_RTS },
+    [IB_QP_RTS] = { "rts", RECEIVES | SENDS, IB_QP_SQD },
+    [IB_QP_SQD] = { "sqd", RECEIVES | IB_MAY_FINISH_SEND, IB_QP_RTS },
+    [IB_QP_SQE] = { "sqe", RECEIVES, IB_QP_RTS },
+    [IB_QP_ERR] = { "err", IB_MAY_POST_RECEIVE, IB_QP_RESET },
+};
+
+const char *ib_qp_state_name(IbQpState state)
+{
+    return states[state].name;
+}
+
+bool ib_qp_may(const IbQp *qp, unsigned action)
+{
+    unsigned permits = states[qp->attr.state].permits;
+
+    /* Only the placeholder of a shared receive queue is left without a port. */
+    if (!qp->attr.enabled || !qp->attr.path.port || qp->fault) {
+        permits &= IB_MAY_POST_RECEIVE;
+    }
+    return permits & action;
+}
+
+bool ib_qp_may_move(const IbQp *qp, IbQpState to)
+{
+    return to == qp->attr.state || to == IB_QP_RESET || to == IB_QP_ERR ||
+           to == states[qp->attr.state].next;
+}
+
+static const char *path_error(const IbQp *qp, const IbPath *path)
+{
+    const IbAddress *address = &path->address;
+
+    return path->port > qp->hca->node.port_count ? "no such port" :
+           path->pkey_index >= IB_PORT_PKEYS ? "no such P_Key index" :
+           path->sgid_index >= IB_PORT_GUIDS ? "no such GID index" :
+           path->timeout > 31 ? "a timeout above 31" :
+           path->retry_count > 7 ? "a retry count above 7" :
+           path->rnr_retry > 7 ? "an RNR retry count above 7" :
+           address->sl > 15 ? "a service level above 15" :
+           address->path_bits > 127 ? "more than 7 path bits" :
+           address->grh.flow_label > 0xfffff ? "a flow label above 20 bits" :
+           NULL;
+}
+
+const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
+{
+    const char *error = path_error(qp, &attr->path) ?:
+                        path_error(qp, &attr->alternate);
+    IbPort *port = ib_node_port(&qp->hca->node, attr->path.port);
+
+    if (error) {
+        return error;
+    }
+    if (attr->state >= IB_QP_STATE_COUNT || attr->migration > IB_ARMED) {
+        return "no such state";
+    }
+    if (port && qp->service != IB_UD && !attr->mtu &&
+        (states[attr->state].permits & IB_MAY_RECEIVE)) {
+        return "a connection without a path MTU";
+    }
+    return attr->mtu > qp->hca->node.mtu_cap ?
+               "a path MTU above the port's" :
+           attr->min_rnr_timer > 31 ? "an RNR timer above 31" :
+           MAX(attr->max_reads_in, attr->max_reads_out) > IB_MAX_READS ?
+               "too many outstanding reads" :
+           attr->dest_qp > IB_24_BITS ? "a QP number above 24 bits" :
+           attr->migration != IB_MIGRATED && !attr->alternate.port ?
+               "migration armed without an alternate path" :
+           attr->migration != IB_MIGRATED && qp->service == IB_UD ?
+               "migration armed without a connection" :
+           NULL;
+}
+
+static void set_state(IbQp *qp, IbQpState state)
+{
+    if (qp->attr.state != state) {
+        trace_ib_qp_state(qp->hca->node.guid, qp->number,
+                          states[qp->attr.state].name, states[state].name);
+        qp->attr.state = state;
+    }
+}
+
+/*
+ * Each queue that is not empty gets one completion, which is the failed
+ * request's if it has one.  The rest is flushed only with flush_all.
+ */
+void ib_qp_enter_error(IbQp *qp, IbStatus cause, IbCulprit culprit)
+{
+    const IbHcaOps *ops = qp->hca->ops;
+
+    trace_ib_qp_error(qp->hca->node.guid, qp->number, ib_status_name(cause));
+    qp->requester.draining = false;
+    qp->requester.deadline = 0;
+    if (culprit == IB_CULPRIT_SEND && qp->service != IB_RC) {
+        set_state(qp, IB_QP_SQE);
+    } else {
+        set_state(qp, IB_QP_ERR);
+        if (culprit != IB_CULPRIT_SEND) {
+            ib_flush_send(qp);
+        }
+        if (culprit != IB_CULPRIT_RECEIVE &&
+            !(ops->keeps_receives && ops->keeps_receives(qp, cause))) {
+            ib_flush_receive(qp);
+        }
+        ib_work_mark(&qp->work);
+    }
+    ops->failed(qp, cause, culprit != IB_CULPRIT_NONE);
+}
+
+void ib_qp_fail(IbQp *qp, IbStatus cause)
+{
+    if (qp->attr.state != IB_QP_ERR) {
+        ib_qp_enter_error(qp, cause, IB_CULPRIT_NONE);
+    }
+}
+
+void ib_qp_fail_later(IbQp *qp, IbStatus cause)
+{
+    if (!qp->fault) {
+        qp->fault = cause;
+        ib_work_mark(&qp->work);
+    }
+}
+
+static void init_traffic(IbQp *qp)
+{
+    qp->fault = IB_SUCCESS;
+    qp->requester = (IbRequester) { };
+    qp->responder = (IbResponder) { };
+    QTAILQ_INIT(&qp->requester.requests);
+}
+
+static void forget_traffic(IbQp *qp)
+{
+    ib_work_cancel(&qp->work);
+    ib_drop_sends(qp);
+    g_free(qp->responder.receive);
+    init_traffic(qp);
+}
+
+IbQpAttr ib_qp_query(const IbQp *qp)
+{
+    IbQpAttr attr = qp->attr;
+
+    if (attr.state >= IB_QP_RTS) {
+        attr.send_psn = qp->requester.new_psn & IB_24_BITS;
+    }
+    return attr;
+}
+
+void ib_qp_modify(IbQp *qp, const IbQpAttr *attr)
+{
+    IbQpState from = qp->attr.state, to = attr->state;
+    IbRequester *rq = &qp->requester;
+    bool migrate = qp->attr.migration == IB_ARMED &&
+                   attr->migration == IB_MIGRATED;
+
+    if (to == IB_QP_RESET) {
+        uint8_t port = qp->is_gsi ? qp->attr.path.port : 0;
+
+        set_state(qp, to);
+        forget_traffic(qp);
+        qp->attr = (IbQpAttr) { .path.port = port };
+        return;
+    }
+
+    qp->attr = *attr;
+    qp->attr.state = from;
+    qp->attr.send_psn &= IB_24_BITS;
+    qp->attr.receive_psn &= IB_24_BITS;
+    if (to == IB_QP_ERR) {
+        ib_qp_fail(qp, IB_FLUSHED);
+        return;
+    }
+    if (from == IB_QP_RTR && to == IB_QP_RTS) {
+        rq->acked_psn = rq->asked_psn = qp->attr.send_psn;
+        rq->send_psn = rq->new_psn = qp->attr.send_psn;
+    }
+    if (from != to) {
+        rq->draining = to == IB_QP_SQD;
+    }
+    qp->responder.migration_refused = false;
+    if (migrate) {
+        ib_connection_migrate(qp);
+    }
+    set_state(qp, to);
+    ib_work_mark(&qp->work);
+}
+
+void ib_qp_kick(IbQp *qp)
+{
+    ib_work_mark(&qp->work);
+}
+
+static IbStep respond(IbQp *qp)
+{
+    return qp->service == IB_RC && ib_qp_may(qp, IB_MAY_RECEIVE) ?
+           ib_responder_send(qp) : IB_STEP_IDLE;
+}
+
+static IbStep request(IbQp *qp)
+{
+    if (qp->attr.state == IB_QP_ERR) {
+        return qp->hca->flush_all &&
+               (ib_flush_send(qp) || ib_flush_receive(qp)) ?
+               IB_STEP_DONE : IB_STEP_IDLE;
+    }
+    if (!ib_qp_may(qp, IB_MAY_FINISH_SEND)) {
+        return IB_STEP_IDLE;
+    }
+    return qp->service == IB_UD ? ib_ud_send(qp) : ib_requester_send(qp);
+}
+
+static IbStep burst(IbQp *qp, IbStep (*step)(IbQp *qp))
+{
+    IbStep result = IB_STEP_DONE;
+
+    for (int i = 0; i < PACKETS_PER_TURN && result == IB_STEP_DONE; i++) {
+        result = step(qp);
+        ib_loop_charge(result == IB_STEP_DONE ? IB_STEP_COST : 0);
+    }
+    return result;
+}
+
+static void take_turn(IbWork *work)
+{
+    IbQp *qp = container_of(work, IbQp, work);
+    IbStep responses, requests;
+
+    if (qp->fault) {
+        ib_qp_fail(qp, qp->fault);
+        qp->fault = IB_SUCCESS;
+    }
+    if (ib_qp_may(qp, IB_MAY_FINISH_SEND)) {
+        ib_ack_timer_check(qp);
+    }
+    responses = burst(qp, respond);
+    requests = burst(qp, request);
+    if (qp->requester.draining && !qp->requester.count) {
+        qp->requester.draining = false;
+        qp->hca->ops->event(qp, IB_EVENT_DRAINED);
+    }
+    if (responses == IB_STEP_DONE || requests == IB_STEP_DONE) {
+        ib_work_mark(work);
+    } else if (responses == IB_STEP_BLOCKED || requests == IB_STEP_BLOCKED) {
+        ib_work_block(work);
+    }
+}
+
+IbQp *ib_qp_of_work(IbWork *work)
+{
+    return work->run == take_turn ? container_of(work, IbQp, work) : NULL;
+}
+
+void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service)
+{
+    qp->hca = hca;
+    qp->number = number;
+    qp->service = service;
+    init_traffic(qp);
+    ib_work_init(&qp->work, take_turn);
+}
+
+void ib_qp_destroy(IbQp *qp)
+{
+    forget_traffic(qp);
+    ib_group_detach_all(qp);
+}

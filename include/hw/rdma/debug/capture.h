@@ -1,0 +1,24 @@
+/*
+ * Recording a node's packets in a file
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_DEBUG_CAPTURE_H
+#define HW_RDMA_DEBUG_CAPTURE_H
+
+#include "hw/rdma/ib/core/port.h"
+
+typedef struct IbCapture {
+    IbTap tap;
+    IbNode *node;
+    const char *path;
+    int fd;
+    off_t size;             /* up to the end of the last whole record */
+} IbCapture;
+
+/* Replace the file.  @path must last as long as the capture. */
+bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
+                      Error **errp);
+
+#endif

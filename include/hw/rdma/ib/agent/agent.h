@@ -1,0 +1,65 @@
+/*
+ * The subnet management agent of a node, and what a manager sees of it
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_IB_AGENT_AGENT_H
+#define HW_RDMA_IB_AGENT_AGENT_H
+
+#include "hw/rdma/ib/core/port.h"
+#include "hw/rdma/ib/agent/smp.h"
+
+/* A Get or Set that has passed the M_Key check */
+typedef struct IbSmpRequest {
+    IbPort *port;           /* the end port: on a switch, port 0 */
+    IbPort *ingress;
+    uint32_t modifier;
+    const uint8_t *in;      /* NULL for a Get */
+    uint8_t *out;           /* cleared; takes the value after any change */
+} IbSmpRequest;
+
+/* Tables of these end with an empty entry. */
+struct IbAttribute {
+    uint16_t id;
+    bool settable;
+    IbMadStatus (*access)(const IbSmpRequest *req);
+};
+
+/* A subnet manager behind an end port's QP0 */
+struct IbManagerOps {
+    /* A response or a trap */
+    void (*receive)(IbPort *port, const uint8_t *smp, uint16_t slid);
+    /* On a switch, IB_CHANGED_LINK is about any of its ports. */
+    void (*port_changed)(IbPort *port, unsigned changes);
+    const IbAttribute *attributes;
+    /* Optional: takes the requests of class SA that come to the port's QP1 */
+    void (*administer)(IbPort *port, IbGmp *gmp);
+};
+
+/* They take whatever the port's own agents do not, and may queue MADs. */
+struct IbHostOps {
+    /* A response, a trap, or while the port has IsSM, a request for SMInfo */
+    void (*receive_smp)(IbPort *port, const uint8_t *smp, uint16_t slid);
+    void (*receive_gmp)(IbPort *port, IbGmp *gmp);
+};
+
+/* An attribute of an end port as its own software sees it, with no M_Key */
+bool ib_sma_read(IbPort *port, uint16_t id, uint8_t out[IB_SMP_DATA_SIZE]);
+
+/* @ops is NULL when the manager leaves. */
+void ib_port_set_manager(IbPort *port, const IbManagerOps *ops, void *manager);
+
+/*
+ * Queue an SMP at an end port.  @dlid is permissive if the route starts with
+ * its directed part.  Like any SMP it is lost if the queue is full.
+ */
+void ib_smp_send(IbPort *port, const uint8_t *smp, uint16_t dlid);
+
+/* Tell the manager that a link of this switch came or went. */
+void ib_trap_link(IbNode *node);
+
+/* Stop repeating a trap, whose cause the manager has found by itself. */
+void ib_trap_cancel(IbPort *port, IbTrapKind kind);
+
+#endif

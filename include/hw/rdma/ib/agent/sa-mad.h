@@ -1,0 +1,146 @@
+/*
+ * The MADs of subnet administration, and their records
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_IB_AGENT_SA_MAD_H
+#define HW_RDMA_IB_AGENT_SA_MAD_H
+
+#include "hw/rdma/ib/agent/mad.h"
+
+#define IB_SA_VERSION   2
+
+enum {
+    IB_RMPP_VERSION         = IB_FIELD(192, 8),
+    IB_RMPP_TYPE            = IB_FIELD(200, 8),
+    IB_RMPP_RESPONSE_TIME   = IB_FIELD(208, 5),
+    IB_RMPP_LAST            = IB_FIELD(213, 1),
+    IB_RMPP_FIRST           = IB_FIELD(214, 1),
+    IB_RMPP_ACTIVE          = IB_FIELD(215, 1),
+    IB_RMPP_STATUS          = IB_FIELD(216, 8),
+    IB_RMPP_SEGMENT         = IB_FIELD(224, 32),
+    IB_RMPP_LENGTH          = IB_FIELD(256, 32),    /* in data */
+    IB_RMPP_WINDOW          = IB_FIELD(256, 32),    /* in an ACK */
+
+    IB_SA_RECORD_WORDS      = IB_FIELD(352, 16),    /* of 8 bytes */
+    IB_SA_MASK              = IB_FIELD(384, 64),
+};
+
+enum { IB_RMPP_DATA = 1, IB_RMPP_ACK, IB_RMPP_STOP, IB_RMPP_ABORT };
+
+/* Offsets in bytes */
+#define IB_RMPP_HEADER  IB_MAD_HEADER_SIZE
+#define IB_SA_HEADER    36
+#define IB_SA_DATA      56
+
+#define IB_SA_DATA_SIZE (IB_MAD_SIZE - IB_SA_DATA)
+
+enum {
+    IB_ATTR_PATH_RECORD     = 0x35,
+    IB_ATTR_MEMBER_RECORD   = 0x38,
+};
+
+enum {
+    IB_SA_NO_RESOURCES      = 1 << 8,
+    IB_SA_INVALID           = 2 << 8,
+    IB_SA_NO_RECORDS        = 3 << 8,
+    IB_SA_TOO_MANY_RECORDS  = 4 << 8,
+    IB_SA_INVALID_GID       = 5 << 8,
+    IB_SA_TOO_FEW_COMPONENTS = 6 << 8,
+};
+
+/* The top two bits of an MTU, a rate or a lifetime */
+enum { IB_SA_ABOVE, IB_SA_BELOW, IB_SA_EXACTLY, IB_SA_BEST };
+#define IB_SA_LIMIT(selector, value)    ((selector) << 6 | (value))
+#define IB_SA_SELECTOR(limit)           ((limit) >> 6)
+#define IB_SA_VALUE(limit)              ((limit) & 0x3f)
+
+enum {
+    IB_RATE_2_5 = 2, IB_RATE_10, IB_RATE_30, IB_RATE_5, IB_RATE_20, IB_RATE_40,
+    IB_RATE_60, IB_RATE_80, IB_RATE_120,
+};
+
+/* PathRecord */
+#define IB_PR_DGID  8
+#define IB_PR_SGID  24
+#define IB_PR_SIZE  64
+
+enum {
+    IB_PR_SERVICE_HIGH      = IB_FIELD(0, 8),
+    IB_PR_SERVICE_LOW       = IB_FIELD(8, 56),
+    IB_PR_DLID              = IB_FIELD(320, 16),
+    IB_PR_SLID              = IB_FIELD(336, 16),
+    IB_PR_RAW               = IB_FIELD(352, 1),
+    IB_PR_FLOW_LABEL        = IB_FIELD(356, 20),
+    IB_PR_HOP_LIMIT         = IB_FIELD(376, 8),
+    IB_PR_TRAFFIC_CLASS     = IB_FIELD(384, 8),
+    IB_PR_REVERSIBLE        = IB_FIELD(392, 1),
+    IB_PR_PKEY              = IB_FIELD(400, 16),
+    IB_PR_QOS_CLASS         = IB_FIELD(416, 12),
+    IB_PR_SL                = IB_FIELD(428, 4),
+    IB_PR_MTU               = IB_FIELD(432, 8),
+    IB_PR_RATE              = IB_FIELD(440, 8),
+    IB_PR_LIFETIME          = IB_FIELD(448, 8),
+};
+
+enum {
+    IB_PR_HAS_SERVICE_HIGH      = 1 << 0,
+    IB_PR_HAS_SERVICE_LOW       = 1 << 1,
+    IB_PR_HAS_DGID              = 1 << 2,
+    IB_PR_HAS_SGID              = 1 << 3,
+    IB_PR_HAS_DLID              = 1 << 4,
+    IB_PR_HAS_SLID              = 1 << 5,
+    IB_PR_HAS_RAW               = 1 << 6,
+    IB_PR_HAS_FLOW_LABEL        = 1 << 8,
+    IB_PR_HAS_HOP_LIMIT         = 1 << 9,
+    IB_PR_HAS_TRAFFIC_CLASS     = 1 << 10,
+    IB_PR_HAS_PKEY              = 1 << 13,
+    IB_PR_HAS_QOS_CLASS         = 1 << 14,
+    IB_PR_HAS_SL                = 1 << 15,
+    IB_PR_HAS_MTU_SELECTOR      = 1 << 16,
+    IB_PR_HAS_RATE_SELECTOR     = 1 << 18,
+    IB_PR_HAS_LIFETIME_SELECTOR = 1 << 20,
+};
+
+/* MCMemberRecord */
+#define IB_MC_MGID      0
+#define IB_MC_PORT_GID  16
+#define IB_MC_SIZE      56      /* with its padding */
+
+enum {
+    IB_MC_QKEY              = IB_FIELD(256, 32),
+    IB_MC_MLID              = IB_FIELD(288, 16),
+    IB_MC_MTU               = IB_FIELD(304, 8),
+    IB_MC_TRAFFIC_CLASS     = IB_FIELD(312, 8),
+    IB_MC_PKEY              = IB_FIELD(320, 16),
+    IB_MC_RATE              = IB_FIELD(336, 8),
+    IB_MC_LIFETIME          = IB_FIELD(344, 8),
+    IB_MC_SL                = IB_FIELD(352, 4),
+    IB_MC_FLOW_LABEL        = IB_FIELD(356, 20),
+    IB_MC_HOP_LIMIT         = IB_FIELD(376, 8),
+    IB_MC_SCOPE             = IB_FIELD(384, 4),
+    IB_MC_JOIN_STATE        = IB_FIELD(388, 4),
+};
+
+enum {
+    IB_MC_HAS_MGID              = 1 << 0,
+    IB_MC_HAS_PORT_GID          = 1 << 1,
+    IB_MC_HAS_QKEY              = 1 << 2,
+    IB_MC_HAS_MLID              = 1 << 3,
+    IB_MC_HAS_MTU_SELECTOR      = 1 << 4,
+    IB_MC_HAS_TRAFFIC_CLASS     = 1 << 6,
+    IB_MC_HAS_PKEY              = 1 << 7,
+    IB_MC_HAS_RATE_SELECTOR     = 1 << 8,
+    IB_MC_HAS_LIFETIME_SELECTOR = 1 << 10,
+    IB_MC_HAS_SL                = 1 << 12,
+    IB_MC_HAS_FLOW_LABEL        = 1 << 13,
+    IB_MC_HAS_HOP_LIMIT         = 1 << 14,
+    IB_MC_HAS_SCOPE             = 1 << 15,
+    IB_MC_HAS_JOIN_STATE        = 1 << 16,
+};
+
+/* A non-member receives, but does not keep the group in being. */
+enum { IB_JOIN_FULL = 1, IB_JOIN_NON_MEMBER = 2, IB_JOIN_SEND_ONLY = 4 };
+
+#endif

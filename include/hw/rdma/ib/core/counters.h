@@ -1,0 +1,77 @@
+/*
+ * What a port counts
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_IB_CORE_COUNTERS_H
+#define HW_RDMA_IB_CORE_COUNTERS_H
+
+#include "hw/rdma/ib/core/packet.h"
+
+typedef enum IbDrop {
+    IB_DROP_PORT_STATE,     /* the port may not send or receive this yet */
+    IB_DROP_NO_ROUTE,
+    IB_DROP_ADDRESS,        /* LID or GID of someone else */
+    IB_DROP_MALFORMED,
+    IB_DROP_PKEY,
+    IB_DROP_QKEY,
+    IB_DROP_NO_QP,
+    IB_DROP_QP_STATE,
+    IB_DROP_WRONG_PEER,     /* service, port or source is not the QP's */
+    IB_DROP_NO_RECEIVE,
+    IB_DROP_TOO_LONG,       /* for the receive request */
+    IB_DROP_SEQUENCE,
+    IB_DROP_ACCESS,
+    IB_DROP_QUEUE_FULL,
+    IB_DROP_FAULT,          /* on the user's orders */
+    IB_DROP_COUNT,
+} IbDrop;
+
+/* The first four are the codes of the AETH. */
+typedef enum IbNak {
+    IB_NAK_SEQUENCE,
+    IB_NAK_INVALID_REQUEST,
+    IB_NAK_ACCESS,
+    IB_NAK_OPERATION,
+    IB_NAK_RNR,
+    IB_NAK_COUNT,
+} IbNak;
+
+/* Known opcodes lie below this. */
+#define IB_OPCODE_COUNT (IB_OPCODE(IB_UD, IB_OP_SEND_ONLY_IMM) + 1)
+
+typedef struct IbTraffic {
+    uint64_t packets[IB_OPCODE_COUNT];
+    uint64_t bytes[IB_OPCODE_COUNT];    /* as ib_packet_size() */
+    uint64_t multicast;
+    uint64_t naks[IB_NAK_COUNT];
+} IbTraffic;
+
+/* These only grow; an agent that clears its view keeps an offset. */
+typedef struct IbCounters {
+    IbTraffic sent;
+    IbTraffic received;
+    uint64_t resends;
+    uint64_t timeouts;
+    uint64_t link_downs;
+    uint64_t smp_overflows;     /* the SMPs among the queue-full drops */
+    uint64_t pkeys_outbound;    /* the pkey drops on the way out of a switch */
+    uint64_t drops[IB_DROP_COUNT];
+} IbCounters;
+
+/* @pkt has a known opcode, and @size is its ib_packet_size(). */
+static inline void ib_count_packet(IbTraffic *traffic, const IbPacket *pkt,
+                                   uint32_t size)
+{
+    traffic->packets[pkt->opcode]++;
+    traffic->bytes[pkt->opcode] += size;
+    traffic->multicast += ib_lid_is_multicast(pkt->dlid);
+}
+
+const char *ib_drop_name(IbDrop cause);
+const char *ib_nak_name(IbNak nak);
+
+extern const VMStateDescription vmstate_ib_counters;
+
+#endif

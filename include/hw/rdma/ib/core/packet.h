@@ -1,0 +1,196 @@
+/*
+ * InfiniBand packets, with their headers decoded
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_IB_CORE_PACKET_H
+#define HW_RDMA_IB_CORE_PACKET_H
+
+#define IB_GID_SIZE         16
+#define IB_LRH_SIZE         8
+#define IB_GRH_SIZE         40
+#define IB_BTH_SIZE         12
+#define IB_ICRC_SIZE        4
+#define IB_MAX_PAYLOAD      4096
+#define IB_MAX_MESSAGE      (1ULL << 31)
+
+#define IB_GRH_VERSION      6
+#define IB_GRH_NEXT_BTH     0x1b
+
+#define IB_LID_MULTICAST    0xc000
+#define IB_LID_PERMISSIVE   0xffff
+#define IB_VL_MANAGEMENT    15
+#define IB_QPN_SMI          0
+#define IB_QPN_GSI          1
+#define IB_QPN_MULTICAST    0xffffff
+#define IB_QKEY_GSI         0x80010000
+#define IB_PKEY_DEFAULT     0xffff
+#define IB_PKEY_FULL        0x8000
+#define IB_24_BITS          0xffffff    /* QP numbers, PSNs and MSNs */
+
+typedef enum IbMtu {
+    IB_MTU_256 = 1,
+    IB_MTU_512,
+    IB_MTU_1024,
+    IB_MTU_2048,
+    IB_MTU_4096,
+} IbMtu;
+
+static inline uint32_t ib_mtu_bytes(IbMtu mtu)
+{
+    return 128u << mtu;
+}
+
+static inline bool ib_lid_is_multicast(uint16_t lid)
+{
+    return lid >= IB_LID_MULTICAST && lid != IB_LID_PERMISSIVE;
+}
+
+/* An opcode is a service in its top three bits and an operation below. */
+typedef enum IbService {
+    IB_RC = 0,
+    IB_UC = 1,
+    IB_UD = 3,
+} IbService;
+
+typedef enum IbOperation {
+    IB_OP_SEND_FIRST,
+    IB_OP_SEND_MIDDLE,
+    IB_OP_SEND_LAST,
+    IB_OP_SEND_LAST_IMM,
+    IB_OP_SEND_ONLY,
+    IB_OP_SEND_ONLY_IMM,
+    IB_OP_WRITE_FIRST,
+    IB_OP_WRITE_MIDDLE,
+    IB_OP_WRITE_LAST,
+    IB_OP_WRITE_LAST_IMM,
+    IB_OP_WRITE_ONLY,
+    IB_OP_WRITE_ONLY_IMM,
+    IB_OP_READ_REQUEST,
+    IB_OP_READ_FIRST,
+    IB_OP_READ_MIDDLE,
+    IB_OP_READ_LAST,
+    IB_OP_READ_ONLY,
+    IB_OP_ACK,
+    IB_OP_ATOMIC_ACK,
+    IB_OP_COMPARE_SWAP,
+    IB_OP_FETCH_ADD,
+    IB_OP_COUNT,
+} IbOperation;
+
+#define IB_OPCODE(service, operation)   ((service) << 5 | (operation))
+#define IB_OPCODE_SERVICE(opcode)       ((opcode) >> 5)
+#define IB_OPCODE_OPERATION(opcode)     ((opcode) & 0x1f)
+
+/* What follows from an opcode */
+enum {
+    /* The headers after the BTH, in their order on the wire */
+    IB_HAS_DETH         = 1 << 0,
+    IB_HAS_RETH         = 1 << 1,
+    IB_HAS_ATOMIC_ETH   = 1 << 2,
+    IB_HAS_AETH         = 1 << 3,
+    IB_HAS_ATOMIC_ACK   = 1 << 4,
+    IB_HAS_IMM          = 1 << 5,
+    IB_HAS_PAYLOAD      = 1 << 6,
+
+    IB_IS_FIRST         = 1 << 7,
+    IB_IS_LAST          = 1 << 8,
+    IB_IS_SEND          = 1 << 9,
+    IB_IS_WRITE         = 1 << 10,
+    IB_IS_READ          = 1 << 11,
+    IB_IS_ATOMIC        = 1 << 12,
+    IB_IS_RESPONSE      = 1 << 13,
+};
+
+extern const struct IbOperationInfo {
+    const char *name;
+    unsigned flags;
+} ib_operations[IB_OP_COUNT];
+
+/* 0 for an opcode that the model does not know */
+static inline unsigned ib_opcode_flags(uint8_t opcode)
+{
+    IbOperation op = IB_OPCODE_OPERATION(opcode);
+
+    switch (IB_OPCODE_SERVICE(opcode)) {
+    case IB_RC:
+        return op < IB_OP_COUNT ? ib_operations[op].flags : 0;
+    case IB_UC:
+        return op <= IB_OP_WRITE_ONLY_IMM ? ib_operations[op].flags : 0;
+    case IB_UD:
+        return op == IB_OP_SEND_ONLY || op == IB_OP_SEND_ONLY_IMM ?
+               ib_operations[op].flags | IB_HAS_DETH : 0;
+    default:
+        return 0;
+    }
+}
+
+const char *ib_service_name(IbService service);
+const char *ib_operation_name(uint8_t opcode);
+
+typedef struct IbGrh {
+    uint8_t traffic_class;
+    uint8_t hop_limit;
+    uint32_t flow_label;
+    uint8_t sgid[IB_GID_SIZE];
+    uint8_t dgid[IB_GID_SIZE];
+} IbGrh;
+
+/*
+ * The payload is borrowed, as a rule from guest memory, and is good only
+ * until the call that was handed the packet returns.  Whoever keeps a packet
+ * for longer flattens it.
+ */
+typedef struct IbPacket {
+    /* LRH */
+    uint8_t vl;
+    uint8_t sl;
+    uint16_t dlid;
+    uint16_t slid;
+
+    bool has_grh;
+    IbGrh grh;
+
+    /* BTH */
+    uint8_t opcode;
+    bool solicited;
+    bool migrated;
+    bool ack_request;
+    uint16_t pkey;
+    uint32_t dest_qp;
+    uint32_t psn;
+
+    /* DETH */
+    uint32_t qkey;
+    uint32_t src_qp;
+
+    /* RETH and AtomicETH */
+    uint64_t va;
+    uint32_t rkey;
+    uint32_t dma_length;
+    uint64_t swap_add;
+    uint64_t compare;
+
+    /* AETH and AtomicAckETH */
+    uint8_t syndrome;
+    uint32_t msn;
+    uint64_t original;
+
+    uint32_t immediate;
+
+    uint32_t length;
+    unsigned iov_count;
+    const struct iovec *iov;
+} IbPacket;
+
+/* To copy, which is much quicker than the "rep stos" that GCC makes of { } */
+extern const IbPacket ib_blank_packet;
+
+/* The bytes from the LRH to the ICRC, both included */
+uint32_t ib_packet_size(const IbPacket *pkt);
+
+/* The packet's GRH as it is on the wire */
+void ib_packet_write_grh(const IbPacket *pkt, uint8_t out[IB_GRH_SIZE]);
+
+#endif

@@ -1,0 +1,300 @@
+/*
+ * Nodes, their ports, and the cables between them
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_IB_CORE_PORT_H
+#define HW_RDMA_IB_CORE_PORT_H
+
+#include "hw/rdma/ib/core/counters.h"
+#include "hw/rdma/ib/core/packet.h"
+#include "hw/rdma/ib/agent/smp.h"
+#include "qemu/queue.h"
+
+#define IB_PORT_PKEYS   16
+#define IB_PORT_GUIDS   8
+#define IB_MAX_PORTS    63      /* with port 0, a set of them fits 64 bits */
+#define IB_VL_CAP       4       /* as in PortInfo: VL0 to VL7 */
+#define IB_VL_WEIGHTS   8       /* entries of each arbitration table */
+
+#define IB_GID_PREFIX_DEFAULT   0xfe80000000000000ULL
+#define IB_VENDOR_QEMU          0x525400    /* as in its MAC addresses */
+
+typedef enum IbPortState {
+    IB_PORT_DOWN = 1,
+    IB_PORT_INIT,
+    IB_PORT_ARMED,
+    IB_PORT_ACTIVE,
+} IbPortState;
+
+typedef enum IbPhysState {
+    IB_PHYS_SLEEP = 1,
+    IB_PHYS_POLLING,
+    IB_PHYS_DISABLED,
+    IB_PHYS_LINK_UP = 5,
+} IbPhysState;
+
+enum { IB_WIDTH_1X = 1, IB_WIDTH_4X = 2, IB_WIDTH_8X = 4, IB_WIDTH_12X = 8 };
+enum { IB_SPEED_SDR = 1, IB_SPEED_DDR = 2, IB_SPEED_QDR = 4 };
+
+/* What a port_changed() call reports */
+enum {
+    IB_CHANGED_STATE        = 1 << 0,
+    IB_CHANGED_LID          = 1 << 1,   /* or the LMC */
+    IB_CHANGED_PKEY         = 1 << 2,
+    IB_CHANGED_GID          = 1 << 3,
+    IB_CHANGED_SM           = 1 << 4,
+    IB_CHANGED_REREGISTER   = 1 << 5,
+    IB_CHANGED_LINK         = 1 << 6,   /* the state, to or from DOWN */
+};
+
+typedef struct IbAttribute IbAttribute;
+typedef struct IbGmp IbGmp;
+typedef struct IbGsi IbGsi;
+typedef struct IbHostOps IbHostOps;
+typedef struct IbManagerOps IbManagerOps;
+typedef struct IbNode IbNode;
+typedef struct IbPma IbPma;
+typedef struct IbPort IbPort;
+typedef struct IbSmi IbSmi;
+typedef struct IbTap IbTap;
+typedef struct IbWire IbWire;
+
+/*
+ * Takes the packets that leave a port, in place of the plain cable, and passes
+ * them on with ib_port_arrive(): each at most once from within carry(), or
+ * later from the run loop.  SMPs do not wait for ready(), which is optional.
+ *
+ * A wire with retrain() has its far end elsewhere, and so the port has no peer.
+ * It is called when the port has dropped its link or may have become able to
+ * make one.  The wire answers with ib_port_gain_link() and ib_port_lose_link().
+ */
+struct IbWire {
+    void (*carry)(IbWire *wire, IbPort *from, const IbPacket *pkt);
+    bool (*ready)(IbWire *wire, IbPort *from, uint16_t dlid);
+    void (*retrain)(IbWire *wire);
+};
+
+/* Sees each packet that touches a node, once, at the first port it meets. */
+struct IbTap {
+    void (*record)(IbTap *tap, const IbPort *port, const IbPacket *pkt);
+    uint64_t journey;
+};
+
+typedef enum IbTrapKind {
+    IB_TRAP_LINK,
+    IB_TRAP_CAPABILITIES,
+    IB_TRAP_MKEY,
+    IB_TRAP_PKEY,
+    IB_TRAP_QKEY,
+    IB_TRAP_COUNT,
+} IbTrapKind;
+
+typedef struct IbTrap {
+    bool open;              /* not yet repressed */
+    bool again;             /* it happened again meanwhile */
+    uint8_t sends;
+    uint32_t serial;
+    int64_t due;            /* the earliest time for the next send */
+    uint8_t notice[IB_SMP_DATA_SIZE];
+} IbTrap;
+
+struct IbPort {
+    IbNode *node;
+    uint8_t number;
+    IbPort *peer;
+    IbWire *wire;
+    const IbManagerOps *manager_ops;
+    void *manager;
+
+    /* Whether the cable is in; set with ib_port_plug(). */
+    bool plugged;
+    uint8_t state;
+    uint8_t phys_state;     /* this and the next three as in PortInfo */
+    uint8_t width;
+    uint8_t speed;
+    uint8_t mtu;
+
+    uint16_t lid;
+    uint8_t lmc;
+    uint16_t sm_lid;
+    uint8_t sm_sl;
+    uint8_t subnet_timeout;
+    uint32_t capabilities;
+    uint16_t pkey_violations;
+    uint16_t qkey_violations;
+    uint64_t gid_prefix;
+    uint64_t guids[IB_PORT_GUIDS];
+    uint16_t pkeys[IB_PORT_PKEYS];
+
+    /* The rest of PortInfo, which only the agent and the link use */
+    uint8_t width_enabled;
+    uint8_t speed_enabled;
+    uint8_t down_default;
+    uint8_t operational_vls;
+    uint8_t vl_high_limit;
+    uint8_t vl_stall_count;
+    uint8_t hoq_life;
+    uint8_t enforce_inbound;
+    uint8_t enforce_outbound;
+    uint8_t phy_errors;
+    uint8_t overrun_errors;
+    uint8_t mkey_protect;
+    uint16_t mkey_lease;
+    uint16_t mkey_violations;
+    uint64_t mkey;
+    int64_t mkey_expiry;    /* 0 unless the lease is running out */
+
+    /* By input port, which is 0 on an adapter; SL0 in the top four bits */
+    uint64_t sl_to_vl[IB_MAX_PORTS + 1];
+    uint8_t vl_weights[2][IB_VL_WEIGHTS * 2];   /* low and high priority */
+    IbTrap traps[IB_TRAP_COUNT];
+
+    IbCounters counters;
+};
+
+typedef struct IbNodeOps {
+    /*
+     * A well-formed packet for one of the port's LIDs, or for a multicast
+     * LID, that the port's own agents do not take.  It must not send.
+     */
+    void (*receive)(IbPort *port, const IbPacket *pkt);
+    void (*port_changed)(IbPort *port, unsigned changes);
+
+    /* Switches only: the set of ports by which @dlid leaves */
+    uint64_t (*route)(IbPort *ingress, uint16_t dlid);
+    /* Optional: what the agent serves beyond the attributes of every node */
+    const IbAttribute *attributes;
+    /* Only for an adapter whose QP0 and QP1 belong to programs on the host */
+    const IbHostOps *host;
+} IbNodeOps;
+
+/* The QPs of the performance and baseboard agents: two for each port */
+#define IB_QPN_PMA(port)    (2 * (port))
+#define IB_QPN_BMA(port)    (2 * (port) + 1)
+
+typedef struct IbAdapterInfo {
+    uint64_t guid;          /* port n has this plus n */
+    uint8_t port_count;
+    IbMtu mtu;
+    uint8_t width;
+    uint8_t speed;
+    uint32_t vendor_id;
+    uint16_t device_id;
+    uint32_t revision;
+    const char *description;
+} IbAdapterInfo;
+
+/* A switch's place in a walk through the fabric, which visits it only once */
+typedef struct IbVisit {
+    uint64_t walk;
+    IbPort *ingress;
+    QSIMPLEQ_ENTRY(IbVisit) link;
+} IbVisit;
+
+struct IbNode {
+    const IbNodeOps *ops;
+    uint64_t guid;
+    uint8_t port_count;     /* without a switch's port 0 */
+
+    IbNodeType type;
+    IbMtu mtu_cap;
+    uint8_t widths;
+    uint8_t speeds;
+    uint32_t vendor_id;
+    uint16_t device_id;
+    uint32_t revision;
+    char description[IB_SMP_DATA_SIZE];
+
+    IbPort *ports;          /* from port 0 on a switch, else from port 1 */
+    uint16_t port_slots;
+    IbSmi *smi;
+    IbGsi *gsi;
+    IbPma *pma;             /* one for each of the ports */
+    QEMUTimer *trap_timer;
+
+    IbTap *tap;
+    IbVisit probe;
+    IbVisit transit;
+    IbPacket transit_packet;
+};
+
+/* Make @node a channel adapter, with its agents.  The ports start plugged. */
+void ib_adapter_init(IbNode *node, const IbAdapterInfo *info,
+                     const IbNodeOps *ops);
+/* The same for a switch, whose only GUID is that of the node */
+void ib_switch_node_init(IbNode *node, const IbAdapterInfo *info,
+                         const IbNodeOps *ops);
+void ib_node_destroy(IbNode *node);
+
+/* NULL if the node has no such port */
+IbPort *ib_node_port(IbNode *node, uint64_t number);
+
+/* Whether the port has addresses: any of an adapter, port 0 of a switch */
+static inline bool ib_port_is_end(const IbPort *port)
+{
+    return port->node->type != IB_NODE_SWITCH || !port->number;
+}
+
+static inline bool ib_port_is_cabled(const IbPort *port)
+{
+    return port->peer || port->wire;
+}
+
+/* Lay a cable between two free ports.  It links while both are plugged. */
+void ib_port_connect(IbPort *a, IbPort *b);
+void ib_port_plug(IbPort *port, bool plugged);
+
+/* @wire is NULL for the plain cable. */
+void ib_port_set_wire(IbPort *port, IbWire *wire);
+
+/* Whether two plugged ports in these physical states start to train */
+bool ib_phys_can_link(IbPhysState a, IbPhysState b);
+
+/* The link takes the best of the widths and speeds that both ends allow. */
+void ib_port_gain_link(IbPort *port, uint8_t widths, uint8_t speeds);
+void ib_port_lose_link(IbPort *port);
+
+/* Whether a packet for @dlid that arrived now could go on without waiting */
+bool ib_port_can_take(IbPort *port, uint16_t dlid);
+
+/* A packet comes off a wire. */
+void ib_port_arrive(IbPort *port, const IbPacket *pkt);
+
+/*
+ * Whether a packet for @dlid would get through without waiting.  If not, the
+ * sender parks with ib_work_block().  A packet that would be dropped does not
+ * wait.
+ */
+bool ib_port_ready(IbPort *port, uint16_t dlid);
+
+/*
+ * Send from the run loop.  A packet for the port's own LID is looped back.
+ * A multicast packet goes out and is looped back too.
+ */
+void ib_port_send(IbPort *port, const IbPacket *pkt);
+
+/* Count and trace a packet that ends here, P_Key and Q_Key violations too. */
+void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause);
+
+void ib_port_set_capabilities(IbPort *port, uint32_t capabilities);
+
+/* The GID at @index, which is below IB_PORT_GUIDS */
+void ib_port_gid(const IbPort *port, unsigned index, uint8_t gid[IB_GID_SIZE]);
+bool ib_port_has_gid(const IbPort *port, const uint8_t gid[IB_GID_SIZE]);
+
+/* The same partition, and at least one full member */
+static inline bool ib_pkey_match(uint16_t a, uint16_t b)
+{
+    return (a & ~IB_PKEY_FULL) && !((a ^ b) & ~IB_PKEY_FULL) &&
+           ((a | b) & IB_PKEY_FULL);
+}
+
+/* The index of an entry that matches, or -1 */
+int ib_port_find_pkey(const IbPort *port, uint16_t pkey);
+
+/* An IbNode with its ports and agents */
+extern const VMStateDescription vmstate_ib_node;
+
+#endif
