@@ -56,26 +56,4 @@ struct IbPma {
     PmaSampler sampler;     /* used on end ports */
 };
 
-typedef struct PmaRequest {
-    IbPort *port;           /* the end port */
-    bool set;
-    const uint8_t *in;
-    uint8_t *out;           /* cleared */
-} PmaRequest;
-
-/* Every attribute that names a port has it here. */
-#define PMA_PORT_SELECT IB_FIELD(8, 8)
-
-/* pma.c */
-IbPma *pma_of(const IbPort *port);
-uint64_t pma_count(const IbPort *port, PmaCounter counter);
-/* NULL if the node has no such port */
-IbPort *pma_selected_port(const PmaRequest *req);
-
-/* pma-sample.c */
-void pma_sampler_init(PmaSampler *sampler, IbNode *node);
-IbMadStatus pma_samples_control(const PmaRequest *req);
-IbMadStatus pma_samples_result(const PmaRequest *req);
-extern const VMStateDescription vmstate_ib_sampler;
-
 #endif

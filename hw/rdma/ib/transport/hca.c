@@ -7,26 +7,49 @@
 #include "qemu/osdep.h"
 #include "transport.h"
 
-static uint8_t lmc_mask(const IbPort *port)
+/* IB_DROP_COUNT if the packet came along @path, else the cause to drop it */
+static IbDrop check_path(const IbPath *path, const IbPort *port,
+                         const IbPacket *pkt)
 {
-    return (1u << port->lmc) - 1;
-}
-
-void ib_address_packet(const IbPort *port, const IbAddress *address,
-                       IbPacket *pkt)
-{
-    pkt->sl = address->sl;
-    pkt->dlid = address->dlid;
-    pkt->slid = port->lid | (address->path_bits & lmc_mask(port));
-    pkt->has_grh = address->has_grh;
-    if (address->has_grh) {
-        pkt->grh = address->grh;
+    if (port->number != path->port || pkt->slid != path->address.dlid) {
+        return IB_DROP_WRONG_PEER;
     }
+    return ib_pkey_match(port->pkeys[path->pkey_index], pkt->pkey) ?
+           IB_DROP_COUNT : IB_DROP_PKEY;
 }
 
-uint8_t ib_path_bits(const IbPort *port, const IbPacket *pkt)
+static void ib_connection_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
 {
-    return pkt->dlid < IB_LID_MULTICAST ? pkt->dlid & lmc_mask(port) : 0;
+    IbQpAttr *attr = &qp->attr;
+    bool migrate = attr->migration == IB_ARMED && pkt->migrated;
+    IbDrop cause = check_path(migrate ? &attr->alternate : &attr->path, port,
+                              pkt);
+
+    if (cause != IB_DROP_COUNT) {
+        ib_port_drop(port, pkt, cause);
+        /* Once, or the peer could overrun the owner's queue of events. */
+        if (migrate && !qp->responder.migration_refused) {
+            qp->responder.migration_refused = true;
+            qp->hca->ops->event(qp, IB_EVENT_MIGRATION_REFUSED);
+        }
+        return;
+    }
+    if (migrate) {
+        ib_connection_migrate(qp);
+    } else if (attr->migration == IB_REARM && !pkt->migrated) {
+        /* Both ends have an alternate path now. */
+        attr->migration = IB_ARMED;
+    }
+
+    if (ib_opcode_flags(pkt->opcode) & IB_IS_RESPONSE) {
+        ib_requester_receive(qp, port, pkt);
+        return;
+    }
+    if (attr->state == IB_QP_RTR && !qp->responder.established) {
+        qp->responder.established = true;
+        qp->hca->ops->event(qp, IB_EVENT_ESTABLISHED);
+    }
+    ib_responder_receive(qp, port, pkt);
 }
 
 void ib_deliver(IbQp *qp, IbPort *port, const IbPacket *pkt)

@@ -38,21 +38,42 @@ static inline IbPort *ib_qp_port(const IbQp *qp)
     return &qp->hca->node.ports[qp->attr.path.port - 1];
 }
 
-/* qp.c */
+/* qp.c: a QP's state and its path */
 void ib_qp_enter_error(IbQp *qp, IbStatus cause, IbCulprit culprit);
+void ib_address_packet(const IbPort *port, const IbAddress *address,
+                       IbPacket *pkt);
+uint8_t ib_path_bits(const IbPort *port, const IbPacket *pkt);
+uint32_t ib_packets_for(const IbQp *qp, uint64_t length);
+bool ib_connection_ready(IbQp *qp);
+void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
+                        IbPacket *pkt);
+void ib_connection_migrate(IbQp *qp);
 
-/* queues.c: requests, from being taken to being completed */
+/* requester.c */
+IbStatus ib_send_check(const IbQp *qp, const IbRequest *req);
 IbRequest *ib_send_take(IbQp *qp);
 void ib_send_complete(IbQp *qp, IbStatus status);
 void ib_send_fail(IbQp *qp, IbStatus status);
+bool ib_flush_send(IbQp *qp);
+void ib_drop_sends(IbQp *qp);
+IbStep ib_requester_send(IbQp *qp);
+void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
+void ib_ack_timer_check(IbQp *qp);
+
+/* responder.c */
 IbRequest *ib_receive_take(IbQp *qp);
 void ib_receive_complete(IbQp *qp, IbCompletion done);
-bool ib_flush_send(IbQp *qp);
 bool ib_flush_receive(IbQp *qp);
-void ib_drop_sends(IbQp *qp);
-IbStatus ib_send_check(const IbQp *qp, const IbRequest *req);
+void ib_responder_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
+IbStep ib_responder_send(IbQp *qp);
+void ib_responder_fail(IbQp *qp, IbStatus failure);
+IbNak ib_syndrome_nak(uint8_t syndrome);    /* IB_NAK_COUNT if it is none */
 
-/* payload.c: between lists of SGEs and packets */
+/* ud.c */
+IbStep ib_ud_send(IbQp *qp);
+void ib_ud_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
+
+/* wr.c: between lists of SGEs and packets */
 bool ib_sges_check(IbQp *qp, const IbSge *sge, unsigned count,
                    IbAccess access);
 bool ib_gather(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
@@ -61,9 +82,6 @@ bool ib_scatter(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
                 uint64_t offset, const struct iovec *iov, unsigned iov_count);
 
 /* hca.c */
-void ib_address_packet(const IbPort *port, const IbAddress *address,
-                       IbPacket *pkt);
-uint8_t ib_path_bits(const IbPort *port, const IbPacket *pkt);
 void ib_deliver(IbQp *qp, IbPort *port, const IbPacket *pkt);
 
 /* outlet.c: ib_port_ready() and ib_port_send() for a QP */
@@ -72,44 +90,8 @@ bool ib_outlet_ready(IbQp *qp, uint16_t dlid);
 void ib_outlet_send(IbQp *qp, const IbPacket *pkt);
 extern const VMStateDescription vmstate_ib_outlet;
 
-/* groups.c */
+/* multicast.c */
 void ib_group_detach_all(IbQp *qp);
 void ib_group_receive(IbHca *hca, IbPort *port, const IbPacket *pkt);
-
-/* ud.c */
-IbStep ib_ud_send(IbQp *qp);
-void ib_ud_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
-
-/* connection.c */
-uint32_t ib_packets_for(const IbQp *qp, uint64_t length);
-bool ib_connection_ready(IbQp *qp);
-void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
-                        IbPacket *pkt);
-void ib_connection_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
-void ib_connection_migrate(IbQp *qp);
-
-/* requester.c */
-IbStep ib_requester_send(IbQp *qp);
-
-/* acks.c */
-void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
-void ib_ack_timer_restart(IbQp *qp);
-void ib_ack_timer_check(IbQp *qp);
-
-/* responder.c */
-void ib_responder_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
-void ib_responder_fail(IbQp *qp, IbStatus failure);
-
-/* replies.c */
-IbNak ib_syndrome_nak(uint8_t syndrome);    /* IB_NAK_COUNT if it is none */
-void ib_reply_ack(IbQp *qp);
-void ib_reply_nak(IbQp *qp, IbNak nak);
-bool ib_reply_room(const IbQp *qp);
-void ib_reply_add(IbQp *qp, IbReply reply);
-bool ib_reply_again(IbQp *qp, const IbPacket *pkt);
-IbStep ib_responder_send(IbQp *qp);
-
-/* qp-check.c: derive what was not saved, or say what cannot be right */
-const char *ib_qp_check_load(IbQp *qp);
 
 #endif

@@ -9,7 +9,7 @@
 
 #include "hw/rdma/ib/core/loop.h"
 #include "hw/rdma/ib/core/port.h"
-#include "hw/rdma/ib/transport/request.h"
+#include "hw/rdma/ib/transport/wr.h"
 #include "qemu/timer.h"
 
 /* Reads and atomics under way on one QP, in each direction */

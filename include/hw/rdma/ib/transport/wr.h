@@ -4,8 +4,8 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
-#ifndef HW_RDMA_IB_TRANSPORT_REQUEST_H
-#define HW_RDMA_IB_TRANSPORT_REQUEST_H
+#ifndef HW_RDMA_IB_TRANSPORT_WR_H
+#define HW_RDMA_IB_TRANSPORT_WR_H
 
 #include "hw/rdma/ib/core/packet.h"
 #include "qemu/queue.h"
