@@ -60,7 +60,7 @@ static bool is_victim(const IbPacket *pkt)
     return true;
 }
 
-static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
+static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
 {
     /* A switch passes a packet on after this has returned. */
     static uint8_t payload[IB_MAX_PAYLOAD];
@@ -95,7 +95,7 @@ void step_tamper(Input *in)
 static void add_node(IbNode *node)
 {
     static IbTap tap = { overhear };
-    static IbWire wire = { carry };
+    static IbLinkOps wire = { carry };
 
     if (g_ptr_array_find(nodes, node, NULL)) {
         return;
@@ -111,7 +111,7 @@ static void add_node(IbNode *node)
             g_ptr_array_add(cabled, port);
         }
         if (port->peer) {
-            ib_port_set_wire(port, &wire);
+            ib_port_set_link_ops(port, &wire);
             add_node(port->peer->node);
         }
     }

@@ -240,11 +240,11 @@ UNIT_TEST("/election/slow-peer", test_slow_peer)
 
 UNIT_TEST("/election/paused-master", test_paused_master)
 {
-    TestWire *wire;
+    TestLink *wire;
 
     make_line("321");
     settle();
-    wire = new_wire(switch_port(sw[0], 2));
+    wire = new_link(switch_port(sw[0], 2));
     wire->to_lose = UINT_MAX;
     ib_port_plug(ca[1]->port, false);
     ib_port_plug(ca[1]->port, true);

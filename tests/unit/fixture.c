@@ -143,7 +143,7 @@ static void free_node(void *node)
 TestAdapter *new_adapter(uint64_t guid, IbMtu mtu)
 {
     static const IbNodeOps ops = { adapter_receive, adapter_changed };
-    const IbAdapterInfo info = {
+    const IbNodeInfo info = {
         .guid = guid,
         .port_count = 2,
         .mtu = mtu,
@@ -222,9 +222,9 @@ void send_datagram(IbPort *port, uint16_t dlid)
     ib_port_send(port, &pkt);
 }
 
-static void wire_carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
+static void wire_carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
 {
-    TestWire *w = container_of(wire, TestWire, wire);
+    TestLink *w = container_of(wire, TestLink, wire);
 
     w->carried++;
     if (w->to_lose) {
@@ -234,25 +234,25 @@ static void wire_carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
     }
 }
 
-static bool wire_ready(IbWire *wire, IbPort *from, uint16_t dlid)
+static bool wire_ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
 {
-    return !container_of(wire, TestWire, wire)->full;
+    return !container_of(wire, TestLink, wire)->full;
 }
 
 static void free_wire(void *opaque)
 {
     IbPort *port = opaque;
-    g_autofree TestWire *w = container_of(port->wire, TestWire, wire);
+    g_autofree TestLink *w = container_of(port->link_ops, TestLink, wire);
 
-    ib_port_set_wire(port, NULL);
+    ib_port_set_link_ops(port, NULL);
 }
 
-TestWire *new_wire(IbPort *from)
+TestLink *new_link(IbPort *from)
 {
-    TestWire *w = g_new0(TestWire, 1);
+    TestLink *w = g_new0(TestLink, 1);
 
-    w->wire = (IbWire) { wire_carry, wire_ready };
-    ib_port_set_wire(from, &w->wire);
+    w->wire = (IbLinkOps) { wire_carry, wire_ready };
+    ib_port_set_link_ops(from, &w->wire);
     fixture_defer(free_wire, from);
     return w;
 }

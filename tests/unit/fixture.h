@@ -78,14 +78,14 @@ IbPacket datagram(const IbPort *port, uint16_t dlid, uint32_t length);
 void send_datagram(IbPort *port, uint16_t dlid);
 
 /* A wire that counts packets, and on demand loses them or has no room */
-typedef struct TestWire {
-    IbWire wire;
+typedef struct TestLink {
+    IbLinkOps wire;
     bool full;
     unsigned carried;
     unsigned to_lose;
-} TestWire;
+} TestLink;
 
-TestWire *new_wire(IbPort *from);
+TestLink *new_link(IbPort *from);
 
 /* Act as the manager on port 1. */
 void listen_for_smps(TestAdapter *a);

@@ -55,7 +55,7 @@ static void keep(GQueue *queue, const IbPacket *pkt, const struct iovec *iov,
     g_queue_push_tail(queue, out);
 }
 
-static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
+static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
 {
     Rig *r = container_of(wire, Rig, wire);
 
@@ -67,7 +67,7 @@ static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
     }
 }
 
-static bool link_ready(IbWire *wire, IbPort *from, uint16_t dlid)
+static bool link_ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
 {
     return !container_of(wire, Rig, wire)->link_full;
 }
@@ -90,7 +90,7 @@ static void free_rig(void *opaque)
 {
     Rig *r = opaque;
 
-    ib_port_set_wire(r->gw.port, NULL);
+    ib_port_set_link_ops(r->gw.port, NULL);
     ib_gateway_destroy(&r->gw);
     g_queue_clear_full(&r->frames, g_free);
     g_queue_clear_full(&r->packets, g_free);
@@ -107,8 +107,8 @@ Rig *rig_down(void)
     ib_gateway_init(&r->gw, TEST_GUID(2), 1500, &ops);
     fixture_defer(free_rig, r);
     ib_port_connect(r->gw.port, r->subnet->port);
-    r->wire = (IbWire) { carry, link_ready };
-    ib_port_set_wire(r->gw.port, &r->wire);
+    r->wire = (IbLinkOps) { carry, link_ready };
+    ib_port_set_link_ops(r->gw.port, &r->wire);
     listen_for_smps(r->subnet);
     return r;
 }

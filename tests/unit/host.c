@@ -17,12 +17,12 @@ static IbQp *find_qp(IbHca *hca, IbPort *port, uint32_t number)
     return number == HOST_QP ? &container_of(hca, Host, hca)->qp : NULL;
 }
 
-static IbRequest *take_send(IbQp *qp)
+static IbWorkRequest *take_send(IbQp *qp)
 {
     return g_queue_pop_head(&host_of(qp)->sends);
 }
 
-static IbRequest *take_receive(IbQp *qp)
+static IbWorkRequest *take_receive(IbQp *qp)
 {
     return g_queue_pop_head(&host_of(qp)->receives);
 }
@@ -60,7 +60,7 @@ static void complete(IbQp *qp, const IbCompletion *completion)
     const IbPacket *pkt = completion->packet;
     Done done = {
         .id = completion->request->id,
-        .verb = completion->verb,
+        .verb = completion->opcode,
         .status = completion->status,
         .length = completion->length,
     };
@@ -68,8 +68,8 @@ static void complete(IbQp *qp, const IbCompletion *completion)
     if (pkt && ib_opcode_flags(pkt->opcode) & IB_HAS_IMM) {
         done.immediate = pkt->immediate;
     }
-    g_queue_push_tail(done.verb >= IB_VERB_RECEIVE ? &host->received :
-                                                     &host->sent,
+    g_queue_push_tail(done.verb >= IB_WR_RECEIVE ? &host->received :
+                                                   &host->sent,
                       g_memdup2(&done, sizeof(done)));
 }
 
@@ -79,7 +79,7 @@ static void event(IbQp *qp, IbEvent what)
     g_assert_not_reached();
 }
 
-static void failed(IbQp *qp, IbStatus cause, bool completed)
+static void failed(IbQp *qp, IbWcStatus cause, bool completed)
 {
     host_of(qp)->failure = cause;
 }
@@ -89,7 +89,7 @@ static void port_changed(IbHca *hca, IbPort *port, unsigned changes)
     /* A host has no one to tell. */
 }
 
-static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
+static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
 {
     Host *host = container_of(wire, Host, wire);
 
@@ -102,7 +102,7 @@ static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
     ib_port_arrive(from->peer, pkt);
 }
 
-static bool ready(IbWire *wire, IbPort *from, uint16_t dlid)
+static bool ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
 {
     return !container_of(wire, Host, wire)->link_full;
 }
@@ -111,7 +111,7 @@ static void free_host(void *opaque)
 {
     Host *host = opaque;
 
-    ib_port_set_wire(host->port, NULL);
+    ib_port_set_link_ops(host->port, NULL);
     ib_qp_destroy(&host->qp);
     ib_hca_destroy(&host->hca);
     g_queue_clear_full(&host->sends, g_free);
@@ -130,7 +130,7 @@ static Host *new_host(uint64_t guid, IbService service)
         .write = store, .complete = complete, .event = event, .failed = failed,
         .port_changed = port_changed,
     };
-    const IbAdapterInfo info = {
+    const IbNodeInfo info = {
         .guid = guid, .port_count = 1, .mtu = IB_MTU_4096,
         .width = IB_WIDTH_4X, .speed = IB_SPEED_DDR, .description = "host",
     };
@@ -141,8 +141,8 @@ static Host *new_host(uint64_t guid, IbService service)
     ib_hca_init(&host->hca, &info, &ops);
     ib_qp_init(&host->qp, &host->hca, HOST_QP, service);
     host->port = ib_node_port(&host->hca.node, 1);
-    host->wire = (IbWire) { carry, ready };
-    ib_port_set_wire(host->port, &host->wire);
+    host->wire = (IbLinkOps) { carry, ready };
+    ib_port_set_link_ops(host->port, &host->wire);
     fixture_defer(free_host, host);
     return host;
 }
@@ -152,8 +152,8 @@ IbQpAttr default_attributes(void)
     return (IbQpAttr) {
         .mtu = IB_MTU_256,
         .min_rnr_timer = 1,
-        .max_reads_in = 2,
-        .max_reads_out = 2,
+        .max_dest_rd_atomic = 2,
+        .max_rd_atomic = 2,
         .path = { .timeout = 8, .retry_count = 7, .rnr_retry = 7 },
     };
 }
@@ -186,30 +186,32 @@ Host *new_connection(IbService service, IbQpAttr attr)
     return a;
 }
 
-IbRequest *new_request(IbVerb verb, uint64_t id, uint64_t va, uint32_t length)
+IbWorkRequest *new_request(IbWrOpcode verb, uint64_t id, uint64_t va,
+                           uint32_t length)
 {
-    IbRequest *req = ib_request_new(1);
+    IbWorkRequest *req = ib_wr_new(1);
 
     req->id = id;
-    req->verb = verb;
+    req->opcode = verb;
     req->rkey = HOST_KEY;
     req->sge[0] = (IbSge) { va, HOST_KEY, length };
     return req;
 }
 
-void post(Host *host, IbRequest *req)
+void post(Host *host, IbWorkRequest *req)
 {
-    g_queue_push_tail(req->verb == IB_VERB_RECEIVE ? &host->receives :
+    g_queue_push_tail(req->opcode == IB_WR_RECEIVE ? &host->receives :
                                                      &host->sends, req);
-    ib_qp_kick(&host->qp);
+    ib_qp_schedule(&host->qp);
 }
 
-Done take_done(GQueue *queue, uint64_t id, IbStatus status)
+Done take_done(GQueue *queue, uint64_t id, IbWcStatus status)
 {
     g_autofree Done *done = g_queue_pop_head(queue);
 
     g_assert_nonnull(done);
-    g_assert_cmpstr(ib_status_name(done->status), ==, ib_status_name(status));
+    g_assert_cmpstr(ib_wc_status_name(done->status), ==,
+                    ib_wc_status_name(status));
     g_assert_cmpuint(done->id, ==, id);
     return *done;
 }

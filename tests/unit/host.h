@@ -17,8 +17,8 @@
 
 typedef struct Done {
     uint64_t id;
-    IbVerb verb;
-    IbStatus status;
+    IbWrOpcode verb;
+    IbWcStatus status;
     uint32_t length;
     uint32_t immediate;
 } Done;
@@ -36,11 +36,11 @@ struct Host {
     uint8_t *memory;        /* an address is an index into it */
     uint32_t key;           /* the one that works */
 
-    GQueue sends, receives; /* of IbRequest */
+    GQueue sends, receives; /* of IbWorkRequest */
     GQueue sent, received;  /* of Done */
-    IbStatus failure;
+    IbWcStatus failure;
 
-    IbWire wire;
+    IbLinkOps wire;
     HostFilter *filter;
     void *opaque;
     bool link_full;
@@ -54,11 +54,12 @@ IbQpAttr default_attributes(void);
 Host *new_connection(IbService service, IbQpAttr attr);
 
 /* A request of one SGE, to adjust and then post */
-IbRequest *new_request(IbVerb verb, uint64_t id, uint64_t va, uint32_t length);
-void post(Host *host, IbRequest *req);
+IbWorkRequest *new_request(IbWrOpcode verb, uint64_t id, uint64_t va,
+                           uint32_t length);
+void post(Host *host, IbWorkRequest *req);
 
 /* Check the oldest of host->sent or host->received, and remove it. */
-Done take_done(GQueue *queue, uint64_t id, IbStatus status);
+Done take_done(GQueue *queue, uint64_t id, IbWcStatus status);
 
 /* Hand @host a packet as if its peer had sent it. */
 void forge(Host *host, IbOperation operation, uint32_t psn, IbPacket pkt);

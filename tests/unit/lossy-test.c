@@ -28,7 +28,7 @@ typedef struct Plan {
 } Plan;
 
 typedef struct Message {
-    IbRequest *request;     /* a copy, for its verb and its SGEs */
+    IbWorkRequest *request; /* a copy, for its verb and its SGEs */
     uint32_t length;
     uint8_t data[MAX_LENGTH];
 } Message;
@@ -40,7 +40,7 @@ typedef struct Side {
     QEMUTimer stall;
     GQueue in_flight;       /* of Message: not completed here */
     GQueue to_arrive;       /* of Message: not yet received by the peer */
-    IbRequest *receives[DEPTH];
+    IbWorkRequest *receives[DEPTH];
     uint64_t posted, completed, receives_posted, received;
     uint8_t shadow[TARGET_SIZE];
 } Side;
@@ -108,14 +108,14 @@ static bool disturb(Host *host, const IbPacket *pkt)
 }
 
 /* Pieces of any length, 0 too, in descending order of address */
-static IbRequest *scattered(Side *side, IbVerb verb, uint64_t id,
-                            unsigned slot, uint32_t length)
+static IbWorkRequest *scattered(Side *side, IbWrOpcode verb, uint64_t id,
+                                unsigned slot, uint32_t length)
 {
-    IbRequest *req = ib_request_new(g_rand_int_range(side->rand, 1,
-                                                     MAX_SGES + 1));
+    IbWorkRequest *req = ib_wr_new(g_rand_int_range(side->rand, 1,
+                                                    MAX_SGES + 1));
 
     req->id = id;
-    req->verb = verb;
+    req->opcode = verb;
     req->rkey = HOST_KEY;
     for (unsigned i = 0; i < req->sge_count; i++) {
         uint32_t part = i + 1 == req->sge_count ? length :
@@ -128,12 +128,12 @@ static IbRequest *scattered(Side *side, IbVerb verb, uint64_t id,
     return req;
 }
 
-static IbRequest *copy_request(const IbRequest *req)
+static IbWorkRequest *copy_request(const IbWorkRequest *req)
 {
     return g_memdup2(req, sizeof(*req) + req->sge_count * sizeof(IbSge));
 }
 
-static void fill(Host *host, const IbRequest *req, const uint8_t *data)
+static void fill(Host *host, const IbWorkRequest *req, const uint8_t *data)
 {
     for (unsigned i = 0; i < req->sge_count; i++) {
         memcpy(host->memory + req->sge[i].va, data, req->sge[i].length);
@@ -141,7 +141,7 @@ static void fill(Host *host, const IbRequest *req, const uint8_t *data)
     }
 }
 
-static void assert_holds(const Host *host, const IbRequest *req,
+static void assert_holds(const Host *host, const IbWorkRequest *req,
                          const Message *message)
 {
     uint32_t at = 0;
@@ -156,7 +156,7 @@ static void assert_holds(const Host *host, const IbRequest *req,
     g_assert_cmpuint(at, ==, message->length);
 }
 
-static Message *keep(const Message *message, const IbRequest *req)
+static Message *keep(const Message *message, const IbWorkRequest *req)
 {
     Message *copy = g_memdup2(message, sizeof(*message));
 
@@ -173,14 +173,14 @@ static void free_message(Message *message)
 static void post_random(Side *side)
 {
     GRand *rand = side->rand;
-    IbVerb verb = g_rand_int_range(rand, IB_VERB_SEND, IB_VERB_FETCH_ADD + 1);
-    bool atomic = verb >= IB_VERB_COMPARE_SWAP;
+    IbWrOpcode verb = g_rand_int_range(rand, IB_WR_SEND, IB_WR_FETCH_ADD + 1);
+    bool atomic = verb >= IB_WR_COMPARE_SWAP;
     uint32_t length = atomic ? 8 : g_rand_int_range(rand, 0, MAX_LENGTH + 1) >>
                                    g_rand_int_range(rand, 0, 5);
     uint32_t offset = g_rand_int_range(rand, 0, TARGET_SIZE - length) &
                       (atomic ? ~7 : ~0);
-    IbRequest *req = scattered(side, verb, side->posted, side->posted % DEPTH,
-                               length);
+    IbWorkRequest *req = scattered(side, verb, side->posted,
+                                   side->posted % DEPTH, length);
     uint8_t *target = side->shadow + offset;
     uint32_t noise = g_rand_int(rand);
     Message message = { .length = length };
@@ -192,8 +192,8 @@ static void post_random(Side *side)
     fill(side->host, req, message.data);
     req->remote_va = TARGET + offset;
     /* Unfenced, a store may overtake a read, whose data is then anyone's. */
-    req->fence = verb == IB_VERB_WRITE || atomic || happens(side, 0.1);
-    if (ib_request_is_read(req)) {
+    req->fence = verb == IB_WR_WRITE || atomic || happens(side, 0.1);
+    if (ib_wr_is_read(req)) {
         memcpy(message.data, target, length);
     } else {
         req->has_immediate = happens(side, 0.5);
@@ -201,11 +201,11 @@ static void post_random(Side *side)
     }
 
     req->swap_add = (uint64_t)noise << 20 | 1;
-    if (verb == IB_VERB_WRITE) {
+    if (verb == IB_WR_WRITE) {
         memcpy(target, message.data, length);
-    } else if (verb == IB_VERB_FETCH_ADD) {
+    } else if (verb == IB_WR_FETCH_ADD) {
         stq_be_p(target, ldq_be_p(target) + req->swap_add);
-    } else if (verb == IB_VERB_COMPARE_SWAP) {
+    } else if (verb == IB_WR_COMPARE_SWAP) {
         req->compare = ldq_be_p(target) + happens(side, 0.5);
         if (req->compare == ldq_be_p(target)) {
             stq_be_p(target, req->swap_add);
@@ -213,7 +213,7 @@ static void post_random(Side *side)
     }
 
     g_queue_push_tail(&side->in_flight, keep(&message, req));
-    if (verb == IB_VERB_SEND || req->has_immediate) {
+    if (verb == IB_WR_SEND || req->has_immediate) {
         g_queue_push_tail(&side->to_arrive, keep(&message, req));
     }
     side->posted++;
@@ -223,8 +223,8 @@ static void post_random(Side *side)
 static void post_receive(Side *side)
 {
     unsigned slot = side->receives_posted % DEPTH;
-    IbRequest *req = scattered(side, IB_VERB_RECEIVE, side->receives_posted++,
-                               DEPTH + slot, MAX_LENGTH);
+    IbWorkRequest *req = scattered(side, IB_WR_RECEIVE, side->receives_posted++,
+                                   DEPTH + slot, MAX_LENGTH);
 
     side->receives[slot] = copy_request(req);
     post(side->host, req);
@@ -235,7 +235,7 @@ static void collect(Side *side, Side *peer)
     Host *host = side->host;
 
     while (host->sent.length) {
-        Done done = take_done(&host->sent, side->completed++, IB_SUCCESS);
+        Done done = take_done(&host->sent, side->completed++, IB_WC_SUCCESS);
         Message *message = g_queue_pop_head(&side->in_flight);
 
         g_assert_cmpuint(done.length, ==, message->length);
@@ -243,18 +243,18 @@ static void collect(Side *side, Side *peer)
         free_message(message);
     }
     while (host->received.length) {
-        IbRequest **req = &side->receives[side->received % DEPTH];
-        Done done = take_done(&host->received, side->received++, IB_SUCCESS);
+        IbWorkRequest **req = &side->receives[side->received % DEPTH];
+        Done done = take_done(&host->received, side->received++, IB_WC_SUCCESS);
         Message *message = g_queue_pop_head(&peer->to_arrive);
 
         g_assert_nonnull(message);
         g_assert_cmpuint(done.length, ==, message->length);
         g_assert_cmphex(done.immediate, ==, message->request->immediate);
-        if (message->request->verb == IB_VERB_SEND) {
-            g_assert_cmpint(done.verb, ==, IB_VERB_RECEIVE);
+        if (message->request->opcode == IB_WR_SEND) {
+            g_assert_cmpint(done.verb, ==, IB_WR_RECEIVE);
             assert_holds(host, *req, message);
         } else {
-            g_assert_cmpint(done.verb, ==, IB_VERB_RECEIVE_WRITE);
+            g_assert_cmpint(done.verb, ==, IB_WR_RECEIVE_WRITE);
         }
         g_clear_pointer(req, g_free);
         free_message(message);
@@ -309,7 +309,7 @@ static void run_plan(const Plan *plan)
 
     g_test_message("seed %u", plan->seed);
     attr.mtu = IB_MTU_256 + plan->seed % 3;
-    attr.max_reads_in = attr.max_reads_out = 1 + plan->seed % 2;
+    attr.max_dest_rd_atomic = attr.max_rd_atomic = 1 + plan->seed % 2;
     attr.send_psn = IB_24_BITS - g_rand_int_range(rand, 0, 1000);
     host = new_connection(IB_RC, attr);
     for (int i = 0; i < 2; i++, host = host->peer) {

@@ -183,7 +183,7 @@ UNIT_TEST("/manager/meshes", test_meshes)
 UNIT_TEST("/manager/lost-smps", test_lost_smps)
 {
     make_star(2);
-    new_wire(adapters[0]->port)->to_lose = 3;
+    new_link(adapters[0]->port)->to_lose = 3;
     new_manager(switch_port(sw, 0));
     clock_step(299 * SCALE_MS);
     g_assert_cmpuint(adapters[0]->port->state, ==, IB_PORT_INIT);
@@ -194,10 +194,10 @@ UNIT_TEST("/manager/lost-smps", test_lost_smps)
 
 UNIT_TEST("/manager/silent-node", test_silent_node)
 {
-    TestWire *wire;
+    TestLink *wire;
 
     make_star(2);
-    wire = new_wire(switch_port(sw, 1));
+    wire = new_link(switch_port(sw, 1));
     wire->to_lose = UINT_MAX;
     new_manager(switch_port(sw, 0));
     clock_step(SECOND / 2);
@@ -217,14 +217,14 @@ UNIT_TEST("/manager/paused-node-keeps-routes", test_paused_node)
     make_star(2);
     new_manager(switch_port(sw, 0));
     settle();
-    new_wire(adapters[0]->port)->to_lose = 4;
+    new_link(adapters[0]->port)->to_lose = 4;
     add_adapter(switch_port(sw, 3));
     clock_step(SECOND / 2);
     g_assert_false(clock_is_idle());
     assert_all_to_all();
 }
 
-static void carry_and_plug(IbWire *wire, IbPort *from, const IbPacket *pkt)
+static void carry_and_plug(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
 {
     ib_port_arrive(from->peer, pkt);
     ib_port_plug(adapters[0]->port, true);
@@ -235,7 +235,7 @@ UNIT_TEST("/manager/change-during-sweep", test_change_during_sweep)
 {
     make_star(2);
     ib_port_plug(adapters[0]->port, false);
-    new_wire(adapters[1]->port)->wire.carry = carry_and_plug;
+    new_link(adapters[1]->port)->wire.transmit = carry_and_plug;
     new_manager(switch_port(sw, 0));
     settle();
     assert_all_to_all();

@@ -96,7 +96,7 @@ static void send_next(IbWork *work)
     pkt.psn = source->sent++;
     ib_port_send(source->port, &pkt);
     if (source->sent < source->total) {
-        ib_work_mark(work);
+        ib_work_schedule(work);
     }
 }
 
@@ -114,7 +114,7 @@ Source *new_source(IbPort *port, uint16_t dlid, unsigned total)
 
     *source = (Source) { .port = port, .dlid = dlid, .total = total };
     ib_work_init(&source->work, send_next);
-    ib_work_mark(&source->work);
+    ib_work_schedule(&source->work);
     fixture_defer(free_source, source);
     return source;
 }

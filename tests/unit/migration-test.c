@@ -94,7 +94,7 @@ static unsigned steps_left;
 static void brake(IbWork *work)
 {
     if (steps_left--) {
-        ib_work_mark(work);
+        ib_work_schedule(work);
     } else {
         ib_loop_charge(UINT32_MAX);
     }
@@ -107,7 +107,7 @@ static void run_steps(unsigned steps)
     steps_left = steps;
     ib_work_init(&work, brake);
     ib_loop_enter();
-    ib_work_mark(&work);
+    ib_work_schedule(&work);
     ib_loop_leave();
 }
 
@@ -141,7 +141,7 @@ UNIT_TEST("/migration/open-trap", test_open_trap)
     Subnet s = make_subnet();
 
     settle();
-    new_wire(s.a->port)->to_lose = 1;
+    new_link(s.a->port)->to_lose = 1;
     ib_port_set_capabilities(s.a->port, 0);
     clock_step(SCALE_US);
     s = migrate(&s);

@@ -31,11 +31,11 @@ static const uint32_t pieces[] = { 1, 300, 0, 211, 1024, 7, 500 };
 #define PIECES_LENGTH   2043
 #define PIECES_PACKETS  8
 
-static IbRequest *in_pieces(IbVerb verb)
+static IbWorkRequest *in_pieces(IbWrOpcode verb)
 {
-    IbRequest *req = ib_request_new(ARRAY_SIZE(pieces));
+    IbWorkRequest *req = ib_wr_new(ARRAY_SIZE(pieces));
 
-    req->verb = verb;
+    req->opcode = verb;
     req->rkey = HOST_KEY;
     req->remote_va = REMOTE;
     for (unsigned i = 0; i < ARRAY_SIZE(pieces); i++) {
@@ -52,25 +52,25 @@ static void scramble(Host *host)
     }
 }
 
-static void lose_each(IbVerb verb)
+static void lose_each(IbWrOpcode verb)
 {
     for (unsigned nth = 1; nth <= PIECES_PACKETS; nth++) {
         Host *a = new_connection(IB_RC, default_attributes()), *b = a->peer;
-        g_autofree IbRequest *layout = in_pieces(verb);
+        g_autofree IbWorkRequest *layout = in_pieces(verb);
         const uint8_t *remote = b->memory + REMOTE;
 
-        scramble(verb == IB_VERB_READ ? b : a);
-        lose(verb == IB_VERB_READ ? b : a, nth);
-        post(b, new_request(IB_VERB_RECEIVE, 0, REMOTE, PIECES_LENGTH));
+        scramble(verb == IB_WR_READ ? b : a);
+        lose(verb == IB_WR_READ ? b : a, nth);
+        post(b, new_request(IB_WR_RECEIVE, 0, REMOTE, PIECES_LENGTH));
         post(a, in_pieces(verb));
         run_out();
 
-        take_done(&a->sent, 0, IB_SUCCESS);
-        g_assert_cmpuint(b->received.length, ==, verb == IB_VERB_SEND);
+        take_done(&a->sent, 0, IB_WC_SUCCESS);
+        g_assert_cmpuint(b->received.length, ==, verb == IB_WR_SEND);
         /* Only the loss of the last packet has nothing behind it to show it. */
         g_assert_cmpuint(a->port->counters.timeouts, ==, nth == PIECES_PACKETS);
         g_assert_cmpuint(a->port->counters.resends, ==,
-                         verb == IB_VERB_READ ? 1 :
+                         verb == IB_WR_READ ? 1 :
                          nth == PIECES_PACKETS ? PIECES_PACKETS :
                          PIECES_PACKETS - nth + 1);
         for (unsigned i = 0; i < ARRAY_SIZE(pieces); i++) {
@@ -85,17 +85,17 @@ static void lose_each(IbVerb verb)
 
 UNIT_TEST("/transport/lose-each-packet/send", test_lose_send)
 {
-    lose_each(IB_VERB_SEND);
+    lose_each(IB_WR_SEND);
 }
 
 UNIT_TEST("/transport/lose-each-packet/write", test_lose_write)
 {
-    lose_each(IB_VERB_WRITE);
+    lose_each(IB_WR_WRITE);
 }
 
 UNIT_TEST("/transport/lose-each-packet/read", test_lose_read)
 {
-    lose_each(IB_VERB_READ);
+    lose_each(IB_WR_READ);
 }
 
 UNIT_TEST("/transport/lose-each-packet/uc", test_lose_uc)
@@ -105,14 +105,14 @@ UNIT_TEST("/transport/lose-each-packet/uc", test_lose_uc)
 
         scramble(a);
         lose(a, nth);
-        post(b, new_request(IB_VERB_RECEIVE, 5, REMOTE, PIECES_LENGTH));
-        post(a, in_pieces(IB_VERB_SEND));
-        post(a, new_request(IB_VERB_SEND, 1, 0, 600));
+        post(b, new_request(IB_WR_RECEIVE, 5, REMOTE, PIECES_LENGTH));
+        post(a, in_pieces(IB_WR_SEND));
+        post(a, new_request(IB_WR_SEND, 1, 0, 600));
         run_out();
 
-        take_done(&a->sent, 0, IB_SUCCESS);
-        take_done(&a->sent, 1, IB_SUCCESS);
-        g_assert_cmpuint(take_done(&b->received, 5, IB_SUCCESS).length, ==,
+        take_done(&a->sent, 0, IB_WC_SUCCESS);
+        take_done(&a->sent, 1, IB_WC_SUCCESS);
+        g_assert_cmpuint(take_done(&b->received, 5, IB_WC_SUCCESS).length, ==,
                          600);
         g_assert_cmpmem(b->memory + REMOTE, 600, a->memory, 600);
         g_assert_cmpuint(b->port->counters.drops[IB_DROP_SEQUENCE], ==,
@@ -125,7 +125,7 @@ UNIT_TEST("/transport/lose-each-packet/uc", test_lose_uc)
 UNIT_TEST("/transport/atomic-is-not-repeated", test_atomic_once)
 {
     Host *a = new_connection(IB_RC, default_attributes()), *b = a->peer;
-    IbRequest *add = new_request(IB_VERB_FETCH_ADD, 1, 0, 8);
+    IbWorkRequest *add = new_request(IB_WR_FETCH_ADD, 1, 0, 8);
 
     stq_be_p(b->memory + REMOTE, 40);
     add->remote_va = REMOTE;
@@ -133,7 +133,7 @@ UNIT_TEST("/transport/atomic-is-not-repeated", test_atomic_once)
     lose(b, 1);
     post(a, add);
     run_out();
-    take_done(&a->sent, 1, IB_SUCCESS);
+    take_done(&a->sent, 1, IB_WC_SUCCESS);
     g_assert_cmpuint(a->packets, ==, 2);
     g_assert_cmpuint(ldq_be_p(a->memory), ==, 40);
     g_assert_cmpuint(ldq_be_p(b->memory + REMOTE), ==, 42);
@@ -147,13 +147,13 @@ UNIT_TEST("/transport/timeout-waits-for-the-link", test_timer_start)
     attr.path.retry_count = 0;
     a = new_connection(IB_RC, attr);
     a->link_full = true;
-    post(a, new_request(IB_VERB_WRITE, 1, 0, 3 * MTU));
+    post(a, new_request(IB_WR_WRITE, 1, 0, 3 * MTU));
     clock_step(10 * NANOSECONDS_PER_SECOND);
     g_assert_cmpuint(a->packets, ==, 0);
     a->link_full = false;
     ib_loop_unblock();
     run_out();
-    take_done(&a->sent, 1, IB_SUCCESS);
+    take_done(&a->sent, 1, IB_WC_SUCCESS);
 }
 
 UNIT_TEST("/transport/key-goes-away", test_key_goes_away)
@@ -162,24 +162,24 @@ UNIT_TEST("/transport/key-goes-away", test_key_goes_away)
 
     /* The responder's, in the middle of a read */
     b->link_full = true;
-    post(a, new_request(IB_VERB_READ, 1, 0, 3 * MTU));
+    post(a, new_request(IB_WR_READ, 1, 0, 3 * MTU));
     clock_step(SCALE_US);
     b->key++;
     b->link_full = false;
     ib_loop_unblock();
     run_out();
-    take_done(&a->sent, 1, IB_REMOTE_ACCESS);
-    g_assert_cmpint(b->failure, ==, IB_ACCESS_VIOLATION);
+    take_done(&a->sent, 1, IB_WC_REMOTE_ACCESS);
+    g_assert_cmpint(b->failure, ==, IB_WC_ACCESS_VIOLATION);
     fixture_clear();
 
     /* The requester's, before a resend */
     a = new_connection(IB_RC, default_attributes());
     lose(a, 3);
-    post(a, new_request(IB_VERB_WRITE, 2, 0, 3 * MTU));
+    post(a, new_request(IB_WR_WRITE, 2, 0, 3 * MTU));
     clock_step(SCALE_US);
     a->key++;
     run_out();
-    take_done(&a->sent, 2, IB_LOCAL_PROTECTION);
+    take_done(&a->sent, 2, IB_WC_LOCAL_PROTECTION);
     g_assert_cmpint(a->peer->qp.attr.state, ==, IB_QP_RTS);
 }
 
@@ -219,16 +219,16 @@ UNIT_TEST("/transport/invalid-requests", test_invalid_requests)
     for (unsigned row = 0; row < ARRAY_SIZE(rows); row++) {
         Host *b = new_connection(IB_RC, default_attributes());
 
-        post(b, new_request(IB_VERB_RECEIVE, 1, REMOTE, 4 * MTU));
+        post(b, new_request(IB_WR_RECEIVE, 1, REMOTE, 4 * MTU));
         for (unsigned i = 0; i < rows[row].count; i++) {
             g_assert_cmpint(b->qp.attr.state, ==, IB_QP_RTS);
             forge(b, rows[row].packets[i].operation, i,
                   rows[row].packets[i].pkt);
         }
-        g_assert_cmpint(b->failure, ==, IB_INVALID_REQUEST);
+        g_assert_cmpint(b->failure, ==, IB_WC_INVALID_REQUEST);
         g_assert_cmpuint(b->port->counters.sent.naks[IB_NAK_INVALID_REQUEST],
                          ==, 1);
-        take_done(&b->received, 1, IB_FLUSHED);
+        take_done(&b->received, 1, IB_WC_FLUSHED);
         g_assert_cmpuint(b->memory[MTU + 1], ==, 0);
         fixture_clear();
     }
@@ -237,17 +237,17 @@ UNIT_TEST("/transport/invalid-requests", test_invalid_requests)
 UNIT_TEST("/transport/bad-responses", test_bad_responses)
 {
     static const struct {
-        IbVerb verb;
+        IbWrOpcode verb;
         Forged response;
     } rows[] = {
-        { IB_VERB_WRITE, { IB_OP_READ_ONLY, { .length = 8 } } },
-        { IB_VERB_WRITE, { IB_OP_ATOMIC_ACK } },
-        { IB_VERB_WRITE, { IB_OP_ACK, { .syndrome = 0x40 } } },
-        { IB_VERB_WRITE, { IB_OP_ACK, { .syndrome = 0x7f } } },
-        { IB_VERB_READ, { IB_OP_ATOMIC_ACK } },
-        { IB_VERB_READ, { IB_OP_READ_ONLY, { .length = 9 } } },
-        { IB_VERB_READ, { IB_OP_READ_FIRST, { .length = 8 } } },
-        { IB_VERB_FETCH_ADD, { IB_OP_READ_ONLY, { .length = 8 } } },
+        { IB_WR_WRITE, { IB_OP_READ_ONLY, { .length = 8 } } },
+        { IB_WR_WRITE, { IB_OP_ATOMIC_ACK } },
+        { IB_WR_WRITE, { IB_OP_ACK, { .syndrome = 0x40 } } },
+        { IB_WR_WRITE, { IB_OP_ACK, { .syndrome = 0x7f } } },
+        { IB_WR_READ, { IB_OP_ATOMIC_ACK } },
+        { IB_WR_READ, { IB_OP_READ_ONLY, { .length = 9 } } },
+        { IB_WR_READ, { IB_OP_READ_FIRST, { .length = 8 } } },
+        { IB_WR_FETCH_ADD, { IB_OP_READ_ONLY, { .length = 8 } } },
     };
 
     for (unsigned row = 0; row < ARRAY_SIZE(rows); row++) {
@@ -261,7 +261,7 @@ UNIT_TEST("/transport/bad-responses", test_bad_responses)
         forge(a, rows[row].response.operation, 1, rows[row].response.pkt);
         g_assert_cmpuint(a->sent.length, ==, 0);
         forge(a, rows[row].response.operation, 0, rows[row].response.pkt);
-        take_done(&a->sent, 1, IB_BAD_RESPONSE);
+        take_done(&a->sent, 1, IB_WC_BAD_RESPONSE);
         g_assert_cmpuint(ldq_be_p(a->memory), ==, 0);
         fixture_clear();
     }
@@ -280,7 +280,7 @@ UNIT_TEST("/transport/damaged-state-is-refused", test_damaged_state)
         g_autofree char *report = NULL;
 
         a->filter = lose_all;
-        post(a, new_request(IB_VERB_WRITE, 1, 0, 3 * MTU));
+        post(a, new_request(IB_WR_WRITE, 1, 0, 3 * MTU));
         clock_step(SCALE_US);
         *(uint64_t *)((char *)&a->qp.requester + psns[i]) = 4;
         state = save_state(&vmstate_ib_qp, &a->qp);

@@ -352,9 +352,9 @@ UNIT_TEST("/sa/groups-run-out", test_groups_run_out)
     g_assert_cmphex(reach(0, 0xd000), ==, 0x3e);
 }
 
-static void carry_data(IbWire *wire, IbPort *from, const IbPacket *pkt)
+static void carry_data(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
 {
-    TestWire *w = container_of(wire, TestWire, wire);
+    TestLink *w = container_of(wire, TestLink, wire);
 
     if (pkt->vl != 15 || !w->to_lose) {
         ib_port_arrive(from->peer, pkt);
@@ -363,11 +363,11 @@ static void carry_data(IbWire *wire, IbPort *from, const IbPacket *pkt)
 
 UNIT_TEST("/sa/join-waits-for-routes", test_join_waits)
 {
-    TestWire *wire;
+    TestLink *wire;
 
     make_ring();
-    wire = new_wire(switch_port(sw[0], 1));
-    wire->wire.carry = carry_data;
+    wire = new_link(switch_port(sw[0], 1));
+    wire->wire.transmit = carry_data;
     wire->to_lose = 1;
     for (unsigned i = 0; i < 128; i++) {
         begin_member(ca[1], SET, 0, 1);
@@ -387,11 +387,11 @@ UNIT_TEST("/sa/join-waits-for-routes", test_join_waits)
 
 UNIT_TEST("/sa/paused-member", test_paused_member)
 {
-    TestWire *wire;
+    TestLink *wire;
 
     make_ring();
     join_group(ca[3], 0);
-    wire = new_wire(ca[3]->port);
+    wire = new_link(ca[3]->port);
     wire->to_lose = UINT_MAX;
     ib_port_plug(ca[5]->port, false);
     clock_step(SECOND / 2);
@@ -403,10 +403,10 @@ UNIT_TEST("/sa/paused-member", test_paused_member)
 
 UNIT_TEST("/sa/client-without-room", test_client_without_room)
 {
-    TestWire *wire;
+    TestLink *wire;
 
     make_ring();
-    wire = new_wire(ca[1]->port->peer);
+    wire = new_link(ca[1]->port->peer);
     wire->full = true;
     begin_sa(GET, 0x01, 0);
     for (unsigned i = 0; i < 200; i++) {

@@ -194,7 +194,7 @@ UNIT_TEST("/switch/loops", test_loops)
     ib_port_connect(switch_port(sw, 3), switch_port(other, 1));
     ib_port_connect(switch_port(sw, 4), switch_port(other, 2));
     settle();
-    new_wire(switch_port(other, 2))->full = true;
+    new_link(switch_port(other, 2))->full = true;
 
     sw->linear[3] = 3;
     other->linear[3] = 2;
@@ -221,7 +221,7 @@ UNIT_TEST("/switch/ready", test_ready)
     IbWork work;
 
     make_star();
-    new_wire(switch_port(sw, 2))->full = true;
+    new_link(switch_port(sw, 2))->full = true;
     g_assert_false(ib_port_ready(a->port, 3));
     g_assert_false(ib_port_ready(a->port, 0xc000));
     g_assert_false(ib_port_ready(switch_port(sw, 0), 3));

@@ -10,8 +10,8 @@
 void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status)
 {
     EhcaResource *res = ehca_find_handle(call->s, call->in[reg]);
-    const EhcaGrave *grave = res ? NULL :
-                             ehca_grave_of_handle(call->s, call->in[reg]);
+    const EhcaFreedResource *grave =
+        res ? NULL : ehca_grave_of_handle(call->s, call->in[reg]);
 
     if (grave) {
         hcall_refuse_about(call, status, EHCA_RULE_USE_AFTER_FREE, &grave->res,

@@ -38,10 +38,10 @@ typedef struct QEMU_PACKED HcaBlock {
     uint32_t max_wr;
     uint32_t max_partitions;
     uint32_t reserved7;
-    uint32_t max_reads_in;
-    uint32_t max_reads_in_total;
+    uint32_t max_dest_rd_atomic;
+    uint32_t max_res_rd_atomic;
     uint32_t reserved8;
-    uint32_t max_reads_out;
+    uint32_t max_rd_atomic;
     uint32_t max_sge;
     uint32_t max_sge_read;
     uint32_t page_sizes;

@@ -110,10 +110,10 @@ static int64_t run(Hcall *call, const HcallInfo *info)
     ib_loop_enter();
     status = s->faults.count || s->failed ? hcall_run_with_faults(call, info) :
                                             info->fn(call);
-    ehca_record(s, EHCA_OPERATION_KIND_HCALL, info->name, 0,
-                call->in[info->handle_reg ?: 5], status_name(status));
+    ehca_history_add(s, EHCA_OPERATION_KIND_HCALL, info->name, 0,
+                     call->in[info->handle_reg ?: 5], status_name(status));
     ib_loop_leave();
-    ehca_yield();
+    ehca_throttle_vcpu();
     return status;
 }
 

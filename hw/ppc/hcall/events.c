@@ -72,7 +72,7 @@ int64_t h_error_data(Hcall *call)
         token = qp->token;
         error = qp->error;
         /* The driver keeps silent about 0, which suits a move of its own. */
-        aer = qp->error == IB_FLUSHED ? 0 : qp->error;
+        aer = qp->error == IB_WC_FLUSHED ? 0 : qp->error;
     } else if (res->kind == EHCA_CQ) {
         const EhcaCq *cq = container_of(res, EhcaCq, res);
 

@@ -86,13 +86,13 @@ int64_t h_register_smr(Hcall *call)
     const EhcaMr *parent = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
     uint64_t start = call->in[6];
     uint32_t access = call->in[7] >> 32;
-    const EhcaMap *map;
+    const EhcaPageList *map;
     EhcaMr *mr;
 
     if (!parent) {
         return call->status;
     }
-    map = ehca_mr_map(call->s, parent);
+    map = ehca_mr_page_list(call->s, parent);
     if (!parent->length || !ehca_pages_complete(&map->pages)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                             "MR %u lacks pages", parent->res.number);
@@ -135,13 +135,13 @@ int64_t h_reregister_pmr(Hcall *call)
     uint32_t access = call->in[8] >> 32;
     uint8_t code = FIELD_EX32(access, ACCESS, PAGE_CODE);
     uint64_t list[HCALL_MAX_LIST], count;
-    EhcaMap *map;
+    EhcaPageList *map;
 
     if (!mr || (length && !check_range(call, start, length)) ||
         !check_access(call, access)) {
         return call->status;
     }
-    map = ehca_mr_map(s, mr);
+    map = ehca_mr_page_list(s, mr);
     if (map->res.users > 1 || mr->res.users) {
         return H_MR_CONDITION;
     }
@@ -158,7 +158,7 @@ int64_t h_reregister_pmr(Hcall *call)
         return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
                             "max-pages is %u", s->max_pages);
     }
-    ehca_bury(s, &mr->res);
+    ehca_note_free(s, &mr->res);
     ehca_mr_renew(s, mr, start, length, access, call->in[8]);
     ehca_pages_add(s, &map->pages, list, count);
     call->out[5] = start;

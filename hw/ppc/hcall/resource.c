@@ -138,7 +138,7 @@ int64_t h_free_resource(Hcall *call)
         return H_R_STATE;
     }
     was_eq = res->kind == EHCA_EQ;
-    ehca_bury(call->s, res);
+    ehca_note_free(call->s, res);
     ehca_resource_free(call->s, res);
     if (was_eq) {
         ehca_check_leaks(call->s);
@@ -220,7 +220,7 @@ static int64_t register_qp(Hcall *call, EhcaQp *qp, bool receive)
                                                           status;
 }
 
-static int64_t register_region(Hcall *call, EhcaMap *map)
+static int64_t register_region(Hcall *call, EhcaPageList *map)
 {
     uint64_t list[HCALL_MAX_LIST], count = call->in[8];
 
@@ -275,7 +275,7 @@ int64_t h_register_rpages(Hcall *call)
     case EHCA_EQ:
         return register_ring(call, res, &container_of(res, EhcaEq, res)->ring);
     case EHCA_MR:
-        return register_region(call, ehca_mr_map(call->s, (EhcaMr *)res));
+        return register_region(call, ehca_mr_page_list(call->s, (EhcaMr *)res));
     default:
         return hcall_refuse(call, H_RH_PARM, EHCA_RULE_HANDLE,
                             "a window takes no pages");

@@ -88,7 +88,7 @@ static void init_hca(EhcaState *s)
 {
     g_autofree char *name = g_strdup_printf("QEMU %s adapter %u",
                                             EhcaModel_str(s->model), s->index);
-    IbAdapterInfo info = {
+    IbNodeInfo info = {
         .guid = s->guid,
         .port_count = s->port_count,
         .mtu = s->generation->mtu,

@@ -98,8 +98,8 @@ static void post(EhcaState *s, EhcaEq *eq, EhcaEvent event, uint32_t subject,
     eqe = FIELD_DP64(eqe, EQE, IDENTIFIER, events[event].code);
     trace_ehca_event(s->index, EhcaEvent_str(event), subject, eq->res.number,
                      eq->ring.head, eqe);
-    ehca_record(s, EHCA_OPERATION_KIND_EVENT, EhcaEvent_str(event), subject,
-                eqe, NULL);
+    ehca_history_add(s, EHCA_OPERATION_KIND_EVENT, EhcaEvent_str(event),
+                     subject, eqe, NULL);
 
     /* What the event tells of must be visible before it is. */
     smp_wmb();

@@ -85,7 +85,7 @@ static inline const char *grant_error(const EhcaState *s, const Grant *grant,
            (grant->access & rights) != rights ? "the key does not permit it" :
            !contains(grant->start, grant->length, sge->va, sge->length) ?
                "it is outside the key's range" :
-           !ehca_pages_complete(&ehca_mr_map(s, grant->mr)->pages) ?
+           !ehca_pages_complete(&ehca_mr_page_list(s, grant->mr)->pages) ?
                "the region lacks pages" :
            NULL;
 }
@@ -95,8 +95,8 @@ static void refuse(IbQp *ib, const char *what, const IbSge *sge, bool remote,
                    const char *why)
 {
     EhcaState *s = ehca_of(ib->hca);
-    const EhcaGrave *grave = find_grant(s, sge->key, remote).mr ? NULL :
-                             ehca_grave_of_key(s, sge->key);
+    const EhcaFreedResource *grave = find_grant(s, sge->key, remote).mr ? NULL :
+                                     ehca_grave_of_key(s, sge->key);
 
     ehca_guest_error_about(s, remote ? EHCA_RULE_REMOTE_KEY :
                               grave ? EHCA_RULE_STALE_KEY : EHCA_RULE_KEY,
@@ -125,7 +125,7 @@ static const EhcaMr *lookup(IbQp *ib, const IbSge *sge, IbAccess access)
 }
 
 /* Inferred, as no driver binds.  A length of 0 unbinds. */
-bool ehca_key_bind(IbQp *ib, const IbRequest *req)
+bool ehca_key_bind(IbQp *ib, const IbWorkRequest *req)
 {
     EhcaState *s = ehca_of(ib->hca);
     const IbSge *range = &req->sge[0];
@@ -160,7 +160,7 @@ bool ehca_key_bind(IbQp *ib, const IbRequest *req)
 static inline uint64_t translate(IbQp *ib, const EhcaMr *mr, uint64_t va,
                                  uint32_t *length)
 {
-    const EhcaMap *map = ehca_mr_map(ehca_of(ib->hca), mr);
+    const EhcaPageList *map = ehca_mr_page_list(ehca_of(ib->hca), mr);
     unsigned shift = EHCA_PAGE_CODE_SHIFT(map->page_code);
     uint32_t offset = extract64(va, 0, shift);
 

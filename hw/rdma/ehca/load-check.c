@@ -94,7 +94,7 @@ static bool qp_valid(EhcaState *s, EhcaResource *res)
     return wq_valid(s, &qp->sq) && wq_valid(s, &qp->rq) &&
            ib->requester.count <= qp->sq.posted &&
            (ib->attr.state != IB_QP_SQE || !ib->requester.count) &&
-           qp->error < IB_STATUS_COUNT &&
+           qp->error < IB_WC_STATUS_COUNT &&
            eq_usable(s, qp->eq) && ehca_qp_link(s, qp);
 }
 
@@ -110,9 +110,9 @@ static bool mw_valid(EhcaState *s, EhcaResource *res)
 static bool mr_valid(EhcaState *s, EhcaResource *res)
 {
     const EhcaMr *mr = container_of(res, EhcaMr, res);
-    const EhcaMap *map = ehca_mr_map(s, mr);
+    const EhcaPageList *map = ehca_mr_page_list(s, mr);
 
-    return ehca_use(s, EHCA_MAP, mr->map) &&
+    return ehca_use(s, EHCA_PAGE_LIST, mr->map) &&
            map->page_code <= s->generation->max_page_code &&
            (!mr->length || mr->start + (mr->length - 1) >= mr->start) &&
            map->pages.needed == ehca_pages_spanned(mr->start, mr->length,
@@ -139,7 +139,7 @@ const char *ehca_check_load(EhcaState *s)
         [EHCA_EQ] = eq_valid,
         [EHCA_MW] = mw_valid,
         [EHCA_MR] = mr_valid,
-        [EHCA_MAP] = map_valid,
+        [EHCA_PAGE_LIST] = map_valid,
     };
     EhcaResource *res;
 

@@ -27,7 +27,9 @@ static void *owner(EhcaState *s, hwaddr address, unsigned size)
     EhcaKind kind = FIELD_EX64(address, WINDOW, IS_CQ) ? EHCA_CQ : EHCA_QP;
     uint32_t number = FIELD_EX64(address, WINDOW, NUMBER);
     void *res = ehca_find(s, kind, number);
-    const EhcaGrave *grave = res ? NULL : ehca_grave_of_number(s, kind, number);
+    const EhcaFreedResource *grave = res ?
+                                         NULL :
+                                         ehca_grave_of_number(s, kind, number);
 
     if (grave) {
         ehca_guest_error_about(s, EHCA_RULE_USE_AFTER_FREE, &grave->res,
@@ -135,8 +137,8 @@ static void write_cq(EhcaState *s, EhcaCq *cq, unsigned offset, uint64_t value)
         return;
     }
     trace_ehca_cq_register(s->index, cq->res.number, name, value);
-    ehca_record(s, EHCA_OPERATION_KIND_CQ_REGISTER, name, cq->res.number, value,
-                NULL);
+    ehca_history_add(s, EHCA_OPERATION_KIND_CQ_REGISTER, name, cq->res.number,
+                     value, NULL);
 }
 
 static void write_qp(EhcaState *s, EhcaQp *qp, unsigned offset, uint64_t value)
@@ -146,10 +148,10 @@ static void write_qp(EhcaState *s, EhcaQp *qp, unsigned offset, uint64_t value)
         return;
     }
     ib_loop_enter();
-    ehca_qp_ring(s, qp, offset == EHCA_QPX_SQA ? &qp->sq : &qp->rq,
-                 FIELD_EX64(value, QPX, ADDED));
+    ehca_qp_doorbell(s, qp, offset == EHCA_QPX_SQA ? &qp->sq : &qp->rq,
+                     FIELD_EX64(value, QPX, ADDED));
     ib_loop_leave();
-    ehca_yield();
+    ehca_throttle_vcpu();
 }
 
 static void write_register(void *opaque, hwaddr address, uint64_t value,

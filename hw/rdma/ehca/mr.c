@@ -21,7 +21,7 @@ static void describe(EhcaState *s, EhcaMr *mr, uint64_t start, uint64_t length,
     mr->start = start;
     mr->length = length;
     mr->access = FIELD_DP32(access, ACCESS, PAGE_CODE,
-                            ehca_mr_map(s, mr)->page_code);
+                            ehca_mr_page_list(s, mr)->page_code);
     mr->pd = pd;
     mr->lkey = ehca_key_new(s, &mr->res, EHCA_KEY_LOCAL);
     mr->rkey = ehca_key_new(s, &mr->res, EHCA_KEY_REMOTE);
@@ -30,7 +30,7 @@ static void describe(EhcaState *s, EhcaMr *mr, uint64_t start, uint64_t length,
 void ehca_mr_renew(EhcaState *s, EhcaMr *mr, uint64_t start, uint64_t length,
                    uint32_t access, uint32_t pd)
 {
-    EhcaMap *map = ehca_mr_map(s, mr);
+    EhcaPageList *map = ehca_mr_page_list(s, mr);
 
     ehca_pages_release(s, &map->pages);
     map->page_code = FIELD_EX32(access, ACCESS, PAGE_CODE);
@@ -43,11 +43,11 @@ EhcaMr *ehca_mr_new(EhcaState *s, const EhcaMr *parent, uint64_t start,
 {
     EhcaMr *mr = ehca_resource_new(s, EHCA_MR);
     /* There are never more lists than regions, so there is room. */
-    EhcaMap *map = parent ? ehca_mr_map(s, parent) :
-                            ehca_resource_new(s, EHCA_MAP);
+    EhcaPageList *map = parent ? ehca_mr_page_list(s, parent) :
+                                 ehca_resource_new(s, EHCA_PAGE_LIST);
 
     mr->map = map->res.number;
-    ehca_use(s, EHCA_MAP, mr->map);
+    ehca_use(s, EHCA_PAGE_LIST, mr->map);
     if (parent) {
         describe(s, mr, start, length, access, pd);
     } else {
@@ -59,7 +59,7 @@ EhcaMr *ehca_mr_new(EhcaState *s, const EhcaMr *parent, uint64_t start,
 
 void ehca_mr_release(EhcaState *s, EhcaResource *res)
 {
-    EhcaMap *map = ehca_mr_map(s, container_of(res, EhcaMr, res));
+    EhcaPageList *map = ehca_mr_page_list(s, container_of(res, EhcaMr, res));
 
     /* Only a load that has failed leaves a region without its list. */
     if (map && --map->res.users == 0) {
@@ -67,9 +67,9 @@ void ehca_mr_release(EhcaState *s, EhcaResource *res)
     }
 }
 
-void ehca_map_release(EhcaState *s, EhcaResource *res)
+void ehca_page_list_release(EhcaState *s, EhcaResource *res)
 {
-    ehca_pages_release(s, &container_of(res, EhcaMap, res)->pages);
+    ehca_pages_release(s, &container_of(res, EhcaPageList, res)->pages);
 }
 
 EhcaMw *ehca_mw_new(EhcaState *s, uint32_t pd)

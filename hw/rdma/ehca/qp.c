@@ -78,8 +78,8 @@ void ehca_qp_release(EhcaState *s, EhcaResource *res)
     ehca_unuse(s, EHCA_QP, qp->srq);
     ehca_ring_release(s, &qp->sq.ring);
     ehca_ring_release(s, &qp->rq.ring);
-    ehca_forget_seals(&qp->sq);
-    ehca_forget_seals(&qp->rq);
+    ehca_forget_wqe_hashes(&qp->sq);
+    ehca_forget_wqe_hashes(&qp->rq);
 }
 
 static void recover_from_sqe(EhcaQp *qp)
@@ -93,7 +93,7 @@ static void recover_from_sqe(EhcaQp *qp)
          */
         ehca_ring_advance(&sq->ring, sq->ring.slots - 1);
         sq->posted = 1;
-        ehca_forget_seals(sq);
+        ehca_forget_wqe_hashes(sq);
     } else {
         /* Inferred: it purges nothing, but has reported these as flushed. */
         ehca_ring_advance(&sq->ring, sq->posted);
@@ -107,21 +107,22 @@ void ehca_qp_modify(EhcaQp *qp, const IbQpAttr *attr)
         qp->sq.ring.head = qp->sq.posted = 0;
         qp->rq.ring.head = qp->rq.posted = 0;
         qp->rdma_control = 0;
-        qp->error = IB_SUCCESS;
+        qp->error = IB_WC_SUCCESS;
     } else if (qp->ib.attr.state == IB_QP_SQE && attr->state == IB_QP_RTS) {
         recover_from_sqe(qp);
-        qp->error = IB_SUCCESS;
+        qp->error = IB_WC_SUCCESS;
     }
     ib_qp_modify(&qp->ib, attr);
 }
 
-void ehca_qp_ring(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count)
+void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count)
 {
     const char *name = wq == &qp->sq ? "send" : "receive";
     uint32_t number = qp->res.number, room = wq->ring.slots - wq->posted;
 
     trace_ehca_doorbell(s->index, number, name, count);
-    ehca_record(s, EHCA_OPERATION_KIND_DOORBELL, name, number, count, NULL);
+    ehca_history_add(s, EHCA_OPERATION_KIND_DOORBELL, name, number, count,
+                     NULL);
     if (!wq->ring.slots) {
         ehca_guest_error(s, EHCA_RULE_REGISTER, "QP %u has no %s queue",
                          number, name);
@@ -143,7 +144,7 @@ void ehca_qp_ring(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count)
                          "of QP %u, which has room for %u", count, name,
                          number, room);
     }
-    ehca_seal_wqes(s, wq, MIN(count, room));
+    ehca_hash_wqes(s, wq, MIN(count, room));
     wq->posted += MIN(count, room);
 
     if (qp->ib.attr.state != IB_QP_ERR) {
@@ -156,34 +157,36 @@ void ehca_qp_ring(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count)
          * are polled, and their consumers wait for an event to poll.
          */
         ehca_cq_notify(s, ehca_find(s, EHCA_CQ, wq->cq), true);
-        ib_qp_kick(&qp->ib);
+        ib_qp_schedule(&qp->ib);
     }
 }
 
 void ehca_qp_inject(EhcaState *s, EhcaQp *qp, EhcaEvent event)
 {
     if (event == EHCA_EVENT_QP_ERROR || event == EHCA_EVENT_QP_ERROR2) {
-        ib_qp_fail(&qp->ib, IB_CATASTROPHIC);
-        qp->error = IB_CATASTROPHIC;
+        ib_qp_fail(&qp->ib, IB_WC_CATASTROPHIC);
+        qp->error = IB_WC_CATASTROPHIC;
     }
     ehca_qp_event(s, qp, event);
 }
 
-static void failed(IbQp *ib, IbStatus cause, bool completed)
+static void failed(IbQp *ib, IbWcStatus cause, bool completed)
 {
     EhcaQp *qp = ehca_qp(ib);
-    bool unreported = !completed && cause != IB_FLUSHED;
+    bool unreported = !completed && cause != IB_WC_FLUSHED;
     /* There is no last-WQE event; the driver derives it from this one. */
     bool last_wqe = ib->shares_receives && ib->attr.state == IB_QP_ERR;
 
-    if ((cause == IB_LOCAL_LENGTH || cause == IB_LOCAL_OPERATION) &&
+    if ((cause == IB_WC_LOCAL_LENGTH || cause == IB_WC_LOCAL_OPERATION) &&
         !qp->explained) {
-        ehca_guest_error(ehca_of(ib->hca), EHCA_RULE_WQE, "a request of QP %u "
-                         "has a %s error", ib->number, ib_status_name(cause));
+        ehca_guest_error(ehca_of(ib->hca), EHCA_RULE_WQE,
+                         "a request of QP %u "
+                         "has a %s error",
+                         ib->number, ib_wc_status_name(cause));
     }
     qp->error = cause;
     qp->explained = false;
-    if (cause != IB_CATASTROPHIC && (unreported || last_wqe)) {
+    if (cause != IB_WC_CATASTROPHIC && (unreported || last_wqe)) {
         ehca_qp_event(ehca_of(ib->hca), qp, EHCA_EVENT_QP_ERROR);
     }
 }
@@ -193,12 +196,12 @@ static void failed(IbQp *ib, IbStatus cause, bool completed)
  * and then complain of its real CQE.  IPoIB always has such sends when it stops
  * its UD QP, and needs no CQE to make it poll.
  */
-static bool keeps_receives(IbQp *ib, IbStatus cause)
+static bool keeps_receives(IbQp *ib, IbWcStatus cause)
 {
     const EhcaQp *qp = ehca_qp(ib);
     const EhcaCq *send_cq = ehca_find(ehca_of(ib->hca), EHCA_CQ, qp->sq.cq);
 
-    return cause == IB_FLUSHED && ib->service == IB_UD &&
+    return cause == IB_WC_FLUSHED && ib->service == IB_UD &&
            qp->sq.cq != qp->rq.cq && send_cq && send_cq->used;
 }
 

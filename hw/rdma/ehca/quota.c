@@ -14,7 +14,7 @@
 #define OVERHEAD    24
 /* An entry in the checker's table of pages, which is at least 1/4 full */
 #define CLAIM       64
-/* A node in the run loop's sequence of alarms */
+/* A node in the run loop's sequence of deadlines */
 #define ALARM       (48 + OVERHEAD)
 
 static uint64_t ring_need(const EhcaRing *ring)
@@ -25,12 +25,12 @@ static uint64_t ring_need(const EhcaRing *ring)
 static uint64_t wq_need(const EhcaWq *wq)
 {
     return ring_need(&wq->ring) + OVERHEAD +
-           wq->ring.slots * sizeof(*wq->seals);
+           wq->ring.slots * sizeof(*wq->hashes);
 }
 
 static uint64_t request_need(const EhcaWq *wq)
 {
-    return OVERHEAD + sizeof(IbRequest) + ehca_wq_sges(wq) * sizeof(IbSge);
+    return OVERHEAD + sizeof(IbWorkRequest) + ehca_wq_sges(wq) * sizeof(IbSge);
 }
 
 static uint64_t need(EhcaResource *res)
@@ -69,7 +69,7 @@ bool ehca_reserve(EhcaState *s, EhcaResource *res)
 {
     if (res->kind == EHCA_MR) {
         EhcaMr *mr = container_of(res, EhcaMr, res);
-        EhcaMap *map = ehca_mr_map(s, mr);
+        EhcaPageList *map = ehca_mr_page_list(s, mr);
         /* Its list can be replaced by one that is as long as the first. */
         uint64_t pages = MAX(mr->capacity, map->pages.needed);
 
@@ -84,7 +84,7 @@ bool ehca_reserve_all(EhcaState *s)
 {
     EhcaResource *res;
 
-    for (EhcaKind kind = 0; kind < EHCA_MAP; kind++) {
+    for (EhcaKind kind = 0; kind < EHCA_PAGE_LIST; kind++) {
         EHCA_FOREACH(res, s, kind) {
             if (!ehca_reserve(s, res)) {
                 return false;

@@ -25,7 +25,8 @@ static const struct {
     [EHCA_EQ] = { "EQ", 3, sizeof(EhcaEq), ehca_eq_release },
     [EHCA_MW] = { "MW", 6, sizeof(EhcaMw), ehca_mw_release },
     [EHCA_MR] = { "MR", 5, sizeof(EhcaMr), ehca_mr_release },
-    [EHCA_MAP] = { "page list", 0, sizeof(EhcaMap), ehca_map_release },
+    [EHCA_PAGE_LIST] = { "page list", 0, sizeof(EhcaPageList),
+                         ehca_page_list_release },
 };
 
 const char *ehca_kind_name(EhcaKind kind)
@@ -46,7 +47,7 @@ size_t ehca_kind_size(EhcaKind kind)
 /* The sizes are properties. */
 void ehca_tables_init(EhcaState *s)
 {
-    s->tables[EHCA_MAP].size = s->tables[EHCA_MR].size;
+    s->tables[EHCA_PAGE_LIST].size = s->tables[EHCA_MR].size;
     for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
         s->tables[kind].slots = g_new0(EhcaResource *, s->tables[kind].size);
     }
@@ -144,7 +145,7 @@ void ehca_resource_free(EhcaState *s, EhcaResource *res)
 
 EhcaResource *ehca_find_handle(const EhcaState *s, uint64_t handle)
 {
-    for (EhcaKind kind = 0; kind < EHCA_MAP; kind++) {
+    for (EhcaKind kind = 0; kind < EHCA_PAGE_LIST; kind++) {
         EhcaResource *res = ehca_find(s, kind,
                                       FIELD_EX64(handle, HANDLE, NUMBER));
 

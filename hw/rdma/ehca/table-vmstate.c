@@ -94,9 +94,9 @@ static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
         VMSTATE_UINT32(capacity, EhcaMr),
         VMSTATE_END_OF_LIST()
     },
-    [EHCA_MAP].name = "ehca-page-list",
-    [EHCA_MAP].fields = (const VMStateField[]) {
-        VMSTATE_UINT8(page_code, EhcaMap),
+    [EHCA_PAGE_LIST].name = "ehca-page-list",
+    [EHCA_PAGE_LIST].fields = (const VMStateField[]) {
+        VMSTATE_UINT8(page_code, EhcaPageList),
         VMSTATE_END_OF_LIST()
     },
 };
@@ -107,7 +107,7 @@ static const size_t page_lists[EHCA_KINDS][3] = {
                   offsetof(EhcaQp, rq.ring.pages) },
     [EHCA_CQ] = { offsetof(EhcaCq, ring.pages) },
     [EHCA_EQ] = { offsetof(EhcaEq, ring.pages) },
-    [EHCA_MAP] = { offsetof(EhcaMap, pages) },
+    [EHCA_PAGE_LIST] = { offsetof(EhcaPageList, pages) },
 };
 
 static int save_resource(QEMUFile *f, EhcaResource *res)

@@ -41,7 +41,7 @@ static void wait_for_main_loop(CPUState *cs, run_on_cpu_data unused)
     qemu_cond_timedwait_bql(&turn_taken, PATIENCE_MS);
 }
 
-void ehca_yield(void)
+void ehca_throttle_vcpu(void)
 {
     static uint64_t spent, time;
     uint64_t now;

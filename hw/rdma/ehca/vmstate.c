@@ -63,9 +63,9 @@ static int get_turns(QEMUFile *f, void *opaque, size_t size,
 
         qp = ehca_find(s, EHCA_QP, number);
         if (qp && due > 0) {
-            ib_work_wake_at(&qp->ib.work, due);
+            ib_work_schedule_at(&qp->ib.work, due);
         } else if (!due && (qp || number == TURN_OUTLET)) {
-            ib_work_mark(qp ? &qp->ib.work : &s->hca.outlet.work);
+            ib_work_schedule(qp ? &qp->ib.work : &s->hca.outlet.work);
         } else {
             error_report("the stream has an impossible turn");
             return -EINVAL;

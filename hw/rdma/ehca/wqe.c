@@ -8,63 +8,63 @@
 #include "hw/rdma/ehca/ehca.h"
 #include "trace.h"
 
-static const uint8_t optypes[IB_VERB_COUNT] = {
-    [IB_VERB_SEND] = EHCA_OP_SEND,
-    [IB_VERB_WRITE] = EHCA_OP_WRITE,
-    [IB_VERB_READ] = EHCA_OP_READ,
-    [IB_VERB_COMPARE_SWAP] = EHCA_OP_COMPARE_SWAP,
-    [IB_VERB_FETCH_ADD] = EHCA_OP_FETCH_ADD,
-    [IB_VERB_BIND] = EHCA_OP_BIND,
-    [IB_VERB_RECEIVE] = EHCA_OP_RECEIVE,
-    [IB_VERB_RECEIVE_WRITE] = EHCA_OP_RECEIVE_WRITE,
+static const uint8_t optypes[IB_WR_OPCODE_COUNT] = {
+    [IB_WR_SEND] = EHCA_OP_SEND,
+    [IB_WR_WRITE] = EHCA_OP_WRITE,
+    [IB_WR_READ] = EHCA_OP_READ,
+    [IB_WR_COMPARE_SWAP] = EHCA_OP_COMPARE_SWAP,
+    [IB_WR_FETCH_ADD] = EHCA_OP_FETCH_ADD,
+    [IB_WR_BIND] = EHCA_OP_BIND,
+    [IB_WR_RECEIVE] = EHCA_OP_RECEIVE,
+    [IB_WR_RECEIVE_WRITE] = EHCA_OP_RECEIVE_WRITE,
 };
 
-static const uint16_t status_codes[IB_STATUS_COUNT] = {
-    [IB_LOCAL_LENGTH] = 0x01,
-    [IB_LOCAL_OPERATION] = 0x02,
-    [IB_LOCAL_PROTECTION] = 0x04,
-    [IB_FLUSHED] = 0x05,
-    [IB_BIND_FAILED] = 0x06,
-    [IB_REMOTE_INVALID] = 0x0807,
-    [IB_REMOTE_ACCESS] = 0x1007,
-    [IB_REMOTE_OPERATION] = 0x1807,
-    [IB_RETRY_EXCEEDED] = 0x08,
-    [IB_RNR_EXCEEDED] = 0x09,
-    [IB_BAD_RESPONSE] = 0x0d,
-    [IB_PURGED] = 0x10,
+static const uint16_t status_codes[IB_WC_STATUS_COUNT] = {
+    [IB_WC_LOCAL_LENGTH] = 0x01,
+    [IB_WC_LOCAL_OPERATION] = 0x02,
+    [IB_WC_LOCAL_PROTECTION] = 0x04,
+    [IB_WC_FLUSHED] = 0x05,
+    [IB_WC_BIND_FAILED] = 0x06,
+    [IB_WC_REMOTE_INVALID] = 0x0807,
+    [IB_WC_REMOTE_ACCESS] = 0x1007,
+    [IB_WC_REMOTE_OPERATION] = 0x1807,
+    [IB_WC_RETRY_EXCEEDED] = 0x08,
+    [IB_WC_RNR_EXCEEDED] = 0x09,
+    [IB_WC_BAD_RESPONSE] = 0x0d,
+    [IB_WC_PURGED] = 0x10,
 };
 
-static IbVerb verb_of(uint8_t optype)
+static IbWrOpcode opcode_of(uint8_t optype)
 {
-    IbVerb verb = 0;
+    IbWrOpcode opcode = 0;
 
-    while (verb < IB_VERB_COUNT && optypes[verb] != optype) {
-        verb++;
+    while (opcode < IB_WR_OPCODE_COUNT && optypes[opcode] != optype) {
+        opcode++;
     }
-    return verb;
+    return opcode;
 }
 
 const char *ehca_optype_name(uint8_t optype)
 {
-    IbVerb verb = verb_of(optype);
+    IbWrOpcode opcode = opcode_of(optype);
 
-    return verb < IB_VERB_COUNT ? ib_verb_name(verb) : "unknown";
+    return opcode < IB_WR_OPCODE_COUNT ? ib_wr_opcode_name(opcode) : "unknown";
 }
 
 const char *ehca_status_name(uint32_t status)
 {
-    for (IbStatus i = IB_SUCCESS; i < IB_INVALID_REQUEST; i++) {
+    for (IbWcStatus i = IB_WC_SUCCESS; i < IB_WC_INVALID_REQUEST; i++) {
         if (status_codes[i] ==
             (status & ~(EHCA_STATUS_ERROR | EHCA_STATUS_RECEIVE))) {
-            return ib_status_name(i);
+            return ib_wc_status_name(i);
         }
     }
     return "unknown";
 }
 
 /* Copy a WQE: its header to @wqe, its id and SGEs to the new request. */
-static IbRequest *fetch(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
-                        EhcaWqe *wqe, const char **flaw)
+static IbWorkRequest *fetch(const EhcaQp *qp, const EhcaWq *wq,
+                            uint32_t past_head, EhcaWqe *wqe, const char **flaw)
 {
     const EhcaRing *ring = &wq->ring;
     const uint8_t *slot = ehca_dma_borrow(ehca_ring_address(ring, past_head),
@@ -72,7 +72,7 @@ static IbRequest *fetch(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
     bool send = wq == &qp->sq;
     unsigned sge_offset = send && qp->ib.service == IB_UD ? EHCA_WQE_UD_SGES :
                                                             EHCA_WQE_SGES;
-    IbRequest *req;
+    IbWorkRequest *req;
 
     if (slot) {
         memcpy(wqe, slot, sizeof(*wqe));
@@ -91,7 +91,7 @@ static IbRequest *fetch(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
         *flaw = "it has more SGEs than its slot holds";
     }
 
-    req = ib_request_new(wqe->sge_count);
+    req = ib_wr_new(wqe->sge_count);
     req->id = be64_to_cpu(wqe->id);
     for (unsigned i = 0; i < req->sge_count; i++) {
         const uint8_t *sge = slot + sge_offset + i * sizeof(EhcaSge);
@@ -105,7 +105,7 @@ static IbRequest *fetch(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
     return req;
 }
 
-static void read_datagram(const EhcaWqe *wqe, IbRequest *req)
+static void read_datagram(const EhcaWqe *wqe, IbWorkRequest *req)
 {
     const EhcaAddressVector *av = &wqe->av;
     IbAddress *address = &req->address;
@@ -128,22 +128,22 @@ static void read_datagram(const EhcaWqe *wqe, IbRequest *req)
 }
 
 /* Inferred: the operands of an atomic are in the order that verbs give them. */
-static void read_remote(const EhcaWqe *wqe, IbRequest *req)
+static void read_remote(const EhcaWqe *wqe, IbWorkRequest *req)
 {
     uint64_t first = be64_to_cpu(wqe->remote.operand1);
 
     req->remote_va = be64_to_cpu(wqe->remote.va);
     req->rkey = be32_to_cpu(wqe->remote.rkey);
-    if (req->verb == IB_VERB_COMPARE_SWAP) {
+    if (req->opcode == IB_WR_COMPARE_SWAP) {
         req->compare = first;
         req->swap_add = be64_to_cpu(wqe->remote.operand2);
-    } else if (req->verb == IB_VERB_FETCH_ADD) {
+    } else if (req->opcode == IB_WR_FETCH_ADD) {
         req->swap_add = first;
     }
 }
 
 /* Inferred: the rights are the byte that holds them in an access word. */
-static void read_bind(const EhcaWqe *wqe, IbRequest *req)
+static void read_bind(const EhcaWqe *wqe, IbWorkRequest *req)
 {
     req->rkey = be32_to_cpu(wqe->bind.rkey);
     req->old_rkey = be32_to_cpu(wqe->bind.old_rkey);
@@ -155,37 +155,37 @@ static void read_bind(const EhcaWqe *wqe, IbRequest *req)
     };
 }
 
-static void read_send(const EhcaQp *qp, const EhcaWqe *wqe, IbRequest *req)
+static void read_send(const EhcaQp *qp, const EhcaWqe *wqe, IbWorkRequest *req)
 {
     const EhcaState *s = ehca_of(qp->ib.hca);
 
-    req->verb = verb_of(wqe->optype);
+    req->opcode = opcode_of(wqe->optype);
     req->signalled = qp->signal_all || (wqe->flags & EHCA_WQE_SIGNALLED);
     req->solicited = s->always_solicit || (wqe->flags & EHCA_WQE_SOLICITED);
     req->fence = (wqe->flags & EHCA_WQE_FENCE) ||
-                 (s->always_fence && req->verb != IB_VERB_READ);
+                 (s->always_fence && req->opcode != IB_WR_READ);
     req->has_immediate = wqe->flags & EHCA_WQE_IMMEDIATE;
     req->immediate = be32_to_cpu(wqe->immediate);
     if (qp->ib.service == IB_UD) {
         read_datagram(wqe, req);
-    } else if (req->verb == IB_VERB_BIND) {
+    } else if (req->opcode == IB_WR_BIND) {
         read_bind(wqe, req);
     } else {
         read_remote(wqe, req);
     }
 }
 
-IbRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
-                         const char **flaw)
+IbWorkRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq,
+                             uint32_t past_head, const char **flaw)
 {
     EhcaWqe wqe;
-    IbRequest *req = fetch(qp, wq, past_head, &wqe, flaw);
+    IbWorkRequest *req = fetch(qp, wq, past_head, &wqe, flaw);
 
     if (wq == &qp->rq) {
-        req->verb = IB_VERB_RECEIVE;
+        req->opcode = IB_WR_RECEIVE;
     } else if (qp->ib.service == IB_UD && wqe.wqef & EHCA_WQEF_PURGE) {
-        req->status = IB_PURGED;
-    } else if (verb_of(wqe.optype) >= IB_VERB_RECEIVE) {
+        req->status = IB_WC_PURGED;
+    } else if (opcode_of(wqe.optype) >= IB_WR_RECEIVE) {
         *flaw = *flaw ?: "its optype is unknown";
     } else {
         read_send(qp, &wqe, req);
@@ -194,19 +194,19 @@ IbRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
 }
 
 /* From @wq of @owner for @user, which differ if that is an SRQ */
-static IbRequest *take(EhcaQp *user, EhcaQp *owner, EhcaWq *wq,
-                       uint32_t past_head)
+static IbWorkRequest *take(EhcaQp *user, EhcaQp *owner, EhcaWq *wq,
+                           uint32_t past_head)
 {
     EhcaState *s = ehca_of(owner->ib.hca);
     const char *flaw = NULL;
-    IbRequest *req = ehca_read_wqe(owner, wq, past_head, &flaw);
+    IbWorkRequest *req = ehca_read_wqe(owner, wq, past_head, &flaw);
 
-    ehca_check_seal(owner, wq, past_head);
+    ehca_check_wqe_hash(owner, wq, past_head);
     if (flaw && !req->status) {
         ehca_guest_error(s, EHCA_RULE_WQE, "a %s WQE of QP %u: %s",
                          wq == &owner->sq ? "send" : "receive",
                          owner->res.number, flaw);
-        req->status = IB_LOCAL_OPERATION;
+        req->status = IB_WC_LOCAL_OPERATION;
         user->explained = true;
     }
     if (s->faults.count) {
@@ -215,17 +215,17 @@ static IbRequest *take(EhcaQp *user, EhcaQp *owner, EhcaWq *wq,
     return req;
 }
 
-IbRequest *ehca_take_send(IbQp *ib)
+IbWorkRequest *ehca_take_send(IbQp *ib)
 {
     EhcaQp *qp = ehca_qp(ib);
-    IbRequest *req;
+    IbWorkRequest *req;
 
     if (ib->requester.count == qp->sq.posted) {
         return NULL;
     }
     req = take(qp, qp, &qp->sq, ib->requester.count);
     trace_ehca_send_wqe(ehca_of(ib->hca)->index, ib->number, req->id,
-                        ib_verb_name(req->verb), req->sge_count,
+                        ib_wr_opcode_name(req->opcode), req->sge_count,
                         req->signalled);
     return req;
 }
@@ -240,18 +240,18 @@ static void check_srq_limit(EhcaQp *srq)
     }
 }
 
-IbRequest *ehca_take_receive(IbQp *ib)
+IbWorkRequest *ehca_take_receive(IbQp *ib)
 {
     EhcaQp *qp = ehca_receive_queue(ehca_qp(ib));
     const IbQpAttr *attr = &qp->ib.attr;
-    IbRequest *req;
+    IbWorkRequest *req;
 
     /* An SRQ has no CQ, so even in ERR only its QPs can take its WQEs. */
     if (ehca_qp_is_srq(ehca_qp(ib))) {
         return NULL;
     }
     if (ib->shares_receives && attr->state == IB_QP_ERR) {
-        ib_qp_fail_later(ib, IB_SRQ_FAILED);
+        ib_qp_fail_later(ib, IB_WC_SRQ_FAILED);
     }
     if (!qp->rq.posted ||
         (ib->shares_receives && (attr->state != IB_QP_RTR || !attr->enabled))) {
@@ -287,11 +287,11 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
 {
     EhcaState *s = ehca_of(ib->hca);
     EhcaQp *qp = ehca_qp(ib);
-    bool receive = done->verb >= IB_VERB_RECEIVE;
+    bool receive = done->opcode >= IB_WR_RECEIVE;
     EhcaCq *cq = ehca_find(s, EHCA_CQ, receive ? qp->rq.cq : qp->sq.cq);
     EhcaCqe cqe = {
         .id = cpu_to_be64(done->request->id),
-        .optype = optypes[done->verb],
+        .optype = optypes[done->opcode],
         .flags = receive ? EHCA_CQE_RECEIVE : 0,
         .length = cpu_to_be32(done->length),
         .qp = cpu_to_be32(ib->number),
@@ -300,14 +300,14 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
     unsigned copies;
 
     if (!receive) {
-        ehca_check_seal(qp, &qp->sq, 0);
+        ehca_check_wqe_hash(qp, &qp->sq, 0);
         ehca_ring_advance(&qp->sq.ring, 1);
         qp->sq.posted--;
-        if (!done->request->signalled && done->status == IB_SUCCESS) {
+        if (!done->request->signalled && done->status == IB_WC_SUCCESS) {
             return;
         }
     }
-    if (done->status != IB_SUCCESS) {
+    if (done->status != IB_WC_SUCCESS) {
         cqe.status = cpu_to_be32(EHCA_STATUS_ERROR |
                                  status_codes[done->status] |
                                  (receive ? EHCA_STATUS_RECEIVE : 0));
@@ -315,14 +315,15 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
         describe_packet(done, &cqe);
     }
     trace_ehca_completion(s->index, cq->res.number, ib->number,
-                          done->request->id, ib_verb_name(done->verb),
-                          ib_status_name(done->status), done->length);
-    ehca_record(s, EHCA_OPERATION_KIND_COMPLETION, ib_verb_name(done->verb),
-                ib->number, done->request->id, ib_status_name(done->status));
-    copies = s->faults.count ? ehca_fault_cqe(qp, done->verb, &cqe) : 1;
+                          done->request->id, ib_wr_opcode_name(done->opcode),
+                          ib_wc_status_name(done->status), done->length);
+    ehca_history_add(s, EHCA_OPERATION_KIND_COMPLETION,
+                     ib_wr_opcode_name(done->opcode), ib->number,
+                     done->request->id, ib_wc_status_name(done->status));
+    copies = s->faults.count ? ehca_fault_cqe(qp, done->opcode, &cqe) : 1;
     while (copies--) {
         if (!ehca_cq_post(s, cq, &cqe)) {
-            ib_qp_fail_later(ib, IB_CQ_FAILED);
+            ib_qp_fail_later(ib, IB_WC_CQ_FAILED);
         }
     }
 }

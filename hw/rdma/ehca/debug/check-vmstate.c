@@ -36,22 +36,23 @@ const VMStateDescription vmstate_ehca_stack = {
 
 static bool grave_valid(void *opaque, int version_id)
 {
-    return ((EhcaGrave *)opaque)->res.kind < EHCA_KINDS;
+    return ((EhcaFreedResource *)opaque)->res.kind < EHCA_KINDS;
 }
 
 static const VMStateDescription vmstate_grave = {
     .name = "ehca-grave",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT64(res.handle, EhcaGrave),
-        VMSTATE_UINT32(res.number, EhcaGrave),
-        VMSTATE_UINT32(res.kind, EhcaGrave),
-        VMSTATE_VALIDATE("kind", grave_valid),
-        VMSTATE_STRUCT(res.allocated, EhcaGrave, 0, vmstate_ehca_stack,
-                       EhcaStack),
-        VMSTATE_UINT32_ARRAY(keys, EhcaGrave, 2),
-        VMSTATE_STRUCT(freed, EhcaGrave, 0, vmstate_ehca_stack, EhcaStack),
-        VMSTATE_END_OF_LIST()
-    },
+    .fields =
+        (const VMStateField[]){
+            VMSTATE_UINT64(res.handle, EhcaFreedResource),
+            VMSTATE_UINT32(res.number, EhcaFreedResource),
+            VMSTATE_UINT32(res.kind, EhcaFreedResource),
+            VMSTATE_VALIDATE("kind", grave_valid),
+            VMSTATE_STRUCT(res.allocated, EhcaFreedResource, 0,
+                           vmstate_ehca_stack, EhcaStack),
+            VMSTATE_UINT32_ARRAY(keys, EhcaFreedResource, 2),
+            VMSTATE_STRUCT(freed, EhcaFreedResource, 0, vmstate_ehca_stack,
+                           EhcaStack),
+            VMSTATE_END_OF_LIST() },
 };
 
 static int put_graves(QEMUFile *f, void *opaque, size_t size,
@@ -61,7 +62,8 @@ static int put_graves(QEMUFile *f, void *opaque, size_t size,
     int ret = 0;
 
     qemu_put_be64(f, checker->buried);
-    for (unsigned i = 0; !ret && i < MIN(checker->buried, EHCA_GRAVES); i++) {
+    for (unsigned i = 0; !ret && i < MIN(checker->buried, EHCA_FREED_RESOURCES);
+         i++) {
         ret = vmstate_save_state(f, &vmstate_grave, &checker->graves[i], NULL);
     }
     return ret;
@@ -74,7 +76,7 @@ static int get_graves(QEMUFile *f, void *opaque, size_t size,
     uint64_t buried = qemu_get_be64(f);
     int ret = 0;
 
-    for (unsigned i = 0; !ret && i < MIN(buried, EHCA_GRAVES); i++) {
+    for (unsigned i = 0; !ret && i < MIN(buried, EHCA_FREED_RESOURCES); i++) {
         ret = vmstate_load_state(f, &vmstate_grave, &checker->graves[i], 0);
     }
     checker->buried = ret ? 0 : buried;

@@ -25,7 +25,7 @@ static bool enabled(const EhcaState *s)
 
 void ehca_checker_init(EhcaState *s)
 {
-    s->checker.graves = g_new(EhcaGrave, EHCA_GRAVES);
+    s->checker.graves = g_new(EhcaFreedResource, EHCA_FREED_RESOURCES);
     s->checker.history = g_new(EhcaRecord, EHCA_HISTORY);
     claims = claims ?: g_hash_table_new(NULL, NULL);
 }
@@ -39,20 +39,20 @@ void ehca_checker_reset(EhcaState *s)
 
 void ehca_note_allocation(EhcaState *s, EhcaResource *res)
 {
-    if (enabled(s) && res->kind != EHCA_MAP) {
+    if (enabled(s) && res->kind != EHCA_PAGE_LIST) {
         ehca_guest_stack(s, &res->allocated);
     }
 }
 
-void ehca_bury(EhcaState *s, const EhcaResource *res)
+void ehca_note_free(EhcaState *s, const EhcaResource *res)
 {
-    EhcaGrave *grave;
+    EhcaFreedResource *grave;
 
     if (!enabled(s)) {
         return;
     }
-    grave = &s->checker.graves[s->checker.buried++ % EHCA_GRAVES];
-    *grave = (EhcaGrave) { .res = *res };
+    grave = &s->checker.graves[s->checker.buried++ % EHCA_FREED_RESOURCES];
+    *grave = (EhcaFreedResource) { .res = *res };
     ehca_guest_stack(s, &grave->freed);
     if (res->kind == EHCA_MR) {
         grave->keys[0] = container_of(res, EhcaMr, res)->lkey;
@@ -63,17 +63,20 @@ void ehca_bury(EhcaState *s, const EhcaResource *res)
 }
 
 /* Newest first; NULL past the oldest */
-static const EhcaGrave *grave_at(const EhcaState *s, unsigned age)
+static const EhcaFreedResource *grave_at(const EhcaState *s, unsigned age)
 {
     const EhcaChecker *checker = &s->checker;
 
-    return age < MIN(checker->buried, EHCA_GRAVES) ?
-           &checker->graves[(checker->buried - 1 - age) % EHCA_GRAVES] : NULL;
+    return age < MIN(checker->buried, EHCA_FREED_RESOURCES) ?
+               &checker->graves[(checker->buried - 1 - age) %
+                                EHCA_FREED_RESOURCES] :
+               NULL;
 }
 
-const EhcaGrave *ehca_grave_of_handle(const EhcaState *s, uint64_t handle)
+const EhcaFreedResource *ehca_grave_of_handle(const EhcaState *s,
+                                              uint64_t handle)
 {
-    const EhcaGrave *grave;
+    const EhcaFreedResource *grave;
     unsigned age = 0;
 
     do {
@@ -82,10 +85,10 @@ const EhcaGrave *ehca_grave_of_handle(const EhcaState *s, uint64_t handle)
     return grave;
 }
 
-const EhcaGrave *ehca_grave_of_number(const EhcaState *s, EhcaKind kind,
-                                      uint32_t number)
+const EhcaFreedResource *ehca_grave_of_number(const EhcaState *s, EhcaKind kind,
+                                              uint32_t number)
 {
-    const EhcaGrave *grave;
+    const EhcaFreedResource *grave;
     unsigned age = 0;
 
     do {
@@ -94,9 +97,9 @@ const EhcaGrave *ehca_grave_of_number(const EhcaState *s, EhcaKind kind,
     return grave;
 }
 
-const EhcaGrave *ehca_grave_of_key(const EhcaState *s, uint32_t key)
+const EhcaFreedResource *ehca_grave_of_key(const EhcaState *s, uint32_t key)
 {
-    const EhcaGrave *grave;
+    const EhcaFreedResource *grave;
     unsigned age = 0;
 
     do {
@@ -183,15 +186,15 @@ static uint32_t seal(const EhcaRing *ring, uint32_t past_head)
 
 static uint32_t *seal_of(const EhcaWq *wq, uint32_t past_head)
 {
-    return &wq->seals[ehca_ring_slot(&wq->ring, past_head)];
+    return &wq->hashes[ehca_ring_slot(&wq->ring, past_head)];
 }
 
-void ehca_seal_wqes(EhcaState *s, EhcaWq *wq, uint32_t count)
+void ehca_hash_wqes(EhcaState *s, EhcaWq *wq, uint32_t count)
 {
     if (!enabled(s)) {
         return;
     }
-    wq->seals = wq->seals ?: g_new0(uint32_t, wq->ring.slots);
+    wq->hashes = wq->hashes ?: g_new0(uint32_t, wq->ring.slots);
     for (uint32_t i = 0; i < count; i++) {
         *seal_of(wq, wq->posted + i) =
             i * wq->ring.entry_size < MAX_SEALED_BYTES ?
@@ -200,9 +203,9 @@ void ehca_seal_wqes(EhcaState *s, EhcaWq *wq, uint32_t count)
 }
 
 /* In ERR a later driver takes its requests back without telling. */
-void ehca_check_seal(EhcaQp *qp, EhcaWq *wq, uint32_t past_head)
+void ehca_check_wqe_hash(EhcaQp *qp, EhcaWq *wq, uint32_t past_head)
 {
-    uint32_t *sealed = wq->seals ? seal_of(wq, past_head) : NULL;
+    uint32_t *sealed = wq->hashes ? seal_of(wq, past_head) : NULL;
 
     if (sealed && *sealed && qp->ib.attr.state != IB_QP_ERR &&
         *sealed != seal(&wq->ring, past_head)) {
@@ -210,11 +213,11 @@ void ehca_check_seal(EhcaQp *qp, EhcaWq *wq, uint32_t past_head)
         ehca_guest_error(ehca_of(qp->ib.hca), EHCA_RULE_WQE_CHANGED, "the %s "
                          "WQE in slot %td of QP %u has changed since it was "
                          "rung", wq == &qp->sq ? "send" : "receive",
-                         sealed - wq->seals, qp->res.number);
+                         sealed - wq->hashes, qp->res.number);
     }
 }
 
-void ehca_forget_seals(EhcaWq *wq)
+void ehca_forget_wqe_hashes(EhcaWq *wq)
 {
-    g_clear_pointer(&wq->seals, g_free);
+    g_clear_pointer(&wq->hashes, g_free);
 }

@@ -157,9 +157,9 @@ bool ehca_fault_holds_irq(EhcaState *s, EhcaEq *eq)
     return fault;
 }
 
-static const EhcaTerms *strike_cqe(EhcaQp *qp, int moment, IbVerb verb)
+static const EhcaTerms *strike_cqe(EhcaQp *qp, int moment, IbWrOpcode opcode)
 {
-    bool receive = verb >= IB_VERB_RECEIVE;
+    bool receive = opcode >= IB_WR_RECEIVE;
     EhcaTerms facts = { };
     EhcaFault *fault;
 
@@ -167,29 +167,29 @@ static const EhcaTerms *strike_cqe(EhcaQp *qp, int moment, IbVerb verb)
     ehca_put(&facts, FAULT_CQE, moment);
     ehca_put(&facts, FAULT_CQ, receive ? qp->rq.cq : qp->sq.cq);
     ehca_put(&facts, FAULT_QUEUE, receive ? QUEUE_RECEIVE : QUEUE_SEND);
-    ehca_put(&facts, FAULT_OPCODE, verb);
+    ehca_put(&facts, FAULT_OPCODE, opcode);
     fault = ehca_fault_strike(ehca_of(qp->ib.hca), FAULT_CQE, &facts);
     return fault ? &fault->terms : NULL;
 }
 
 /* The request really fails, so that the QP's state agrees with its CQE. */
-void ehca_fault_request(EhcaQp *qp, IbRequest *req)
+void ehca_fault_request(EhcaQp *qp, IbWorkRequest *req)
 {
     const EhcaTerms *t;
 
     if (req->status || qp->ib.attr.state == IB_QP_ERR) {
         return;
     }
-    t = strike_cqe(qp, CQE_ERROR, req->verb);
+    t = strike_cqe(qp, CQE_ERROR, req->opcode);
     if (t) {
-        req->status = ehca_get(t, FAULT_STATUS, IB_LOCAL_PROTECTION);
+        req->status = ehca_get(t, FAULT_STATUS, IB_WC_LOCAL_PROTECTION);
         qp->explained = true;
     }
 }
 
-unsigned ehca_fault_cqe(EhcaQp *qp, IbVerb verb, EhcaCqe *cqe)
+unsigned ehca_fault_cqe(EhcaQp *qp, IbWrOpcode opcode, EhcaCqe *cqe)
 {
-    const EhcaTerms *t = strike_cqe(qp, CQE_ALTER, verb);
+    const EhcaTerms *t = strike_cqe(qp, CQE_ALTER, opcode);
 
     if (t && t->value[FAULT_CQE] == CQE_ALTER) {
         stn_be_p((char *)cqe + t->value[FAULT_SET] % FAULT_SET_SIZE,
@@ -198,7 +198,7 @@ unsigned ehca_fault_cqe(EhcaQp *qp, IbVerb verb, EhcaCqe *cqe)
     return t && t->value[FAULT_CQE] == CQE_DUPLICATE ? 2 : 1;
 }
 
-IbMischief ehca_fault_packet(IbQp *ib, const IbPacket *pkt, int64_t *delay)
+IbPacketFault ehca_fault_packet(IbQp *ib, const IbPacket *pkt, int64_t *delay)
 {
     EhcaState *s = ehca_of(ib->hca);
     const EhcaFault *fault = NULL;
@@ -211,7 +211,7 @@ IbMischief ehca_fault_packet(IbQp *ib, const IbPacket *pkt, int64_t *delay)
         fault = ehca_fault_strike(s, FAULT_PACKET, &facts);
     }
     if (!fault) {
-        return IB_MISCHIEF_NONE;
+        return IB_PACKET_FAULT_NONE;
     }
     *delay = ehca_get(&fault->terms, FAULT_DELAY, DEFAULT_PACKET_DELAY);
     return fault->terms.value[FAULT_PACKET];

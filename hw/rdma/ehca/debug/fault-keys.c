@@ -30,15 +30,20 @@ void ehca_fault_vocabulary(const EhcaName *hcalls, const EhcaName *statuses)
 const FaultKeyInfo ehca_fault_keys[FAULT_KEYS] = {
     [FAULT_HCALL] = { "hcall", WORD, NAMES({ FAULT_ANY_HCALL, "any" }) },
     [FAULT_EVENT] = { "event", WORD },
-    [FAULT_IRQ] = { "irq", WORD, NAMES({ IRQ_LOST, "lost" },
-        { IRQ_LATE, "late" }, { IRQ_SPURIOUS, "spurious" }) },
-    [FAULT_CQE] = { "cqe", WORD, NAMES({ CQE_ERROR, "error" },
-        { CQE_DUPLICATE, "duplicate" }, { CQE_ALTER, "alter" }) },
-    [FAULT_PACKET] = { "packet", WORD, NAMES({ IB_MISCHIEF_DROP, "drop" },
-        { IB_MISCHIEF_DELAY, "delay" }, { IB_MISCHIEF_DUPLICATE, "duplicate" },
-        { IB_MISCHIEF_CORRUPT, "corrupt" }) },
-    [FAULT_LINK] = { "link", WORD, NAMES({ LINK_DOWN, "down" },
-                                         { LINK_FLAP, "flap" }) },
+    [FAULT_IRQ] = { "irq", WORD,
+                    NAMES({ IRQ_LOST, "lost" }, { IRQ_LATE, "late" },
+                          { IRQ_SPURIOUS, "spurious" }) },
+    [FAULT_CQE] = { "cqe", WORD,
+                    NAMES({ CQE_ERROR, "error" },
+                          { CQE_DUPLICATE, "duplicate" },
+                          { CQE_ALTER, "alter" }) },
+    [FAULT_PACKET] = { "packet", WORD,
+                       NAMES({ IB_PACKET_FAULT_DROP, "drop" },
+                             { IB_PACKET_FAULT_DELAY, "delay" },
+                             { IB_PACKET_FAULT_DUPLICATE, "duplicate" },
+                             { IB_PACKET_FAULT_CORRUPT, "corrupt" }) },
+    [FAULT_LINK] = { "link", WORD,
+                     NAMES({ LINK_DOWN, "down" }, { LINK_FLAP, "flap" }) },
     [FAULT_ADAPTER] = { "adapter", WORD, NAMES({ 0, "fail" }) },
     [FAULT_STATUS] = { "status", WORD },
     [FAULT_EFFECT] = { "effect", WORD, NAMES({ 1, "on" }, { 0, "off" }) },
@@ -48,16 +53,18 @@ const FaultKeyInfo ehca_fault_keys[FAULT_KEYS] = {
     [FAULT_ON] = { "on", WORD, NAMES({ FAULT_ANY_HCALL, "any" }) },
     [FAULT_AFTER] = { "after", TIME },
     [FAULT_EVERY] = { "every", TIME, NULL, SCALE_MS },
-    [FAULT_TYPE] = { "type", WORD, NAMES({ EHCA_QP, "qp" }, { EHCA_CQ, "cq" },
-        { EHCA_EQ, "eq" }, { FAULT_TYPE_NEQ, "neq" }, { EHCA_MR, "mr" },
-        { EHCA_MW, "mw" }) },
+    [FAULT_TYPE] = { "type", WORD,
+                     NAMES({ EHCA_QP, "qp" }, { EHCA_CQ, "cq" },
+                           { EHCA_EQ, "eq" }, { FAULT_TYPE_NEQ, "neq" },
+                           { EHCA_MR, "mr" }, { EHCA_MW, "mw" }) },
     [FAULT_QP] = { "qp", NUMBER, NULL, 1, UINT16_MAX },
     [FAULT_CQ] = { "cq", NUMBER, NULL, 1, UINT16_MAX },
     [FAULT_EQ] = { "eq", NUMBER, NULL, 1, UINT16_MAX },
     [FAULT_MR] = { "mr", NUMBER, NULL, 1, UINT16_MAX },
     [FAULT_PORT] = { "port", NUMBER, NULL, 0, UINT8_MAX },
-    [FAULT_QUEUE] = { "queue", WORD, NAMES({ QUEUE_SEND, "send" },
-                                           { QUEUE_RECEIVE, "receive" }) },
+    [FAULT_QUEUE] = { "queue", WORD,
+                      NAMES({ QUEUE_SEND, "send" },
+                            { QUEUE_RECEIVE, "receive" }) },
     [FAULT_OPCODE] = { "opcode", WORD },
     [FAULT_NTH] = { "nth", NUMBER, NULL, 1, INT64_MAX },
     [FAULT_COUNT] = { "count", NUMBER, NULL, 1, INT64_MAX },
@@ -96,7 +103,7 @@ uint32_t ehca_fault_permitted(EhcaKey kind, const EhcaTerms *terms)
                                   what == CQE_ALTER ? ALTERATION : 0);
     case FAULT_PACKET:
         return mask | BIT(FAULT_QP) | BIT(FAULT_PORT) | BIT(FAULT_OPCODE) |
-               (what == IB_MISCHIEF_DELAY ? BIT(FAULT_DELAY) : 0);
+               (what == IB_PACKET_FAULT_DELAY ? BIT(FAULT_DELAY) : 0);
     case FAULT_LINK:
         return mask | BIT(FAULT_PORT) |
                (what == LINK_FLAP ? BIT(FAULT_DELAY) : 0);
@@ -131,8 +138,8 @@ GArray *ehca_fault_words(EhcaKey kind, EhcaKey key)
     } else if (key == FAULT_STATUS && kind == FAULT_HCALL) {
         add_words(words, status_names);
     } else if (key == FAULT_STATUS) {
-        for (int i = IB_LOCAL_LENGTH; i <= IB_BAD_RESPONSE; i++) {
-            add_word(words, i, ib_status_name(i));
+        for (int i = IB_WC_LOCAL_LENGTH; i <= IB_WC_BAD_RESPONSE; i++) {
+            add_word(words, i, ib_wc_status_name(i));
         }
     } else if (key == FAULT_SET && kind == FAULT_HCALL) {
         add_words(words, NAMES({ 4, "r4" }, { 5, "r5" }, { 6, "r6" },
@@ -149,8 +156,8 @@ GArray *ehca_fault_words(EhcaKey kind, EhcaKey key)
             add_word(words, i, ib_operation_name(IB_OPCODE(IB_RC, i)));
         }
     } else if (key == FAULT_OPCODE) {
-        for (int i = 0; i < IB_VERB_COUNT; i++) {
-            add_word(words, i, ib_verb_name(i));
+        for (int i = 0; i < IB_WR_OPCODE_COUNT; i++) {
+            add_word(words, i, ib_wr_opcode_name(i));
         }
     }
     return words;

@@ -87,8 +87,8 @@ static void hit(EhcaFault *fault)
     fault->hits++;
     trace_ehca_fault(fault->adapter->index, fault->id, fault->spec,
                      fault->hits);
-    ehca_record(fault->adapter, EHCA_OPERATION_KIND_FAULT, "hit", fault->id,
-                fault->hits, NULL);
+    ehca_history_add(fault->adapter, EHCA_OPERATION_KIND_FAULT, "hit",
+                     fault->id, fault->hits, NULL);
 }
 
 EhcaFault *ehca_fault_strike(EhcaState *s, EhcaKey kind, const EhcaTerms *facts)

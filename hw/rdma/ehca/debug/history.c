@@ -7,8 +7,8 @@
 #include "qemu/osdep.h"
 #include "hw/rdma/ehca/ehca.h"
 
-void ehca_record(EhcaState *s, EhcaOperationKind kind, const char *name,
-                 uint32_t subject, uint64_t value, const char *result)
+void ehca_history_add(EhcaState *s, EhcaOperationKind kind, const char *name,
+                      uint32_t subject, uint64_t value, const char *result)
 {
     EhcaChecker *checker = &s->checker;
 

@@ -96,7 +96,7 @@ EhcaMrInfoList *qmp_query_ehca_mrs(const char *adapter, bool has_first,
     }
     count = has_count ? count : UINT32_MAX;
     EHCA_FOR_SOME(mr, s, EHCA_MR, has_first ? first : 0, count) {
-        const EhcaMap *map = ehca_mr_map(s, mr);
+        const EhcaPageList *map = ehca_mr_page_list(s, mr);
         EhcaMrInfo *info = g_new(EhcaMrInfo, 1);
 
         *info = (EhcaMrInfo) {
@@ -119,7 +119,7 @@ EhcaMrInfoList *qmp_query_ehca_mrs(const char *adapter, bool has_first,
     return list;
 }
 
-static EhcaSgeInfoList *describe_sges(const IbRequest *req)
+static EhcaSgeInfoList *describe_sges(const IbWorkRequest *req)
 {
     EhcaSgeInfoList *list = NULL;
 
@@ -137,23 +137,23 @@ static void describe_wqe(EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
                          EhcaWqeInfo *info)
 {
     const char *flaw = NULL;
-    g_autofree IbRequest *req = ehca_read_wqe(qp, wq, past_head, &flaw);
+    g_autofree IbWorkRequest *req = ehca_read_wqe(qp, wq, past_head, &flaw);
     bool send = wq == &qp->sq, ud = qp->ib.service == IB_UD;
 
     *info = (EhcaWqeInfo) {
         .posted = past_head < wq->posted,
         .id = req->id,
-        .verb = g_strdup(ib_verb_name(req->verb)),
+        .verb = g_strdup(ib_wr_opcode_name(req->opcode)),
         .signalled = req->signalled,
         .sges = describe_sges(req),
-        .flaw = g_strdup(req->status == IB_PURGED ? "purged" : flaw),
+        .flaw = g_strdup(req->status == IB_WC_PURGED ? "purged" : flaw),
         .has_dest_lid = send && ud,
         .dest_lid = req->address.dlid,
         .has_dest_qp = send && ud,
         .dest_qp = req->dest_qp,
-        .has_remote_address = send && req->verb != IB_VERB_SEND,
+        .has_remote_address = send && req->opcode != IB_WR_SEND,
         .remote_address = req->remote_va,
-        .has_rkey = send && req->verb != IB_VERB_SEND,
+        .has_rkey = send && req->opcode != IB_WR_SEND,
         .rkey = req->rkey,
     };
 }

@@ -85,8 +85,8 @@ report(EhcaState *s, EhcaRule rule, const EhcaResource *res,
     EhcaStack stack;
 
     trace_ehca_guest_error(s->index, name, message);
-    ehca_record(s, EHCA_OPERATION_KIND_MISTAKE, name, res ? res->number : 0, 0,
-                NULL);
+    ehca_history_add(s, EHCA_OPERATION_KIND_MISTAKE, name,
+                     res ? res->number : 0, 0, NULL);
     if (!logged && !checked) {
         return;
     }

@@ -97,7 +97,7 @@ uint8_t *ib_gateway_output(IbGateway *gw, const IbEnvelope *envelope,
     memcpy(frame->data + FRAME_DESTINATION, envelope->destination, ETH_ALEN);
     memcpy(frame->data + FRAME_SOURCE, envelope->source, ETH_ALEN);
     stw_be_p(frame->data + FRAME_TYPE, type);
-    ib_work_mark(&leg->work);
+    ib_work_schedule(&leg->work);
     return frame->data + ETH_HLEN;
 }
 
@@ -109,7 +109,7 @@ bool ib_gateway_has_room(const IbGateway *gw)
 void ib_gateway_resume(IbGateway *gw)
 {
     gw->ethernet_busy = false;
-    ib_work_mark(&gw->legs[IB_SIDE_ETHERNET].work);
+    ib_work_schedule(&gw->legs[IB_SIDE_ETHERNET].work);
 }
 
 static void feed_ethernet(IbWork *work)
@@ -122,7 +122,7 @@ static void feed_ethernet(IbWork *work)
         size_t size = MAX(frame->size, ETH_ZLEN);
 
         if (sent == IB_GATEWAY_BURST) {
-            ib_work_mark(work);
+            ib_work_schedule(work);
             return;
         }
         gw->ethernet_busy = !gw->ops->send(gw, frame->data, size);
@@ -220,7 +220,7 @@ static void feed_ipoib(IbWork *work)
         }
         ib_gateway_release(&leg->queue, frame);
         if (++gone == IB_GATEWAY_BURST) {
-            ib_work_mark(work);
+            ib_work_schedule(work);
             break;
         }
     }
@@ -241,7 +241,7 @@ void ib_gateway_give_up(IbGateway *gw, const IbStation *neighbour)
             ib_gateway_release(&leg->queue, frame);
         }
     }
-    ib_work_mark(&leg->work);
+    ib_work_schedule(&leg->work);
 }
 
 static bool is_broadcast(const IbGateway *gw, const IbPacket *pkt)
@@ -297,7 +297,7 @@ void ib_gateway_init(IbGateway *gw, uint64_t guid, uint16_t ethernet_mtu,
         .receive = receive,
         .port_changed = port_changed,
     };
-    const IbAdapterInfo info = {
+    const IbNodeInfo info = {
         .guid = guid,
         .port_count = 1,
         .mtu = IB_MTU_4096,

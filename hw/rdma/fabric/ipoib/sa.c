@@ -27,7 +27,7 @@
 static void open_query(IbGateway *gw, IbGatewayQuery *query)
 {
     *query = (IbGatewayQuery) { .open = true, .tid = ++gw->tid };
-    ib_work_mark(&gw->sa_work);
+    ib_work_schedule(&gw->sa_work);
 }
 
 void ib_gateway_ask_path(IbGateway *gw, IbStation *neighbour)
@@ -50,7 +50,7 @@ void ib_gateway_register(IbGateway *gw)
     if (gw->port->state == IB_PORT_ACTIVE) {
         open_query(gw, &gw->join);
     }
-    ib_work_mark(&leg->work);
+    ib_work_schedule(&leg->work);
 }
 
 IbGmp ib_gateway_sa_request(const IbPort *port, uint8_t method,
@@ -138,7 +138,7 @@ static void timeout(void *opaque)
 {
     IbGateway *gw = opaque;
 
-    ib_work_mark(&gw->sa_work);
+    ib_work_schedule(&gw->sa_work);
 }
 
 void ib_gateway_sa_init(IbGateway *gw)
@@ -254,6 +254,6 @@ void ib_gateway_sa_receive(IbGateway *gw, const IbPacket *pkt)
         ib_port_drop(gw->port, pkt, IB_DROP_NO_QP);
         return;
     }
-    ib_work_mark(&gw->sa_work);
-    ib_work_mark(&gw->legs[IB_SIDE_IPOIB].work);
+    ib_work_schedule(&gw->sa_work);
+    ib_work_schedule(&gw->legs[IB_SIDE_IPOIB].work);
 }

@@ -77,7 +77,7 @@ static IbStation *add_station(IbGateway *gw, IbGatewaySide side,
             }
         }
         /* Frames may be waiting for the path of the one that goes. */
-        ib_work_mark(&gw->legs[IB_SIDE_IPOIB].work);
+        ib_work_schedule(&gw->legs[IB_SIDE_IPOIB].work);
     }
     *station = (IbStation) { .qpn = qpn };
     memcpy(station->mac, mac, ETH_ALEN);

@@ -110,7 +110,7 @@ static int leg_post_load(void *opaque, int version_id)
 {
     IbGatewayLeg *leg = opaque;
 
-    ib_work_mark(&leg->work);
+    ib_work_schedule(&leg->work);
     return 0;
 }
 
@@ -137,7 +137,7 @@ static int gateway_post_load(void *opaque, int version_id)
         gw->group.joined = false;
         return -EINVAL;
     }
-    ib_work_mark(&gw->sa_work);
+    ib_work_schedule(&gw->sa_work);
     return 0;
 }
 

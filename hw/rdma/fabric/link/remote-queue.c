@@ -128,7 +128,7 @@ static void advance(IbRemote *r, GList *item)
         g_queue_push_tail_link(&r->flows, item);
     }
     if (r->backlog) {
-        ib_work_mark(&r->drain);
+        ib_work_schedule(&r->drain);
     }
     ib_work_defer(&r->flush);
     ib_loop_charge(parcel->size);

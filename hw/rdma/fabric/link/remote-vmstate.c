@@ -149,7 +149,7 @@ static int remote_post_load(void *opaque, int version_id)
     r->owes_frame = r->wants_answer = true;
     ib_work_defer(&r->flush);
     if (r->backlog) {
-        ib_work_mark(&r->drain);
+        ib_work_schedule(&r->drain);
     }
     return 0;
 }

@@ -293,7 +293,7 @@ void ib_remote_tick(IbRemote *r)
     }
 }
 
-static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
+static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
 {
     IbRemote *r = container_of(wire, IbRemote, wire);
 
@@ -305,12 +305,12 @@ static void carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
     ib_work_defer(&r->flush);
 }
 
-static bool ready(IbWire *wire, IbPort *from, uint16_t dlid)
+static bool ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
 {
     return remote_has_room(container_of(wire, IbRemote, wire), dlid);
 }
 
-static void retrain(IbWire *wire)
+static void retrain(IbLinkOps *wire)
 {
     restart(container_of(wire, IbRemote, wire), "port went down");
 }
@@ -322,11 +322,12 @@ void ib_remote_init(IbRemote *r, IbPort *port, const IbRemoteConfig *config)
     memset(r, 0, sizeof(*r));
     r->config = *config;
     r->port = port;
-    r->wire = (IbWire) { .carry = carry, .ready = ready, .retrain = retrain };
+    r->wire =
+        (IbLinkOps){ .transmit = carry, .ready = ready, .retrain = retrain };
     r->own.session = config->session - 1;
     ib_work_init(&r->flush, flush);
     remote_queues_init(r);
-    ib_port_set_wire(port, &r->wire);
+    ib_port_set_link_ops(port, &r->wire);
     ib_remote_restart(r);
 }
 
@@ -334,5 +335,5 @@ void ib_remote_destroy(IbRemote *r)
 {
     new_session(r, "cable removed");
     ib_work_cancel(&r->flush);
-    ib_port_set_wire(r->port, NULL);
+    ib_port_set_link_ops(r->port, NULL);
 }

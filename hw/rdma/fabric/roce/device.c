@@ -122,7 +122,7 @@ static void roce_resume(IbNic *nic)
     IbRoce *s = IB_ROCE(nic);
 
     s->ethernet_busy = false;
-    ib_work_mark(&s->ethernet.work);
+    ib_work_schedule(&s->ethernet.work);
 }
 
 static void get_lid(Object *obj, Visitor *v, const char *name, void *opaque,
@@ -172,7 +172,7 @@ static int leg_post_load(void *opaque, int version_id)
     RoceLeg *leg = opaque;
 
     ib_work_cancel(&leg->work);
-    ib_work_mark(&leg->work);
+    ib_work_schedule(&leg->work);
     return 0;
 }
 

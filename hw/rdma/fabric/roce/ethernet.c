@@ -37,7 +37,7 @@ uint8_t *roce_ethernet_output(IbRoce *s, const uint8_t *to, uint16_t type,
     }
     memcpy(frame->data + FRAME_SOURCE, roce_mac(s), ETH_ALEN);
     stw_be_p(frame->data + FRAME_TYPE, type);
-    ib_work_mark(&s->ethernet.work);
+    ib_work_schedule(&s->ethernet.work);
     return frame->data + ETH_HLEN;
 }
 
@@ -107,7 +107,7 @@ static RoceDrop take_ip(IbRoce *s, const uint8_t *data, size_t size)
         return ROCE_QUEUE_FULL;
     }
     memcpy(frame->data, data, frame->size);
-    ib_work_mark(&s->subnet.work);
+    ib_work_schedule(&s->subnet.work);
     return ROCE_PASSED;
 }
 

@@ -50,7 +50,7 @@ void roce_learn(RoceLeg *leg, RoceNeighbour *n, const uint8_t *address,
     n->known = true;
     n->asks = 0;
     n->due = ib_loop_time() + FRESH_NS;
-    ib_work_mark(&leg->work);
+    ib_work_schedule(&leg->work);
 }
 
 /*
@@ -80,7 +80,7 @@ const RoceNeighbour *roce_resolve(IbRoce *s, RoceLeg *leg, uint32_t key,
         roce_drop(s, ROCE_UNRESOLVED);
         *fate = ROCE_GONE;
     } else {
-        ib_work_wake_at(&leg->work, n->due);
+        ib_work_schedule_at(&leg->work, n->due);
         *fate = ROCE_WAITS;
     }
     return NULL;
@@ -108,7 +108,7 @@ void roce_feed(IbRoce *s, RoceLeg *leg)
         ib_loop_charge(frame->size);
         ib_gateway_release(&leg->queue, frame);
         if (++gone == IB_GATEWAY_BURST) {
-            ib_work_mark(&leg->work);
+            ib_work_schedule(&leg->work);
             return;
         }
     }

@@ -85,7 +85,7 @@ struct IbRoce {
     uint64_t drops[ROCE_DROP_COUNT];
 
     /* On the switch's end of the cable, to hold senders back */
-    IbWire inlet;
+    IbLinkOps inlet;
     IbWork inlet_work;
     int64_t hold_until;
     bool ethernet_busy;

@@ -154,15 +154,15 @@ static void port_changed(IbPort *port, unsigned changes)
     IbRoce *s = container_of(port->node, IbRoce, node);
 
     memset(s->subnet.neighbours, 0, sizeof(s->subnet.neighbours));
-    ib_work_mark(&s->subnet.work);
+    ib_work_schedule(&s->subnet.work);
 }
 
-static void inlet_carry(IbWire *wire, IbPort *from, const IbPacket *pkt)
+static void inlet_carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
 {
     ib_port_arrive(from->peer, pkt);
 }
 
-static bool inlet_ready(IbWire *wire, IbPort *from, uint16_t dlid)
+static bool inlet_ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
 {
     IbRoce *s = container_of(wire, IbRoce, inlet);
 
@@ -170,7 +170,7 @@ static bool inlet_ready(IbWire *wire, IbPort *from, uint16_t dlid)
         ib_loop_time() >= s->hold_until) {
         return true;
     }
-    ib_work_wake_at(&s->inlet_work, s->hold_until);
+    ib_work_schedule_at(&s->inlet_work, s->hold_until);
     return false;
 }
 
@@ -181,8 +181,8 @@ static void end_hold(IbWork *work)
 
 void roce_subnet_cabled(IbRoce *s)
 {
-    s->inlet = (IbWire) { .carry = inlet_carry, .ready = inlet_ready };
-    ib_port_set_wire(s->port->peer, &s->inlet);
+    s->inlet = (IbLinkOps) { .transmit = inlet_carry, .ready = inlet_ready };
+    ib_port_set_link_ops(s->port->peer, &s->inlet);
 }
 
 void roce_subnet_init(IbRoce *s)
@@ -191,7 +191,7 @@ void roce_subnet_init(IbRoce *s)
         .receive = receive,
         .port_changed = port_changed,
     };
-    const IbAdapterInfo info = {
+    const IbNodeInfo info = {
         .guid = IB_NIC(s)->guid,
         .port_count = 1,
         .mtu = IB_MTU_4096,

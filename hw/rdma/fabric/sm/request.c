@@ -148,7 +148,7 @@ void sm_time_out(void *opaque)
         g_free(req);
     }
     set_timer(sweep);
-    ib_work_mark(&sm->work);
+    ib_work_schedule(&sm->work);
 }
 
 static SmRequest *take_request(IbSweep *sweep, uint64_t tid)
@@ -179,7 +179,7 @@ void sm_receive_response(IbSm *sm, const uint8_t *smp)
             /* As to SMInfo: a guest can claim IsSM with no manager behind. */
             fail(sm->sweep, req);
         }
-        ib_work_mark(&sm->work);
+        ib_work_schedule(&sm->work);
         return;
     }
     abandoned = sm_recall(&sm->abandoned, tid);

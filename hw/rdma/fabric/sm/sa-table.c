@@ -70,7 +70,7 @@ static void schedule(IbSa *sa)
     for (unsigned i = 0; i < IB_SA_TABLES; i++) {
         if (sa->tables[i].size) {
             timer_mod_anticipate(sa->table_timer, sa->tables[i].deadline);
-            ib_work_mark(&sa->table_work);
+            ib_work_schedule(&sa->table_work);
         }
     }
 }
@@ -90,7 +90,7 @@ static void send_segments(IbWork *work)
 
             if (ib_gmp_try_send(sa->port, &gmp)) {
                 t->sent++;
-                ib_work_mark(work);
+                ib_work_schedule(work);
             } else {
                 ib_work_block(work);
             }

@@ -64,7 +64,7 @@ void sm_want_sweep(IbSm *sm)
     sm->stale = true;
     sm->settled = false;
     timer_del(sm->sweep_timer);
-    ib_work_mark(&sm->work);
+    ib_work_schedule(&sm->work);
 }
 
 static void sweep_is_due(void *opaque)
@@ -151,7 +151,7 @@ static void step(IbWork *work)
     }
     sweep = sm->sweep;
     if (sm_send_next(sweep)) {
-        ib_work_mark(work);
+        ib_work_schedule(work);
     } else if (g_queue_is_empty(&sweep->unanswered)) {
         if (sweep->phase && *sweep->phase) {
             (*sweep->phase++)(sweep);
@@ -160,7 +160,7 @@ static void step(IbWork *work)
         } else {
             end_sweep(sm);
         }
-        ib_work_mark(work);
+        ib_work_schedule(work);
     }
 }
 
@@ -204,7 +204,7 @@ static void administer(IbPort *port, IbGmp *gmp)
         /* The last sweep did not get as far as the one who joins. */
         sm_want_sweep(sm);
     } else if (has_group_work(sm)) {
-        ib_work_mark(&sm->work);
+        ib_work_schedule(&sm->work);
     }
 }
 

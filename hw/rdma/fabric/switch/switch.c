@@ -158,7 +158,7 @@ static const IbNodeOps switch_ops = {
 
 void ib_switch_init(IbSwitch *sw, uint64_t guid, uint8_t port_count)
 {
-    const IbAdapterInfo info = {
+    const IbNodeInfo info = {
         .guid = guid,
         .port_count = port_count,
         .mtu = IB_MTU_4096,

@@ -70,7 +70,7 @@ static void ib_umad_realize(DeviceState *dev, Error **errp)
     };
     static unsigned count;
     IbUmad *s = IB_UMAD(dev);
-    const IbAdapterInfo info = {
+    const IbNodeInfo info = {
         .guid = s->guid ?: DEFAULT_GUID + (count << 8),
         .port_count = 1,
         .mtu = IB_MTU_4096,

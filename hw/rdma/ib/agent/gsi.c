@@ -93,7 +93,7 @@ void ib_gmp_send(IbPort *port, const IbGmp *gmp)
                     IB_DROP_QUEUE_FULL);
     }
     gsi->queue[gsi->count++] = (Queued) { port->number, *gmp };
-    ib_work_mark(&gsi->work);
+    ib_work_schedule(&gsi->work);
 }
 
 /* A client that is paused does not hold up the others. */
@@ -108,7 +108,7 @@ static void send_next(IbWork *work)
             Queued entry = take(gsi, i);
 
             ib_gmp_try_send(port, &entry.gmp);
-            ib_work_mark(work);
+            ib_work_schedule(work);
             return;
         }
     }
@@ -274,7 +274,7 @@ static int gsi_post_load(void *opaque, int version_id)
         }
     }
     if (gsi->count) {
-        ib_work_mark(&gsi->work);
+        ib_work_schedule(&gsi->work);
     }
     return 0;
 }

@@ -53,7 +53,7 @@ static void enqueue(IbPort *port, IbQueuedSmp *entry, uint16_t slid,
         return;
     }
     smi->queue[smi->count++] = *entry;
-    ib_work_mark(&smi->work);
+    ib_work_schedule(&smi->work);
 }
 
 static bool is_directed(const uint8_t *smp)
@@ -224,7 +224,7 @@ static void send_next(IbWork *work)
 
     memmove(smi->queue, smi->queue + 1, --smi->count * sizeof(entry));
     if (smi->count) {
-        ib_work_mark(work);
+        ib_work_schedule(work);
     }
 
     if (entry.unrouted) {
@@ -298,7 +298,7 @@ static int smi_post_load(void *opaque, int version_id)
         }
     }
     if (smi->count) {
-        ib_work_mark(&smi->work);
+        ib_work_schedule(&smi->work);
     }
     return 0;
 }

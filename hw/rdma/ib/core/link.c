@@ -67,8 +67,8 @@ static void train(IbPort *a)
     IbPort *b = a->peer;
     uint8_t widths, speeds;
 
-    if (a->wire && a->wire->retrain) {
-        a->wire->retrain(a->wire);
+    if (a->link_ops && a->link_ops->retrain) {
+        a->link_ops->retrain(a->link_ops);
     }
     if (!b || !a->plugged || !b->plugged ||
         !ib_phys_can_link(a->phys_state, b->phys_state)) {
@@ -130,7 +130,7 @@ void ib_port_disconnect(IbPort *port)
 {
     IbPort *peer = port->peer;
 
-    ib_port_set_wire(port, NULL);
+    ib_port_set_link_ops(port, NULL);
     if (peer) {
         port->peer = peer->peer = NULL;
         if (peer->node != port->node) {

@@ -16,22 +16,22 @@ typedef QTAILQ_HEAD(, IbWork) IbWorkQueue;
 static IbWorkQueue ready = QTAILQ_HEAD_INITIALIZER(ready);
 static IbWorkQueue blocked = QTAILQ_HEAD_INITIALIZER(blocked);
 static IbWorkQueue deferred = QTAILQ_HEAD_INITIALIZER(deferred);
-static GSequence *alarms;   /* by time, and then in the order of setting */
+static GSequence *deadlines; /* by time, and then in the order of setting */
 static QEMUTimer *timer;
 static unsigned depth;
 static int64_t budget;
 static uint64_t spent;
 static int64_t run_time = -1;
 
-static IbWork *first_alarm(void)
+static IbWork *first_deadline(void)
 {
-    return alarms && !g_sequence_is_empty(alarms) ?
-           g_sequence_get(g_sequence_get_begin_iter(alarms)) : NULL;
+    return deadlines && !g_sequence_is_empty(deadlines) ?
+           g_sequence_get(g_sequence_get_begin_iter(deadlines)) : NULL;
 }
 
-static void clear_alarm(IbWork *work)
+static void clear_deadline(IbWork *work)
 {
-    g_clear_pointer(&work->alarm, g_sequence_remove);
+    g_clear_pointer(&work->deadline_node, g_sequence_remove);
     work->due = 0;
 }
 
@@ -57,12 +57,12 @@ static void resume(void *opaque)
     IbWork *work;
 
     ib_loop_enter();
-    while ((work = first_alarm()) && work->due <= ib_loop_time()) {
-        clear_alarm(work);
-        ib_work_mark(work);
+    while ((work = first_deadline()) && work->due <= ib_loop_time()) {
+        clear_deadline(work);
+        ib_work_schedule(work);
     }
     ib_loop_leave();
-    work = first_alarm();
+    work = first_deadline();
     if (work) {
         run_at(work->due);
     }
@@ -88,8 +88,8 @@ static void unqueue(IbWork *work)
 void ib_work_cancel(IbWork *work)
 {
     unqueue(work);
-    clear_alarm(work);
-    if (timer && !first_alarm() && QTAILQ_EMPTY(&ready) &&
+    clear_deadline(work);
+    if (timer && !first_deadline() && QTAILQ_EMPTY(&ready) &&
         QTAILQ_EMPTY(&deferred)) {
         timer_del(timer);
     }
@@ -102,19 +102,20 @@ static gint by_time(gconstpointer a, gconstpointer b, gpointer unused)
     return (first > second) - (first < second);
 }
 
-void ib_work_wake_at(IbWork *work, int64_t due)
+void ib_work_schedule_at(IbWork *work, int64_t due)
 {
-    if (work->alarm && work->due <= due) {
+    if (work->deadline_node && work->due <= due) {
         return;
     }
-    clear_alarm(work);
-    alarms = alarms ?: g_sequence_new(NULL);
+    clear_deadline(work);
+    deadlines = deadlines ?: g_sequence_new(NULL);
     work->due = due;
-    work->alarm = g_sequence_insert_sorted(alarms, work, by_time, NULL);
+    work->deadline_node = g_sequence_insert_sorted(deadlines, work, by_time,
+                                                   NULL);
     run_at(due);
 }
 
-void ib_work_mark(IbWork *work)
+void ib_work_schedule(IbWork *work)
 {
     if (work->state == IB_WORK_READY) {
         return;
@@ -149,7 +150,7 @@ void ib_work_block(IbWork *work)
 void ib_loop_unblock(void)
 {
     while (!QTAILQ_EMPTY(&blocked)) {
-        ib_work_mark(QTAILQ_FIRST(&blocked));
+        ib_work_schedule(QTAILQ_FIRST(&blocked));
     }
 }
 
@@ -163,10 +164,10 @@ void ib_loop_foreach(IbWorkVisitor *visit, void *opaque)
     QTAILQ_FOREACH(work, &ready, link) {
         visit(work, 0, opaque);
     }
-    if (!alarms) {
+    if (!deadlines) {
         return;
     }
-    for (GSequenceIter *it = g_sequence_get_begin_iter(alarms);
+    for (GSequenceIter *it = g_sequence_get_begin_iter(deadlines);
          !g_sequence_iter_is_end(it); it = g_sequence_iter_next(it)) {
         work = g_sequence_get(it);
         visit(work, work->due, opaque);

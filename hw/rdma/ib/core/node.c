@@ -17,7 +17,7 @@
     (IB_CAP_TRAP | IB_CAP_SL_MAPPING | IB_CAP_SYSTEM_GUID | IB_CAP_MASK_NOTICE)
 
 static void port_init(IbPort *port, IbNode *node, uint8_t number,
-                      const IbAdapterInfo *info)
+                      const IbNodeInfo *info)
 {
     port->node = node;
     port->number = number;
@@ -41,7 +41,7 @@ static void port_init(IbPort *port, IbNode *node, uint8_t number,
     }
 }
 
-static void node_init(IbNode *node, IbNodeType type, const IbAdapterInfo *info,
+static void node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
                       const IbNodeOps *ops)
 {
     unsigned first = type == IB_NODE_SWITCH ? 0 : 1;
@@ -72,13 +72,13 @@ static void node_init(IbNode *node, IbNodeType type, const IbAdapterInfo *info,
     ib_pma_init(node);
 }
 
-void ib_adapter_init(IbNode *node, const IbAdapterInfo *info,
+void ib_adapter_init(IbNode *node, const IbNodeInfo *info,
                      const IbNodeOps *ops)
 {
     node_init(node, IB_NODE_ADAPTER, info, ops);
 }
 
-void ib_switch_node_init(IbNode *node, const IbAdapterInfo *info,
+void ib_switch_node_init(IbNode *node, const IbNodeInfo *info,
                          const IbNodeOps *ops)
 {
     node_init(node, IB_NODE_SWITCH, info, ops);

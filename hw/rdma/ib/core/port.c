@@ -25,11 +25,11 @@ static Walk probe = { .waiting = QSIMPLEQ_HEAD_INITIALIZER(probe.waiting) };
 static bool in_transit;
 
 /* Numbers the packets, so that a tap knows one that it has seen already. */
-static uint64_t journey;
-static unsigned wires_carrying;
+static uint64_t sequence;
+static unsigned links_transmitting;
 
 /* The wires that can make a sender wait */
-static unsigned slow_wires;
+static unsigned throttling_links;
 
 static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size);
 
@@ -113,8 +113,8 @@ static inline void show_to_tap(const IbPort *port, const IbPacket *pkt)
 {
     IbTap *tap = port->node->tap;
 
-    if (unlikely(tap) && tap->journey != journey) {
-        tap->journey = journey;
+    if (unlikely(tap) && tap->sequence != sequence) {
+        tap->sequence = sequence;
         tap->record(tap, port, pkt);
     }
 }
@@ -170,10 +170,10 @@ static void deliver(IbPort *port, IbPort *ingress, const IbPacket *pkt)
 static inline void put_on_link(IbPort *port, const IbPacket *pkt, uint32_t size)
 {
     count_sent(port, pkt, size);
-    if (port->wire) {
-        wires_carrying++;
-        port->wire->carry(port->wire, port, pkt);
-        wires_carrying--;
+    if (port->link_ops) {
+        links_transmitting++;
+        port->link_ops->transmit(port->link_ops, port, pkt);
+        links_transmitting--;
     } else {
         arrive(port->peer, pkt, size);
     }
@@ -290,7 +290,7 @@ static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size)
 
 void ib_port_arrive(IbPort *port, const IbPacket *pkt)
 {
-    journey += !wires_carrying;
+    sequence += !links_transmitting;
     if (well_formed(pkt)) {
         arrive(port, pkt, ib_packet_size(pkt));
     } else {
@@ -300,7 +300,7 @@ void ib_port_arrive(IbPort *port, const IbPacket *pkt)
 
 void ib_port_transmit(IbPort *port, const IbPacket *pkt)
 {
-    journey++;
+    sequence++;
     transmit(port, 0, pkt, ib_packet_size(pkt));
 }
 
@@ -318,7 +318,7 @@ void ib_port_send(IbPort *port, const IbPacket *pkt)
         return;
     }
 
-    journey++;
+    sequence++;
     if (own) {
         count_sent(port, pkt, size);
     } else if (port->number) {
@@ -332,10 +332,10 @@ void ib_port_send(IbPort *port, const IbPacket *pkt)
     }
 }
 
-/* Ask the wire behind @port, or note the switch there for later. */
+/* Ask the ops behind @port, or note the switch there for later. */
 static bool probe_link(IbPort *port, uint16_t dlid)
 {
-    IbWire *wire = port->wire;
+    IbLinkOps *ops = port->link_ops;
 
     if (port->state != IB_PORT_ACTIVE) {
         return true;
@@ -343,7 +343,7 @@ static bool probe_link(IbPort *port, uint16_t dlid)
     if (port->peer && !ib_port_is_end(port->peer)) {
         walk_add(&probe, &port->peer->node->probe, port->peer);
     }
-    return !wire || !wire->ready || wire->ready(wire, port, dlid);
+    return !ops || !ops->ready || ops->ready(ops, port, dlid);
 }
 
 /* Ask every exit of the switches that have been noted. */
@@ -364,7 +364,8 @@ bool ib_port_ready(IbPort *port, uint16_t dlid)
 {
     bool ready = true;
 
-    if (!slow_wires || port->state != IB_PORT_ACTIVE || has_lid(port, dlid)) {
+    if (!throttling_links || port->state != IB_PORT_ACTIVE ||
+        has_lid(port, dlid)) {
         return true;
     }
     probe.number++;
@@ -386,10 +387,10 @@ bool ib_port_can_take(IbPort *port, uint16_t dlid)
     return probe_switches(dlid);
 }
 
-void ib_port_set_wire(IbPort *port, IbWire *wire)
+void ib_port_set_link_ops(IbPort *port, IbLinkOps *ops)
 {
-    slow_wires -= port->wire && port->wire->ready;
-    slow_wires += wire && wire->ready;
-    port->wire = wire;
+    throttling_links -= port->link_ops && port->link_ops->ready;
+    throttling_links += ops && ops->ready;
+    port->link_ops = ops;
     ib_loop_unblock();
 }

@@ -87,7 +87,7 @@ static void port_changed(IbPort *port, unsigned changes)
     hca->ops->port_changed(hca, port, changes);
 }
 
-void ib_hca_init(IbHca *hca, const IbAdapterInfo *info, const IbHcaOps *ops)
+void ib_hca_init(IbHca *hca, const IbNodeInfo *info, const IbHcaOps *ops)
 {
     static const IbNodeOps node_ops = {
         .receive = receive,

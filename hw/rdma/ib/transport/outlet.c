@@ -23,8 +23,8 @@
 /* Senders wait from here on; one step can add two more. */
 #define MAX_HELD        1024
 
-struct IbHeld {
-    QTAILQ_ENTRY(IbHeld) link;
+struct IbDelayedPacket {
+    QTAILQ_ENTRY(IbDelayedPacket) link;
     int64_t due;
     uint8_t port;
     uint16_t size;
@@ -54,16 +54,16 @@ static int64_t time_on_link(const IbPort *port, uint32_t bytes)
 void ib_qp_doorbell(IbQp *qp)
 {
     if (qp->hca->timed) {
-        ib_work_wake_at(&qp->work, latency(qp->hca) +
-                        qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL));
+        ib_work_schedule_at(&qp->work, latency(qp->hca) +
+                            qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL));
     } else {
-        ib_qp_kick(qp);
+        ib_qp_schedule(qp);
     }
 }
 
 bool ib_outlet_ready(IbQp *qp, uint16_t dlid)
 {
-    IbOutlet *outlet = &qp->hca->outlet;
+    IbEgress *outlet = &qp->hca->outlet;
     IbPort *port = ib_qp_port(qp);
 
     if (qp->hca->timed) {
@@ -78,9 +78,9 @@ bool ib_outlet_ready(IbQp *qp, uint16_t dlid)
 }
 
 /* By time, and in the order of sending among equals */
-static void insert(IbOutlet *outlet, IbHeld *held)
+static void insert(IbEgress *outlet, IbDelayedPacket *held)
 {
-    IbHeld *before = QTAILQ_LAST(&outlet->held);
+    IbDelayedPacket *before = QTAILQ_LAST(&outlet->held);
 
     while (before && before->due > held->due) {
         before = QTAILQ_PREV(before, link);
@@ -96,11 +96,11 @@ static void insert(IbOutlet *outlet, IbHeld *held)
 
 static void hold(IbHca *hca, IbPort *port, const IbPacket *pkt, int64_t delay)
 {
-    IbOutlet *outlet = &hca->outlet;
+    IbEgress *outlet = &hca->outlet;
     unsigned i = port->number - 1;
     uint8_t bytes[IB_WIRE_MAX];
     int64_t due;
-    IbHeld *held;
+    IbDelayedPacket *held;
     size_t size;
 
     size = ib_packet_flatten(pkt, bytes, false);
@@ -113,7 +113,9 @@ static void hold(IbHca *hca, IbPort *port, const IbPacket *pkt, int64_t delay)
         due = outlet->last_arrival[i] = MAX(outlet->last_arrival[i], due);
     }
     held = g_malloc(sizeof(*held) + size);
-    *held = (IbHeld) { .due = due + delay, .port = port->number, .size = size };
+    *held = (IbDelayedPacket){ .due = due + delay,
+                               .port = port->number,
+                               .size = size };
     memcpy(held->bytes, bytes, size);
     insert(outlet, held);
 }
@@ -147,26 +149,27 @@ void ib_outlet_send(IbQp *qp, const IbPacket *pkt)
     IbHca *hca = qp->hca;
     IbPort *port = ib_qp_port(qp);
     int64_t delay = 0;
-    IbMischief mischief = hca->ops->mischief ?
-                          hca->ops->mischief(qp, pkt, &delay) :
-                          IB_MISCHIEF_NONE;
+    IbPacketFault mischief = hca->ops->mischief ?
+                             hca->ops->mischief(qp, pkt, &delay) :
+                             IB_PACKET_FAULT_NONE;
 
-    if (mischief == IB_MISCHIEF_CORRUPT && pkt->length) {
+    if (mischief == IB_PACKET_FAULT_CORRUPT && pkt->length) {
         corrupt(hca, port, *pkt);
-    } else if (mischief == IB_MISCHIEF_CORRUPT ||
-               mischief == IB_MISCHIEF_DROP) {
+    } else if (mischief == IB_PACKET_FAULT_CORRUPT ||
+               mischief == IB_PACKET_FAULT_DROP) {
         ib_port_drop(port, pkt, IB_DROP_FAULT);
     } else {
-        send_after(hca, port, pkt, mischief == IB_MISCHIEF_DELAY ? delay : 0);
-        if (mischief == IB_MISCHIEF_DUPLICATE) {
+        send_after(hca, port, pkt,
+                   mischief == IB_PACKET_FAULT_DELAY ? delay : 0);
+        if (mischief == IB_PACKET_FAULT_DUPLICATE) {
             send_after(hca, port, pkt, 0);
         }
     }
 }
 
-static IbHeld *take_first(IbOutlet *outlet)
+static IbDelayedPacket *take_first(IbEgress *outlet)
 {
-    IbHeld *held = QTAILQ_FIRST(&outlet->held);
+    IbDelayedPacket *held = QTAILQ_FIRST(&outlet->held);
 
     QTAILQ_REMOVE(&outlet->held, held, link);
     outlet->count--;
@@ -176,8 +179,8 @@ static IbHeld *take_first(IbOutlet *outlet)
 static void release(IbWork *work)
 {
     IbHca *hca = container_of(work, IbHca, outlet.work);
-    IbOutlet *outlet = &hca->outlet;
-    IbHeld *held = QTAILQ_FIRST(&outlet->held);
+    IbEgress *outlet = &hca->outlet;
+    IbDelayedPacket *held = QTAILQ_FIRST(&outlet->held);
     struct iovec payload;
     IbPacket pkt;
     IbPort *port;
@@ -199,7 +202,7 @@ static void release(IbWork *work)
         ib_port_send(port, &pkt);
     }
     g_free(take_first(outlet));
-    ib_work_mark(work);
+    ib_work_schedule(work);
     if (outlet->count == MAX_HELD - 1) {
         ib_loop_unblock();
     }
@@ -207,17 +210,17 @@ static void release(IbWork *work)
 
 static void timer_fired(void *opaque)
 {
-    IbOutlet *outlet = opaque;
+    IbEgress *outlet = opaque;
 
     ib_loop_enter();
-    ib_work_mark(&outlet->work);
+    ib_work_schedule(&outlet->work);
     ib_loop_unblock();
     ib_loop_leave();
 }
 
-void ib_outlet_init(IbOutlet *outlet)
+void ib_outlet_init(IbEgress *outlet)
 {
-    *outlet = (IbOutlet) { };
+    *outlet = (IbEgress) { };
     QTAILQ_INIT(&outlet->held);
     ib_work_init(&outlet->work, release);
     timer_init_ns(&outlet->timer, QEMU_CLOCK_VIRTUAL, timer_fired, outlet);
@@ -225,7 +228,7 @@ void ib_outlet_init(IbOutlet *outlet)
 
 void ib_hca_reset(IbHca *hca)
 {
-    IbOutlet *outlet = &hca->outlet;
+    IbEgress *outlet = &hca->outlet;
 
     while (outlet->count) {
         g_free(take_first(outlet));
@@ -239,8 +242,8 @@ void ib_hca_reset(IbHca *hca)
 static int put_held(QEMUFile *f, void *opaque, size_t size,
                     const VMStateField *field, JSONWriter *vmdesc)
 {
-    IbOutlet *outlet = opaque;
-    IbHeld *held;
+    IbEgress *outlet = opaque;
+    IbDelayedPacket *held;
 
     qemu_put_be32(f, outlet->count);
     QTAILQ_FOREACH(held, &outlet->held, link) {
@@ -261,8 +264,8 @@ static int get_held(QEMUFile *f, void *opaque, size_t size,
     int64_t wake;
 
     while (hca->outlet.count < count) {
-        IbHeld head = { };
-        IbHeld *held;
+        IbDelayedPacket head = { };
+        IbDelayedPacket *held;
 
         head.due = qemu_get_be64(f);
         head.port = qemu_get_byte(f);
@@ -286,7 +289,7 @@ static int get_held(QEMUFile *f, void *opaque, size_t size,
 
 static bool times_valid(void *opaque, int version_id)
 {
-    const IbOutlet *outlet = opaque;
+    const IbEgress *outlet = opaque;
 
     for (int i = 0; i < IB_HCA_MAX_PORTS; i++) {
         if ((uint64_t)(outlet->busy_until[i] | outlet->last_arrival[i]) >> 62) {
@@ -298,7 +301,7 @@ static bool times_valid(void *opaque, int version_id)
 
 static int outlet_post_load(void *opaque, int version_id)
 {
-    ib_work_mark(&((IbOutlet *)opaque)->work);
+    ib_work_schedule(&((IbEgress *)opaque)->work);
     return 0;
 }
 
@@ -306,14 +309,14 @@ const VMStateDescription vmstate_ib_outlet = {
     .name = "ib-outlet",
     .post_load = outlet_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT64(draws, IbOutlet),
-        VMSTATE_INT64_ARRAY(busy_until, IbOutlet, IB_HCA_MAX_PORTS),
-        VMSTATE_INT64_ARRAY(last_arrival, IbOutlet, IB_HCA_MAX_PORTS),
+        VMSTATE_UINT64(draws, IbEgress),
+        VMSTATE_INT64_ARRAY(busy_until, IbEgress, IB_HCA_MAX_PORTS),
+        VMSTATE_INT64_ARRAY(last_arrival, IbEgress, IB_HCA_MAX_PORTS),
         VMSTATE_VALIDATE("times", times_valid),
         {
             .name = "held",
             .info = &(const VMStateInfo) { "ib-held", get_held, put_held },
-            .size = sizeof(IbOutlet),
+            .size = sizeof(IbEgress),
             .flags = VMS_SINGLE,
         },
         VMSTATE_END_OF_LIST()

@@ -8,7 +8,7 @@
 #include "hw/rdma/ib/trace.h"
 #include "transport.h"
 
-#define PACKETS_PER_TURN 16
+#define PACKETS_PER_RUN 16
 
 #define RECEIVES    (IB_MAY_POST_RECEIVE | IB_MAY_RECEIVE)
 #define SENDS       (IB_MAY_FINISH_SEND | IB_MAY_START_SEND)
@@ -38,7 +38,7 @@ bool ib_qp_may(const IbQp *qp, unsigned action)
     unsigned permits = states[qp->attr.state].permits;
 
     /* Only the placeholder of a shared receive queue is left without a port. */
-    if (!qp->attr.enabled || !qp->attr.path.port || qp->fault) {
+    if (!qp->attr.enabled || !qp->attr.path.port || qp->pending_error) {
         permits &= IB_MAY_POST_RECEIVE;
     }
     return permits & action;
@@ -84,15 +84,18 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
     }
     return attr->mtu > qp->hca->node.mtu_cap ?
                "a path MTU above the port's" :
-           attr->min_rnr_timer > 31 ? "an RNR timer above 31" :
-           MAX(attr->max_reads_in, attr->max_reads_out) > IB_MAX_READS ?
+           attr->min_rnr_timer > 31 ?
+               "an RNR timer above 31" :
+           MAX(attr->max_dest_rd_atomic, attr->max_rd_atomic) >
+                   IB_MAX_RD_ATOMIC ?
                "too many outstanding reads" :
-           attr->dest_qp > IB_24_BITS ? "a QP number above 24 bits" :
+           attr->dest_qp > IB_24_BITS ?
+               "a QP number above 24 bits" :
            attr->migration != IB_MIGRATED && !attr->alternate.port ?
                "migration armed without an alternate path" :
            attr->migration != IB_MIGRATED && qp->service == IB_UD ?
                "migration armed without a connection" :
-           NULL;
+               NULL;
 }
 
 static uint8_t lmc_mask(const IbPort *port)
@@ -153,7 +156,7 @@ void ib_connection_migrate(IbQp *qp)
     qp->requester.retries = 0;
     qp->hca->ops->event(qp, IB_EVENT_MIGRATED);
     /* It may be waiting for room on the old path. */
-    ib_work_mark(&qp->work);
+    ib_work_schedule(&qp->work);
 }
 
 static void set_state(IbQp *qp, IbQpState state)
@@ -169,47 +172,47 @@ static void set_state(IbQp *qp, IbQpState state)
  * Each queue that is not empty gets one completion, which is the failed
  * request's if it has one.  The rest is flushed only with flush_all.
  */
-void ib_qp_enter_error(IbQp *qp, IbStatus cause, IbCulprit culprit)
+void ib_qp_enter_error(IbQp *qp, IbWcStatus cause, IbFailedQueue failed_queue)
 {
     const IbHcaOps *ops = qp->hca->ops;
 
-    trace_ib_qp_error(qp->hca->node.guid, qp->number, ib_status_name(cause));
+    trace_ib_qp_error(qp->hca->node.guid, qp->number, ib_wc_status_name(cause));
     qp->requester.draining = false;
     qp->requester.deadline = 0;
-    if (culprit == IB_CULPRIT_SEND && qp->service != IB_RC) {
+    if (failed_queue == IB_FAILED_SQ && qp->service != IB_RC) {
         set_state(qp, IB_QP_SQE);
     } else {
         set_state(qp, IB_QP_ERR);
-        if (culprit != IB_CULPRIT_SEND) {
+        if (failed_queue != IB_FAILED_SQ) {
             ib_flush_send(qp);
         }
-        if (culprit != IB_CULPRIT_RECEIVE &&
+        if (failed_queue != IB_FAILED_RQ &&
             !(ops->keeps_receives && ops->keeps_receives(qp, cause))) {
             ib_flush_receive(qp);
         }
-        ib_work_mark(&qp->work);
+        ib_work_schedule(&qp->work);
     }
-    ops->failed(qp, cause, culprit != IB_CULPRIT_NONE);
+    ops->failed(qp, cause, failed_queue != IB_FAILED_NO_QUEUE);
 }
 
-void ib_qp_fail(IbQp *qp, IbStatus cause)
+void ib_qp_fail(IbQp *qp, IbWcStatus cause)
 {
     if (qp->attr.state != IB_QP_ERR) {
-        ib_qp_enter_error(qp, cause, IB_CULPRIT_NONE);
+        ib_qp_enter_error(qp, cause, IB_FAILED_NO_QUEUE);
     }
 }
 
-void ib_qp_fail_later(IbQp *qp, IbStatus cause)
+void ib_qp_fail_later(IbQp *qp, IbWcStatus cause)
 {
-    if (!qp->fault) {
-        qp->fault = cause;
-        ib_work_mark(&qp->work);
+    if (!qp->pending_error) {
+        qp->pending_error = cause;
+        ib_work_schedule(&qp->work);
     }
 }
 
 static void init_traffic(IbQp *qp)
 {
-    qp->fault = IB_SUCCESS;
+    qp->pending_error = IB_WC_SUCCESS;
     qp->requester = (IbRequester) { };
     qp->responder = (IbResponder) { };
     QTAILQ_INIT(&qp->requester.requests);
@@ -254,7 +257,7 @@ void ib_qp_modify(IbQp *qp, const IbQpAttr *attr)
     qp->attr.send_psn &= IB_24_BITS;
     qp->attr.receive_psn &= IB_24_BITS;
     if (to == IB_QP_ERR) {
-        ib_qp_fail(qp, IB_FLUSHED);
+        ib_qp_fail(qp, IB_WC_FLUSHED);
         return;
     }
     if (from == IB_QP_RTR && to == IB_QP_RTS) {
@@ -269,12 +272,12 @@ void ib_qp_modify(IbQp *qp, const IbQpAttr *attr)
         ib_connection_migrate(qp);
     }
     set_state(qp, to);
-    ib_work_mark(&qp->work);
+    ib_work_schedule(&qp->work);
 }
 
-void ib_qp_kick(IbQp *qp)
+void ib_qp_schedule(IbQp *qp)
 {
-    ib_work_mark(&qp->work);
+    ib_work_schedule(&qp->work);
 }
 
 static IbStep respond(IbQp *qp)
@@ -300,21 +303,21 @@ static IbStep burst(IbQp *qp, IbStep (*step)(IbQp *qp))
 {
     IbStep result = IB_STEP_DONE;
 
-    for (int i = 0; i < PACKETS_PER_TURN && result == IB_STEP_DONE; i++) {
+    for (int i = 0; i < PACKETS_PER_RUN && result == IB_STEP_DONE; i++) {
         result = step(qp);
         ib_loop_charge(result == IB_STEP_DONE ? IB_STEP_COST : 0);
     }
     return result;
 }
 
-static void take_turn(IbWork *work)
+static void ib_qp_run(IbWork *work)
 {
     IbQp *qp = container_of(work, IbQp, work);
     IbStep responses, requests;
 
-    if (qp->fault) {
-        ib_qp_fail(qp, qp->fault);
-        qp->fault = IB_SUCCESS;
+    if (qp->pending_error) {
+        ib_qp_fail(qp, qp->pending_error);
+        qp->pending_error = IB_WC_SUCCESS;
     }
     if (ib_qp_may(qp, IB_MAY_FINISH_SEND)) {
         ib_ack_timer_check(qp);
@@ -326,7 +329,7 @@ static void take_turn(IbWork *work)
         qp->hca->ops->event(qp, IB_EVENT_DRAINED);
     }
     if (responses == IB_STEP_DONE || requests == IB_STEP_DONE) {
-        ib_work_mark(work);
+        ib_work_schedule(work);
     } else if (responses == IB_STEP_BLOCKED || requests == IB_STEP_BLOCKED) {
         ib_work_block(work);
     }
@@ -334,7 +337,7 @@ static void take_turn(IbWork *work)
 
 IbQp *ib_qp_of_work(IbWork *work)
 {
-    return work->run == take_turn ? container_of(work, IbQp, work) : NULL;
+    return work->run == ib_qp_run ? container_of(work, IbQp, work) : NULL;
 }
 
 void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service)
@@ -343,7 +346,7 @@ void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service)
     qp->number = number;
     qp->service = service;
     init_traffic(qp);
-    ib_work_init(&qp->work, take_turn);
+    ib_work_init(&qp->work, ib_qp_run);
 }
 
 void ib_qp_destroy(IbQp *qp)

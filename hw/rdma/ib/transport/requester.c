@@ -22,9 +22,9 @@ static const uint32_t rnr_wait_us[32] = {
     40960, 61440, 81920, 122880, 163840, 245760, 327680, 491520,
 };
 
-static IbRequest *take_unchecked(IbQp *qp)
+static IbWorkRequest *take_unchecked(IbQp *qp)
 {
-    IbRequest *req = qp->hca->ops->take_send(qp);
+    IbWorkRequest *req = qp->hca->ops->take_send(qp);
 
     if (req) {
         QTAILQ_INSERT_TAIL(&qp->requester.requests, req, link);
@@ -35,54 +35,54 @@ static IbRequest *take_unchecked(IbQp *qp)
 }
 
 /* What is wrong with a request, its keys aside */
-IbStatus ib_send_check(const IbQp *qp, const IbRequest *req)
+IbWcStatus ib_send_check(const IbQp *qp, const IbWorkRequest *req)
 {
-    static const unsigned verbs[] = {
-        [IB_RC] = BIT(IB_VERB_RECEIVE) - 1,
-        [IB_UC] = BIT(IB_VERB_SEND) | BIT(IB_VERB_WRITE) | BIT(IB_VERB_BIND),
-        [IB_UD] = BIT(IB_VERB_SEND),
+    static const unsigned opcodes[] = {
+        [IB_RC] = BIT(IB_WR_RECEIVE) - 1,
+        [IB_UC] = BIT(IB_WR_SEND) | BIT(IB_WR_WRITE) | BIT(IB_WR_BIND),
+        [IB_UD] = BIT(IB_WR_SEND),
     };
-    uint64_t length = ib_request_length(req);
+    uint64_t length = ib_wr_length(req);
 
-    if (!(verbs[qp->service] & BIT(req->verb))) {
-        return IB_LOCAL_OPERATION;
+    if (!(opcodes[qp->service] & BIT(req->opcode))) {
+        return IB_WC_LOCAL_OPERATION;
     }
-    switch (req->verb) {
-    case IB_VERB_BIND:
-        return req->sge_count == 1 ? IB_SUCCESS : IB_LOCAL_OPERATION;
-    case IB_VERB_COMPARE_SWAP:
-    case IB_VERB_FETCH_ADD:
-        return length == sizeof(uint64_t) ? IB_SUCCESS : IB_LOCAL_LENGTH;
+    switch (req->opcode) {
+    case IB_WR_BIND:
+        return req->sge_count == 1 ? IB_WC_SUCCESS : IB_WC_LOCAL_OPERATION;
+    case IB_WR_COMPARE_SWAP:
+    case IB_WR_FETCH_ADD:
+        return length == sizeof(uint64_t) ? IB_WC_SUCCESS : IB_WC_LOCAL_LENGTH;
     default:
         return length <= (qp->service == IB_UD ?
                           ib_mtu_bytes(qp->hca->node.mtu_cap) :
-                          IB_MAX_MESSAGE) ? IB_SUCCESS : IB_LOCAL_LENGTH;
+                          IB_MAX_MESSAGE) ? IB_WC_SUCCESS : IB_WC_LOCAL_LENGTH;
     }
 }
 
 /* Find what is wrong before any of it is sent, and give it its PSNs. */
-static void prepare(IbQp *qp, IbRequest *req)
+static void prepare(IbQp *qp, IbWorkRequest *req)
 {
-    bool read = ib_request_is_read(req);
+    bool read = ib_wr_is_read(req);
 
     req->psn = qp->requester.send_psn;
     req->status = req->status ?: ib_send_check(qp, req);
-    if (req->status || req->verb == IB_VERB_BIND) {
+    if (req->status || req->opcode == IB_WR_BIND) {
         return;
     }
-    if (read && !qp->attr.max_reads_out) {
-        req->status = IB_LOCAL_OPERATION;
+    if (read && !qp->attr.max_rd_atomic) {
+        req->status = IB_WC_LOCAL_OPERATION;
     } else if (!ib_sges_check(qp, req->sge, req->sge_count,
                               read ? IB_ACCESS_LOCAL_WRITE :
                                      IB_ACCESS_LOCAL_READ)) {
-        req->status = IB_LOCAL_PROTECTION;
+        req->status = IB_WC_LOCAL_PROTECTION;
     } else if (qp->service != IB_UD) {
-        req->packets = ib_packets_for(qp, ib_request_length(req));
+        req->packets = ib_packets_for(qp, ib_wr_length(req));
     }
 }
 
 /* The request to send from, which is a new one if need be */
-IbRequest *ib_send_take(IbQp *qp)
+IbWorkRequest *ib_send_take(IbQp *qp)
 {
     IbRequester *rq = &qp->requester;
 
@@ -96,9 +96,9 @@ IbRequest *ib_send_take(IbQp *qp)
     return rq->current;
 }
 
-static IbRequest *unlink_oldest(IbRequester *rq)
+static IbWorkRequest *unlink_oldest(IbRequester *rq)
 {
-    IbRequest *req = QTAILQ_FIRST(&rq->requests);
+    IbWorkRequest *req = QTAILQ_FIRST(&rq->requests);
 
     if (rq->current == req) {
         rq->current = QTAILQ_NEXT(req, link);
@@ -109,25 +109,25 @@ static IbRequest *unlink_oldest(IbRequester *rq)
 }
 
 /* Complete the oldest request. */
-void ib_send_complete(IbQp *qp, IbStatus status)
+void ib_send_complete(IbQp *qp, IbWcStatus status)
 {
-    g_autofree IbRequest *req = unlink_oldest(&qp->requester);
+    g_autofree IbWorkRequest *req = unlink_oldest(&qp->requester);
     IbCompletion done = {
         .request = req,
-        .verb = req->verb,
+        .opcode = req->opcode,
         .status = status,
-        .length = status == IB_SUCCESS ? ib_request_length(req) : 0,
+        .length = status == IB_WC_SUCCESS ? ib_wr_length(req) : 0,
     };
 
     qp->hca->ops->complete(qp, &done);
 }
 
 /* End the oldest request with an error, which stops the queue. */
-void ib_send_fail(IbQp *qp, IbStatus status)
+void ib_send_fail(IbQp *qp, IbWcStatus status)
 {
     ib_send_complete(qp, status);
-    if (status != IB_PURGED) {
-        ib_qp_enter_error(qp, status, IB_CULPRIT_SEND);
+    if (status != IB_WC_PURGED) {
+        ib_qp_enter_error(qp, status, IB_FAILED_SQ);
     }
 }
 
@@ -144,7 +144,7 @@ bool ib_flush_send(IbQp *qp)
     if (!qp->requester.count && !take_unchecked(qp)) {
         return false;
     }
-    ib_send_complete(qp, IB_FLUSHED);
+    ib_send_complete(qp, IB_WC_FLUSHED);
     return true;
 }
 
@@ -155,7 +155,7 @@ bool ib_flush_send(IbQp *qp)
 static void wait_for(IbQp *qp, int64_t ns)
 {
     qp->requester.deadline = ib_loop_time() + ns;
-    ib_work_wake_at(&qp->work, qp->requester.deadline);
+    ib_work_schedule_at(&qp->work, qp->requester.deadline);
 }
 
 static void ib_ack_timer_restart(IbQp *qp)
@@ -169,21 +169,21 @@ static void ib_ack_timer_restart(IbQp *qp)
 }
 
 /* Requests that wait until they are the oldest, and then send nothing */
-static IbStep finish_locally(IbQp *qp, IbRequest *req)
+static IbStep finish_locally(IbQp *qp, IbWorkRequest *req)
 {
     if (req != QTAILQ_FIRST(&qp->requester.requests)) {
         return IB_STEP_IDLE;
     }
     if (!req->status && qp->hca->ops->bind(qp, req)) {
-        ib_send_complete(qp, IB_SUCCESS);
+        ib_send_complete(qp, IB_WC_SUCCESS);
     } else {
-        ib_send_fail(qp, req->status ?: IB_BIND_FAILED);
+        ib_send_fail(qp, req->status ?: IB_WC_BIND_FAILED);
     }
     return IB_STEP_DONE;
 }
 
 /* An acknowledgement marks the QP again. */
-static bool must_wait(const IbQp *qp, const IbRequest *req)
+static bool must_wait(const IbQp *qp, const IbWorkRequest *req)
 {
     const IbRequester *rq = &qp->requester;
 
@@ -196,14 +196,14 @@ static bool must_wait(const IbQp *qp, const IbRequest *req)
     if (req->fence && rq->reads) {
         return true;
     }
-    return ib_request_is_read(req) &&
-           (rq->reads >= qp->attr.max_reads_out ||
+    return ib_wr_is_read(req) &&
+           (rq->reads >= qp->attr.max_rd_atomic ||
             req->psn + req->packets - rq->acked_psn > IB_PSN_HALF);
 }
 
-static IbOperation data_operation(const IbRequest *req, uint32_t index)
+static IbOperation data_operation(const IbWorkRequest *req, uint32_t index)
 {
-    IbOperation first = req->verb == IB_VERB_SEND ? IB_OP_SEND_FIRST :
+    IbOperation first = req->opcode == IB_WR_SEND ? IB_OP_SEND_FIRST :
                                                     IB_OP_WRITE_FIRST;
 
     if (index + 1 < req->packets) {
@@ -214,14 +214,14 @@ static IbOperation data_operation(const IbRequest *req, uint32_t index)
 }
 
 /* Account for @count PSNs that are about to be used. */
-static void advance(IbQp *qp, IbRequest *req, uint32_t count, bool asks)
+static void advance(IbQp *qp, IbWorkRequest *req, uint32_t count, bool asks)
 {
     IbRequester *rq = &qp->requester;
 
     if (rq->send_psn < rq->new_psn) {
         ib_qp_port(qp)->counters.resends++;
     } else {
-        rq->reads += ib_request_is_read(req);
+        rq->reads += ib_wr_is_read(req);
     }
     rq->send_psn += count;
     rq->new_psn = MAX(rq->new_psn, rq->send_psn);
@@ -241,7 +241,7 @@ static void advance(IbQp *qp, IbRequest *req, uint32_t count, bool asks)
 IbStep ib_requester_send(IbQp *qp)
 {
     IbRequester *rq = &qp->requester;
-    IbRequest *req = rq->rnr_wait ? NULL : ib_send_take(qp);
+    IbWorkRequest *req = rq->rnr_wait ? NULL : ib_send_take(qp);
     uint32_t mtu = ib_mtu_bytes(qp->attr.mtu), index, count = 1;
     uint64_t psn = rq->send_psn, offset, left;
     IbOperation operation;
@@ -251,7 +251,7 @@ IbStep ib_requester_send(IbQp *qp)
     if (!req) {
         return IB_STEP_IDLE;
     }
-    if (req->status || req->verb == IB_VERB_BIND) {
+    if (req->status || req->opcode == IB_WR_BIND) {
         return finish_locally(qp, req);
     }
     if (must_wait(qp, req)) {
@@ -263,19 +263,19 @@ IbStep ib_requester_send(IbQp *qp)
 
     index = psn - req->psn;
     offset = (uint64_t)index * mtu;
-    left = ib_request_length(req) - offset;
+    left = ib_wr_length(req) - offset;
     pkt.va = req->remote_va + offset;
     pkt.rkey = req->rkey;
     pkt.dma_length = left;
-    switch (req->verb) {
-    case IB_VERB_READ:
+    switch (req->opcode) {
+    case IB_WR_READ:
         /* It takes a PSN for each packet of the answer that is still due. */
         operation = IB_OP_READ_REQUEST;
         count = req->packets - index;
         break;
-    case IB_VERB_COMPARE_SWAP:
-    case IB_VERB_FETCH_ADD:
-        operation = req->verb == IB_VERB_FETCH_ADD ? IB_OP_FETCH_ADD :
+    case IB_WR_COMPARE_SWAP:
+    case IB_WR_FETCH_ADD:
+        operation = req->opcode == IB_WR_FETCH_ADD ? IB_OP_FETCH_ADD :
                                                      IB_OP_COMPARE_SWAP;
         pkt.swap_add = req->swap_add;
         pkt.compare = req->compare;
@@ -285,10 +285,10 @@ IbStep ib_requester_send(IbQp *qp)
         pkt.immediate = req->immediate;
         pkt.length = MIN(left, mtu);
         pkt.solicited = req->solicited && left <= mtu &&
-                        (req->verb == IB_VERB_SEND || req->has_immediate);
+                        (req->opcode == IB_WR_SEND || req->has_immediate);
         if (!ib_gather(qp, req->sge, req->sge_count, IB_ACCESS_LOCAL_READ,
                        offset, &pkt)) {
-            req->status = IB_LOCAL_PROTECTION;
+            req->status = IB_WC_LOCAL_PROTECTION;
             return IB_STEP_DONE;
         }
     }
@@ -300,7 +300,7 @@ IbStep ib_requester_send(IbQp *qp)
     /* A QP that is connected to itself can fail, and flush @req, in here. */
     ib_connection_send(qp, operation, psn, &pkt);
     if (qp->service == IB_UC && last && qp->attr.state != IB_QP_ERR) {
-        ib_send_complete(qp, IB_SUCCESS);
+        ib_send_complete(qp, IB_WC_SUCCESS);
     }
     return IB_STEP_DONE;
 }
@@ -323,7 +323,7 @@ static void retry(IbQp *qp, const char *why)
     } else if (qp->attr.migration == IB_ARMED) {
         ib_connection_migrate(qp);
     } else {
-        ib_send_fail(qp, IB_RETRY_EXCEEDED);
+        ib_send_fail(qp, IB_WC_RETRY_EXCEEDED);
         return;
     }
     rq->recovering = true;
@@ -342,11 +342,11 @@ void ib_ack_timer_check(IbQp *qp)
 {
     IbRequester *rq = &qp->requester;
 
-    if (!rq->deadline || qp->work.alarm) {
+    if (!rq->deadline || qp->work.deadline_node) {
         return;
     }
     if (ib_loop_time() < rq->deadline) {
-        ib_work_wake_at(&qp->work, rq->deadline);
+        ib_work_schedule_at(&qp->work, rq->deadline);
     } else if (rq->rnr_wait) {
         rq->rnr_wait = false;
         rq->deadline = 0;
@@ -360,15 +360,15 @@ void ib_ack_timer_check(IbQp *qp)
 static void progress(IbQp *qp, uint64_t psn)
 {
     IbRequester *rq = &qp->requester;
-    const IbRequest *req = QTAILQ_FIRST(&rq->requests);
+    const IbWorkRequest *req = QTAILQ_FIRST(&rq->requests);
 
     rq->acked_psn = psn;
     rq->send_psn = MAX(rq->send_psn, psn);
     rq->retries = rq->rnr_retries = 0;
     rq->recovering = rq->rnr_wait = false;
     if (psn == req->psn + req->packets) {
-        rq->reads -= ib_request_is_read(req);
-        ib_send_complete(qp, IB_SUCCESS);
+        rq->reads -= ib_wr_is_read(req);
+        ib_send_complete(qp, IB_WC_SUCCESS);
     }
 }
 
@@ -381,9 +381,9 @@ static bool acknowledge(IbQp *qp, uint64_t psn)
     IbRequester *rq = &qp->requester;
 
     while (rq->acked_psn < psn) {
-        const IbRequest *req = QTAILQ_FIRST(&rq->requests);
+        const IbWorkRequest *req = QTAILQ_FIRST(&rq->requests);
 
-        if (ib_request_is_read(req)) {
+        if (ib_wr_is_read(req)) {
             return false;
         }
         progress(qp, MIN(psn, req->psn + req->packets));
@@ -400,7 +400,7 @@ static void receiver_not_ready(IbQp *qp, unsigned timer)
         return;
     }
     if (limit != INFINITE_RNR_RETRY && rq->rnr_retries++ >= limit) {
-        ib_send_fail(qp, IB_RNR_EXCEEDED);
+        ib_send_fail(qp, IB_WC_RNR_EXCEEDED);
         return;
     }
     trace_ib_retry(qp->hca->node.guid, qp->number, "rnr",
@@ -415,15 +415,15 @@ static void receiver_not_ready(IbQp *qp, unsigned timer)
 /* A NAK is about the oldest packet that is not acknowledged. */
 static void take_nak(IbQp *qp, IbPort *port, uint8_t syndrome)
 {
-    static const IbStatus fatal[] = {
-        [IB_NAK_INVALID_REQUEST] = IB_REMOTE_INVALID,
-        [IB_NAK_ACCESS] = IB_REMOTE_ACCESS,
-        [IB_NAK_OPERATION] = IB_REMOTE_OPERATION,
+    static const IbWcStatus fatal[] = {
+        [IB_NAK_INVALID_REQUEST] = IB_WC_REMOTE_INVALID,
+        [IB_NAK_ACCESS] = IB_WC_REMOTE_ACCESS,
+        [IB_NAK_OPERATION] = IB_WC_REMOTE_OPERATION,
     };
     IbNak nak = ib_syndrome_nak(syndrome);
 
     if (nak == IB_NAK_COUNT) {
-        ib_send_fail(qp, IB_BAD_RESPONSE);
+        ib_send_fail(qp, IB_WC_BAD_RESPONSE);
         return;
     }
     port->counters.received.naks[nak]++;
@@ -437,31 +437,31 @@ static void take_nak(IbQp *qp, IbPort *port, uint8_t syndrome)
 }
 
 /* The data for the oldest PSN: a part of a read, or an atomic's old value */
-static IbStatus take_data(IbQp *qp, const IbPacket *pkt, unsigned flags)
+static IbWcStatus take_data(IbQp *qp, const IbPacket *pkt, unsigned flags)
 {
     IbRequester *rq = &qp->requester;
-    const IbRequest *req = QTAILQ_FIRST(&rq->requests);
+    const IbWorkRequest *req = QTAILQ_FIRST(&rq->requests);
     uint32_t mtu = ib_mtu_bytes(qp->attr.mtu);
     uint64_t offset = (rq->acked_psn - req->psn) * mtu;
-    uint64_t left = ib_request_length(req) - offset;
+    uint64_t left = ib_wr_length(req) - offset;
     uint64_t original = cpu_to_be64(pkt->original);
     const struct iovec value = { &original, sizeof(original) };
     bool atomic = flags & IB_IS_ATOMIC;
 
-    if (!ib_request_is_read(req) || atomic == (req->verb == IB_VERB_READ)) {
-        return IB_BAD_RESPONSE;
+    if (!ib_wr_is_read(req) || atomic == (req->opcode == IB_WR_READ)) {
+        return IB_WC_BAD_RESPONSE;
     }
     /* FIRST can come in the middle, when a retry has started there. */
     if (!atomic && (pkt->length != MIN(left, mtu) ||
                     !(flags & IB_IS_LAST) == (left <= mtu))) {
-        return IB_BAD_RESPONSE;
+        return IB_WC_BAD_RESPONSE;
     }
     if (!ib_scatter(qp, req->sge, req->sge_count, IB_ACCESS_LOCAL_WRITE, offset,
                     atomic ? &value : pkt->iov, atomic ? 1 : pkt->iov_count)) {
-        return IB_LOCAL_PROTECTION;
+        return IB_WC_LOCAL_PROTECTION;
     }
     progress(qp, rq->acked_psn + 1);
-    return IB_SUCCESS;
+    return IB_WC_SUCCESS;
 }
 
 void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
@@ -472,7 +472,7 @@ void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
     bool is_ack = !has_data && pkt->syndrome <= IB_SYNDROME_ACK;
     uint64_t before = rq->acked_psn;
     uint64_t psn = before + ((pkt->psn - before) & IB_24_BITS);
-    IbStatus status = IB_SUCCESS;
+    IbWcStatus status = IB_WC_SUCCESS;
     bool in_order;
 
     if (!ib_qp_may(qp, IB_MAY_FINISH_SEND) || psn >= rq->new_psn) {
@@ -494,5 +494,5 @@ void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
     } else if (!has_data && !is_ack) {
         take_nak(qp, port, pkt->syndrome);
     }
-    ib_work_mark(&qp->work);
+    ib_work_schedule(&qp->work);
 }

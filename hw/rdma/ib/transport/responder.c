@@ -27,23 +27,24 @@ typedef enum Outcome {
 /* RC sends a NAK.  UC drops the message, unless its own owner is at fault. */
 static const struct {
     IbNak nak;
-    IbStatus failure;
+    IbWcStatus failure;
     IbDrop drop;
 } outcomes[] = {
-    [NO_RECEIVE] = { IB_NAK_RNR, IB_SUCCESS, IB_DROP_NO_RECEIVE },
-    [INVALID] = { IB_NAK_INVALID_REQUEST, IB_INVALID_REQUEST,
+    [NO_RECEIVE] = { IB_NAK_RNR, IB_WC_SUCCESS, IB_DROP_NO_RECEIVE },
+    [INVALID] = { IB_NAK_INVALID_REQUEST, IB_WC_INVALID_REQUEST,
                   IB_DROP_MALFORMED },
-    [NO_ACCESS] = { IB_NAK_ACCESS, IB_ACCESS_VIOLATION, IB_DROP_ACCESS },
-    [TOO_LONG] = { IB_NAK_INVALID_REQUEST, IB_LOCAL_LENGTH, IB_DROP_TOO_LONG },
+    [NO_ACCESS] = { IB_NAK_ACCESS, IB_WC_ACCESS_VIOLATION, IB_DROP_ACCESS },
+    [TOO_LONG] = { IB_NAK_INVALID_REQUEST, IB_WC_LOCAL_LENGTH,
+                   IB_DROP_TOO_LONG },
     [BAD_RECEIVE] = { IB_NAK_OPERATION, .drop = IB_DROP_COUNT },
-    [BAD_BUFFER] = { IB_NAK_OPERATION, IB_LOCAL_PROTECTION, IB_DROP_COUNT },
+    [BAD_BUFFER] = { IB_NAK_OPERATION, IB_WC_LOCAL_PROTECTION, IB_DROP_COUNT },
 };
 
 /* A request that a dropped message has left unused serves the next one. */
-IbRequest *ib_receive_take(IbQp *qp)
+IbWorkRequest *ib_receive_take(IbQp *qp)
 {
     if (!qp->responder.receive) {
-        IbRequest *req = qp->hca->ops->take_receive(qp);
+        IbWorkRequest *req = qp->hca->ops->take_receive(qp);
 
         qp->responder.receive = req;
         ib_loop_charge(req ? req->sge_count * IB_PIECE_COST : 0);
@@ -53,7 +54,7 @@ IbRequest *ib_receive_take(IbQp *qp)
 
 void ib_receive_complete(IbQp *qp, IbCompletion done)
 {
-    g_autofree IbRequest *req = g_steal_pointer(&qp->responder.receive);
+    g_autofree IbWorkRequest *req = g_steal_pointer(&qp->responder.receive);
 
     done.request = req;
     qp->hca->ops->complete(qp, &done);
@@ -64,21 +65,21 @@ bool ib_flush_receive(IbQp *qp)
     if (!(qp->shares_receives ? qp->responder.receive : ib_receive_take(qp))) {
         return false;
     }
-    ib_receive_complete(qp, (IbCompletion) { .verb = IB_VERB_RECEIVE,
-                                             .status = IB_FLUSHED });
+    ib_receive_complete(qp, (IbCompletion) { .opcode = IB_WR_RECEIVE,
+                                             .status = IB_WC_FLUSHED });
     return true;
 }
 
-void ib_responder_fail(IbQp *qp, IbStatus failure)
+void ib_responder_fail(IbQp *qp, IbWcStatus failure)
 {
-    bool own_fault = failure < IB_INVALID_REQUEST && qp->responder.receive;
+    bool own_fault = failure < IB_WC_INVALID_REQUEST && qp->responder.receive;
 
     if (own_fault) {
-        ib_receive_complete(qp, (IbCompletion) { .verb = IB_VERB_RECEIVE,
+        ib_receive_complete(qp, (IbCompletion) { .opcode = IB_WR_RECEIVE,
                                                  .status = failure });
     }
-    ib_qp_enter_error(qp, failure, own_fault ? IB_CULPRIT_RECEIVE :
-                                               IB_CULPRIT_NONE);
+    ib_qp_enter_error(qp, failure, own_fault ? IB_FAILED_RQ :
+                                               IB_FAILED_NO_QUEUE);
 }
 
 IbNak ib_syndrome_nak(uint8_t syndrome)
@@ -104,7 +105,7 @@ static void ib_reply_ack(IbQp *qp)
         rs->syndrome = IB_SYNDROME_ACK;
         rs->ack_due = true;
     }
-    ib_work_mark(&qp->work);
+    ib_work_schedule(&qp->work);
 }
 
 static void ib_reply_nak(IbQp *qp, IbNak nak)
@@ -115,17 +116,17 @@ static void ib_reply_nak(IbQp *qp, IbNak nak)
                    IB_SYNDROME_RNR | qp->attr.min_rnr_timer :
                    IB_SYNDROME_NAK | nak;
     rs->ack_due = rs->nak_sent = true;
-    ib_work_mark(&qp->work);
+    ib_work_schedule(&qp->work);
 }
 
 static bool ib_reply_room(const IbQp *qp)
 {
     unsigned owed = 0;
 
-    for (int i = 0; i < IB_MAX_READS; i++) {
+    for (int i = 0; i < IB_MAX_RD_ATOMIC; i++) {
         owed += qp->responder.replies[i].owed;
     }
-    return owed < qp->attr.max_reads_in;
+    return owed < qp->attr.max_dest_rd_atomic;
 }
 
 /* For the request with the PSN that is expected.  The oldest makes way. */
@@ -137,9 +138,9 @@ static void ib_reply_add(IbQp *qp, IbReply reply)
     reply.msn = qp->responder.msn + 1;
     reply.packets = reply.end = ib_packets_for(qp, reply.source.length);
     reply.owed = true;
-    memmove(replies, replies + 1, (IB_MAX_READS - 1) * sizeof(*replies));
-    replies[IB_MAX_READS - 1] = reply;
-    ib_work_mark(&qp->work);
+    memmove(replies, replies + 1, (IB_MAX_RD_ATOMIC - 1) * sizeof(*replies));
+    replies[IB_MAX_RD_ATOMIC - 1] = reply;
+    ib_work_schedule(&qp->work);
 }
 
 /* False for a duplicate so old that the requester cannot be waiting for it */
@@ -147,7 +148,7 @@ static bool ib_reply_again(IbQp *qp, const IbPacket *pkt)
 {
     bool atomic = ib_opcode_flags(pkt->opcode) & IB_IS_ATOMIC;
 
-    for (int i = IB_MAX_READS - 1; i >= 0; i--) {
+    for (int i = IB_MAX_RD_ATOMIC - 1; i >= 0; i--) {
         IbReply *reply = &qp->responder.replies[i];
         uint32_t index = (pkt->psn - reply->psn) & IB_24_BITS;
 
@@ -156,14 +157,14 @@ static bool ib_reply_again(IbQp *qp, const IbPacket *pkt)
 
             reply->first = reply->next = index;
             reply->end = MIN(reply->packets, index + asked);
-            ib_work_mark(&qp->work);
+            ib_work_schedule(&qp->work);
             return true;
         }
     }
     return false;
 }
 
-static IbStatus failure_of(const IbQp *qp, Outcome outcome)
+static IbWcStatus failure_of(const IbQp *qp, Outcome outcome)
 {
     return outcome == BAD_RECEIVE ? qp->responder.receive->status :
                                     outcomes[outcome].failure;
@@ -171,7 +172,7 @@ static IbStatus failure_of(const IbQp *qp, Outcome outcome)
 
 static Outcome take_receive(IbQp *qp)
 {
-    const IbRequest *req = ib_receive_take(qp);
+    const IbWorkRequest *req = ib_receive_take(qp);
 
     return !req ? NO_RECEIVE : req->status ? BAD_RECEIVE : ACCEPTED;
 }
@@ -181,12 +182,12 @@ static Outcome do_send(IbQp *qp, const IbPacket *pkt)
     IbResponder *rs = &qp->responder;
     uint64_t end = (uint64_t)rs->offset + pkt->length;
     Outcome outcome = take_receive(qp);
-    const IbRequest *req = rs->receive;
+    const IbWorkRequest *req = rs->receive;
 
     if (outcome != ACCEPTED) {
         return outcome;
     }
-    if (end > MIN(ib_request_length(req), IB_MAX_MESSAGE)) {
+    if (end > MIN(ib_wr_length(req), IB_MAX_MESSAGE)) {
         return TOO_LONG;
     }
     return ib_scatter(qp, req->sge, req->sge_count, IB_ACCESS_RECEIVE,
@@ -235,7 +236,7 @@ static Outcome do_data(IbQp *qp, IbPort *port, const IbPacket *pkt,
     rs->message = flags & IB_IS_LAST ? 0 : flags & (IB_IS_SEND | IB_IS_WRITE);
     if (flags & IB_IS_LAST && (send || flags & IB_HAS_IMM)) {
         ib_receive_complete(qp, (IbCompletion) {
-            .verb = send ? IB_VERB_RECEIVE : IB_VERB_RECEIVE_WRITE,
+            .opcode = send ? IB_WR_RECEIVE : IB_WR_RECEIVE_WRITE,
             .length = rs->offset,
             .packet = pkt,
             .path_bits = ib_path_bits(port, pkt),
@@ -408,7 +409,7 @@ static void send_ack(IbQp *qp, uint8_t syndrome, uint32_t psn)
 }
 
 /* A QP that is connected to itself may have failed from its own NAK. */
-static void fail_after_nak(IbQp *qp, IbStatus failure)
+static void fail_after_nak(IbQp *qp, IbWcStatus failure)
 {
     if (qp->attr.state != IB_QP_ERR) {
         ib_responder_fail(qp, failure);
@@ -435,7 +436,7 @@ static void send_reply(IbQp *qp, IbReply *reply)
     if (!ib_gather(qp, &reply->source, 1, IB_ACCESS_REMOTE_READ, offset,
                    &pkt)) {
         send_ack(qp, IB_SYNDROME_NAK | IB_NAK_ACCESS, psn);
-        fail_after_nak(qp, IB_ACCESS_VIOLATION);
+        fail_after_nak(qp, IB_WC_ACCESS_VIOLATION);
         return;
     }
     ib_connection_send(qp, reply->atomic ? IB_OP_ATOMIC_ACK :
@@ -446,7 +447,7 @@ static void send_reply(IbQp *qp, IbReply *reply)
 IbStep ib_responder_send(IbQp *qp)
 {
     IbResponder *rs = &qp->responder;
-    IbReply *reply = rs->replies, *end = rs->replies + IB_MAX_READS;
+    IbReply *reply = rs->replies, *end = rs->replies + IB_MAX_RD_ATOMIC;
     uint32_t psn;
 
     while (reply < end && reply->next == reply->end) {

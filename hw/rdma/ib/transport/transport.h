@@ -26,11 +26,11 @@ typedef enum IbStep {
 } IbStep;
 
 /* The queue whose error completion has told why a QP fails */
-typedef enum IbCulprit {
-    IB_CULPRIT_NONE,
-    IB_CULPRIT_SEND,
-    IB_CULPRIT_RECEIVE,
-} IbCulprit;
+typedef enum IbFailedQueue {
+    IB_FAILED_NO_QUEUE,
+    IB_FAILED_SQ,
+    IB_FAILED_RQ,
+} IbFailedQueue;
 
 /* The QP has been given one. */
 static inline IbPort *ib_qp_port(const IbQp *qp)
@@ -39,7 +39,7 @@ static inline IbPort *ib_qp_port(const IbQp *qp)
 }
 
 /* qp.c: a QP's state and its path */
-void ib_qp_enter_error(IbQp *qp, IbStatus cause, IbCulprit culprit);
+void ib_qp_enter_error(IbQp *qp, IbWcStatus cause, IbFailedQueue failed_queue);
 void ib_address_packet(const IbPort *port, const IbAddress *address,
                        IbPacket *pkt);
 uint8_t ib_path_bits(const IbPort *port, const IbPacket *pkt);
@@ -50,10 +50,10 @@ void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
 void ib_connection_migrate(IbQp *qp);
 
 /* requester.c */
-IbStatus ib_send_check(const IbQp *qp, const IbRequest *req);
-IbRequest *ib_send_take(IbQp *qp);
-void ib_send_complete(IbQp *qp, IbStatus status);
-void ib_send_fail(IbQp *qp, IbStatus status);
+IbWcStatus ib_send_check(const IbQp *qp, const IbWorkRequest *req);
+IbWorkRequest *ib_send_take(IbQp *qp);
+void ib_send_complete(IbQp *qp, IbWcStatus status);
+void ib_send_fail(IbQp *qp, IbWcStatus status);
 bool ib_flush_send(IbQp *qp);
 void ib_drop_sends(IbQp *qp);
 IbStep ib_requester_send(IbQp *qp);
@@ -61,12 +61,12 @@ void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
 void ib_ack_timer_check(IbQp *qp);
 
 /* responder.c */
-IbRequest *ib_receive_take(IbQp *qp);
+IbWorkRequest *ib_receive_take(IbQp *qp);
 void ib_receive_complete(IbQp *qp, IbCompletion done);
 bool ib_flush_receive(IbQp *qp);
 void ib_responder_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
 IbStep ib_responder_send(IbQp *qp);
-void ib_responder_fail(IbQp *qp, IbStatus failure);
+void ib_responder_fail(IbQp *qp, IbWcStatus failure);
 IbNak ib_syndrome_nak(uint8_t syndrome);    /* IB_NAK_COUNT if it is none */
 
 /* ud.c */
@@ -85,7 +85,7 @@ bool ib_scatter(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
 void ib_deliver(IbQp *qp, IbPort *port, const IbPacket *pkt);
 
 /* outlet.c: ib_port_ready() and ib_port_send() for a QP */
-void ib_outlet_init(IbOutlet *outlet);
+void ib_outlet_init(IbEgress *outlet);
 bool ib_outlet_ready(IbQp *qp, uint16_t dlid);
 void ib_outlet_send(IbQp *qp, const IbPacket *pkt);
 extern const VMStateDescription vmstate_ib_outlet;

@@ -9,7 +9,7 @@
 
 IbStep ib_ud_send(IbQp *qp)
 {
-    IbRequest *req = ib_send_take(qp);
+    IbWorkRequest *req = ib_send_take(qp);
     IbPort *port = ib_qp_port(qp);
     unsigned pkey_index;
     IbPacket pkt;
@@ -19,7 +19,7 @@ IbStep ib_ud_send(IbQp *qp)
     }
     pkey_index = qp->is_gsi ? req->pkey_index : qp->attr.path.pkey_index;
     if (req->status || pkey_index >= IB_PORT_PKEYS) {
-        ib_send_fail(qp, req->status ?: IB_LOCAL_OPERATION);
+        ib_send_fail(qp, req->status ?: IB_WC_LOCAL_OPERATION);
         return IB_STEP_DONE;
     }
     if (!ib_outlet_ready(qp, req->address.dlid)) {
@@ -37,12 +37,12 @@ IbStep ib_ud_send(IbQp *qp)
         .qkey = req->qkey,
         .src_qp = qp->is_gsi ? IB_QPN_GSI : qp->number,
         .immediate = req->immediate,
-        .length = ib_request_length(req),
+        .length = ib_wr_length(req),
     };
     ib_address_packet(port, &req->address, &pkt);
     if (!ib_gather(qp, req->sge, req->sge_count, IB_ACCESS_LOCAL_READ, 0,
                    &pkt)) {
-        ib_send_fail(qp, IB_LOCAL_PROTECTION);
+        ib_send_fail(qp, IB_WC_LOCAL_PROTECTION);
         return IB_STEP_DONE;
     }
     qp->requester.new_psn = ++qp->requester.send_psn;
@@ -50,13 +50,13 @@ IbStep ib_ud_send(IbQp *qp)
 
     /* A datagram to its own sender can have failed the QP and flushed this. */
     if (qp->attr.state != IB_QP_ERR) {
-        ib_send_complete(qp, IB_SUCCESS);
+        ib_send_complete(qp, IB_WC_SUCCESS);
     }
     return IB_STEP_DONE;
 }
 
 /* The first 40 bytes of a buffer are kept for the GRH, also without one. */
-static bool store(IbQp *qp, const IbRequest *req, const IbPacket *pkt)
+static bool store(IbQp *qp, const IbWorkRequest *req, const IbPacket *pkt)
 {
     uint8_t grh[IB_GRH_SIZE];
     struct iovec header = { grh, sizeof(grh) };
@@ -82,8 +82,8 @@ static int match_pkey(const IbQp *qp, const IbPort *port, uint16_t pkey)
 void ib_ud_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
 {
     int pkey_index = match_pkey(qp, port, pkt->pkey);
-    IbCompletion done = { .verb = IB_VERB_RECEIVE };
-    IbRequest *req;
+    IbCompletion done = { .opcode = IB_WR_RECEIVE };
+    IbWorkRequest *req;
 
     if (port->number != qp->attr.path.port) {
         ib_port_drop(port, pkt, IB_DROP_WRONG_PEER);
@@ -102,13 +102,13 @@ void ib_ud_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
         ib_port_drop(port, pkt, IB_DROP_NO_RECEIVE);
         return;
     }
-    if (!req->status && IB_GRH_SIZE + pkt->length > ib_request_length(req)) {
+    if (!req->status && IB_GRH_SIZE + pkt->length > ib_wr_length(req)) {
         /* Anyone can send a datagram, so this must not fail the QP. */
         ib_port_drop(port, pkt, IB_DROP_TOO_LONG);
         return;
     }
     if (req->status || !store(qp, req, pkt)) {
-        ib_responder_fail(qp, req->status ?: IB_LOCAL_PROTECTION);
+        ib_responder_fail(qp, req->status ?: IB_WC_LOCAL_PROTECTION);
         return;
     }
     done.length = IB_GRH_SIZE + pkt->length;

@@ -30,7 +30,7 @@ const VMStateDescription vmstate_ib_hca = {
     .fields = (const VMStateField[]) {
         VMSTATE_STRUCT(node, IbHca, 0, vmstate_ib_node, IbNode),
         VMSTATE_UINT64(seed, IbHca),
-        VMSTATE_STRUCT(outlet, IbHca, 0, vmstate_ib_outlet, IbOutlet),
+        VMSTATE_STRUCT(outlet, IbHca, 0, vmstate_ib_outlet, IbEgress),
         VMSTATE_UINT32(member_count, IbHca),
         VMSTATE_VALIDATE("multicast attachments", member_count_valid),
         VMSTATE_STRUCT_VARRAY_POINTER_UINT32(members, IbHca, member_count,
@@ -82,41 +82,42 @@ static const VMStateDescription vmstate_sge = {
 
 static bool request_valid(void *opaque, int version_id)
 {
-    const IbRequest *req = opaque;
+    const IbWorkRequest *req = opaque;
 
-    return req->verb < IB_VERB_COUNT && req->status < IB_INVALID_REQUEST &&
-           req->address.sl <= 15 && req->dest_qp <= IB_24_BITS;
+    return req->opcode < IB_WR_OPCODE_COUNT &&
+           req->status < IB_WC_INVALID_REQUEST && req->address.sl <= 15 &&
+           req->dest_qp <= IB_24_BITS;
 }
 
 static const VMStateDescription vmstate_request = {
     .name = "ib-request",
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT64(id, IbRequest),
-        VMSTATE_UINT8(verb, IbRequest),
-        VMSTATE_UINT8(status, IbRequest),
-        VMSTATE_BOOL(signalled, IbRequest),
-        VMSTATE_BOOL(fence, IbRequest),
-        VMSTATE_BOOL(solicited, IbRequest),
-        VMSTATE_BOOL(has_immediate, IbRequest),
-        VMSTATE_UINT32(immediate, IbRequest),
-        VMSTATE_UINT64(remote_va, IbRequest),
-        VMSTATE_UINT32(rkey, IbRequest),
-        VMSTATE_UINT64(swap_add, IbRequest),
-        VMSTATE_UINT64(compare, IbRequest),
-        VMSTATE_UINT32(old_rkey, IbRequest),
-        VMSTATE_UINT32(rights, IbRequest),
-        VMSTATE_STRUCT(address, IbRequest, 0, vmstate_address, IbAddress),
-        VMSTATE_UINT32(dest_qp, IbRequest),
-        VMSTATE_UINT32(qkey, IbRequest),
-        VMSTATE_UINT16(pkey_index, IbRequest),
-        VMSTATE_UINT64(psn, IbRequest),
-        VMSTATE_UINT32(packets, IbRequest),
+        VMSTATE_UINT64(id, IbWorkRequest),
+        VMSTATE_UINT8(opcode, IbWorkRequest),
+        VMSTATE_UINT8(status, IbWorkRequest),
+        VMSTATE_BOOL(signalled, IbWorkRequest),
+        VMSTATE_BOOL(fence, IbWorkRequest),
+        VMSTATE_BOOL(solicited, IbWorkRequest),
+        VMSTATE_BOOL(has_immediate, IbWorkRequest),
+        VMSTATE_UINT32(immediate, IbWorkRequest),
+        VMSTATE_UINT64(remote_va, IbWorkRequest),
+        VMSTATE_UINT32(rkey, IbWorkRequest),
+        VMSTATE_UINT64(swap_add, IbWorkRequest),
+        VMSTATE_UINT64(compare, IbWorkRequest),
+        VMSTATE_UINT32(old_rkey, IbWorkRequest),
+        VMSTATE_UINT32(rights, IbWorkRequest),
+        VMSTATE_STRUCT(address, IbWorkRequest, 0, vmstate_address, IbAddress),
+        VMSTATE_UINT32(dest_qp, IbWorkRequest),
+        VMSTATE_UINT32(qkey, IbWorkRequest),
+        VMSTATE_UINT16(pkey_index, IbWorkRequest),
+        VMSTATE_UINT64(psn, IbWorkRequest),
+        VMSTATE_UINT32(packets, IbWorkRequest),
         VMSTATE_VALIDATE("request", request_valid),
         VMSTATE_END_OF_LIST()
     },
 };
 
-static int save_request(QEMUFile *f, IbRequest *req)
+static int save_request(QEMUFile *f, IbWorkRequest *req)
 {
     int ret;
 
@@ -128,9 +129,9 @@ static int save_request(QEMUFile *f, IbRequest *req)
     return ret;
 }
 
-static IbRequest *load_request(QEMUFile *f)
+static IbWorkRequest *load_request(QEMUFile *f)
 {
-    g_autofree IbRequest *req = ib_request_new(qemu_get_byte(f));
+    g_autofree IbWorkRequest *req = ib_wr_new(qemu_get_byte(f));
     int ret = vmstate_load_state(f, &vmstate_request, req, 0);
 
     for (unsigned i = 0; !ret && i < req->sge_count; i++) {
@@ -144,7 +145,7 @@ static int put_requests(QEMUFile *f, void *opaque, size_t size,
                         const VMStateField *field, JSONWriter *vmdesc)
 {
     IbQp *qp = opaque;
-    IbRequest *req;
+    IbWorkRequest *req;
     int ret = 0;
 
     qemu_put_be32(f, qp->requester.count);
@@ -166,7 +167,7 @@ static int get_requests(QEMUFile *f, void *opaque, size_t size,
         return -EINVAL;
     }
     while (qp->requester.count < count) {
-        IbRequest *req = load_request(f);
+        IbWorkRequest *req = load_request(f);
 
         if (!req) {
             return -EINVAL;
@@ -199,22 +200,22 @@ static const VMStateDescription vmstate_reply = {
 };
 
 /* A request that never had a packet to send takes no PSN. */
-static bool request_fits(const IbQp *qp, const IbRequest *req)
+static bool request_fits(const IbQp *qp, const IbWorkRequest *req)
 {
     if (!req->packets && req->status) {
         return true;
     }
-    if (ib_send_check(qp, req) != IB_SUCCESS) {
+    if (ib_send_check(qp, req) != IB_WC_SUCCESS) {
         return false;
     }
-    return req->packets == (qp->service == IB_UD || req->verb == IB_VERB_BIND ?
-                            0 : ib_packets_for(qp, ib_request_length(req)));
+    return req->packets == (qp->service == IB_UD || req->opcode == IB_WR_BIND ?
+                            0 : ib_packets_for(qp, ib_wr_length(req)));
 }
 
 static bool requester_valid(IbQp *qp)
 {
     IbRequester *rq = &qp->requester;
-    IbRequest *req, *first = QTAILQ_FIRST(&rq->requests);
+    IbWorkRequest *req, *first = QTAILQ_FIRST(&rq->requests);
     uint64_t end = first ? first->psn : rq->acked_psn;
 
     QTAILQ_FOREACH(req, &rq->requests, link) {
@@ -226,7 +227,7 @@ static bool requester_valid(IbQp *qp)
             return false;
         }
         end += req->packets;
-        rq->reads += started && ib_request_is_read(req);
+        rq->reads += started && ib_wr_is_read(req);
         if (!rq->current && (rq->send_psn < end || !req->packets)) {
             rq->current = req;
         }
@@ -252,7 +253,7 @@ static bool responder_valid(const IbQp *qp)
 {
     const IbResponder *rs = &qp->responder;
 
-    for (int i = 0; i < IB_MAX_READS; i++) {
+    for (int i = 0; i < IB_MAX_RD_ATOMIC; i++) {
         const IbReply *reply = &rs->replies[i];
 
         if (reply->next > reply->end || reply->end > reply->packets ||
@@ -261,7 +262,7 @@ static bool responder_valid(const IbQp *qp)
             return false;
         }
     }
-    return rs->failure < IB_STATUS_COUNT;
+    return rs->failure < IB_WC_STATUS_COUNT;
 }
 
 /* Derive what was not saved, or say what cannot be right. */
@@ -273,7 +274,7 @@ static const char *ib_qp_check_load(IbQp *qp)
         return "no such service";
     }
     error = ib_qp_attr_error(qp, &qp->attr);
-    if (error || qp->fault >= IB_STATUS_COUNT) {
+    if (error || qp->pending_error >= IB_WC_STATUS_COUNT) {
         return error ?: "no such fault";
     }
     /* In ERR, requests are only ever flushed. */
@@ -297,7 +298,7 @@ static int qp_post_load(void *opaque, int version_id)
         error_report("QP %" PRIu32 " cannot be loaded: %s", qp->number, error);
         return -EINVAL;
     }
-    ib_work_mark(&qp->work);
+    ib_work_schedule(&qp->work);
     return 0;
 }
 
@@ -308,14 +309,14 @@ const VMStateDescription vmstate_ib_qp = {
         VMSTATE_UINT8(service, IbQp),
         VMSTATE_BOOL(is_gsi, IbQp),
         VMSTATE_BOOL(shares_receives, IbQp),
-        VMSTATE_UINT8(fault, IbQp),
+        VMSTATE_UINT8(pending_error, IbQp),
 
         VMSTATE_UINT8(attr.state, IbQp),
         VMSTATE_UINT8(attr.enabled, IbQp),
         VMSTATE_UINT8(attr.mtu, IbQp),
         VMSTATE_UINT8(attr.min_rnr_timer, IbQp),
-        VMSTATE_UINT8(attr.max_reads_in, IbQp),
-        VMSTATE_UINT8(attr.max_reads_out, IbQp),
+        VMSTATE_UINT8(attr.max_dest_rd_atomic, IbQp),
+        VMSTATE_UINT8(attr.max_rd_atomic, IbQp),
         VMSTATE_UINT8(attr.migration, IbQp),
         VMSTATE_UINT32(attr.qkey, IbQp),
         VMSTATE_UINT32(attr.dest_qp, IbQp),
@@ -341,7 +342,7 @@ const VMStateDescription vmstate_ib_qp = {
         VMSTATE_UINT32(responder.offset, IbQp),
         VMSTATE_STRUCT(responder.target, IbQp, 0, vmstate_sge, IbSge),
         VMSTATE_UINT32(responder.msn, IbQp),
-        VMSTATE_STRUCT_ARRAY(responder.replies, IbQp, IB_MAX_READS, 0,
+        VMSTATE_STRUCT_ARRAY(responder.replies, IbQp, IB_MAX_RD_ATOMIC, 0,
                              vmstate_reply, IbReply),
         VMSTATE_BOOL(responder.ack_due, IbQp),
         VMSTATE_BOOL(responder.nak_sent, IbQp),

@@ -7,17 +7,17 @@
 #include "qemu/osdep.h"
 #include "transport.h"
 
-IbRequest *ib_request_new(uint8_t sge_count)
+IbWorkRequest *ib_wr_new(uint8_t sge_count)
 {
     /* glibc's calloc() has no fast path. */
-    IbRequest *req = g_malloc(sizeof(*req) + sge_count * sizeof(IbSge));
+    IbWorkRequest *req = g_malloc(sizeof(*req) + sge_count * sizeof(IbSge));
 
     memset(req, 0, sizeof(*req) + sge_count * sizeof(IbSge));
     req->sge_count = sge_count;
     return req;
 }
 
-uint64_t ib_request_length(const IbRequest *req)
+uint64_t ib_wr_length(const IbWorkRequest *req)
 {
     uint64_t length = 0;
 
@@ -27,43 +27,43 @@ uint64_t ib_request_length(const IbRequest *req)
     return length;
 }
 
-const char *ib_verb_name(IbVerb verb)
+const char *ib_wr_opcode_name(IbWrOpcode opcode)
 {
-    static const char *const names[IB_VERB_COUNT] = {
-        [IB_VERB_SEND] = "send",
-        [IB_VERB_WRITE] = "write",
-        [IB_VERB_READ] = "read",
-        [IB_VERB_COMPARE_SWAP] = "compare-swap",
-        [IB_VERB_FETCH_ADD] = "fetch-add",
-        [IB_VERB_BIND] = "bind",
-        [IB_VERB_RECEIVE] = "receive",
-        [IB_VERB_RECEIVE_WRITE] = "receive-write",
+    static const char *const names[IB_WR_OPCODE_COUNT] = {
+        [IB_WR_SEND] = "send",
+        [IB_WR_WRITE] = "write",
+        [IB_WR_READ] = "read",
+        [IB_WR_COMPARE_SWAP] = "compare-swap",
+        [IB_WR_FETCH_ADD] = "fetch-add",
+        [IB_WR_BIND] = "bind",
+        [IB_WR_RECEIVE] = "receive",
+        [IB_WR_RECEIVE_WRITE] = "receive-write",
     };
 
-    return names[verb];
+    return names[opcode];
 }
 
-const char *ib_status_name(IbStatus status)
+const char *ib_wc_status_name(IbWcStatus status)
 {
-    static const char *const names[IB_STATUS_COUNT] = {
-        [IB_SUCCESS] = "success",
-        [IB_FLUSHED] = "flushed",
-        [IB_PURGED] = "purged",
-        [IB_LOCAL_LENGTH] = "local-length",
-        [IB_LOCAL_OPERATION] = "local-operation",
-        [IB_LOCAL_PROTECTION] = "local-protection",
-        [IB_BIND_FAILED] = "bind-failed",
-        [IB_REMOTE_INVALID] = "remote-invalid",
-        [IB_REMOTE_ACCESS] = "remote-access",
-        [IB_REMOTE_OPERATION] = "remote-operation",
-        [IB_RETRY_EXCEEDED] = "retry-exceeded",
-        [IB_RNR_EXCEEDED] = "rnr-exceeded",
-        [IB_BAD_RESPONSE] = "bad-response",
-        [IB_INVALID_REQUEST] = "invalid-request",
-        [IB_ACCESS_VIOLATION] = "access-violation",
-        [IB_CQ_FAILED] = "cq-failed",
-        [IB_SRQ_FAILED] = "srq-failed",
-        [IB_CATASTROPHIC] = "catastrophic",
+    static const char *const names[IB_WC_STATUS_COUNT] = {
+        [IB_WC_SUCCESS] = "success",
+        [IB_WC_FLUSHED] = "flushed",
+        [IB_WC_PURGED] = "purged",
+        [IB_WC_LOCAL_LENGTH] = "local-length",
+        [IB_WC_LOCAL_OPERATION] = "local-operation",
+        [IB_WC_LOCAL_PROTECTION] = "local-protection",
+        [IB_WC_BIND_FAILED] = "bind-failed",
+        [IB_WC_REMOTE_INVALID] = "remote-invalid",
+        [IB_WC_REMOTE_ACCESS] = "remote-access",
+        [IB_WC_REMOTE_OPERATION] = "remote-operation",
+        [IB_WC_RETRY_EXCEEDED] = "retry-exceeded",
+        [IB_WC_RNR_EXCEEDED] = "rnr-exceeded",
+        [IB_WC_BAD_RESPONSE] = "bad-response",
+        [IB_WC_INVALID_REQUEST] = "invalid-request",
+        [IB_WC_ACCESS_VIOLATION] = "access-violation",
+        [IB_WC_CQ_FAILED] = "cq-failed",
+        [IB_WC_SRQ_FAILED] = "srq-failed",
+        [IB_WC_CATASTROPHIC] = "catastrophic",
     };
 
     return names[status];

@@ -13,7 +13,7 @@
 #include "migration/vmstate.h"
 #include "qapi/qapi-types-ehca-debug.h"
 
-#define EHCA_GRAVES     256
+#define EHCA_FREED_RESOURCES     256
 #define EHCA_HISTORY    512
 
 typedef struct EhcaState EhcaState;
@@ -41,11 +41,11 @@ typedef enum EhcaRule {
 } EhcaRule;
 
 /* What is remembered of a resource, or of a region's keys, that has gone */
-typedef struct EhcaGrave {
+typedef struct EhcaFreedResource {
     EhcaResource res;
     uint32_t keys[2];
     EhcaStack freed;
-} EhcaGrave;
+} EhcaFreedResource;
 
 /* The strings are constants. */
 typedef struct EhcaRecord {
@@ -60,7 +60,7 @@ typedef struct EhcaRecord {
 typedef struct EhcaChecker {
     EhcaCheckMode mode;
     unsigned reports[EHCA_RULES];
-    EhcaGrave *graves;
+    EhcaFreedResource *graves;
     uint64_t buried;
     EhcaRecord *history;
     uint64_t recorded;
@@ -81,18 +81,19 @@ void ehca_guest_error_about(EhcaState *s, EhcaRule rule,
 char *ehca_stack_text(const EhcaStack *stack);
 
 /* history.c */
-void ehca_record(EhcaState *s, EhcaOperationKind kind, const char *name,
-                 uint32_t subject, uint64_t value, const char *result);
+void ehca_history_add(EhcaState *s, EhcaOperationKind kind, const char *name,
+                      uint32_t subject, uint64_t value, const char *result);
 
 /* check.c: the rules that need a memory of their own */
 void ehca_checker_init(EhcaState *s);
 void ehca_checker_reset(EhcaState *s);
 void ehca_note_allocation(EhcaState *s, EhcaResource *res);
-void ehca_bury(EhcaState *s, const EhcaResource *res);
-const EhcaGrave *ehca_grave_of_handle(const EhcaState *s, uint64_t handle);
-const EhcaGrave *ehca_grave_of_number(const EhcaState *s, EhcaKind kind,
-                                      uint32_t number);
-const EhcaGrave *ehca_grave_of_key(const EhcaState *s, uint32_t key);
+void ehca_note_free(EhcaState *s, const EhcaResource *res);
+const EhcaFreedResource *ehca_grave_of_handle(const EhcaState *s,
+                                              uint64_t handle);
+const EhcaFreedResource *ehca_grave_of_number(const EhcaState *s, EhcaKind kind,
+                                              uint32_t number);
+const EhcaFreedResource *ehca_grave_of_key(const EhcaState *s, uint32_t key);
 
 /* The guest has freed an EQ. */
 void ehca_check_leaks(EhcaState *s);
@@ -103,9 +104,9 @@ void ehca_claim_page(EhcaState *s, const EhcaResource *res,
 void ehca_disclaim_pages(EhcaState *s, const EhcaRing *ring);
 
 /* @count WQEs are about to be added to those that are posted. */
-void ehca_seal_wqes(EhcaState *s, EhcaWq *wq, uint32_t count);
-void ehca_check_seal(EhcaQp *qp, EhcaWq *wq, uint32_t past_head);
-void ehca_forget_seals(EhcaWq *wq);
+void ehca_hash_wqes(EhcaState *s, EhcaWq *wq, uint32_t count);
+void ehca_check_wqe_hash(EhcaQp *qp, EhcaWq *wq, uint32_t past_head);
+void ehca_forget_wqe_hashes(EhcaWq *wq);
 
 /* check-vmstate.c */
 extern const VMStateDescription vmstate_ehca_stack;

@@ -241,7 +241,7 @@ EhcaQp *ehca_qp_new(EhcaState *s, IbService service, const EhcaQp *plan);
 bool ehca_qp_link(EhcaState *s, EhcaQp *qp);
 void ehca_qp_release(EhcaState *s, EhcaResource *res);
 void ehca_qp_modify(EhcaQp *qp, const IbQpAttr *attr);
-void ehca_qp_ring(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count);
+void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count);
 /* Raise an event without its cause; an error also fails the QP. */
 void ehca_qp_inject(EhcaState *s, EhcaQp *qp, EhcaEvent event);
 extern const IbHcaOps ehca_hca_ops;
@@ -250,16 +250,17 @@ extern const IbHcaOps ehca_hca_ops;
 const char *ehca_optype_name(uint8_t optype);
 const char *ehca_status_name(uint32_t status);
 /* A copy of a WQE.  If it is malformed, *@flaw says how. */
-IbRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
-                         const char **flaw);
-IbRequest *ehca_take_send(IbQp *ib);
-IbRequest *ehca_take_receive(IbQp *ib);
+IbWorkRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq,
+                             uint32_t past_head, const char **flaw);
+IbWorkRequest *ehca_take_send(IbQp *ib);
+IbWorkRequest *ehca_take_receive(IbQp *ib);
 void ehca_complete(IbQp *ib, const IbCompletion *done);
 
 /* mr.c */
-static inline EhcaMap *ehca_mr_map(const EhcaState *s, const EhcaMr *mr)
+static inline EhcaPageList *ehca_mr_page_list(const EhcaState *s,
+                                              const EhcaMr *mr)
 {
-    return ehca_find(s, EHCA_MAP, mr->map);
+    return ehca_find(s, EHCA_PAGE_LIST, mr->map);
 }
 
 uint64_t ehca_pages_spanned(uint64_t start, uint64_t length, uint8_t page_code);
@@ -272,7 +273,7 @@ void ehca_mr_renew(EhcaState *s, EhcaMr *mr, uint64_t start, uint64_t length,
 EhcaMw *ehca_mw_new(EhcaState *s, uint32_t pd);
 void ehca_mr_release(EhcaState *s, EhcaResource *res);
 void ehca_mw_release(EhcaState *s, EhcaResource *res);
-void ehca_map_release(EhcaState *s, EhcaResource *res);
+void ehca_page_list_release(EhcaState *s, EhcaResource *res);
 
 /* keys.c */
 typedef enum EhcaKeyRole {
@@ -283,7 +284,7 @@ typedef enum EhcaKeyRole {
 
 uint32_t ehca_key_new(EhcaState *s, const EhcaResource *res, EhcaKeyRole role);
 bool ehca_mr_contains(const EhcaMr *mr, uint64_t va, uint64_t length);
-bool ehca_key_bind(IbQp *ib, const IbRequest *req);
+bool ehca_key_bind(IbQp *ib, const IbWorkRequest *req);
 bool ehca_key_check(IbQp *ib, const IbSge *sge, IbAccess access);
 bool ehca_key_map(IbQp *ib, const IbSge *sge, IbAccess access,
                   struct iovec *piece);
@@ -320,7 +321,7 @@ void ehca_irq_pulse(uint32_t irq);
 void ehca_guest_stack(EhcaState *s, EhcaStack *stack);
 
 /* yield.c: call it after a guest has made the loop run */
-void ehca_yield(void);
+void ehca_throttle_vcpu(void);
 
 /* linux-modules.c */
 void ehca_watch_modules(EhcaState *s, CPUState *cs);

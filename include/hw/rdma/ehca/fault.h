@@ -50,7 +50,7 @@ typedef enum EhcaKey {
     FAULT_KEYS,
 } EhcaKey;
 
-/* The values of the keys that take a word.  FAULT_PACKET has IbMischief. */
+/* The values of the keys that take a word.  FAULT_PACKET has IbPacketFault. */
 enum { IRQ_LOST, IRQ_LATE, IRQ_SPURIOUS };
 enum { CQE_ERROR, CQE_DUPLICATE, CQE_ALTER };
 enum { LINK_DOWN, LINK_FLAP };
@@ -139,9 +139,9 @@ extern const VMStateInfo vmstate_info_ehca_faults;
 bool ehca_fault_act(EhcaFault *fault, const EhcaTerms *facts);
 void ehca_fault_end(void *opaque);
 bool ehca_fault_holds_irq(EhcaState *s, EhcaEq *eq);
-void ehca_fault_request(EhcaQp *qp, IbRequest *req);
+void ehca_fault_request(EhcaQp *qp, IbWorkRequest *req);
 /* How many times the entry is to be written */
-unsigned ehca_fault_cqe(EhcaQp *qp, IbVerb verb, EhcaCqe *cqe);
-IbMischief ehca_fault_packet(IbQp *ib, const IbPacket *pkt, int64_t *delay);
+unsigned ehca_fault_cqe(EhcaQp *qp, IbWrOpcode opcode, EhcaCqe *cqe);
+IbPacketFault ehca_fault_packet(IbQp *ib, const IbPacket *pkt, int64_t *delay);
 
 #endif

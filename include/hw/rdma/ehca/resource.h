@@ -20,7 +20,7 @@ typedef enum EhcaKind {
     EHCA_EQ,
     EHCA_MW,
     EHCA_MR,
-    EHCA_MAP,       /* the guest has no handle for these */
+    EHCA_PAGE_LIST, /* the guest has no handle for these */
     EHCA_KINDS,
 } EhcaKind;
 
@@ -90,7 +90,7 @@ typedef struct EhcaWq {
     EhcaRing ring;
     uint32_t posted;        /* rung, from the head on */
     uint32_t cq;
-    uint32_t *seals;        /* the checker's: each slot's hash when rung */
+    uint32_t *hashes;       /* the checker's: each slot's hash when rung */
 } EhcaWq;
 
 typedef struct EhcaQp {
@@ -106,16 +106,16 @@ typedef struct EhcaQp {
     bool srq_armed;
     uint16_t srq_limit;
     uint8_t rdma_control;
-    uint8_t error;          /* an IbStatus, for the error data */
+    uint8_t error;          /* an IbWcStatus, for the error data */
     bool explained;         /* a request will fail, and needs no report */
 } EhcaQp;
 
 /* The pages of a region, and of those that share it */
-typedef struct EhcaMap {
+typedef struct EhcaPageList {
     EhcaResource res;
     EhcaPages pages;
     uint8_t page_code;
-} EhcaMap;
+} EhcaPageList;
 
 typedef struct EhcaMr {
     EhcaResource res;

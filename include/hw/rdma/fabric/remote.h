@@ -71,7 +71,7 @@ typedef struct IbRemoteCounters {
 struct IbRemote {
     IbRemoteConfig config;
     IbPort *port;
-    IbWire wire;
+    IbLinkOps wire;
     IbWork flush;
     IbWork drain;
 

@@ -1,11 +1,11 @@
 /*
  * The run loop, from which every packet is sent
  *
- * Doorbells, hcalls, timers and arriving packets only mark work.  The loop
- * runs the marked items in turn, so nothing recurses, and within a budget, so
- * that no guest can hold up the monitor.  What is left continues from one
- * timer on the virtual clock, which also serves the alarms.  Saving marks and
- * alarms, or deriving them again after a load, is up to their owners.
+ * Doorbells, hcalls, timers and arriving packets only schedule work.  The loop
+ * runs the scheduled items in order, so nothing recurses, and within a budget,
+ * so that no guest can hold up the monitor.  What is left continues from one
+ * timer on the virtual clock, which also serves the deadlines.  The owner of an
+ * item saves its schedule, or derives it again after a load.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -27,11 +27,11 @@ struct IbWork {
     } state;
     QTAILQ_ENTRY(IbWork) link;
     int64_t due;            /* of its alarm; 0 if it has none */
-    GSequenceIter *alarm;
+    GSequenceIter *deadline_node;
 };
 
 void ib_work_init(IbWork *work, IbWorkFn *run);
-void ib_work_mark(IbWork *work);
+void ib_work_schedule(IbWork *work);
 /* Take back its mark and its alarm. */
 void ib_work_cancel(IbWork *work);
 
@@ -40,7 +40,7 @@ void ib_work_cancel(IbWork *work);
  * for what a guest can have thousands of.  QEMU keeps timers in a list, and
  * runs all that are due without a break.
  */
-void ib_work_wake_at(IbWork *work, int64_t due);
+void ib_work_schedule_at(IbWork *work, int64_t due);
 
 /*
  * Run an item once the marked ones are done or the budget is spent, in the
@@ -56,7 +56,7 @@ void ib_loop_unblock(void);
 
 /*
  * For saving: visit the parked items, then the marked ones, both with a @due
- * of 0, and then the alarms, each kind in its order.
+ * of 0, and then the deadlines, each kind in its order.
  */
 typedef void IbWorkVisitor(IbWork *work, int64_t due, void *opaque);
 void ib_loop_foreach(IbWorkVisitor *visit, void *opaque);

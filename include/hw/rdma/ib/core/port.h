@@ -59,7 +59,7 @@ typedef struct IbPma IbPma;
 typedef struct IbPort IbPort;
 typedef struct IbSmi IbSmi;
 typedef struct IbTap IbTap;
-typedef struct IbWire IbWire;
+typedef struct IbLinkOps IbLinkOps;
 
 /*
  * Takes the packets that leave a port, in place of the plain cable, and passes
@@ -70,16 +70,16 @@ typedef struct IbWire IbWire;
  * It is called when the port has dropped its link or may have become able to
  * make one.  The wire answers with ib_port_gain_link() and ib_port_lose_link().
  */
-struct IbWire {
-    void (*carry)(IbWire *wire, IbPort *from, const IbPacket *pkt);
-    bool (*ready)(IbWire *wire, IbPort *from, uint16_t dlid);
-    void (*retrain)(IbWire *wire);
+struct IbLinkOps {
+    void (*transmit)(IbLinkOps *wire, IbPort *from, const IbPacket *pkt);
+    bool (*ready)(IbLinkOps *wire, IbPort *from, uint16_t dlid);
+    void (*retrain)(IbLinkOps *wire);
 };
 
 /* Sees each packet that touches a node, once, at the first port it meets. */
 struct IbTap {
     void (*record)(IbTap *tap, const IbPort *port, const IbPacket *pkt);
-    uint64_t journey;
+    uint64_t sequence;
 };
 
 typedef enum IbTrapKind {
@@ -104,7 +104,7 @@ struct IbPort {
     IbNode *node;
     uint8_t number;
     IbPort *peer;
-    IbWire *wire;
+    IbLinkOps *link_ops;
     const IbManagerOps *manager_ops;
     void *manager;
 
@@ -174,7 +174,7 @@ typedef struct IbNodeOps {
 #define IB_QPN_PMA(port)    (2 * (port))
 #define IB_QPN_BMA(port)    (2 * (port) + 1)
 
-typedef struct IbAdapterInfo {
+typedef struct IbNodeInfo {
     uint64_t guid;          /* port n has this plus n */
     uint8_t port_count;
     IbMtu mtu;
@@ -184,7 +184,7 @@ typedef struct IbAdapterInfo {
     uint16_t device_id;
     uint32_t revision;
     const char *description;
-} IbAdapterInfo;
+} IbNodeInfo;
 
 /* A switch's place in a walk through the fabric, which visits it only once */
 typedef struct IbVisit {
@@ -221,10 +221,10 @@ struct IbNode {
 };
 
 /* Make @node a channel adapter, with its agents.  The ports start plugged. */
-void ib_adapter_init(IbNode *node, const IbAdapterInfo *info,
+void ib_adapter_init(IbNode *node, const IbNodeInfo *info,
                      const IbNodeOps *ops);
 /* The same for a switch, whose only GUID is that of the node */
-void ib_switch_node_init(IbNode *node, const IbAdapterInfo *info,
+void ib_switch_node_init(IbNode *node, const IbNodeInfo *info,
                          const IbNodeOps *ops);
 void ib_node_destroy(IbNode *node);
 
@@ -239,7 +239,7 @@ static inline bool ib_port_is_end(const IbPort *port)
 
 static inline bool ib_port_is_cabled(const IbPort *port)
 {
-    return port->peer || port->wire;
+    return port->peer || port->link_ops;
 }
 
 /* Lay a cable between two free ports.  It links while both are plugged. */
@@ -247,7 +247,7 @@ void ib_port_connect(IbPort *a, IbPort *b);
 void ib_port_plug(IbPort *port, bool plugged);
 
 /* @wire is NULL for the plain cable. */
-void ib_port_set_wire(IbPort *port, IbWire *wire);
+void ib_port_set_link_ops(IbPort *port, IbLinkOps *wire);
 
 /* Whether two plugged ports in these physical states start to train */
 bool ib_phys_can_link(IbPhysState a, IbPhysState b);

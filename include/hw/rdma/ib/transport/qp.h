@@ -13,7 +13,7 @@
 #include "qemu/timer.h"
 
 /* Reads and atomics under way on one QP, in each direction */
-#define IB_MAX_READS            2
+#define IB_MAX_RD_ATOMIC            2
 /* Send requests that one QP has taken and not completed */
 #define IB_MAX_IN_FLIGHT        128
 
@@ -48,13 +48,13 @@ typedef enum IbEvent {
 } IbEvent;
 
 /* What can be done to a packet on its way out */
-typedef enum IbMischief {
-    IB_MISCHIEF_NONE,
-    IB_MISCHIEF_DROP,
-    IB_MISCHIEF_DELAY,
-    IB_MISCHIEF_DUPLICATE,
-    IB_MISCHIEF_CORRUPT,
-} IbMischief;
+typedef enum IbPacketFault {
+    IB_PACKET_FAULT_NONE,
+    IB_PACKET_FAULT_DROP,
+    IB_PACKET_FAULT_DELAY,
+    IB_PACKET_FAULT_DUPLICATE,
+    IB_PACKET_FAULT_CORRUPT,
+} IbPacketFault;
 
 typedef struct IbPath {
     IbAddress address;      /* its source GID follows from sgid_index */
@@ -72,8 +72,8 @@ typedef struct IbQpAttr {
     uint8_t enabled;        /* without it, nothing is sent or received */
     uint8_t mtu;
     uint8_t min_rnr_timer;
-    uint8_t max_reads_in;
-    uint8_t max_reads_out;
+    uint8_t max_dest_rd_atomic;
+    uint8_t max_rd_atomic;
     uint8_t migration;
     uint32_t qkey;
     uint32_t dest_qp;
@@ -84,10 +84,10 @@ typedef struct IbQpAttr {
 } IbQpAttr;
 
 typedef struct IbRequester {
-    QTAILQ_HEAD(, IbRequest) requests;  /* taken and not completed */
+    QTAILQ_HEAD(, IbWorkRequest) requests; /* taken and not completed */
     uint32_t count;
     uint32_t reads;         /* of them, reads and atomics that have left */
-    IbRequest *current;     /* the one that holds send_psn, if any */
+    IbWorkRequest *current; /* the one that holds send_psn, if any */
     bool draining;
 
     uint64_t acked_psn;     /* the first that is not acknowledged */
@@ -117,7 +117,7 @@ typedef struct IbReply {
 } IbReply;
 
 typedef struct IbResponder {
-    IbRequest *receive;     /* taken and not completed */
+    IbWorkRequest *receive; /* taken and not completed */
     bool established;
     bool migration_refused; /* reported since the QP was last modified */
 
@@ -126,7 +126,7 @@ typedef struct IbResponder {
     IbSge target;           /* of a write */
     uint32_t msn;
 
-    IbReply replies[IB_MAX_READS];  /* oldest first */
+    IbReply replies[IB_MAX_RD_ATOMIC]; /* oldest first */
     bool ack_due;
     bool nak_sent;          /* for the PSN that is expected */
     uint8_t syndrome;
@@ -144,7 +144,7 @@ typedef struct IbQp {
     bool shares_receives;
 
     IbQpAttr attr;
-    uint8_t fault;          /* what ib_qp_fail_later() was told */
+    uint8_t pending_error;  /* what ib_qp_fail_later() was told */
     IbRequester requester;
     IbResponder responder;
     IbWork work;
@@ -159,8 +159,8 @@ typedef struct IbHcaOps {
     IbQp *(*find_qp)(IbHca *hca, IbPort *port, uint32_t number);
 
     /* The next request, which now belongs to the caller, or NULL */
-    IbRequest *(*take_send)(IbQp *qp);
-    IbRequest *(*take_receive)(IbQp *qp);
+    IbWorkRequest *(*take_send)(IbQp *qp);
+    IbWorkRequest *(*take_receive)(IbQp *qp);
 
     /* Whether a key permits this access; never called for 0 bytes */
     bool (*check)(IbQp *qp, const IbSge *sge, IbAccess access);
@@ -177,7 +177,7 @@ typedef struct IbHcaOps {
                   const void *data);
 
     /* Bind a window to the request's one SGE; false if that is refused */
-    bool (*bind)(IbQp *qp, const IbRequest *req);
+    bool (*bind)(IbQp *qp, const IbWorkRequest *req);
 
     /* Called in order for each queue, for unsignalled requests too */
     void (*complete)(IbQp *qp, const IbCompletion *done);
@@ -185,18 +185,18 @@ typedef struct IbHcaOps {
     void (*event)(IbQp *qp, IbEvent event);
 
     /*
-     * The QP has entered SQE or ERR; a move by its owner has IB_FLUSHED as
+     * The QP has entered SQE or ERR; a move by its owner has IB_WC_FLUSHED as
      * its cause.  @completed: a completion has already told of the cause.
      */
-    void (*failed)(IbQp *qp, IbStatus cause, bool completed);
+    void (*failed)(IbQp *qp, IbWcStatus cause, bool completed);
 
     /* Optional: on entering ERR, leave even the first receive to the owner. */
-    bool (*keeps_receives)(IbQp *qp, IbStatus cause);
+    bool (*keeps_receives)(IbQp *qp, IbWcStatus cause);
 
     void (*port_changed)(IbHca *hca, IbPort *port, unsigned changes);
 
     /* Optional; asked of every packet.  @delay is in nanoseconds. */
-    IbMischief (*mischief)(IbQp *qp, const IbPacket *pkt, int64_t *delay);
+    IbPacketFault (*mischief)(IbQp *qp, const IbPacket *pkt, int64_t *delay);
 } IbHcaOps;
 
 typedef struct IbMember {
@@ -205,17 +205,17 @@ typedef struct IbMember {
     uint32_t qp;
 } IbMember;
 
-typedef struct IbHeld IbHeld;
+typedef struct IbDelayedPacket IbDelayedPacket;
 
-typedef struct IbOutlet {
-    QTAILQ_HEAD(, IbHeld) held;
+typedef struct IbEgress {
+    QTAILQ_HEAD(, IbDelayedPacket) held;
     uint32_t count;
     uint64_t draws;         /* from the seed, so far */
     int64_t busy_until[IB_HCA_MAX_PORTS];
     int64_t last_arrival[IB_HCA_MAX_PORTS];
     IbWork work;
     QEMUTimer timer;
-} IbOutlet;
+} IbEgress;
 
 struct IbHca {
     IbNode node;
@@ -227,12 +227,12 @@ struct IbHca {
     bool timed;
     uint64_t seed;
 
-    IbOutlet outlet;
+    IbEgress outlet;
     uint32_t member_count;
     IbMember *members;      /* of multicast groups */
 };
 
-void ib_hca_init(IbHca *hca, const IbAdapterInfo *info, const IbHcaOps *ops);
+void ib_hca_init(IbHca *hca, const IbNodeInfo *info, const IbHcaOps *ops);
 /* Forget the groups and the packets that are held; the ports stay up. */
 void ib_hca_reset(IbHca *hca);
 void ib_hca_destroy(IbHca *hca);
@@ -267,12 +267,12 @@ IbQpAttr ib_qp_query(const IbQp *qp);
 void ib_qp_modify(IbQp *qp, const IbQpAttr *attr);
 
 /* There are new requests: look now, or after the time that a doorbell takes. */
-void ib_qp_kick(IbQp *qp);
+void ib_qp_schedule(IbQp *qp);
 void ib_qp_doorbell(IbQp *qp);
 
 /* Enter ERR for a cause that no completion reports; now, or from the loop. */
-void ib_qp_fail(IbQp *qp, IbStatus cause);
-void ib_qp_fail_later(IbQp *qp, IbStatus cause);
+void ib_qp_fail(IbQp *qp, IbWcStatus cause);
+void ib_qp_fail_later(IbQp *qp, IbWcStatus cause);
 
 /* False if a limit is reached.  Attaching twice is attaching once. */
 bool ib_group_attach(IbQp *qp, const uint8_t *mgid, uint16_t mlid);

@@ -12,44 +12,44 @@
 
 #define IB_MAX_SGE 252
 
-typedef enum IbVerb {
-    IB_VERB_SEND,
-    IB_VERB_WRITE,
-    IB_VERB_READ,
-    IB_VERB_COMPARE_SWAP,
-    IB_VERB_FETCH_ADD,
-    IB_VERB_BIND,
-    IB_VERB_RECEIVE,
-    IB_VERB_RECEIVE_WRITE,  /* the immediate data of an RDMA write */
-    IB_VERB_COUNT,
-} IbVerb;
+typedef enum IbWrOpcode {
+    IB_WR_SEND,
+    IB_WR_WRITE,
+    IB_WR_READ,
+    IB_WR_COMPARE_SWAP,
+    IB_WR_FETCH_ADD,
+    IB_WR_BIND,
+    IB_WR_RECEIVE,
+    IB_WR_RECEIVE_WRITE,    /* the immediate data of an RDMA write */
+    IB_WR_OPCODE_COUNT,
+} IbWrOpcode;
 
 /* How a request ended, or why a QP failed */
-typedef enum IbStatus {
-    IB_SUCCESS,
-    IB_FLUSHED,
-    IB_PURGED,              /* its owner has withdrawn it */
-    IB_LOCAL_LENGTH,
-    IB_LOCAL_OPERATION,
-    IB_LOCAL_PROTECTION,
-    IB_BIND_FAILED,
-    IB_REMOTE_INVALID,
-    IB_REMOTE_ACCESS,
-    IB_REMOTE_OPERATION,
-    IB_RETRY_EXCEEDED,
-    IB_RNR_EXCEEDED,
-    IB_BAD_RESPONSE,
+typedef enum IbWcStatus {
+    IB_WC_SUCCESS,
+    IB_WC_FLUSHED,
+    IB_WC_PURGED,           /* its owner has withdrawn it */
+    IB_WC_LOCAL_LENGTH,
+    IB_WC_LOCAL_OPERATION,
+    IB_WC_LOCAL_PROTECTION,
+    IB_WC_BIND_FAILED,
+    IB_WC_REMOTE_INVALID,
+    IB_WC_REMOTE_ACCESS,
+    IB_WC_REMOTE_OPERATION,
+    IB_WC_RETRY_EXCEEDED,
+    IB_WC_RNR_EXCEEDED,
+    IB_WC_BAD_RESPONSE,
     /* No completion has these. */
-    IB_INVALID_REQUEST,
-    IB_ACCESS_VIOLATION,
-    IB_CQ_FAILED,
-    IB_SRQ_FAILED,
-    IB_CATASTROPHIC,
-    IB_STATUS_COUNT,
-} IbStatus;
+    IB_WC_INVALID_REQUEST,
+    IB_WC_ACCESS_VIOLATION,
+    IB_WC_CQ_FAILED,
+    IB_WC_SRQ_FAILED,
+    IB_WC_CATASTROPHIC,
+    IB_WC_STATUS_COUNT,
+} IbWcStatus;
 
-const char *ib_verb_name(IbVerb verb);
-const char *ib_status_name(IbStatus status);
+const char *ib_wr_opcode_name(IbWrOpcode opcode);
+const char *ib_wc_status_name(IbWcStatus status);
 
 /* Reading through a local key needs no right. */
 typedef enum IbAccess {
@@ -76,10 +76,10 @@ typedef struct IbAddress {
 } IbAddress;
 
 /* The one copy of a descriptor; freed with g_free() */
-typedef struct IbRequest {
+typedef struct IbWorkRequest {
     uint64_t id;
-    uint8_t verb;
-    uint8_t status;         /* not IB_SUCCESS: it is to end with this */
+    uint8_t opcode;
+    uint8_t status;         /* not IB_WC_SUCCESS: it is to end with this */
     bool signalled;
     bool fence;
     bool solicited;
@@ -105,25 +105,25 @@ typedef struct IbRequest {
     /* The transport's; PSNs are counted in 64 bits, so that none wraps. */
     uint64_t psn;
     uint32_t packets;
-    QTAILQ_ENTRY(IbRequest) link;
+    QTAILQ_ENTRY(IbWorkRequest) link;
 
     uint8_t sge_count;
     IbSge sge[];
-} IbRequest;
+} IbWorkRequest;
 
-IbRequest *ib_request_new(uint8_t sge_count);
-uint64_t ib_request_length(const IbRequest *req);
+IbWorkRequest *ib_wr_new(uint8_t sge_count);
+uint64_t ib_wr_length(const IbWorkRequest *req);
 
 /* Atomics count as reads: they bring data back, within the same limit. */
-static inline bool ib_request_is_read(const IbRequest *req)
+static inline bool ib_wr_is_read(const IbWorkRequest *req)
 {
-    return req->verb >= IB_VERB_READ && req->verb <= IB_VERB_FETCH_ADD;
+    return req->opcode >= IB_WR_READ && req->opcode <= IB_WR_FETCH_ADD;
 }
 
 typedef struct IbCompletion {
-    const IbRequest *request;
-    IbVerb verb;
-    IbStatus status;
+    const IbWorkRequest *request;
+    IbWrOpcode opcode;
+    IbWcStatus status;
     uint32_t length;
 
     /* A successful receive: its last packet, and where that matched */
