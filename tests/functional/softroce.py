@@ -7,7 +7,6 @@
 `make check` unpacks the packages.  Commands run as in any Guest.
 """
 
-import dataclasses
 import functools
 import lzma
 import re
@@ -16,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 from ehca import Config, Guest, paths
+from ehca.launch import BareMetalLaunch
 from ehca.linux.cpio import Archive
 from ehca.qemu.properties import escape
 
@@ -122,19 +122,18 @@ def initramfs(sources):
     return archive.finish()
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DebianConfig(Config):
-    """Config refuses a little-endian kernel, so it is given this one late."""
+class DebianLaunch(BareMetalLaunch):
+    """ehca-run refuses a little-endian kernel, so start it as a program."""
 
-    sources: tuple = ()
+    def __init__(self, config, sources):
+        super().__init__(config, kernel())
+        self._sources = sources
 
     def images(self, with_agent):
-        return {'initramfs': initramfs(self.sources)}
+        return {'initramfs': initramfs(self._sources)}
 
     def command(self, images):
-        command = super().command(images)
-        command[command.index('-kernel') + 1] = str(kernel())
-        return [*command, '-initrd', images['initramfs']]
+        return [*super().command(images), '-initrd', images['initramfs']]
 
 
 class SoftRoce(Guest):
@@ -155,15 +154,19 @@ class SoftRoce(Guest):
             netdev = (f'stream,id=net,{role},addr.type=unix,'
                       f'addr.path={escape(socket)}')
         mac = ':'.join(f'{int(part):02x}' for part in address.split('.'))
-        super().__init__(DebianConfig(
+        self._sources = tuple(sources)
+        super().__init__(Config(
             adapters=[], cpus=cpus, cpu='power9', load_modules=False,
-            hang_timeout=300, sources=tuple(sources),
+            hang_timeout=300,
             append=['console=hvc0', 'quiet', 'mitigations=off',
                     'cryptomgr.notests', 'audit=0'],
             qemu_args=['-netdev', netdev, '-device',
                        f'spapr-vlan,netdev=net,mac=52:54:{mac}', *qemu_args]),
             **options)
         self.address, self.mtu = address, mtu
+
+    def _make_launch(self):
+        return DebianLaunch(self.config, self._sources)
 
     def _started(self):
         super()._started()

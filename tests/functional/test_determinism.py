@@ -25,6 +25,7 @@ from pathlib import Path
 import pytest
 
 from ehca import Config, Error, Guest, Journal, Machine, Rerun, Status, paths
+from ehca.launch import BareMetalLaunch
 from ehca.qemu.properties import escape
 from support import (EHCA_RUN, FREE_TWICE, assert_refused, launch, named,
                      needs_gdb)
@@ -182,9 +183,9 @@ class TestReruns:
             with cable:
                 cable.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
                 capture = folder / f'{mode}.pcap'
-                command = Config(
+                command = BareMetalLaunch(Config(
                     adapters=[f'netdev=n,guid={number << 8}'], capture=capture,
-                    append=[f'node={number} nodes=2']).command({})
+                    append=[f'node={number} nodes=2'])).command({})
                 command += ['-serial', 'null', *TRACES, '-netdev',
                             'stream,id=n,addr.type=fd,'
                             f'addr.str={cable.fileno()}']
@@ -217,7 +218,7 @@ class TestReruns:
         launch('--journal', journal)
         result = launch('rerun', journal, '--hang-timeout', '1', '--',
                         '-global', 'ehca.ports=1', status=Status.DIVERGED)
-        assert b'ehca-run: the rerun has left its journal' in result.stderr
+        assert b'ehca-run: the run diverged from the journal' in result.stderr
 
 
 def edit_index(node, **changes):

@@ -262,9 +262,10 @@ class TestUsage:
         shutil.copytree(Path(paths.__file__).parent, root / 'python/ehca')
         for name in files:
             (root / name).touch()
-        result = launch('-c', 'import ehca.config; ehca.config.emulator()',
-                        status=1, program=sys.executable, cwd=root,
-                        env={'PYTHONPATH': 'python', **variables})
+        result = launch(
+            '-c', 'from ehca.qemu.command import emulator; emulator()',
+            status=1, program=sys.executable, cwd=root,
+            env={'PYTHONPATH': 'python', **variables})
         assert re.search(f'Error: {re.escape(str(root))}/{message}',
                          result.stderr.decode())
 

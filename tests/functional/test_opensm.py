@@ -339,7 +339,7 @@ class TestLauncher:
         'unreadable': (Status.USAGE, 'cannot read',
                        ['--sm', 'opensm', '--partitions', '/']),
         'name': (Status.USAGE, 'cannot name', ['--fabric', 'a,b']),
-        'deterministic': (Status.USAGE, 'do not repeat',
+        'deterministic': (Status.USAGE, 'are not deterministic',
                           ['--sm', 'opensm', '--deterministic']),
     }))
     def test_refused(self, status, cause, args):

@@ -54,7 +54,7 @@ BAD_LINES = {
     'huge-read': ('read 0x0 100000000', 'cannot run'),
     'huge-number': ('clock_set ' + '9' * 20, 'cannot run'),
     'no-answer': ('read 0x0 1', 'answer is missing'),
-    'no-question': ('= OK', 'follows no question'),
+    'no-question': ('= OK', 'follows no command that needs one'),
 }
 
 # What comes before an answer's digit, and what the report must call it

@@ -46,7 +46,7 @@ class TestSites:
 
     def test_events_come_after_the_last_qp_is_set_up(self):
         trace = Trace(2 * (calls('m', 'H_MODIFY_QP') + calls('ab')))
-        assert trace.busiest_moment().nth == 3
+        assert trace.event_trigger().nth == 3
 
 
 class TestVerdicts:
@@ -96,12 +96,12 @@ class TestTargeting:
         trial, faults = attempt(
             Evidence(log=calls('ax') + HIT + calls('b')), hit, hit)
         assert faults[1:] == 2 * ['hcall=H_QUERY_PORT,nth=3,status=S']
-        assert (trial.fault, trial.outcome, trial.strayed,
+        assert (trial.fault, trial.outcome, trial.other_site,
                 trial.repeated) == (faults[1], 'leak', None, True)
 
     def test_says_which_site_the_fault_hit(self):
         trial, _ = attempt(*3 * [Evidence(log=calls('ax') + HIT)])
-        assert trial.strayed == site('x')
+        assert trial.other_site == site('x')
 
     def test_never_fired_is_not_clean(self):
         trial, _ = attempt(*3 * [Evidence(log=calls('a'))])
