@@ -7,7 +7,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
-#include "hw/rdma/fabric/link/remote-internal.h"
+#include "hw/rdma/fabric/link/internal.h"
 #include "fabric.h"
 #include "medium.h"
 #include "rig.h"

@@ -7,7 +7,7 @@
 #include "qemu/osdep.h"
 #include "qapi/error.h"
 #include "hw/rdma/fabric/sm.h"
-#include "hw/rdma/ib/sealed.h"
+#include "migration/vmstate.h"
 #include "device.h"
 
 static NICConf *netdev_of(IbAttachment *a, unsigned number)
@@ -70,22 +70,13 @@ static IbSwitchDevice *switch_with_room(IbAttachment *a, unsigned needed,
     return s;
 }
 
-static char *manager_name(void *opaque)
-{
-    return g_strdup_printf("subnet manager on port 0x%016" PRIx64,
-                           ((IbSm *)opaque)->port->guids[0]);
-}
-
-static const VMStateDescription vmstate_port_manager =
-    IB_SEALED("ib-port-manager", vmstate_ib_sm, manager_name);
-
 /* Two adapters back to back have no other. */
 static void add_manager(IbPort *port, uint8_t priority)
 {
     IbSm *sm = g_new(IbSm, 1);
 
     ib_sm_init(sm, port, priority);
-    vmstate_register_any(NULL, &vmstate_port_manager, sm);
+    vmstate_register_any(NULL, &vmstate_ib_port_manager, sm);
 }
 
 bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)

@@ -16,12 +16,10 @@ IbNode *ib_switch_device_node(IbSwitchDevice *s);
 /* The lowest port past @after that has no cable, or NULL */
 IbPort *ib_switch_free_port(IbSwitchDevice *s, unsigned after);
 
-/* The machine's nodes, none of which can be unplugged, share no GUID. */
+/* guid.c: no two nodes of a machine share a GUID. */
+bool ib_check_guid_range(uint64_t first, uint64_t count, Error **errp);
 bool ib_check_guids(const IbNode *node, Error **errp);
 void ib_claim_guids(IbNode *node);
-
-/* Its type and its ID, for an IbSeal */
-char *ib_device_name(void *device);
 
 /* properties.c */
 bool ib_check_priority(uint8_t priority, Error **errp);

@@ -42,6 +42,7 @@ enum {
     ARP_OPERATION = 6,
     ARP_SENDER = 8,
 };
+enum { ARP_ETHERNET = 1, ARP_INFINIBAND = 32 };
 enum { ARP_REQUEST = 1, ARP_REPLY };
 #define IP_SIZE 4
 
@@ -57,31 +58,19 @@ typedef struct IbGatewayQueue {
     unsigned count;
 } IbGatewayQueue;
 
-/* gateway.c */
-
 /* A last frame of @size bytes, padded with zeros to ETH_ZLEN; NULL if full */
 IbGatewayFrame *ib_gateway_enqueue(IbGatewayQueue *queue, size_t size);
 void ib_gateway_release(IbGatewayQueue *queue, IbGatewayFrame *frame);
 void ib_gateway_empty_queue(IbGatewayQueue *queue);
 
-/* gateway-vmstate.c */
+/* Whether @arp is an IPv4 request or reply for this kind of link */
+bool ib_arp_is_valid(const uint8_t *arp, size_t size, uint16_t hardware,
+                     uint8_t address_size);
 
-extern const VMStateInfo vmstate_info_ib_gateway_queue;
-
-/* A saved frame has from ETH_HLEN to @most bytes. */
-#define VMSTATE_IB_GATEWAY_QUEUE(field, state, most) {                  \
-    .name = #field,                                                     \
-    .info = &vmstate_info_ib_gateway_queue,                             \
-    .size = (most),                                                     \
-    .flags = VMS_SINGLE,                                                \
-    .offset = vmstate_offset_value(state, field, IbGatewayQueue),       \
+static inline size_t ib_ipv4_header_size(const uint8_t *ip)
+{
+    return (ip[0] & 15) * 4;
 }
-
-/* gateway-bridge.c */
-
-bool ib_ethernet_arp_is_valid(const uint8_t *arp, size_t size);
-
-/* gateway-ip.c */
 
 /* The size without the link's padding, or 0 if the header is wrong */
 size_t ib_ipv4_checked_size(const uint8_t *ip, size_t received);
@@ -89,7 +78,11 @@ size_t ib_ipv4_checked_size(const uint8_t *ip, size_t received);
 /* Fill in the length and the checksum. */
 void ib_ipv4_seal_header(uint8_t *ip, size_t size);
 
-/* gateway-sa.c */
+/*
+ * Mend the checksum at @field, after a change to bytes whose
+ * net_checksum_add() went from @before to @after.  A wrong one stays wrong.
+ */
+void ib_gateway_mend_checksum(uint8_t *field, uint32_t before, uint32_t after);
 
 /* A request from @port, in its first partition, with an empty record */
 IbGmp ib_gateway_sa_request(const IbPort *port, uint8_t method,

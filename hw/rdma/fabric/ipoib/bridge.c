@@ -15,8 +15,8 @@ static const struct {
     uint16_t hardware;
     uint8_t address_size;
 } links[IB_SIDE_COUNT] = {
-    [IB_SIDE_IPOIB] = { 32, IPOIB_ADDRESS_SIZE },
-    [IB_SIDE_ETHERNET] = { 1, ETH_ALEN },
+    [IB_SIDE_IPOIB] = { ARP_INFINIBAND, IPOIB_ADDRESS_SIZE },
+    [IB_SIDE_ETHERNET] = { ARP_ETHERNET, ETH_ALEN },
 };
 
 static const uint8_t everyone[ETH_ALEN] = {
@@ -35,18 +35,8 @@ static size_t arp_size(IbGatewaySide side)
 
 static bool arp_is_valid(IbGatewaySide side, const uint8_t *arp, size_t size)
 {
-    return size >= arp_size(side) &&
-           lduw_be_p(arp + ARP_HARDWARE) == links[side].hardware &&
-           lduw_be_p(arp + ARP_PROTOCOL) == ETH_P_IP &&
-           arp[ARP_LINK_SIZE] == links[side].address_size &&
-           arp[ARP_IP_SIZE] == IP_SIZE &&
-           (lduw_be_p(arp + ARP_OPERATION) == ARP_REQUEST ||
-            lduw_be_p(arp + ARP_OPERATION) == ARP_REPLY);
-}
-
-bool ib_ethernet_arp_is_valid(const uint8_t *arp, size_t size)
-{
-    return arp_is_valid(IB_SIDE_ETHERNET, arp, size);
+    return ib_arp_is_valid(arp, size, links[side].hardware,
+                           links[side].address_size);
 }
 
 /* The flags stay clear, so peers in connected mode send us datagrams. */

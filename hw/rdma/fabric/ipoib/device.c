@@ -6,21 +6,9 @@
 
 #include "qemu/osdep.h"
 #include "hw/qdev-properties.h"
-#include "hw/rdma/ib/sealed.h"
 #include "qapi/error.h"
 #include "hw/rdma/fabric/device.h"
-#include "gateway.h"
-#include "hw/rdma/fabric/gateway/nic.h"
-
-#define TYPE_IB_GATEWAY "ib-gateway"
-OBJECT_DECLARE_SIMPLE_TYPE(IbGatewayDevice, IB_GATEWAY)
-
-struct IbGatewayDevice {
-    IbNic parent_obj;
-
-    uint16_t mtu;
-    IbGateway gw;
-};
+#include "device.h"
 
 static IbNic *nic_of(IbGateway *gw)
 {
@@ -88,17 +76,6 @@ static void ib_gateway_instance_init(Object *obj)
                             &gw->drops[cause]);
     }
 }
-
-static const VMStateDescription vmstate_body = {
-    .name = TYPE_IB_GATEWAY,
-    .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(gw, IbGatewayDevice, 0, vmstate_ib_gateway, IbGateway),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-static const VMStateDescription vmstate_ib_gateway_device =
-    IB_SEALED(TYPE_IB_GATEWAY, vmstate_body, ib_device_name);
 
 static const Property ib_gateway_properties[] = {
     DEFINE_PROP_UINT16("mtu", IbGatewayDevice, mtu, ETH_MTU),

@@ -32,10 +32,7 @@ unsigned ib_gateway_mtu(const IbGateway *gw, IbGatewaySide side);
 uint8_t *ib_gateway_output(IbGateway *gw, const IbEnvelope *envelope,
                            uint16_t type, size_t size);
 
-/* Drop what waits for a path to @neighbour. */
-void ib_gateway_give_up(IbGateway *gw, const IbStation *neighbour);
-
-void ib_gateway_broadcast_gid(const IbGateway *gw, uint8_t gid[IB_GID_SIZE]);
+bool ib_gateway_group_is_valid(const IbGatewayGroup *group);
 
 /* Like Linux's ib0, the gateway is in the first partition of its port. */
 static inline uint16_t ib_gateway_pkey(const IbGateway *gw)
@@ -69,27 +66,10 @@ void ib_gateway_from_ipoib(IbGateway *gw, const IbPacket *pkt);
 void ib_gateway_forward_ip(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
                            size_t size);
 
-/*
- * Mend the checksum at @field, after a change to bytes whose
- * net_checksum_add() went from @before to @after.  A wrong one stays wrong.
- */
-void ib_gateway_mend_checksum(uint8_t *field, uint32_t before, uint32_t after);
-
 /* gateway-dhcp.c */
 
 /* Translate a whole UDP datagram if it is DHCP; that may narrow @envelope. */
 void ib_gateway_translate_dhcp(IbGateway *gw, IbEnvelope *envelope,
                                uint8_t *udp, size_t size);
-
-/* gateway-sa.c */
-
-void ib_gateway_sa_init(IbGateway *gw);
-void ib_gateway_sa_receive(IbGateway *gw, const IbPacket *pkt);
-
-/* Forget every path and, if the port is active, join the group again. */
-void ib_gateway_register(IbGateway *gw);
-void ib_gateway_ask_path(IbGateway *gw, IbStation *neighbour);
-
-bool ib_gateway_group_is_valid(const IbGatewayGroup *group);
 
 #endif

@@ -26,27 +26,6 @@ enum { ICMP_ECHO_REPLY = 0, ICMP_UNREACHABLE = 3, ICMP_ECHO = 8 };
 #define ICMP_MUST_FRAGMENT  4
 #define ICMP_QUOTED_DATA    8
 
-static size_t header_size(const uint8_t *ip)
-{
-    return (ip[0] & 15) * 4;
-}
-
-void ib_ipv4_seal_header(uint8_t *ip, size_t size)
-{
-    stw_be_p(ip + IPV4_LENGTH, size);
-    stw_be_p(ip + IPV4_CHECKSUM, 0);
-    stw_be_p(ip + IPV4_CHECKSUM, net_raw_checksum(ip, header_size(ip)));
-}
-
-/* RFC 1624 */
-void ib_gateway_mend_checksum(uint8_t *field, uint32_t before, uint32_t after)
-{
-    uint32_t sum = (uint16_t)~lduw_be_p(field);
-
-    stw_be_p(field, net_checksum_finish_nozero(sum + after +
-                                               net_checksum_finish(before)));
-}
-
 /* 0 at the end of the list, and for an option that does not fit */
 static size_t option_size(const uint8_t *option, const uint8_t *end)
 {
@@ -84,7 +63,7 @@ static void clamp_mss(uint8_t *tcp, size_t size, unsigned mss)
 /* RFC 1122, 3.2.2: no errors about errors, later fragments or broadcasts */
 static bool deserves_report(const IbEnvelope *envelope, const uint8_t *ip)
 {
-    uint8_t icmp_type = ip[header_size(ip)];
+    uint8_t icmp_type = ip[ib_ipv4_header_size(ip)];
 
     return !is_broadcast_ether_addr(envelope->destination) &&
            !(lduw_be_p(ip + IPV4_FRAGMENT) & IP_OFFMASK) &&
@@ -99,7 +78,7 @@ static void report_mtu(IbGateway *gw, const IbEnvelope *envelope,
     const IbEnvelope back = {
         ib_other_side(envelope->to), envelope->source, envelope->destination
     };
-    size_t quoted = header_size(ip) + ICMP_QUOTED_DATA;
+    size_t quoted = ib_ipv4_header_size(ip) + ICMP_QUOTED_DATA;
     size_t size = IPV4_OPTIONS + ICMP_QUOTE + quoted;
     uint8_t *out = ib_gateway_output(gw, &back, ETH_P_IP, size);
     uint8_t *icmp;
@@ -128,7 +107,8 @@ static void blank_uncopied_options(uint8_t *ip)
     size_t step;
 
     for (uint8_t *option = ip + IPV4_OPTIONS;
-         (step = option_size(option, ip + header_size(ip))); option += step) {
+         (step = option_size(option, ip + ib_ipv4_header_size(ip)));
+         option += step) {
         if (!(*option & IP_OPTION_COPIED)) {
             memset(option, OPTION_NOP, step);
         }
@@ -138,7 +118,7 @@ static void blank_uncopied_options(uint8_t *ip)
 static void fragment(IbGateway *gw, const IbEnvelope *envelope, uint8_t *ip,
                      size_t size, unsigned mtu)
 {
-    size_t header = header_size(ip);
+    size_t header = ib_ipv4_header_size(ip);
     size_t most = IP_FRAG_ALIGN_SIZE(mtu - header);
     uint16_t position = lduw_be_p(ip + IPV4_FRAGMENT);
 
@@ -159,27 +139,10 @@ static void fragment(IbGateway *gw, const IbEnvelope *envelope, uint8_t *ip,
     }
 }
 
-size_t ib_ipv4_checked_size(const uint8_t *ip, size_t received)
-{
-    size_t size, offset;
-
-    if (received < IPV4_OPTIONS || ip[0] >> 4 != IP_HEADER_VERSION_4) {
-        return 0;
-    }
-    size = lduw_be_p(ip + IPV4_LENGTH);
-    offset = (lduw_be_p(ip + IPV4_FRAGMENT) & IP_OFFMASK) * IP_FRAG_UNIT_SIZE;
-    if (header_size(ip) < IPV4_OPTIONS || header_size(ip) > size ||
-        size > received || offset + size > ETH_MAX_IP_DGRAM_LEN ||
-        net_raw_checksum((uint8_t *)ip, header_size(ip))) {
-        return 0;
-    }
-    return size;
-}
-
 static void translate(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
                       size_t size)
 {
-    size_t header = header_size(ip);
+    size_t header = ib_ipv4_header_size(ip);
     unsigned mtu = MIN(ib_gateway_mtu(gw, IB_SIDE_IPOIB),
                        ib_gateway_mtu(gw, IB_SIDE_ETHERNET));
 

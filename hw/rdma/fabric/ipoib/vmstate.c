@@ -6,8 +6,9 @@
 
 #include "qemu/osdep.h"
 #include "qemu/error-report.h"
-#include "hw/rdma/ib/sealed.h"
-#include "migration/qemu-file-types.h"
+#include "hw/rdma/fabric/gateway/vmstate.h"
+#include "hw/rdma/fabric/vmstate.h"
+#include "device.h"
 #include "internal.h"
 
 static const VMStateDescription vmstate_query = {
@@ -48,50 +49,6 @@ static const VMStateDescription vmstate_station = {
         VMSTATE_VALIDATE("addresses in range", station_is_valid),
         VMSTATE_END_OF_LIST()
     },
-};
-
-static int put_queue(QEMUFile *f, void *opaque, size_t size,
-                     const VMStateField *field, JSONWriter *vmdesc)
-{
-    const IbGatewayQueue *queue = opaque;
-    const IbGatewayFrame *frame;
-
-    qemu_put_be32(f, queue->count);
-    QTAILQ_FOREACH(frame, &queue->frames, link) {
-        qemu_put_be16(f, frame->size);
-        qemu_put_buffer(f, frame->data, frame->size);
-    }
-    return 0;
-}
-
-/* QEMU's loader of lists has no cap, and leaks an element that it refuses. */
-static int get_queue(QEMUFile *f, void *opaque, size_t size,
-                     const VMStateField *field)
-{
-    IbGatewayQueue *queue = opaque;
-    uint32_t count = qemu_get_be32(f);
-
-    ib_gateway_empty_queue(queue);
-    if (count > IB_GATEWAY_QUEUE) {
-        error_report("a saved queue is too long");
-        return -EINVAL;
-    }
-    while (queue->count < count) {
-        IbGatewayFrame *frame = ib_gateway_enqueue(queue, 0);
-
-        frame->size = qemu_get_be16(f);
-        if (frame->size < ETH_HLEN || frame->size > size ||
-            qemu_get_buffer(f, frame->data, frame->size) != frame->size) {
-            error_report("a saved frame has an impossible size");
-            ib_gateway_release(queue, frame);
-            return -EINVAL;
-        }
-    }
-    return 0;
-}
-
-const VMStateInfo vmstate_info_ib_gateway_queue = {
-    "ib-frames", get_queue, put_queue
 };
 
 /* A machine can be continued after a load has failed. */
@@ -165,3 +122,14 @@ const VMStateDescription vmstate_ib_gateway = {
         VMSTATE_END_OF_LIST()
     },
 };
+
+static const VMStateDescription vmstate_body = {
+    .name = TYPE_IB_GATEWAY,
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(gw, IbGatewayDevice, 0, vmstate_ib_gateway, IbGateway),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+const VMStateDescription vmstate_ib_gateway_device =
+    IB_SEALED(TYPE_IB_GATEWAY, vmstate_body, ib_device_name);

@@ -16,9 +16,10 @@
 #include "qemu/timer.h"
 #include "hw/rdma/fabric/netdev.h"
 #include "hw/rdma/fabric/remote.h"
-#include "hw/rdma/ib/sealed.h"
+#include "migration/vmstate.h"
 #include "net/filter.h"
 #include "system/replay.h"
+#include "internal.h"
 
 /*
  * A full window of the largest packets fits Linux's default socket buffer of
@@ -27,30 +28,9 @@
 #define STREAM_WINDOW   48
 #define DGRAM_WINDOW    16
 
-#define TICK_NS         (NANOSECONDS_PER_SECOND / IB_REMOTE_TICKS_PER_S)
 #define FIRST_RETRY_NS  (100 * SCALE_US)
 
-typedef struct Cable {
-    IbRemote remote;
-    DeviceState *owner;
-    NetClientState *nc;
-    bool is_stream;
-    bool started;           /* the netdev is known to have a socket */
-    bool connected;
-    QEMUTimer tick;
-
-    size_t waiting;         /* the size of the frame that waits, or 0 */
-    bool written;           /* it has left, but the cable is yet to look */
-    QEMUTimer retry;
-    int64_t retry_delay;
-} Cable;
-
 static GSList *cables;
-
-static int64_t now(void)
-{
-    return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
-}
 
 /*
  * Log a value, or in a replay, replace it with the logged one.  The log's
@@ -90,7 +70,7 @@ static void end_wait(Cable *c)
 static void retry_after(Cable *c, int64_t delay)
 {
     c->retry_delay = MIN(delay, TICK_NS);
-    timer_mod(&c->retry, now() + c->retry_delay);
+    timer_mod(&c->retry, cable_now() + c->retry_delay);
 }
 
 /*
@@ -193,17 +173,11 @@ static void check_connection(Cable *c)
     }
 }
 
-static void set_tick(Cable *c)
-{
-    /* In step with the other cables, so that they wake QEMU only once */
-    timer_mod(&c->tick, QEMU_ALIGN_UP(now() + 1, TICK_NS));
-}
-
 static void tick(void *opaque)
 {
     Cable *c = opaque;
 
-    set_tick(c);
+    cable_arm_tick(c);
     ib_loop_enter();
     check_connection(c);
     /* A new connection within one tick has the same sleeping queue. */
@@ -238,28 +212,6 @@ static NetClientInfo client_info = {
     .receive = receive,
 };
 
-/* The clock may have gone back, and the connection is not the saved one. */
-static int cable_post_load(void *opaque, int version_id)
-{
-    Cable *c = opaque;
-
-    c->connected = true;
-    set_tick(c);
-    if (timer_pending(&c->retry)) {
-        timer_mod(&c->retry, now() + c->retry_delay);
-    }
-    return 0;
-}
-
-static const VMStateDescription vmstate_body = {
-    .name = "ib-netdev",
-    .post_load = cable_post_load,
-    .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(remote, Cable, 0, vmstate_ib_remote, IbRemote),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
 static bool has_replay_filter(const NetClientState *netdev)
 {
     NetFilterState *filter;
@@ -271,15 +223,6 @@ static bool has_replay_filter(const NetClientState *netdev)
     }
     return false;
 }
-
-static char *cable_name(void *opaque)
-{
-    return g_strdup_printf("InfiniBand link on netdev '%s'",
-                           ((Cable *)opaque)->remote.config.name);
-}
-
-static const VMStateDescription vmstate_cable =
-    IB_SEALED("ib-netdev", vmstate_body, cable_name);
 
 bool ib_netdev_check(const NICConf *conf, Error **errp)
 {
@@ -327,7 +270,7 @@ void ib_netdev_connect(IbPort *port, NICConf *conf,
     timer_init_ns(&c->retry, QEMU_CLOCK_VIRTUAL,
                   is_stream ? poll_stream : retry_dgram, c);
     c->connected = from_host(is_connected(c));
-    set_tick(c);
+    cable_arm_tick(c);
 
     qemu_guest_getrandom_nofail(&config.session, sizeof(config.session));
     ib_remote_init(&c->remote, port, &config);

@@ -8,7 +8,6 @@
 #include "qemu/timer.h"
 #include "roce.h"
 
-#define ARP_ETHERNET    1
 #define ARP_TARGET      (ARP_SENDER + ETH_ALEN + IP_SIZE)
 #define ARP_SIZE        (ARP_TARGET + ETH_ALEN + IP_SIZE)
 
@@ -74,7 +73,8 @@ static RoceDrop take_arp(IbRoce *s, const uint8_t *arp, size_t size)
     uint32_t sender, target;
     RoceNeighbour *n;
 
-    if (!ib_ethernet_arp_is_valid(arp, size) || !is_unicast_ether_addr(mac)) {
+    if (!ib_arp_is_valid(arp, size, ARP_ETHERNET, ETH_ALEN) ||
+        !is_unicast_ether_addr(mac)) {
         return ROCE_MALFORMED;
     }
     sender = ldl_be_p(mac + ETH_ALEN);

@@ -162,4 +162,7 @@ void roce_subnet_cabled(IbRoce *s);
 
 void roce_drop(IbRoce *s, RoceDrop cause);
 
+/* vmstate.c */
+extern const VMStateDescription vmstate_roce;
+
 #endif

@@ -1,13 +1,24 @@
 /*
- * The subnet manager fills in the unicast tables
+ * The subnet manager fills in the switches' forwarding tables
  *
- * A route takes the fewest hops, and among equals the lowest port.
+ * A unicast route takes the fewest hops, and among equals the lowest port.
+ *
+ * Every multicast group uses the tree along which the switches were discovered.
+ * A port is in a group's entry if a receiver lies beyond it, so any node can
+ * send.  The flood entry has the whole tree.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
+#include "qemu/bitops.h"
+#include "qemu/bswap.h"
 #include "sweep.h"
+
+#define BLOCKS      (IB_SWITCH_MLIDS / IB_MULTICAST_BLOCK)
+#define FLOOD_INDEX (IB_SWITCH_FLOOD_LID - IB_LID_MULTICAST)
+
+QEMU_BUILD_BUG_ON(BLOCKS != 32);
 
 /* Breadth first from @from; the table itself records who has been reached. */
 static void find_routes(SmNode *from)
@@ -35,8 +46,9 @@ static void find_routes(SmNode *from)
     }
 }
 
-void sm_update(IbSweep *sweep, const SmRequest *req, const uint8_t *old,
-               const uint8_t *new)
+/* Set the block that @req has read, if it differs from @new. */
+static void sm_update(IbSweep *sweep, const SmRequest *req, const uint8_t *old,
+                      const uint8_t *new)
 {
     if (memcmp(old, new, IB_SMP_DATA_SIZE)) {
         sm_request(sweep, req->port, req->attribute, req->modifier, new, NULL);
@@ -75,7 +87,7 @@ static void route_switch(IbSweep *sweep, SmNode *node)
     }
 }
 
-void sm_for_each_switch(IbSweep *sweep, void (*fn)(IbSweep *, SmNode *))
+static void sm_for_each_switch(IbSweep *sweep, void (*fn)(IbSweep *, SmNode *))
 {
     for (unsigned i = 0; i < sweep->nodes->len; i++) {
         SmNode *node = sweep->nodes->pdata[i];
@@ -89,4 +101,122 @@ void sm_for_each_switch(IbSweep *sweep, void (*fn)(IbSweep *, SmNode *))
 void sm_route(IbSweep *sweep)
 {
     sm_for_each_switch(sweep, route_switch);
+}
+
+static bool floods(const SmPort *port)
+{
+    const SmPort *remote = port->remote;
+
+    if (!remote) {
+        return sm_port_hides(port);
+    }
+    return !remote->node->is_switch ||
+           remote->via == port || port->via == remote;
+}
+
+/* The port by which the tree leads from the switch @node to @end, or -1 */
+static int exit_toward(const SmNode *node, const SmPort *end)
+{
+    const SmPort *up = node->ports[0].via;
+
+    for (const SmPort *port = end; port; port = port->via) {
+        if (port->node == node) {
+            return port->number;
+        }
+    }
+    return up && up->remote ? up->remote->number : -1;
+}
+
+static void add_port(uint8_t *block, unsigned index, int bit)
+{
+    uint8_t *entry = block + index % IB_MULTICAST_BLOCK * 2;
+
+    if (bit >= 0 && bit < IB_MULTICAST_POSITION_PORTS) {
+        stw_be_p(entry, lduw_be_p(entry) | 1 << bit);
+    }
+}
+
+static void got_block(IbSweep *sweep, const SmRequest *req, const uint8_t *old)
+{
+    const IbSa *sa = &sweep->sm->sa;
+    const SmNode *node = req->port->node;
+    unsigned number = req->modifier % BLOCKS;
+    int first = (req->modifier >> IB_MULTICAST_POSITION_SHIFT) *
+                IB_MULTICAST_POSITION_PORTS;
+    uint8_t block[IB_SMP_DATA_SIZE] = { };
+
+    for (unsigned i = 0; i < sa->member_count; i++) {
+        const IbSaMember *member = &sa->members[i];
+        const SmPort *end = sweep->by_lid[member->lid];
+        unsigned at = member->group % IB_MULTICAST_BLOCK * 2;
+
+        if (member->group / IB_MULTICAST_BLOCK != number ||
+            member->state == IB_JOIN_SEND_ONLY) {
+            continue;
+        }
+        if (end) {
+            add_port(block, member->group, exit_toward(node, end) - first);
+        } else {
+            /* It is paused somewhere, and keeps the routes that it had. */
+            stw_be_p(block + at, lduw_be_p(block + at) | lduw_be_p(old + at));
+        }
+    }
+    if (number == FLOOD_INDEX / IB_MULTICAST_BLOCK) {
+        for (int i = 1; i <= node->port_count; i++) {
+            if (floods(&node->ports[i])) {
+                add_port(block, FLOOD_INDEX, i - first);
+            }
+        }
+    }
+    sm_update(sweep, req, old, block);
+}
+
+static void route_switch_multicast(IbSweep *sweep, SmNode *node)
+{
+    for (uint32_t set = sweep->blocks; set; set &= set - 1) {
+        for (unsigned position = 0;
+             position <= node->port_count / IB_MULTICAST_POSITION_PORTS;
+             position++) {
+            sm_request(sweep, node->ports, IB_ATTR_MULTICAST_TABLE,
+                       position << IB_MULTICAST_POSITION_SHIFT | ctz32(set),
+                       NULL, got_block);
+        }
+    }
+}
+
+void sm_route_changed_groups(IbSweep *sweep)
+{
+    IbSa *sa = &sweep->sm->sa;
+
+    sweep->blocks = sa->unrouted;
+    sweep->joins = sa->held_count;
+    sweep->routed = true;
+    sa->unrouted = 0;
+    sm_for_each_switch(sweep, route_switch_multicast);
+}
+
+/* Any block may hold the groups of an earlier master. */
+void sm_route_all_groups(IbSweep *sweep)
+{
+    sweep->sm->sa.unrouted = UINT32_MAX;
+    sm_route_changed_groups(sweep);
+}
+
+void sm_answer_joins(IbSweep *sweep)
+{
+    IbSa *sa = &sweep->sm->sa;
+
+    if (!sweep->routed) {
+        return;
+    }
+    for (unsigned i = 0; i < sweep->joins; i++) {
+        if (sweep->by_lid[sa->held[i].remote_lid]) {
+            ib_gmp_send(sa->port, &sa->held[i]);
+        } else {
+            ib_gmp_drop(sa->port, &sa->held[i], IB_DROP_NO_ROUTE);
+        }
+    }
+    sa->held_count -= sweep->joins;
+    memmove(sa->held, sa->held + sweep->joins,
+            sa->held_count * sizeof(*sa->held));
 }

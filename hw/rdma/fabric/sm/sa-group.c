@@ -13,7 +13,6 @@
 #include "sa-internal.h"
 #include "hw/rdma/fabric/trace.h"
 
-#define BROADCAST       0
 #define BROADCAST_QKEY  0xb1b
 #define LINK_LOCAL      2
 
@@ -21,7 +20,6 @@
 #define DEFAULT_MTU     IB_MTU_2048
 #define DEFAULT_RATE    IB_RATE_10
 
-#define JOIN_STATES (IB_JOIN_FULL | IB_JOIN_NON_MEMBER | IB_JOIN_SEND_ONLY)
 #define TO_JOIN     (IB_MC_HAS_PORT_GID | IB_MC_HAS_JOIN_STATE)
 #define TO_CREATE   (IB_MC_HAS_QKEY | IB_MC_HAS_PKEY | IB_MC_HAS_SL | \
                      IB_MC_HAS_FLOW_LABEL | IB_MC_HAS_TRAFFIC_CLASS)
@@ -44,7 +42,7 @@ static const SaComponent settings[] = {
     { }
 };
 
-static bool exists(const IbSa *sa, unsigned group)
+bool sa_group_exists(const IbSa *sa, unsigned group)
 {
     return group < sa->group_top && sa->groups[group].record[IB_MC_MGID];
 }
@@ -80,7 +78,7 @@ static int find_group(const SaQuery *query)
 
     for (unsigned i = 0; query->mask & IB_MC_HAS_MGID && i < sa->group_top;
          i++) {
-        if (exists(sa, i) && has_mgid(query, sa->groups[i].record)) {
+        if (sa_group_exists(sa, i) && has_mgid(query, sa->groups[i].record)) {
             return i;
         }
     }
@@ -114,7 +112,7 @@ static bool is_sought(const SaQuery *query, unsigned group)
 {
     const uint8_t *record = query->sa->groups[group].record;
 
-    return exists(query->sa, group) && agrees(query, record) &&
+    return sa_group_exists(query->sa, group) && agrees(query, record) &&
            (!(query->mask & IB_MC_HAS_MGID) || has_mgid(query, record));
 }
 
@@ -163,7 +161,7 @@ void sa_make_broadcast_group(IbSa *sa)
     ib_put(record, IB_MC_QKEY, BROADCAST_QKEY);
     ib_put(record, IB_MC_MTU, IB_SA_LIMIT(IB_SA_EXACTLY, DEFAULT_MTU));
     ib_put(record, IB_MC_RATE, IB_SA_LIMIT(IB_SA_EXACTLY, DEFAULT_RATE));
-    install(sa, BROADCAST, record);
+    install(sa, SA_BROADCAST_GROUP, record);
 }
 
 /* For a creator that leaves the MGID to us; the MLID makes it unique. */
@@ -209,7 +207,7 @@ static unsigned create(SaQuery *query, int *result)
         !agrees(query, record)) {
         return IB_SA_INVALID;
     }
-    while (exists(sa, group)) {
+    while (sa_group_exists(sa, group)) {
         group++;
     }
     if (group == IB_SA_GROUPS) {
@@ -233,7 +231,7 @@ static unsigned check_client(const SaQuery *query)
     if ((query->mask & TO_JOIN) != TO_JOIN) {
         return IB_SA_TOO_FEW_COMPONENTS;
     }
-    return state && !(state & ~JOIN_STATES) &&
+    return state && !(state & ~SA_JOIN_STATES) &&
            sa_find_gid(query->sa, query->in + IB_MC_PORT_GID) == query->lid ?
            IB_MAD_OK : IB_SA_INVALID;
 }
@@ -287,7 +285,7 @@ unsigned sa_join(SaQuery *query)
 /* Remove the groups that have no full member, and the members of nothing. */
 static void prune(IbSa *sa)
 {
-    bool alive[IB_SA_GROUPS] = { [BROADCAST] = true };
+    bool alive[IB_SA_GROUPS] = { [SA_BROADCAST_GROUP] = true };
     unsigned kept = 0;
 
     for (unsigned i = 0; i < sa->member_count; i++) {
@@ -335,24 +333,4 @@ void sa_leave_all(IbSa *sa, uint16_t lid)
         }
     }
     prune(sa);
-}
-
-bool sa_groups_valid(const IbSa *sa)
-{
-    for (unsigned group = 0; group < sa->group_top; group++) {
-        if (exists(sa, group) && ib_get(sa->groups[group].record, IB_MC_MLID) !=
-                                 IB_LID_MULTICAST + group) {
-            return false;
-        }
-    }
-    for (unsigned i = 0; i < sa->member_count; i++) {
-        const IbSaMember *member = &sa->members[i];
-
-        if (!exists(sa, member->group) || member->lid >= IB_SM_LIDS ||
-            !sa->ports[member->lid].guid || !member->state ||
-            member->state & ~JOIN_STATES) {
-            return false;
-        }
-    }
-    return exists(sa, BROADCAST);
 }

@@ -13,6 +13,12 @@
 /* 4.096 us times 2 to this: a peer process may be held up for a second. */
 #define SA_PACKET_LIFE  18
 
+#define SA_TABLE_MAX_SIZE        (IB_SM_LIDS * IB_PR_SIZE)
+#define SA_TABLE_MAX_TIMEOUTS    4
+
+#define SA_JOIN_STATES (IB_JOIN_FULL | IB_JOIN_NON_MEMBER | IB_JOIN_SEND_ONLY)
+#define SA_BROADCAST_GROUP       0
+
 typedef struct SaQuery {
     IbSa *sa;
     uint16_t lid;           /* the client's */
@@ -66,15 +72,15 @@ SaHandler sa_get_paths;
 SaHandler sa_get_groups, sa_join, sa_leave;
 void sa_make_broadcast_group(IbSa *sa);
 void sa_leave_all(IbSa *sa, uint16_t lid);
-bool sa_groups_valid(const IbSa *sa);
+bool sa_group_exists(const IbSa *sa, unsigned group);
 
 /* sa-table.c */
 void sa_tables_init(IbSa *sa);
 void sa_tables_clear(IbSa *sa);
-bool sa_tables_resume(IbSa *sa);
+void sa_tables_schedule(IbSa *sa);
+uint32_t sa_table_segments(const IbSaTable *table);
 /* Send @records behind the headers of @gmp; false if too many are under way. */
 bool sa_table_send(IbSa *sa, const IbGmp *gmp, const GByteArray *records);
 void sa_table_control(IbSa *sa, const IbGmp *gmp);
-extern const VMStateDescription vmstate_ib_sa_table;
 
 #endif

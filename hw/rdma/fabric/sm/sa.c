@@ -1,5 +1,5 @@
 /*
- * The subnet administrator: its requests, its ports and its saved state
+ * The subnet administrator: its requests, its ports and the limits of links
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -7,7 +7,6 @@
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
 #include "qemu/timer.h"
-#include "migration/vmstate.h"
 #include "sa-internal.h"
 
 #define CAP_UD_MULTICAST    (1 << 9)
@@ -263,93 +262,3 @@ void ib_sa_destroy(IbSa *sa)
     sa_tables_clear(sa);
     timer_free(sa->table_timer);
 }
-
-static const VMStateDescription vmstate_port = {
-    .name = "ib-sa-port",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT64(guid, IbSaPort),
-        VMSTATE_UINT8(link.mtu, IbSaPort),
-        VMSTATE_UINT8(link.rate, IbSaPort),
-        VMSTATE_BOOL(must_reregister, IbSaPort),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-static const VMStateDescription vmstate_group = {
-    .name = "ib-sa-group",
-    .fields = (const VMStateField[]) {
-        VMSTATE_BUFFER(record, IbSaGroup),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-static const VMStateDescription vmstate_member = {
-    .name = "ib-sa-member",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT16(group, IbSaMember),
-        VMSTATE_UINT16(lid, IbSaMember),
-        VMSTATE_UINT8(state, IbSaMember),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-static int sa_pre_load(void *opaque)
-{
-    ib_sa_reset(opaque);
-    return 0;
-}
-
-/* The administrator outlives a load that fails, and so starts afresh. */
-static bool check(IbSa *sa, bool valid)
-{
-    if (!valid) {
-        ib_sa_reset(sa);
-    }
-    return valid;
-}
-
-static bool counts_are_valid(void *opaque, int version_id)
-{
-    IbSa *sa = opaque;
-
-    return check(sa, sa->group_top <= IB_SA_GROUPS &&
-                     sa->member_count <= IB_SA_MEMBERS &&
-                     sa->held_count <= IB_SA_HELD);
-}
-
-static int sa_post_load(void *opaque, int version_id)
-{
-    IbSa *sa = opaque;
-    bool valid = !sa->ports[0].guid && sa_groups_valid(sa);
-
-    for (unsigned i = 0; i < sa->held_count; i++) {
-        valid &= sa->held[i].remote_lid < IB_SM_LIDS;
-    }
-    return check(sa, valid && sa_tables_resume(sa)) ? 0 : -EINVAL;
-}
-
-const VMStateDescription vmstate_ib_sa = {
-    .name = "ib-sa",
-    .pre_load = sa_pre_load,
-    .post_load = sa_post_load,
-    .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT_ARRAY(ports, IbSa, IB_SM_LIDS, 0, vmstate_port,
-                             IbSaPort),
-        VMSTATE_UINT8(trunk.mtu, IbSa),
-        VMSTATE_UINT8(trunk.rate, IbSa),
-        VMSTATE_UINT32(unrouted, IbSa),
-        VMSTATE_UINT32(group_top, IbSa),
-        VMSTATE_UINT32(member_count, IbSa),
-        VMSTATE_UINT32(held_count, IbSa),
-        VMSTATE_VALIDATE("table sizes", counts_are_valid),
-        VMSTATE_STRUCT_VARRAY_UINT32(groups, IbSa, group_top, 0,
-                                     vmstate_group, IbSaGroup),
-        VMSTATE_STRUCT_VARRAY_UINT32(members, IbSa, member_count, 0,
-                                     vmstate_member, IbSaMember),
-        VMSTATE_STRUCT_VARRAY_UINT32(held, IbSa, held_count, 0,
-                                     vmstate_ib_gmp, IbGmp),
-        VMSTATE_STRUCT_ARRAY(tables, IbSa, IB_SA_TABLES, 0, vmstate_ib_sa_table,
-                             IbSaTable),
-        VMSTATE_END_OF_LIST()
-    },
-};

@@ -1,18 +1,24 @@
 /*
- * The built-in subnet manager: when it sweeps, and in which phases
+ * The built-in subnet manager: when it sweeps, and how it sends its requests
+ *
+ * The requests are directed-route SMPs.  Several are outstanding at once, so
+ * that the delays of slow or paused nodes in other processes overlap.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
 #include "qemu/timer.h"
-#include "hw/rdma/ib/sealed.h"
 #include "sweep.h"
 #include "hw/rdma/fabric/trace.h"
 
-/* After a failure the next sweep waits 1 s, then 2 s, and at most 64 s. */
-#define MAX_FAILURES    7
 #define POLL_NS         (2 * NANOSECONDS_PER_SECOND)
+
+#define RESPONSE_TIMEOUT_NS (100 * SCALE_MS)
+#define MAX_SENDS           4
+#define MASTER_WINDOW       16
+/* Every adapter of a subnet may be looking for the master at once. */
+#define OTHER_WINDOW        4
 
 static SmPhase *const full_sweep[] = {
     sm_discover,
@@ -40,6 +46,180 @@ static SmPhase *const group_sweep[] = {
     NULL
 };
 
+SmRequest *sm_request(IbSweep *sweep, SmPort *port, uint16_t attribute,
+                      uint32_t modifier, const uint8_t *data,
+                      SmHandler *handler)
+{
+    SmRequest *req = g_new(SmRequest, 1);
+
+    *req = (SmRequest) {
+        .via = port ? port->via : NULL,
+        .port = port,
+        .method = data ? IB_METHOD_SET : IB_METHOD_GET,
+        .attribute = attribute,
+        .modifier = modifier,
+        .handler = handler,
+    };
+    if (data) {
+        memcpy(req->data, data, sizeof(req->data));
+    }
+    /* Word of a better manager makes the rest needless. */
+    g_queue_push_nth(&sweep->unsent, req,
+                     attribute == IB_ATTR_SM_INFO ? 0 : -1);
+    return req;
+}
+
+void sm_cancel_requests(IbSweep *sweep)
+{
+    g_queue_clear_full(&sweep->unsent, g_free);
+    g_queue_clear_full(&sweep->unanswered, g_free);
+    timer_del(sweep->sm->response_timer);
+}
+
+void sm_remember(IbSmRecall *recall, uint64_t value)
+{
+    recall->values[recall->next++ % IB_SM_RECALL] = value;
+}
+
+uint64_t *sm_recall(IbSmRecall *recall, uint64_t value)
+{
+    for (unsigned i = 0; value && i < IB_SM_RECALL; i++) {
+        if (recall->values[i] == value) {
+            return &recall->values[i];
+        }
+    }
+    return NULL;
+}
+
+static void set_timer(IbSweep *sweep)
+{
+    const SmRequest *oldest = g_queue_peek_head(&sweep->unanswered);
+
+    if (oldest) {
+        timer_mod(sweep->sm->response_timer, oldest->deadline);
+    } else {
+        timer_del(sweep->sm->response_timer);
+    }
+}
+
+static void fail(IbSweep *sweep, const SmRequest *req)
+{
+    trace_ib_sm_failed(sweep->sm->port->guids[0],
+                       ib_mad_method_name(req->method),
+                       ib_smp_attribute_name(req->attribute), req->modifier);
+    sweep->incomplete = true;
+    if (req->attribute == IB_ATTR_MULTICAST_TABLE) {
+        sweep->routed = false;
+    }
+}
+
+/* It fails at once if the way is too long, or known to lead nowhere. */
+static void send_request(IbSweep *sweep, SmRequest *req)
+{
+    IbSm *sm = sweep->sm;
+    uint8_t smp[IB_MAD_SIZE];
+    unsigned hops = 0;
+
+    for (const SmPort *port = req->via; port; port = port->via) {
+        if (port->silent || ++hops > IB_SMP_MAX_HOPS) {
+            fail(sweep, req);
+            g_free(req);
+            return;
+        }
+    }
+    /* A repeat keeps its number, so that a late response still counts. */
+    if (!req->sends++) {
+        req->tid = ++sm->tid;
+    }
+    ib_smp_init_directed(smp, req->method, req->tid, req->attribute,
+                         req->modifier);
+    ib_put(smp, IB_SMP_HOP_COUNT, hops);
+    for (const SmPort *port = req->via; port; port = port->via) {
+        smp[IB_SMP_INITIAL_PATH + hops--] = port->number;
+    }
+    memcpy(smp + IB_SMP_DATA, req->data, sizeof(req->data));
+    ib_smp_send(sm->port, smp, IB_LID_PERMISSIVE);
+    req->deadline = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) +
+                    (RESPONSE_TIMEOUT_NS << sm->patience);
+    g_queue_push_tail(&sweep->unanswered, req);
+}
+
+/* Returns false if no request is left, or too many are unanswered. */
+static bool sm_send_next(IbSweep *sweep)
+{
+    unsigned window = sweep->sm->state == IB_SM_MASTER ? MASTER_WINDOW :
+                                                         OTHER_WINDOW;
+
+    if (g_queue_is_empty(&sweep->unsent) ||
+        sweep->unanswered.length >= window) {
+        return false;
+    }
+    send_request(sweep, g_queue_pop_head(&sweep->unsent));
+    set_timer(sweep);
+    return true;
+}
+
+static void sm_time_out(void *opaque)
+{
+    IbSm *sm = opaque;
+    IbSweep *sweep = sm->sweep;
+    SmRequest *req = g_queue_pop_head(&sweep->unanswered);
+
+    if (req->sends < MAX_SENDS) {
+        sweep->had_to_repeat = true;
+        send_request(sweep, req);
+    } else {
+        if (req->via) {
+            req->via->silent = true;
+        }
+        sm_remember(&sm->abandoned, req->tid);
+        fail(sweep, req);
+        g_free(req);
+    }
+    set_timer(sweep);
+    ib_work_schedule(&sm->work);
+}
+
+static SmRequest *take_request(IbSweep *sweep, uint64_t tid)
+{
+    for (GList *item = sweep->unanswered.head; item; item = item->next) {
+        SmRequest *req = item->data;
+
+        if (req->tid == tid) {
+            g_queue_delete_link(&sweep->unanswered, item);
+            set_timer(sweep);
+            return req;
+        }
+    }
+    return NULL;
+}
+
+static void sm_receive_response(IbSm *sm, const uint8_t *smp)
+{
+    uint64_t tid = ib_get(smp, IB_MAD_TID), *abandoned;
+    g_autofree SmRequest *req = sm->sweep ? take_request(sm->sweep, tid) : NULL;
+
+    if (req) {
+        if (!ib_get(smp, IB_SMP_STATUS)) {
+            if (req->handler) {
+                req->handler(sm->sweep, req, smp + IB_SMP_DATA);
+            }
+        } else if (req->attribute != IB_ATTR_SM_INFO) {
+            /* As to SMInfo: a guest can claim IsSM with no manager behind. */
+            fail(sm->sweep, req);
+        }
+        ib_work_schedule(&sm->work);
+        return;
+    }
+    abandoned = sm_recall(&sm->abandoned, tid);
+    if (abandoned) {
+        /* The node was paused and is back, or needs more time than it got. */
+        *abandoned = 0;
+        sm->patience += !sm->stale && sm->patience < SM_MAX_PATIENCE;
+        sm_want_sweep(sm);
+    }
+}
+
 static void free_sweep(IbSweep *sweep)
 {
     sm_cancel_requests(sweep);
@@ -48,7 +228,7 @@ static void free_sweep(IbSweep *sweep)
     g_free(sweep);
 }
 
-static void stop(IbSm *sm)
+void sm_stop(IbSm *sm)
 {
     if (sm->sweep && sm->sweep != sm->map) {
         free_sweep(sm->sweep);
@@ -95,7 +275,8 @@ static void end_sweep(IbSm *sm)
 
     trace_ib_sm_swept(sm->port->guids[0], sweep->nodes->len,
                       !sweep->incomplete);
-    sm->failures = sweep->incomplete ? MIN(sm->failures + 1, MAX_FAILURES) : 0;
+    sm->failures = sweep->incomplete ? MIN(sm->failures + 1, SM_MAX_FAILURES) :
+                                       0;
     if (!sweep->incomplete && !sweep->had_to_repeat) {
         sm->patience = 0;
     }
@@ -123,7 +304,7 @@ static void end_group_sweep(IbSm *sm)
     }
 }
 
-static bool has_group_work(const IbSm *sm)
+bool sm_has_group_work(const IbSm *sm)
 {
     return sm->state == IB_SM_MASTER && (sm->sa.unrouted || sm->sa.held_count);
 }
@@ -131,10 +312,10 @@ static bool has_group_work(const IbSm *sm)
 /* False if there is nothing to do */
 static bool begin(IbSm *sm)
 {
-    if (sm->stale || (has_group_work(sm) && !sm->map && sm->settled)) {
+    if (sm->stale || (sm_has_group_work(sm) && !sm->map && sm->settled)) {
         sm->settled = false;
         begin_sweep(sm);
-    } else if (has_group_work(sm) && sm->map) {
+    } else if (sm_has_group_work(sm) && sm->map) {
         sm->sweep = sm->map;
         sm->sweep->phase = group_sweep;
     }
@@ -203,7 +384,7 @@ static void administer(IbPort *port, IbGmp *gmp)
         (sm->map ? !sm->map->by_lid[gmp->remote_lid] : !sm->sweep)) {
         /* The last sweep did not get as far as the one who joins. */
         sm_want_sweep(sm);
-    } else if (has_group_work(sm)) {
+    } else if (sm_has_group_work(sm)) {
         ib_work_schedule(&sm->work);
     }
 }
@@ -247,68 +428,9 @@ void ib_sm_init(IbSm *sm, IbPort *port, uint8_t priority)
 
 void ib_sm_destroy(IbSm *sm)
 {
-    stop(sm);
+    sm_stop(sm);
     timer_free(sm->response_timer);
     timer_free(sm->sweep_timer);
     ib_sa_destroy(&sm->sa);
     ib_port_set_manager(sm->port, NULL, NULL);
 }
-
-static int sm_pre_load(void *opaque)
-{
-    IbSm *sm = opaque;
-
-    stop(sm);
-    sm->stale = false;
-    /* The TIDs go back, and will be used again. */
-    sm->abandoned = (IbSmRecall) { };
-    return 0;
-}
-
-/* A sweep changes only what is wrong, so one that was cut short starts anew. */
-static int sm_post_load(void *opaque, int version_id)
-{
-    IbSm *sm = opaque;
-
-    if (sm->guids[0] || sm->failures > MAX_FAILURES ||
-        sm->patience > SM_MAX_PATIENCE || sm->state < IB_SM_DISCOVERING ||
-        sm->state > IB_SM_MASTER) {
-        sm->guids[0] = sm->failures = sm->patience = 0;
-        sm->state = IB_SM_DISCOVERING;
-        return -EINVAL;
-    }
-    if (!sm->settled || has_group_work(sm)) {
-        sm_want_sweep(sm);
-    }
-    return 0;
-}
-
-/* A leave whose routes are half written must be finished after the load. */
-static int sm_pre_save(void *opaque)
-{
-    IbSm *sm = opaque;
-
-    if (sm->sweep && sm->sweep == sm->map) {
-        sm->sa.unrouted |= sm->sweep->blocks;
-    }
-    return 0;
-}
-
-const VMStateDescription vmstate_ib_sm = {
-    .name = "ib-sm",
-    .pre_save = sm_pre_save,
-    .pre_load = sm_pre_load,
-    .post_load = sm_post_load,
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT8_EQUAL(priority, IbSm, IB_DIFFERS("priority")),
-        VMSTATE_UINT8(state, IbSm),
-        VMSTATE_BOOL(settled, IbSm),
-        VMSTATE_BOOL(owes_handover, IbSm),
-        VMSTATE_UINT8(failures, IbSm),
-        VMSTATE_UINT8(patience, IbSm),
-        VMSTATE_UINT32(tid, IbSm),
-        VMSTATE_UINT64_ARRAY(guids, IbSm, IB_SM_LIDS),
-        VMSTATE_STRUCT(sa, IbSm, 0, vmstate_ib_sa, IbSa),
-        VMSTATE_END_OF_LIST()
-    },
-};

@@ -13,6 +13,9 @@
 #include "hw/rdma/fabric/sm.h"
 #include "hw/rdma/ib/agent/agent.h"
 
+/* After a failure the next sweep waits 1 s, then 2 s, and at most 64 s. */
+#define SM_MAX_FAILURES    7
+
 #define SM_MAX_PATIENCE 4
 
 typedef struct SmNode SmNode;
@@ -87,6 +90,8 @@ struct IbSweep {
 
 /* sm.c */
 void sm_want_sweep(IbSm *sm);
+void sm_stop(IbSm *sm);
+bool sm_has_group_work(const IbSm *sm);
 
 /* Get from the node of @port, or with @data Set; @handler may be NULL. */
 SmRequest *sm_request(IbSweep *sweep, SmPort *port, uint16_t attribute,
@@ -94,10 +99,7 @@ SmRequest *sm_request(IbSweep *sweep, SmPort *port, uint16_t attribute,
                       SmHandler *handler);
 
 void sm_cancel_requests(IbSweep *sweep);
-/* False if no request is left, or too many are unanswered */
-bool sm_send_next(IbSweep *sweep);
-void sm_receive_response(IbSm *sm, const uint8_t *smp);
-void sm_time_out(void *opaque);
+
 void sm_remember(IbSmRecall *recall, uint64_t value);
 uint64_t *sm_recall(IbSmRecall *recall, uint64_t value);
 
@@ -105,11 +107,6 @@ uint64_t *sm_recall(IbSmRecall *recall, uint64_t value);
 IbMadStatus sm_serve_info(const IbSmpRequest *req);
 /* Ask the manager at @port, if there is one, how it ranks. */
 void sm_meet(IbSweep *sweep, SmPort *port);
-
-/* sm-route.c: Set the block that @req has read, if it differs. */
-void sm_update(IbSweep *sweep, const SmRequest *req, const uint8_t *old,
-               const uint8_t *new);
-void sm_for_each_switch(IbSweep *sweep, void (*fn)(IbSweep *, SmNode *));
 
 static inline unsigned sm_port_state(const SmPort *port)
 {

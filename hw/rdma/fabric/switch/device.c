@@ -1,70 +1,17 @@
 /*
- * The ib-switch device, and the GUIDs of a machine's nodes
+ * The ib-switch device
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
 #include "hw/qdev-properties.h"
-#include "hw/rdma/fabric/sm.h"
-#include "hw/rdma/fabric/switch.h"
-#include "hw/rdma/ib/sealed.h"
 #include "qapi/error.h"
-#include "hw/rdma/fabric/device.h"
+#include "internal.h"
 
 #define DEFAULT_PORTS   32
 #define DEFAULT_GUID    0x525400ffff000000ULL
 #define BUILTIN_NAME    "ib-switch"
-
-struct IbSwitchDevice {
-    DeviceState parent_obj;
-
-    uint64_t guid;
-    uint8_t ports;
-    bool managed;
-    uint8_t priority;
-    char *capture_path;
-
-    IbCapture capture;
-    IbSwitch sw;
-    IbSm sm;
-};
-
-/* The machine's switches and adapters, none of which can be unplugged */
-static GSList *nodes;
-
-/* An adapter's ports have the GUIDs that follow its own. */
-static uint64_t guid_count(const IbNode *node)
-{
-    return node->type == IB_NODE_SWITCH ? 1 : 1 + node->port_count;
-}
-
-static bool check_guids(uint64_t first, uint64_t count, Error **errp)
-{
-    for (const GSList *item = nodes; item; item = item->next) {
-        const IbNode *other = item->data;
-
-        if (first - other->guid < guid_count(other) ||
-            other->guid - first < count) {
-            error_setg(errp, "GUID 0x%016" PRIx64 " is already in use",
-                       MAX(first, other->guid));
-            error_append_hint(errp, "Choose another 'guid'. An adapter also "
-                              "takes the next GUID for each of its ports.\n");
-            return false;
-        }
-    }
-    return true;
-}
-
-bool ib_check_guids(const IbNode *node, Error **errp)
-{
-    return check_guids(node->guid, guid_count(node), errp);
-}
-
-void ib_claim_guids(IbNode *node)
-{
-    nodes = g_slist_prepend(nodes, node);
-}
 
 IbSwitchDevice *ib_builtin_switch(Error **errp)
 {
@@ -110,10 +57,10 @@ static void ib_switch_realize(DeviceState *dev, Error **errp)
     }
     if (!s->guid) {
         s->guid = DEFAULT_GUID;
-        while (!check_guids(s->guid, 1, NULL)) {
+        while (!ib_check_guid_range(s->guid, 1, NULL)) {
             s->guid++;
         }
-    } else if (!check_guids(s->guid, 1, errp)) {
+    } else if (!ib_check_guid_range(s->guid, 1, errp)) {
         return;
     }
 
@@ -128,32 +75,6 @@ static void ib_switch_realize(DeviceState *dev, Error **errp)
     }
     ib_claim_guids(&s->sw.node);
 }
-
-static bool is_managed(void *opaque, int version_id)
-{
-    return IB_SWITCH(opaque)->managed;
-}
-
-static const VMStateDescription vmstate_body = {
-    .name = TYPE_IB_SWITCH,
-    .fields = (const VMStateField[]) {
-        VMSTATE_IB_FLAG_EQUAL(managed, IbSwitchDevice, "managed"),
-        VMSTATE_STRUCT(sw, IbSwitchDevice, 0, vmstate_ib_switch, IbSwitch),
-        VMSTATE_STRUCT_TEST(sm, IbSwitchDevice, is_managed, 0, vmstate_ib_sm,
-                            IbSm),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-char *ib_device_name(void *device)
-{
-    const char *type = object_get_typename(device), *id = DEVICE(device)->id;
-
-    return id ? g_strdup_printf("%s '%s'", type, id) : g_strdup(type);
-}
-
-static const VMStateDescription vmstate_ib_switch_device =
-    IB_SEALED(TYPE_IB_SWITCH, vmstate_body, ib_device_name);
 
 static const Property ib_switch_properties[] = {
     DEFINE_PROP_UINT64("guid", IbSwitchDevice, guid, 0),

@@ -10,7 +10,6 @@
 #include "hw/rdma/fabric/switch.h"
 #include "hw/rdma/ib/agent/agent.h"
 #include "hw/rdma/ib/core/loop.h"
-#include "migration/vmstate.h"
 
 static IbSwitch *switch_of(IbPort *port)
 {
@@ -173,27 +172,3 @@ void ib_switch_init(IbSwitch *sw, uint64_t guid, uint8_t port_count)
     sw->multicast_primary = sw->multicast_other = IB_NO_PORT;
     ib_switch_node_init(&sw->node, &info, &switch_ops);
 }
-
-static int switch_post_load(void *opaque, int version_id)
-{
-    const IbSwitch *sw = opaque;
-
-    return sw->linear_top < IB_SWITCH_LIDS ? 0 : -EINVAL;
-}
-
-/* The tables may hold anything: route() leaves out ports that do not exist. */
-const VMStateDescription vmstate_ib_switch = {
-    .name = "ib-switch-node",
-    .post_load = switch_post_load,
-    .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(node, IbSwitch, 0, vmstate_ib_node, IbNode),
-        VMSTATE_UINT16(linear_top, IbSwitch),
-        VMSTATE_UINT8(multicast_primary, IbSwitch),
-        VMSTATE_UINT8(multicast_other, IbSwitch),
-        VMSTATE_UINT8(life_time, IbSwitch),
-        VMSTATE_BOOL(port_changed, IbSwitch),
-        VMSTATE_BUFFER(linear, IbSwitch),
-        VMSTATE_UINT64_ARRAY(multicast, IbSwitch, IB_SWITCH_MLIDS),
-        VMSTATE_END_OF_LIST()
-    },
-};

@@ -10,7 +10,7 @@
 
 #include "qemu/osdep.h"
 #include "hw/rdma/ib/core/wire.h"
-#include "remote-internal.h"
+#include "internal.h"
 
 /*
  * Senders wait once this many packets are queued.  Multicast gets far more,

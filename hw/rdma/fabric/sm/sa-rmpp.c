@@ -9,18 +9,16 @@
 
 #include "qemu/osdep.h"
 #include "qemu/timer.h"
-#include "migration/vmstate.h"
 #include "sa-internal.h"
 
-#define MAX_SIZE        (IB_SM_LIDS * IB_PR_SIZE)
 #define ACK_TIMEOUT_NS  NANOSECONDS_PER_SECOND
-#define MAX_TIMEOUTS    4
+
 #define NO_TIME_GIVEN   0x1f
 #define TOO_MANY_RETRIES 126
 
-QEMU_BUILD_BUG_ON(IB_SA_GROUPS * IB_MC_SIZE > MAX_SIZE);
+QEMU_BUILD_BUG_ON(IB_SA_GROUPS * IB_MC_SIZE > SA_TABLE_MAX_SIZE);
 
-static uint32_t segments(const IbSaTable *table)
+uint32_t sa_table_segments(const IbSaTable *table)
 {
     return MAX(1, DIV_ROUND_UP(table->size, IB_SA_DATA_SIZE));
 }
@@ -44,13 +42,13 @@ static IbGmp make_segment(const IbSaTable *table, uint32_t number)
     IbGmp gmp = make_header(table, IB_RMPP_DATA);
     uint32_t offset = (number - 1) * IB_SA_DATA_SIZE;
     uint32_t size = MIN(table->size - offset, IB_SA_DATA_SIZE);
-    bool last = number == segments(table);
+    bool last = number == sa_table_segments(table);
 
     ib_put(gmp.mad, IB_RMPP_FIRST, number == 1);
     ib_put(gmp.mad, IB_RMPP_LAST, last);
     ib_put(gmp.mad, IB_RMPP_SEGMENT, number);
     ib_put(gmp.mad, IB_RMPP_LENGTH,
-           number == 1 ? table->size + segments(table) * header :
+           number == 1 ? table->size + sa_table_segments(table) * header :
            last ? size + header : 0);
     if (size) {
         memcpy(gmp.mad + IB_SA_DATA, table->records + offset, size);
@@ -64,7 +62,7 @@ static void release(IbSaTable *table)
     *table = (IbSaTable) { };
 }
 
-static void schedule(IbSa *sa)
+void sa_tables_schedule(IbSa *sa)
 {
     timer_del(sa->table_timer);
     for (unsigned i = 0; i < IB_SA_TABLES; i++) {
@@ -85,7 +83,7 @@ static void send_segments(IbWork *work)
     IbSa *sa = container_of(work, IbSa, table_work);
 
     for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
-        if (t->size && t->sent < MIN(t->window, segments(t))) {
+        if (t->size && t->sent < MIN(t->window, sa_table_segments(t))) {
             IbGmp gmp = make_segment(t, t->sent + 1);
 
             if (ib_gmp_try_send(sa->port, &gmp)) {
@@ -106,7 +104,7 @@ static void timeout(void *opaque)
         if (!t->size || t->deadline > qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL)) {
             continue;
         }
-        if (++t->timeouts < MAX_TIMEOUTS) {
+        if (++t->timeouts < SA_TABLE_MAX_TIMEOUTS) {
             t->sent = t->acked;
             start_waiting(t);
         } else {
@@ -117,7 +115,7 @@ static void timeout(void *opaque)
             release(t);
         }
     }
-    schedule(sa);
+    sa_tables_schedule(sa);
 }
 
 static IbSaTable *find_table(IbSa *sa, const IbGmp *gmp)
@@ -145,18 +143,18 @@ bool sa_table_send(IbSa *sa, const IbGmp *gmp, const GByteArray *records)
         /* The client has repeated its request. */
         return true;
     }
-    if (segments(&table) == 1) {
+    if (sa_table_segments(&table) == 1) {
         IbGmp only = make_segment(&table, 1);
 
         ib_gmp_send(sa->port, &only);
         return true;
     }
     for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
-        if (!t->size && table.size <= MAX_SIZE) {
+        if (!t->size && table.size <= SA_TABLE_MAX_SIZE) {
             *t = table;
             t->records = g_memdup2(records->data, records->len);
             start_waiting(t);
-            schedule(sa);
+            sa_tables_schedule(sa);
             return true;
         }
     }
@@ -172,10 +170,10 @@ void sa_table_control(IbSa *sa, const IbGmp *gmp)
         return;
     }
     if (ib_get(gmp->mad, IB_RMPP_TYPE) != IB_RMPP_ACK ||
-        acked == segments(table)) {
+        acked == sa_table_segments(table)) {
         release(table);
     } else if (acked >= table->acked && acked <= table->window &&
-               acked < segments(table)) {
+               acked < sa_table_segments(table)) {
         if (acked > table->acked) {
             table->timeouts = 0;
             start_waiting(table);
@@ -184,7 +182,7 @@ void sa_table_control(IbSa *sa, const IbGmp *gmp)
         table->sent = MAX(table->sent, acked);
         table->window = MAX(table->window, ib_get(gmp->mad, IB_RMPP_WINDOW));
     }
-    schedule(sa);
+    sa_tables_schedule(sa);
 }
 
 void sa_tables_init(IbSa *sa)
@@ -201,40 +199,3 @@ void sa_tables_clear(IbSa *sa)
     timer_del(sa->table_timer);
     ib_work_cancel(&sa->table_work);
 }
-
-bool sa_tables_resume(IbSa *sa)
-{
-    for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
-        if (t->acked > t->sent || t->sent > segments(t) ||
-            t->timeouts >= MAX_TIMEOUTS || t->deadline < 0) {
-            return false;
-        }
-    }
-    schedule(sa);
-    return true;
-}
-
-static bool size_is_valid(void *opaque, int version_id)
-{
-    IbSaTable *table = opaque;
-    bool valid = table->size <= MAX_SIZE;
-
-    table->size *= valid;
-    return valid;
-}
-
-const VMStateDescription vmstate_ib_sa_table = {
-    .name = "ib-sa-table",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT32(size, IbSaTable),
-        VMSTATE_VALIDATE("table size", size_is_valid),
-        VMSTATE_VBUFFER_ALLOC_UINT32(records, IbSaTable, 0, NULL, size),
-        VMSTATE_STRUCT(gmp, IbSaTable, 0, vmstate_ib_gmp, IbGmp),
-        VMSTATE_UINT32(acked, IbSaTable),
-        VMSTATE_UINT32(sent, IbSaTable),
-        VMSTATE_UINT32(window, IbSaTable),
-        VMSTATE_UINT8(timeouts, IbSaTable),
-        VMSTATE_INT64(deadline, IbSaTable),
-        VMSTATE_END_OF_LIST()
-    },
-};

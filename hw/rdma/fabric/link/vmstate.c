@@ -11,8 +11,8 @@
 #include "qemu/error-report.h"
 #include "hw/rdma/ib/core/wire.h"
 #include "migration/qemu-file-types.h"
-#include "migration/vmstate.h"
-#include "remote-internal.h"
+#include "hw/rdma/fabric/vmstate.h"
+#include "internal.h"
 
 static void put_parcel(void *item, void *file)
 {
@@ -187,3 +187,34 @@ const VMStateDescription vmstate_ib_remote = {
         VMSTATE_END_OF_LIST()
     },
 };
+
+/* The clock may have gone back, and the connection is not the saved one. */
+static int cable_post_load(void *opaque, int version_id)
+{
+    Cable *c = opaque;
+
+    c->connected = true;
+    cable_arm_tick(c);
+    if (timer_pending(&c->retry)) {
+        timer_mod(&c->retry, cable_now() + c->retry_delay);
+    }
+    return 0;
+}
+
+static const VMStateDescription vmstate_body = {
+    .name = "ib-netdev",
+    .post_load = cable_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(remote, Cable, 0, vmstate_ib_remote, IbRemote),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static char *cable_name(void *opaque)
+{
+    return g_strdup_printf("InfiniBand link on netdev '%s'",
+                           ((Cable *)opaque)->remote.config.name);
+}
+
+const VMStateDescription vmstate_cable =
+    IB_SEALED("ib-netdev", vmstate_body, cable_name);

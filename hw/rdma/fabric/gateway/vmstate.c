@@ -1,0 +1,54 @@
+/*
+ * The saved form of a gateway's queue
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qemu/error-report.h"
+#include "migration/qemu-file-types.h"
+#include "vmstate.h"
+
+static int put_queue(QEMUFile *f, void *opaque, size_t size,
+                     const VMStateField *field, JSONWriter *vmdesc)
+{
+    const IbGatewayQueue *queue = opaque;
+    const IbGatewayFrame *frame;
+
+    qemu_put_be32(f, queue->count);
+    QTAILQ_FOREACH(frame, &queue->frames, link) {
+        qemu_put_be16(f, frame->size);
+        qemu_put_buffer(f, frame->data, frame->size);
+    }
+    return 0;
+}
+
+/* QEMU's loader of lists has no cap, and leaks an element that it refuses. */
+static int get_queue(QEMUFile *f, void *opaque, size_t size,
+                     const VMStateField *field)
+{
+    IbGatewayQueue *queue = opaque;
+    uint32_t count = qemu_get_be32(f);
+
+    ib_gateway_empty_queue(queue);
+    if (count > IB_GATEWAY_QUEUE) {
+        error_report("a saved queue is too long");
+        return -EINVAL;
+    }
+    while (queue->count < count) {
+        IbGatewayFrame *frame = ib_gateway_enqueue(queue, 0);
+
+        frame->size = qemu_get_be16(f);
+        if (frame->size < ETH_HLEN || frame->size > size ||
+            qemu_get_buffer(f, frame->data, frame->size) != frame->size) {
+            error_report("a saved frame has an impossible size");
+            ib_gateway_release(queue, frame);
+            return -EINVAL;
+        }
+    }
+    return 0;
+}
+
+const VMStateInfo vmstate_info_ib_gateway_queue = {
+    "ib-frames", get_queue, put_queue
+};

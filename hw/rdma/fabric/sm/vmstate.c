@@ -1,0 +1,226 @@
+/*
+ * The saved state of the subnet manager and its administrator
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/fabric/vmstate.h"
+#include "sa-internal.h"
+#include "sweep.h"
+
+static bool sa_tables_resume(IbSa *sa)
+{
+    for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
+        if (t->acked > t->sent || t->sent > sa_table_segments(t) ||
+            t->timeouts >= SA_TABLE_MAX_TIMEOUTS || t->deadline < 0) {
+            return false;
+        }
+    }
+    sa_tables_schedule(sa);
+    return true;
+}
+
+static bool size_is_valid(void *opaque, int version_id)
+{
+    IbSaTable *table = opaque;
+    bool valid = table->size <= SA_TABLE_MAX_SIZE;
+
+    table->size *= valid;
+    return valid;
+}
+
+static const VMStateDescription vmstate_ib_sa_table = {
+    .name = "ib-sa-table",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT32(size, IbSaTable),
+        VMSTATE_VALIDATE("table size", size_is_valid),
+        VMSTATE_VBUFFER_ALLOC_UINT32(records, IbSaTable, 0, NULL, size),
+        VMSTATE_STRUCT(gmp, IbSaTable, 0, vmstate_ib_gmp, IbGmp),
+        VMSTATE_UINT32(acked, IbSaTable),
+        VMSTATE_UINT32(sent, IbSaTable),
+        VMSTATE_UINT32(window, IbSaTable),
+        VMSTATE_UINT8(timeouts, IbSaTable),
+        VMSTATE_INT64(deadline, IbSaTable),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool sa_groups_valid(const IbSa *sa)
+{
+    for (unsigned group = 0; group < sa->group_top; group++) {
+        if (sa_group_exists(sa, group) &&
+            ib_get(sa->groups[group].record, IB_MC_MLID) !=
+                IB_LID_MULTICAST + group) {
+            return false;
+        }
+    }
+    for (unsigned i = 0; i < sa->member_count; i++) {
+        const IbSaMember *member = &sa->members[i];
+
+        if (!sa_group_exists(sa, member->group) || member->lid >= IB_SM_LIDS ||
+            !sa->ports[member->lid].guid || !member->state ||
+            member->state & ~SA_JOIN_STATES) {
+            return false;
+        }
+    }
+    return sa_group_exists(sa, SA_BROADCAST_GROUP);
+}
+
+static const VMStateDescription vmstate_port = {
+    .name = "ib-sa-port",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(guid, IbSaPort),
+        VMSTATE_UINT8(link.mtu, IbSaPort),
+        VMSTATE_UINT8(link.rate, IbSaPort),
+        VMSTATE_BOOL(must_reregister, IbSaPort),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_group = {
+    .name = "ib-sa-group",
+    .fields = (const VMStateField[]) {
+        VMSTATE_BUFFER(record, IbSaGroup),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_member = {
+    .name = "ib-sa-member",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT16(group, IbSaMember),
+        VMSTATE_UINT16(lid, IbSaMember),
+        VMSTATE_UINT8(state, IbSaMember),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static int sa_pre_load(void *opaque)
+{
+    ib_sa_reset(opaque);
+    return 0;
+}
+
+/* The administrator outlives a load that fails, and so starts afresh. */
+static bool check(IbSa *sa, bool valid)
+{
+    if (!valid) {
+        ib_sa_reset(sa);
+    }
+    return valid;
+}
+
+static bool counts_are_valid(void *opaque, int version_id)
+{
+    IbSa *sa = opaque;
+
+    return check(sa, sa->group_top <= IB_SA_GROUPS &&
+                     sa->member_count <= IB_SA_MEMBERS &&
+                     sa->held_count <= IB_SA_HELD);
+}
+
+static int sa_post_load(void *opaque, int version_id)
+{
+    IbSa *sa = opaque;
+    bool valid = !sa->ports[0].guid && sa_groups_valid(sa);
+
+    for (unsigned i = 0; i < sa->held_count; i++) {
+        valid &= sa->held[i].remote_lid < IB_SM_LIDS;
+    }
+    return check(sa, valid && sa_tables_resume(sa)) ? 0 : -EINVAL;
+}
+
+const VMStateDescription vmstate_ib_sa = {
+    .name = "ib-sa",
+    .pre_load = sa_pre_load,
+    .post_load = sa_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT_ARRAY(ports, IbSa, IB_SM_LIDS, 0, vmstate_port,
+                             IbSaPort),
+        VMSTATE_UINT8(trunk.mtu, IbSa),
+        VMSTATE_UINT8(trunk.rate, IbSa),
+        VMSTATE_UINT32(unrouted, IbSa),
+        VMSTATE_UINT32(group_top, IbSa),
+        VMSTATE_UINT32(member_count, IbSa),
+        VMSTATE_UINT32(held_count, IbSa),
+        VMSTATE_VALIDATE("table sizes", counts_are_valid),
+        VMSTATE_STRUCT_VARRAY_UINT32(groups, IbSa, group_top, 0,
+                                     vmstate_group, IbSaGroup),
+        VMSTATE_STRUCT_VARRAY_UINT32(members, IbSa, member_count, 0,
+                                     vmstate_member, IbSaMember),
+        VMSTATE_STRUCT_VARRAY_UINT32(held, IbSa, held_count, 0,
+                                     vmstate_ib_gmp, IbGmp),
+        VMSTATE_STRUCT_ARRAY(tables, IbSa, IB_SA_TABLES, 0, vmstate_ib_sa_table,
+                             IbSaTable),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static int sm_pre_load(void *opaque)
+{
+    IbSm *sm = opaque;
+
+    sm_stop(sm);
+    sm->stale = false;
+    /* The TIDs go back, and will be used again. */
+    sm->abandoned = (IbSmRecall) { };
+    return 0;
+}
+
+/* A sweep changes only what is wrong, so one that was cut short starts anew. */
+static int sm_post_load(void *opaque, int version_id)
+{
+    IbSm *sm = opaque;
+
+    if (sm->guids[0] || sm->failures > SM_MAX_FAILURES ||
+        sm->patience > SM_MAX_PATIENCE || sm->state < IB_SM_DISCOVERING ||
+        sm->state > IB_SM_MASTER) {
+        sm->guids[0] = sm->failures = sm->patience = 0;
+        sm->state = IB_SM_DISCOVERING;
+        return -EINVAL;
+    }
+    if (!sm->settled || sm_has_group_work(sm)) {
+        sm_want_sweep(sm);
+    }
+    return 0;
+}
+
+/* A leave whose routes are half written must be finished after the load. */
+static int sm_pre_save(void *opaque)
+{
+    IbSm *sm = opaque;
+
+    if (sm->sweep && sm->sweep == sm->map) {
+        sm->sa.unrouted |= sm->sweep->blocks;
+    }
+    return 0;
+}
+
+const VMStateDescription vmstate_ib_sm = {
+    .name = "ib-sm",
+    .pre_save = sm_pre_save,
+    .pre_load = sm_pre_load,
+    .post_load = sm_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT8_EQUAL(priority, IbSm, IB_DIFFERS("priority")),
+        VMSTATE_UINT8(state, IbSm),
+        VMSTATE_BOOL(settled, IbSm),
+        VMSTATE_BOOL(owes_handover, IbSm),
+        VMSTATE_UINT8(failures, IbSm),
+        VMSTATE_UINT8(patience, IbSm),
+        VMSTATE_UINT32(tid, IbSm),
+        VMSTATE_UINT64_ARRAY(guids, IbSm, IB_SM_LIDS),
+        VMSTATE_STRUCT(sa, IbSm, 0, vmstate_ib_sa, IbSa),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static char *manager_name(void *opaque)
+{
+    return g_strdup_printf("subnet manager on port 0x%016" PRIx64,
+                           ((IbSm *)opaque)->port->guids[0]);
+}
+
+const VMStateDescription vmstate_ib_port_manager =
+    IB_SEALED("ib-port-manager", vmstate_ib_sm, manager_name);
