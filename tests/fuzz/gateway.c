@@ -28,10 +28,10 @@ static IbGateway *find_gateway(void)
 static const IbStation *any_station(Input *in, IbGatewaySide side)
 {
     static const IbStation nobody = { .mac = { 2 }, .qpn = 0x999 };
-    const IbGatewayLeg *leg = &find_gateway()->legs[side];
-    unsigned index = below(in, leg->station_count + 1);
+    const IbGatewayIface *iface = &find_gateway()->ifaces[side];
+    unsigned index = below(in, iface->station_count + 1);
 
-    return index < leg->station_count ? &leg->stations[index] : &nobody;
+    return index < iface->station_count ? &iface->stations[index] : &nobody;
 }
 
 static size_t forge_arp(Input *in, uint8_t *arp, uint16_t hardware,

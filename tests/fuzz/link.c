@@ -96,7 +96,7 @@ static size_t forge_holds(Input *in, uint8_t *body)
 static void step_data(Input *in)
 {
     uint8_t bytes[sizeof(DataFrame) +
-                  MAX_RECORDS * (sizeof(Record) + IB_WIRE_MAX)];
+                  MAX_RECORDS * (sizeof(FrameRecord) + IB_WIRE_MAX)];
     DataFrame *frame = (DataFrame *)bytes;
     unsigned netdev = below(in, LINK_NETDEVS);
     const IbRemote *r = remotes[netdev];
@@ -113,7 +113,7 @@ static void step_data(Input *in)
             cpu_to_be32(odd ? around(in, lane->sent) : lane->limit);
     }
     for (unsigned count = below(in, MAX_RECORDS + 1); count--;) {
-        Record *record = (Record *)(bytes + size);
+        FrameRecord *record = (FrameRecord *)(bytes + size);
         bool holds = rarely(in);
         size_t length = (holds ? forge_holds : forge_packet)(in, record->body);
 

@@ -32,8 +32,8 @@ static void deliver(Input *in, uint8_t *frame, uint16_t type, size_t size)
     if (rarely(in)) {
         edit(in, frame, MIN(size, HEADERS_MAX));
         if (type == ETH_P_IP && (frame[ETH_HLEN] & 15) == 5 && !rarely(in)) {
-            ib_ipv4_seal_header(frame + ETH_HLEN,
-                                lduw_be_p(frame + ETH_HLEN + IPV4_LENGTH));
+            ib_ipv4_finish_header(frame + ETH_HLEN,
+                                  lduw_be_p(frame + ETH_HLEN + IPV4_LENGTH));
         }
     }
     size = rarely(in) ? 1 + below(in, size) : size;

@@ -327,7 +327,7 @@ UNIT_TEST("/gateway/damaged-snapshot", gateway_damaged_snapshot)
         host_sends(copy, sized_packet(false, 3000, 0));
         guest_sends(copy, sized_packet(true, 2000, 0));
         for (unsigned side = 0; side < IB_SIDE_COUNT; side++) {
-            g_assert_cmpuint(copy->gw.legs[side].station_count, <=,
+            g_assert_cmpuint(copy->gw.ifaces[side].station_count, <=,
                              IB_GATEWAY_STATIONS);
         }
     }

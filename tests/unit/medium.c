@@ -9,7 +9,7 @@
 
 static GSList *ends;
 
-static IbFrameFate send_frame(IbRemote *r, const uint8_t *frame, size_t size)
+static IbFrameResult send_frame(IbRemote *r, const uint8_t *frame, size_t size)
 {
     End *end = container_of(r, End, remote);
 

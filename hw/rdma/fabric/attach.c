@@ -10,7 +10,7 @@
 #include "migration/vmstate.h"
 #include "device.h"
 
-static NICConf *netdev_of(IbAttachment *a, unsigned number)
+static NICConf *attach_port_netdev(IbAttachment *a, unsigned number)
 {
     if (number > IB_ATTACH_NETDEVS ||
         !ib_netdev_named(&a->netdevs[number - 1])) {
@@ -20,12 +20,13 @@ static NICConf *netdev_of(IbAttachment *a, unsigned number)
 }
 
 /* Returns how many ports have one, or -1. */
-static int check_netdevs(IbAttachment *a, const IbNode *node, Error **errp)
+static int attach_check_netdevs(IbAttachment *a, const IbNode *node,
+                                Error **errp)
 {
     int count = 0;
 
     for (unsigned number = 1; number <= IB_ATTACH_NETDEVS; number++) {
-        const NICConf *conf = netdev_of(a, number);
+        const NICConf *conf = attach_port_netdev(a, number);
 
         if (conf && number > node->port_count) {
             error_setg(errp, "netdev%u needs ports=%u", number, number);
@@ -41,17 +42,17 @@ static int check_netdevs(IbAttachment *a, const IbNode *node, Error **errp)
         error_setg(errp, "netdev and netdev2 must differ");
         return -1;
     }
-    if (count == node->port_count && a->chosen) {
+    if (count == node->port_count && a->switch_dev) {
         error_setg(errp, "no port is left for 'switch': each has a netdev");
         return -1;
     }
     return count;
 }
 
-static IbSwitchDevice *switch_with_room(IbAttachment *a, unsigned needed,
-                                        Error **errp)
+static IbSwitchDevice *attach_find_switch(IbAttachment *a, unsigned needed,
+                                          Error **errp)
 {
-    IbSwitchDevice *s = a->chosen ?: ib_builtin_switch(errp);
+    IbSwitchDevice *s = a->switch_dev ?: ib_builtin_switch(errp);
     unsigned count = 0;
 
     if (!s) {
@@ -71,7 +72,7 @@ static IbSwitchDevice *switch_with_room(IbAttachment *a, unsigned needed,
 }
 
 /* Two adapters back to back have no other. */
-static void add_manager(IbPort *port, uint8_t priority)
+static void attach_add_manager(IbPort *port, uint8_t priority)
 {
     IbSm *sm = g_new(IbSm, 1);
 
@@ -81,14 +82,14 @@ static void add_manager(IbPort *port, uint8_t priority)
 
 bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
 {
-    int netdevs = check_netdevs(a, node, errp);
+    int netdevs = attach_check_netdevs(a, node, errp);
     IbSwitchDevice *s = NULL;
 
     if (netdevs < 0 || !ib_check_priority(a->priority, errp)) {
         return false;
     }
     if (netdevs < node->port_count) {
-        s = switch_with_room(a, node->port_count - netdevs, errp);
+        s = attach_find_switch(a, node->port_count - netdevs, errp);
         if (!s) {
             return false;
         }
@@ -102,7 +103,7 @@ bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
     ib_claim_guids(node);
     for (unsigned number = 1; number <= node->port_count; number++) {
         IbPort *port = ib_node_port(node, number);
-        NICConf *conf = netdev_of(a, number);
+        NICConf *conf = attach_port_netdev(a, number);
 
         if (!conf) {
             ib_port_connect(port, ib_switch_free_port(s, 0));
@@ -110,7 +111,7 @@ bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
         }
         ib_netdev_connect(port, conf, &a->options, owner);
         if (a->managed) {
-            add_manager(port, a->priority);
+            attach_add_manager(port, a->priority);
         }
     }
     return true;

@@ -32,7 +32,7 @@ void ib_gateway_release(IbGatewayQueue *queue, IbGatewayFrame *frame)
     g_free(frame);
 }
 
-void ib_gateway_empty_queue(IbGatewayQueue *queue)
+void ib_gateway_clear_queue(IbGatewayQueue *queue)
 {
     while (queue->count) {
         ib_gateway_release(queue, QTAILQ_FIRST(&queue->frames));
@@ -69,7 +69,7 @@ size_t ib_ipv4_checked_size(const uint8_t *ip, size_t received)
     return size;
 }
 
-void ib_ipv4_seal_header(uint8_t *ip, size_t size)
+void ib_ipv4_finish_header(uint8_t *ip, size_t size)
 {
     stw_be_p(ip + IPV4_LENGTH, size);
     stw_be_p(ip + IPV4_CHECKSUM, 0);
@@ -77,7 +77,7 @@ void ib_ipv4_seal_header(uint8_t *ip, size_t size)
 }
 
 /* RFC 1624 */
-void ib_gateway_mend_checksum(uint8_t *field, uint32_t before, uint32_t after)
+void ib_checksum_adjust(uint8_t *field, uint32_t before, uint32_t after)
 {
     uint32_t sum = (uint16_t)~lduw_be_p(field);
 
@@ -103,8 +103,8 @@ IbGmp ib_gateway_sa_request(const IbPort *port, uint8_t method,
     return gmp;
 }
 
-bool ib_gateway_sa_reply(IbPort *port, const IbPacket *pkt,
-                         uint8_t mad[IB_MAD_SIZE])
+bool ib_gateway_receive_sa_response(IbPort *port, const IbPacket *pkt,
+                                    uint8_t mad[IB_MAD_SIZE])
 {
     IbDrop cause = IB_DROP_NO_QP;
 

@@ -58,10 +58,17 @@ typedef struct IbGatewayQueue {
     unsigned count;
 } IbGatewayQueue;
 
+/* The result of trying to send a queued frame */
+typedef enum IbGatewayResult {
+    IB_GATEWAY_DONE,        /* the frame was sent or dropped */
+    IB_GATEWAY_RESOLVING,   /* the frame waits for its destination's address */
+    IB_GATEWAY_BLOCKED,     /* the link has no room */
+} IbGatewayResult;
+
 /* A last frame of @size bytes, padded with zeros to ETH_ZLEN; NULL if full */
 IbGatewayFrame *ib_gateway_enqueue(IbGatewayQueue *queue, size_t size);
 void ib_gateway_release(IbGatewayQueue *queue, IbGatewayFrame *frame);
-void ib_gateway_empty_queue(IbGatewayQueue *queue);
+void ib_gateway_clear_queue(IbGatewayQueue *queue);
 
 /* Whether @arp is an IPv4 request or reply for this kind of link */
 bool ib_arp_is_valid(const uint8_t *arp, size_t size, uint16_t hardware,
@@ -76,20 +83,20 @@ static inline size_t ib_ipv4_header_size(const uint8_t *ip)
 size_t ib_ipv4_checked_size(const uint8_t *ip, size_t received);
 
 /* Fill in the length and the checksum. */
-void ib_ipv4_seal_header(uint8_t *ip, size_t size);
+void ib_ipv4_finish_header(uint8_t *ip, size_t size);
 
 /*
  * Mend the checksum at @field, after a change to bytes whose
  * net_checksum_add() went from @before to @after.  A wrong one stays wrong.
  */
-void ib_gateway_mend_checksum(uint8_t *field, uint32_t before, uint32_t after);
+void ib_checksum_adjust(uint8_t *field, uint32_t before, uint32_t after);
 
 /* A request from @port, in its first partition, with an empty record */
 IbGmp ib_gateway_sa_request(const IbPort *port, uint8_t method,
                             uint16_t attribute, uint32_t tid, uint64_t mask);
 
 /* Copy a datagram for QP1 if the SA has sent it; if not, count it as lost. */
-bool ib_gateway_sa_reply(IbPort *port, const IbPacket *pkt,
-                         uint8_t mad[IB_MAD_SIZE]);
+bool ib_gateway_receive_sa_response(IbPort *port, const IbPacket *pkt,
+                                    uint8_t mad[IB_MAD_SIZE]);
 
 #endif

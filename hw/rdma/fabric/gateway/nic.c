@@ -14,27 +14,27 @@
 
 #define DEFAULT_GUID    0x525400fffe000000ULL
 
-static bool net_can_receive(NetClientState *nc)
+static bool ib_nic_can_receive(NetClientState *nc)
 {
     IbNic *s = qemu_get_nic_opaque(nc);
 
     return IB_NIC_GET_CLASS(s)->has_room(s);
 }
 
-static ssize_t net_receive(NetClientState *nc, const uint8_t *frame,
-                           size_t size)
+static ssize_t ib_nic_receive(NetClientState *nc, const uint8_t *frame,
+                              size_t size)
 {
     IbNic *s = qemu_get_nic_opaque(nc);
 
     /* QEMU flushes its queue without asking again. */
-    if (!net_can_receive(nc)) {
+    if (!ib_nic_can_receive(nc)) {
         return 0;
     }
     IB_NIC_GET_CLASS(s)->receive(s, frame, size);
     return size ?: 1;
 }
 
-static void net_sent(NetClientState *nc, ssize_t size)
+static void ib_nic_sent(NetClientState *nc, ssize_t size)
 {
     IbNic *s = qemu_get_nic_opaque(nc);
 
@@ -53,7 +53,7 @@ bool ib_nic_send(IbNic *s, const uint8_t *frame, size_t size)
         qemu_send_packet(nc, frame, size);
         return true;
     }
-    return qemu_send_packet_async(nc, frame, size, net_sent) != 0;
+    return qemu_send_packet_async(nc, frame, size, ib_nic_sent) != 0;
 }
 
 void ib_nic_room(IbNic *s)
@@ -66,8 +66,8 @@ static void ib_nic_realize(DeviceState *dev, Error **errp)
     static NetClientInfo net_info = {
         .type = NET_CLIENT_DRIVER_NIC,
         .size = sizeof(NICState),
-        .can_receive = net_can_receive,
-        .receive = net_receive,
+        .can_receive = ib_nic_can_receive,
+        .receive = ib_nic_receive,
     };
     static unsigned count;
     IbNic *s = IB_NIC(dev);
@@ -101,7 +101,7 @@ static void ib_nic_realize(DeviceState *dev, Error **errp)
 
 static const Property ib_nic_properties[] = {
     DEFINE_PROP_NETDEV("netdev", IbNic, conf.peers),
-    DEFINE_PROP_LINK("switch", IbNic, attachment.chosen, TYPE_IB_SWITCH,
+    DEFINE_PROP_LINK("switch", IbNic, attachment.switch_dev, TYPE_IB_SWITCH,
                      IbSwitchDevice *),
     DEFINE_PROP_UINT64("guid", IbNic, guid, 0),
 };

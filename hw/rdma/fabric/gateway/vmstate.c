@@ -9,8 +9,8 @@
 #include "migration/qemu-file-types.h"
 #include "vmstate.h"
 
-static int put_queue(QEMUFile *f, void *opaque, size_t size,
-                     const VMStateField *field, JSONWriter *vmdesc)
+static int gateway_put_queue(QEMUFile *f, void *opaque, size_t size,
+                             const VMStateField *field, JSONWriter *vmdesc)
 {
     const IbGatewayQueue *queue = opaque;
     const IbGatewayFrame *frame;
@@ -24,13 +24,13 @@ static int put_queue(QEMUFile *f, void *opaque, size_t size,
 }
 
 /* QEMU's loader of lists has no cap, and leaks an element that it refuses. */
-static int get_queue(QEMUFile *f, void *opaque, size_t size,
-                     const VMStateField *field)
+static int gateway_get_queue(QEMUFile *f, void *opaque, size_t size,
+                             const VMStateField *field)
 {
     IbGatewayQueue *queue = opaque;
     uint32_t count = qemu_get_be32(f);
 
-    ib_gateway_empty_queue(queue);
+    ib_gateway_clear_queue(queue);
     if (count > IB_GATEWAY_QUEUE) {
         error_report("a saved queue is too long");
         return -EINVAL;
@@ -50,5 +50,5 @@ static int get_queue(QEMUFile *f, void *opaque, size_t size,
 }
 
 const VMStateInfo vmstate_info_ib_gateway_queue = {
-    "ib-frames", get_queue, put_queue
+    "ib-frames", gateway_get_queue, gateway_put_queue
 };

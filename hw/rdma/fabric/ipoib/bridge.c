@@ -19,29 +19,30 @@ static const struct {
     [IB_SIDE_ETHERNET] = { ARP_ETHERNET, ETH_ALEN },
 };
 
-static const uint8_t everyone[ETH_ALEN] = {
+static const uint8_t broadcast_mac[ETH_ALEN] = {
     0xff, 0xff, 0xff, 0xff, 0xff, 0xff
 };
 
-static size_t arp_party_size(IbGatewaySide side)
+static size_t bridge_arp_party_size(IbGatewaySide side)
 {
     return links[side].address_size + IP_SIZE;
 }
 
-static size_t arp_size(IbGatewaySide side)
+static size_t bridge_arp_size(IbGatewaySide side)
 {
-    return ARP_SENDER + 2 * arp_party_size(side);
+    return ARP_SENDER + 2 * bridge_arp_party_size(side);
 }
 
-static bool arp_is_valid(IbGatewaySide side, const uint8_t *arp, size_t size)
+static bool bridge_arp_is_valid(IbGatewaySide side, const uint8_t *arp,
+                                size_t size)
 {
     return ib_arp_is_valid(arp, size, links[side].hardware,
                            links[side].address_size);
 }
 
 /* The flags stay clear, so peers in connected mode send us datagrams. */
-static void put_address(IbGateway *gw, IbGatewaySide side,
-                        const IbStation *station, uint8_t *out)
+static void bridge_put_address(IbGateway *gw, IbGatewaySide side,
+                               const IbStation *station, uint8_t *out)
 {
     if (side == IB_SIDE_ETHERNET) {
         memcpy(out, station->mac, ETH_ALEN);
@@ -55,50 +56,51 @@ static void put_address(IbGateway *gw, IbGatewaySide side,
     }
 }
 
-static void forward_arp(IbGateway *gw, const IbEnvelope *envelope,
-                        const IbStation *sender, const IbStation *receiver,
-                        const uint8_t *arp)
+static void bridge_forward_arp(IbGateway *gw, const IbFrameAddress *addr,
+                               const IbStation *sender,
+                               const IbStation *receiver, const uint8_t *arp)
 {
-    IbGatewaySide to = envelope->to, from = ib_other_side(to);
-    uint8_t *out = ib_gateway_output(gw, envelope, ETH_P_ARP, arp_size(to));
+    IbGatewaySide to = addr->to, from = ib_other_side(to);
+    uint8_t *out = ib_gateway_output(gw, addr, ETH_P_ARP, bridge_arp_size(to));
     uint16_t operation = lduw_be_p(arp + ARP_OPERATION);
 
     if (!out) {
         return;
     }
-    memset(out, 0, arp_size(to));
+    memset(out, 0, bridge_arp_size(to));
     stw_be_p(out + ARP_HARDWARE, links[to].hardware);
     stw_be_p(out + ARP_PROTOCOL, ETH_P_IP);
     out[ARP_LINK_SIZE] = links[to].address_size;
     out[ARP_IP_SIZE] = IP_SIZE;
     stw_be_p(out + ARP_OPERATION, operation);
-    put_address(gw, to, sender, out + ARP_SENDER);
+    bridge_put_address(gw, to, sender, out + ARP_SENDER);
     if (receiver && operation == ARP_REPLY) {
-        put_address(gw, to, receiver, out + ARP_SENDER + arp_party_size(to));
+        bridge_put_address(gw, to, receiver,
+                           out + ARP_SENDER + bridge_arp_party_size(to));
     }
     for (unsigned party = 1; party <= 2; party++) {
-        memcpy(out + ARP_SENDER + party * arp_party_size(to) - IP_SIZE,
-               arp + ARP_SENDER + party * arp_party_size(from) - IP_SIZE,
+        memcpy(out + ARP_SENDER + party * bridge_arp_party_size(to) - IP_SIZE,
+               arp + ARP_SENDER + party * bridge_arp_party_size(from) - IP_SIZE,
                IP_SIZE);
     }
 }
 
 /* A frame from either side, with a private copy of its payload */
-typedef struct Arrival {
+typedef struct InboundFrame {
     IbGatewaySide to;
     uint16_t type;
     uint8_t *payload;
     size_t size;
-} Arrival;
+} InboundFrame;
 
-static bool admit(IbGateway *gw, const Arrival *in)
+static bool bridge_check_payload(IbGateway *gw, const InboundFrame *in)
 {
     if (in->type != ETH_P_IP && in->type != ETH_P_ARP) {
         ib_gateway_drop(gw, in->to, IB_GATEWAY_PROTOCOL);
         return false;
     }
     if (in->type == ETH_P_ARP &&
-        !arp_is_valid(ib_other_side(in->to), in->payload, in->size)) {
+        !bridge_arp_is_valid(ib_other_side(in->to), in->payload, in->size)) {
         ib_gateway_drop(gw, in->to, IB_GATEWAY_MALFORMED);
         return false;
     }
@@ -106,26 +108,27 @@ static bool admit(IbGateway *gw, const Arrival *in)
 }
 
 /* @receiver is NULL for a broadcast, and for a station that is not known. */
-static void forward(IbGateway *gw, const Arrival *in, const IbStation *sender,
-                    const IbStation *receiver, bool broadcast)
+static void bridge_forward(IbGateway *gw, const InboundFrame *in,
+                           const IbStation *sender, const IbStation *receiver,
+                           bool broadcast)
 {
-    IbEnvelope envelope = {
-        in->to, receiver ? receiver->mac : everyone, sender->mac
+    IbFrameAddress addr = {
+        in->to, receiver ? receiver->mac : broadcast_mac, sender->mac
     };
 
     if (in->type == ETH_P_ARP) {
         /* Sent to all, a cache's probe finds a station that was forgotten. */
-        forward_arp(gw, &envelope, sender, receiver, in->payload);
+        bridge_forward_arp(gw, &addr, sender, receiver, in->payload);
     } else if (receiver || broadcast) {
-        ib_gateway_forward_ip(gw, &envelope, in->payload, in->size);
+        ib_gateway_forward_ip(gw, &addr, in->payload, in->size);
     } else {
         ib_gateway_drop(gw, in->to, IB_GATEWAY_UNKNOWN_DESTINATION);
     }
 }
 
 /* Only a GRH or an ARP packet tells which port is behind a LID. */
-static IbStation *sending_neighbour(IbGateway *gw, const IbPacket *pkt,
-                                    const Arrival *in)
+static IbStation *bridge_learn_sender(IbGateway *gw, const IbPacket *pkt,
+                                      const InboundFrame *in)
 {
     const uint8_t *gid = pkt->has_grh ? pkt->grh.sgid : NULL;
 
@@ -141,7 +144,7 @@ void ib_gateway_from_ipoib(IbGateway *gw, const IbPacket *pkt)
     uint8_t data[IB_MAX_PAYLOAD];
     size_t size = iov_to_buf(pkt->iov, pkt->iov_count, 0, data,
                              MIN(pkt->length, sizeof(data)));
-    Arrival in = { IB_SIDE_ETHERNET, .payload = data + IPOIB_HEADER_SIZE };
+    InboundFrame in = { IB_SIDE_ETHERNET, .payload = data + IPOIB_HEADER_SIZE };
     bool broadcast = ib_lid_is_multicast(pkt->dlid);
     const IbStation *sender;
 
@@ -157,19 +160,21 @@ void ib_gateway_from_ipoib(IbGateway *gw, const IbPacket *pkt)
     }
     in.type = lduw_be_p(data);
     in.size = size - IPOIB_HEADER_SIZE;
-    if (!admit(gw, &in)) {
+    if (!bridge_check_payload(gw, &in)) {
         return;
     }
-    sender = sending_neighbour(gw, pkt, &in);
+    sender = bridge_learn_sender(gw, pkt, &in);
     if (!sender) {
         ib_gateway_drop(gw, in.to, IB_GATEWAY_UNKNOWN_SOURCE);
         return;
     }
-    forward(gw, &in, sender,
-            broadcast ? NULL : ib_host_by_qpn(gw, pkt->dest_qp), broadcast);
+    bridge_forward(gw, &in, sender,
+                   broadcast ? NULL : ib_host_by_qpn(gw, pkt->dest_qp),
+                   broadcast);
 }
 
-static void from_host(IbGateway *gw, const uint8_t *header, const Arrival *in)
+static void bridge_from_host(IbGateway *gw, const uint8_t *header,
+                             const InboundFrame *in)
 {
     const uint8_t *destination = header + FRAME_DESTINATION;
     /* A router may answer ARP with an address that it does not send from. */
@@ -186,15 +191,16 @@ static void from_host(IbGateway *gw, const uint8_t *header, const Arrival *in)
     } else if (!broadcast && !ib_mac_is_neighbour(destination)) {
         ib_gateway_drop(gw, in->to, IB_GATEWAY_UNKNOWN_DESTINATION);
     } else {
-        forward(gw, in, ib_host_learn(gw, source),
-                ib_station_by_mac(gw, IB_SIDE_IPOIB, destination), broadcast);
+        bridge_forward(gw, in, ib_host_learn(gw, source),
+                       ib_station_by_mac(gw, IB_SIDE_IPOIB, destination),
+                       broadcast);
     }
 }
 
 void ib_gateway_from_ethernet(IbGateway *gw, const uint8_t *frame, size_t size)
 {
     g_autofree uint8_t *copy = NULL;
-    Arrival in = { IB_SIDE_IPOIB };
+    InboundFrame in = { IB_SIDE_IPOIB };
 
     if (size < ETH_HLEN) {
         ib_gateway_drop(gw, in.to, IB_GATEWAY_MALFORMED);
@@ -208,7 +214,7 @@ void ib_gateway_from_ethernet(IbGateway *gw, const uint8_t *frame, size_t size)
     in.type = lduw_be_p(copy + FRAME_TYPE);
     in.payload = copy + ETH_HLEN;
     in.size = size - ETH_HLEN;
-    if (admit(gw, &in)) {
-        from_host(gw, copy, &in);
+    if (bridge_check_payload(gw, &in)) {
+        bridge_from_host(gw, copy, &in);
     }
 }

@@ -10,19 +10,19 @@
 #include "hw/rdma/fabric/device.h"
 #include "device.h"
 
-static IbNic *nic_of(IbGateway *gw)
+static IbNic *gateway_nic(IbGateway *gw)
 {
     return &container_of(gw, IbGatewayDevice, gw)->parent_obj;
 }
 
 static bool gateway_send(IbGateway *gw, const uint8_t *frame, size_t size)
 {
-    return ib_nic_send(nic_of(gw), frame, size);
+    return ib_nic_send(gateway_nic(gw), frame, size);
 }
 
 static void gateway_room(IbGateway *gw)
 {
-    ib_nic_room(nic_of(gw));
+    ib_nic_room(gateway_nic(gw));
 }
 
 static IbNode *gateway_create(IbNic *nic, Error **errp)
@@ -59,7 +59,7 @@ static void gateway_resume(IbNic *nic)
     ib_gateway_resume(&IB_GATEWAY(nic)->gw);
 }
 
-static bool get_joined(Object *obj, Error **errp)
+static bool gateway_get_joined(Object *obj, Error **errp)
 {
     return IB_GATEWAY(obj)->gw.group.joined;
 }
@@ -68,7 +68,7 @@ static void ib_gateway_instance_init(Object *obj)
 {
     IbGateway *gw = &IB_GATEWAY(obj)->gw;
 
-    object_property_add_bool(obj, "joined", get_joined, NULL);
+    object_property_add_bool(obj, "joined", gateway_get_joined, NULL);
     object_property_set_description(obj, "joined",
         "read-only: whether it is in the broadcast group");
     for (IbGatewayDrop cause = 0; cause < IB_GATEWAY_DROP_COUNT; cause++) {

@@ -36,7 +36,7 @@ enum { OPTION_PAD = 0, OPTION_CLIENT_ID = 61, OPTION_END = 255 };
 #define HTYPE_ETHERNET  1
 
 /* The address in a client identifier that is an Ethernet address, or NULL */
-static uint8_t *ethernet_client_id(uint8_t *message, size_t size)
+static uint8_t *dhcp_ethernet_client_id(uint8_t *message, size_t size)
 {
     size_t at = DHCP_OPTIONS;
 
@@ -56,10 +56,10 @@ static uint8_t *ethernet_client_id(uint8_t *message, size_t size)
 }
 
 /* An identifier that only repeats the address follows it; others stay. */
-static void rename_client(uint8_t *message, size_t size,
-                          const IbGatewayClient *name)
+static void dhcp_rename_client(uint8_t *message, size_t size,
+                               const IbGatewayClient *name)
 {
-    uint8_t *id = ethernet_client_id(message, size);
+    uint8_t *id = dhcp_ethernet_client_id(message, size);
 
     if (id && message[DHCP_HLEN] == ETH_ALEN && name->hlen == ETH_ALEN &&
         !memcmp(id, message + DHCP_CHADDR, ETH_ALEN)) {
@@ -70,41 +70,41 @@ static void rename_client(uint8_t *message, size_t size,
     memcpy(message + DHCP_CHADDR, name->chaddr, DHCP_CHADDR_SIZE);
 }
 
-static void translate_request(IbGateway *gw, const IbEnvelope *envelope,
-                              uint8_t *message, size_t size)
+static void dhcp_translate_request(IbGateway *gw, const IbFrameAddress *addr,
+                                   uint8_t *message, size_t size)
 {
     IbGatewayClient name = { .htype = HTYPE_ETHERNET, .hlen = ETH_ALEN };
     IbGatewayClient *client;
 
-    if (envelope->to == IB_SIDE_IPOIB) {
+    if (addr->to == IB_SIDE_IPOIB) {
         /* A server on IPoIB cannot send to an Ethernet address. */
         message[DHCP_FLAGS] |= FLAG_BROADCAST;
         return;
     }
-    client = &ib_station_by_mac(gw, IB_SIDE_IPOIB, envelope->source)->client;
+    client = &ib_station_by_mac(gw, IB_SIDE_IPOIB, addr->source)->client;
     client->known = true;
     client->htype = message[DHCP_HTYPE];
     client->hlen = message[DHCP_HLEN];
     memcpy(client->chaddr, message + DHCP_CHADDR, DHCP_CHADDR_SIZE);
 
-    memcpy(name.chaddr, envelope->source, ETH_ALEN);
-    rename_client(message, size, &name);
+    memcpy(name.chaddr, addr->source, ETH_ALEN);
+    dhcp_rename_client(message, size, &name);
 }
 
-static void translate_reply(IbGateway *gw, IbEnvelope *envelope,
-                            uint8_t *message, size_t size)
+static void dhcp_translate_reply(IbGateway *gw, IbFrameAddress *addr,
+                                 uint8_t *message, size_t size)
 {
     const IbStation *neighbour =
         ib_station_by_mac(gw, IB_SIDE_IPOIB, message + DHCP_CHADDR);
 
-    if (envelope->to == IB_SIDE_IPOIB && neighbour && neighbour->client.known) {
-        rename_client(message, size, &neighbour->client);
+    if (addr->to == IB_SIDE_IPOIB && neighbour && neighbour->client.known) {
+        dhcp_rename_client(message, size, &neighbour->client);
         /* Other clients could now take it for their own. */
-        envelope->destination = neighbour->mac;
+        addr->destination = neighbour->mac;
     }
 }
 
-void ib_gateway_translate_dhcp(IbGateway *gw, IbEnvelope *envelope,
+void ib_gateway_translate_dhcp(IbGateway *gw, IbFrameAddress *addr,
                                uint8_t *udp, size_t size)
 {
     size_t length = size < UDP_DATA ? 0 : lduw_be_p(udp + UDP_LENGTH);
@@ -126,12 +126,12 @@ void ib_gateway_translate_dhcp(IbGateway *gw, IbEnvelope *envelope,
     }
     before = net_checksum_add(length, message);
     if (port == SERVER_PORT && message[DHCP_OP] == BOOT_REQUEST) {
-        translate_request(gw, envelope, message, length);
+        dhcp_translate_request(gw, addr, message, length);
     } else if (port == CLIENT_PORT && message[DHCP_OP] == BOOT_REPLY) {
-        translate_reply(gw, envelope, message, length);
+        dhcp_translate_reply(gw, addr, message, length);
     }
     if (lduw_be_p(udp + UDP_CHECKSUM)) {
-        ib_gateway_mend_checksum(udp + UDP_CHECKSUM, before,
-                                 net_checksum_add(length, message));
+        ib_checksum_adjust(udp + UDP_CHECKSUM, before,
+                           net_checksum_add(length, message));
     }
 }

@@ -59,92 +59,92 @@ unsigned ib_gateway_mtu(const IbGateway *gw, IbGatewaySide side)
 }
 
 /* RFC 4391, section 4, with link-local scope */
-static void ib_gateway_broadcast_gid(const IbGateway *gw,
-                                     uint8_t gid[IB_GID_SIZE])
+static void ipoib_broadcast_gid(const IbGateway *gw,
+                                uint8_t gid[IB_GID_SIZE])
 {
     stq_be_p(gid, 0xff12401b00000000ULL |
                   (uint64_t)(ib_gateway_pkey(gw) | IB_PKEY_FULL) << 16);
     stq_be_p(gid + 8, UINT32_MAX);
 }
 
-uint8_t *ib_gateway_output(IbGateway *gw, const IbEnvelope *envelope,
+uint8_t *ib_gateway_output(IbGateway *gw, const IbFrameAddress *addr,
                            uint16_t type, size_t size)
 {
-    IbGatewayLeg *leg = &gw->legs[envelope->to];
+    IbGatewayIface *iface = &gw->ifaces[addr->to];
     IbGatewayFrame *frame;
 
     assert(size <= IB_GATEWAY_MAX_MTU);
-    frame = ib_gateway_enqueue(&leg->queue, ETH_HLEN + size);
+    frame = ib_gateway_enqueue(&iface->queue, ETH_HLEN + size);
     if (!frame) {
-        ib_gateway_drop(gw, envelope->to, IB_GATEWAY_QUEUE_FULL);
+        ib_gateway_drop(gw, addr->to, IB_GATEWAY_QUEUE_FULL);
         return NULL;
     }
-    memcpy(frame->data + FRAME_DESTINATION, envelope->destination, ETH_ALEN);
-    memcpy(frame->data + FRAME_SOURCE, envelope->source, ETH_ALEN);
+    memcpy(frame->data + FRAME_DESTINATION, addr->destination, ETH_ALEN);
+    memcpy(frame->data + FRAME_SOURCE, addr->source, ETH_ALEN);
     stw_be_p(frame->data + FRAME_TYPE, type);
-    ib_work_schedule(&leg->work);
+    ib_work_schedule(&iface->work);
     return frame->data + ETH_HLEN;
 }
 
 bool ib_gateway_has_room(const IbGateway *gw)
 {
-    return gw->legs[IB_SIDE_IPOIB].queue.count < ROOM_BELOW;
+    return gw->ifaces[IB_SIDE_IPOIB].queue.count < ROOM_BELOW;
 }
 
 void ib_gateway_resume(IbGateway *gw)
 {
     gw->ethernet_busy = false;
-    ib_work_schedule(&gw->legs[IB_SIDE_ETHERNET].work);
+    ib_work_schedule(&gw->ifaces[IB_SIDE_ETHERNET].work);
 }
 
 /* Drop the frames that wait for a path to @neighbour. */
-static void ib_gateway_give_up(IbGateway *gw, const IbStation *neighbour)
+static void ipoib_drop_unresolved(IbGateway *gw, const IbStation *neighbour)
 {
-    IbGatewayLeg *leg = &gw->legs[IB_SIDE_IPOIB];
+    IbGatewayIface *iface = &gw->ifaces[IB_SIDE_IPOIB];
     IbGatewayFrame *frame, *next = NULL;
 
-    QTAILQ_FOREACH_SAFE(frame, &leg->queue.frames, link, next) {
+    QTAILQ_FOREACH_SAFE(frame, &iface->queue.frames, link, next) {
         if (!memcmp(frame->data + FRAME_DESTINATION, neighbour->mac,
                     ETH_ALEN)) {
             ib_gateway_drop(gw, IB_SIDE_IPOIB, IB_GATEWAY_NO_PATH);
-            ib_gateway_release(&leg->queue, frame);
+            ib_gateway_release(&iface->queue, frame);
         }
     }
-    ib_work_schedule(&leg->work);
+    ib_work_schedule(&iface->work);
 }
 
-static void open_query(IbGateway *gw, IbGatewayQuery *query)
+static void ipoib_open_query(IbGateway *gw, IbGatewayQuery *query)
 {
     *query = (IbGatewayQuery) { .open = true, .tid = ++gw->tid };
     ib_work_schedule(&gw->sa_work);
 }
 
-static void ib_gateway_ask_path(IbGateway *gw, IbStation *neighbour)
+static void ipoib_query_path(IbGateway *gw, IbStation *neighbour)
 {
     if (!neighbour->path.open) {
-        open_query(gw, &neighbour->path);
+        ipoib_open_query(gw, &neighbour->path);
     }
 }
 
 /* Forget every path and, if the port is active, join the group again. */
-static void ib_gateway_register(IbGateway *gw)
+static void ipoib_reregister(IbGateway *gw)
 {
-    IbGatewayLeg *leg = &gw->legs[IB_SIDE_IPOIB];
+    IbGatewayIface *iface = &gw->ifaces[IB_SIDE_IPOIB];
 
-    for (unsigned i = 0; i < leg->station_count; i++) {
-        leg->stations[i].dlid = 0;
-        leg->stations[i].path.open = false;
+    for (unsigned i = 0; i < iface->station_count; i++) {
+        iface->stations[i].dlid = 0;
+        iface->stations[i].path.open = false;
     }
     gw->join.open = false;
     timer_del(gw->sa_timer);
     if (gw->port->state == IB_PORT_ACTIVE) {
-        open_query(gw, &gw->join);
+        ipoib_open_query(gw, &gw->join);
     }
-    ib_work_schedule(&leg->work);
+    ib_work_schedule(&iface->work);
 }
 
 /* The join, or with @neighbour its path; false if the link has no room */
-static bool send_request(IbGateway *gw, const IbStation *neighbour)
+static bool ipoib_send_request(IbGateway *gw, const IbStation *neighbour)
 {
     IbGmp gmp;
     uint8_t *record = gmp.mad + IB_SA_DATA;
@@ -160,7 +160,7 @@ static bool send_request(IbGateway *gw, const IbStation *neighbour)
         gmp = ib_gateway_sa_request(gw->port, IB_METHOD_SET,
                                     IB_ATTR_MEMBER_RECORD, gw->join.tid,
                                     JOIN_MASK);
-        ib_gateway_broadcast_gid(gw, record + IB_MC_MGID);
+        ipoib_broadcast_gid(gw, record + IB_MC_MGID);
         ib_port_gid(gw->port, 0, record + IB_MC_PORT_GID);
         ib_put(record, IB_MC_PKEY, gmp.pkey | IB_PKEY_FULL);
         ib_put(record, IB_MC_JOIN_STATE, IB_JOIN_FULL);
@@ -168,20 +168,21 @@ static bool send_request(IbGateway *gw, const IbStation *neighbour)
     return ib_gmp_try_send(gw->port, &gmp);
 }
 
-static void fail_path(IbGateway *gw, IbStation *neighbour)
+static void ipoib_fail_path(IbGateway *gw, IbStation *neighbour)
 {
     neighbour->path.open = false;
-    ib_gateway_give_up(gw, neighbour);
+    ipoib_drop_unresolved(gw, neighbour);
 }
 
-static void pursue(IbGateway *gw, IbGatewayQuery *query, IbStation *neighbour)
+static void ipoib_run_query(IbGateway *gw, IbGatewayQuery *query,
+                            IbStation *neighbour)
 {
     int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
 
     if (query->open && query->due <= now) {
         if (neighbour && query->sends >= PATH_SENDS) {
-            fail_path(gw, neighbour);
-        } else if (!send_request(gw, neighbour)) {
+            ipoib_fail_path(gw, neighbour);
+        } else if (!ipoib_send_request(gw, neighbour)) {
             ib_work_block(&gw->sa_work);
             return;
         } else {
@@ -194,29 +195,29 @@ static void pursue(IbGateway *gw, IbGatewayQuery *query, IbStation *neighbour)
     }
 }
 
-static void run(IbWork *work)
+static void ipoib_sa_run(IbWork *work)
 {
     IbGateway *gw = container_of(work, IbGateway, sa_work);
-    IbGatewayLeg *leg = &gw->legs[IB_SIDE_IPOIB];
+    IbGatewayIface *iface = &gw->ifaces[IB_SIDE_IPOIB];
 
     timer_del(gw->sa_timer);
-    pursue(gw, &gw->join, NULL);
-    for (unsigned i = 0; i < leg->station_count; i++) {
-        pursue(gw, &leg->stations[i].path, &leg->stations[i]);
+    ipoib_run_query(gw, &gw->join, NULL);
+    for (unsigned i = 0; i < iface->station_count; i++) {
+        ipoib_run_query(gw, &iface->stations[i].path, &iface->stations[i]);
     }
 }
 
-static void timeout(void *opaque)
+static void ipoib_sa_timeout(void *opaque)
 {
     IbGateway *gw = opaque;
 
     ib_work_schedule(&gw->sa_work);
 }
 
-static void ib_gateway_sa_init(IbGateway *gw)
+static void ipoib_sa_init(IbGateway *gw)
 {
-    ib_work_init(&gw->sa_work, run);
-    gw->sa_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, timeout, gw);
+    ib_work_init(&gw->sa_work, ipoib_sa_run);
+    gw->sa_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, ipoib_sa_timeout, gw);
 }
 
 bool ib_gateway_group_is_valid(const IbGatewayGroup *group)
@@ -227,7 +228,8 @@ bool ib_gateway_group_is_valid(const IbGatewayGroup *group)
 }
 
 /* After a refusal the join stays open, since the group may yet be made. */
-static void take_group(IbGateway *gw, uint16_t status, const uint8_t *record)
+static void ipoib_handle_join(IbGateway *gw, uint16_t status,
+                              const uint8_t *record)
 {
     const IbGatewayGroup group = {
         .joined = true,
@@ -249,15 +251,15 @@ static void take_group(IbGateway *gw, uint16_t status, const uint8_t *record)
     }
 }
 
-static void take_path(IbGateway *gw, IbStation *neighbour, uint16_t status,
-                      const uint8_t *record)
+static void ipoib_handle_path(IbGateway *gw, IbStation *neighbour,
+                              uint16_t status, const uint8_t *record)
 {
     uint16_t dlid = ib_get(record, IB_PR_DLID);
 
     trace_ib_gateway_path(gw->node.guid, ldq_be_p(neighbour->gid + 8), status,
                           dlid);
     if (status || !dlid || dlid >= IB_LID_MULTICAST) {
-        fail_path(gw, neighbour);
+        ipoib_fail_path(gw, neighbour);
         return;
     }
     neighbour->path.open = false;
@@ -265,56 +267,60 @@ static void take_path(IbGateway *gw, IbStation *neighbour, uint16_t status,
     neighbour->sl = ib_get(record, IB_PR_SL);
 }
 
-static bool answers(const uint8_t *mad, const IbGatewayQuery *query,
-                    uint16_t attribute)
+static bool ipoib_response_matches(const uint8_t *mad,
+                                   const IbGatewayQuery *query,
+                                   uint16_t attribute)
 {
     return query->open && ib_get(mad, IB_MAD_TID) == query->tid &&
            ib_get(mad, IB_MAD_ATTRIBUTE) == attribute;
 }
 
-static bool take_answer(IbGateway *gw, const uint8_t *mad)
+static bool ipoib_handle_response(IbGateway *gw, const uint8_t *mad)
 {
-    IbGatewayLeg *leg = &gw->legs[IB_SIDE_IPOIB];
+    IbGatewayIface *iface = &gw->ifaces[IB_SIDE_IPOIB];
     uint16_t status = ib_get(mad, IB_MAD_STATUS);
 
     if (status & STATUS_BUSY) {
         return true;
     }
-    if (answers(mad, &gw->join, IB_ATTR_MEMBER_RECORD)) {
-        take_group(gw, status, mad + IB_SA_DATA);
+    if (ipoib_response_matches(mad, &gw->join, IB_ATTR_MEMBER_RECORD)) {
+        ipoib_handle_join(gw, status, mad + IB_SA_DATA);
         return true;
     }
-    for (unsigned i = 0; i < leg->station_count; i++) {
-        if (answers(mad, &leg->stations[i].path, IB_ATTR_PATH_RECORD)) {
-            take_path(gw, &leg->stations[i], status, mad + IB_SA_DATA);
+    for (unsigned i = 0; i < iface->station_count; i++) {
+        if (ipoib_response_matches(mad, &iface->stations[i].path,
+                                   IB_ATTR_PATH_RECORD)) {
+            ipoib_handle_path(gw, &iface->stations[i], status,
+                              mad + IB_SA_DATA);
             return true;
         }
     }
     return false;
 }
 
-static void ib_gateway_sa_receive(IbGateway *gw, const IbPacket *pkt)
+static void ipoib_sa_receive(IbGateway *gw, const IbPacket *pkt)
 {
     uint8_t mad[IB_MAD_SIZE];
 
-    if (!ib_gateway_sa_reply(gw->port, pkt, mad)) {
+    if (!ib_gateway_receive_sa_response(gw->port, pkt, mad)) {
         return;
     }
-    if (!take_answer(gw, mad)) {
+    if (!ipoib_handle_response(gw, mad)) {
         ib_port_drop(gw->port, pkt, IB_DROP_NO_QP);
         return;
     }
     ib_work_schedule(&gw->sa_work);
-    ib_work_schedule(&gw->legs[IB_SIDE_IPOIB].work);
+    ib_work_schedule(&gw->ifaces[IB_SIDE_IPOIB].work);
 }
 
-static void feed_ethernet(IbWork *work)
+static void ipoib_run_ethernet_queue(IbWork *work)
 {
-    IbGateway *gw = container_of(work, IbGateway, legs[IB_SIDE_ETHERNET].work);
-    IbGatewayLeg *leg = &gw->legs[IB_SIDE_ETHERNET];
+    IbGateway *gw = container_of(work, IbGateway,
+                                 ifaces[IB_SIDE_ETHERNET].work);
+    IbGatewayIface *iface = &gw->ifaces[IB_SIDE_ETHERNET];
 
-    for (unsigned sent = 0; leg->queue.count && !gw->ethernet_busy; sent++) {
-        IbGatewayFrame *frame = QTAILQ_FIRST(&leg->queue.frames);
+    for (unsigned sent = 0; iface->queue.count && !gw->ethernet_busy; sent++) {
+        IbGatewayFrame *frame = QTAILQ_FIRST(&iface->queue.frames);
         size_t size = MAX(frame->size, ETH_ZLEN);
 
         if (sent == IB_GATEWAY_BURST) {
@@ -323,13 +329,14 @@ static void feed_ethernet(IbWork *work)
         }
         gw->ethernet_busy = !gw->ops->send(gw, frame->data, size);
         ib_loop_charge(size);
-        ib_gateway_release(&leg->queue, frame);
+        ib_gateway_release(&iface->queue, frame);
     }
 }
 
 /* To @neighbour, or with NULL to the group; false if the link has no room */
-static bool send_datagram(IbGateway *gw, const IbStation *host,
-                          const IbStation *neighbour, IbGatewayFrame *frame)
+static bool ipoib_send_datagram(IbGateway *gw, const IbStation *host,
+                                const IbStation *neighbour,
+                                IbGatewayFrame *frame)
 {
     const IbGatewayGroup *group = &gw->group;
     uint8_t header[IPOIB_HEADER_SIZE] = { 0 };
@@ -360,16 +367,15 @@ static bool send_datagram(IbGateway *gw, const IbStation *host,
     }
     memcpy(header, frame->data + FRAME_TYPE, 2);
     ib_port_gid(gw->port, 0, pkt.grh.sgid);
-    ib_gateway_broadcast_gid(gw, pkt.grh.dgid);
+    ipoib_broadcast_gid(gw, pkt.grh.dgid);
     gw->psn++;
     ib_port_send(gw->port, &pkt);
     ib_loop_charge(pkt.length);
     return true;
 }
 
-typedef enum Fate { GONE, WAITS, BLOCKED } Fate;
-
-static Fate try_frame(IbGateway *gw, IbGatewayFrame *frame, bool may_wait)
+static IbGatewayResult ipoib_send_frame(IbGateway *gw, IbGatewayFrame *frame,
+                                        bool may_wait)
 {
     const uint8_t *destination = frame->data + FRAME_DESTINATION;
     IbStation *neighbour = ib_station_by_mac(gw, IB_SIDE_IPOIB, destination);
@@ -384,38 +390,41 @@ static Fate try_frame(IbGateway *gw, IbGatewayFrame *frame, bool may_wait)
     } else if (!neighbour && !is_broadcast_ether_addr(destination)) {
         cause = IB_GATEWAY_UNKNOWN_DESTINATION;
     } else if (!neighbour || neighbour->dlid) {
-        return send_datagram(gw, host, neighbour, frame) ? GONE : BLOCKED;
+        return ipoib_send_datagram(gw, host, neighbour, frame) ?
+                   IB_GATEWAY_DONE :
+                   IB_GATEWAY_BLOCKED;
     } else if (may_wait) {
-        ib_gateway_ask_path(gw, neighbour);
-        return WAITS;
+        ipoib_query_path(gw, neighbour);
+        return IB_GATEWAY_RESOLVING;
     } else {
         cause = IB_GATEWAY_NO_PATH;
     }
     ib_gateway_drop(gw, IB_SIDE_IPOIB, cause);
-    return GONE;
+    return IB_GATEWAY_DONE;
 }
 
 /* Frames that wait for a path stay in order, and the others overtake them. */
-static void feed_ipoib(IbWork *work)
+static void ipoib_run_port_queue(IbWork *work)
 {
-    IbGateway *gw = container_of(work, IbGateway, legs[IB_SIDE_IPOIB].work);
-    IbGatewayLeg *leg = &gw->legs[IB_SIDE_IPOIB];
+    IbGateway *gw = container_of(work, IbGateway, ifaces[IB_SIDE_IPOIB].work);
+    IbGatewayIface *iface = &gw->ifaces[IB_SIDE_IPOIB];
     IbGatewayFrame *frame, *next = NULL;
-    unsigned waiting = 0, gone = 0;
+    unsigned waiting = 0, done = 0;
 
-    QTAILQ_FOREACH_SAFE(frame, &leg->queue.frames, link, next) {
-        Fate fate = try_frame(gw, frame, waiting < IB_GATEWAY_WAITING);
+    QTAILQ_FOREACH_SAFE(frame, &iface->queue.frames, link, next) {
+        IbGatewayResult result = ipoib_send_frame(gw, frame,
+                                                  waiting < IB_GATEWAY_WAITING);
 
-        if (fate == BLOCKED) {
+        if (result == IB_GATEWAY_BLOCKED) {
             ib_work_block(work);
             break;
         }
-        if (fate == WAITS) {
+        if (result == IB_GATEWAY_RESOLVING) {
             waiting++;
             continue;
         }
-        ib_gateway_release(&leg->queue, frame);
-        if (++gone == IB_GATEWAY_BURST) {
+        ib_gateway_release(&iface->queue, frame);
+        if (++done == IB_GATEWAY_BURST) {
             ib_work_schedule(work);
             break;
         }
@@ -425,16 +434,16 @@ static void feed_ipoib(IbWork *work)
     }
 }
 
-static bool is_broadcast(const IbGateway *gw, const IbPacket *pkt)
+static bool ipoib_is_broadcast(const IbGateway *gw, const IbPacket *pkt)
 {
     uint8_t gid[IB_GID_SIZE];
 
-    ib_gateway_broadcast_gid(gw, gid);
+    ipoib_broadcast_gid(gw, gid);
     return pkt->has_grh && pkt->dest_qp == IB_QPN_MULTICAST &&
            !memcmp(pkt->grh.dgid, gid, IB_GID_SIZE);
 }
 
-static void receive(IbPort *port, const IbPacket *pkt)
+static void ipoib_receive(IbPort *port, const IbPacket *pkt)
 {
     IbGateway *gw = container_of(port->node, IbGateway, node);
     bool multicast = ib_lid_is_multicast(pkt->dlid);
@@ -446,8 +455,8 @@ static void receive(IbPort *port, const IbPacket *pkt)
     if (IB_OPCODE_SERVICE(pkt->opcode) != IB_UD) {
         ib_port_drop(port, pkt, IB_DROP_WRONG_PEER);
     } else if (!multicast && pkt->dest_qp == IB_QPN_GSI) {
-        ib_gateway_sa_receive(gw, pkt);
-    } else if (multicast && !is_broadcast(gw, pkt)) {
+        ipoib_sa_receive(gw, pkt);
+    } else if (multicast && !ipoib_is_broadcast(gw, pkt)) {
         ib_gateway_drop(gw, IB_SIDE_ETHERNET, IB_GATEWAY_MULTICAST);
     } else if (!gw->group.joined) {
         ib_gateway_drop(gw, IB_SIDE_ETHERNET, IB_GATEWAY_NOT_JOINED);
@@ -460,7 +469,7 @@ static void receive(IbPort *port, const IbPacket *pkt)
     }
 }
 
-static void port_changed(IbPort *port, unsigned changes)
+static void ipoib_port_changed(IbPort *port, unsigned changes)
 {
     IbGateway *gw = container_of(port->node, IbGateway, node);
 
@@ -468,15 +477,15 @@ static void port_changed(IbPort *port, unsigned changes)
     if (port->state != IB_PORT_ACTIVE || changes & IB_CHANGED_PKEY) {
         gw->group.joined = false;
     }
-    ib_gateway_register(gw);
+    ipoib_reregister(gw);
 }
 
 void ib_gateway_init(IbGateway *gw, uint64_t guid, uint16_t ethernet_mtu,
                      const IbGatewayOps *ops)
 {
     static const IbNodeOps node_ops = {
-        .receive = receive,
-        .port_changed = port_changed,
+        .receive = ipoib_receive,
+        .port_changed = ipoib_port_changed,
     };
     const IbNodeInfo info = {
         .guid = guid,
@@ -492,11 +501,11 @@ void ib_gateway_init(IbGateway *gw, uint64_t guid, uint16_t ethernet_mtu,
     memset(gw, 0, sizeof(*gw));
     gw->ops = ops;
     gw->ethernet_mtu = ethernet_mtu;
-    QTAILQ_INIT(&gw->legs[IB_SIDE_IPOIB].queue.frames);
-    QTAILQ_INIT(&gw->legs[IB_SIDE_ETHERNET].queue.frames);
-    ib_work_init(&gw->legs[IB_SIDE_IPOIB].work, feed_ipoib);
-    ib_work_init(&gw->legs[IB_SIDE_ETHERNET].work, feed_ethernet);
-    ib_gateway_sa_init(gw);
+    QTAILQ_INIT(&gw->ifaces[IB_SIDE_IPOIB].queue.frames);
+    QTAILQ_INIT(&gw->ifaces[IB_SIDE_ETHERNET].queue.frames);
+    ib_work_init(&gw->ifaces[IB_SIDE_IPOIB].work, ipoib_run_port_queue);
+    ib_work_init(&gw->ifaces[IB_SIDE_ETHERNET].work, ipoib_run_ethernet_queue);
+    ipoib_sa_init(gw);
     ib_adapter_init(&gw->node, &info, &node_ops);
     gw->port = ib_node_port(&gw->node, 1);
 }
@@ -505,8 +514,8 @@ void ib_gateway_destroy(IbGateway *gw)
 {
     ib_node_destroy(&gw->node);
     for (IbGatewaySide side = 0; side < IB_SIDE_COUNT; side++) {
-        ib_gateway_empty_queue(&gw->legs[side].queue);
-        ib_work_cancel(&gw->legs[side].work);
+        ib_gateway_clear_queue(&gw->ifaces[side].queue);
+        ib_work_cancel(&gw->ifaces[side].work);
     }
     ib_work_cancel(&gw->sa_work);
     timer_free(gw->sa_timer);

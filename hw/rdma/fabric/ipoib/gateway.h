@@ -75,14 +75,14 @@ typedef struct IbStation {
     IbGatewayClient client;
 } IbStation;
 
-typedef struct IbGatewayLeg {
+typedef struct IbGatewayIface {
     uint32_t station_count;
     IbStation stations[IB_GATEWAY_STATIONS];
 
     /* What is to leave by this side */
     IbGatewayQueue queue;
     IbWork work;
-} IbGatewayLeg;
+} IbGatewayIface;
 
 /* The broadcast group, as the SA describes it */
 typedef struct IbGatewayGroup {
@@ -112,7 +112,7 @@ struct IbGateway {
     uint16_t ethernet_mtu;
     bool ethernet_busy;
 
-    IbGatewayLeg legs[IB_SIDE_COUNT];
+    IbGatewayIface ifaces[IB_SIDE_COUNT];
     uint64_t uses;
     uint32_t psn;
     uint64_t drops[IB_GATEWAY_DROP_COUNT];

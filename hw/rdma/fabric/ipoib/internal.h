@@ -10,11 +10,11 @@
 #include "gateway.h"
 
 /* Where a payload goes.  Stations of both sides go by Ethernet address. */
-typedef struct IbEnvelope {
+typedef struct IbFrameAddress {
     IbGatewaySide to;
     const uint8_t *destination;
     const uint8_t *source;
-} IbEnvelope;
+} IbFrameAddress;
 
 static inline IbGatewaySide ib_other_side(IbGatewaySide side)
 {
@@ -29,7 +29,7 @@ void ib_gateway_drop(IbGateway *gw, IbGatewaySide to, IbGatewayDrop cause);
 unsigned ib_gateway_mtu(const IbGateway *gw, IbGatewaySide side);
 
 /* Queue a frame, and return where its payload of @size goes, or NULL. */
-uint8_t *ib_gateway_output(IbGateway *gw, const IbEnvelope *envelope,
+uint8_t *ib_gateway_output(IbGateway *gw, const IbFrameAddress *addr,
                            uint16_t type, size_t size);
 
 bool ib_gateway_group_is_valid(const IbGatewayGroup *group);
@@ -63,13 +63,13 @@ void ib_gateway_from_ipoib(IbGateway *gw, const IbPacket *pkt);
 
 /* gateway-ip.c; both change the packet in place */
 
-void ib_gateway_forward_ip(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
+void ib_gateway_forward_ip(IbGateway *gw, IbFrameAddress *addr, uint8_t *ip,
                            size_t size);
 
 /* gateway-dhcp.c */
 
-/* Translate a whole UDP datagram if it is DHCP; that may narrow @envelope. */
-void ib_gateway_translate_dhcp(IbGateway *gw, IbEnvelope *envelope,
+/* Translate a whole UDP datagram if it is DHCP; that may narrow @addr. */
+void ib_gateway_translate_dhcp(IbGateway *gw, IbFrameAddress *addr,
                                uint8_t *udp, size_t size);
 
 #endif

@@ -27,7 +27,7 @@ enum { ICMP_ECHO_REPLY = 0, ICMP_UNREACHABLE = 3, ICMP_ECHO = 8 };
 #define ICMP_QUOTED_DATA    8
 
 /* 0 at the end of the list, and for an option that does not fit */
-static size_t option_size(const uint8_t *option, const uint8_t *end)
+static size_t ipv4_option_size(const uint8_t *option, const uint8_t *end)
 {
     if (option == end || *option == OPTION_END) {
         return 0;
@@ -39,7 +39,7 @@ static size_t option_size(const uint8_t *option, const uint8_t *end)
            option[1] : 0;
 }
 
-static void clamp_mss(uint8_t *tcp, size_t size, unsigned mss)
+static void ipv4_clamp_mss(uint8_t *tcp, size_t size, unsigned mss)
 {
     size_t header = size < TCP_OPTIONS ? 0 : (tcp[TCP_OFFSET] >> 4) * 4;
     size_t step;
@@ -48,35 +48,36 @@ static void clamp_mss(uint8_t *tcp, size_t size, unsigned mss)
         return;
     }
     for (uint8_t *option = tcp + TCP_OPTIONS;
-         (step = option_size(option, tcp + header)); option += step) {
+         (step = ipv4_option_size(option, tcp + header)); option += step) {
         if (*option == TCP_OPTION_MSS && step == 4 &&
             lduw_be_p(option + 2) > mss) {
             uint32_t before = net_checksum_add(header, tcp);
 
             stw_be_p(option + 2, mss);
-            ib_gateway_mend_checksum(tcp + TCP_CHECKSUM, before,
-                                     net_checksum_add(header, tcp));
+            ib_checksum_adjust(tcp + TCP_CHECKSUM, before,
+                               net_checksum_add(header, tcp));
         }
     }
 }
 
 /* RFC 1122, 3.2.2: no errors about errors, later fragments or broadcasts */
-static bool deserves_report(const IbEnvelope *envelope, const uint8_t *ip)
+static bool ipv4_may_send_icmp_error(const IbFrameAddress *addr,
+                                     const uint8_t *ip)
 {
     uint8_t icmp_type = ip[ib_ipv4_header_size(ip)];
 
-    return !is_broadcast_ether_addr(envelope->destination) &&
+    return !is_broadcast_ether_addr(addr->destination) &&
            !(lduw_be_p(ip + IPV4_FRAGMENT) & IP_OFFMASK) &&
            (ip[IPV4_PROTOCOL] != IP_PROTO_ICMP || icmp_type == ICMP_ECHO ||
             icmp_type == ICMP_ECHO_REPLY);
 }
 
 /* With no IP address of its own, the gateway speaks for the destination. */
-static void report_mtu(IbGateway *gw, const IbEnvelope *envelope,
-                       const uint8_t *ip, unsigned mtu)
+static void ipv4_send_frag_needed(IbGateway *gw, const IbFrameAddress *addr,
+                                  const uint8_t *ip, unsigned mtu)
 {
-    const IbEnvelope back = {
-        ib_other_side(envelope->to), envelope->source, envelope->destination
+    const IbFrameAddress back = {
+        ib_other_side(addr->to), addr->source, addr->destination
     };
     size_t quoted = ib_ipv4_header_size(ip) + ICMP_QUOTED_DATA;
     size_t size = IPV4_OPTIONS + ICMP_QUOTE + quoted;
@@ -92,7 +93,7 @@ static void report_mtu(IbGateway *gw, const IbEnvelope *envelope,
     out[IPV4_PROTOCOL] = IP_PROTO_ICMP;
     memcpy(out + IPV4_SOURCE, ip + IPV4_DESTINATION, 4);
     memcpy(out + IPV4_DESTINATION, ip + IPV4_SOURCE, 4);
-    ib_ipv4_seal_header(out, size);
+    ib_ipv4_finish_header(out, size);
 
     icmp = out + IPV4_OPTIONS;
     icmp[ICMP_TYPE] = ICMP_UNREACHABLE;
@@ -102,12 +103,12 @@ static void report_mtu(IbGateway *gw, const IbEnvelope *envelope,
     stw_be_p(icmp + ICMP_CHECKSUM, net_raw_checksum(icmp, ICMP_QUOTE + quoted));
 }
 
-static void blank_uncopied_options(uint8_t *ip)
+static void ipv4_blank_uncopied_options(uint8_t *ip)
 {
     size_t step;
 
     for (uint8_t *option = ip + IPV4_OPTIONS;
-         (step = option_size(option, ip + ib_ipv4_header_size(ip)));
+         (step = ipv4_option_size(option, ip + ib_ipv4_header_size(ip)));
          option += step) {
         if (!(*option & IP_OPTION_COPIED)) {
             memset(option, OPTION_NOP, step);
@@ -115,8 +116,8 @@ static void blank_uncopied_options(uint8_t *ip)
     }
 }
 
-static void fragment(IbGateway *gw, const IbEnvelope *envelope, uint8_t *ip,
-                     size_t size, unsigned mtu)
+static void ipv4_fragment(IbGateway *gw, const IbFrameAddress *addr,
+                          uint8_t *ip, size_t size, unsigned mtu)
 {
     size_t header = ib_ipv4_header_size(ip);
     size_t most = IP_FRAG_ALIGN_SIZE(mtu - header);
@@ -124,7 +125,7 @@ static void fragment(IbGateway *gw, const IbEnvelope *envelope, uint8_t *ip,
 
     for (size_t at = header; at < size; at += most) {
         size_t part = MIN(most, size - at);
-        uint8_t *out = ib_gateway_output(gw, envelope, ETH_P_IP, header + part);
+        uint8_t *out = ib_gateway_output(gw, addr, ETH_P_IP, header + part);
 
         if (!out) {
             return;
@@ -133,14 +134,14 @@ static void fragment(IbGateway *gw, const IbEnvelope *envelope, uint8_t *ip,
         memcpy(out + header, ip + at, part);
         stw_be_p(out + IPV4_FRAGMENT,
                  position | (at + part < size ? IP_MF : 0));
-        ib_ipv4_seal_header(out, header + part);
+        ib_ipv4_finish_header(out, header + part);
         position += most / IP_FRAG_UNIT_SIZE;
-        blank_uncopied_options(ip);
+        ipv4_blank_uncopied_options(ip);
     }
 }
 
-static void translate(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
-                      size_t size)
+static void ipv4_translate(IbGateway *gw, IbFrameAddress *addr, uint8_t *ip,
+                           size_t size)
 {
     size_t header = ib_ipv4_header_size(ip);
     unsigned mtu = MIN(ib_gateway_mtu(gw, IB_SIDE_IPOIB),
@@ -150,36 +151,37 @@ static void translate(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
         return;
     }
     if (ip[IPV4_PROTOCOL] == IP_PROTO_TCP) {
-        clamp_mss(ip + header, size - header, mtu - IPV4_OPTIONS - TCP_OPTIONS);
+        ipv4_clamp_mss(ip + header, size - header,
+                       mtu - IPV4_OPTIONS - TCP_OPTIONS);
     } else if (ip[IPV4_PROTOCOL] == IP_PROTO_UDP) {
-        ib_gateway_translate_dhcp(gw, envelope, ip + header, size - header);
+        ib_gateway_translate_dhcp(gw, addr, ip + header, size - header);
     }
 }
 
-void ib_gateway_forward_ip(IbGateway *gw, IbEnvelope *envelope, uint8_t *ip,
+void ib_gateway_forward_ip(IbGateway *gw, IbFrameAddress *addr, uint8_t *ip,
                            size_t size)
 {
-    unsigned mtu = ib_gateway_mtu(gw, envelope->to);
+    unsigned mtu = ib_gateway_mtu(gw, addr->to);
 
     size = ib_ipv4_checked_size(ip, size);
     if (!size) {
-        ib_gateway_drop(gw, envelope->to, IB_GATEWAY_MALFORMED);
+        ib_gateway_drop(gw, addr->to, IB_GATEWAY_MALFORMED);
         return;
     }
-    translate(gw, envelope, ip, size);
+    ipv4_translate(gw, addr, ip, size);
 
     if (size <= mtu) {
-        uint8_t *out = ib_gateway_output(gw, envelope, ETH_P_IP, size);
+        uint8_t *out = ib_gateway_output(gw, addr, ETH_P_IP, size);
 
         if (out) {
             memcpy(out, ip, size);
         }
     } else if (lduw_be_p(ip + IPV4_FRAGMENT) & IP_DF) {
-        ib_gateway_drop(gw, envelope->to, IB_GATEWAY_TOO_LONG);
-        if (deserves_report(envelope, ip)) {
-            report_mtu(gw, envelope, ip, mtu);
+        ib_gateway_drop(gw, addr->to, IB_GATEWAY_TOO_LONG);
+        if (ipv4_may_send_icmp_error(addr, ip)) {
+            ipv4_send_frag_needed(gw, addr, ip, mtu);
         }
     } else {
-        fragment(gw, envelope, ip, size, mtu);
+        ipv4_fragment(gw, addr, ip, size, mtu);
     }
 }

@@ -16,11 +16,11 @@
 #define HOST_QPN_BASE   0x800000
 #define HOST_QPN_BITS   22
 
-#define FOR_EACH_STATION(s, leg) \
-    for (IbStation *s = (leg)->stations; \
-         s < (leg)->stations + (leg)->station_count; s++)
+#define FOR_EACH_STATION(s, iface) \
+    for (IbStation *s = (iface)->stations; \
+         s < (iface)->stations + (iface)->station_count; s++)
 
-static IbStation *use(IbGateway *gw, IbStation *station)
+static IbStation *station_touch(IbGateway *gw, IbStation *station)
 {
     station->used = ++gw->uses;
     return station;
@@ -34,9 +34,9 @@ bool ib_mac_is_neighbour(const uint8_t *mac)
 IbStation *ib_station_by_mac(IbGateway *gw, IbGatewaySide side,
                              const uint8_t *mac)
 {
-    FOR_EACH_STATION(s, &gw->legs[side]) {
+    FOR_EACH_STATION(s, &gw->ifaces[side]) {
         if (!memcmp(s->mac, mac, ETH_ALEN)) {
-            return use(gw, s);
+            return station_touch(gw, s);
         }
     }
     return NULL;
@@ -44,9 +44,9 @@ IbStation *ib_station_by_mac(IbGateway *gw, IbGatewaySide side,
 
 IbStation *ib_host_by_qpn(IbGateway *gw, uint32_t qpn)
 {
-    FOR_EACH_STATION(s, &gw->legs[IB_SIDE_ETHERNET]) {
+    FOR_EACH_STATION(s, &gw->ifaces[IB_SIDE_ETHERNET]) {
         if (s->qpn == qpn) {
-            return use(gw, s);
+            return station_touch(gw, s);
         }
     }
     return NULL;
@@ -54,30 +54,30 @@ IbStation *ib_host_by_qpn(IbGateway *gw, uint32_t qpn)
 
 IbStation *ib_neighbour_by_lid(IbGateway *gw, uint16_t slid, uint32_t qpn)
 {
-    FOR_EACH_STATION(s, &gw->legs[IB_SIDE_IPOIB]) {
+    FOR_EACH_STATION(s, &gw->ifaces[IB_SIDE_IPOIB]) {
         if (s->slid == slid && s->qpn == qpn) {
-            return use(gw, s);
+            return station_touch(gw, s);
         }
     }
     return NULL;
 }
 
-static IbStation *add_station(IbGateway *gw, IbGatewaySide side,
+static IbStation *station_add(IbGateway *gw, IbGatewaySide side,
                               const uint8_t *mac, uint32_t qpn)
 {
-    IbGatewayLeg *leg = &gw->legs[side];
-    IbStation *station = leg->stations;
+    IbGatewayIface *iface = &gw->ifaces[side];
+    IbStation *station = iface->stations;
 
-    if (leg->station_count < IB_GATEWAY_STATIONS) {
-        station += leg->station_count++;
+    if (iface->station_count < IB_GATEWAY_STATIONS) {
+        station += iface->station_count++;
     } else {
-        FOR_EACH_STATION(s, leg) {
+        FOR_EACH_STATION(s, iface) {
             if (s->used < station->used) {
                 station = s;
             }
         }
         /* Frames may be waiting for the path of the one that goes. */
-        ib_work_schedule(&gw->legs[IB_SIDE_IPOIB].work);
+        ib_work_schedule(&gw->ifaces[IB_SIDE_IPOIB].work);
     }
     *station = (IbStation) { .qpn = qpn };
     memcpy(station->mac, mac, ETH_ALEN);
@@ -85,7 +85,7 @@ static IbStation *add_station(IbGateway *gw, IbGatewaySide side,
                              side == IB_SIDE_IPOIB ? "neighbour" : "host",
                              (uint64_t)lduw_be_p(mac) << 32 |
                              (uint32_t)ldl_be_p(mac + 2), qpn);
-    return use(gw, station);
+    return station_touch(gw, station);
 }
 
 IbStation *ib_host_learn(IbGateway *gw, const uint8_t *mac)
@@ -101,35 +101,37 @@ IbStation *ib_host_learn(IbGateway *gw, const uint8_t *mac)
     while (ib_host_by_qpn(gw, qpn)) {
         qpn++;
     }
-    return add_station(gw, IB_SIDE_ETHERNET, mac, qpn);
+    return station_add(gw, IB_SIDE_ETHERNET, mac, qpn);
 }
 
 /* By GUID alone: the QP number changes whenever the driver is loaded. */
-static IbStation *neighbour_for(IbGateway *gw, const uint8_t *gid, uint32_t qpn)
+static IbStation *station_find_or_add_neighbour(IbGateway *gw,
+                                                const uint8_t *gid,
+                                                uint32_t qpn)
 {
     uint32_t suffix = ldl_be_p(gid + 8) ^ ldl_be_p(gid + 12);
     uint8_t mac[ETH_ALEN];
 
-    FOR_EACH_STATION(s, &gw->legs[IB_SIDE_IPOIB]) {
+    FOR_EACH_STATION(s, &gw->ifaces[IB_SIDE_IPOIB]) {
         if (!memcmp(s->gid + 8, gid + 8, 8)) {
-            return use(gw, s);
+            return station_touch(gw, s);
         }
     }
     stw_be_p(mac, MAC_PREFIX);
     do {
         stl_be_p(mac + 2, suffix++);
     } while (ib_station_by_mac(gw, IB_SIDE_IPOIB, mac));
-    return add_station(gw, IB_SIDE_IPOIB, mac, qpn);
+    return station_add(gw, IB_SIDE_IPOIB, mac, qpn);
 }
 
 IbStation *ib_neighbour_learn(IbGateway *gw, const uint8_t *gid, uint16_t slid,
                               uint32_t qpn)
 {
-    IbStation *neighbour = neighbour_for(gw, gid, qpn);
+    IbStation *neighbour = station_find_or_add_neighbour(gw, gid, qpn);
 
     if (neighbour->slid != slid) {
         /* It has moved, perhaps to a LID that another one had. */
-        FOR_EACH_STATION(s, &gw->legs[IB_SIDE_IPOIB]) {
+        FOR_EACH_STATION(s, &gw->ifaces[IB_SIDE_IPOIB]) {
             if (s->slid == slid) {
                 s->slid = s->dlid = 0;
             }

@@ -22,7 +22,7 @@ static const VMStateDescription vmstate_query = {
     },
 };
 
-static bool station_is_valid(void *opaque, int version_id)
+static bool ipoib_station_is_valid(void *opaque, int version_id)
 {
     const IbStation *s = opaque;
 
@@ -46,46 +46,46 @@ static const VMStateDescription vmstate_station = {
         VMSTATE_UINT8(client.htype, IbStation),
         VMSTATE_UINT8(client.hlen, IbStation),
         VMSTATE_BUFFER(client.chaddr, IbStation),
-        VMSTATE_VALIDATE("addresses in range", station_is_valid),
+        VMSTATE_VALIDATE("addresses in range", ipoib_station_is_valid),
         VMSTATE_END_OF_LIST()
     },
 };
 
 /* A machine can be continued after a load has failed. */
-static bool stations_fit(void *opaque, int version_id)
+static bool ipoib_stations_fit(void *opaque, int version_id)
 {
-    IbGatewayLeg *leg = opaque;
+    IbGatewayIface *iface = opaque;
 
-    if (leg->station_count > IB_GATEWAY_STATIONS) {
-        leg->station_count = 0;
+    if (iface->station_count > IB_GATEWAY_STATIONS) {
+        iface->station_count = 0;
         return false;
     }
     return true;
 }
 
-static int leg_post_load(void *opaque, int version_id)
+static int ipoib_iface_post_load(void *opaque, int version_id)
 {
-    IbGatewayLeg *leg = opaque;
+    IbGatewayIface *iface = opaque;
 
-    ib_work_schedule(&leg->work);
+    ib_work_schedule(&iface->work);
     return 0;
 }
 
-static const VMStateDescription vmstate_leg = {
-    .name = "ib-gateway-leg",
-    .post_load = leg_post_load,
+static const VMStateDescription vmstate_iface = {
+    .name = "ib-gateway-iface",
+    .post_load = ipoib_iface_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT32(station_count, IbGatewayLeg),
-        VMSTATE_VALIDATE("stations in range", stations_fit),
-        VMSTATE_STRUCT_VARRAY_UINT32(stations, IbGatewayLeg, station_count, 0,
+        VMSTATE_UINT32(station_count, IbGatewayIface),
+        VMSTATE_VALIDATE("stations in range", ipoib_stations_fit),
+        VMSTATE_STRUCT_VARRAY_UINT32(stations, IbGatewayIface, station_count, 0,
                                      vmstate_station, IbStation),
-        VMSTATE_IB_GATEWAY_QUEUE(queue, IbGatewayLeg,
+        VMSTATE_IB_GATEWAY_QUEUE(queue, IbGatewayIface,
                                  ETH_HLEN + IB_GATEWAY_MAX_MTU),
         VMSTATE_END_OF_LIST()
     },
 };
 
-static int gateway_post_load(void *opaque, int version_id)
+static int ipoib_post_load(void *opaque, int version_id)
 {
     IbGateway *gw = opaque;
 
@@ -100,12 +100,12 @@ static int gateway_post_load(void *opaque, int version_id)
 
 const VMStateDescription vmstate_ib_gateway = {
     .name = "ib-gateway-bridge",
-    .post_load = gateway_post_load,
+    .post_load = ipoib_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_UINT16_EQUAL(ethernet_mtu, IbGateway, IB_DIFFERS("mtu")),
         VMSTATE_STRUCT(node, IbGateway, 0, vmstate_ib_node, IbNode),
-        VMSTATE_STRUCT_ARRAY(legs, IbGateway, IB_SIDE_COUNT, 0, vmstate_leg,
-                             IbGatewayLeg),
+        VMSTATE_STRUCT_ARRAY(ifaces, IbGateway, IB_SIDE_COUNT, 0, vmstate_iface,
+                             IbGatewayIface),
         VMSTATE_UINT64(uses, IbGateway),
         VMSTATE_UINT32(psn, IbGateway),
         VMSTATE_UINT64_ARRAY(drops, IbGateway, IB_GATEWAY_DROP_COUNT),

@@ -14,7 +14,7 @@ OBJECT_DECLARE_SIMPLE_TYPE(IbLinkDevice, IB_LINK)
 struct IbLinkDevice {
     DeviceState parent_obj;
 
-    IbSwitchDevice *chosen;
+    IbSwitchDevice *switch_dev;
     uint8_t port;
     IbSwitchDevice *peer;
     uint8_t peer_port;
@@ -23,8 +23,8 @@ struct IbLinkDevice {
 };
 
 /* With @number 0, the lowest that is free.  @other_end is taken already. */
-static IbPort *choose_port(IbSwitchDevice *s, uint8_t number,
-                           const IbPort *other_end, Error **errp)
+static IbPort *ib_link_choose_port(IbSwitchDevice *s, uint8_t number,
+                                   const IbPort *other_end, Error **errp)
 {
     IbNode *node = ib_switch_device_node(s);
     IbPort *port = number ? ib_node_port(node, number) :
@@ -46,7 +46,7 @@ static IbPort *choose_port(IbSwitchDevice *s, uint8_t number,
     return port;
 }
 
-static bool check_properties(const IbLinkDevice *link, Error **errp)
+static bool ib_link_check_properties(const IbLinkDevice *link, Error **errp)
 {
     if (!link->peer == !ib_netdev_named(&link->conf)) {
         error_setg(errp, "an ib-link needs either 'netdev' or 'peer'");
@@ -69,11 +69,11 @@ static void ib_link_realize(DeviceState *dev, Error **errp)
     IbSwitchDevice *s;
     IbPort *port, *far;
 
-    if (!check_properties(link, errp)) {
+    if (!ib_link_check_properties(link, errp)) {
         return;
     }
-    s = link->chosen ?: ib_builtin_switch(errp);
-    port = s ? choose_port(s, link->port, NULL, errp) : NULL;
+    s = link->switch_dev ?: ib_builtin_switch(errp);
+    port = s ? ib_link_choose_port(s, link->port, NULL, errp) : NULL;
     if (!port) {
         return;
     }
@@ -81,14 +81,14 @@ static void ib_link_realize(DeviceState *dev, Error **errp)
         ib_netdev_connect(port, &link->conf, &link->options, dev);
         return;
     }
-    far = choose_port(link->peer, link->peer_port, port, errp);
+    far = ib_link_choose_port(link->peer, link->peer_port, port, errp);
     if (far) {
         ib_port_connect(port, far);
     }
 }
 
 static const Property ib_link_properties[] = {
-    DEFINE_PROP_LINK("switch", IbLinkDevice, chosen, TYPE_IB_SWITCH,
+    DEFINE_PROP_LINK("switch", IbLinkDevice, switch_dev, TYPE_IB_SWITCH,
                      IbSwitchDevice *),
     DEFINE_PROP_UINT8("port", IbLinkDevice, port, 0),
     DEFINE_PROP_LINK("peer", IbLinkDevice, peer, TYPE_IB_SWITCH,

@@ -16,15 +16,15 @@
 #define BACKLOG_MAX     2048
 
 /* A flattened packet in a queue */
-typedef struct Parcel {
+typedef struct QueuedPacket {
     uint16_t dlid;
     uint16_t size;
     uint8_t bytes[];
-} Parcel;
+} QueuedPacket;
 
 typedef struct Flow {
     uint16_t dlid;
-    GQueue parcels;
+    GQueue packets;
 } Flow;
 
 static inline unsigned lane_of_vl(uint8_t vl)
@@ -33,16 +33,16 @@ static inline unsigned lane_of_vl(uint8_t vl)
 }
 
 /* remote.c */
-bool remote_offer_valid(const IbOffer *offer);
+bool remote_params_valid(const IbLinkParams *params);
 
 /* remote-queue.c; the two that add a packet fail if the queue is full. */
 void remote_queues_init(IbRemote *r);
 void remote_queues_clear(IbRemote *r);
 bool remote_enqueue(IbRemote *r, const IbPacket *pkt);
-Parcel *remote_dequeue(IbRemote *r, unsigned lane);
+QueuedPacket *remote_dequeue(IbRemote *r, unsigned lane);
 bool remote_has_room(IbRemote *r, uint16_t dlid);
 bool remote_hold(IbRemote *r, const IbPacket *pkt);
-void remote_pass_on(IbRemote *r, const IbPacket *pkt);
+void remote_forward(IbRemote *r, const IbPacket *pkt);
 
 #define TICK_NS         (NANOSECONDS_PER_SECOND / IB_REMOTE_TICKS_PER_S)
 

@@ -4,7 +4,7 @@
  * A netdev is given one frame at a time, so its queue has nothing to drop.
  *
  * QEMU's record and replay cover the frames that arrive, and nothing else of a
- * netdev.  Whatever else the cable learns from one passes through from_host().
+ * netdev.  Whatever else the cable learns from one passes through cable_replay_value().
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -37,7 +37,7 @@ static GSList *cables;
  * entry for random bytes suits any input.  Call this only where a replay will
  * too: not from the monitor or from a netdev's completion.
  */
-static int from_host(int value)
+static int cable_replay_value(int value)
 {
     uint8_t none;
 
@@ -54,12 +54,12 @@ static int from_host(int value)
  * A stream netdev tells nobody when this changes.  A server that does not
  * listen yet, or has failed to, claims a link, and a frame would crash it.
  */
-static bool is_connected(const Cable *c)
+static bool cable_is_connected(const Cable *c)
 {
     return c->started && !c->nc->link_down && !c->nc->peer->link_down;
 }
 
-static void end_wait(Cable *c)
+static void cable_end_wait(Cable *c)
 {
     c->waiting = 0;
     c->written = false;
@@ -67,7 +67,7 @@ static void end_wait(Cable *c)
     ib_remote_sent(&c->remote);
 }
 
-static void retry_after(Cable *c, int64_t delay)
+static void cable_retry_after(Cable *c, int64_t delay)
 {
     c->retry_delay = MIN(delay, TICK_NS);
     timer_mod(&c->retry, cable_now() + c->retry_delay);
@@ -78,40 +78,40 @@ static void retry_after(Cable *c, int64_t delay)
  * have been written.  The netdev remembers how much, so it gets the same frame
  * back.  A failed write needs nothing here: the connection is about to close.
  */
-static void stream_done(NetClientState *nc, ssize_t result)
+static void cable_stream_done(NetClientState *nc, ssize_t result)
 {
     Cable *c = qemu_get_nic_opaque(nc);
 
     if (c->waiting && (result || qemu_send_packet_async(nc, c->remote.frame,
                                                         c->waiting,
-                                                        stream_done))) {
+                                                        cable_stream_done))) {
         c->written = true;
         if (replay_mode == REPLAY_MODE_NONE) {
-            end_wait(c);
+            cable_end_wait(c);
         }
     }
 }
 
 /* A replay would have no completion, so a recorded cable looks for it. */
-static ssize_t send_stream(Cable *c, size_t size)
+static ssize_t cable_send_stream(Cable *c, size_t size)
 {
-    ssize_t result = from_host(qemu_send_packet_async(c->nc, c->remote.frame,
-                                                      size, stream_done));
+    ssize_t result = cable_replay_value(qemu_send_packet_async(
+        c->nc, c->remote.frame, size, cable_stream_done));
 
     if (!result && replay_mode != REPLAY_MODE_NONE) {
-        retry_after(c, FIRST_RETRY_NS);
+        cable_retry_after(c, FIRST_RETRY_NS);
     }
     return result;
 }
 
-static void poll_stream(void *opaque)
+static void cable_poll_stream(void *opaque)
 {
     Cable *c = opaque;
 
-    if (from_host(c->written)) {
-        end_wait(c);
+    if (cable_replay_value(c->written)) {
+        cable_end_wait(c);
     } else {
-        retry_after(c, 2 * c->retry_delay);
+        cable_retry_after(c, 2 * c->retry_delay);
     }
 }
 
@@ -119,51 +119,53 @@ static void poll_stream(void *opaque)
  * An unconnected socket looks writable even while its receiver is full, so
  * QEMU would spin on a queued datagram.  Take it back and try again later.
  */
-static ssize_t send_dgram(Cable *c, size_t size, int64_t retry_delay)
+static ssize_t cable_send_dgram(Cable *c, size_t size, int64_t retry_delay)
 {
-    ssize_t result = from_host(qemu_send_packet(c->nc, c->remote.frame, size));
+    ssize_t result =
+        cable_replay_value(qemu_send_packet(c->nc, c->remote.frame, size));
 
     if (!result) {
         qemu_purge_queued_packets(c->nc);
-        retry_after(c, retry_delay);
+        cable_retry_after(c, retry_delay);
     }
     return result;
 }
 
-static void retry_dgram(void *opaque)
+static void cable_retry_dgram(void *opaque)
 {
     Cable *c = opaque;
-    ssize_t result = send_dgram(c, c->waiting, 2 * c->retry_delay);
+    ssize_t result = cable_send_dgram(c, c->waiting, 2 * c->retry_delay);
 
     if (result) {
-        end_wait(c);
+        cable_end_wait(c);
     }
     if (result < 0) {
         ib_remote_restart(&c->remote);
     }
 }
 
-static IbFrameFate send_frame(IbRemote *r, const uint8_t *frame, size_t size)
+static IbFrameResult cable_send_frame(IbRemote *r, const uint8_t *frame,
+                                      size_t size)
 {
     Cable *c = container_of(r, Cable, remote);
     ssize_t result;
 
-    if (!from_host(is_connected(c))) {
+    if (!cable_replay_value(cable_is_connected(c))) {
         return IB_FRAME_REFUSED;
     }
-    result = c->is_stream ? send_stream(c, size) :
-                            send_dgram(c, size, FIRST_RETRY_NS);
+    result = c->is_stream ? cable_send_stream(c, size) :
+                            cable_send_dgram(c, size, FIRST_RETRY_NS);
     if (!result) {
         c->waiting = size;
-        return IB_FRAME_WAITS;
+        return IB_FRAME_PENDING;
     }
     return result > 0 ? IB_FRAME_SENT : IB_FRAME_REFUSED;
 }
 
-static void check_connection(Cable *c)
+static void cable_check_connection(Cable *c)
 {
     c->started |= c->nc->peer->link_down;
-    if (c->connected != from_host(is_connected(c))) {
+    if (c->connected != cable_replay_value(cable_is_connected(c))) {
         c->connected = !c->connected;
         /* A netdev that closes forgets to wake its queue. */
         if (!c->connected) {
@@ -173,13 +175,13 @@ static void check_connection(Cable *c)
     }
 }
 
-static void tick(void *opaque)
+static void cable_tick(void *opaque)
 {
     Cable *c = opaque;
 
     cable_arm_tick(c);
     ib_loop_enter();
-    check_connection(c);
+    cable_check_connection(c);
     /* A new connection within one tick has the same sleeping queue. */
     if (c->is_stream && c->waiting && !c->remote.up) {
         qemu_flush_queued_packets(c->nc->peer);
@@ -190,15 +192,16 @@ static void tick(void *opaque)
     ib_loop_leave();
 }
 
-static ssize_t receive(NetClientState *nc, const uint8_t *frame, size_t size)
+static ssize_t cable_receive(NetClientState *nc, const uint8_t *frame,
+                             size_t size)
 {
     Cable *c = qemu_get_nic_opaque(nc);
 
     ib_loop_enter();
     c->started = true;
-    check_connection(c);
+    cable_check_connection(c);
     if (!c->is_stream && c->waiting) {
-        retry_dgram(c);
+        cable_retry_dgram(c);
     }
     ib_remote_receive(&c->remote, frame, size);
     ib_loop_leave();
@@ -209,10 +212,10 @@ static ssize_t receive(NetClientState *nc, const uint8_t *frame, size_t size)
 static NetClientInfo client_info = {
     .type = NET_CLIENT_DRIVER_NIC,
     .size = sizeof(NICState),
-    .receive = receive,
+    .receive = cable_receive,
 };
 
-static bool has_replay_filter(const NetClientState *netdev)
+static bool cable_has_replay_filter(const NetClientState *netdev)
 {
     NetFilterState *filter;
 
@@ -236,7 +239,7 @@ bool ib_netdev_check(const NICConf *conf, Error **errp)
         error_append_hint(errp, "An ib-gateway leads to Ethernet netdevs.\n");
         return false;
     }
-    if (replay_mode != REPLAY_MODE_NONE && !has_replay_filter(netdev)) {
+    if (replay_mode != REPLAY_MODE_NONE && !cable_has_replay_filter(netdev)) {
         error_setg(errp, "record and replay need a filter-replay object on "
                    "netdev '%s'", netdev->name);
         return false;
@@ -251,7 +254,7 @@ void ib_netdev_connect(IbPort *port, NICConf *conf,
     bool is_stream = netdev->info->type == NET_CLIENT_DRIVER_STREAM;
     IbRemoteConfig config = {
         .name = netdev->name,
-        .send = send_frame,
+        .send = cable_send_frame,
         .window = is_stream ? STREAM_WINDOW : DGRAM_WINDOW,
         .crcs = options->crcs,
         .timeout = options->timeout,
@@ -266,10 +269,10 @@ void ib_netdev_connect(IbPort *port, NICConf *conf,
                                         NULL, &owner->mem_reentrancy_guard, c));
     c->nc->do_not_pad = true;
     qemu_set_info_str(c->nc, "InfiniBand port %u", port->number);
-    timer_init_ns(&c->tick, QEMU_CLOCK_VIRTUAL, tick, c);
+    timer_init_ns(&c->tick, QEMU_CLOCK_VIRTUAL, cable_tick, c);
     timer_init_ns(&c->retry, QEMU_CLOCK_VIRTUAL,
-                  is_stream ? poll_stream : retry_dgram, c);
-    c->connected = from_host(is_connected(c));
+                  is_stream ? cable_poll_stream : cable_retry_dgram, c);
+    c->connected = cable_replay_value(cable_is_connected(c));
     cable_arm_tick(c);
 
     qemu_guest_getrandom_nofail(&config.session, sizeof(config.session));
@@ -278,11 +281,12 @@ void ib_netdev_connect(IbPort *port, NICConf *conf,
     cables = g_slist_append(cables, c);
 }
 
-static IbLinkState state_of(const Cable *c)
+static IbLinkState cable_state(const Cable *c)
 {
     const IbRemote *r = &c->remote;
 
-    if (!(replay_mode == REPLAY_MODE_PLAY ? c->connected : is_connected(c))) {
+    if (!(replay_mode == REPLAY_MODE_PLAY ? c->connected :
+                                            cable_is_connected(c))) {
         return IB_LINK_STATE_DISCONNECTED;
     }
     if (r->peer_version && r->peer_version != IB_REMOTE_VERSION) {
@@ -291,7 +295,7 @@ static IbLinkState state_of(const Cable *c)
     return r->up ? IB_LINK_STATE_UP : IB_LINK_STATE_DOWN;
 }
 
-static IbLinkInfo *describe(const Cable *c)
+static IbLinkInfo *cable_info(const Cable *c)
 {
     const IbRemote *r = &c->remote;
     const IbLane *data = &r->lanes[IB_LANE_DATA];
@@ -301,7 +305,7 @@ static IbLinkInfo *describe(const Cable *c)
         .netdev = g_strdup(r->config.name),
         .device = object_get_canonical_path(OBJECT(c->owner)),
         .port = r->port->number,
-        .state = state_of(c),
+        .state = cable_state(c),
         .has_peer_version = r->peer_version,
         .peer_version = r->peer_version,
         .has_peer_guid = r->peer.session,
@@ -327,7 +331,7 @@ IbLinkInfoList *qmp_query_ib_links(Error **errp)
     IbLinkInfoList *list = NULL, **tail = &list;
 
     for (const GSList *item = cables; item; item = item->next) {
-        QAPI_LIST_APPEND(tail, describe(item->data));
+        QAPI_LIST_APPEND(tail, cable_info(item->data));
     }
     return list;
 }

@@ -48,11 +48,11 @@ typedef struct QEMU_PACKED DataFrame {
     } lanes[IB_LANE_COUNT];
 } DataFrame;
 
-typedef struct QEMU_PACKED Record {
+typedef struct QEMU_PACKED FrameRecord {
     uint16_t type;
     uint16_t size;
     uint8_t body[];
-} Record;
+} FrameRecord;
 
 QEMU_BUILD_BUG_ON(sizeof(HelloFrame) != 36 || sizeof(DataFrame) != 32);
 

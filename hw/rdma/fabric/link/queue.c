@@ -19,16 +19,16 @@
 #define UNICAST_QUEUE   32
 #define MULTICAST_QUEUE 1024
 
-static Parcel *pack(const IbPacket *pkt, bool crcs)
+static QueuedPacket *remote_flatten(const IbPacket *pkt, bool crcs)
 {
-    Parcel *parcel = g_malloc(sizeof(*parcel) + ib_wire_size(pkt));
+    QueuedPacket *queued = g_malloc(sizeof(*queued) + ib_wire_size(pkt));
 
-    parcel->dlid = pkt->dlid;
-    parcel->size = ib_packet_flatten(pkt, parcel->bytes, crcs);
-    return parcel;
+    queued->dlid = pkt->dlid;
+    queued->size = ib_packet_flatten(pkt, queued->bytes, crcs);
+    return queued;
 }
 
-static bool is_multicast_data(unsigned lane, uint16_t dlid)
+static bool remote_is_multicast_data(unsigned lane, uint16_t dlid)
 {
     return lane == IB_LANE_DATA && ib_lid_is_multicast(dlid);
 }
@@ -42,17 +42,17 @@ bool remote_enqueue(IbRemote *r, const IbPacket *pkt)
                                                 DATA_QUEUE_MAX)) {
         return false;
     }
-    g_queue_push_tail(queue, pack(pkt, r->peer.crcs));
-    r->multicast_queued += is_multicast_data(lane, pkt->dlid);
+    g_queue_push_tail(queue, remote_flatten(pkt, r->peer.crcs));
+    r->multicast_queued += remote_is_multicast_data(lane, pkt->dlid);
     return true;
 }
 
-Parcel *remote_dequeue(IbRemote *r, unsigned lane)
+QueuedPacket *remote_dequeue(IbRemote *r, unsigned lane)
 {
-    Parcel *parcel = g_queue_pop_head(&r->lanes[lane].queue);
+    QueuedPacket *queued = g_queue_pop_head(&r->lanes[lane].queue);
 
-    r->multicast_queued -= is_multicast_data(lane, parcel->dlid);
-    return parcel;
+    r->multicast_queued -= remote_is_multicast_data(lane, queued->dlid);
+    return queued;
 }
 
 bool remote_has_room(IbRemote *r, uint16_t dlid)
@@ -69,7 +69,7 @@ bool remote_has_room(IbRemote *r, uint16_t dlid)
            UNICAST_QUEUE;
 }
 
-static Flow *find_flow(IbRemote *r, uint16_t dlid)
+static Flow *remote_find_flow(IbRemote *r, uint16_t dlid)
 {
     for (const GList *item = r->flows.head; item; item = item->next) {
         Flow *flow = item->data;
@@ -83,7 +83,7 @@ static Flow *find_flow(IbRemote *r, uint16_t dlid)
 
 bool remote_hold(IbRemote *r, const IbPacket *pkt)
 {
-    Flow *flow = find_flow(r, pkt->dlid);
+    Flow *flow = remote_find_flow(r, pkt->dlid);
 
     if (r->backlog >= BACKLOG_MAX) {
         return false;
@@ -92,18 +92,19 @@ bool remote_hold(IbRemote *r, const IbPacket *pkt)
         flow = g_new0(Flow, 1);
         flow->dlid = pkt->dlid;
         g_queue_push_tail(&r->flows, flow);
-        r->owes_frame = true;
+        r->data_frame_due = true;
     }
-    g_queue_push_tail(&flow->parcels, pack(pkt, false));
+    g_queue_push_tail(&flow->packets, remote_flatten(pkt, false));
     r->backlog++;
     ib_work_block(&r->drain);
     return true;
 }
 
-void remote_pass_on(IbRemote *r, const IbPacket *pkt)
+void remote_forward(IbRemote *r, const IbPacket *pkt)
 {
     if (lane_of_vl(pkt->vl) == IB_LANE_SMP ||
-        (!find_flow(r, pkt->dlid) && ib_port_can_take(r->port, pkt->dlid))) {
+        (!remote_find_flow(r, pkt->dlid) &&
+         ib_port_can_take(r->port, pkt->dlid))) {
         ib_port_arrive(r->port, pkt);
     } else if (!remote_hold(r, pkt)) {
         /* Credits rule this out, unless a snapshot was tampered with. */
@@ -112,18 +113,18 @@ void remote_pass_on(IbRemote *r, const IbPacket *pkt)
 }
 
 /* Pass on the first packet of a flow, which then goes to the back. */
-static void advance(IbRemote *r, GList *item)
+static void remote_advance_flow(IbRemote *r, GList *item)
 {
     Flow *flow = item->data;
-    g_autofree Parcel *parcel = g_queue_pop_head(&flow->parcels);
+    g_autofree QueuedPacket *queued = g_queue_pop_head(&flow->packets);
     struct iovec payload;
     IbPacket pkt;
 
     r->backlog--;
     g_queue_unlink(&r->flows, item);
-    if (g_queue_is_empty(&flow->parcels)) {
+    if (g_queue_is_empty(&flow->packets)) {
         g_list_free_full(item, g_free);
-        r->owes_frame = true;
+        r->data_frame_due = true;
     } else {
         g_queue_push_tail_link(&r->flows, item);
     }
@@ -131,13 +132,13 @@ static void advance(IbRemote *r, GList *item)
         ib_work_schedule(&r->drain);
     }
     ib_work_defer(&r->flush);
-    ib_loop_charge(parcel->size);
-    if (ib_packet_parse(parcel->bytes, parcel->size, &pkt, &payload)) {
+    ib_loop_charge(queued->size);
+    if (ib_packet_parse(queued->bytes, queued->size, &pkt, &payload)) {
         ib_port_arrive(r->port, &pkt);
     }
 }
 
-static void drain(IbWork *work)
+static void remote_drain(IbWork *work)
 {
     IbRemote *r = container_of(work, IbRemote, drain);
 
@@ -145,7 +146,7 @@ static void drain(IbWork *work)
         const Flow *flow = item->data;
 
         if (ib_port_can_take(r->port, flow->dlid)) {
-            advance(r, item);
+            remote_advance_flow(r, item);
             return;
         }
     }
@@ -154,14 +155,14 @@ static void drain(IbWork *work)
 
 void remote_queues_init(IbRemote *r)
 {
-    ib_work_init(&r->drain, drain);
+    ib_work_init(&r->drain, remote_drain);
 }
 
-static void free_flow(void *opaque)
+static void remote_free_flow(void *opaque)
 {
     Flow *flow = opaque;
 
-    g_queue_clear_full(&flow->parcels, g_free);
+    g_queue_clear_full(&flow->packets, g_free);
     g_free(flow);
 }
 
@@ -170,7 +171,7 @@ void remote_queues_clear(IbRemote *r)
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
         g_queue_clear_full(&r->lanes[i].queue, g_free);
     }
-    g_queue_clear_full(&r->flows, free_flow);
+    g_queue_clear_full(&r->flows, remote_free_flow);
     r->multicast_queued = r->backlog = r->hold_count = 0;
     ib_work_cancel(&r->drain);
 }

@@ -17,15 +17,15 @@
 
 #define SMP_WINDOW  8
 
-static void send_hello(IbRemote *r, bool wants_answer)
+static void remote_schedule_hello(IbRemote *r, bool wants_answer)
 {
-    r->owes_hello = true;
+    r->hello_due = true;
     r->wants_answer |= wants_answer;
     ib_work_defer(&r->flush);
 }
 
 /* Take the link down, and describe the port afresh under a new number. */
-static void new_session(IbRemote *r, const char *why)
+static void remote_new_session(IbRemote *r, const char *why)
 {
     IbPort *port = r->port;
 
@@ -35,9 +35,9 @@ static void new_session(IbRemote *r, const char *why)
     r->up = false;
     remote_queues_clear(r);
     ib_port_lose_link(port);
-    r->peer = (IbOffer) { };
-    r->silence = 0;
-    r->own = (IbOffer) {
+    r->peer = (IbLinkParams) { };
+    r->silent_ticks = 0;
+    r->own = (IbLinkParams) {
         .session = r->own.session + 1 ?: 1,
         .guid = port->node->guid,
         .port = port->number,
@@ -50,22 +50,22 @@ static void new_session(IbRemote *r, const char *why)
     };
 }
 
-static void restart(IbRemote *r, const char *why)
+static void remote_restart(IbRemote *r, const char *why)
 {
-    new_session(r, why);
-    send_hello(r, true);
+    remote_new_session(r, why);
+    remote_schedule_hello(r, true);
 }
 
 void ib_remote_restart(IbRemote *r)
 {
     r->peer_version = 0;
-    restart(r, "connection changed");
+    remote_restart(r, "connection changed");
 }
 
 /* Both ends decide from the same two offers, and so alike. */
-static void train(IbRemote *r)
+static void remote_train(IbRemote *r)
 {
-    const IbOffer *own = &r->own, *peer = &r->peer;
+    const IbLinkParams *own = &r->own, *peer = &r->peer;
     uint8_t widths = own->widths & peer->widths;
     uint8_t speeds = own->speeds & peer->speeds;
 
@@ -85,9 +85,9 @@ static void train(IbRemote *r)
     ib_port_gain_link(r->port, widths, speeds);
 }
 
-static size_t write_hello(IbRemote *r)
+static size_t remote_write_hello(IbRemote *r)
 {
-    const IbOffer *own = &r->own;
+    const IbLinkParams *own = &r->own;
 
     *(HelloFrame *)r->frame = (HelloFrame) {
         .guid = cpu_to_be64(own->guid),
@@ -100,22 +100,22 @@ static size_t write_hello(IbRemote *r)
         .windows = { cpu_to_be16(own->windows[IB_LANE_SMP]),
                      cpu_to_be16(own->windows[IB_LANE_DATA]) },
     };
-    r->owes_hello = false;
+    r->hello_due = false;
     return sizeof(HelloFrame);
 }
 
-bool remote_offer_valid(const IbOffer *offer)
+bool remote_params_valid(const IbLinkParams *params)
 {
-    return offer->session &&
-           offer->phys_state >= IB_PHYS_SLEEP &&
-           offer->phys_state <= IB_PHYS_DISABLED &&
-           offer->mtu >= IB_MTU_256 && offer->mtu <= IB_MTU_4096 &&
-           offer->windows[IB_LANE_SMP] && offer->windows[IB_LANE_DATA];
+    return params->session &&
+           params->phys_state >= IB_PHYS_SLEEP &&
+           params->phys_state <= IB_PHYS_DISABLED &&
+           params->mtu >= IB_MTU_256 && params->mtu <= IB_MTU_4096 &&
+           params->windows[IB_LANE_SMP] && params->windows[IB_LANE_DATA];
 }
 
-static bool read_hello(IbRemote *r, const HelloFrame *hello)
+static bool remote_read_hello(IbRemote *r, const HelloFrame *hello)
 {
-    const IbOffer offer = {
+    const IbLinkParams params = {
         .session = be32_to_cpu(hello->header.session),
         .guid = be64_to_cpu(hello->guid),
         .port = hello->port,
@@ -128,33 +128,33 @@ static bool read_hello(IbRemote *r, const HelloFrame *hello)
                      be16_to_cpu(hello->windows[IB_LANE_DATA]) },
     };
     uint32_t echo = be32_to_cpu(hello->header.echo);
-    bool news = offer.session != r->peer.session;
+    bool is_new_session = params.session != r->peer.session;
 
-    if (!remote_offer_valid(&offer)) {
+    if (!remote_params_valid(&params)) {
         return false;
     }
-    if (r->up && (news || echo != r->own.session)) {
+    if (r->up && (is_new_session || echo != r->own.session)) {
         /* After a snapshot, our next number may be one that the peer knows. */
         do {
-            new_session(r, "peer started anew");
+            remote_new_session(r, "peer started anew");
         } while (echo == r->own.session);
     }
     r->peer_version = IB_REMOTE_VERSION;
-    r->silence = 0;
-    if (news || echo != r->own.session ||
+    r->silent_ticks = 0;
+    if (is_new_session || echo != r->own.session ||
         (be16_to_cpu(hello->header.flags) & FLAG_ANSWER)) {
-        send_hello(r, false);
+        remote_schedule_hello(r, false);
     }
     if (!r->up) {
-        r->peer = offer;
+        r->peer = params;
         if (echo == r->own.session) {
-            train(r);
+            remote_train(r);
         }
     }
     return true;
 }
 
-static void read_foreign_hello(IbRemote *r, uint8_t version)
+static void remote_read_other_version(IbRemote *r, uint8_t version)
 {
     if (version != r->peer_version) {
         warn_report("InfiniBand link on netdev '%s': the peer speaks version "
@@ -162,34 +162,34 @@ static void read_foreign_hello(IbRemote *r, uint8_t version)
                     "link stays down", r->config.name, version,
                     IB_REMOTE_VERSION);
         r->peer_version = version;
-        restart(r, "peer has another version");
+        remote_restart(r, "peer has another version");
     }
 }
 
-typedef enum Verdict {
-    DATA_TAKEN,
+typedef enum DataResult {
+    DATA_ACCEPTED,
     DATA_JUNK,
     DATA_STALE,
-    DATA_OUT_OF_STEP,       /* the counts cannot be those of this session */
-} Verdict;
+    DATA_BAD_CREDITS,       /* the counts cannot be those of this session */
+} DataResult;
 
 /* How far @a is past @b, in numbers that wrap */
-static int32_t ahead(uint32_t a, uint32_t b)
+static int32_t remote_seq_diff(uint32_t a, uint32_t b)
 {
     return a - b;
 }
 
 /* No more is granted than could be kept if none of it could be passed on. */
-static uint32_t next_grant(const IbRemote *r, unsigned lane)
+static uint32_t remote_next_grant(const IbRemote *r, unsigned lane)
 {
     unsigned room = lane == IB_LANE_DATA ? BACKLOG_MAX - r->backlog : UINT_MAX;
 
     return r->lanes[lane].received + MIN(r->own.windows[lane], room);
 }
 
-static bool can_send(const IbLane *lane)
+static bool remote_can_send(const IbLane *lane)
 {
-    return lane->queue.length && ahead(lane->limit, lane->sent) > 0;
+    return lane->queue.length && remote_seq_diff(lane->limit, lane->sent) > 0;
 }
 
 static bool remote_data_due(const IbRemote *r)
@@ -198,20 +198,20 @@ static bool remote_data_due(const IbRemote *r)
         const IbLane *lane = &r->lanes[i];
 
         /* Credits ride with packets, until the peer has used up half. */
-        if (can_send(lane) ||
-            (next_grant(r, i) != lane->granted &&
+        if (remote_can_send(lane) ||
+            (remote_next_grant(r, i) != lane->granted &&
              lane->granted - lane->received <= r->own.windows[i] / 2u)) {
             return true;
         }
     }
-    return r->owes_frame;
+    return r->data_frame_due;
 }
 
 /* Returns where the body goes. */
-static uint8_t *add_record(IbRemote *r, size_t *used, uint16_t type,
-                           uint16_t size)
+static uint8_t *remote_add_record(IbRemote *r, size_t *used, uint16_t type,
+                                  uint16_t size)
 {
-    Record *record = (Record *)(r->frame + *used);
+    FrameRecord *record = (FrameRecord *)(r->frame + *used);
 
     record->type = cpu_to_be16(type);
     record->size = cpu_to_be16(size);
@@ -219,10 +219,10 @@ static uint8_t *add_record(IbRemote *r, size_t *used, uint16_t type,
     return record->body;
 }
 
-static void add_holds(IbRemote *r, size_t *used)
+static void remote_add_holds(IbRemote *r, size_t *used)
 {
     unsigned count = MIN(r->flows.length, IB_REMOTE_HOLDS);
-    uint8_t *body = add_record(r, used, RECORD_HOLDS, 2 * count);
+    uint8_t *body = remote_add_record(r, used, RECORD_HOLDS, 2 * count);
     const GList *item = r->flows.head;
 
     for (unsigned i = 0; i < count; i++, item = item->next) {
@@ -230,11 +230,11 @@ static void add_holds(IbRemote *r, size_t *used)
     }
 }
 
-static bool next_fits(IbLane *lane, size_t used)
+static bool remote_next_packet_fits(IbLane *lane, size_t used)
 {
-    const Parcel *parcel = g_queue_peek_head(&lane->queue);
+    const QueuedPacket *queued = g_queue_peek_head(&lane->queue);
 
-    return used + sizeof(Record) + parcel->size <= IB_REMOTE_FRAME_MAX;
+    return used + sizeof(FrameRecord) + queued->size <= IB_REMOTE_FRAME_MAX;
 }
 
 static size_t remote_write_data(IbRemote *r)
@@ -244,35 +244,35 @@ static size_t remote_write_data(IbRemote *r)
     size_t used = sizeof(*frame);
 
     if (r->flows.length) {
-        add_holds(r, &used);
+        remote_add_holds(r, &used);
     }
     /* SMPs come first. */
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
         IbLane *lane = &r->lanes[i];
 
-        lane->granted = next_grant(r, i);
+        lane->granted = remote_next_grant(r, i);
         frame->lanes[i].first = cpu_to_be32(lane->sent);
         frame->lanes[i].limit = cpu_to_be32(lane->granted);
-        while (can_send(lane) && next_fits(lane, used)) {
-            g_autofree Parcel *parcel = remote_dequeue(r, i);
+        while (remote_can_send(lane) && remote_next_packet_fits(lane, used)) {
+            g_autofree QueuedPacket *queued = remote_dequeue(r, i);
 
-            memcpy(add_record(r, &used, RECORD_PACKET, parcel->size),
-                   parcel->bytes, parcel->size);
+            memcpy(remote_add_record(r, &used, RECORD_PACKET, queued->size),
+                   queued->bytes, queued->size);
             lane->sent++;
         }
     }
     if (sent != r->lanes[IB_LANE_DATA].sent) {
         ib_loop_unblock();
     }
-    r->owes_frame = false;
+    r->data_frame_due = false;
     return used;
 }
 
 /* The record at *@offset, which moves on; NULL if no whole one is left */
-static const Record *next_record(const uint8_t *frame, size_t size,
-                                 size_t *offset)
+static const FrameRecord *remote_next_record(const uint8_t *frame, size_t size,
+                                             size_t *offset)
 {
-    const Record *record = (const Record *)(frame + *offset);
+    const FrameRecord *record = (const FrameRecord *)(frame + *offset);
     size_t left = size - *offset;
 
     if (left < sizeof(*record) ||
@@ -283,18 +283,19 @@ static const Record *next_record(const uint8_t *frame, size_t size,
     return record;
 }
 
-typedef struct Contents {
+typedef struct FrameSummary {
     uint32_t packets[IB_LANE_COUNT];
     const uint8_t *holds;
     unsigned hold_count;
-} Contents;
+} FrameSummary;
 
-static bool survey(const uint8_t *frame, size_t size, Contents *contents)
+static bool remote_scan_records(const uint8_t *frame, size_t size,
+                                FrameSummary *contents)
 {
     size_t offset = sizeof(DataFrame);
-    const Record *record;
+    const FrameRecord *record;
 
-    while ((record = next_record(frame, size, &offset))) {
+    while ((record = remote_next_record(frame, size, &offset))) {
         unsigned length = be16_to_cpu(record->size);
 
         switch (be16_to_cpu(record->type)) {
@@ -319,29 +320,31 @@ static bool survey(const uint8_t *frame, size_t size, Contents *contents)
     return offset == size;
 }
 
-static Verdict check_counts(const IbRemote *r, const DataFrame *frame,
-                            const Contents *contents)
+static DataResult remote_check_credits(const IbRemote *r,
+                                       const DataFrame *frame,
+                                       const FrameSummary *contents)
 {
-    Verdict verdict = DATA_TAKEN;
+    DataResult result = DATA_ACCEPTED;
 
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
         const IbLane *lane = &r->lanes[i];
-        int64_t gap = ahead(be32_to_cpu(frame->lanes[i].first), lane->received);
+        int64_t gap = remote_seq_diff(be32_to_cpu(frame->lanes[i].first),
+                                      lane->received);
 
         if (gap + contents->packets[i] > lane->granted - lane->received ||
-            ahead(be32_to_cpu(frame->lanes[i].limit), lane->sent) >
+            remote_seq_diff(be32_to_cpu(frame->lanes[i].limit), lane->sent) >
             r->peer.windows[i]) {
-            return DATA_OUT_OF_STEP;
+            return DATA_BAD_CREDITS;
         }
         if (gap < 0) {
-            verdict = DATA_STALE;
+            result = DATA_STALE;
         }
     }
-    return verdict;
+    return result;
 }
 
-static void take_counts(IbRemote *r, const DataFrame *frame,
-                        const Contents *contents)
+static void remote_update_credits(IbRemote *r, const DataFrame *frame,
+                                  const FrameSummary *contents)
 {
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
         IbLane *lane = &r->lanes[i];
@@ -350,7 +353,8 @@ static void take_counts(IbRemote *r, const DataFrame *frame,
 
         r->counters.lost_packets += first - lane->received;
         lane->received = first + contents->packets[i];
-        if (ahead(limit, lane->sent) > ahead(lane->limit, lane->sent)) {
+        if (remote_seq_diff(limit, lane->sent) >
+            remote_seq_diff(lane->limit, lane->sent)) {
             lane->limit = limit;
         }
     }
@@ -363,46 +367,48 @@ static void take_counts(IbRemote *r, const DataFrame *frame,
     }
 }
 
-static void take_packet(IbRemote *r, const uint8_t *bytes, size_t size)
+static void remote_receive_packet(IbRemote *r, const uint8_t *bytes,
+                                  size_t size)
 {
     struct iovec payload;
     IbPacket pkt;
 
     if (ib_packet_parse(bytes, size, &pkt, &payload) &&
         (!r->own.crcs || ib_wire_crcs_valid(bytes, size))) {
-        remote_pass_on(r, &pkt);
+        remote_forward(r, &pkt);
     } else {
         r->counters.bad_packets++;
         r->port->counters.drops[IB_DROP_MALFORMED]++;
     }
 }
 
-static Verdict remote_read_data(IbRemote *r, const uint8_t *frame, size_t size)
+static DataResult remote_read_data(IbRemote *r, const uint8_t *frame,
+                                   size_t size)
 {
     size_t offset = sizeof(DataFrame);
-    Contents contents = { };
-    const Record *record;
-    Verdict verdict;
+    FrameSummary contents = { };
+    const FrameRecord *record;
+    DataResult result;
 
-    if (!survey(frame, size, &contents)) {
+    if (!remote_scan_records(frame, size, &contents)) {
         return DATA_JUNK;
     }
-    verdict = check_counts(r, (const DataFrame *)frame, &contents);
-    if (verdict != DATA_TAKEN) {
-        return verdict;
+    result = remote_check_credits(r, (const DataFrame *)frame, &contents);
+    if (result != DATA_ACCEPTED) {
+        return result;
     }
-    take_counts(r, (const DataFrame *)frame, &contents);
+    remote_update_credits(r, (const DataFrame *)frame, &contents);
 
     /* An SMP may take this very link down. */
-    while (r->up && (record = next_record(frame, size, &offset))) {
+    while (r->up && (record = remote_next_record(frame, size, &offset))) {
         if (be16_to_cpu(record->type) == RECORD_PACKET) {
-            take_packet(r, record->body, be16_to_cpu(record->size));
+            remote_receive_packet(r, record->body, be16_to_cpu(record->size));
         }
     }
-    return DATA_TAKEN;
+    return DATA_ACCEPTED;
 }
 
-static bool read_data(IbRemote *r, const uint8_t *frame, size_t size)
+static bool remote_receive_data(IbRemote *r, const uint8_t *frame, size_t size)
 {
     const FrameHeader *header = (const FrameHeader *)frame;
 
@@ -410,30 +416,30 @@ static bool read_data(IbRemote *r, const uint8_t *frame, size_t size)
         be32_to_cpu(header->echo) != r->own.session) {
         /* The peer may not know yet that its session is over. */
         r->counters.stale_frames++;
-        send_hello(r, !r->up);
+        remote_schedule_hello(r, !r->up);
         return true;
     }
     switch (remote_read_data(r, frame, size)) {
     case DATA_JUNK:
         return false;
-    case DATA_OUT_OF_STEP:
-        restart(r, "credits out of step");
+    case DATA_BAD_CREDITS:
+        remote_restart(r, "credits out of step");
         return false;
     case DATA_STALE:
         /* If the peer has gone back to a snapshot, our limits will tell it. */
         r->counters.stale_frames++;
-        r->owes_frame = true;
+        r->data_frame_due = true;
         break;
-    case DATA_TAKEN:
-        r->silence = 0;
-        r->owes_frame |= be16_to_cpu(header->flags) & FLAG_ANSWER;
+    case DATA_ACCEPTED:
+        r->silent_ticks = 0;
+        r->data_frame_due |= be16_to_cpu(header->flags) & FLAG_ANSWER;
         break;
     }
     ib_work_defer(&r->flush);
     return true;
 }
 
-static bool read_frame(IbRemote *r, const uint8_t *frame, size_t size)
+static bool remote_read_frame(IbRemote *r, const uint8_t *frame, size_t size)
 {
     const FrameHeader *header = (const FrameHeader *)frame;
 
@@ -443,16 +449,16 @@ static bool read_frame(IbRemote *r, const uint8_t *frame, size_t size)
     }
     if (header->version != IB_REMOTE_VERSION) {
         if (header->version && header->type == FRAME_HELLO) {
-            read_foreign_hello(r, header->version);
+            remote_read_other_version(r, header->version);
         }
         return false;
     }
     switch (header->type) {
     case FRAME_HELLO:
         return size >= sizeof(HelloFrame) &&
-               read_hello(r, (const HelloFrame *)frame);
+               remote_read_hello(r, (const HelloFrame *)frame);
     case FRAME_DATA:
-        return size >= sizeof(DataFrame) && read_data(r, frame, size);
+        return size >= sizeof(DataFrame) && remote_receive_data(r, frame, size);
     default:
         return false;
     }
@@ -462,18 +468,18 @@ void ib_remote_receive(IbRemote *r, const uint8_t *frame, size_t size)
 {
     ib_loop_enter();
     r->counters.frames_received++;
-    if (!read_frame(r, frame, size)) {
+    if (!remote_read_frame(r, frame, size)) {
         r->counters.junk_frames++;
         trace_ib_remote_junk(r->config.name, size);
     }
     ib_loop_leave();
 }
 
-static void send_frame(IbRemote *r)
+static void remote_send_frame(IbRemote *r)
 {
-    uint8_t type = r->owes_hello ? FRAME_HELLO : FRAME_DATA;
-    size_t size = r->owes_hello ? write_hello(r) : remote_write_data(r);
-    IbFrameFate fate;
+    uint8_t type = r->hello_due ? FRAME_HELLO : FRAME_DATA;
+    size_t size = r->hello_due ? remote_write_hello(r) : remote_write_data(r);
+    IbFrameResult result;
 
     *(FrameHeader *)r->frame = (FrameHeader) {
         .magic = cpu_to_be32(FRAME_MAGIC),
@@ -484,33 +490,33 @@ static void send_frame(IbRemote *r)
         .echo = cpu_to_be32(r->peer.session),
     };
     r->wants_answer = false;
-    fate = r->config.send(r, r->frame, size);
-    r->frame_waits = fate == IB_FRAME_WAITS;
-    if (fate != IB_FRAME_REFUSED) {
+    result = r->config.send(r, r->frame, size);
+    r->frame_pending = result == IB_FRAME_PENDING;
+    if (result != IB_FRAME_REFUSED) {
         r->counters.frames_sent++;
     } else if (r->peer.session) {
-        new_session(r, "peer is gone");
+        remote_new_session(r, "peer is gone");
     }
 }
 
 /* This runs when the loop has nothing more to add to a frame. */
-static void flush(IbWork *work)
+static void remote_flush(IbWork *work)
 {
     IbRemote *r = container_of(work, IbRemote, flush);
 
     /* The port is loaded apart from us, so neither load can check this. */
     if (r->up != (r->port->phys_state == IB_PHYS_LINK_UP)) {
-        restart(r, "saved states disagree");
+        remote_restart(r, "saved states disagree");
     }
-    while (!r->frame_waits &&
-           (r->owes_hello || (r->up && remote_data_due(r)))) {
-        send_frame(r);
+    while (!r->frame_pending &&
+           (r->hello_due || (r->up && remote_data_due(r)))) {
+        remote_send_frame(r);
     }
 }
 
 void ib_remote_sent(IbRemote *r)
 {
-    r->frame_waits = false;
+    r->frame_pending = false;
     ib_work_defer(&r->flush);
 }
 
@@ -518,24 +524,25 @@ void ib_remote_tick(IbRemote *r)
 {
     uint32_t seconds;
 
-    if (++r->silence % IB_REMOTE_TICKS_PER_S) {
+    if (++r->silent_ticks % IB_REMOTE_TICKS_PER_S) {
         return;
     }
-    seconds = r->silence / IB_REMOTE_TICKS_PER_S;
+    seconds = r->silent_ticks / IB_REMOTE_TICKS_PER_S;
     if (!r->up) {
-        send_hello(r, true);
+        remote_schedule_hello(r, true);
     } else if (r->config.timeout && seconds > r->config.timeout) {
-        restart(r, "peer is silent");
+        remote_restart(r, "peer is silent");
     } else if (r->config.timeout || is_power_of_2(seconds)) {
         /* Ever more rarely, so as not to fill the socket of a paused peer */
-        r->owes_frame = r->wants_answer = true;
+        r->data_frame_due = r->wants_answer = true;
         ib_work_defer(&r->flush);
     }
 }
 
-static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
+static void remote_transmit(IbLinkOps *link_ops, IbPort *from,
+                            const IbPacket *pkt)
 {
-    IbRemote *r = container_of(wire, IbRemote, wire);
+    IbRemote *r = container_of(link_ops, IbRemote, link_ops);
 
     if (!r->up) {
         ib_port_drop(from, pkt, IB_DROP_PORT_STATE);
@@ -545,14 +552,15 @@ static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
     ib_work_defer(&r->flush);
 }
 
-static bool ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
+static bool remote_ready(IbLinkOps *link_ops, IbPort *from, uint16_t dlid)
 {
-    return remote_has_room(container_of(wire, IbRemote, wire), dlid);
+    return remote_has_room(container_of(link_ops, IbRemote, link_ops), dlid);
 }
 
-static void retrain(IbLinkOps *wire)
+static void remote_retrain(IbLinkOps *link_ops)
 {
-    restart(container_of(wire, IbRemote, wire), "port went down");
+    remote_restart(container_of(link_ops, IbRemote, link_ops),
+                   "port went down");
 }
 
 void ib_remote_init(IbRemote *r, IbPort *port, const IbRemoteConfig *config)
@@ -562,18 +570,19 @@ void ib_remote_init(IbRemote *r, IbPort *port, const IbRemoteConfig *config)
     memset(r, 0, sizeof(*r));
     r->config = *config;
     r->port = port;
-    r->wire =
-        (IbLinkOps){ .transmit = carry, .ready = ready, .retrain = retrain };
+    r->link_ops = (IbLinkOps){ .transmit = remote_transmit,
+                               .ready = remote_ready,
+                               .retrain = remote_retrain };
     r->own.session = config->session - 1;
-    ib_work_init(&r->flush, flush);
+    ib_work_init(&r->flush, remote_flush);
     remote_queues_init(r);
-    ib_port_set_link_ops(port, &r->wire);
+    ib_port_set_link_ops(port, &r->link_ops);
     ib_remote_restart(r);
 }
 
 void ib_remote_destroy(IbRemote *r)
 {
-    new_session(r, "cable removed");
+    remote_new_session(r, "cable removed");
     ib_work_cancel(&r->flush);
     ib_port_set_link_ops(r->port, NULL);
 }

@@ -14,36 +14,36 @@
 #include "hw/rdma/fabric/vmstate.h"
 #include "internal.h"
 
-static void put_parcel(void *item, void *file)
+static void remote_put_packet(void *item, void *file)
 {
-    const Parcel *parcel = item;
+    const QueuedPacket *queued = item;
 
-    qemu_put_be16(file, parcel->size);
-    qemu_put_buffer(file, parcel->bytes, parcel->size);
+    qemu_put_be16(file, queued->size);
+    qemu_put_buffer(file, queued->bytes, queued->size);
 }
 
-static void put_flow(void *item, void *file)
+static void remote_put_flow(void *item, void *file)
 {
-    g_queue_foreach(&((Flow *)item)->parcels, put_parcel, file);
+    g_queue_foreach(&((Flow *)item)->packets, remote_put_packet, file);
 }
 
 /* Two lists of packets, each ending with a size of 0: outbound, inbound */
-static int put_queues(QEMUFile *file, void *opaque, size_t size,
-                      const VMStateField *field, JSONWriter *vmdesc)
+static int remote_put_queues(QEMUFile *file, void *opaque, size_t size,
+                             const VMStateField *field, JSONWriter *vmdesc)
 {
     IbRemote *r = opaque;
 
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
-        g_queue_foreach(&r->lanes[i].queue, put_parcel, file);
+        g_queue_foreach(&r->lanes[i].queue, remote_put_packet, file);
     }
     qemu_put_be16(file, 0);
-    g_queue_foreach(&r->flows, put_flow, file);
+    g_queue_foreach(&r->flows, remote_put_flow, file);
     qemu_put_be16(file, 0);
     return 0;
 }
 
-static bool get_list(QEMUFile *file, IbRemote *r,
-                     bool (*add)(IbRemote *r, const IbPacket *pkt))
+static bool remote_get_list(QEMUFile *file, IbRemote *r,
+                            bool (*add)(IbRemote *r, const IbPacket *pkt))
 {
     uint8_t bytes[IB_WIRE_MAX];
     struct iovec payload;
@@ -60,31 +60,31 @@ static bool get_list(QEMUFile *file, IbRemote *r,
     return true;
 }
 
-static int get_queues(QEMUFile *file, void *opaque, size_t size,
-                      const VMStateField *field)
+static int remote_get_queues(QEMUFile *file, void *opaque, size_t size,
+                             const VMStateField *field)
 {
-    return get_list(file, opaque, remote_enqueue) &&
-           get_list(file, opaque, remote_hold) ? 0 : -EINVAL;
+    return remote_get_list(file, opaque, remote_enqueue) &&
+           remote_get_list(file, opaque, remote_hold) ? 0 : -EINVAL;
 }
 
 static const VMStateInfo vmstate_info_queues = {
     .name = "ib-remote-queues",
-    .get = get_queues,
-    .put = put_queues,
+    .get = remote_get_queues,
+    .put = remote_put_queues,
 };
 
-static const VMStateDescription vmstate_offer = {
-    .name = "ib-remote-offer",
+static const VMStateDescription vmstate_link_params = {
+    .name = "ib-remote-params",
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT32(session, IbOffer),
-        VMSTATE_UINT64(guid, IbOffer),
-        VMSTATE_UINT8(port, IbOffer),
-        VMSTATE_UINT8(phys_state, IbOffer),
-        VMSTATE_UINT8(widths, IbOffer),
-        VMSTATE_UINT8(speeds, IbOffer),
-        VMSTATE_UINT8(mtu, IbOffer),
-        VMSTATE_BOOL(crcs, IbOffer),
-        VMSTATE_UINT16_ARRAY(windows, IbOffer, IB_LANE_COUNT),
+        VMSTATE_UINT32(session, IbLinkParams),
+        VMSTATE_UINT64(guid, IbLinkParams),
+        VMSTATE_UINT8(port, IbLinkParams),
+        VMSTATE_UINT8(phys_state, IbLinkParams),
+        VMSTATE_UINT8(widths, IbLinkParams),
+        VMSTATE_UINT8(speeds, IbLinkParams),
+        VMSTATE_UINT8(mtu, IbLinkParams),
+        VMSTATE_BOOL(crcs, IbLinkParams),
+        VMSTATE_UINT16_ARRAY(windows, IbLinkParams, IB_LANE_COUNT),
         VMSTATE_END_OF_LIST()
     },
 };
@@ -100,11 +100,11 @@ static const VMStateDescription vmstate_lane = {
     },
 };
 
-static bool state_is_valid(const IbRemote *r)
+static bool remote_state_is_valid(const IbRemote *r)
 {
     const IbNode *node = r->port->node;
 
-    if (!remote_offer_valid(&r->own) || r->own.guid != node->guid ||
+    if (!remote_params_valid(&r->own) || r->own.guid != node->guid ||
         r->own.port != r->port->number || r->own.mtu != node->mtu_cap ||
         (r->own.widths & ~node->widths) || (r->own.speeds & ~node->speeds) ||
         r->hold_count > IB_REMOTE_HOLDS) {
@@ -118,12 +118,12 @@ static bool state_is_valid(const IbRemote *r)
             return false;
         }
     }
-    return !r->up || remote_offer_valid(&r->peer);
+    return !r->up || remote_params_valid(&r->peer);
 }
 
-static bool check_state(void *opaque, int version_id)
+static bool remote_check_state(void *opaque, int version_id)
 {
-    if (!state_is_valid(opaque)) {
+    if (!remote_state_is_valid(opaque)) {
         error_report("the saved link is out of range, or that of a port with "
                      "another GUID, number or model");
         return false;
@@ -144,9 +144,9 @@ static int remote_post_load(void *opaque, int version_id)
     if (!r->up) {
         /* The peer may have finished this training since, and must not stay. */
         r->peer.session = 0;
-        r->owes_hello = true;
+        r->hello_due = true;
     }
-    r->owes_frame = r->wants_answer = true;
+    r->data_frame_due = r->wants_answer = true;
     ib_work_defer(&r->flush);
     if (r->backlog) {
         ib_work_schedule(&r->drain);
@@ -163,16 +163,16 @@ const VMStateDescription vmstate_ib_remote = {
     .post_load = remote_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_BOOL(up, IbRemote),
-        VMSTATE_STRUCT(own, IbRemote, 0, vmstate_offer, IbOffer),
-        VMSTATE_STRUCT(peer, IbRemote, 0, vmstate_offer, IbOffer),
+        VMSTATE_STRUCT(own, IbRemote, 0, vmstate_link_params, IbLinkParams),
+        VMSTATE_STRUCT(peer, IbRemote, 0, vmstate_link_params, IbLinkParams),
         VMSTATE_UINT8(peer_version, IbRemote),
-        VMSTATE_UINT32(silence, IbRemote),
-        VMSTATE_BOOL(owes_hello, IbRemote),
+        VMSTATE_UINT32(silent_ticks, IbRemote),
+        VMSTATE_BOOL(hello_due, IbRemote),
         VMSTATE_STRUCT_ARRAY(lanes, IbRemote, IB_LANE_COUNT, 0, vmstate_lane,
                              IbLane),
         VMSTATE_UINT16_ARRAY(holds, IbRemote, IB_REMOTE_HOLDS),
         VMSTATE_UINT8(hold_count, IbRemote),
-        VMSTATE_VALIDATE("link state", check_state),
+        VMSTATE_VALIDATE("link state", remote_check_state),
         VMSTATE_UINT64(counters.frames_sent, IbRemote),
         VMSTATE_UINT64(counters.frames_received, IbRemote),
         VMSTATE_UINT64(counters.junk_frames, IbRemote),

@@ -40,7 +40,7 @@ void roce_drop(IbRoce *s, RoceDrop cause)
     trace_ib_gateway_drop(s->node.guid, "RoCE", drop_names[cause]);
 }
 
-static bool check_addresses(IbRoce *s, Error **errp)
+static bool roce_check_addresses(IbRoce *s, Error **errp)
 {
     const char *text = s->address ?: DEFAULT_ADDRESS;
     struct in_addr address;
@@ -75,7 +75,7 @@ static IbNode *roce_create(IbNic *nic, Error **errp)
         error_setg(errp, "'mac' must be a unicast address");
         return NULL;
     }
-    if (!check_addresses(s, errp)) {
+    if (!roce_check_addresses(s, errp)) {
         return NULL;
     }
     /* QEMU's own default is the same in every process. */
@@ -124,8 +124,8 @@ static void roce_resume(IbNic *nic)
     ib_work_schedule(&s->ethernet.work);
 }
 
-static void get_lid(Object *obj, Visitor *v, const char *name, void *opaque,
-                    Error **errp)
+static void roce_get_lid(Object *obj, Visitor *v, const char *name,
+                         void *opaque, Error **errp)
 {
     const IbPort *port = IB_ROCE(obj)->port;
     uint16_t lid = DEVICE(obj)->realized ? port->lid : 0;
@@ -135,7 +135,7 @@ static void get_lid(Object *obj, Visitor *v, const char *name, void *opaque,
 
 static void roce_instance_init(Object *obj)
 {
-    object_property_add(obj, "lid", "uint16", get_lid, NULL, NULL, NULL);
+    object_property_add(obj, "lid", "uint16", roce_get_lid, NULL, NULL, NULL);
     object_property_set_description(obj, "lid", "read-only: its own LID");
     for (RoceDrop cause = 0; cause < ROCE_DROP_COUNT; cause++) {
         ib_add_drop_counter(obj, drop_names[cause],

@@ -14,8 +14,8 @@
 /* A netdev that nobody reads must not stop the subnet for good. */
 #define HOLD_NS         NANOSECONDS_PER_SECOND
 
-static const uint8_t nobody[ETH_ALEN];
-static const uint8_t everyone[ETH_ALEN] = { [0 ... ETH_ALEN - 1] = 0xff };
+static const uint8_t zero_mac[ETH_ALEN];
+static const uint8_t broadcast_mac[ETH_ALEN] = { [0 ... ETH_ALEN - 1] = 0xff };
 
 uint8_t *roce_ethernet_output(IbRoce *s, const uint8_t *to, uint16_t type,
                               size_t size)
@@ -41,9 +41,10 @@ uint8_t *roce_ethernet_output(IbRoce *s, const uint8_t *to, uint16_t type,
 }
 
 /* A reply to @mac, or with NULL a request */
-static void send_arp(IbRoce *s, uint32_t from, uint32_t to, const uint8_t *mac)
+static void roce_arp_send(IbRoce *s, uint32_t from, uint32_t to,
+                          const uint8_t *mac)
 {
-    uint8_t *arp = roce_ethernet_output(s, mac ?: everyone, ETH_P_ARP,
+    uint8_t *arp = roce_ethernet_output(s, mac ?: broadcast_mac, ETH_P_ARP,
                                         ARP_SIZE);
 
     if (!arp) {
@@ -56,18 +57,19 @@ static void send_arp(IbRoce *s, uint32_t from, uint32_t to, const uint8_t *mac)
     stw_be_p(arp + ARP_OPERATION, mac ? ARP_REPLY : ARP_REQUEST);
     memcpy(arp + ARP_SENDER, roce_mac(s), ETH_ALEN);
     stl_be_p(arp + ARP_SENDER + ETH_ALEN, from);
-    memcpy(arp + ARP_TARGET, mac ?: nobody, ETH_ALEN);
+    memcpy(arp + ARP_TARGET, mac ?: zero_mac, ETH_ALEN);
     stl_be_p(arp + ARP_TARGET + ETH_ALEN, to);
 }
 
-static bool ask(IbRoce *s, uint32_t ip, const IbGatewayFrame *cause)
+static bool roce_arp_solicit(IbRoce *s, uint32_t ip,
+                             const IbGatewayFrame *cause)
 {
-    send_arp(s, ldl_be_p(cause->data + ETH_HLEN + IPV4_SOURCE), ip, NULL);
+    roce_arp_send(s, ldl_be_p(cause->data + ETH_HLEN + IPV4_SOURCE), ip, NULL);
     return true;
 }
 
 /* RFC 826: any ARP packet renews its sender, and one for us adds it. */
-static RoceDrop take_arp(IbRoce *s, const uint8_t *arp, size_t size)
+static RoceDrop roce_arp_receive(IbRoce *s, const uint8_t *arp, size_t size)
 {
     const uint8_t *mac = arp + ARP_SENDER;
     uint32_t sender, target;
@@ -82,18 +84,19 @@ static RoceDrop take_arp(IbRoce *s, const uint8_t *arp, size_t size)
     if (roce_lid(s, sender)) {
         return ROCE_ADDRESS;
     }
-    n = roce_lid(s, target) && sender ? roce_add(&s->ethernet, sender) :
-                                        roce_find(&s->ethernet, sender);
+    n = roce_lid(s, target) && sender ?
+            roce_neighbour_add(&s->ethernet, sender) :
+            roce_neighbour_find(&s->ethernet, sender);
     if (n) {
-        roce_learn(&s->ethernet, n, mac, ETH_ALEN);
+        roce_neighbour_learn(&s->ethernet, n, mac, ETH_ALEN);
     }
     if (roce_lid(s, target) && lduw_be_p(arp + ARP_OPERATION) == ARP_REQUEST) {
-        send_arp(s, target, sender, mac);
+        roce_arp_send(s, target, sender, mac);
     }
     return ROCE_PASSED;
 }
 
-static RoceDrop take_ip(IbRoce *s, const uint8_t *data, size_t size)
+static RoceDrop roce_ip_receive(IbRoce *s, const uint8_t *data, size_t size)
 {
     RoceDrop cause = roce_check(data + ETH_HLEN, size - ETH_HLEN, s->mtu);
     IbGatewayFrame *frame;
@@ -111,7 +114,8 @@ static RoceDrop take_ip(IbRoce *s, const uint8_t *data, size_t size)
     return ROCE_PASSED;
 }
 
-static RoceDrop take_frame(IbRoce *s, const uint8_t *frame, size_t size)
+static RoceDrop roce_ethernet_dispatch(IbRoce *s, const uint8_t *frame,
+                                       size_t size)
 {
     bool ours;
 
@@ -122,9 +126,10 @@ static RoceDrop take_frame(IbRoce *s, const uint8_t *frame, size_t size)
     switch (lduw_be_p(frame + FRAME_TYPE)) {
     case ETH_P_ARP:
         return ours || is_broadcast_ether_addr(frame + FRAME_DESTINATION) ?
-               take_arp(s, frame + ETH_HLEN, size - ETH_HLEN) : ROCE_ADDRESS;
+                   roce_arp_receive(s, frame + ETH_HLEN, size - ETH_HLEN) :
+                   ROCE_ADDRESS;
     case ETH_P_IP:
-        return ours ? take_ip(s, frame, size) : ROCE_ADDRESS;
+        return ours ? roce_ip_receive(s, frame, size) : ROCE_ADDRESS;
     default:
         return ROCE_PROTOCOL;
     }
@@ -132,44 +137,45 @@ static RoceDrop take_frame(IbRoce *s, const uint8_t *frame, size_t size)
 
 void roce_ethernet_receive(IbRoce *s, const uint8_t *frame, size_t size)
 {
-    RoceDrop cause = take_frame(s, frame, size);
+    RoceDrop cause = roce_ethernet_dispatch(s, frame, size);
 
     if (cause != ROCE_PASSED) {
         roce_drop(s, cause);
     }
 }
 
-static RoceFate send_frame(IbRoce *s, IbGatewayFrame *frame)
+static IbGatewayResult roce_ethernet_send_frame(IbRoce *s,
+                                                IbGatewayFrame *frame)
 {
     if (s->ethernet_busy) {
-        return ROCE_BLOCKED;
+        return IB_GATEWAY_BLOCKED;
     }
     if (lduw_be_p(frame->data + FRAME_TYPE) == ETH_P_IP) {
         uint32_t to = ldl_be_p(frame->data + ETH_HLEN + IPV4_DESTINATION);
         const RoceNeighbour *n;
-        RoceFate fate;
+        IbGatewayResult result;
 
         /* It has come from a forged stream. */
         if (!roce_is_host(to)) {
             roce_drop(s, ROCE_ADDRESS);
-            return ROCE_GONE;
+            return IB_GATEWAY_DONE;
         }
-        n = roce_resolve(s, &s->ethernet, to, frame, &fate);
+        n = roce_resolve(s, &s->ethernet, to, frame, &result);
         if (!n) {
-            return fate;
+            return result;
         }
         memcpy(frame->data + FRAME_DESTINATION, n->address, ETH_ALEN);
     }
     s->ethernet_busy = !ib_nic_send(IB_NIC(s), frame->data, frame->size);
-    return ROCE_GONE;
+    return IB_GATEWAY_DONE;
 }
 
-static void feed(IbWork *work)
+static void roce_ethernet_run(IbWork *work)
 {
     IbRoce *s = container_of(work, IbRoce, ethernet.work);
     bool had_room = s->ethernet.queue.count < ROCE_ROOM_BELOW;
 
-    roce_feed(s, &s->ethernet);
+    roce_run_queue(s, &s->ethernet);
     if (!had_room && s->ethernet.queue.count < ROCE_ROOM_BELOW) {
         ib_loop_unblock();
     }
@@ -177,8 +183,8 @@ static void feed(IbWork *work)
 
 void roce_ethernet_init(IbRoce *s)
 {
-    s->ethernet.ask = ask;
-    s->ethernet.send = send_frame;
+    s->ethernet.solicit = roce_arp_solicit;
+    s->ethernet.send = roce_ethernet_send_frame;
     QTAILQ_INIT(&s->ethernet.queue.frames);
-    ib_work_init(&s->ethernet.work, feed);
+    ib_work_init(&s->ethernet.work, roce_ethernet_run);
 }

@@ -31,14 +31,14 @@ uint32_t roce_gid_ip(const uint8_t gid[IB_GID_SIZE])
            ldl_be_p(gid + sizeof(mapped_prefix));
 }
 
-static void map_ip(uint8_t gid[IB_GID_SIZE], const uint8_t *ip)
+static void roce_map_ip(uint8_t gid[IB_GID_SIZE], const uint8_t *ip)
 {
     memcpy(gid, mapped_prefix, sizeof(mapped_prefix));
     memcpy(gid + sizeof(mapped_prefix), ip, IP_SIZE);
 }
 
 /* Ones stand for the LRH and for what a router may change. */
-static uint32_t icrc(const uint8_t *ip, size_t size)
+static uint32_t roce_icrc(const uint8_t *ip, size_t size)
 {
     uint8_t head[IB_LRH_SIZE + HEADERS + IB_BTH_SIZE];
     uint8_t *masked = head + IB_LRH_SIZE;
@@ -54,21 +54,21 @@ static uint32_t icrc(const uint8_t *ip, size_t size)
 }
 
 /* From the BTH to the ICRC */
-static size_t transport_size(const IbPacket *pkt)
+static size_t roce_transport_size(const IbPacket *pkt)
 {
     return ib_packet_size(pkt) - IB_LRH_SIZE - (pkt->has_grh ? IB_GRH_SIZE : 0);
 }
 
 size_t roce_ip_size(const IbPacket *pkt)
 {
-    return HEADERS + transport_size(pkt);
+    return HEADERS + roce_transport_size(pkt);
 }
 
 void roce_encode(const IbPacket *pkt, uint32_t from, uint32_t to, uint8_t *ip)
 {
-    uint8_t wire[IB_WIRE_MAX], *udp = ip + IPV4_OPTIONS;
-    size_t end = ib_packet_flatten(pkt, wire, false) - IB_VCRC_SIZE;
-    size_t transport = transport_size(pkt), size = HEADERS + transport;
+    uint8_t bytes[IB_WIRE_MAX], *udp = ip + IPV4_OPTIONS;
+    size_t end = ib_packet_flatten(pkt, bytes, false) - IB_VCRC_SIZE;
+    size_t transport = roce_transport_size(pkt), size = HEADERS + transport;
 
     memset(ip, 0, HEADERS);
     ip[0] = IPV4_PLAIN;
@@ -78,7 +78,7 @@ void roce_encode(const IbPacket *pkt, uint32_t from, uint32_t to, uint8_t *ip)
     ip[IPV4_PROTOCOL] = IP_PROTO_UDP;
     stl_be_p(ip + IPV4_SOURCE, from);
     stl_be_p(ip + IPV4_DESTINATION, to);
-    ib_ipv4_seal_header(ip, size);
+    ib_ipv4_finish_header(ip, size);
 
     /* Switches keep in order what has the same source port. */
     stw_be_p(udp + UDP_SOURCE,
@@ -86,8 +86,8 @@ void roce_encode(const IbPacket *pkt, uint32_t from, uint32_t to, uint8_t *ip)
     stw_be_p(udp + UDP_PORT, ROCE_PORT);
     stw_be_p(udp + UDP_LENGTH, UDP_SIZE + transport);
 
-    memcpy(ip + HEADERS, wire + end - transport, transport);
-    stl_le_p(ip + size - IB_ICRC_SIZE, icrc(ip, size));
+    memcpy(ip + HEADERS, bytes + end - transport, transport);
+    stl_le_p(ip + size - IB_ICRC_SIZE, roce_icrc(ip, size));
 }
 
 RoceDrop roce_check(const uint8_t *ip, size_t received, size_t mtu)
@@ -119,7 +119,7 @@ RoceDrop roce_check(const uint8_t *ip, size_t received, size_t mtu)
                             header + IPV4_SOURCE, udp)) {
         return ROCE_CHECKSUM;
     }
-    if ((uint32_t)ldl_le_p(ip + size - IB_ICRC_SIZE) != icrc(ip, size)) {
+    if ((uint32_t)ldl_le_p(ip + size - IB_ICRC_SIZE) != roce_icrc(ip, size)) {
         return ROCE_ICRC;
     }
     return ib_opcode_flags(ip[HEADERS]) ? ROCE_PASSED : ROCE_OPCODE;
@@ -134,17 +134,18 @@ RoceDrop roce_decode(const uint8_t *ip, size_t received, RocePacket *out)
     if (size < HEADERS || size > ROCE_MAX_MTU) {
         return ROCE_MALFORMED;
     }
-    memset(out->wire, 0, IB_LRH_SIZE);
-    out->wire[1] = LRH_NEXT_BTH;
-    stw_be_p(out->wire + 4, local / 4);
-    memcpy(out->wire + IB_LRH_SIZE, ip + HEADERS, size - HEADERS);
-    if (!ib_packet_parse(out->wire, local + IB_VCRC_SIZE, pkt, &out->payload)) {
+    memset(out->bytes, 0, IB_LRH_SIZE);
+    out->bytes[1] = LRH_NEXT_BTH;
+    stw_be_p(out->bytes + 4, local / 4);
+    memcpy(out->bytes + IB_LRH_SIZE, ip + HEADERS, size - HEADERS);
+    if (!ib_packet_parse(out->bytes, local + IB_VCRC_SIZE, pkt,
+                         &out->payload)) {
         return ROCE_MALFORMED;
     }
     pkt->has_grh = true;
     pkt->grh.traffic_class = ip[IPV4_SERVICE];
     pkt->grh.hop_limit = ip[IPV4_TTL];
-    map_ip(pkt->grh.sgid, ip + IPV4_SOURCE);
-    map_ip(pkt->grh.dgid, ip + IPV4_DESTINATION);
+    roce_map_ip(pkt->grh.sgid, ip + IPV4_SOURCE);
+    roce_map_ip(pkt->grh.dgid, ip + IPV4_DESTINATION);
     return ROCE_PASSED;
 }

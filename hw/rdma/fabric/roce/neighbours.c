@@ -10,105 +10,107 @@
 #include "qemu/timer.h"
 #include "roce.h"
 
-#define ASK_EVERY_NS    NANOSECONDS_PER_SECOND
-#define FRESH_NS        (30 * NANOSECONDS_PER_SECOND)
+#define RETRY_NS    NANOSECONDS_PER_SECOND
+#define REACHABLE_NS        (30 * NANOSECONDS_PER_SECOND)
 
 /* Too few to take the room, so a neighbour that is gone stops no other. */
 #define MAX_WAITING     (ROCE_ROOM_BELOW / 2)
 
-RoceNeighbour *roce_find(RoceLeg *leg, uint32_t key)
+RoceNeighbour *roce_neighbour_find(RoceIface *iface, uint32_t ip_or_lid)
 {
-    for (unsigned i = 0; key && i < ROCE_NEIGHBOURS; i++) {
-        if (leg->neighbours[i].key == key) {
-            return &leg->neighbours[i];
+    for (unsigned i = 0; ip_or_lid && i < ROCE_NEIGHBOURS; i++) {
+        if (iface->neighbours[i].ip_or_lid == ip_or_lid) {
+            return &iface->neighbours[i];
         }
     }
     return NULL;
 }
 
-RoceNeighbour *roce_add(RoceLeg *leg, uint32_t key)
+RoceNeighbour *roce_neighbour_add(RoceIface *iface, uint32_t ip_or_lid)
 {
-    RoceNeighbour *n = roce_find(leg, key);
+    RoceNeighbour *n = roce_neighbour_find(iface, ip_or_lid);
 
     if (!n) {
-        n = leg->neighbours;
+        n = iface->neighbours;
         for (unsigned i = 1; i < ROCE_NEIGHBOURS; i++) {
-            if (leg->neighbours[i].used < n->used) {
-                n = &leg->neighbours[i];
+            if (iface->neighbours[i].used < n->used) {
+                n = &iface->neighbours[i];
             }
         }
-        *n = (RoceNeighbour) { .key = key };
+        *n = (RoceNeighbour) { .ip_or_lid = ip_or_lid };
     }
-    n->used = ++leg->uses;
+    n->used = ++iface->uses;
     return n;
 }
 
-void roce_learn(RoceLeg *leg, RoceNeighbour *n, const uint8_t *address,
-                size_t size)
+void roce_neighbour_learn(RoceIface *iface, RoceNeighbour *n,
+                          const uint8_t *address, size_t size)
 {
     memcpy(n->address, address, size);
     n->known = true;
-    n->asks = 0;
-    n->due = ib_loop_time() + FRESH_NS;
-    ib_work_schedule(&leg->work);
+    n->requests = 0;
+    n->due = ib_loop_time() + REACHABLE_NS;
+    ib_work_schedule(&iface->work);
 }
 
 /*
  * An old answer serves while the question is repeated.  A neighbour that has
  * been given up loses its frames for one more period, and then starts afresh.
  */
-const RoceNeighbour *roce_resolve(IbRoce *s, RoceLeg *leg, uint32_t key,
-                                  const IbGatewayFrame *frame, RoceFate *fate)
+const RoceNeighbour *roce_resolve(IbRoce *s, RoceIface *iface,
+                                  uint32_t ip_or_lid,
+                                  const IbGatewayFrame *frame,
+                                  IbGatewayResult *result)
 {
-    RoceNeighbour *n = roce_add(leg, key);
+    RoceNeighbour *n = roce_neighbour_add(iface, ip_or_lid);
     int64_t now = ib_loop_time();
 
     if (n->due <= now) {
-        if (n->asks == ROCE_ASKS) {
+        if (n->requests == ROCE_MAX_REQUESTS) {
             n->known = false;
-        } else if (!leg->ask(s, key, frame)) {
-            *fate = ROCE_BLOCKED;
+        } else if (!iface->solicit(s, ip_or_lid, frame)) {
+            *result = IB_GATEWAY_BLOCKED;
             return NULL;
         }
-        n->asks = n->asks > ROCE_ASKS ? 1 : n->asks + 1;
-        n->due = now + ASK_EVERY_NS;
+        n->requests = n->requests > ROCE_MAX_REQUESTS ? 1 : n->requests + 1;
+        n->due = now + RETRY_NS;
     }
     if (n->known) {
         return n;
     }
-    if (n->asks > ROCE_ASKS) {
+    if (n->requests > ROCE_MAX_REQUESTS) {
         roce_drop(s, ROCE_UNRESOLVED);
-        *fate = ROCE_GONE;
+        *result = IB_GATEWAY_DONE;
     } else {
-        ib_work_schedule_at(&leg->work, n->due);
-        *fate = ROCE_WAITS;
+        ib_work_schedule_at(&iface->work, n->due);
+        *result = IB_GATEWAY_RESOLVING;
     }
     return NULL;
 }
 
 /* Frames that wait stay in order, and those for other neighbours overtake. */
-void roce_feed(IbRoce *s, RoceLeg *leg)
+void roce_run_queue(IbRoce *s, RoceIface *iface)
 {
     IbGatewayFrame *frame, *next = NULL;
-    unsigned waiting = 0, gone = 0;
+    unsigned waiting = 0, done = 0;
 
-    QTAILQ_FOREACH_SAFE(frame, &leg->queue.frames, link, next) {
-        RoceFate fate = leg->send(s, frame);
+    QTAILQ_FOREACH_SAFE(frame, &iface->queue.frames, link, next) {
+        IbGatewayResult result = iface->send(s, frame);
 
-        if (fate == ROCE_BLOCKED) {
-            ib_work_block(&leg->work);
+        if (result == IB_GATEWAY_BLOCKED) {
+            ib_work_block(&iface->work);
             return;
         }
-        if (fate == ROCE_WAITS) {
+        if (result == IB_GATEWAY_RESOLVING) {
             if (waiting++ < MAX_WAITING) {
                 continue;
             }
             roce_drop(s, ROCE_UNRESOLVED);
         }
         ib_loop_charge(frame->size);
-        ib_gateway_release(&leg->queue, frame);
-        if (++gone == IB_GATEWAY_BURST) {
-            ib_work_schedule(&leg->work);
+        ib_gateway_release(&iface->queue, frame);
+        if (++done == IB_GATEWAY_BURST) {
+            ib_work_schedule(&iface->work);
             return;
         }
     }

@@ -18,7 +18,7 @@
 OBJECT_DECLARE_SIMPLE_TYPE(IbRoce, IB_ROCE)
 
 #define ROCE_NEIGHBOURS 256     /* on each side */
-#define ROCE_ASKS       3       /* unanswered, before one is given up */
+#define ROCE_MAX_REQUESTS       3 /* unanswered, before one is given up */
 
 /* With no room, a side is asked to wait.  The rest is for what cannot. */
 #define ROCE_ROOM_BELOW (IB_GATEWAY_QUEUE / 2)
@@ -48,28 +48,26 @@ typedef enum RoceDrop {
 
 /* An Ethernet host by its IP address, or a port by its LID */
 typedef struct RoceNeighbour {
-    uint32_t key;
-    uint64_t used;          /* when, as RoceLeg.uses counts */
+    uint32_t ip_or_lid;
+    uint64_t used;          /* when, as RoceIface.uses counts */
     int64_t due;            /* when to ask again */
-    uint8_t asks;           /* since the last answer */
+    uint8_t requests;       /* since the last answer */
     bool known;
     uint8_t address[IB_GID_SIZE];   /* its MAC address or its GID */
     uint8_t sl;
 } RoceNeighbour;
 
-typedef enum RoceFate { ROCE_GONE, ROCE_WAITS, ROCE_BLOCKED } RoceFate;
-
 /* What is to leave by one side, and the neighbours there */
-typedef struct RoceLeg {
+typedef struct RoceIface {
     /* False if the question has to wait for room on a link */
-    bool (*ask)(IbRoce *s, uint32_t key, const IbGatewayFrame *cause);
-    RoceFate (*send)(IbRoce *s, IbGatewayFrame *frame);
+    bool (*solicit)(IbRoce *s, uint32_t ip_or_lid, const IbGatewayFrame *cause);
+    IbGatewayResult (*send)(IbRoce *s, IbGatewayFrame *frame);
 
     IbGatewayQueue queue;
     IbWork work;
     uint64_t uses;
     RoceNeighbour neighbours[ROCE_NEIGHBOURS];
-} RoceLeg;
+} RoceIface;
 
 struct IbRoce {
     IbNic parent_obj;
@@ -81,12 +79,12 @@ struct IbRoce {
 
     IbNode node;
     IbPort *port;
-    RoceLeg subnet, ethernet;
+    RoceIface subnet, ethernet;
     uint64_t drops[ROCE_DROP_COUNT];
 
     /* On the switch's end of the cable, to hold senders back */
-    IbLinkOps inlet;
-    IbWork inlet_work;
+    IbLinkOps ingress;
+    IbWork ingress_work;
     int64_t hold_until;
     bool ethernet_busy;
 };
@@ -114,7 +112,7 @@ static inline bool roce_is_host(uint32_t ip)
 typedef struct RocePacket {
     IbPacket pkt;
     struct iovec payload;
-    uint8_t wire[IB_WIRE_MAX];
+    uint8_t bytes[IB_WIRE_MAX];
 } RocePacket;
 
 /* The IP address in an IPv4-mapped GID, or 0 */
@@ -130,19 +128,21 @@ RoceDrop roce_decode(const uint8_t *ip, size_t received, RocePacket *out);
 /* neighbours.c */
 
 /* NULL for a stranger */
-RoceNeighbour *roce_find(RoceLeg *leg, uint32_t key);
+RoceNeighbour *roce_neighbour_find(RoceIface *iface, uint32_t ip_or_lid);
 
 /* In a full table, this replaces the one that has been idle longest. */
-RoceNeighbour *roce_add(RoceLeg *leg, uint32_t key);
-void roce_learn(RoceLeg *leg, RoceNeighbour *n, const uint8_t *address,
-                size_t size);
+RoceNeighbour *roce_neighbour_add(RoceIface *iface, uint32_t ip_or_lid);
+void roce_neighbour_learn(RoceIface *iface, RoceNeighbour *n,
+                          const uint8_t *address, size_t size);
 
-/* The neighbour that @frame is for, or NULL and the frame's @fate */
-const RoceNeighbour *roce_resolve(IbRoce *s, RoceLeg *leg, uint32_t key,
-                                  const IbGatewayFrame *frame, RoceFate *fate);
+/* The neighbour that @frame is for, or NULL and the frame's @result */
+const RoceNeighbour *roce_resolve(IbRoce *s, RoceIface *iface,
+                                  uint32_t ip_or_lid,
+                                  const IbGatewayFrame *frame,
+                                  IbGatewayResult *result);
 
 /* Send some of the queue. */
-void roce_feed(IbRoce *s, RoceLeg *leg);
+void roce_run_queue(IbRoce *s, RoceIface *iface);
 
 /* ethernet.c */
 

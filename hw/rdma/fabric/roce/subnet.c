@@ -11,7 +11,8 @@
 #define PATH_MASK (IB_PR_HAS_DLID | IB_PR_HAS_SLID | IB_PR_HAS_PKEY)
 
 /* Any answer about a LID will do, so that is the transaction's number. */
-static bool ask(IbRoce *s, uint32_t lid, const IbGatewayFrame *cause)
+static bool roce_path_solicit(IbRoce *s, uint32_t lid,
+                              const IbGatewayFrame *cause)
 {
     IbGmp gmp = ib_gateway_sa_request(s->port, IB_METHOD_GET,
                                       IB_ATTR_PATH_RECORD, lid, PATH_MASK);
@@ -24,24 +25,26 @@ static bool ask(IbRoce *s, uint32_t lid, const IbGatewayFrame *cause)
 }
 
 /* A refusal is like silence: the port may be about to come up. */
-static void take_path(IbRoce *s, const IbPacket *pkt)
+static void roce_path_receive(IbRoce *s, const IbPacket *pkt)
 {
     uint8_t mad[IB_MAD_SIZE], *record = mad + IB_SA_DATA;
     RoceNeighbour *n;
 
-    if (!ib_gateway_sa_reply(s->port, pkt, mad) || ib_get(mad, IB_MAD_STATUS) ||
+    if (!ib_gateway_receive_sa_response(s->port, pkt, mad) ||
+        ib_get(mad, IB_MAD_STATUS) ||
         ib_get(mad, IB_MAD_ATTRIBUTE) != IB_ATTR_PATH_RECORD) {
         return;
     }
-    n = roce_find(&s->subnet, ib_get(mad, IB_MAD_TID));
+    n = roce_neighbour_find(&s->subnet, ib_get(mad, IB_MAD_TID));
     if (n) {
         n->sl = ib_get(record, IB_PR_SL);
-        roce_learn(&s->subnet, n, record + IB_PR_DGID, IB_GID_SIZE);
+        roce_neighbour_learn(&s->subnet, n, record + IB_PR_DGID, IB_GID_SIZE);
     }
 }
 
 /* What holds in both directions.  MADs name addresses of their own side. */
-static RoceDrop check_transport(IbRoce *s, const IbPacket *pkt, uint32_t peer)
+static RoceDrop roce_check_transport(IbRoce *s, const IbPacket *pkt,
+                                     uint32_t peer)
 {
     if (pkt->dest_qp <= IB_QPN_GSI) {
         return ROCE_MANAGEMENT;
@@ -53,10 +56,10 @@ static RoceDrop check_transport(IbRoce *s, const IbPacket *pkt, uint32_t peer)
                                                        ROCE_PASSED;
 }
 
-static RoceDrop to_ethernet(IbRoce *s, const IbPacket *pkt)
+static RoceDrop roce_subnet_to_ethernet(IbRoce *s, const IbPacket *pkt)
 {
     uint32_t peer = pkt->has_grh ? roce_gid_ip(pkt->grh.dgid) : 0;
-    RoceDrop cause = check_transport(s, pkt, peer);
+    RoceDrop cause = roce_check_transport(s, pkt, peer);
     uint8_t *ip;
 
     if (cause != ROCE_PASSED) {
@@ -75,26 +78,26 @@ static RoceDrop to_ethernet(IbRoce *s, const IbPacket *pkt)
     return ROCE_PASSED;
 }
 
-static void receive(IbPort *port, const IbPacket *pkt)
+static void roce_subnet_receive(IbPort *port, const IbPacket *pkt)
 {
     IbRoce *s = container_of(port->node, IbRoce, node);
     RoceDrop cause;
 
     if (pkt->dest_qp == IB_QPN_GSI && IB_OPCODE_SERVICE(pkt->opcode) == IB_UD &&
         !(pkt->has_grh && roce_gid_ip(pkt->grh.dgid))) {
-        take_path(s, pkt);
+        roce_path_receive(s, pkt);
         return;
     }
-    cause = to_ethernet(s, pkt);
+    cause = roce_subnet_to_ethernet(s, pkt);
     if (cause != ROCE_PASSED) {
         roce_drop(s, cause);
     }
 }
 
-static RoceDrop address_packet(IbRoce *s, IbPacket *pkt)
+static RoceDrop roce_subnet_address_packet(IbRoce *s, IbPacket *pkt)
 {
     IbPort *port = s->port;
-    RoceDrop cause = check_transport(s, pkt, roce_gid_ip(pkt->grh.sgid));
+    RoceDrop cause = roce_check_transport(s, pkt, roce_gid_ip(pkt->grh.sgid));
 
     if (port->state != IB_PORT_ACTIVE) {
         return ROCE_PORT_DOWN;
@@ -110,46 +113,46 @@ static RoceDrop address_packet(IbRoce *s, IbPacket *pkt)
            ROCE_PASSED : ROCE_ADDRESS;
 }
 
-static RoceFate send_frame(IbRoce *s, IbGatewayFrame *frame)
+static IbGatewayResult roce_subnet_send_frame(IbRoce *s, IbGatewayFrame *frame)
 {
     RocePacket in;
     RoceDrop cause = roce_decode(frame->data + ETH_HLEN, frame->size - ETH_HLEN,
                                  &in);
     const RoceNeighbour *n;
-    RoceFate fate;
+    IbGatewayResult result;
 
     if (cause == ROCE_PASSED) {
-        cause = address_packet(s, &in.pkt);
+        cause = roce_subnet_address_packet(s, &in.pkt);
     }
     if (cause != ROCE_PASSED) {
         roce_drop(s, cause);
-        return ROCE_GONE;
+        return IB_GATEWAY_DONE;
     }
-    n = roce_resolve(s, &s->subnet, in.pkt.dlid, frame, &fate);
+    n = roce_resolve(s, &s->subnet, in.pkt.dlid, frame, &result);
     if (!n) {
-        return fate;
+        return result;
     }
     if (!ib_port_ready(s->port, in.pkt.dlid)) {
-        return ROCE_BLOCKED;
+        return IB_GATEWAY_BLOCKED;
     }
     in.pkt.sl = n->sl;
     memcpy(in.pkt.grh.dgid, n->address, IB_GID_SIZE);
     ib_port_send(s->port, &in.pkt);
-    return ROCE_GONE;
+    return IB_GATEWAY_DONE;
 }
 
-static void feed(IbWork *work)
+static void roce_subnet_run(IbWork *work)
 {
     IbRoce *s = container_of(work, IbRoce, subnet.work);
 
-    roce_feed(s, &s->subnet);
+    roce_run_queue(s, &s->subnet);
     if (s->subnet.queue.count < ROCE_ROOM_BELOW) {
         ib_nic_room(IB_NIC(s));
     }
 }
 
 /* After any change, LIDs may have other owners. */
-static void port_changed(IbPort *port, unsigned changes)
+static void roce_subnet_port_changed(IbPort *port, unsigned changes)
 {
     IbRoce *s = container_of(port->node, IbRoce, node);
 
@@ -157,39 +160,41 @@ static void port_changed(IbPort *port, unsigned changes)
     ib_work_schedule(&s->subnet.work);
 }
 
-static void inlet_carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
+static void roce_ingress_transmit(IbLinkOps *link_ops, IbPort *from,
+                                  const IbPacket *pkt)
 {
     ib_port_arrive(from->peer, pkt);
 }
 
-static bool inlet_ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
+static bool roce_ingress_ready(IbLinkOps *link_ops, IbPort *from, uint16_t dlid)
 {
-    IbRoce *s = container_of(wire, IbRoce, inlet);
+    IbRoce *s = container_of(link_ops, IbRoce, ingress);
 
     if (s->ethernet.queue.count < ROCE_ROOM_BELOW ||
         ib_loop_time() >= s->hold_until) {
         return true;
     }
-    ib_work_schedule_at(&s->inlet_work, s->hold_until);
+    ib_work_schedule_at(&s->ingress_work, s->hold_until);
     return false;
 }
 
-static void end_hold(IbWork *work)
+static void roce_ingress_unblock(IbWork *work)
 {
     ib_loop_unblock();
 }
 
 void roce_subnet_cabled(IbRoce *s)
 {
-    s->inlet = (IbLinkOps) { .transmit = inlet_carry, .ready = inlet_ready };
-    ib_port_set_link_ops(s->port->peer, &s->inlet);
+    s->ingress = (IbLinkOps){ .transmit = roce_ingress_transmit,
+                              .ready = roce_ingress_ready };
+    ib_port_set_link_ops(s->port->peer, &s->ingress);
 }
 
 void roce_subnet_init(IbRoce *s)
 {
     static const IbNodeOps ops = {
-        .receive = receive,
-        .port_changed = port_changed,
+        .receive = roce_subnet_receive,
+        .port_changed = roce_subnet_port_changed,
     };
     const IbNodeInfo info = {
         .guid = IB_NIC(s)->guid,
@@ -200,11 +205,11 @@ void roce_subnet_init(IbRoce *s)
         .description = "QEMU RoCE gateway",
     };
 
-    s->subnet.ask = ask;
-    s->subnet.send = send_frame;
+    s->subnet.solicit = roce_path_solicit;
+    s->subnet.send = roce_subnet_send_frame;
     QTAILQ_INIT(&s->subnet.queue.frames);
-    ib_work_init(&s->subnet.work, feed);
-    ib_work_init(&s->inlet_work, end_hold);
+    ib_work_init(&s->subnet.work, roce_subnet_run);
+    ib_work_init(&s->ingress_work, roce_ingress_unblock);
     ib_adapter_init(&s->node, &info, &ops);
     s->port = ib_node_port(&s->node, 1);
 }

@@ -9,46 +9,46 @@
 #include "hw/rdma/fabric/vmstate.h"
 #include "roce.h"
 
-static bool neighbour_is_valid(void *opaque, int version_id)
+static bool roce_neighbour_is_valid(void *opaque, int version_id)
 {
     const RoceNeighbour *n = opaque;
 
-    return n->sl < 16 && n->asks <= ROCE_ASKS + 1;
+    return n->sl < 16 && n->requests <= ROCE_MAX_REQUESTS + 1;
 }
 
 static const VMStateDescription vmstate_neighbour = {
     .name = "ib-roce-neighbour",
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT32(key, RoceNeighbour),
+        VMSTATE_UINT32(ip_or_lid, RoceNeighbour),
         VMSTATE_UINT64(used, RoceNeighbour),
         VMSTATE_INT64(due, RoceNeighbour),
-        VMSTATE_UINT8(asks, RoceNeighbour),
+        VMSTATE_UINT8(requests, RoceNeighbour),
         VMSTATE_BOOL(known, RoceNeighbour),
         VMSTATE_BUFFER(address, RoceNeighbour),
         VMSTATE_UINT8(sl, RoceNeighbour),
-        VMSTATE_VALIDATE("neighbour in range", neighbour_is_valid),
+        VMSTATE_VALIDATE("neighbour in range", roce_neighbour_is_valid),
         VMSTATE_END_OF_LIST()
     },
 };
 
 /* The frames are checked as they leave. */
-static int leg_post_load(void *opaque, int version_id)
+static int roce_iface_post_load(void *opaque, int version_id)
 {
-    RoceLeg *leg = opaque;
+    RoceIface *iface = opaque;
 
-    ib_work_cancel(&leg->work);
-    ib_work_schedule(&leg->work);
+    ib_work_cancel(&iface->work);
+    ib_work_schedule(&iface->work);
     return 0;
 }
 
-static const VMStateDescription vmstate_leg = {
-    .name = "ib-roce-leg",
-    .post_load = leg_post_load,
+static const VMStateDescription vmstate_iface = {
+    .name = "ib-roce-iface",
+    .post_load = roce_iface_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT64(uses, RoceLeg),
-        VMSTATE_STRUCT_ARRAY(neighbours, RoceLeg, ROCE_NEIGHBOURS, 0,
+        VMSTATE_UINT64(uses, RoceIface),
+        VMSTATE_STRUCT_ARRAY(neighbours, RoceIface, ROCE_NEIGHBOURS, 0,
                              vmstate_neighbour, RoceNeighbour),
-        VMSTATE_IB_GATEWAY_QUEUE(queue, RoceLeg, ETH_HLEN + ROCE_MAX_MTU),
+        VMSTATE_IB_GATEWAY_QUEUE(queue, RoceIface, ETH_HLEN + ROCE_MAX_MTU),
         VMSTATE_END_OF_LIST()
     },
 };
@@ -66,8 +66,8 @@ static const VMStateDescription vmstate_body = {
         VMSTATE_MAC_BYTE(0), VMSTATE_MAC_BYTE(1), VMSTATE_MAC_BYTE(2),
         VMSTATE_MAC_BYTE(3), VMSTATE_MAC_BYTE(4), VMSTATE_MAC_BYTE(5),
         VMSTATE_STRUCT(node, IbRoce, 0, vmstate_ib_node, IbNode),
-        VMSTATE_STRUCT(subnet, IbRoce, 0, vmstate_leg, RoceLeg),
-        VMSTATE_STRUCT(ethernet, IbRoce, 0, vmstate_leg, RoceLeg),
+        VMSTATE_STRUCT(subnet, IbRoce, 0, vmstate_iface, RoceIface),
+        VMSTATE_STRUCT(ethernet, IbRoce, 0, vmstate_iface, RoceIface),
         VMSTATE_UINT64_ARRAY(drops, IbRoce, ROCE_DROP_COUNT),
         VMSTATE_INT64(hold_until, IbRoce),
         VMSTATE_END_OF_LIST()

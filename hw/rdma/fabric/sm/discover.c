@@ -10,71 +10,72 @@
 #include "qemu/error-report.h"
 #include "sweep.h"
 
-static SmHandler got_node_info;
+static SmHandler sm_discovered_node;
 
-static void report_duplicate(IbSweep *sweep, uint64_t guid)
+static void sm_report_duplicate(IbSweep *sweep, uint64_t guid)
 {
-    if (!sm_recall(&sweep->sm->duplicates, guid)) {
-        sm_remember(&sweep->sm->duplicates, guid);
+    if (!sm_recent_find(&sweep->sm->duplicates, guid)) {
+        sm_recent_add(&sweep->sm->duplicates, guid);
         warn_report("InfiniBand subnet manager: GUID 0x%016" PRIx64 " is in "
                     "use twice; only the first to be found is configured",
                     guid);
     }
 }
 
-static void probe(IbSweep *sweep, SmPort *port)
+static void sm_probe(IbSweep *sweep, SmPort *port)
 {
     if (port->number && !port->remote && sm_port_state(port) > IB_PORT_DOWN) {
         sm_request(sweep, port, IB_ATTR_NODE_INFO, 0, NULL,
-                   got_node_info)->via = port;
+                   sm_discovered_node)->via = port;
     }
 }
 
-static void got_port_info(IbSweep *sweep, const SmRequest *req,
-                          const uint8_t *data)
+static void sm_discovered_port(IbSweep *sweep, const SmRequest *req,
+                               const uint8_t *data)
 {
     SmPort *port = req->port;
 
     memcpy(port->info, data, sizeof(port->info));
     port->has_info = true;
     g_ptr_array_add(sweep->ports, port);
-    sm_meet(sweep, port);
+    sm_query_manager(sweep, port);
     if (sweep->probes_new_links || sm_port_state(port) == IB_PORT_ACTIVE) {
-        probe(sweep, port);
+        sm_probe(sweep, port);
     }
 }
 
-static void read_port(IbSweep *sweep, SmPort *port)
+static void sm_read_port(IbSweep *sweep, SmPort *port)
 {
     sm_request(sweep, port, IB_ATTR_PORT_INFO, port->number, NULL,
-               got_port_info);
+               sm_discovered_port);
 }
 
-static void read_ports(IbSweep *sweep, const SmRequest *req,
-                       const uint8_t *data)
+static void sm_read_ports(IbSweep *sweep, const SmRequest *req,
+                          const uint8_t *data)
 {
     SmNode *node = req->port->node;
 
     memcpy(node->switch_info, data, sizeof(node->switch_info));
     node->has_switch_info = true;
     for (unsigned i = 0; i <= node->port_count; i++) {
-        read_port(sweep, &node->ports[i]);
+        sm_read_port(sweep, &node->ports[i]);
     }
 }
 
 /* Clear the flag before reading the ports, so that no change is missed. */
-static void got_switch_info(IbSweep *sweep, const SmRequest *req,
-                            const uint8_t *data)
+static void sm_discovered_switch(IbSweep *sweep, const SmRequest *req,
+                                 const uint8_t *data)
 {
     /* The flag is the master's, and clearing it would cancel its trap. */
     if (ib_get(data, IB_SI_PORT_CHANGED) && sweep->sm->state == IB_SM_MASTER) {
-        sm_request(sweep, req->port, IB_ATTR_SWITCH_INFO, 0, data, read_ports);
+        sm_request(sweep, req->port, IB_ATTR_SWITCH_INFO, 0, data,
+                   sm_read_ports);
     } else {
-        read_ports(sweep, req, data);
+        sm_read_ports(sweep, req, data);
     }
 }
 
-static SmNode *find_node(const IbSweep *sweep, uint64_t guid)
+static SmNode *sm_find_node(const IbSweep *sweep, uint64_t guid)
 {
     for (unsigned i = 0; i < sweep->nodes->len; i++) {
         SmNode *node = sweep->nodes->pdata[i];
@@ -86,7 +87,7 @@ static SmNode *find_node(const IbSweep *sweep, uint64_t guid)
     return NULL;
 }
 
-static bool port_guid_is_taken(const IbSweep *sweep, uint64_t guid)
+static bool sm_port_guid_is_taken(const IbSweep *sweep, uint64_t guid)
 {
     for (unsigned i = 0; i < sweep->nodes->len; i++) {
         const SmNode *node = sweep->nodes->pdata[i];
@@ -101,7 +102,7 @@ static bool port_guid_is_taken(const IbSweep *sweep, uint64_t guid)
     return false;
 }
 
-static SmNode *add_node(IbSweep *sweep, const uint8_t *info, SmPort *via)
+static SmNode *sm_add_node(IbSweep *sweep, const uint8_t *info, SmPort *via)
 {
     unsigned count = ib_get(info, IB_NI_PORT_COUNT);
     SmNode *node = g_malloc0(sizeof(*node) + (count + 1) * sizeof(SmPort));
@@ -116,14 +117,14 @@ static SmNode *add_node(IbSweep *sweep, const uint8_t *info, SmPort *via)
     return node;
 }
 
-static void got_node_info(IbSweep *sweep, const SmRequest *req,
-                          const uint8_t *data)
+static void sm_discovered_node(IbSweep *sweep, const SmRequest *req,
+                               const uint8_t *data)
 {
     bool is_switch = ib_get(data, IB_NI_TYPE) == IB_NODE_SWITCH;
     unsigned count = ib_get(data, IB_NI_PORT_COUNT);
     unsigned number = ib_get(data, IB_NI_LOCAL_PORT);
     uint64_t guid = ib_get(data, IB_NI_PORT_GUID);
-    SmNode *node = find_node(sweep, ib_get(data, IB_NI_NODE_GUID));
+    SmNode *node = sm_find_node(sweep, ib_get(data, IB_NI_NODE_GUID));
     SmPort *via = req->via, *end;
 
     if (!guid || number > count || (!number && (via || !is_switch)) ||
@@ -133,7 +134,7 @@ static void got_node_info(IbSweep *sweep, const SmRequest *req,
     }
     if (node && (node->is_switch != is_switch || node->port_count != count ||
                  (!is_switch && node->ports[number].guid))) {
-        report_duplicate(sweep, node->guid);
+        sm_report_duplicate(sweep, node->guid);
         return;
     }
     if (node && is_switch) {
@@ -141,12 +142,12 @@ static void got_node_info(IbSweep *sweep, const SmRequest *req,
         via->remote = &node->ports[number];
         return;
     }
-    if (port_guid_is_taken(sweep, guid)) {
-        report_duplicate(sweep, guid);
+    if (sm_port_guid_is_taken(sweep, guid)) {
+        sm_report_duplicate(sweep, guid);
         return;
     }
 
-    node = node ?: add_node(sweep, data, via);
+    node = node ?: sm_add_node(sweep, data, via);
     end = &node->ports[is_switch ? 0 : number];
     end->guid = guid;
     end->via = via;
@@ -154,18 +155,19 @@ static void got_node_info(IbSweep *sweep, const SmRequest *req,
         via->remote = &node->ports[number];
         via->remote->remote = via;
     } else {
-        sweep->home = end;
+        sweep->local = end;
     }
     if (is_switch) {
-        sm_request(sweep, end, IB_ATTR_SWITCH_INFO, 0, NULL, got_switch_info);
+        sm_request(sweep, end, IB_ATTR_SWITCH_INFO, 0, NULL,
+                   sm_discovered_switch);
     } else {
-        read_port(sweep, end);
+        sm_read_port(sweep, end);
     }
 }
 
 void sm_discover(IbSweep *sweep)
 {
-    sm_request(sweep, NULL, IB_ATTR_NODE_INFO, 0, NULL, got_node_info);
+    sm_request(sweep, NULL, IB_ATTR_NODE_INFO, 0, NULL, sm_discovered_node);
 }
 
 /* These come last, so that of two twins the one that is at work stays so. */
@@ -176,7 +178,7 @@ void sm_discover_new(IbSweep *sweep)
         SmPort *port = sweep->ports->pdata[i];
 
         if (sm_port_state(port) != IB_PORT_ACTIVE) {
-            probe(sweep, port);
+            sm_probe(sweep, port);
         }
     }
 }
@@ -190,7 +192,7 @@ void sm_check_links(IbSweep *sweep)
 
         if (remote && remote->remote != port &&
             !sweep->incomplete && !sweep->sm->stale) {
-            report_duplicate(sweep, remote->node->guid);
+            sm_report_duplicate(sweep, remote->node->guid);
         }
         if (remote && (remote->remote != port || !remote->has_info)) {
             port->remote = NULL;
@@ -198,8 +200,8 @@ void sm_check_links(IbSweep *sweep)
     }
 }
 
-static void got_changes(IbSweep *sweep, const SmRequest *req,
-                        const uint8_t *data)
+static void sm_got_switch_changes(IbSweep *sweep, const SmRequest *req,
+                                  const uint8_t *data)
 {
     sweep->sm->stale |= ib_get(data, IB_SI_PORT_CHANGED);
 }
@@ -212,7 +214,7 @@ void sm_look_for_changes(IbSweep *sweep)
 
         if (node->has_switch_info) {
             sm_request(sweep, node->ports, IB_ATTR_SWITCH_INFO, 0, NULL,
-                       got_changes);
+                       sm_got_switch_changes);
         }
     }
 }

@@ -14,10 +14,10 @@
 #include "hw/rdma/fabric/trace.h"
 
 /* A master that is silent for this many sweeps is taken to be gone. */
-#define SWEEPS_OF_GRACE 2
+#define TAKEOVER_SWEEPS 2
 
 /* A master that has been away knows neither today's LIDs nor the joins. */
-static void set_state(IbSm *sm, uint8_t state)
+static void sm_set_state(IbSm *sm, uint8_t state)
 {
     static const char *const names[] = {
         [IB_SM_DISCOVERING] = "discovering",
@@ -36,7 +36,7 @@ static void set_state(IbSm *sm, uint8_t state)
     trace_ib_sm_state(sm->port->guids[0], names[state]);
 }
 
-static void describe(const IbSm *sm, uint8_t *info)
+static void sm_fill_info(const IbSm *sm, uint8_t *info)
 {
     ib_put(info, IB_SMI_GUID, sm->port->guids[0]);
     ib_put(info, IB_SMI_ACTIVITY, sm->tid);
@@ -48,7 +48,7 @@ IbMadStatus sm_serve_info(const IbSmpRequest *req)
 {
     IbSm *sm = req->port->manager;
 
-    describe(sm, req->out);
+    sm_fill_info(sm, req->out);
     if (!req->in || req->modifier == IB_SM_ACKNOWLEDGE) {
         return IB_MAD_OK;
     }
@@ -56,17 +56,17 @@ IbMadStatus sm_serve_info(const IbSmpRequest *req)
         return IB_MAD_BAD_VALUE;
     }
     /* It is passed on until it reaches the best. */
-    sm->owes_handover |= req->modifier == IB_SM_HANDOVER;
-    sm_want_sweep(sm);
+    sm->handover_due |= req->modifier == IB_SM_HANDOVER;
+    sm_schedule_sweep(sm);
     return IB_MAD_OK;
 }
 
-static void tell(IbSweep *sweep, SmPort *port, uint32_t what,
-                 SmHandler *handler)
+static void sm_send_control(IbSweep *sweep, SmPort *port, uint32_t what,
+                            SmHandler *handler)
 {
     uint8_t info[IB_SMP_DATA_SIZE] = { };
 
-    describe(sweep->sm, info);
+    sm_fill_info(sweep->sm, info);
     /* Only a master can hand over, and OpenSM checks that. */
     if (what == IB_SM_HANDOVER) {
         ib_put(info, IB_SMI_STATE, IB_SM_MASTER);
@@ -74,13 +74,13 @@ static void tell(IbSweep *sweep, SmPort *port, uint32_t what,
     sm_request(sweep, port, IB_ATTR_SM_INFO, what, info, handler);
 }
 
-static void handed_over(IbSweep *sweep, const SmRequest *req,
-                        const uint8_t *data)
+static void sm_handed_over(IbSweep *sweep, const SmRequest *req,
+                           const uint8_t *data)
 {
-    sweep->sm->owes_handover = false;
+    sweep->sm->handover_due = false;
 }
 
-static void stand_by(IbSweep *sweep, SmPort *better)
+static void sm_stand_by(IbSweep *sweep, SmPort *better)
 {
     IbSm *sm = sweep->sm;
 
@@ -88,14 +88,15 @@ static void stand_by(IbSweep *sweep, SmPort *better)
     sweep->phase = NULL;
     sweep->incomplete = false;
     sweep->must_poll = better->via && better->via->via;
-    sm->owes_handover |= sm->state == IB_SM_MASTER;
-    set_state(sm, IB_SM_STANDBY);
-    if (sm->owes_handover) {
-        tell(sweep, better, IB_SM_HANDOVER, handed_over);
+    sm->handover_due |= sm->state == IB_SM_MASTER;
+    sm_set_state(sm, IB_SM_STANDBY);
+    if (sm->handover_due) {
+        sm_send_control(sweep, better, IB_SM_HANDOVER, sm_handed_over);
     }
 }
 
-static void got_info(IbSweep *sweep, const SmRequest *req, const uint8_t *data)
+static void sm_got_peer_info(IbSweep *sweep, const SmRequest *req,
+                             const uint8_t *data)
 {
     const IbSm *sm = sweep->sm;
     unsigned priority = ib_get(data, IB_SMI_PRIORITY);
@@ -106,40 +107,40 @@ static void got_info(IbSweep *sweep, const SmRequest *req, const uint8_t *data)
     }
     if (priority != sm->priority ? priority > sm->priority :
                                    req->port->guid < sm->port->guids[0]) {
-        stand_by(sweep, req->port);
+        sm_stand_by(sweep, req->port);
     } else if (state == IB_SM_MASTER) {
-        sweep->rival = req->port;
+        sweep->other_master = req->port;
     }
 }
 
-void sm_meet(IbSweep *sweep, SmPort *port)
+void sm_query_manager(IbSweep *sweep, SmPort *port)
 {
-    if (port->guid && port != sweep->home &&
+    if (port->guid && port != sweep->local &&
         ib_get(port->info, IB_PI_CAPABILITIES) & IB_CAP_SM) {
-        sm_request(sweep, port, IB_ATTR_SM_INFO, 0, NULL, got_info);
+        sm_request(sweep, port, IB_ATTR_SM_INFO, 0, NULL, sm_got_peer_info);
     }
 }
 
 void sm_elect(IbSweep *sweep)
 {
     IbSm *sm = sweep->sm;
-    const SmPort *home = sweep->home;
+    const SmPort *local = sweep->local;
 
-    if (!home || !home->has_info || (home->number && !home->remote)) {
+    if (!local || !local->has_info || (local->number && !local->remote)) {
         /* An adapter that is alone has no subnet to be the master of. */
         if (!sweep->incomplete) {
-            set_state(sm, IB_SM_DISCOVERING);
+            sm_set_state(sm, IB_SM_DISCOVERING);
         }
         sweep->phase = NULL;
-    } else if (sweep->rival) {
-        tell(sweep, sweep->rival, IB_SM_DISCOVER, NULL);
+    } else if (sweep->other_master) {
+        sm_send_control(sweep, sweep->other_master, IB_SM_DISCOVER, NULL);
         sweep->incomplete = true;
         sweep->phase = NULL;
     } else if (sm->state == IB_SM_STANDBY && sweep->incomplete &&
-               sm->failures < SWEEPS_OF_GRACE) {
+               sm->failures < TAKEOVER_SWEEPS) {
         sweep->phase = NULL;
     } else {
-        sm->owes_handover = false;
-        set_state(sm, IB_SM_MASTER);
+        sm->handover_due = false;
+        sm_set_state(sm, IB_SM_MASTER);
     }
 }

@@ -13,30 +13,35 @@
 
 typedef bool LidRule(const IbSweep *sweep, const SmPort *port, unsigned lid);
 
-static bool had_it(const IbSweep *sweep, const SmPort *port, unsigned lid)
+static bool sm_lid_was_assigned(const IbSweep *sweep, const SmPort *port,
+                                unsigned lid)
 {
     return sweep->sm->guids[lid] == port->guid;
 }
 
-static bool is_unused(const IbSweep *sweep, const SmPort *port, unsigned lid)
+static bool sm_lid_is_unused(const IbSweep *sweep, const SmPort *port,
+                             unsigned lid)
 {
     return !sweep->sm->guids[lid];
 }
 
 /* Perhaps from an earlier master: traffic goes on if the port can keep it. */
-static bool has_it(const IbSweep *sweep, const SmPort *port, unsigned lid)
+static bool sm_lid_is_current(const IbSweep *sweep, const SmPort *port,
+                              unsigned lid)
 {
-    return (is_unused(sweep, port, lid) || had_it(sweep, port, lid)) &&
+    return (sm_lid_is_unused(sweep, port, lid) ||
+            sm_lid_was_assigned(sweep, port, lid)) &&
            ib_get(port->info, IB_PI_LID) == lid;
 }
 
 /* Only a complete map shows that its owner has left. */
-static bool is_vacant(const IbSweep *sweep, const SmPort *port, unsigned lid)
+static bool sm_lid_is_vacant(const IbSweep *sweep, const SmPort *port,
+                             unsigned lid)
 {
     return !sweep->incomplete;
 }
 
-static void forget_guid(IbSm *sm, uint64_t guid)
+static void sm_forget_guid(IbSm *sm, uint64_t guid)
 {
     for (unsigned lid = 1; lid < IB_SM_LIDS; lid++) {
         if (sm->guids[lid] == guid) {
@@ -45,11 +50,11 @@ static void forget_guid(IbSm *sm, uint64_t guid)
     }
 }
 
-static void assign_lid(IbSweep *sweep, SmPort *port, LidRule *rule)
+static void sm_assign_lid(IbSweep *sweep, SmPort *port, LidRule *rule)
 {
     for (unsigned lid = 1; !port->lid && lid < IB_SM_LIDS; lid++) {
         if (!sweep->by_lid[lid] && rule(sweep, port, lid)) {
-            forget_guid(sweep->sm, port->guid);
+            sm_forget_guid(sweep->sm, port->guid);
             port->lid = lid;
             sweep->by_lid[lid] = port;
             sweep->sm->guids[lid] = port->guid;
@@ -59,14 +64,15 @@ static void assign_lid(IbSweep *sweep, SmPort *port, LidRule *rule)
 
 void sm_assign_lids(IbSweep *sweep)
 {
-    static LidRule *const rules[] = { has_it, had_it, is_unused, is_vacant };
+    static LidRule *const rules[] = { sm_lid_is_current, sm_lid_was_assigned,
+                                      sm_lid_is_unused, sm_lid_is_vacant };
 
     for (unsigned rule = 0; rule < ARRAY_SIZE(rules); rule++) {
         for (unsigned i = 0; i < sweep->ports->len; i++) {
             SmPort *port = sweep->ports->pdata[i];
 
             if (port->guid) {
-                assign_lid(sweep, port, rules[rule]);
+                sm_assign_lid(sweep, port, rules[rule]);
             }
         }
     }
@@ -77,8 +83,8 @@ void sm_assign_lids(IbSweep *sweep)
     }
 }
 
-static void got_port_info(IbSweep *sweep, const SmRequest *req,
-                          const uint8_t *data)
+static void sm_port_written(IbSweep *sweep, const SmRequest *req,
+                            const uint8_t *data)
 {
     SmPort *port = req->port;
 
@@ -90,21 +96,21 @@ static void got_port_info(IbSweep *sweep, const SmRequest *req,
 }
 
 /* Set @info, and move to @state unless that is 0. */
-static void write_port(IbSweep *sweep, SmPort *port, uint8_t *info,
-                       unsigned state)
+static void sm_write_port(IbSweep *sweep, SmPort *port, uint8_t *info,
+                          unsigned state)
 {
     ib_put(info, IB_PI_STATE, state);
     ib_put(info, IB_PI_PHYS_STATE, 0);
     sm_request(sweep, port, IB_ATTR_PORT_INFO, port->number, info,
-               got_port_info);
+               sm_port_written);
 }
 
-static uint64_t link_limit(const SmPort *port, IbField cap)
+static uint64_t sm_link_limit(const SmPort *port, IbField cap)
 {
     return MIN(ib_get(port->info, cap), ib_get(port->remote->info, cap));
 }
 
-static bool is_usable(const SmPort *port)
+static bool sm_port_is_usable(const SmPort *port)
 {
     return port->guid ? port->lid : port->remote != NULL;
 }
@@ -113,13 +119,13 @@ static bool is_usable(const SmPort *port)
  * The administrator keeps a port's joins only while the port has kept its
  * link, its LID and its master.
  */
-static void review_joins(IbSweep *sweep, const SmPort *port)
+static void sm_review_joins(IbSweep *sweep, const SmPort *port)
 {
     IbSa *sa = &sweep->sm->sa;
     IbSaPort *entry = &sa->ports[port->lid];
     uint16_t master = ib_get(port->info, IB_PI_SM_LID);
 
-    if (entry->guid != port->guid || master != sweep->home->lid ||
+    if (entry->guid != port->guid || master != sweep->local->lid ||
         sm_port_state(port) == IB_PORT_INIT) {
         ib_sa_remove_port(sa, port->lid);
         entry->guid = port->guid;
@@ -133,30 +139,30 @@ static void review_joins(IbSweep *sweep, const SmPort *port)
     }
 }
 
-static void arm_port(IbSweep *sweep, SmPort *port)
+static void sm_arm_port(IbSweep *sweep, SmPort *port)
 {
     bool arm = sm_port_state(port) == IB_PORT_INIT;
     uint8_t info[IB_SMP_DATA_SIZE];
 
     memcpy(info, port->info, sizeof(info));
     if (port->guid) {
-        review_joins(sweep, port);
+        sm_review_joins(sweep, port);
         /* A port that is at work is told last, when it can reach us. */
         ib_put(info, IB_PI_REREGISTER,
                arm && sweep->sm->sa.ports[port->lid].must_reregister);
         ib_put(info, IB_PI_GID_PREFIX, IB_GID_PREFIX_DEFAULT);
         ib_put(info, IB_PI_LID, port->lid);
         ib_put(info, IB_PI_LMC, 0);
-        ib_put(info, IB_PI_SM_LID, sweep->home->lid);
+        ib_put(info, IB_PI_SM_LID, sweep->local->lid);
         ib_put(info, IB_PI_SM_SL, 0);
         ib_put(info, IB_PI_SUBNET_TIMEOUT, SUBNET_TIMEOUT);
     }
     if (port->remote) {
-        ib_put(info, IB_PI_NEIGHBOR_MTU, link_limit(port, IB_PI_MTU_CAP));
-        ib_put(info, IB_PI_OPERATIONAL_VLS, link_limit(port, IB_PI_VL_CAP));
+        ib_put(info, IB_PI_NEIGHBOR_MTU, sm_link_limit(port, IB_PI_MTU_CAP));
+        ib_put(info, IB_PI_OPERATIONAL_VLS, sm_link_limit(port, IB_PI_VL_CAP));
     }
     if (arm || memcmp(info, port->info, sizeof(info))) {
-        write_port(sweep, port, info, arm ? IB_PORT_ARMED : 0);
+        sm_write_port(sweep, port, info, arm ? IB_PORT_ARMED : 0);
     }
 }
 
@@ -165,8 +171,8 @@ void sm_arm_ports(IbSweep *sweep)
     for (unsigned i = 0; i < sweep->ports->len; i++) {
         SmPort *port = sweep->ports->pdata[i];
 
-        if (is_usable(port)) {
-            arm_port(sweep, port);
+        if (sm_port_is_usable(port)) {
+            sm_arm_port(sweep, port);
         } else if (port->guid) {
             warn_report_once("InfiniBand subnet manager: all %d LIDs are in "
                              "use; further ports stay inactive",
@@ -185,7 +191,7 @@ void sm_publish_ports(IbSweep *sweep)
     for (unsigned i = 0; i < sweep->ports->len; i++) {
         const SmPort *port = sweep->ports->pdata[i];
 
-        some_hidden |= sm_port_hides(port);
+        some_hidden |= sm_port_peer_is_paused(port);
         if (port->node->is_switch && port->remote &&
             port->remote->node->is_switch) {
             ib_sa_limit_link(&sm->sa.trunk, port->info);
@@ -210,7 +216,7 @@ void sm_reregister(IbSweep *sweep)
         if (port && sweep->sm->sa.ports[lid].must_reregister) {
             memcpy(info, port->info, sizeof(info));
             ib_put(info, IB_PI_REREGISTER, 1);
-            write_port(sweep, port, info, 0);
+            sm_write_port(sweep, port, info, 0);
         }
     }
 }
@@ -219,26 +225,26 @@ void sm_reregister(IbSweep *sweep)
  * An armed port turns active by itself when data arrives.  It then refuses
  * the Set, and the next sweep finds all in order.
  */
-static void activate(IbSweep *sweep, bool switches)
+static void sm_activate_ports(IbSweep *sweep, bool switches)
 {
     for (unsigned i = 0; i < sweep->ports->len; i++) {
         SmPort *port = sweep->ports->pdata[i];
         uint8_t info[IB_SMP_DATA_SIZE];
 
-        if (port->node->is_switch == switches && is_usable(port) &&
+        if (port->node->is_switch == switches && sm_port_is_usable(port) &&
             sm_port_state(port) == IB_PORT_ARMED) {
             memcpy(info, port->info, sizeof(info));
-            write_port(sweep, port, info, IB_PORT_ACTIVE);
+            sm_write_port(sweep, port, info, IB_PORT_ACTIVE);
         }
     }
 }
 
 void sm_activate_switches(IbSweep *sweep)
 {
-    activate(sweep, true);
+    sm_activate_ports(sweep, true);
 }
 
 void sm_activate_adapters(IbSweep *sweep)
 {
-    activate(sweep, false);
+    sm_activate_ports(sweep, false);
 }

@@ -21,7 +21,7 @@
 QEMU_BUILD_BUG_ON(BLOCKS != 32);
 
 /* Breadth first from @from; the table itself records who has been reached. */
-static void find_routes(SmNode *from)
+static void sm_find_routes(SmNode *from)
 {
     GQueue switches = G_QUEUE_INIT;
 
@@ -47,16 +47,16 @@ static void find_routes(SmNode *from)
 }
 
 /* Set the block that @req has read, if it differs from @new. */
-static void sm_update(IbSweep *sweep, const SmRequest *req, const uint8_t *old,
-                      const uint8_t *new)
+static void sm_write_block(IbSweep *sweep, const SmRequest *req,
+                           const uint8_t *old, const uint8_t *new)
 {
     if (memcmp(old, new, IB_SMP_DATA_SIZE)) {
         sm_request(sweep, req->port, req->attribute, req->modifier, new, NULL);
     }
 }
 
-static void got_linear_block(IbSweep *sweep, const SmRequest *req,
-                             const uint8_t *data)
+static void sm_got_linear_block(IbSweep *sweep, const SmRequest *req,
+                                const uint8_t *data)
 {
     unsigned first = req->modifier * IB_LINEAR_BLOCK;
     uint8_t block[IB_LINEAR_BLOCK];
@@ -68,17 +68,17 @@ static void got_linear_block(IbSweep *sweep, const SmRequest *req,
             block[i] = data[i];
         }
     }
-    sm_update(sweep, req, data, block);
+    sm_write_block(sweep, req, data, block);
 }
 
-static void route_switch(IbSweep *sweep, SmNode *node)
+static void sm_route_switch(IbSweep *sweep, SmNode *node)
 {
     uint8_t *info = node->switch_info;
 
-    find_routes(node);
+    sm_find_routes(node);
     for (unsigned i = 0; i <= sweep->top_lid / IB_LINEAR_BLOCK; i++) {
         sm_request(sweep, node->ports, IB_ATTR_LINEAR_TABLE, i, NULL,
-                   got_linear_block);
+                   sm_got_linear_block);
     }
     if (ib_get(info, IB_SI_LINEAR_TOP) != sweep->top_lid) {
         ib_put(info, IB_SI_LINEAR_TOP, sweep->top_lid);
@@ -100,22 +100,22 @@ static void sm_for_each_switch(IbSweep *sweep, void (*fn)(IbSweep *, SmNode *))
 
 void sm_route(IbSweep *sweep)
 {
-    sm_for_each_switch(sweep, route_switch);
+    sm_for_each_switch(sweep, sm_route_switch);
 }
 
-static bool floods(const SmPort *port)
+static bool sm_port_floods(const SmPort *port)
 {
     const SmPort *remote = port->remote;
 
     if (!remote) {
-        return sm_port_hides(port);
+        return sm_port_peer_is_paused(port);
     }
     return !remote->node->is_switch ||
            remote->via == port || port->via == remote;
 }
 
 /* The port by which the tree leads from the switch @node to @end, or -1 */
-static int exit_toward(const SmNode *node, const SmPort *end)
+static int sm_tree_port(const SmNode *node, const SmPort *end)
 {
     const SmPort *up = node->ports[0].via;
 
@@ -127,7 +127,7 @@ static int exit_toward(const SmNode *node, const SmPort *end)
     return up && up->remote ? up->remote->number : -1;
 }
 
-static void add_port(uint8_t *block, unsigned index, int bit)
+static void sm_add_multicast_port(uint8_t *block, unsigned index, int bit)
 {
     uint8_t *entry = block + index % IB_MULTICAST_BLOCK * 2;
 
@@ -136,7 +136,8 @@ static void add_port(uint8_t *block, unsigned index, int bit)
     }
 }
 
-static void got_block(IbSweep *sweep, const SmRequest *req, const uint8_t *old)
+static void sm_got_multicast_block(IbSweep *sweep, const SmRequest *req,
+                                   const uint8_t *old)
 {
     const IbSa *sa = &sweep->sm->sa;
     const SmNode *node = req->port->node;
@@ -155,7 +156,8 @@ static void got_block(IbSweep *sweep, const SmRequest *req, const uint8_t *old)
             continue;
         }
         if (end) {
-            add_port(block, member->group, exit_toward(node, end) - first);
+            sm_add_multicast_port(block, member->group,
+                                  sm_tree_port(node, end) - first);
         } else {
             /* It is paused somewhere, and keeps the routes that it had. */
             stw_be_p(block + at, lduw_be_p(block + at) | lduw_be_p(old + at));
@@ -163,15 +165,15 @@ static void got_block(IbSweep *sweep, const SmRequest *req, const uint8_t *old)
     }
     if (number == FLOOD_INDEX / IB_MULTICAST_BLOCK) {
         for (int i = 1; i <= node->port_count; i++) {
-            if (floods(&node->ports[i])) {
-                add_port(block, FLOOD_INDEX, i - first);
+            if (sm_port_floods(&node->ports[i])) {
+                sm_add_multicast_port(block, FLOOD_INDEX, i - first);
             }
         }
     }
-    sm_update(sweep, req, old, block);
+    sm_write_block(sweep, req, old, block);
 }
 
-static void route_switch_multicast(IbSweep *sweep, SmNode *node)
+static void sm_route_switch_multicast(IbSweep *sweep, SmNode *node)
 {
     for (uint32_t set = sweep->blocks; set; set &= set - 1) {
         for (unsigned position = 0;
@@ -179,7 +181,7 @@ static void route_switch_multicast(IbSweep *sweep, SmNode *node)
              position++) {
             sm_request(sweep, node->ports, IB_ATTR_MULTICAST_TABLE,
                        position << IB_MULTICAST_POSITION_SHIFT | ctz32(set),
-                       NULL, got_block);
+                       NULL, sm_got_multicast_block);
         }
     }
 }
@@ -189,10 +191,10 @@ void sm_route_changed_groups(IbSweep *sweep)
     IbSa *sa = &sweep->sm->sa;
 
     sweep->blocks = sa->unrouted;
-    sweep->joins = sa->held_count;
+    sweep->joins = sa->delayed_count;
     sweep->routed = true;
     sa->unrouted = 0;
-    sm_for_each_switch(sweep, route_switch_multicast);
+    sm_for_each_switch(sweep, sm_route_switch_multicast);
 }
 
 /* Any block may hold the groups of an earlier master. */
@@ -210,13 +212,13 @@ void sm_answer_joins(IbSweep *sweep)
         return;
     }
     for (unsigned i = 0; i < sweep->joins; i++) {
-        if (sweep->by_lid[sa->held[i].remote_lid]) {
-            ib_gmp_send(sa->port, &sa->held[i]);
+        if (sweep->by_lid[sa->delayed[i].remote_lid]) {
+            ib_gmp_send(sa->port, &sa->delayed[i]);
         } else {
-            ib_gmp_drop(sa->port, &sa->held[i], IB_DROP_NO_ROUTE);
+            ib_gmp_drop(sa->port, &sa->delayed[i], IB_DROP_NO_ROUTE);
         }
     }
-    sa->held_count -= sweep->joins;
-    memmove(sa->held, sa->held + sweep->joins,
-            sa->held_count * sizeof(*sa->held));
+    sa->delayed_count -= sweep->joins;
+    memmove(sa->delayed, sa->delayed + sweep->joins,
+            sa->delayed_count * sizeof(*sa->delayed));
 }

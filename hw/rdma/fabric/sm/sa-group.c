@@ -47,17 +47,17 @@ bool sa_group_exists(const IbSa *sa, unsigned group)
     return group < sa->group_top && sa->groups[group].record[IB_MC_MGID];
 }
 
-static uint8_t value_of(const uint8_t *record, const SaLimit *limit)
+static uint8_t sa_limit_value(const uint8_t *record, const SaLimit *limit)
 {
     return IB_SA_VALUE(ib_get(record, limit->field));
 }
 
-static bool has_mgid(const SaQuery *query, const uint8_t *record)
+static bool sa_group_has_mgid(const SaQuery *query, const uint8_t *record)
 {
     return !memcmp(record + IB_MC_MGID, query->in + IB_MC_MGID, IB_GID_SIZE);
 }
 
-static bool agrees(const SaQuery *query, const uint8_t *record)
+static bool sa_group_settings_match(const SaQuery *query, const uint8_t *record)
 {
     uint8_t wanted[IB_MC_SIZE];
 
@@ -66,26 +66,27 @@ static bool agrees(const SaQuery *query, const uint8_t *record)
     return !memcmp(wanted, record, sizeof(wanted)) &&
            (!(query->mask & IB_MC_HAS_PKEY) ||
             ib_pkey_match(ib_get(query->in, IB_MC_PKEY), IB_PKEY_DEFAULT)) &&
-           sa_admits(query, &mtu, value_of(record, &mtu)) &&
-           sa_admits(query, &rate, value_of(record, &rate)) &&
-           sa_admits(query, &lifetime, value_of(record, &lifetime));
+           sa_admits(query, &mtu, sa_limit_value(record, &mtu)) &&
+           sa_admits(query, &rate, sa_limit_value(record, &rate)) &&
+           sa_admits(query, &lifetime, sa_limit_value(record, &lifetime));
 }
 
 /* -1 if the query names none that exists */
-static int find_group(const SaQuery *query)
+static int sa_group_find(const SaQuery *query)
 {
     const IbSa *sa = query->sa;
 
     for (unsigned i = 0; query->mask & IB_MC_HAS_MGID && i < sa->group_top;
          i++) {
-        if (sa_group_exists(sa, i) && has_mgid(query, sa->groups[i].record)) {
+        if (sa_group_exists(sa, i) &&
+            sa_group_has_mgid(query, sa->groups[i].record)) {
             return i;
         }
     }
     return -1;
 }
 
-static IbSaMember *find_member(IbSa *sa, int group, uint16_t lid)
+static IbSaMember *sa_member_find(IbSa *sa, int group, uint16_t lid)
 {
     for (unsigned i = 0; i < sa->member_count; i++) {
         if (sa->members[i].group == group && sa->members[i].lid == lid) {
@@ -96,7 +97,8 @@ static IbSaMember *find_member(IbSa *sa, int group, uint16_t lid)
 }
 
 /* With no member, the record of the group alone */
-static void add_record(SaQuery *query, unsigned group, const IbSaMember *member)
+static void sa_group_add_record(SaQuery *query, unsigned group,
+                                const IbSaMember *member)
 {
     uint8_t record[IB_MC_SIZE];
 
@@ -108,12 +110,14 @@ static void add_record(SaQuery *query, unsigned group, const IbSaMember *member)
     g_byte_array_append(query->out, record, sizeof(record));
 }
 
-static bool is_sought(const SaQuery *query, unsigned group)
+static bool sa_group_matches(const SaQuery *query, unsigned group)
 {
     const uint8_t *record = query->sa->groups[group].record;
 
-    return sa_group_exists(query->sa, group) && agrees(query, record) &&
-           (!(query->mask & IB_MC_HAS_MGID) || has_mgid(query, record));
+    return sa_group_exists(query->sa, group) &&
+           sa_group_settings_match(query, record) &&
+           (!(query->mask & IB_MC_HAS_MGID) ||
+            sa_group_has_mgid(query, record));
 }
 
 unsigned sa_get_groups(SaQuery *query)
@@ -123,8 +127,8 @@ unsigned sa_get_groups(SaQuery *query)
 
     if (!(query->mask & IB_MC_HAS_PORT_GID)) {
         for (unsigned group = 0; group < sa->group_top; group++) {
-            if (is_sought(query, group)) {
-                add_record(query, group, NULL);
+            if (sa_group_matches(query, group)) {
+                sa_group_add_record(query, group, NULL);
             }
         }
         return IB_MAD_OK;
@@ -132,16 +136,16 @@ unsigned sa_get_groups(SaQuery *query)
     for (unsigned i = 0; i < sa->member_count; i++) {
         const IbSaMember *member = &sa->members[i];
 
-        if (member->lid == lid && is_sought(query, member->group) &&
+        if (member->lid == lid && sa_group_matches(query, member->group) &&
             (!(query->mask & IB_MC_HAS_JOIN_STATE) ||
              member->state == ib_get(query->in, IB_MC_JOIN_STATE))) {
-            add_record(query, member->group, member);
+            sa_group_add_record(query, member->group, member);
         }
     }
     return IB_MAD_OK;
 }
 
-static void install(IbSa *sa, unsigned group, uint8_t *record)
+static void sa_group_install(IbSa *sa, unsigned group, uint8_t *record)
 {
     ib_put(record, IB_MC_MLID, IB_LID_MULTICAST + group);
     ib_put(record, IB_MC_PKEY, IB_PKEY_DEFAULT);
@@ -161,11 +165,11 @@ void sa_make_broadcast_group(IbSa *sa)
     ib_put(record, IB_MC_QKEY, BROADCAST_QKEY);
     ib_put(record, IB_MC_MTU, IB_SA_LIMIT(IB_SA_EXACTLY, DEFAULT_MTU));
     ib_put(record, IB_MC_RATE, IB_SA_LIMIT(IB_SA_EXACTLY, DEFAULT_RATE));
-    install(sa, SA_BROADCAST_GROUP, record);
+    sa_group_install(sa, SA_BROADCAST_GROUP, record);
 }
 
 /* For a creator that leaves the MGID to us; the MLID makes it unique. */
-static void make_mgid(SaQuery *query, unsigned group, uint8_t *record)
+static void sa_group_make_mgid(SaQuery *query, unsigned group, uint8_t *record)
 {
     uint8_t *mgid = record + IB_MC_MGID;
 
@@ -176,15 +180,15 @@ static void make_mgid(SaQuery *query, unsigned group, uint8_t *record)
     stl_be_p(mgid + 12, IB_LID_MULTICAST + group);
 }
 
-static bool choose(const SaQuery *query, const SaLimit *limit, uint8_t usual,
-                   uint8_t most, uint8_t *record)
+static bool sa_group_choose_limit(const SaQuery *query, const SaLimit *limit,
+                                  uint8_t usual, uint8_t most, uint8_t *record)
 {
     return (sa_at_most(limit->values, usual, most) &&
             sa_choose(query, limit, usual, record)) ||
            sa_choose(query, limit, most, record);
 }
 
-static unsigned create(SaQuery *query, int *result)
+static unsigned sa_group_create(SaQuery *query, int *result)
 {
     IbSa *sa = query->sa;
     const uint8_t *mgid = query->in + IB_MC_MGID;
@@ -197,14 +201,16 @@ static unsigned create(SaQuery *query, int *result)
         return IB_SA_TOO_FEW_COMPONENTS;
     }
     sa_copy(query, settings, record);
-    /* The MGIDs that make_mgid() hands out are not for clients to choose. */
+    /* The MGIDs that sa_group_make_mgid() hands out are not for clients to choose. */
     if ((named && (mgid[0] != 0xff || lduw_be_p(mgid + 2) == 0xa01b)) ||
         query->mask & IB_MC_HAS_MLID ||
         !(ib_get(query->in, IB_MC_JOIN_STATE) & IB_JOIN_FULL) ||
-        !choose(query, &mtu, DEFAULT_MTU, sa_mtu(sa, query->lid), record) ||
-        !choose(query, &rate, DEFAULT_RATE, sa_rate(sa, query->lid), record) ||
+        !sa_group_choose_limit(query, &mtu, DEFAULT_MTU, sa_mtu(sa, query->lid),
+                               record) ||
+        !sa_group_choose_limit(query, &rate, DEFAULT_RATE,
+                               sa_rate(sa, query->lid), record) ||
         !sa_choose(query, &lifetime, SA_PACKET_LIFE, record) ||
-        !agrees(query, record)) {
+        !sa_group_settings_match(query, record)) {
         return IB_SA_INVALID;
     }
     while (sa_group_exists(sa, group)) {
@@ -216,15 +222,15 @@ static unsigned create(SaQuery *query, int *result)
     if (named) {
         memcpy(record + IB_MC_MGID, mgid, IB_GID_SIZE);
     } else {
-        make_mgid(query, group, record);
+        sa_group_make_mgid(query, group, record);
     }
-    install(sa, group, record);
+    sa_group_install(sa, group, record);
     *result = group;
     return IB_MAD_OK;
 }
 
 /* A port joins and leaves for itself only. */
-static unsigned check_client(const SaQuery *query)
+static unsigned sa_group_check_client(const SaQuery *query)
 {
     unsigned state = ib_get(query->in, IB_MC_JOIN_STATE);
 
@@ -236,15 +242,15 @@ static unsigned check_client(const SaQuery *query)
            IB_MAD_OK : IB_SA_INVALID;
 }
 
-static bool can_join(const SaQuery *query, const uint8_t *record)
+static bool sa_group_can_join(const SaQuery *query, const uint8_t *record)
 {
-    return agrees(query, record) &&
-           value_of(record, &mtu) <= sa_mtu(query->sa, query->lid) &&
-           sa_at_most(sa_rates, value_of(record, &rate),
+    return sa_group_settings_match(query, record) &&
+           sa_limit_value(record, &mtu) <= sa_mtu(query->sa, query->lid) &&
+           sa_at_most(sa_rates, sa_limit_value(record, &rate),
                       sa_rate(query->sa, query->lid));
 }
 
-static void set_state(IbSa *sa, IbSaMember *member, uint8_t state)
+static void sa_member_set_state(IbSa *sa, IbSaMember *member, uint8_t state)
 {
     member->state = state;
     sa->unrouted |= 1u << member->group / IB_MULTICAST_BLOCK;
@@ -255,19 +261,19 @@ static void set_state(IbSa *sa, IbSaMember *member, uint8_t state)
 unsigned sa_join(SaQuery *query)
 {
     IbSa *sa = query->sa;
-    int group = find_group(query);
-    IbSaMember *member = find_member(sa, group, query->lid);
-    unsigned status = check_client(query);
+    int group = sa_group_find(query);
+    IbSaMember *member = sa_member_find(sa, group, query->lid);
+    unsigned status = sa_group_check_client(query);
 
     if (status) {
         return status;
     }
-    if (sa->held_count == IB_SA_HELD ||
+    if (sa->delayed_count == IB_SA_DELAYED ||
         (!member && sa->member_count == IB_SA_MEMBERS)) {
         return IB_SA_NO_RESOURCES;
     }
-    status = group < 0 ? create(query, &group) :
-             can_join(query, sa->groups[group].record) ? IB_MAD_OK :
+    status = group < 0 ? sa_group_create(query, &group) :
+             sa_group_can_join(query, sa->groups[group].record) ? IB_MAD_OK :
              IB_SA_INVALID;
     if (status) {
         return status;
@@ -276,14 +282,15 @@ unsigned sa_join(SaQuery *query)
         member = &sa->members[sa->member_count++];
         *member = (IbSaMember) { .group = group, .lid = query->lid };
     }
-    set_state(sa, member, member->state | ib_get(query->in, IB_MC_JOIN_STATE));
-    add_record(query, group, member);
-    query->hold = true;
+    sa_member_set_state(sa, member,
+                        member->state | ib_get(query->in, IB_MC_JOIN_STATE));
+    sa_group_add_record(query, group, member);
+    query->delay_response = true;
     return IB_MAD_OK;
 }
 
 /* Remove the groups that have no full member, and the members of nothing. */
-static void prune(IbSa *sa)
+static void sa_group_prune(IbSa *sa)
 {
     bool alive[IB_SA_GROUPS] = { [SA_BROADCAST_GROUP] = true };
     unsigned kept = 0;
@@ -306,9 +313,11 @@ static void prune(IbSa *sa)
 
 unsigned sa_leave(SaQuery *query)
 {
-    IbSaMember *member = find_member(query->sa, find_group(query), query->lid);
-    unsigned status = query->mask & IB_MC_HAS_MGID ? check_client(query) :
-                                                     IB_SA_TOO_FEW_COMPONENTS;
+    IbSaMember *member = sa_member_find(query->sa, sa_group_find(query),
+                                        query->lid);
+    unsigned status = query->mask & IB_MC_HAS_MGID ?
+                          sa_group_check_client(query) :
+                          IB_SA_TOO_FEW_COMPONENTS;
     IbSaMember leaving;
 
     if (status) {
@@ -319,9 +328,9 @@ unsigned sa_leave(SaQuery *query)
     }
     leaving = *member;
     leaving.state &= ib_get(query->in, IB_MC_JOIN_STATE);
-    add_record(query, member->group, &leaving);
-    set_state(query->sa, member, member->state & ~leaving.state);
-    prune(query->sa);
+    sa_group_add_record(query, member->group, &leaving);
+    sa_member_set_state(query->sa, member, member->state & ~leaving.state);
+    sa_group_prune(query->sa);
     return IB_MAD_OK;
 }
 
@@ -329,8 +338,8 @@ void sa_leave_all(IbSa *sa, uint16_t lid)
 {
     for (unsigned i = 0; i < sa->member_count; i++) {
         if (sa->members[i].lid == lid) {
-            set_state(sa, &sa->members[i], 0);
+            sa_member_set_state(sa, &sa->members[i], 0);
         }
     }
-    prune(sa);
+    sa_group_prune(sa);
 }

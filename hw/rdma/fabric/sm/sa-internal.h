@@ -25,7 +25,7 @@ typedef struct SaQuery {
     uint64_t mask;
     const uint8_t *in;
     GByteArray *out;        /* the records of the response */
-    bool hold;              /* the response must wait for new routes */
+    bool delay_response;    /* the response must wait for new routes */
 } SaQuery;
 
 /* Returns the status of the MAD. */

@@ -11,16 +11,16 @@
 #include "sa-internal.h"
 
 /* One end of a path, as a query can name it */
-typedef struct End {
+typedef struct PathEnd {
     uint64_t gid_bit;
     unsigned gid;
     SaComponent lid;
-} End;
+} PathEnd;
 
-static const End source = {
+static const PathEnd source = {
     IB_PR_HAS_SGID, IB_PR_SGID, { IB_PR_HAS_SLID, IB_PR_SLID }
 };
-static const End destination = {
+static const PathEnd destination = {
     IB_PR_HAS_DGID, IB_PR_DGID, { IB_PR_HAS_DLID, IB_PR_DLID }
 };
 
@@ -42,18 +42,19 @@ static const SaComponent free_choices[] = {
     { }
 };
 
-static bool is_named(const SaQuery *query, const End *end)
+static bool sa_path_end_is_given(const SaQuery *query, const PathEnd *end)
 {
     return query->mask & (end->gid_bit | end->lid.bit);
 }
 
-static bool is_foreign(const SaQuery *query, const End *end)
+static bool sa_path_end_is_off_subnet(const SaQuery *query, const PathEnd *end)
 {
     return query->mask & end->gid_bit &&
            ldq_be_p(query->in + end->gid) != IB_GID_PREFIX_DEFAULT;
 }
 
-static bool can_be(const SaQuery *query, const End *end, uint16_t lid)
+static bool sa_path_end_matches(const SaQuery *query, const PathEnd *end,
+                                uint16_t lid)
 {
     uint64_t guid = query->sa->ports[lid].guid;
 
@@ -64,7 +65,7 @@ static bool can_be(const SaQuery *query, const End *end, uint16_t lid)
             ib_get(query->in, end->lid.field) == lid);
 }
 
-static void add_path(SaQuery *query, uint16_t slid, uint16_t dlid)
+static void sa_path_add(SaQuery *query, uint16_t slid, uint16_t dlid)
 {
     const IbSa *sa = query->sa;
     uint16_t slower = sa_at_most(sa_rates, sa_rate(sa, slid),
@@ -89,10 +90,12 @@ static void add_path(SaQuery *query, uint16_t slid, uint16_t dlid)
 unsigned sa_get_paths(SaQuery *query)
 {
     /* This keeps a table to one record for each LID. */
-    if (!is_named(query, &source) && !is_named(query, &destination)) {
+    if (!sa_path_end_is_given(query, &source) &&
+        !sa_path_end_is_given(query, &destination)) {
         return IB_SA_TOO_FEW_COMPONENTS;
     }
-    if (is_foreign(query, &source) || is_foreign(query, &destination)) {
+    if (sa_path_end_is_off_subnet(query, &source) ||
+        sa_path_end_is_off_subnet(query, &destination)) {
         return IB_SA_INVALID_GID;
     }
     if ((query->mask & IB_PR_HAS_RAW && ib_get(query->in, IB_PR_RAW)) ||
@@ -101,12 +104,12 @@ unsigned sa_get_paths(SaQuery *query)
         return IB_MAD_OK;
     }
     for (unsigned slid = 1; slid < IB_SM_LIDS; slid++) {
-        if (!can_be(query, &source, slid)) {
+        if (!sa_path_end_matches(query, &source, slid)) {
             continue;
         }
         for (unsigned dlid = 1; dlid < IB_SM_LIDS; dlid++) {
-            if (can_be(query, &destination, dlid)) {
-                add_path(query, slid, dlid);
+            if (sa_path_end_matches(query, &destination, dlid)) {
+                sa_path_add(query, slid, dlid);
             }
         }
     }

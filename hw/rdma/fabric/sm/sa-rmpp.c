@@ -23,7 +23,7 @@ uint32_t sa_table_segments(const IbSaTable *table)
     return MAX(1, DIV_ROUND_UP(table->size, IB_SA_DATA_SIZE));
 }
 
-static IbGmp make_header(const IbSaTable *table, uint8_t type)
+static IbGmp sa_table_make_header(const IbSaTable *table, uint8_t type)
 {
     IbGmp gmp = table->gmp;
 
@@ -36,10 +36,10 @@ static IbGmp make_header(const IbSaTable *table, uint8_t type)
 }
 
 /* They count from 1.  Lengths include the SA header of each segment. */
-static IbGmp make_segment(const IbSaTable *table, uint32_t number)
+static IbGmp sa_table_make_segment(const IbSaTable *table, uint32_t number)
 {
     const unsigned header = IB_SA_DATA - IB_SA_HEADER;
-    IbGmp gmp = make_header(table, IB_RMPP_DATA);
+    IbGmp gmp = sa_table_make_header(table, IB_RMPP_DATA);
     uint32_t offset = (number - 1) * IB_SA_DATA_SIZE;
     uint32_t size = MIN(table->size - offset, IB_SA_DATA_SIZE);
     bool last = number == sa_table_segments(table);
@@ -56,7 +56,7 @@ static IbGmp make_segment(const IbSaTable *table, uint32_t number)
     return gmp;
 }
 
-static void release(IbSaTable *table)
+static void sa_table_release(IbSaTable *table)
 {
     g_free(table->records);
     *table = (IbSaTable) { };
@@ -73,18 +73,18 @@ void sa_tables_schedule(IbSa *sa)
     }
 }
 
-static void start_waiting(IbSaTable *table)
+static void sa_table_set_deadline(IbSaTable *table)
 {
     table->deadline = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + ACK_TIMEOUT_NS;
 }
 
-static void send_segments(IbWork *work)
+static void sa_table_send_segments(IbWork *work)
 {
     IbSa *sa = container_of(work, IbSa, table_work);
 
     for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
         if (t->size && t->sent < MIN(t->window, sa_table_segments(t))) {
-            IbGmp gmp = make_segment(t, t->sent + 1);
+            IbGmp gmp = sa_table_make_segment(t, t->sent + 1);
 
             if (ib_gmp_try_send(sa->port, &gmp)) {
                 t->sent++;
@@ -96,7 +96,7 @@ static void send_segments(IbWork *work)
     }
 }
 
-static void timeout(void *opaque)
+static void sa_table_timeout(void *opaque)
 {
     IbSa *sa = opaque;
 
@@ -106,19 +106,19 @@ static void timeout(void *opaque)
         }
         if (++t->timeouts < SA_TABLE_MAX_TIMEOUTS) {
             t->sent = t->acked;
-            start_waiting(t);
+            sa_table_set_deadline(t);
         } else {
-            IbGmp gmp = make_header(t, IB_RMPP_ABORT);
+            IbGmp gmp = sa_table_make_header(t, IB_RMPP_ABORT);
 
             ib_put(gmp.mad, IB_RMPP_STATUS, TOO_MANY_RETRIES);
             ib_gmp_send(sa->port, &gmp);
-            release(t);
+            sa_table_release(t);
         }
     }
     sa_tables_schedule(sa);
 }
 
-static IbSaTable *find_table(IbSa *sa, const IbGmp *gmp)
+static IbSaTable *sa_table_find(IbSa *sa, const IbGmp *gmp)
 {
     for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
         if (t->size && t->gmp.remote_lid == gmp->remote_lid &&
@@ -139,12 +139,12 @@ bool sa_table_send(IbSa *sa, const IbGmp *gmp, const GByteArray *records)
         .window = 1,
     };
 
-    if (find_table(sa, gmp)) {
+    if (sa_table_find(sa, gmp)) {
         /* The client has repeated its request. */
         return true;
     }
     if (sa_table_segments(&table) == 1) {
-        IbGmp only = make_segment(&table, 1);
+        IbGmp only = sa_table_make_segment(&table, 1);
 
         ib_gmp_send(sa->port, &only);
         return true;
@@ -153,7 +153,7 @@ bool sa_table_send(IbSa *sa, const IbGmp *gmp, const GByteArray *records)
         if (!t->size && table.size <= SA_TABLE_MAX_SIZE) {
             *t = table;
             t->records = g_memdup2(records->data, records->len);
-            start_waiting(t);
+            sa_table_set_deadline(t);
             sa_tables_schedule(sa);
             return true;
         }
@@ -163,7 +163,7 @@ bool sa_table_send(IbSa *sa, const IbGmp *gmp, const GByteArray *records)
 
 void sa_table_control(IbSa *sa, const IbGmp *gmp)
 {
-    IbSaTable *table = find_table(sa, gmp);
+    IbSaTable *table = sa_table_find(sa, gmp);
     uint32_t acked = ib_get(gmp->mad, IB_RMPP_SEGMENT);
 
     if (!table) {
@@ -171,12 +171,12 @@ void sa_table_control(IbSa *sa, const IbGmp *gmp)
     }
     if (ib_get(gmp->mad, IB_RMPP_TYPE) != IB_RMPP_ACK ||
         acked == sa_table_segments(table)) {
-        release(table);
+        sa_table_release(table);
     } else if (acked >= table->acked && acked <= table->window &&
                acked < sa_table_segments(table)) {
         if (acked > table->acked) {
             table->timeouts = 0;
-            start_waiting(table);
+            sa_table_set_deadline(table);
         }
         table->acked = acked;
         table->sent = MAX(table->sent, acked);
@@ -187,14 +187,14 @@ void sa_table_control(IbSa *sa, const IbGmp *gmp)
 
 void sa_tables_init(IbSa *sa)
 {
-    ib_work_init(&sa->table_work, send_segments);
-    sa->table_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, timeout, sa);
+    ib_work_init(&sa->table_work, sa_table_send_segments);
+    sa->table_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, sa_table_timeout, sa);
 }
 
 void sa_tables_clear(IbSa *sa)
 {
     for (unsigned i = 0; i < IB_SA_TABLES; i++) {
-        release(&sa->tables[i]);
+        sa_table_release(&sa->tables[i]);
     }
     timer_del(sa->table_timer);
     ib_work_cancel(&sa->table_work);

@@ -21,7 +21,7 @@ const uint8_t sa_rates[] = {
 const uint8_t sa_lifetimes[] = { SA_PACKET_LIFE, 0 };
 
 /* Rates that came after these rank above them all. */
-static unsigned rank(const uint8_t *values, uint8_t value)
+static unsigned sa_rank(const uint8_t *values, uint8_t value)
 {
     const char *list = (const char *)values, *found = strchr(list, value);
 
@@ -31,10 +31,10 @@ static unsigned rank(const uint8_t *values, uint8_t value)
 
 bool sa_at_most(const uint8_t *values, uint8_t a, uint8_t b)
 {
-    return rank(values, a) <= rank(values, b);
+    return sa_rank(values, a) <= sa_rank(values, b);
 }
 
-static uint8_t lesser(const uint8_t *values, uint8_t a, uint8_t b)
+static uint8_t sa_lesser(const uint8_t *values, uint8_t a, uint8_t b)
 {
     return !b || (a && sa_at_most(values, a, b)) ? a : b;
 }
@@ -98,18 +98,19 @@ void ib_sa_limit_link(IbSaLink *link, const uint8_t *port_info)
     uint8_t rate = width <= IB_WIDTH_12X && speed <= IB_SPEED_QDR ?
                    rates[width][speed] : 0;
 
-    link->mtu = lesser(sa_mtus, link->mtu, CLAMP(mtu, IB_MTU_256, IB_MTU_4096));
-    link->rate = lesser(sa_rates, link->rate, rate ?: IB_RATE_2_5);
+    link->mtu = sa_lesser(sa_mtus, link->mtu,
+                          CLAMP(mtu, IB_MTU_256, IB_MTU_4096));
+    link->rate = sa_lesser(sa_rates, link->rate, rate ?: IB_RATE_2_5);
 }
 
 uint8_t sa_mtu(const IbSa *sa, uint16_t lid)
 {
-    return lesser(sa_mtus, sa->ports[lid].link.mtu, sa->trunk.mtu);
+    return sa_lesser(sa_mtus, sa->ports[lid].link.mtu, sa->trunk.mtu);
 }
 
 uint8_t sa_rate(const IbSa *sa, uint16_t lid)
 {
-    return lesser(sa_rates, sa->ports[lid].link.rate, sa->trunk.rate);
+    return sa_lesser(sa_rates, sa->ports[lid].link.rate, sa->trunk.rate);
 }
 
 uint16_t sa_find_gid(const IbSa *sa, const uint8_t *gid)
@@ -138,7 +139,7 @@ void ib_sa_remove_port(IbSa *sa, uint16_t lid)
     sa->ports[lid] = (IbSaPort) { };
 }
 
-static unsigned get_class_port_info(SaQuery *query)
+static unsigned sa_get_class_port_info(SaQuery *query)
 {
     g_byte_array_set_size(query->out, IB_CPI_SIZE);
     ib_class_port_info(query->out->data, IB_SA_VERSION, CAP_UD_MULTICAST);
@@ -152,7 +153,7 @@ static const struct {
     SaHandler *handler;
 } services[] = {
     { IB_METHOD_GET, IB_ATTR_CLASS_PORT_INFO, IB_CPI_SIZE,
-      get_class_port_info },
+      sa_get_class_port_info },
     { IB_METHOD_GET, IB_ATTR_PATH_RECORD, IB_PR_SIZE, sa_get_paths },
     { IB_METHOD_GET_TABLE, IB_ATTR_PATH_RECORD, IB_PR_SIZE, sa_get_paths },
     { IB_METHOD_GET, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE, sa_get_groups },
@@ -161,7 +162,7 @@ static const struct {
     { IB_METHOD_DELETE, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE, sa_leave },
 };
 
-static unsigned serve(SaQuery *query, uint8_t *mad)
+static unsigned sa_serve(SaQuery *query, uint8_t *mad)
 {
     uint8_t method = ib_get(mad, IB_MAD_METHOD);
     unsigned status = IB_MAD_BAD_METHOD;
@@ -211,7 +212,7 @@ void ib_sa_receive(IbSa *sa, IbGmp *gmp)
     }
     /* No response shows a key, and only a table has an RMPP header. */
     memset(mad + IB_RMPP_HEADER, 0, IB_SA_DATA - 8 - IB_RMPP_HEADER);
-    status = serve(&query, mad);
+    status = sa_serve(&query, mad);
     if (!ib_gmp_make_response(gmp, status)) {
         ib_gmp_drop(sa->port, gmp, IB_DROP_NO_QP);
         return;
@@ -231,8 +232,8 @@ void ib_sa_receive(IbSa *sa, IbGmp *gmp)
         memset(mad + IB_SA_DATA, 0, IB_SA_DATA_SIZE);
         memcpy(mad + IB_SA_DATA, records->data, records->len);
     }
-    if (query.hold) {
-        sa->held[sa->held_count++] = *gmp;
+    if (query.delay_response) {
+        sa->delayed[sa->delayed_count++] = *gmp;
     } else {
         ib_gmp_send(sa->port, gmp);
     }
@@ -244,7 +245,7 @@ void ib_sa_reset(IbSa *sa)
     memset(sa->ports, 0, sizeof(sa->ports));
     memset(sa->groups, 0, sizeof(sa->groups));
     sa->trunk = (IbSaLink) { };
-    sa->group_top = sa->member_count = sa->held_count = 0;
+    sa->group_top = sa->member_count = sa->delayed_count = 0;
     sa->unrouted = 0;
     sa_make_broadcast_group(sa);
 }

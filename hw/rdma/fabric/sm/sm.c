@@ -76,22 +76,22 @@ void sm_cancel_requests(IbSweep *sweep)
     timer_del(sweep->sm->response_timer);
 }
 
-void sm_remember(IbSmRecall *recall, uint64_t value)
+void sm_recent_add(IbSmRecent *recent, uint64_t value)
 {
-    recall->values[recall->next++ % IB_SM_RECALL] = value;
+    recent->values[recent->next++ % IB_SM_RECENT] = value;
 }
 
-uint64_t *sm_recall(IbSmRecall *recall, uint64_t value)
+uint64_t *sm_recent_find(IbSmRecent *recent, uint64_t value)
 {
-    for (unsigned i = 0; value && i < IB_SM_RECALL; i++) {
-        if (recall->values[i] == value) {
-            return &recall->values[i];
+    for (unsigned i = 0; value && i < IB_SM_RECENT; i++) {
+        if (recent->values[i] == value) {
+            return &recent->values[i];
         }
     }
     return NULL;
 }
 
-static void set_timer(IbSweep *sweep)
+static void sm_arm_response_timer(IbSweep *sweep)
 {
     const SmRequest *oldest = g_queue_peek_head(&sweep->unanswered);
 
@@ -102,7 +102,7 @@ static void set_timer(IbSweep *sweep)
     }
 }
 
-static void fail(IbSweep *sweep, const SmRequest *req)
+static void sm_fail_request(IbSweep *sweep, const SmRequest *req)
 {
     trace_ib_sm_failed(sweep->sm->port->guids[0],
                        ib_mad_method_name(req->method),
@@ -114,7 +114,7 @@ static void fail(IbSweep *sweep, const SmRequest *req)
 }
 
 /* It fails at once if the way is too long, or known to lead nowhere. */
-static void send_request(IbSweep *sweep, SmRequest *req)
+static void sm_send_request(IbSweep *sweep, SmRequest *req)
 {
     IbSm *sm = sweep->sm;
     uint8_t smp[IB_MAD_SIZE];
@@ -122,7 +122,7 @@ static void send_request(IbSweep *sweep, SmRequest *req)
 
     for (const SmPort *port = req->via; port; port = port->via) {
         if (port->silent || ++hops > IB_SMP_MAX_HOPS) {
-            fail(sweep, req);
+            sm_fail_request(sweep, req);
             g_free(req);
             return;
         }
@@ -140,7 +140,7 @@ static void send_request(IbSweep *sweep, SmRequest *req)
     memcpy(smp + IB_SMP_DATA, req->data, sizeof(req->data));
     ib_smp_send(sm->port, smp, IB_LID_PERMISSIVE);
     req->deadline = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) +
-                    (RESPONSE_TIMEOUT_NS << sm->patience);
+                    (RESPONSE_TIMEOUT_NS << sm->timeout_shift);
     g_queue_push_tail(&sweep->unanswered, req);
 }
 
@@ -154,12 +154,12 @@ static bool sm_send_next(IbSweep *sweep)
         sweep->unanswered.length >= window) {
         return false;
     }
-    send_request(sweep, g_queue_pop_head(&sweep->unsent));
-    set_timer(sweep);
+    sm_send_request(sweep, g_queue_pop_head(&sweep->unsent));
+    sm_arm_response_timer(sweep);
     return true;
 }
 
-static void sm_time_out(void *opaque)
+static void sm_response_timeout(void *opaque)
 {
     IbSm *sm = opaque;
     IbSweep *sweep = sm->sweep;
@@ -167,27 +167,27 @@ static void sm_time_out(void *opaque)
 
     if (req->sends < MAX_SENDS) {
         sweep->had_to_repeat = true;
-        send_request(sweep, req);
+        sm_send_request(sweep, req);
     } else {
         if (req->via) {
             req->via->silent = true;
         }
-        sm_remember(&sm->abandoned, req->tid);
-        fail(sweep, req);
+        sm_recent_add(&sm->abandoned, req->tid);
+        sm_fail_request(sweep, req);
         g_free(req);
     }
-    set_timer(sweep);
+    sm_arm_response_timer(sweep);
     ib_work_schedule(&sm->work);
 }
 
-static SmRequest *take_request(IbSweep *sweep, uint64_t tid)
+static SmRequest *sm_take_request(IbSweep *sweep, uint64_t tid)
 {
     for (GList *item = sweep->unanswered.head; item; item = item->next) {
         SmRequest *req = item->data;
 
         if (req->tid == tid) {
             g_queue_delete_link(&sweep->unanswered, item);
-            set_timer(sweep);
+            sm_arm_response_timer(sweep);
             return req;
         }
     }
@@ -197,7 +197,8 @@ static SmRequest *take_request(IbSweep *sweep, uint64_t tid)
 static void sm_receive_response(IbSm *sm, const uint8_t *smp)
 {
     uint64_t tid = ib_get(smp, IB_MAD_TID), *abandoned;
-    g_autofree SmRequest *req = sm->sweep ? take_request(sm->sweep, tid) : NULL;
+    g_autofree SmRequest *req = sm->sweep ? sm_take_request(sm->sweep, tid) :
+                                            NULL;
 
     if (req) {
         if (!ib_get(smp, IB_SMP_STATUS)) {
@@ -206,21 +207,22 @@ static void sm_receive_response(IbSm *sm, const uint8_t *smp)
             }
         } else if (req->attribute != IB_ATTR_SM_INFO) {
             /* As to SMInfo: a guest can claim IsSM with no manager behind. */
-            fail(sm->sweep, req);
+            sm_fail_request(sm->sweep, req);
         }
         ib_work_schedule(&sm->work);
         return;
     }
-    abandoned = sm_recall(&sm->abandoned, tid);
+    abandoned = sm_recent_find(&sm->abandoned, tid);
     if (abandoned) {
         /* The node was paused and is back, or needs more time than it got. */
         *abandoned = 0;
-        sm->patience += !sm->stale && sm->patience < SM_MAX_PATIENCE;
-        sm_want_sweep(sm);
+        sm->timeout_shift += !sm->stale &&
+                             sm->timeout_shift < SM_MAX_TIMEOUT_SHIFT;
+        sm_schedule_sweep(sm);
     }
 }
 
-static void free_sweep(IbSweep *sweep)
+static void sm_free_sweep(IbSweep *sweep)
 {
     sm_cancel_requests(sweep);
     g_ptr_array_unref(sweep->nodes);
@@ -231,15 +233,15 @@ static void free_sweep(IbSweep *sweep)
 void sm_stop(IbSm *sm)
 {
     if (sm->sweep && sm->sweep != sm->map) {
-        free_sweep(sm->sweep);
+        sm_free_sweep(sm->sweep);
     }
     sm->sweep = NULL;
-    g_clear_pointer(&sm->map, free_sweep);
+    g_clear_pointer(&sm->map, sm_free_sweep);
     timer_del(sm->sweep_timer);
     ib_work_cancel(&sm->work);
 }
 
-void sm_want_sweep(IbSm *sm)
+void sm_schedule_sweep(IbSm *sm)
 {
     sm->stale = true;
     sm->settled = false;
@@ -247,20 +249,20 @@ void sm_want_sweep(IbSm *sm)
     ib_work_schedule(&sm->work);
 }
 
-static void sweep_is_due(void *opaque)
+static void sm_sweep_timeout(void *opaque)
 {
-    sm_want_sweep(opaque);
+    sm_schedule_sweep(opaque);
 }
 
-static void sweep_later(IbSm *sm, int64_t delay)
+static void sm_sweep_later(IbSm *sm, int64_t delay)
 {
     timer_mod(sm->sweep_timer, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + delay);
 }
 
-static void begin_sweep(IbSm *sm)
+static void sm_begin_sweep(IbSm *sm)
 {
     trace_ib_sm_sweep(sm->port->guids[0]);
-    g_clear_pointer(&sm->map, free_sweep);
+    g_clear_pointer(&sm->map, sm_free_sweep);
     sm->stale = false;
     sm->sweep = g_new0(IbSweep, 1);
     sm->sweep->sm = sm;
@@ -269,7 +271,7 @@ static void begin_sweep(IbSm *sm)
     sm->sweep->ports = g_ptr_array_new();
 }
 
-static void end_sweep(IbSm *sm)
+static void sm_end_sweep(IbSm *sm)
 {
     IbSweep *sweep = g_steal_pointer(&sm->sweep);
 
@@ -278,43 +280,44 @@ static void end_sweep(IbSm *sm)
     sm->failures = sweep->incomplete ? MIN(sm->failures + 1, SM_MAX_FAILURES) :
                                        0;
     if (!sweep->incomplete && !sweep->had_to_repeat) {
-        sm->patience = 0;
+        sm->timeout_shift = 0;
     }
     if (sm->stale) {
-        sm_want_sweep(sm);
+        sm_schedule_sweep(sm);
     } else if (sweep->incomplete) {
-        sweep_later(sm, NANOSECONDS_PER_SECOND << (sm->failures - 1));
+        sm_sweep_later(sm, NANOSECONDS_PER_SECOND << (sm->failures - 1));
     } else if (sweep->must_poll) {
-        sweep_later(sm, POLL_NS);
+        sm_sweep_later(sm, POLL_NS);
     } else {
         sm->settled = true;
     }
     if (sweep->routed) {
         sm->map = sweep;
     } else {
-        free_sweep(sweep);
+        sm_free_sweep(sweep);
     }
 }
 
-static void end_group_sweep(IbSm *sm)
+static void sm_end_group_sweep(IbSm *sm)
 {
     sm->sweep = NULL;
     if (!sm->map->routed) {
-        sm_want_sweep(sm);
+        sm_schedule_sweep(sm);
     }
 }
 
 bool sm_has_group_work(const IbSm *sm)
 {
-    return sm->state == IB_SM_MASTER && (sm->sa.unrouted || sm->sa.held_count);
+    return sm->state == IB_SM_MASTER &&
+           (sm->sa.unrouted || sm->sa.delayed_count);
 }
 
 /* False if there is nothing to do */
-static bool begin(IbSm *sm)
+static bool sm_begin_due_sweep(IbSm *sm)
 {
     if (sm->stale || (sm_has_group_work(sm) && !sm->map && sm->settled)) {
         sm->settled = false;
-        begin_sweep(sm);
+        sm_begin_sweep(sm);
     } else if (sm_has_group_work(sm) && sm->map) {
         sm->sweep = sm->map;
         sm->sweep->phase = group_sweep;
@@ -322,12 +325,12 @@ static bool begin(IbSm *sm)
     return sm->sweep;
 }
 
-static void step(IbWork *work)
+static void sm_step(IbWork *work)
 {
     IbSm *sm = container_of(work, IbSm, work);
     IbSweep *sweep;
 
-    if (!sm->sweep && !begin(sm)) {
+    if (!sm->sweep && !sm_begin_due_sweep(sm)) {
         return;
     }
     sweep = sm->sweep;
@@ -337,15 +340,15 @@ static void step(IbWork *work)
         if (sweep->phase && *sweep->phase) {
             (*sweep->phase++)(sweep);
         } else if (sweep == sm->map) {
-            end_group_sweep(sm);
+            sm_end_group_sweep(sm);
         } else {
-            end_sweep(sm);
+            sm_end_sweep(sm);
         }
         ib_work_schedule(work);
     }
 }
 
-static void receive_trap(IbSm *sm, const uint8_t *smp, uint16_t slid)
+static void sm_receive_trap(IbSm *sm, const uint8_t *smp, uint16_t slid)
 {
     const uint8_t *notice = smp + IB_SMP_DATA;
     unsigned number = ib_get(notice, IB_NOTICE_TRAP);
@@ -357,39 +360,39 @@ static void receive_trap(IbSm *sm, const uint8_t *smp, uint16_t slid)
     if (number == IB_TRAP_NUMBER_LINK ||
         (number == IB_TRAP_NUMBER_CAPABILITIES && slid != sm->port->lid &&
          ib_get(notice, IB_CAP_TRAP_MASK) & IB_CAP_SM)) {
-        sm_want_sweep(sm);
+        sm_schedule_sweep(sm);
     }
 }
 
-static void receive(IbPort *port, const uint8_t *smp, uint16_t slid)
+static void sm_receive(IbPort *port, const uint8_t *smp, uint16_t slid)
 {
     if (ib_get(smp, IB_MAD_METHOD) != IB_METHOD_TRAP) {
         sm_receive_response(port->manager, smp);
     } else if (ib_get(smp, IB_MAD_CLASS) == IB_CLASS_SMP_LID) {
-        receive_trap(port->manager, smp, slid);
+        sm_receive_trap(port->manager, smp, slid);
     }
 }
 
-static void administer(IbPort *port, IbGmp *gmp)
+static void sm_receive_sa_request(IbPort *port, IbGmp *gmp)
 {
     IbSm *sm = port->manager;
-    unsigned held = sm->sa.held_count;
+    unsigned delayed = sm->sa.delayed_count;
 
     if (sm->state != IB_SM_MASTER) {
         ib_gmp_drop(port, gmp, IB_DROP_NO_QP);
         return;
     }
     ib_sa_receive(&sm->sa, gmp);
-    if (sm->sa.held_count > held &&
+    if (sm->sa.delayed_count > delayed &&
         (sm->map ? !sm->map->by_lid[gmp->remote_lid] : !sm->sweep)) {
         /* The last sweep did not get as far as the one who joins. */
-        sm_want_sweep(sm);
+        sm_schedule_sweep(sm);
     } else if (sm_has_group_work(sm)) {
         ib_work_schedule(&sm->work);
     }
 }
 
-static void port_changed(IbPort *port, unsigned changes)
+static void sm_port_changed(IbPort *port, unsigned changes)
 {
     IbSm *sm = port->manager;
     bool master = sm->state == IB_SM_MASTER;
@@ -397,14 +400,14 @@ static void port_changed(IbPort *port, unsigned changes)
     /* Only the master hears traps, and only switches send them for links. */
     if ((changes & IB_CHANGED_LINK && (port->number || !master)) ||
         (changes & IB_CHANGED_SM && master && port->sm_lid != port->lid)) {
-        sm_want_sweep(sm);
+        sm_schedule_sweep(sm);
     }
 }
 
 static const IbManagerOps manager_ops = {
-    .receive = receive,
-    .port_changed = port_changed,
-    .administer = administer,
+    .receive = sm_receive,
+    .port_changed = sm_port_changed,
+    .administer = sm_receive_sa_request,
     .attributes = (const IbAttribute[]) {
         { IB_ATTR_SM_INFO, true, sm_serve_info },
         { }
@@ -418,12 +421,13 @@ void ib_sm_init(IbSm *sm, IbPort *port, uint8_t priority)
     sm->port = port;
     sm->priority = priority;
     sm->state = IB_SM_DISCOVERING;
-    sm->response_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, sm_time_out, sm);
-    sm->sweep_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, sweep_is_due, sm);
-    ib_work_init(&sm->work, step);
+    sm->response_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, sm_response_timeout,
+                                      sm);
+    sm->sweep_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, sm_sweep_timeout, sm);
+    ib_work_init(&sm->work, sm_step);
     ib_sa_init(&sm->sa, port);
     ib_port_set_manager(port, &manager_ops, sm);
-    sm_want_sweep(sm);
+    sm_schedule_sweep(sm);
 }
 
 void ib_sm_destroy(IbSm *sm)

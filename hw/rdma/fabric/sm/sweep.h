@@ -16,7 +16,7 @@
 /* After a failure the next sweep waits 1 s, then 2 s, and at most 64 s. */
 #define SM_MAX_FAILURES    7
 
-#define SM_MAX_PATIENCE 4
+#define SM_MAX_TIMEOUT_SHIFT 4
 
 typedef struct SmNode SmNode;
 typedef struct SmPort SmPort;
@@ -74,7 +74,7 @@ struct IbSweep {
     bool had_to_repeat;
     bool probes_new_links;
 
-    SmPort *rival;          /* a master that is worse than this manager */
+    SmPort *other_master;   /* a master that is worse than this manager */
     bool must_poll;         /* the better manager is no neighbour */
 
     uint32_t blocks;        /* of the multicast table, being written */
@@ -83,13 +83,13 @@ struct IbSweep {
 
     GPtrArray *nodes;       /* in the order of their discovery */
     GPtrArray *ports;       /* those whose PortInfo was read, likewise */
-    SmPort *home;
+    SmPort *local;
     SmPort *by_lid[IB_SM_LIDS];
     uint16_t top_lid;
 };
 
 /* sm.c */
-void sm_want_sweep(IbSm *sm);
+void sm_schedule_sweep(IbSm *sm);
 void sm_stop(IbSm *sm);
 bool sm_has_group_work(const IbSm *sm);
 
@@ -100,13 +100,13 @@ SmRequest *sm_request(IbSweep *sweep, SmPort *port, uint16_t attribute,
 
 void sm_cancel_requests(IbSweep *sweep);
 
-void sm_remember(IbSmRecall *recall, uint64_t value);
-uint64_t *sm_recall(IbSmRecall *recall, uint64_t value);
+void sm_recent_add(IbSmRecent *recent, uint64_t value);
+uint64_t *sm_recent_find(IbSmRecent *recent, uint64_t value);
 
 /* sm-elect.c */
 IbMadStatus sm_serve_info(const IbSmpRequest *req);
 /* Ask the manager at @port, if there is one, how it ranks. */
-void sm_meet(IbSweep *sweep, SmPort *port);
+void sm_query_manager(IbSweep *sweep, SmPort *port);
 
 static inline unsigned sm_port_state(const SmPort *port)
 {
@@ -114,7 +114,7 @@ static inline unsigned sm_port_state(const SmPort *port)
 }
 
 /* Whether configured ports may lie behind it, in a process that is paused */
-static inline bool sm_port_hides(const SmPort *port)
+static inline bool sm_port_peer_is_paused(const SmPort *port)
 {
     return port->silent && sm_port_state(port) == IB_PORT_ACTIVE;
 }

@@ -21,7 +21,7 @@ static bool sa_tables_resume(IbSa *sa)
     return true;
 }
 
-static bool size_is_valid(void *opaque, int version_id)
+static bool sa_table_size_is_valid(void *opaque, int version_id)
 {
     IbSaTable *table = opaque;
     bool valid = table->size <= SA_TABLE_MAX_SIZE;
@@ -34,7 +34,7 @@ static const VMStateDescription vmstate_ib_sa_table = {
     .name = "ib-sa-table",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT32(size, IbSaTable),
-        VMSTATE_VALIDATE("table size", size_is_valid),
+        VMSTATE_VALIDATE("table size", sa_table_size_is_valid),
         VMSTATE_VBUFFER_ALLOC_UINT32(records, IbSaTable, 0, NULL, size),
         VMSTATE_STRUCT(gmp, IbSaTable, 0, vmstate_ib_gmp, IbGmp),
         VMSTATE_UINT32(acked, IbSaTable),
@@ -103,7 +103,7 @@ static int sa_pre_load(void *opaque)
 }
 
 /* The administrator outlives a load that fails, and so starts afresh. */
-static bool check(IbSa *sa, bool valid)
+static bool sa_check(IbSa *sa, bool valid)
 {
     if (!valid) {
         ib_sa_reset(sa);
@@ -111,13 +111,13 @@ static bool check(IbSa *sa, bool valid)
     return valid;
 }
 
-static bool counts_are_valid(void *opaque, int version_id)
+static bool sa_counts_are_valid(void *opaque, int version_id)
 {
     IbSa *sa = opaque;
 
-    return check(sa, sa->group_top <= IB_SA_GROUPS &&
-                     sa->member_count <= IB_SA_MEMBERS &&
-                     sa->held_count <= IB_SA_HELD);
+    return sa_check(sa, sa->group_top <= IB_SA_GROUPS &&
+                        sa->member_count <= IB_SA_MEMBERS &&
+                        sa->delayed_count <= IB_SA_DELAYED);
 }
 
 static int sa_post_load(void *opaque, int version_id)
@@ -125,10 +125,10 @@ static int sa_post_load(void *opaque, int version_id)
     IbSa *sa = opaque;
     bool valid = !sa->ports[0].guid && sa_groups_valid(sa);
 
-    for (unsigned i = 0; i < sa->held_count; i++) {
-        valid &= sa->held[i].remote_lid < IB_SM_LIDS;
+    for (unsigned i = 0; i < sa->delayed_count; i++) {
+        valid &= sa->delayed[i].remote_lid < IB_SM_LIDS;
     }
-    return check(sa, valid && sa_tables_resume(sa)) ? 0 : -EINVAL;
+    return sa_check(sa, valid && sa_tables_resume(sa)) ? 0 : -EINVAL;
 }
 
 const VMStateDescription vmstate_ib_sa = {
@@ -143,13 +143,13 @@ const VMStateDescription vmstate_ib_sa = {
         VMSTATE_UINT32(unrouted, IbSa),
         VMSTATE_UINT32(group_top, IbSa),
         VMSTATE_UINT32(member_count, IbSa),
-        VMSTATE_UINT32(held_count, IbSa),
-        VMSTATE_VALIDATE("table sizes", counts_are_valid),
+        VMSTATE_UINT32(delayed_count, IbSa),
+        VMSTATE_VALIDATE("table sizes", sa_counts_are_valid),
         VMSTATE_STRUCT_VARRAY_UINT32(groups, IbSa, group_top, 0,
                                      vmstate_group, IbSaGroup),
         VMSTATE_STRUCT_VARRAY_UINT32(members, IbSa, member_count, 0,
                                      vmstate_member, IbSaMember),
-        VMSTATE_STRUCT_VARRAY_UINT32(held, IbSa, held_count, 0,
+        VMSTATE_STRUCT_VARRAY_UINT32(delayed, IbSa, delayed_count, 0,
                                      vmstate_ib_gmp, IbGmp),
         VMSTATE_STRUCT_ARRAY(tables, IbSa, IB_SA_TABLES, 0, vmstate_ib_sa_table,
                              IbSaTable),
@@ -164,7 +164,7 @@ static int sm_pre_load(void *opaque)
     sm_stop(sm);
     sm->stale = false;
     /* The TIDs go back, and will be used again. */
-    sm->abandoned = (IbSmRecall) { };
+    sm->abandoned = (IbSmRecent) { };
     return 0;
 }
 
@@ -174,14 +174,14 @@ static int sm_post_load(void *opaque, int version_id)
     IbSm *sm = opaque;
 
     if (sm->guids[0] || sm->failures > SM_MAX_FAILURES ||
-        sm->patience > SM_MAX_PATIENCE || sm->state < IB_SM_DISCOVERING ||
-        sm->state > IB_SM_MASTER) {
-        sm->guids[0] = sm->failures = sm->patience = 0;
+        sm->timeout_shift > SM_MAX_TIMEOUT_SHIFT ||
+        sm->state < IB_SM_DISCOVERING || sm->state > IB_SM_MASTER) {
+        sm->guids[0] = sm->failures = sm->timeout_shift = 0;
         sm->state = IB_SM_DISCOVERING;
         return -EINVAL;
     }
     if (!sm->settled || sm_has_group_work(sm)) {
-        sm_want_sweep(sm);
+        sm_schedule_sweep(sm);
     }
     return 0;
 }
@@ -206,9 +206,9 @@ const VMStateDescription vmstate_ib_sm = {
         VMSTATE_UINT8_EQUAL(priority, IbSm, IB_DIFFERS("priority")),
         VMSTATE_UINT8(state, IbSm),
         VMSTATE_BOOL(settled, IbSm),
-        VMSTATE_BOOL(owes_handover, IbSm),
+        VMSTATE_BOOL(handover_due, IbSm),
         VMSTATE_UINT8(failures, IbSm),
-        VMSTATE_UINT8(patience, IbSm),
+        VMSTATE_UINT8(timeout_shift, IbSm),
         VMSTATE_UINT32(tid, IbSm),
         VMSTATE_UINT64_ARRAY(guids, IbSm, IB_SM_LIDS),
         VMSTATE_STRUCT(sa, IbSm, 0, vmstate_ib_sa, IbSa),
@@ -216,11 +216,11 @@ const VMStateDescription vmstate_ib_sm = {
     },
 };
 
-static char *manager_name(void *opaque)
+static char *sm_port_manager_name(void *opaque)
 {
     return g_strdup_printf("subnet manager on port 0x%016" PRIx64,
                            ((IbSm *)opaque)->port->guids[0]);
 }
 
 const VMStateDescription vmstate_ib_port_manager =
-    IB_SEALED("ib-port-manager", vmstate_ib_sm, manager_name);
+    IB_SEALED("ib-port-manager", vmstate_ib_sm, sm_port_manager_name);

@@ -16,17 +16,17 @@ static IbSwitch *switch_of(IbPort *port)
     return container_of(port->node, IbSwitch, node);
 }
 
-static uint64_t all_ports(const IbSwitch *sw)
+static uint64_t switch_all_ports(const IbSwitch *sw)
 {
     return MAKE_64BIT_MASK(0, sw->node.port_count + 1);
 }
 
-static uint64_t one_port(const IbSwitch *sw, uint8_t number)
+static uint64_t switch_port_bit(const IbSwitch *sw, uint8_t number)
 {
     return number <= sw->node.port_count ? BIT_ULL(number) : 0;
 }
 
-static uint64_t route(IbPort *ingress, uint16_t dlid)
+static uint64_t switch_route(IbPort *ingress, uint16_t dlid)
 {
     const IbSwitch *sw = switch_of(ingress);
     unsigned index = dlid - IB_LID_MULTICAST;
@@ -34,25 +34,25 @@ static uint64_t route(IbPort *ingress, uint16_t dlid)
 
     if (!ib_lid_is_multicast(dlid)) {
         return dlid && dlid <= sw->linear_top && dlid < IB_SWITCH_LIDS ?
-               one_port(sw, sw->linear[dlid]) : 0;
+               switch_port_bit(sw, sw->linear[dlid]) : 0;
     }
     set = index < IB_SWITCH_MLIDS ? sw->multicast[index] : 0;
     if (!set) {
         set = sw->multicast[IB_SWITCH_FLOOD_LID - IB_LID_MULTICAST];
     }
     if (!set) {
-        set = one_port(sw, ingress->number == sw->multicast_primary ?
-                           sw->multicast_other : sw->multicast_primary);
+        set = switch_port_bit(sw, ingress->number == sw->multicast_primary ?
+                                  sw->multicast_other : sw->multicast_primary);
     }
-    return set & all_ports(sw);
+    return set & switch_all_ports(sw);
 }
 
-static void receive(IbPort *port, const IbPacket *pkt)
+static void switch_receive(IbPort *port, const IbPacket *pkt)
 {
     ib_port_drop(port, pkt, IB_DROP_NO_QP);
 }
 
-static void port_changed(IbPort *port, unsigned changes)
+static void switch_port_changed(IbPort *port, unsigned changes)
 {
     IbPort *own = ib_node_port(port->node, 0);
 
@@ -65,7 +65,7 @@ static void port_changed(IbPort *port, unsigned changes)
     }
 }
 
-static IbMadStatus write_switch_info(IbSwitch *sw, const uint8_t *in)
+static IbMadStatus switch_write_info(IbSwitch *sw, const uint8_t *in)
 {
     if (ib_get(in, IB_SI_LINEAR_TOP) >= IB_SWITCH_LIDS) {
         return IB_MAD_BAD_VALUE;
@@ -85,7 +85,7 @@ static IbMadStatus write_switch_info(IbSwitch *sw, const uint8_t *in)
 static IbMadStatus switch_info(const IbSmpRequest *req)
 {
     IbSwitch *sw = switch_of(req->port);
-    IbMadStatus status = req->in ? write_switch_info(sw, req->in) : IB_MAD_OK;
+    IbMadStatus status = req->in ? switch_write_info(sw, req->in) : IB_MAD_OK;
     uint8_t *out = req->out;
 
     ib_put(out, IB_SI_LINEAR_CAP, IB_SWITCH_LIDS);
@@ -102,7 +102,7 @@ static IbMadStatus switch_info(const IbSmpRequest *req)
     return status;
 }
 
-static IbMadStatus linear_table(const IbSmpRequest *req)
+static IbMadStatus switch_linear_table(const IbSmpRequest *req)
 {
     uint8_t *block;
 
@@ -118,7 +118,7 @@ static IbMadStatus linear_table(const IbSmpRequest *req)
     return IB_MAD_OK;
 }
 
-static IbMadStatus multicast_table(const IbSmpRequest *req)
+static IbMadStatus switch_multicast_table(const IbSmpRequest *req)
 {
     const unsigned width = IB_MULTICAST_POSITION_PORTS;
     IbSwitch *sw = switch_of(req->port);
@@ -133,7 +133,7 @@ static IbMadStatus multicast_table(const IbSmpRequest *req)
 
         if (req->in) {
             *set = deposit64(*set, shift, width, lduw_be_p(req->in + 2 * i)) &
-                   all_ports(sw);
+                   switch_all_ports(sw);
         }
         stw_be_p(req->out + 2 * i, extract64(*set, shift, width));
     }
@@ -144,13 +144,13 @@ static IbMadStatus multicast_table(const IbSmpRequest *req)
 }
 
 static const IbNodeOps switch_ops = {
-    .receive = receive,
-    .port_changed = port_changed,
-    .route = route,
+    .receive = switch_receive,
+    .port_changed = switch_port_changed,
+    .route = switch_route,
     .attributes = (const IbAttribute[]) {
         { IB_ATTR_SWITCH_INFO, true, switch_info },
-        { IB_ATTR_LINEAR_TABLE, true, linear_table },
-        { IB_ATTR_MULTICAST_TABLE, true, multicast_table },
+        { IB_ATTR_LINEAR_TABLE, true, switch_linear_table },
+        { IB_ATTR_MULTICAST_TABLE, true, switch_multicast_table },
         { }
     },
 };

@@ -32,20 +32,20 @@ const VMStateDescription vmstate_ib_switch = {
     },
 };
 
-static bool is_managed(void *opaque, int version_id)
+static bool switch_is_managed(void *opaque, int version_id)
 {
     return IB_SWITCH(opaque)->managed;
 }
 
 static const VMStateDescription vmstate_body = {
     .name = TYPE_IB_SWITCH,
-    .fields = (const VMStateField[]) {
-        VMSTATE_IB_FLAG_EQUAL(managed, IbSwitchDevice, "managed"),
-        VMSTATE_STRUCT(sw, IbSwitchDevice, 0, vmstate_ib_switch, IbSwitch),
-        VMSTATE_STRUCT_TEST(sm, IbSwitchDevice, is_managed, 0, vmstate_ib_sm,
-                            IbSm),
-        VMSTATE_END_OF_LIST()
-    },
+    .fields =
+        (const VMStateField[]){
+            VMSTATE_IB_FLAG_EQUAL(managed, IbSwitchDevice, "managed"),
+            VMSTATE_STRUCT(sw, IbSwitchDevice, 0, vmstate_ib_switch, IbSwitch),
+            VMSTATE_STRUCT_TEST(sm, IbSwitchDevice, switch_is_managed, 0,
+                                vmstate_ib_sm, IbSm),
+            VMSTATE_END_OF_LIST() },
 };
 
 const VMStateDescription vmstate_ib_switch_device =

@@ -17,13 +17,13 @@
 /* A datagram socket does not report that its peer has died. */
 #define REAP_MS     200
 
-static unsigned number_of(const UmadClient *client)
+static unsigned umad_client_number(const UmadClient *client)
 {
     return client - client->umad->clients;
 }
 
 /* False if another client is the manager. */
-static bool set_manager(UmadClient *client, bool on)
+static bool umad_set_manager(UmadClient *client, bool on)
 {
     IbUmad *s = client->umad;
     IbPort *port = s->node.ports;
@@ -37,7 +37,7 @@ static bool set_manager(UmadClient *client, bool on)
     return true;
 }
 
-static void read_mads(void *opaque)
+static void umad_read_mads(void *opaque)
 {
     UmadClient *client = opaque;
     UmadMessage message;
@@ -60,37 +60,39 @@ static void read_mads(void *opaque)
     }
 }
 
-static void dismiss(UmadClient *client)
+static void umad_disconnect_client(UmadClient *client)
 {
     /* Leaving the peer discards whatever it has sent last. */
-    read_mads(client);
-    trace_ib_umad_client(client->umad->name, number_of(client), "leaves");
-    set_manager(client, false);
+    umad_read_mads(client);
+    trace_ib_umad_client(client->umad->name, umad_client_number(client),
+                         "leaves");
+    umad_set_manager(client, false);
     umad_connect(client->fd, NULL);
     g_queue_clear_full(&client->requests, g_free);
     timer_del(client->timer);
     client->connected = false;
 }
 
-static void reap_later(IbUmad *s)
+static void umad_reap_later(IbUmad *s)
 {
     timer_mod(s->reaper, qemu_clock_get_ms(QEMU_CLOCK_REALTIME) + REAP_MS);
 }
 
-static void reap(void *opaque)
+static void umad_reap(void *opaque)
 {
     IbUmad *s = opaque;
 
     for (UmadClient *c = s->clients; c < s->clients + UMAD_CLIENTS; c++) {
         if (c->connected && umad_is_bound(&c->data)) {
-            reap_later(s);
+            umad_reap_later(s);
         } else if (c->connected) {
-            dismiss(c);
+            umad_disconnect_client(c);
         }
     }
 }
 
-static bool admit(IbUmad *s, UmadControl *request, const UmadAddress *from)
+static bool umad_accept_client(IbUmad *s, UmadControl *request,
+                               const UmadAddress *from)
 {
     UmadAddress data = umad_address(s, "in%u", request->connect.id);
     UmadAddress control = umad_address(s, "ctl%u", request->connect.id);
@@ -99,13 +101,13 @@ static bool admit(IbUmad *s, UmadControl *request, const UmadAddress *from)
     if (!umad_same_address(from, &control)) {
         return false;
     }
-    reap(s);
+    umad_reap(s);
     for (int i = UMAD_CLIENTS - 1; i >= 0; i--) {
         UmadClient *c = &s->clients[i];
 
         /* The process ID of a dead client has been used again. */
         if (c->connected && umad_same_address(&c->data, &data)) {
-            dismiss(c);
+            umad_disconnect_client(c);
         }
         client = c->connected ? client : c;
     }
@@ -118,23 +120,24 @@ static bool admit(IbUmad *s, UmadControl *request, const UmadAddress *from)
     client->has_sent = false;
     client->control = control;
     client->data = data;
-    client->tag = s->connections++ * UMAD_CLIENTS + number_of(client);
-    reap_later(s);
-    trace_ib_umad_client(s->name, number_of(client), "connects");
+    client->tag = s->connections++ * UMAD_CLIENTS + umad_client_number(client);
+    umad_reap_later(s);
+    trace_ib_umad_client(s->name, umad_client_number(client), "connects");
 
     /* The name of the node stays as asked, or the library would warn. */
-    request->connect.id = number_of(client);
+    request->connect.id = umad_client_number(client);
     request->connect.node[sizeof(request->connect.node) - 1] = 0;
     return true;
 }
 
-static bool answer(IbUmad *s, UmadControl *request, const UmadAddress *from)
+static bool umad_handle_control(IbUmad *s, UmadControl *request,
+                                const UmadAddress *from)
 {
     UmadClient *client = &s->clients[request->client % UMAD_CLIENTS];
     IbPort *port = s->node.ports;
 
     if (request->type == UMAD_CONNECT) {
-        return admit(s, request, from);
+        return umad_accept_client(s, request, from);
     }
     if (request->client >= UMAD_CLIENTS || !client->connected ||
         !umad_same_address(from, &client->control)) {
@@ -142,11 +145,12 @@ static bool answer(IbUmad *s, UmadControl *request, const UmadAddress *from)
     }
     switch (request->type) {
     case UMAD_DISCONNECT:
-        dismiss(client);
+        umad_disconnect_client(client);
         return true;
     case UMAD_SET_MANAGER:
-        reap(s);
-        return client->connected && set_manager(client, request->is_manager);
+        umad_reap(s);
+        return client->connected &&
+               umad_set_manager(client, request->is_manager);
     case UMAD_GET_VENDOR:
         request->vendor.id = s->node.vendor_id;
         request->vendor.device = s->node.device_id;
@@ -165,7 +169,7 @@ static bool answer(IbUmad *s, UmadControl *request, const UmadAddress *from)
 }
 
 /* Another user gets no reply: unread ones would fill the socket's buffer. */
-static void read_control(void *opaque)
+static void umad_read_control(void *opaque)
 {
     IbUmad *s = opaque;
     UmadControl request;
@@ -180,20 +184,21 @@ static void read_control(void *opaque)
         if (got && request.magic != UMAD_MAGIC) {
             umad_drop(s, UMAD_DROP_JUNK);
         } else if (got) {
-            request.type = answer(s, &request, &from) ? request.type :
-                                                        UMAD_REFUSED;
+            request.type = umad_handle_control(s, &request, &from) ?
+                               request.type :
+                               UMAD_REFUSED;
             umad_send(s, s->fd, &request, sizeof(request), &from);
         }
     }
 }
 
 /* MADs could reach a guest's memory, so they wait while the machine does. */
-static void run_state_changed(void *opaque, bool running, RunState state)
+static void umad_run_state_changed(void *opaque, bool running, RunState state)
 {
     IbUmad *s = opaque;
 
     for (UmadClient *c = s->clients; c < s->clients + UMAD_CLIENTS; c++) {
-        qemu_set_fd_handler(c->fd, running ? read_mads : NULL, NULL, c);
+        qemu_set_fd_handler(c->fd, running ? umad_read_mads : NULL, NULL, c);
     }
 }
 
@@ -203,9 +208,9 @@ void umad_serve(IbUmad *s)
         c->umad = s;
         c->timer = timer_new_ms(QEMU_CLOCK_VIRTUAL, umad_expire, c);
     }
-    s->reaper = timer_new_ms(QEMU_CLOCK_REALTIME, reap, s);
-    qemu_set_fd_handler(s->fd, read_control, NULL, s);
-    qemu_add_vm_change_state_handler(run_state_changed, s);
+    s->reaper = timer_new_ms(QEMU_CLOCK_REALTIME, umad_reap, s);
+    qemu_set_fd_handler(s->fd, umad_read_control, NULL, s);
+    qemu_add_vm_change_state_handler(umad_run_state_changed, s);
 }
 
 void umad_close_all(IbUmad *s)

@@ -30,17 +30,17 @@ void umad_drop(IbUmad *s, UmadDrop cause)
     trace_ib_umad_drop(s->name, drop_names[cause]);
 }
 
-static void receive(IbPort *port, const IbPacket *pkt)
+static void ib_umad_receive(IbPort *port, const IbPacket *pkt)
 {
     ib_port_drop(port, pkt, IB_DROP_NO_QP);
 }
 
 /* The protocol has no events. */
-static void port_changed(IbPort *port, unsigned changes)
+static void ib_umad_port_changed(IbPort *port, unsigned changes)
 {
 }
 
-static bool check_properties(const IbUmad *s, Error **errp)
+static bool ib_umad_check_properties(const IbUmad *s, Error **errp)
 {
     if (replay_mode != REPLAY_MODE_NONE) {
         error_setg(errp, "what host programs send cannot be recorded or "
@@ -64,8 +64,8 @@ static bool check_properties(const IbUmad *s, Error **errp)
 static void ib_umad_realize(DeviceState *dev, Error **errp)
 {
     static const IbNodeOps ops = {
-        .receive = receive,
-        .port_changed = port_changed,
+        .receive = ib_umad_receive,
+        .port_changed = ib_umad_port_changed,
         .host = &umad_host_ops,
     };
     static unsigned count;
@@ -80,7 +80,7 @@ static void ib_umad_realize(DeviceState *dev, Error **errp)
         .description = "QEMU host port",
     };
 
-    if (!check_properties(s, errp) || !umad_bind_all(s, errp)) {
+    if (!ib_umad_check_properties(s, errp) || !umad_bind_all(s, errp)) {
         return;
     }
     ib_adapter_init(&s->node, &info, &ops);
@@ -94,14 +94,14 @@ static void ib_umad_realize(DeviceState *dev, Error **errp)
     umad_serve(s);
 }
 
-static bool get_is_sm(Object *obj, Error **errp)
+static bool ib_umad_get_is_sm(Object *obj, Error **errp)
 {
     return IB_UMAD(obj)->manager;
 }
 
 static void ib_umad_instance_init(Object *obj)
 {
-    object_property_add_bool(obj, "is-sm", get_is_sm, NULL);
+    object_property_add_bool(obj, "is-sm", ib_umad_get_is_sm, NULL);
     object_property_set_description(obj, "is-sm",
         "read-only: whether a client is a subnet manager");
     for (UmadDrop cause = 0; cause < UMAD_DROP_COUNT; cause++) {
@@ -118,7 +118,7 @@ static const VMStateDescription vmstate_ib_umad = {
 
 static const Property ib_umad_properties[] = {
     DEFINE_PROP_STRING("socket", IbUmad, name),
-    DEFINE_PROP_LINK("switch", IbUmad, attachment.chosen, TYPE_IB_SWITCH,
+    DEFINE_PROP_LINK("switch", IbUmad, attachment.switch_dev, TYPE_IB_SWITCH,
                      IbSwitchDevice *),
     DEFINE_PROP_UINT64("guid", IbUmad, guid, 0),
     DEFINE_PROP_UINT32("timeout", IbUmad, timeout, DEFAULT_TIMEOUT),

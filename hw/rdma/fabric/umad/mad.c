@@ -21,7 +21,7 @@
 #define TID_LOW         IB_FIELD(96, 32)
 
 /* OpenSM counts on the kernel to try this often; the diagnostics do not. */
-#define MANAGER_PATIENCE    4
+#define MANAGER_TIMEOUTS    4
 
 #define RMPP_NO_RESOURCES   1
 
@@ -33,38 +33,38 @@ typedef struct Request {
     UmadMessage message;    /* as the client sent it */
 } Request;
 
-static bool is_smp(const uint8_t *mad)
+static bool umad_is_smp(const uint8_t *mad)
 {
     uint8_t class = ib_get(mad, IB_MAD_CLASS);
 
     return class == IB_CLASS_SMP_LID || class == IB_CLASS_SMP_DIRECTED;
 }
 
-static bool is_rmpp(const uint8_t *mad)
+static bool umad_is_rmpp(const uint8_t *mad)
 {
     return ib_get(mad, IB_MAD_CLASS) == IB_CLASS_SA &&
            ib_get(mad, IB_RMPP_ACTIVE);
 }
 
-static bool is_response(const uint8_t *mad)
+static bool umad_is_response(const uint8_t *mad)
 {
     return ib_get(mad, IB_MAD_METHOD) & IB_METHOD_RESPONSE ||
            ib_get(mad, IB_MAD_METHOD) == IB_METHOD_TRAP_REPRESS;
 }
 
-static void to_client(UmadClient *client, const UmadMessage *message)
+static void umad_send_to_client(UmadClient *client, const UmadMessage *message)
 {
     umad_send(client->umad, client->fd, message, sizeof(*message), NULL);
 }
 
-static void time_out(UmadClient *client, UmadMessage *message)
+static void umad_report_timeout(UmadClient *client, UmadMessage *message)
 {
     trace_ib_umad_timeout(client->umad->name,
                           ib_get(message->mad, IB_MAD_CLASS),
                           ib_get(message->mad, IB_MAD_ATTRIBUTE),
                           be16_to_cpu(message->dlid));
     message->status = cpu_to_be32(UMAD_TIMED_OUT);
-    to_client(client, message);
+    umad_send_to_client(client, message);
 }
 
 void umad_expire(void *opaque)
@@ -77,24 +77,24 @@ void umad_expire(void *opaque)
             timer_mod(client->timer, request->due);
             return;
         }
-        time_out(client, &request->message);
+        umad_report_timeout(client, &request->message);
         g_free(g_queue_pop_head(&client->requests));
     }
     timer_del(client->timer);
 }
 
-static bool await_response(UmadClient *client, UmadMessage *message)
+static bool umad_await_response(UmadClient *client, UmadMessage *message)
 {
     IbUmad *s = client->umad;
     Request request = {
         .due = qemu_clock_get_ms(QEMU_CLOCK_VIRTUAL) +
-               (int64_t)s->timeout * (client == s->manager ? MANAGER_PATIENCE :
+               (int64_t)s->timeout * (client == s->manager ? MANAGER_TIMEOUTS :
                                                              1),
         .message = *message,
     };
 
     if (client->requests.length == UMAD_REQUESTS) {
-        time_out(client, message);
+        umad_report_timeout(client, message);
         return false;
     }
     g_queue_push_tail(&client->requests, g_memdup2(&request, sizeof(request)));
@@ -104,7 +104,7 @@ static bool await_response(UmadClient *client, UmadMessage *message)
 }
 
 /* The client that waits for @mad, whose TID becomes that client's again */
-static UmadClient *claim_response(IbUmad *s, uint8_t *mad)
+static UmadClient *umad_claim_response(IbUmad *s, uint8_t *mad)
 {
     uint16_t tag = ib_get(mad, TID_TAG);
     UmadClient *client = &s->clients[tag % UMAD_CLIENTS];
@@ -131,10 +131,10 @@ static UmadClient *claim_response(IbUmad *s, uint8_t *mad)
  * The library crashes on a class that its program has not yet registered.  A
  * manager has done so by the time it sends.
  */
-static UmadClient *claim_request(IbUmad *s, uint8_t *mad)
+static UmadClient *umad_claim_request(IbUmad *s, uint8_t *mad)
 {
     if (!s->manager || !s->manager->has_sent ||
-        !(is_smp(mad) || ib_get(mad, IB_MAD_CLASS) == IB_CLASS_SA)) {
+        !(umad_is_smp(mad) || ib_get(mad, IB_MAD_CLASS) == IB_CLASS_SA)) {
         return NULL;
     }
     /* It also overwrites part of a TrapRepress's TID, which must match. */
@@ -145,37 +145,37 @@ static UmadClient *claim_request(IbUmad *s, uint8_t *mad)
     return s->manager;
 }
 
-static void deliver(IbPort *port, const uint8_t *mad, size_t length,
-                    uint16_t slid, uint32_t src_qp)
+static void umad_deliver(IbPort *port, const uint8_t *mad, size_t length,
+                         uint16_t slid, uint32_t src_qp)
 {
     IbUmad *s = container_of(port->node, IbUmad, node);
     UmadMessage message = {
         .dlid = cpu_to_be16(port->lid),
         .slid = cpu_to_be16(slid),
-        .dest_qp = cpu_to_be32(is_smp(mad) ? IB_QPN_SMI : IB_QPN_GSI),
+        .dest_qp = cpu_to_be32(umad_is_smp(mad) ? IB_QPN_SMI : IB_QPN_GSI),
         .src_qp = cpu_to_be32(src_qp),
         .length = cpu_to_be64(length),
     };
     UmadClient *client;
 
     memcpy(message.mad, mad, length);
-    client = is_response(mad) ? claim_response(s, message.mad) :
-                                claim_request(s, message.mad);
+    client = umad_is_response(mad) ? umad_claim_response(s, message.mad) :
+                                     umad_claim_request(s, message.mad);
     if (client) {
-        to_client(client, &message);
+        umad_send_to_client(client, &message);
     } else if (ib_get(mad, IB_MAD_METHOD) != IB_METHOD_TRAP_REPRESS) {
         /* That one may have been for the port's own agent. */
         umad_drop(s, UMAD_DROP_UNCLAIMED);
     }
 }
 
-static void receive_smp(IbPort *port, const uint8_t *smp, uint16_t slid)
+static void umad_receive_smp(IbPort *port, const uint8_t *smp, uint16_t slid)
 {
-    deliver(port, smp, IB_MAD_SIZE, slid, IB_QPN_SMI);
+    umad_deliver(port, smp, IB_MAD_SIZE, slid, IB_QPN_SMI);
 }
 
 /* No client can take a second segment, so the sender is told to stop. */
-static void end_transfer(IbPort *port, IbGmp *gmp)
+static void umad_end_transfer(IbPort *port, IbGmp *gmp)
 {
     uint8_t *mad = gmp->mad;
     bool whole = ib_get(mad, IB_RMPP_LAST);
@@ -192,7 +192,8 @@ static void end_transfer(IbPort *port, IbGmp *gmp)
 }
 
 /* The length of the MAD, less the records that do not lie within @room */
-static size_t cut_table(const uint8_t *mad, uint64_t length, size_t room)
+static size_t umad_truncate_table(const uint8_t *mad, uint64_t length,
+                                  size_t room)
 {
     size_t record = 8 * ib_get(mad, IB_SA_RECORD_WORDS) ?: 1;
 
@@ -204,35 +205,35 @@ static size_t cut_table(const uint8_t *mad, uint64_t length, size_t room)
     return IB_SA_DATA + QEMU_ALIGN_DOWN(room - IB_SA_DATA, record);
 }
 
-static void receive_gmp(IbPort *port, IbGmp *gmp)
+static void umad_receive_gmp(IbPort *port, IbGmp *gmp)
 {
     const uint8_t *mad = gmp->mad;
 
-    if (is_smp(mad)) {
+    if (umad_is_smp(mad)) {
         ib_gmp_drop(port, gmp, IB_DROP_MALFORMED);
-    } else if (!is_rmpp(mad)) {
-        deliver(port, mad, IB_MAD_SIZE, gmp->remote_lid, gmp->remote_qp);
+    } else if (!umad_is_rmpp(mad)) {
+        umad_deliver(port, mad, IB_MAD_SIZE, gmp->remote_lid, gmp->remote_qp);
     } else if (ib_get(mad, IB_RMPP_TYPE) == IB_RMPP_DATA &&
                ib_get(mad, IB_RMPP_FIRST)) {
         uint64_t length = IB_SA_HEADER + ib_get(mad, IB_RMPP_LENGTH);
 
         length = ib_get(mad, IB_RMPP_LAST) ? length : IB_MAD_SIZE;
-        deliver(port, mad, cut_table(mad, length, INTACT_SIZE), gmp->remote_lid,
-                gmp->remote_qp);
-        end_transfer(port, gmp);
+        umad_deliver(port, mad, umad_truncate_table(mad, length, INTACT_SIZE),
+                     gmp->remote_lid, gmp->remote_qp);
+        umad_end_transfer(port, gmp);
     }
 }
 
 const IbHostOps umad_host_ops = {
-    .receive_smp = receive_smp,
-    .receive_gmp = receive_gmp,
+    .receive_smp = umad_receive_smp,
+    .receive_gmp = umad_receive_gmp,
 };
 
 /* A client only flags a table, and leaves the header to the kernel. */
-static void make_only_segment(uint8_t *mad, size_t length)
+static void umad_make_only_segment(uint8_t *mad, size_t length)
 {
     /* A full MAD is what the library leaves of a longer one. */
-    length = cut_table(mad, length, IB_MAD_SIZE - 1);
+    length = umad_truncate_table(mad, length, IB_MAD_SIZE - 1);
     memset(mad + IB_RMPP_HEADER, 0, IB_SA_HEADER - IB_RMPP_HEADER);
     ib_put(mad, IB_RMPP_VERSION, 1);
     ib_put(mad, IB_RMPP_TYPE, IB_RMPP_DATA);
@@ -244,7 +245,8 @@ static void make_only_segment(uint8_t *mad, size_t length)
 }
 
 /* The library passes on no P_Key, Q_Key, service level or GRH. */
-static void send_gmp(IbPort *port, const UmadMessage *message, size_t length)
+static void umad_send_gmp(IbPort *port, const UmadMessage *message,
+                          size_t length)
 {
     IbGmp gmp = {
         .sl = port->sm_sl,
@@ -256,8 +258,8 @@ static void send_gmp(IbPort *port, const UmadMessage *message, size_t length)
     };
 
     memcpy(gmp.mad, message->mad, IB_MAD_SIZE);
-    if (is_rmpp(gmp.mad)) {
-        make_only_segment(gmp.mad, length);
+    if (umad_is_rmpp(gmp.mad)) {
+        umad_make_only_segment(gmp.mad, length);
     }
     ib_gmp_send(port, &gmp);
 }
@@ -278,14 +280,14 @@ bool umad_submit(UmadClient *client, UmadMessage *message)
     if (method == IB_METHOD_TRAP_REPRESS) {
         ib_put(mad, IB_MAD_TID,
                s->trap_tids[ib_get(mad, TID_LOW) % UMAD_TRAPS]);
-    } else if (!is_response(mad) && method != IB_METHOD_SEND &&
-               !await_response(client, message)) {
+    } else if (!umad_is_response(mad) && method != IB_METHOD_SEND &&
+               !umad_await_response(client, message)) {
         return true;
     }
-    if (is_smp(mad)) {
+    if (umad_is_smp(mad)) {
         ib_smp_send(s->node.ports, mad, be16_to_cpu(message->dlid));
     } else {
-        send_gmp(s->node.ports, message, length);
+        umad_send_gmp(s->node.ports, message, length);
     }
     return true;
 }

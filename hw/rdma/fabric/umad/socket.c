@@ -50,12 +50,12 @@ int umad_bind(const UmadAddress *address, Error **errp)
 
 bool umad_connect(int fd, const UmadAddress *address)
 {
-    static const UmadAddress nobody = {
+    static const UmadAddress no_peer = {
         .un.sun_family = AF_UNSPEC,
         .size = sizeof(struct sockaddr),
     };
 
-    address = address ?: &nobody;
+    address = address ?: &no_peer;
     return !connect(fd, (const struct sockaddr *)&address->un, address->size);
 }
 
@@ -83,7 +83,7 @@ void umad_send(IbUmad *s, int fd, const void *data, size_t size,
     }
 }
 
-static bool is_from_our_user(struct msghdr *header)
+static bool umad_is_from_our_user(struct msghdr *header)
 {
     struct cmsghdr *item = CMSG_FIRSTHDR(header);
     struct ucred sender;
@@ -118,7 +118,7 @@ int umad_receive(IbUmad *s, int fd, void *data, size_t size, UmadAddress *from)
         return -1;
     }
     from->size = MIN(header.msg_namelen, sizeof(from->un));
-    if (!is_from_our_user(&header)) {
+    if (!umad_is_from_our_user(&header)) {
         umad_drop(s, UMAD_DROP_FOREIGN);
         return 0;
     }

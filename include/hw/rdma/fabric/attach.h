@@ -21,7 +21,7 @@ OBJECT_DECLARE_SIMPLE_TYPE(IbSwitchDevice, IB_SWITCH)
  * for the built-in switch.
  */
 typedef struct IbAttachment {
-    IbSwitchDevice *chosen;
+    IbSwitchDevice *switch_dev;
     NICConf netdevs[IB_ATTACH_NETDEVS];
     IbNetdevOptions options;
     bool managed;
@@ -32,7 +32,7 @@ typedef struct IbAttachment {
 
 /* For the adapter's list of properties */
 #define DEFINE_IB_ATTACHMENT_PROPERTIES(state, field) \
-    DEFINE_PROP_LINK("switch", state, field.chosen, TYPE_IB_SWITCH, \
+    DEFINE_PROP_LINK("switch", state, field.switch_dev, TYPE_IB_SWITCH, \
                      IbSwitchDevice *), \
     DEFINE_PROP_NETDEV("netdev", state, field.netdevs[0].peers), \
     DEFINE_PROP_NETDEV("netdev2", state, field.netdevs[1].peers), \

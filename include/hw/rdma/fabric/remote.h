@@ -20,17 +20,17 @@
 
 enum { IB_LANE_SMP, IB_LANE_DATA, IB_LANE_COUNT };
 
-typedef enum IbFrameFate {
+typedef enum IbFrameResult {
     IB_FRAME_SENT,
-    IB_FRAME_WAITS,         /* and stays in place until ib_remote_sent() */
+    IB_FRAME_PENDING,       /* and stays in place until ib_remote_sent() */
     IB_FRAME_REFUSED,       /* there is nobody at the other end */
-} IbFrameFate;
+} IbFrameResult;
 
 typedef struct IbRemote IbRemote;
 
 typedef struct IbRemoteConfig {
     const char *name;       /* for messages */
-    IbFrameFate (*send)(IbRemote *r, const uint8_t *frame, size_t size);
+    IbFrameResult (*send)(IbRemote *r, const uint8_t *frame, size_t size);
     uint32_t session;       /* the first; best if no earlier process had it */
     uint16_t window;        /* data packets that the medium can hold for us */
     bool crcs;              /* ask for them and check them */
@@ -38,7 +38,7 @@ typedef struct IbRemoteConfig {
 } IbRemoteConfig;
 
 /* What an end says about itself.  It holds for the whole of a session. */
-typedef struct IbOffer {
+typedef struct IbLinkParams {
     uint32_t session;       /* 0 if unknown */
     uint64_t guid;
     uint8_t port;
@@ -48,7 +48,7 @@ typedef struct IbOffer {
     uint8_t mtu;
     bool crcs;
     uint16_t windows[IB_LANE_COUNT];
-} IbOffer;
+} IbLinkParams;
 
 /* Packets are numbered from 0 in each session, and the numbers wrap. */
 typedef struct IbLane {
@@ -71,17 +71,17 @@ typedef struct IbRemoteCounters {
 struct IbRemote {
     IbRemoteConfig config;
     IbPort *port;
-    IbLinkOps wire;
+    IbLinkOps link_ops;
     IbWork flush;
     IbWork drain;
 
     bool up;
-    IbOffer own;
-    IbOffer peer;
+    IbLinkParams own;
+    IbLinkParams peer;
     uint8_t peer_version;   /* 0 if unknown */
-    uint32_t silence;       /* ticks since the peer was last heard */
-    bool owes_hello;
-    bool owes_frame;
+    uint32_t silent_ticks;  /* ticks since the peer was last heard */
+    bool hello_due;
+    bool data_frame_due;
     bool wants_answer;
 
     IbLane lanes[IB_LANE_COUNT];
@@ -97,7 +97,7 @@ struct IbRemote {
 
     IbRemoteCounters counters;
 
-    bool frame_waits;
+    bool frame_pending;
     uint8_t frame[IB_REMOTE_FRAME_MAX];
 };
 

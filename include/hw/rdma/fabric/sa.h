@@ -20,7 +20,7 @@
 /* Group n has the nth multicast LID. */
 #define IB_SA_GROUPS    (IB_SWITCH_FLOOD_LID - IB_LID_MULTICAST)
 #define IB_SA_MEMBERS   8192
-#define IB_SA_HELD      128
+#define IB_SA_DELAYED      128
 #define IB_SA_TABLES    8
 
 /* What a link can carry */
@@ -71,8 +71,8 @@ typedef struct IbSa {
     uint32_t unrouted;
 
     /* Responses to joins, in the order of their arrival */
-    uint32_t held_count;
-    IbGmp held[IB_SA_HELD];
+    uint32_t delayed_count;
+    IbGmp delayed[IB_SA_DELAYED];
 
     IbSaTable tables[IB_SA_TABLES];
 } IbSa;

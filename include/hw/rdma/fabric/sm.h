@@ -13,15 +13,15 @@
 #define IB_SM_PRIORITY_SWITCH   1
 #define IB_SM_PRIORITY_MAX      15
 
-#define IB_SM_RECALL    64
+#define IB_SM_RECENT    64
 
 typedef struct IbSweep IbSweep;
 
-/* The latest IB_SM_RECALL of some values, none of which is 0 */
-typedef struct IbSmRecall {
-    uint64_t values[IB_SM_RECALL];
+/* The latest IB_SM_RECENT of some values, none of which is 0 */
+typedef struct IbSmRecent {
+    uint64_t values[IB_SM_RECENT];
     unsigned next;
-} IbSmRecall;
+} IbSmRecent;
 
 typedef struct IbSm {
     IbPort *port;
@@ -32,14 +32,14 @@ typedef struct IbSm {
     IbSweep *sweep;         /* NULL between sweeps */
     IbSweep *map;           /* the master's last sweep; NULL after a load */
     bool stale;             /* a link changed since the last sweep began */
-    IbSmRecall abandoned;   /* the TIDs of requests that got no response */
-    IbSmRecall duplicates;  /* the GUIDs that have been reported */
+    IbSmRecent abandoned;   /* the TIDs of requests that got no response */
+    IbSmRecent duplicates;  /* the GUIDs that have been reported */
 
     uint8_t state;          /* as in SMInfo */
     bool settled;           /* the last sweep left nothing to do */
-    bool owes_handover;     /* a better manager may be waiting for this one */
+    bool handover_due;      /* a better manager may be waiting for this one */
     uint8_t failures;       /* sweeps in a row that did not reach everyone */
-    uint8_t patience;       /* how often the response timeout is doubled */
+    uint8_t timeout_shift;  /* how often the response timeout is doubled */
     uint32_t tid;
     uint64_t guids[IB_SM_LIDS];     /* the port that has or had each LID */
     IbSa sa;
