@@ -43,7 +43,7 @@ enum {
     ARP_SENDER = 8,
 };
 enum { ARP_ETHERNET = 1, ARP_INFINIBAND = 32 };
-enum { ARP_REQUEST = 1, ARP_REPLY };
+enum { ARP_REQUEST = 1, ARP_REPLY = 2 };
 #define IP_SIZE 4
 
 /* For either side, a frame has an Ethernet header while it is queued. */

@@ -93,18 +93,17 @@ typedef struct InboundFrame {
     size_t size;
 } InboundFrame;
 
-static bool bridge_check_payload(IbGateway *gw, const InboundFrame *in)
+static bool bridge_is_supported(const InboundFrame *in)
 {
-    if (in->type != ETH_P_IP && in->type != ETH_P_ARP) {
-        ib_gateway_drop(gw, in->to, IB_GATEWAY_PROTOCOL);
-        return false;
-    }
-    if (in->type == ETH_P_ARP &&
-        !bridge_arp_is_valid(ib_other_side(in->to), in->payload, in->size)) {
-        ib_gateway_drop(gw, in->to, IB_GATEWAY_MALFORMED);
-        return false;
-    }
-    return true;
+    return in->type == ETH_P_IP ||
+           (in->type == ETH_P_ARP &&
+            bridge_arp_is_valid(ib_other_side(in->to), in->payload, in->size));
+}
+
+static void bridge_drop_unsupported(IbGateway *gw, const InboundFrame *in)
+{
+    ib_gateway_drop(gw, in->to, in->type == ETH_P_ARP ? IB_GATEWAY_MALFORMED :
+                                                        IB_GATEWAY_PROTOCOL);
 }
 
 /* @receiver is NULL for a broadcast, and for a station that is not known. */
@@ -160,7 +159,8 @@ void ib_gateway_from_ipoib(IbGateway *gw, const IbPacket *pkt)
     }
     in.type = lduw_be_p(data);
     in.size = size - IPOIB_HEADER_SIZE;
-    if (!bridge_check_payload(gw, &in)) {
+    if (!bridge_is_supported(&in)) {
+        bridge_drop_unsupported(gw, &in);
         return;
     }
     sender = bridge_learn_sender(gw, pkt, &in);
@@ -214,7 +214,9 @@ void ib_gateway_from_ethernet(IbGateway *gw, const uint8_t *frame, size_t size)
     in.type = lduw_be_p(copy + FRAME_TYPE);
     in.payload = copy + ETH_HLEN;
     in.size = size - ETH_HLEN;
-    if (bridge_check_payload(gw, &in)) {
+    if (bridge_is_supported(&in)) {
         bridge_from_host(gw, copy, &in);
+    } else {
+        bridge_drop_unsupported(gw, &in);
     }
 }

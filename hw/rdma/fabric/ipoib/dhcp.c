@@ -15,20 +15,20 @@
 #include "internal.h"
 
 enum { UDP_DESTINATION = 2, UDP_LENGTH = 4, UDP_CHECKSUM = 6, UDP_DATA = 8 };
-enum { SERVER_PORT = 67, CLIENT_PORT };
+enum { SERVER_PORT = 67, CLIENT_PORT = 68 };
 
 /* Offsets in a message */
 enum {
-    DHCP_OP,
-    DHCP_HTYPE,
-    DHCP_HLEN,
+    DHCP_OP = 0,
+    DHCP_HTYPE = 1,
+    DHCP_HLEN = 2,
     DHCP_FLAGS = 10,
     DHCP_GIADDR = 24,
     DHCP_CHADDR = 28,
     DHCP_COOKIE = 236,
     DHCP_OPTIONS = 240,
 };
-enum { BOOT_REQUEST = 1, BOOT_REPLY };
+enum { BOOT_REQUEST = 1, BOOT_REPLY = 2 };
 enum { OPTION_PAD = 0, OPTION_CLIENT_ID = 61, OPTION_END = 255 };
 
 #define COOKIE          0x63825363

@@ -15,13 +15,19 @@
 #define IP_PROTO_ICMP   1
 
 /* IP and TCP options have the same form. */
-enum { OPTION_END, OPTION_NOP };
+enum { OPTION_END = 0, OPTION_NOP = 1 };
 #define IP_OPTION_COPIED    0x80
 #define TCP_OPTION_MSS      2
 
 enum { TCP_OFFSET = 12, TCP_FLAGS = 13, TCP_CHECKSUM = 16, TCP_OPTIONS = 20 };
 
-enum { ICMP_TYPE, ICMP_CODE, ICMP_CHECKSUM, ICMP_MTU = 6, ICMP_QUOTE = 8 };
+enum {
+    ICMP_TYPE = 0,
+    ICMP_CODE = 1,
+    ICMP_CHECKSUM = 2,
+    ICMP_MTU = 6,
+    ICMP_QUOTE = 8,
+};
 enum { ICMP_ECHO_REPLY = 0, ICMP_UNREACHABLE = 3, ICMP_ECHO = 8 };
 #define ICMP_MUST_FRAGMENT  4
 #define ICMP_QUOTED_DATA    8

@@ -51,16 +51,18 @@ static const VMStateDescription vmstate_station = {
     },
 };
 
-/* A machine can be continued after a load has failed. */
-static bool ipoib_stations_fit(void *opaque, int version_id)
+static int ipoib_check_stations(QEMUFile *f, void *opaque, size_t size,
+                                const VMStateField *field)
 {
     IbGatewayIface *iface = opaque;
 
     if (iface->station_count > IB_GATEWAY_STATIONS) {
+        error_report("the saved gateway has more than %d stations on one side",
+                     IB_GATEWAY_STATIONS);
         iface->station_count = 0;
-        return false;
+        return -EINVAL;
     }
-    return true;
+    return 0;
 }
 
 static int ipoib_iface_post_load(void *opaque, int version_id)
@@ -76,7 +78,7 @@ static const VMStateDescription vmstate_iface = {
     .post_load = ipoib_iface_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_UINT32(station_count, IbGatewayIface),
-        VMSTATE_VALIDATE("stations in range", ipoib_stations_fit),
+        VMSTATE_IB_LOAD_STEP("station count", ipoib_check_stations),
         VMSTATE_STRUCT_VARRAY_UINT32(stations, IbGatewayIface, station_count, 0,
                                      vmstate_station, IbStation),
         VMSTATE_IB_GATEWAY_QUEUE(queue, IbGatewayIface,

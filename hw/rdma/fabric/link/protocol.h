@@ -11,10 +11,10 @@
 
 #define FRAME_MAGIC     0x49424c4b      /* "IBLK" */
 
-enum { FRAME_HELLO = 1, FRAME_DATA };
+enum { FRAME_HELLO = 1, FRAME_DATA = 2 };
 enum { FLAG_ANSWER = 1 };
 enum { FEATURE_CRCS = 1 };
-enum { RECORD_PACKET = 1, RECORD_HOLDS };
+enum { RECORD_PACKET = 1, RECORD_HOLDS = 2 };
 
 /* All numbers are big-endian. */
 typedef struct QEMU_PACKED FrameHeader {

@@ -46,7 +46,10 @@ static void remote_new_session(IbRemote *r, const char *why)
         .speeds = port->speed_enabled,
         .mtu = port->node->mtu_cap,
         .crcs = r->config.crcs,
-        .windows = { SMP_WINDOW, r->config.window },
+        .windows = {
+            [IB_LANE_SMP] = SMP_WINDOW,
+            [IB_LANE_DATA] = r->config.window,
+        },
     };
 }
 
@@ -97,8 +100,10 @@ static size_t remote_write_hello(IbRemote *r)
         .speeds = own->speeds,
         .mtu = own->mtu,
         .features = cpu_to_be16(own->crcs ? FEATURE_CRCS : 0),
-        .windows = { cpu_to_be16(own->windows[IB_LANE_SMP]),
-                     cpu_to_be16(own->windows[IB_LANE_DATA]) },
+        .windows = {
+            [IB_LANE_SMP] = cpu_to_be16(own->windows[IB_LANE_SMP]),
+            [IB_LANE_DATA] = cpu_to_be16(own->windows[IB_LANE_DATA]),
+        },
     };
     r->hello_due = false;
     return sizeof(HelloFrame);
@@ -107,8 +112,9 @@ static size_t remote_write_hello(IbRemote *r)
 bool remote_params_valid(const IbLinkParams *params)
 {
     return params->session &&
-           params->phys_state >= IB_PHYS_SLEEP &&
-           params->phys_state <= IB_PHYS_DISABLED &&
+           (params->phys_state == IB_PHYS_SLEEP ||
+            params->phys_state == IB_PHYS_POLLING ||
+            params->phys_state == IB_PHYS_DISABLED) &&
            params->mtu >= IB_MTU_256 && params->mtu <= IB_MTU_4096 &&
            params->windows[IB_LANE_SMP] && params->windows[IB_LANE_DATA];
 }
@@ -124,8 +130,10 @@ static bool remote_read_hello(IbRemote *r, const HelloFrame *hello)
         .speeds = hello->speeds,
         .mtu = hello->mtu,
         .crcs = be16_to_cpu(hello->features) & FEATURE_CRCS,
-        .windows = { be16_to_cpu(hello->windows[IB_LANE_SMP]),
-                     be16_to_cpu(hello->windows[IB_LANE_DATA]) },
+        .windows = {
+            [IB_LANE_SMP] = be16_to_cpu(hello->windows[IB_LANE_SMP]),
+            [IB_LANE_DATA] = be16_to_cpu(hello->windows[IB_LANE_DATA]),
+        },
     };
     uint32_t echo = be32_to_cpu(hello->header.echo);
     bool is_new_session = params.session != r->peer.session;
@@ -246,7 +254,8 @@ static size_t remote_write_data(IbRemote *r)
     if (r->flows.length) {
         remote_add_holds(r, &used);
     }
-    /* SMPs come first. */
+    /* SMPs go first, so that data cannot delay management. */
+    QEMU_BUILD_BUG_ON(IB_LANE_SMP > IB_LANE_DATA);
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
         IbLane *lane = &r->lanes[i];
 

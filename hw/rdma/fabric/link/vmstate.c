@@ -121,14 +121,17 @@ static bool remote_state_is_valid(const IbRemote *r)
     return !r->up || remote_params_valid(&r->peer);
 }
 
-static bool remote_check_state(void *opaque, int version_id)
+static int remote_check_state(QEMUFile *f, void *opaque, size_t size,
+                              const VMStateField *field)
 {
-    if (!remote_state_is_valid(opaque)) {
+    const IbRemote *r = opaque;
+
+    if (!remote_state_is_valid(r)) {
         error_report("the saved link is out of range, or that of a port with "
                      "another GUID, number or model");
-        return false;
+        return -EINVAL;
     }
-    return true;
+    return 0;
 }
 
 static int remote_pre_load(void *opaque)
@@ -172,7 +175,7 @@ const VMStateDescription vmstate_ib_remote = {
                              IbLane),
         VMSTATE_UINT16_ARRAY(holds, IbRemote, IB_REMOTE_HOLDS),
         VMSTATE_UINT8(hold_count, IbRemote),
-        VMSTATE_VALIDATE("link state", remote_check_state),
+        VMSTATE_IB_LOAD_STEP("link state", remote_check_state),
         VMSTATE_UINT64(counters.frames_sent, IbRemote),
         VMSTATE_UINT64(counters.frames_received, IbRemote),
         VMSTATE_UINT64(counters.junk_frames, IbRemote),

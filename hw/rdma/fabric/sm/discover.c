@@ -24,6 +24,7 @@ static void sm_report_duplicate(IbSweep *sweep, uint64_t guid)
 
 static void sm_probe(IbSweep *sweep, SmPort *port)
 {
+    QEMU_BUILD_BUG_ON(IB_PORT_DOWN != 1);   /* higher states have a link */
     if (port->number && !port->remote && sm_port_state(port) > IB_PORT_DOWN) {
         sm_request(sweep, port, IB_ATTR_NODE_INFO, 0, NULL,
                    sm_discovered_node)->via = port;

@@ -11,6 +11,10 @@
 
 #define CAP_UD_MULTICAST    (1 << 9)
 
+/* MTU codes are compared as numbers. */
+QEMU_BUILD_BUG_ON(IB_MTU_256 != 1 || IB_MTU_512 != 2 || IB_MTU_1024 != 3 ||
+                  IB_MTU_2048 != 4 || IB_MTU_4096 != 5);
+
 const uint8_t sa_mtus[] = {
     IB_MTU_256, IB_MTU_512, IB_MTU_1024, IB_MTU_2048, IB_MTU_4096, 0
 };
@@ -24,6 +28,9 @@ const uint8_t sa_lifetimes[] = { SA_PACKET_LIFE, 0 };
 static unsigned sa_rank(const uint8_t *values, uint8_t value)
 {
     const char *list = (const char *)values, *found = strchr(list, value);
+
+    /* The codes below the lowest rate's are reserved. */
+    QEMU_BUILD_BUG_ON(IB_RATE_2_5 != 2);
 
     return values != sa_rates ? value :
            value < IB_RATE_2_5 ? 0 : found ? 1 + found - list : UINT8_MAX;
@@ -87,10 +94,26 @@ void sa_copy(const SaQuery *query, const SaComponent *components,
 void ib_sa_limit_link(IbSaLink *link, const uint8_t *port_info)
 {
     static const uint8_t rates[IB_WIDTH_12X + 1][IB_SPEED_QDR + 1] = {
-        [IB_WIDTH_1X] = { 0, IB_RATE_2_5, IB_RATE_5, 0, IB_RATE_10 },
-        [IB_WIDTH_4X] = { 0, IB_RATE_10, IB_RATE_20, 0, IB_RATE_40 },
-        [IB_WIDTH_8X] = { 0, IB_RATE_20, IB_RATE_40, 0, IB_RATE_80 },
-        [IB_WIDTH_12X] = { 0, IB_RATE_30, IB_RATE_60, 0, IB_RATE_120 },
+        [IB_WIDTH_1X] = {
+            [IB_SPEED_SDR] = IB_RATE_2_5,
+            [IB_SPEED_DDR] = IB_RATE_5,
+            [IB_SPEED_QDR] = IB_RATE_10,
+        },
+        [IB_WIDTH_4X] = {
+            [IB_SPEED_SDR] = IB_RATE_10,
+            [IB_SPEED_DDR] = IB_RATE_20,
+            [IB_SPEED_QDR] = IB_RATE_40,
+        },
+        [IB_WIDTH_8X] = {
+            [IB_SPEED_SDR] = IB_RATE_20,
+            [IB_SPEED_DDR] = IB_RATE_40,
+            [IB_SPEED_QDR] = IB_RATE_80,
+        },
+        [IB_WIDTH_12X] = {
+            [IB_SPEED_SDR] = IB_RATE_30,
+            [IB_SPEED_DDR] = IB_RATE_60,
+            [IB_SPEED_QDR] = IB_RATE_120,
+        },
     };
     unsigned width = ib_get(port_info, IB_PI_WIDTH_ACTIVE);
     unsigned speed = ib_get(port_info, IB_PI_SPEED_ACTIVE);

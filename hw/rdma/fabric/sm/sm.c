@@ -312,8 +312,7 @@ bool sm_has_group_work(const IbSm *sm)
            (sm->sa.unrouted || sm->sa.delayed_count);
 }
 
-/* False if there is nothing to do */
-static bool sm_begin_due_sweep(IbSm *sm)
+static void sm_begin_due_sweep(IbSm *sm)
 {
     if (sm->stale || (sm_has_group_work(sm) && !sm->map && sm->settled)) {
         sm->settled = false;
@@ -322,7 +321,6 @@ static bool sm_begin_due_sweep(IbSm *sm)
         sm->sweep = sm->map;
         sm->sweep->phase = group_sweep;
     }
-    return sm->sweep;
 }
 
 static void sm_step(IbWork *work)
@@ -330,10 +328,13 @@ static void sm_step(IbWork *work)
     IbSm *sm = container_of(work, IbSm, work);
     IbSweep *sweep;
 
-    if (!sm->sweep && !sm_begin_due_sweep(sm)) {
-        return;
+    if (!sm->sweep) {
+        sm_begin_due_sweep(sm);
     }
     sweep = sm->sweep;
+    if (!sweep) {
+        return;
+    }
     if (sm_send_next(sweep)) {
         ib_work_schedule(work);
     } else if (g_queue_is_empty(&sweep->unanswered)) {

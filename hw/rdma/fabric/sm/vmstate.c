@@ -5,36 +5,43 @@
  */
 
 #include "qemu/osdep.h"
+#include "qemu/error-report.h"
 #include "hw/rdma/fabric/vmstate.h"
 #include "sa-internal.h"
 #include "sweep.h"
 
-static bool sa_tables_resume(IbSa *sa)
+static bool sa_tables_valid(const IbSa *sa)
 {
-    for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
+    for (unsigned i = 0; i < IB_SA_TABLES; i++) {
+        const IbSaTable *t = &sa->tables[i];
+
         if (t->acked > t->sent || t->sent > sa_table_segments(t) ||
             t->timeouts >= SA_TABLE_MAX_TIMEOUTS || t->deadline < 0) {
             return false;
         }
     }
-    sa_tables_schedule(sa);
     return true;
 }
 
-static bool sa_table_size_is_valid(void *opaque, int version_id)
+static int sa_check_table_size(QEMUFile *f, void *opaque, size_t size,
+                               const VMStateField *field)
 {
     IbSaTable *table = opaque;
-    bool valid = table->size <= SA_TABLE_MAX_SIZE;
 
-    table->size *= valid;
-    return valid;
+    if (table->size > SA_TABLE_MAX_SIZE) {
+        error_report("a saved SA response is longer than %d bytes",
+                     SA_TABLE_MAX_SIZE);
+        table->size = 0;
+        return -EINVAL;
+    }
+    return 0;
 }
 
 static const VMStateDescription vmstate_ib_sa_table = {
     .name = "ib-sa-table",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT32(size, IbSaTable),
-        VMSTATE_VALIDATE("table size", sa_table_size_is_valid),
+        VMSTATE_IB_LOAD_STEP("table size", sa_check_table_size),
         VMSTATE_VBUFFER_ALLOC_UINT32(records, IbSaTable, 0, NULL, size),
         VMSTATE_STRUCT(gmp, IbSaTable, 0, vmstate_ib_gmp, IbGmp),
         VMSTATE_UINT32(acked, IbSaTable),
@@ -102,22 +109,24 @@ static int sa_pre_load(void *opaque)
     return 0;
 }
 
-/* The administrator outlives a load that fails, and so starts afresh. */
-static bool sa_check(IbSa *sa, bool valid)
+static bool sa_counts_valid(const IbSa *sa)
 {
-    if (!valid) {
-        ib_sa_reset(sa);
-    }
-    return valid;
+    return sa->group_top <= IB_SA_GROUPS && sa->member_count <= IB_SA_MEMBERS &&
+           sa->delayed_count <= IB_SA_DELAYED;
 }
 
-static bool sa_counts_are_valid(void *opaque, int version_id)
+/* The SA outlives a load that fails, so this and sa_post_load() reset it. */
+static int sa_check_counts(QEMUFile *f, void *opaque, size_t size,
+                           const VMStateField *field)
 {
     IbSa *sa = opaque;
 
-    return sa_check(sa, sa->group_top <= IB_SA_GROUPS &&
-                        sa->member_count <= IB_SA_MEMBERS &&
-                        sa->delayed_count <= IB_SA_DELAYED);
+    if (!sa_counts_valid(sa)) {
+        error_report("the saved SA has too many groups, members or responses");
+        ib_sa_reset(sa);
+        return -EINVAL;
+    }
+    return 0;
 }
 
 static int sa_post_load(void *opaque, int version_id)
@@ -128,7 +137,12 @@ static int sa_post_load(void *opaque, int version_id)
     for (unsigned i = 0; i < sa->delayed_count; i++) {
         valid &= sa->delayed[i].remote_lid < IB_SM_LIDS;
     }
-    return sa_check(sa, valid && sa_tables_resume(sa)) ? 0 : -EINVAL;
+    if (!valid || !sa_tables_valid(sa)) {
+        ib_sa_reset(sa);
+        return -EINVAL;
+    }
+    sa_tables_schedule(sa);
+    return 0;
 }
 
 const VMStateDescription vmstate_ib_sa = {
@@ -144,7 +158,7 @@ const VMStateDescription vmstate_ib_sa = {
         VMSTATE_UINT32(group_top, IbSa),
         VMSTATE_UINT32(member_count, IbSa),
         VMSTATE_UINT32(delayed_count, IbSa),
-        VMSTATE_VALIDATE("table sizes", sa_counts_are_valid),
+        VMSTATE_IB_LOAD_STEP("counts", sa_check_counts),
         VMSTATE_STRUCT_VARRAY_UINT32(groups, IbSa, group_top, 0,
                                      vmstate_group, IbSaGroup),
         VMSTATE_STRUCT_VARRAY_UINT32(members, IbSa, member_count, 0,
@@ -175,7 +189,9 @@ static int sm_post_load(void *opaque, int version_id)
 
     if (sm->guids[0] || sm->failures > SM_MAX_FAILURES ||
         sm->timeout_shift > SM_MAX_TIMEOUT_SHIFT ||
-        sm->state < IB_SM_DISCOVERING || sm->state > IB_SM_MASTER) {
+
+        (sm->state != IB_SM_DISCOVERING && sm->state != IB_SM_STANDBY &&
+         sm->state != IB_SM_MASTER)) {
         sm->guids[0] = sm->failures = sm->timeout_shift = 0;
         sm->state = IB_SM_DISCOVERING;
         return -EINVAL;

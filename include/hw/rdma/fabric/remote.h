@@ -18,7 +18,8 @@
 #define IB_REMOTE_TICKS_PER_S   10
 #define IB_REMOTE_HOLDS         64
 
-enum { IB_LANE_SMP, IB_LANE_DATA, IB_LANE_COUNT };
+/* The values index arrays in frames and in the saved state. */
+enum { IB_LANE_SMP = 0, IB_LANE_DATA = 1, IB_LANE_COUNT };
 
 typedef enum IbFrameResult {
     IB_FRAME_SENT,
