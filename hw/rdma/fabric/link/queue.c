@@ -11,6 +11,7 @@
 #include "qemu/osdep.h"
 #include "hw/rdma/ib/core/wire.h"
 #include "internal.h"
+#include "hw/rdma/fabric/trace.h"
 
 /*
  * Senders wait once this many packets are queued.  Multicast gets far more,
@@ -92,6 +93,7 @@ bool remote_hold(IbRemote *r, const IbPacket *pkt)
         flow = g_new0(Flow, 1);
         flow->dlid = pkt->dlid;
         g_queue_push_tail(&r->flows, flow);
+        trace_ib_remote_hold(r->config.name, flow->dlid);
         r->data_frame_due = true;
     }
     g_queue_push_tail(&flow->packets, remote_flatten(pkt, false));
@@ -123,6 +125,7 @@ static void remote_advance_flow(IbRemote *r, GList *item)
     r->backlog--;
     g_queue_unlink(&r->flows, item);
     if (g_queue_is_empty(&flow->packets)) {
+        trace_ib_remote_release(r->config.name, flow->dlid);
         g_list_free_full(item, g_free);
         r->data_frame_due = true;
     } else {

@@ -74,6 +74,8 @@ static void remote_train(IbRemote *r)
 
     if (!widths || !speeds || !ib_phys_can_link(own->phys_state,
                                                 peer->phys_state)) {
+        trace_ib_remote_no_link(r->config.name, widths, speeds, own->phys_state,
+                                peer->phys_state);
         return;
     }
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
@@ -269,6 +271,9 @@ static size_t remote_write_data(IbRemote *r)
                    queued->bytes, queued->size);
             lane->sent++;
         }
+        if (lane->queue.length && !remote_can_send(lane)) {
+            trace_ib_remote_no_credits(r->config.name, i, lane->queue.length);
+        }
     }
     if (sent != r->lanes[IB_LANE_DATA].sent) {
         ib_loop_unblock();
@@ -360,6 +365,9 @@ static void remote_update_credits(IbRemote *r, const DataFrame *frame,
         uint32_t first = be32_to_cpu(frame->lanes[i].first);
         uint32_t limit = be32_to_cpu(frame->lanes[i].limit);
 
+        if (first != lane->received) {
+            trace_ib_remote_lost(r->config.name, i, first - lane->received);
+        }
         r->counters.lost_packets += first - lane->received;
         lane->received = first + contents->packets[i];
         if (remote_seq_diff(limit, lane->sent) >

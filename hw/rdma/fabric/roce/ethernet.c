@@ -7,6 +7,7 @@
 #include "qemu/osdep.h"
 #include "qemu/timer.h"
 #include "roce.h"
+#include "hw/rdma/fabric/trace.h"
 
 #define ARP_TARGET      (ARP_SENDER + ETH_ALEN + IP_SIZE)
 #define ARP_SIZE        (ARP_TARGET + ETH_ALEN + IP_SIZE)
@@ -64,6 +65,7 @@ static void roce_arp_send(IbRoce *s, uint32_t from, uint32_t to,
 static bool roce_arp_solicit(IbRoce *s, uint32_t ip,
                              const IbGatewayFrame *cause)
 {
+    trace_ib_roce_arp_request(s->node.guid, ip);
     roce_arp_send(s, ldl_be_p(cause->data + ETH_HLEN + IPV4_SOURCE), ip, NULL);
     return true;
 }
@@ -89,6 +91,7 @@ static RoceDrop roce_arp_receive(IbRoce *s, const uint8_t *arp, size_t size)
             roce_neighbour_find(&s->ethernet, sender);
     if (n) {
         roce_neighbour_learn(&s->ethernet, n, mac, ETH_ALEN);
+        trace_ib_roce_arp_learn(s->node.guid, sender);
     }
     if (roce_lid(s, target) && lduw_be_p(arp + ARP_OPERATION) == ARP_REQUEST) {
         roce_arp_send(s, target, sender, mac);

@@ -9,6 +9,7 @@
 #include "qemu/osdep.h"
 #include "qemu/timer.h"
 #include "roce.h"
+#include "hw/rdma/fabric/trace.h"
 
 #define RETRY_NS    NANOSECONDS_PER_SECOND
 #define REACHABLE_NS        (30 * NANOSECONDS_PER_SECOND)
@@ -68,6 +69,7 @@ const RoceNeighbour *roce_resolve(IbRoce *s, RoceIface *iface,
     if (n->due <= now) {
         if (n->requests == ROCE_MAX_REQUESTS) {
             n->known = false;
+            trace_ib_roce_unreachable(s->node.guid, ip_or_lid);
         } else if (!iface->solicit(s, ip_or_lid, frame)) {
             *result = IB_GATEWAY_BLOCKED;
             return NULL;

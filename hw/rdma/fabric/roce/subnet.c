@@ -7,6 +7,7 @@
 #include "qemu/osdep.h"
 #include "hw/rdma/ib/agent/sa-mad.h"
 #include "roce.h"
+#include "hw/rdma/fabric/trace.h"
 
 #define PATH_MASK (IB_PR_HAS_DLID | IB_PR_HAS_SLID | IB_PR_HAS_PKEY)
 
@@ -21,6 +22,7 @@ static bool roce_path_solicit(IbRoce *s, uint32_t lid,
     ib_put(record, IB_PR_DLID, lid);
     ib_put(record, IB_PR_SLID, s->port->lid);
     ib_put(record, IB_PR_PKEY, gmp.pkey | IB_PKEY_FULL);
+    trace_ib_roce_path_request(s->node.guid, lid);
     return ib_gmp_try_send(s->port, &gmp);
 }
 
@@ -38,6 +40,7 @@ static void roce_path_receive(IbRoce *s, const IbPacket *pkt)
     n = roce_neighbour_find(&s->subnet, ib_get(mad, IB_MAD_TID));
     if (n) {
         n->sl = ib_get(record, IB_PR_SL);
+        trace_ib_roce_path_learn(s->node.guid, n->ip_or_lid, n->sl);
         roce_neighbour_learn(&s->subnet, n, record + IB_PR_DGID, IB_GID_SIZE);
     }
 }

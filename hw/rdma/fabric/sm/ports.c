@@ -7,6 +7,7 @@
 #include "qemu/osdep.h"
 #include "qemu/error-report.h"
 #include "sweep.h"
+#include "hw/rdma/fabric/trace.h"
 
 /* 4.096 us times 2 to this: about a second */
 #define SUBNET_TIMEOUT  18
@@ -58,6 +59,7 @@ static void sm_assign_lid(IbSweep *sweep, SmPort *port, LidRule *rule)
             port->lid = lid;
             sweep->by_lid[lid] = port;
             sweep->sm->guids[lid] = port->guid;
+            trace_ib_sm_assign_lid(sweep->sm->port->guids[0], port->guid, lid);
         }
     }
 }
@@ -101,6 +103,8 @@ static void sm_write_port(IbSweep *sweep, SmPort *port, uint8_t *info,
 {
     ib_put(info, IB_PI_STATE, state);
     ib_put(info, IB_PI_PHYS_STATE, 0);
+    trace_ib_sm_set_port(sweep->sm->port->guids[0], port->node->guid,
+                         port->number, state, ib_get(info, IB_PI_REREGISTER));
     sm_request(sweep, port, IB_ATTR_PORT_INFO, port->number, info,
                sm_port_written);
 }

@@ -14,6 +14,7 @@
 #include "qemu/bitops.h"
 #include "qemu/bswap.h"
 #include "sweep.h"
+#include "hw/rdma/fabric/trace.h"
 
 #define BLOCKS      (IB_SWITCH_MLIDS / IB_MULTICAST_BLOCK)
 #define FLOOD_INDEX (IB_SWITCH_FLOOD_LID - IB_LID_MULTICAST)
@@ -39,6 +40,7 @@ static void sm_find_routes(SmNode *from)
             }
             from->linear[end->lid] =
                 node == from ? i : from->linear[node->ports[0].lid];
+            trace_ib_sm_route(from->guid, end->lid, from->linear[end->lid]);
             if (end->node->is_switch) {
                 g_queue_push_tail(&switches, end->node);
             }

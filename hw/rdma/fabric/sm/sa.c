@@ -8,6 +8,7 @@
 #include "qemu/bswap.h"
 #include "qemu/timer.h"
 #include "sa-internal.h"
+#include "hw/rdma/fabric/trace.h"
 
 #define CAP_UD_MULTICAST    (1 << 9)
 
@@ -236,16 +237,22 @@ void ib_sa_receive(IbSa *sa, IbGmp *gmp)
     /* No response shows a key, and only a table has an RMPP header. */
     memset(mad + IB_RMPP_HEADER, 0, IB_SA_DATA - 8 - IB_RMPP_HEADER);
     status = sa_serve(&query, mad);
+    trace_ib_sa_request(sa->port->guids[0], query.lid,
+                        ib_get(mad, IB_MAD_METHOD),
+                        ib_get(mad, IB_MAD_ATTRIBUTE), query.mask);
     if (!ib_gmp_make_response(gmp, status)) {
         ib_gmp_drop(sa->port, gmp, IB_DROP_NO_QP);
         return;
     }
     if (status) {
+        trace_ib_sa_refuse(sa->port->guids[0], query.lid, status);
         g_byte_array_set_size(records, 0);
     }
 
     if (is_table) {
         if (!sa_table_send(sa, gmp, records)) {
+            trace_ib_sa_refuse(sa->port->guids[0], query.lid,
+                               IB_SA_NO_RESOURCES);
             ib_put(mad, IB_MAD_STATUS, IB_SA_NO_RESOURCES);
             sa_table_send(sa, gmp, g_byte_array_set_size(records, 0));
         }

@@ -10,6 +10,7 @@
 #include "hw/rdma/fabric/switch.h"
 #include "hw/rdma/ib/agent/agent.h"
 #include "hw/rdma/ib/core/loop.h"
+#include "hw/rdma/fabric/trace.h"
 
 static IbSwitch *switch_of(IbPort *port)
 {
@@ -74,6 +75,7 @@ static IbMadStatus switch_write_info(IbSwitch *sw, const uint8_t *in)
     sw->multicast_primary = ib_get(in, IB_SI_MULTICAST_PRIMARY);
     sw->multicast_other = ib_get(in, IB_SI_MULTICAST_OTHER);
     sw->life_time = ib_get(in, IB_SI_LIFE_TIME);
+    trace_ib_switch_set_info(sw->node.guid, sw->linear_top);
     if (ib_get(in, IB_SI_PORT_CHANGED)) {
         sw->port_changed = false;
         ib_trap_cancel(ib_node_port(&sw->node, 0), IB_TRAP_LINK);
@@ -112,6 +114,8 @@ static IbMadStatus switch_linear_table(const IbSmpRequest *req)
     block = &switch_of(req->port)->linear[req->modifier * IB_LINEAR_BLOCK];
     if (req->in) {
         memcpy(block, req->in, IB_LINEAR_BLOCK);
+        trace_ib_switch_set_linear(req->port->node->guid,
+                                   req->modifier * IB_LINEAR_BLOCK);
         ib_loop_unblock();
     }
     memcpy(req->out, block, IB_LINEAR_BLOCK);
@@ -138,6 +142,8 @@ static IbMadStatus switch_multicast_table(const IbSmpRequest *req)
         stw_be_p(req->out + 2 * i, extract64(*set, shift, width));
     }
     if (req->in) {
+        trace_ib_switch_set_multicast(sw->node.guid, IB_LID_MULTICAST + first,
+                                      shift);
         ib_loop_unblock();
     }
     return IB_MAD_OK;
