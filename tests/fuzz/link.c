@@ -21,7 +21,7 @@ static void find_remotes(void)
     const IbPort *port;
 
     for (unsigned i = 0; (port = fabric_port(i)); i++) {
-        const IbRemote *r = container_of(port->link_ops, IbRemote, wire);
+        const IbRemote *r = container_of(port->link_ops, IbRemote, link_ops);
 
         remotes[r->config.name[1] - '0'] = r;
     }

@@ -19,7 +19,7 @@ static NICConf *attach_port_netdev(IbAttachment *a, unsigned number)
     return &a->netdevs[number - 1];
 }
 
-/* Returns how many ports have one, or -1. */
+/* Returns the number of ports that have a netdev, or -1 on error. */
 static int attach_check_netdevs(IbAttachment *a, const IbNode *node,
                                 Error **errp)
 {
@@ -71,7 +71,7 @@ static IbSwitchDevice *attach_find_switch(IbAttachment *a, unsigned needed,
     return s;
 }
 
-/* Two adapters back to back have no other. */
+/* Two adapters cabled back to back have no switch to run a manager. */
 static void attach_add_manager(IbPort *port, uint8_t priority)
 {
     IbSm *sm = g_new(IbSm, 1);

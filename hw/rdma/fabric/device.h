@@ -9,7 +9,7 @@
 
 #include "hw/rdma/fabric/attach.h"
 
-/* It is made on the first call. */
+/* Returns the built-in switch, which the first call creates. */
 IbSwitchDevice *ib_builtin_switch(Error **errp);
 IbNode *ib_switch_device_node(IbSwitchDevice *s);
 

@@ -11,14 +11,15 @@
 
 static const IbPropertyHelp common_help[] = {
     { "switch", "ID of an ib-switch to use in place of the built-in one" },
-    { "guid", "node GUID; 0 for one that follows from the device's position" },
+    { "guid", "node GUID; 0 to derive one from the order of the devices" },
     { "netdev", "ID of a stream or dgram netdev to use as the cable" },
-    { "netdev2", "the same for port 2" },
+    { "netdev2", "ID of a stream or dgram netdev to use as the cable of port"
+                 " 2" },
     { "link-crc", "have the peer on a netdev send CRCs, and check them" },
     { "link-timeout", "seconds of silence after which the peer on a netdev "
                       "counts as dead; 0 for never" },
     { "sm", "run a subnet manager on each port that has a netdev" },
-    { "priority", "of the subnet manager, from 0 to 15" },
+    { "priority", "priority of the subnet manager, 0 to 15" },
     { "capture", "pcap file in which to record all packets" },
     { }
 };

@@ -14,7 +14,7 @@
 
 #define IB_GATEWAY_QUEUE    256     /* frames, for each side */
 
-/* Frames in one step, so that a gateway keeps up with several senders */
+/* Frames sent per run, so that a gateway keeps up with several senders */
 #define IB_GATEWAY_BURST    16
 
 #define IB_GATEWAY_TTL      64
@@ -46,7 +46,7 @@ enum { ARP_ETHERNET = 1, ARP_INFINIBAND = 32 };
 enum { ARP_REQUEST = 1, ARP_REPLY = 2 };
 #define IP_SIZE 4
 
-/* For either side, a frame has an Ethernet header while it is queued. */
+/* A queued frame has an Ethernet header, whichever side it is for. */
 typedef struct IbGatewayFrame {
     QTAILQ_ENTRY(IbGatewayFrame) link;
     uint16_t size;
@@ -65,7 +65,7 @@ typedef enum IbGatewayResult {
     IB_GATEWAY_BLOCKED,     /* the link has no room */
 } IbGatewayResult;
 
-/* A last frame of @size bytes, padded with zeros to ETH_ZLEN; NULL if full */
+/* Append a frame of @size bytes, zero-padded to ETH_ZLEN; NULL if full. */
 IbGatewayFrame *ib_gateway_enqueue(IbGatewayQueue *queue, size_t size);
 void ib_gateway_release(IbGatewayQueue *queue, IbGatewayFrame *frame);
 void ib_gateway_clear_queue(IbGatewayQueue *queue);
@@ -79,23 +79,27 @@ static inline size_t ib_ipv4_header_size(const uint8_t *ip)
     return (ip[0] & 15) * 4;
 }
 
-/* The size without the link's padding, or 0 if the header is wrong */
+/* The IPv4 packet's size without link padding, or 0 if its header is invalid */
 size_t ib_ipv4_checked_size(const uint8_t *ip, size_t received);
 
 /* Fill in the length and the checksum. */
 void ib_ipv4_finish_header(uint8_t *ip, size_t size);
 
 /*
- * Mend the checksum at @field, after a change to bytes whose
- * net_checksum_add() went from @before to @after.  A wrong one stays wrong.
+ * Adjust the Internet checksum at @field after a change to bytes whose
+ * net_checksum_add() went from @before to @after.  A wrong checksum stays
+ * wrong.
  */
 void ib_checksum_adjust(uint8_t *field, uint32_t before, uint32_t after);
 
-/* A request from @port, in its first partition, with an empty record */
+/* An SA request from @port, in its first partition, with an empty record */
 IbGmp ib_gateway_sa_request(const IbPort *port, uint8_t method,
                             uint16_t attribute, uint32_t tid, uint64_t mask);
 
-/* Copy a datagram for QP1 if the SA has sent it; if not, count it as lost. */
+/*
+ * If the QP1 datagram @pkt is a GetResp from the SA, copy it to @mad.
+ * Otherwise drop it and return false.
+ */
 bool ib_gateway_receive_sa_response(IbPort *port, const IbPacket *pkt,
                                     uint8_t mad[IB_MAD_SIZE]);
 

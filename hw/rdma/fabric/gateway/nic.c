@@ -111,7 +111,7 @@ static const IbPropertyHelp ib_nic_help[] = {
     { }
 };
 
-/* Like a switch, it is no part of the machine and has no reset. */
+/* Like a switch, a gateway is outside the machine and has no reset. */
 static void ib_nic_class_init(ObjectClass *klass, void *data)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);

@@ -27,7 +27,7 @@ struct IbNicClass {
 
     /* Check the properties and make the node, with the GUID in @nic. */
     IbNode *(*create)(IbNic *nic, Error **errp);
-    /* It could not be cabled. */
+    /* Undo create() for a node that could not be cabled. */
     void (*destroy)(IbNic *nic);
 
     /* Call ib_nic_room() when this becomes true. */
@@ -36,7 +36,7 @@ struct IbNicClass {
     void (*resume)(IbNic *nic);
 };
 
-/* Takes the frame.  After false, send no other until resume(). */
+/* Always consumes the frame.  After false, send no more until resume(). */
 bool ib_nic_send(IbNic *nic, const uint8_t *frame, size_t size);
 void ib_nic_room(IbNic *nic);
 

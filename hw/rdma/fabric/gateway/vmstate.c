@@ -32,7 +32,8 @@ static int gateway_get_queue(QEMUFile *f, void *opaque, size_t size,
 
     ib_gateway_clear_queue(queue);
     if (count > IB_GATEWAY_QUEUE) {
-        error_report("a saved queue is too long");
+        error_report("a gateway's saved queue has more than %d frames",
+                     IB_GATEWAY_QUEUE);
         return -EINVAL;
     }
     while (queue->count < count) {
@@ -41,7 +42,8 @@ static int gateway_get_queue(QEMUFile *f, void *opaque, size_t size,
         frame->size = qemu_get_be16(f);
         if (frame->size < ETH_HLEN || frame->size > size ||
             qemu_get_buffer(f, frame->data, frame->size) != frame->size) {
-            error_report("a saved frame has an impossible size");
+            error_report("a gateway's saved frame is truncated, or not of %d "
+                         "to %zu bytes", ETH_HLEN, size);
             ib_gateway_release(queue, frame);
             return -EINVAL;
         }

@@ -40,7 +40,7 @@ static bool bridge_arp_is_valid(IbGatewaySide side, const uint8_t *arp,
                            links[side].address_size);
 }
 
-/* The flags stay clear, so peers in connected mode send us datagrams. */
+/* An IPoIB address gets no flags, so peers in connected mode send datagrams. */
 static void bridge_put_address(IbGateway *gw, IbGatewaySide side,
                                const IbStation *station, uint8_t *out)
 {
@@ -116,7 +116,10 @@ static void bridge_forward(IbGateway *gw, const InboundFrame *in,
     };
 
     if (in->type == ETH_P_ARP) {
-        /* Sent to all, a cache's probe finds a station that was forgotten. */
+        /*
+         * ARP for an unknown station is broadcast, so that the gateway learns
+         * again a station that it has evicted.
+         */
         bridge_forward_arp(gw, &addr, sender, receiver, in->payload);
     } else if (receiver || broadcast) {
         ib_gateway_forward_ip(gw, &addr, in->payload, in->size);

@@ -70,7 +70,7 @@ static void ib_gateway_instance_init(Object *obj)
 
     object_property_add_bool(obj, "joined", gateway_get_joined, NULL);
     object_property_set_description(obj, "joined",
-        "read-only: whether it is in the broadcast group");
+        "read-only: whether the gateway has joined the broadcast group");
     for (IbGatewayDrop cause = 0; cause < IB_GATEWAY_DROP_COUNT; cause++) {
         ib_add_drop_counter(obj, ib_gateway_drop_name(cause),
                             &gw->drops[cause]);
@@ -82,7 +82,7 @@ static const Property ib_gateway_properties[] = {
 };
 
 static const IbPropertyHelp ib_gateway_help[] = {
-    { "mtu", "the Ethernet's" },
+    { "mtu", "MTU of the Ethernet side, 576 to 4092" },
     { }
 };
 

@@ -55,7 +55,10 @@ static uint8_t *dhcp_ethernet_client_id(uint8_t *message, size_t size)
     return NULL;
 }
 
-/* An identifier that only repeats the address follows it; others stay. */
+/*
+ * Replace the client's hardware address with @name.  A client identifier that
+ * repeats the old address is replaced too.
+ */
 static void dhcp_rename_client(uint8_t *message, size_t size,
                                const IbGatewayClient *name)
 {
@@ -99,7 +102,7 @@ static void dhcp_translate_reply(IbGateway *gw, IbFrameAddress *addr,
 
     if (addr->to == IB_SIDE_IPOIB && neighbour && neighbour->client.known) {
         dhcp_rename_client(message, size, &neighbour->client);
-        /* Other clients could now take it for their own. */
+        /* Unicast the reply, since other clients may use the same chaddr. */
         addr->destination = neighbour->mac;
     }
 }
@@ -119,7 +122,7 @@ void ib_gateway_translate_dhcp(IbGateway *gw, IbFrameAddress *addr,
     message = udp + UDP_DATA;
     length -= UDP_DATA;
 
-    /* A relay speaks for a client on some other link. */
+    /* Leave relayed messages alone: their client is on another link. */
     if ((port != SERVER_PORT && port != CLIENT_PORT) ||
         ldl_be_p(message + DHCP_GIADDR)) {
         return;

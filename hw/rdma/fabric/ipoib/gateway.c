@@ -13,7 +13,9 @@
 #include "internal.h"
 #include "hw/rdma/fabric/trace.h"
 
-/* Half of the queue is kept for the fragments of the last frame let in. */
+/*
+ * Half of the queue is reserved for the fragments of the last frame accepted.
+ */
 #define ROOM_BELOW  (IB_GATEWAY_QUEUE / 2)
 
 #define JOIN_MASK       (IB_MC_HAS_MGID | IB_MC_HAS_PORT_GID | \
@@ -21,7 +23,7 @@
 #define PATH_MASK       (IB_PR_HAS_DGID | IB_PR_HAS_SGID | IB_PR_HAS_PKEY)
 #define STATUS_BUSY     1
 
-/* The wait doubles with each send.  A join never gives up. */
+/* A query's timeout doubles with each send.  A join is retried for ever. */
 #define FIRST_WAIT_NS   (100 * SCALE_MS)
 #define MAX_DOUBLINGS   6
 #define PATH_SENDS      5
@@ -143,7 +145,7 @@ static void ipoib_reregister(IbGateway *gw)
     ib_work_schedule(&iface->work);
 }
 
-/* The join, or with @neighbour its path; false if the link has no room */
+/* Query the path to @neighbour, or join if it is NULL; false if blocked. */
 static bool ipoib_send_request(IbGateway *gw, const IbStation *neighbour)
 {
     IbGmp gmp;
@@ -227,7 +229,7 @@ bool ib_gateway_group_is_valid(const IbGatewayGroup *group)
            group->flow_label < 1 << 20;
 }
 
-/* After a refusal the join stays open, since the group may yet be made. */
+/* A refused join is retried, since the group may be created later. */
 static void ipoib_handle_join(IbGateway *gw, uint16_t status,
                               const uint8_t *record)
 {
@@ -333,7 +335,7 @@ static void ipoib_run_ethernet_queue(IbWork *work)
     }
 }
 
-/* To @neighbour, or with NULL to the group; false if the link has no room */
+/* Send to @neighbour, or to the group if it is NULL; false if blocked. */
 static bool ipoib_send_datagram(IbGateway *gw, const IbStation *host,
                                 const IbStation *neighbour,
                                 IbGatewayFrame *frame)
@@ -449,7 +451,7 @@ static void ipoib_receive(IbPort *port, const IbPacket *pkt)
     bool multicast = ib_lid_is_multicast(pkt->dlid);
 
     if (multicast && pkt->slid == port->lid) {
-        /* Our own, looped back */
+        /* The gateway's own broadcast has been looped back. */
         return;
     }
     if (IB_OPCODE_SERVICE(pkt->opcode) != IB_UD) {
@@ -473,7 +475,7 @@ static void ipoib_port_changed(IbPort *port, unsigned changes)
 {
     IbGateway *gw = container_of(port->node, IbGateway, node);
 
-    /* After the other changes, the group serves until the SA says otherwise. */
+    /* Other changes keep the group usable until the SA answers the rejoin. */
     if (port->state != IB_PORT_ACTIVE || changes & IB_CHANGED_PKEY) {
         gw->group.joined = false;
     }

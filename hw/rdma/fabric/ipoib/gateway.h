@@ -3,7 +3,7 @@
  *
  * Each IPoIB neighbour has an Ethernet address on one side, and each Ethernet
  * host a QP number of the gateway's port on the other.  This part needs no
- * machine; gateway-device.c puts it on a netdev.
+ * machine; device.c puts it on a netdev.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -46,12 +46,12 @@ typedef enum IbGatewayDrop {
     IB_GATEWAY_DROP_COUNT,
 } IbGatewayDrop;
 
-/* A question to the SA */
+/* An outstanding SA query */
 typedef struct IbGatewayQuery {
     bool open;
     uint8_t sends;
     uint32_t tid;
-    int64_t due;            /* for the next send */
+    int64_t due;            /* when to send the query again */
 } IbGatewayQuery;
 
 /* How a DHCP client named itself, and so what it looks for in a reply */
@@ -64,14 +64,14 @@ typedef struct IbGatewayClient {
 
 /* An IPoIB neighbour or an Ethernet host, with its address on both sides */
 typedef struct IbStation {
-    uint64_t used;          /* when, as IbGateway.uses counts */
+    uint64_t used;          /* IbGateway.uses at the last use */
     uint8_t mac[ETH_ALEN];
     uint32_t qpn;
 
     /* The rest is for neighbours only. */
     uint8_t gid[IB_GID_SIZE];
-    uint16_t slid;          /* what its packets come from; 0 if not known */
-    uint16_t dlid;          /* from the SA; 0 until that has answered */
+    uint16_t slid;          /* the source LID of its packets; 0 if unknown */
+    uint16_t dlid;          /* from the path record; 0 until resolved */
     uint8_t sl;
     IbGatewayQuery path;
     IbGatewayClient client;
@@ -81,7 +81,7 @@ typedef struct IbGatewayIface {
     uint32_t station_count;
     IbStation stations[IB_GATEWAY_STATIONS];
 
-    /* What is to leave by this side */
+    /* Frames to send on this side */
     IbGatewayQueue queue;
     IbWork work;
 } IbGatewayIface;
@@ -101,7 +101,10 @@ typedef struct IbGatewayGroup {
 typedef struct IbGateway IbGateway;
 
 typedef struct IbGatewayOps {
-    /* Takes the frame.  After false, none comes until ib_gateway_resume(). */
+    /*
+     * Always consumes the frame.  After false, the gateway sends no more until
+     * ib_gateway_resume().
+     */
     bool (*send)(IbGateway *gw, const uint8_t *frame, size_t size);
     /* ib_gateway_has_room() has become true. */
     void (*room)(IbGateway *gw);
@@ -130,9 +133,9 @@ void ib_gateway_init(IbGateway *gw, uint64_t guid, uint16_t ethernet_mtu,
                      const IbGatewayOps *ops);
 void ib_gateway_destroy(IbGateway *gw);
 
-/* A frame from the Ethernet.  It calls none of the operations. */
+/* Handle a frame from the Ethernet.  This calls none of the IbGatewayOps. */
 void ib_gateway_from_ethernet(IbGateway *gw, const uint8_t *frame, size_t size);
-/* Whether the Ethernet may go on; if it does regardless, frames may be lost. */
+/* Whether the gateway can take an Ethernet frame without risk of losing it */
 bool ib_gateway_has_room(const IbGateway *gw);
 void ib_gateway_resume(IbGateway *gw);
 

@@ -9,7 +9,7 @@
 
 #include "gateway.h"
 
-/* Where a payload goes.  Stations of both sides go by Ethernet address. */
+/* A frame's side and addresses.  Stations of both sides have MAC addresses. */
 typedef struct IbFrameAddress {
     IbGatewaySide to;
     const uint8_t *destination;
@@ -40,9 +40,9 @@ static inline uint16_t ib_gateway_pkey(const IbGateway *gw)
     return gw->port->pkeys[0];
 }
 
-/* gateway-stations.c */
+/* stations.c */
 
-/* These return NULL for a stranger, and otherwise count as a use. */
+/* These return NULL for an unknown station, and mark a known one as used. */
 IbStation *ib_station_by_mac(IbGateway *gw, IbGatewaySide side,
                              const uint8_t *mac);
 IbStation *ib_host_by_qpn(IbGateway *gw, uint32_t qpn);
@@ -56,19 +56,22 @@ IbStation *ib_neighbour_learn(IbGateway *gw, const uint8_t *gid, uint16_t slid,
 /* Whether @mac is of the kind that gateways give to neighbours */
 bool ib_mac_is_neighbour(const uint8_t *mac);
 
-/* gateway-bridge.c */
+/* bridge.c */
 
 /* @pkt has passed the checks of a UD QP, and is unicast or broadcast. */
 void ib_gateway_from_ipoib(IbGateway *gw, const IbPacket *pkt);
 
-/* gateway-ip.c; both change the packet in place */
+/* ip.c: this changes the packet in place. */
 
 void ib_gateway_forward_ip(IbGateway *gw, IbFrameAddress *addr, uint8_t *ip,
                            size_t size);
 
-/* gateway-dhcp.c */
+/* dhcp.c */
 
-/* Translate a whole UDP datagram if it is DHCP; that may narrow @addr. */
+/*
+ * Translate an unfragmented UDP datagram if it is DHCP.  This may change a
+ * broadcast @addr to unicast.
+ */
 void ib_gateway_translate_dhcp(IbGateway *gw, IbFrameAddress *addr,
                                uint8_t *udp, size_t size);
 

@@ -1,9 +1,9 @@
 /*
  * IPv4 between links of different MTUs
  *
- * Each side takes the other's stations for its own, and so overrates their
- * MTU.  TCP is told the truth in its SYN.  For the rest, the gateway does what
- * a router would: it fragments, or reports that it may not.
+ * Stations assume that those behind the gateway share their link's MTU.  The
+ * gateway clamps the MSS in TCP SYNs.  For other packets it acts as a router:
+ * it fragments them, or sends ICMP Fragmentation Needed if DF is set.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -32,7 +32,7 @@ enum { ICMP_ECHO_REPLY = 0, ICMP_UNREACHABLE = 3, ICMP_ECHO = 8 };
 #define ICMP_MUST_FRAGMENT  4
 #define ICMP_QUOTED_DATA    8
 
-/* 0 at the end of the list, and for an option that does not fit */
+/* The size of @option; 0 at the end of the list, or if it is truncated */
 static size_t ipv4_option_size(const uint8_t *option, const uint8_t *end)
 {
     if (option == end || *option == OPTION_END) {
@@ -78,7 +78,7 @@ static bool ipv4_may_send_icmp_error(const IbFrameAddress *addr,
             icmp_type == ICMP_ECHO_REPLY);
 }
 
-/* With no IP address of its own, the gateway speaks for the destination. */
+/* The gateway has no IP address, so the error has the destination's. */
 static void ipv4_send_frag_needed(IbGateway *gw, const IbFrameAddress *addr,
                                   const uint8_t *ip, unsigned mtu)
 {

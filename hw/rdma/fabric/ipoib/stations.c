@@ -76,7 +76,7 @@ static IbStation *station_add(IbGateway *gw, IbGatewaySide side,
                 station = s;
             }
         }
-        /* Frames may be waiting for the path of the one that goes. */
+        /* Queued frames may be waiting for the evicted station's path. */
         ib_work_schedule(&gw->ifaces[IB_SIDE_IPOIB].work);
     }
     *station = (IbStation) { .qpn = qpn };
@@ -104,7 +104,7 @@ IbStation *ib_host_learn(IbGateway *gw, const uint8_t *mac)
     return station_add(gw, IB_SIDE_ETHERNET, mac, qpn);
 }
 
-/* By GUID alone: the QP number changes whenever the driver is loaded. */
+/* Match by GUID alone: the QP number changes whenever the driver is loaded. */
 static IbStation *station_find_or_add_neighbour(IbGateway *gw,
                                                 const uint8_t *gid,
                                                 uint32_t qpn)
@@ -130,7 +130,7 @@ IbStation *ib_neighbour_learn(IbGateway *gw, const uint8_t *gid, uint16_t slid,
     IbStation *neighbour = station_find_or_add_neighbour(gw, gid, qpn);
 
     if (neighbour->slid != slid) {
-        /* It has moved, perhaps to a LID that another one had. */
+        /* The neighbour has a new LID, which another may have had before. */
         FOR_EACH_STATION(s, &gw->ifaces[IB_SIDE_IPOIB]) {
             if (s->slid == slid) {
                 s->slid = s->dlid = 0;

@@ -22,7 +22,7 @@ struct IbLinkDevice {
     IbNetdevOptions options;
 };
 
-/* With @number 0, the lowest that is free.  @other_end is taken already. */
+/* Port @number of @s, or with 0 its lowest free port; never @other_end */
 static IbPort *ib_link_choose_port(IbSwitchDevice *s, uint8_t number,
                                    const IbPort *other_end, Error **errp)
 {
@@ -99,9 +99,10 @@ static const Property ib_link_properties[] = {
 };
 
 static const IbPropertyHelp ib_link_help[] = {
-    { "port", "of the switch; 0 for the lowest that is free" },
+    { "port", "port number on the switch; 0 for the lowest free port" },
     { "peer", "ID of the ib-switch at the other end, in place of a netdev" },
-    { "peer-port", "of that switch; 0 for the lowest that is free" },
+    { "peer-port", "port number on the peer switch; 0 for the lowest free "
+                   "port" },
     { }
 };
 

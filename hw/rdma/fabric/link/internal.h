@@ -35,7 +35,7 @@ static inline unsigned lane_of_vl(uint8_t vl)
 /* remote.c */
 bool remote_params_valid(const IbLinkParams *params);
 
-/* remote-queue.c; the two that add a packet fail if the queue is full. */
+/* queue.c: remote_enqueue() and remote_hold() fail if the queue is full. */
 void remote_queues_init(IbRemote *r);
 void remote_queues_clear(IbRemote *r);
 bool remote_enqueue(IbRemote *r, const IbPacket *pkt);
@@ -55,8 +55,8 @@ typedef struct Cable {
     bool connected;
     QEMUTimer tick;
 
-    size_t waiting;         /* the size of the frame that waits, or 0 */
-    bool written;           /* it has left, but the cable is yet to look */
+    size_t waiting;         /* the size of the pending frame, or 0 */
+    bool written;           /* that frame is written, but not yet polled */
     QEMUTimer retry;
     int64_t retry_delay;
 } Cable;
@@ -68,7 +68,7 @@ static inline int64_t cable_now(void)
 
 static inline void cable_arm_tick(Cable *c)
 {
-    /* In step with the other cables, so that they wake QEMU only once */
+    /* Align the ticks of all cables, so that they wake QEMU only once. */
     timer_mod(&c->tick, QEMU_ALIGN_UP(cable_now() + 1, TICK_NS));
 }
 

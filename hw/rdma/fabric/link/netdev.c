@@ -4,7 +4,8 @@
  * A netdev is given one frame at a time, so its queue has nothing to drop.
  *
  * QEMU's record and replay cover the frames that arrive, and nothing else of a
- * netdev.  Whatever else the cable learns from one passes through cable_replay_value().
+ * netdev.  Whatever else the cable learns from one passes through
+ * cable_replay_value().
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -51,8 +52,8 @@ static int cable_replay_value(int value)
 }
 
 /*
- * A stream netdev tells nobody when this changes.  A server that does not
- * listen yet, or has failed to, claims a link, and a frame would crash it.
+ * A stream netdev has no callback for this.  A server that is not listening
+ * yet, or has failed to, reports its link as up, and a frame would crash it.
  */
 static bool cable_is_connected(const Cable *c)
 {
@@ -92,7 +93,7 @@ static void cable_stream_done(NetClientState *nc, ssize_t result)
     }
 }
 
-/* A replay would have no completion, so a recorded cable looks for it. */
+/* A replay has no completion callback, so record and replay poll instead. */
 static ssize_t cable_send_stream(Cable *c, size_t size)
 {
     ssize_t result = cable_replay_value(qemu_send_packet_async(
@@ -167,7 +168,7 @@ static void cable_check_connection(Cable *c)
     c->started |= c->nc->peer->link_down;
     if (c->connected != cable_replay_value(cable_is_connected(c))) {
         c->connected = !c->connected;
-        /* A netdev that closes forgets to wake its queue. */
+        /* A netdev that closes does not flush its own queue. */
         if (!c->connected) {
             qemu_flush_queued_packets(c->nc->peer);
         }
@@ -182,7 +183,7 @@ static void cable_tick(void *opaque)
     cable_arm_tick(c);
     ib_loop_enter();
     cable_check_connection(c);
-    /* A new connection within one tick has the same sleeping queue. */
+    /* After a reconnection within one tick, the queue is still stalled. */
     if (c->is_stream && c->waiting && !c->remote.up) {
         qemu_flush_queued_packets(c->nc->peer);
     }
@@ -205,7 +206,7 @@ static ssize_t cable_receive(NetClientState *nc, const uint8_t *frame,
     }
     ib_remote_receive(&c->remote, frame, size);
     ib_loop_leave();
-    /* For an empty frame too: 0 would stop the netdev. */
+    /* Never return 0, even for an empty frame: that would stall the netdev. */
     return MAX(size, 1);
 }
 

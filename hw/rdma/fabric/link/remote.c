@@ -24,7 +24,7 @@ static void remote_schedule_hello(IbRemote *r, bool wants_answer)
     ib_work_defer(&r->flush);
 }
 
-/* Take the link down, and describe the port afresh under a new number. */
+/* Take the link down, and start a session with the port's current settings. */
 static void remote_new_session(IbRemote *r, const char *why)
 {
     IbPort *port = r->port;
@@ -65,7 +65,7 @@ void ib_remote_restart(IbRemote *r)
     remote_restart(r, "connection changed");
 }
 
-/* Both ends decide from the same two offers, and so alike. */
+/* Both ends train from the same two hellos, so they reach the same result. */
 static void remote_train(IbRemote *r)
 {
     const IbLinkParams *own = &r->own, *peer = &r->peer;
@@ -146,7 +146,7 @@ static bool remote_read_hello(IbRemote *r, const HelloFrame *hello)
     if (r->up && (is_new_session || echo != r->own.session)) {
         /* After a snapshot, our next number may be one that the peer knows. */
         do {
-            remote_new_session(r, "peer started anew");
+            remote_new_session(r, "peer started a new session");
         } while (echo == r->own.session);
     }
     r->peer_version = IB_REMOTE_VERSION;
@@ -183,13 +183,13 @@ typedef enum DataResult {
     DATA_BAD_CREDITS,       /* the counts cannot be those of this session */
 } DataResult;
 
-/* How far @a is past @b, in numbers that wrap */
+/* The signed difference of two packet numbers, modulo 2^32 */
 static int32_t remote_seq_diff(uint32_t a, uint32_t b)
 {
     return a - b;
 }
 
-/* No more is granted than could be kept if none of it could be passed on. */
+/* Grant only as many credits as the backlog could absorb. */
 static uint32_t remote_next_grant(const IbRemote *r, unsigned lane)
 {
     unsigned room = lane == IB_LANE_DATA ? BACKLOG_MAX - r->backlog : UINT_MAX;
@@ -207,7 +207,7 @@ static bool remote_data_due(const IbRemote *r)
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
         const IbLane *lane = &r->lanes[i];
 
-        /* Credits ride with packets, until the peer has used up half. */
+        /* Credits go with packets, or alone once the peer has used half. */
         if (remote_can_send(lane) ||
             (remote_next_grant(r, i) != lane->granted &&
              lane->granted - lane->received <= r->own.windows[i] / 2u)) {
@@ -217,7 +217,7 @@ static bool remote_data_due(const IbRemote *r)
     return r->data_frame_due;
 }
 
-/* Returns where the body goes. */
+/* Append a record to the frame; returns the address of its body. */
 static uint8_t *remote_add_record(IbRemote *r, size_t *used, uint16_t type,
                                   uint16_t size)
 {
@@ -282,7 +282,7 @@ static size_t remote_write_data(IbRemote *r)
     return used;
 }
 
-/* The record at *@offset, which moves on; NULL if no whole one is left */
+/* Returns the record at *@offset and skips it; NULL if no whole one is left. */
 static const FrameRecord *remote_next_record(const uint8_t *frame, size_t size,
                                              size_t *offset)
 {
@@ -327,7 +327,7 @@ static bool remote_scan_records(const uint8_t *frame, size_t size,
             contents->hold_count = length / 2;
             break;
         default:
-            /* A later QEMU's addition */
+            /* Ignore the record types of later versions. */
             break;
         }
     }
@@ -516,14 +516,14 @@ static void remote_send_frame(IbRemote *r)
     }
 }
 
-/* This runs when the loop has nothing more to add to a frame. */
+/* Deferred until the loop is idle, so that a frame batches many packets. */
 static void remote_flush(IbWork *work)
 {
     IbRemote *r = container_of(work, IbRemote, flush);
 
-    /* The port is loaded apart from us, so neither load can check this. */
+    /* The port and the cable are loaded separately, so check them here. */
     if (r->up != (r->port->phys_state == IB_PHYS_LINK_UP)) {
-        remote_restart(r, "saved states disagree");
+        remote_restart(r, "saved port and link disagree");
     }
     while (!r->frame_pending &&
            (r->hello_due || (r->up && remote_data_due(r)))) {
@@ -550,7 +550,7 @@ void ib_remote_tick(IbRemote *r)
     } else if (r->config.timeout && seconds > r->config.timeout) {
         remote_restart(r, "peer is silent");
     } else if (r->config.timeout || is_power_of_2(seconds)) {
-        /* Ever more rarely, so as not to fill the socket of a paused peer */
+        /* Probe with backoff, so as not to fill a paused peer's socket. */
         r->data_frame_due = r->wants_answer = true;
         ib_work_defer(&r->flush);
     }

@@ -127,8 +127,8 @@ static int remote_check_state(QEMUFile *f, void *opaque, size_t size,
     const IbRemote *r = opaque;
 
     if (!remote_state_is_valid(r)) {
-        error_report("the saved link is out of range, or that of a port with "
-                     "another GUID, number or model");
+        error_report("the saved link has a value out of range, or belongs to "
+                     "a port with another GUID, number or model");
         return -EINVAL;
     }
     return 0;
@@ -145,7 +145,7 @@ static int remote_post_load(void *opaque, int version_id)
     IbRemote *r = opaque;
 
     if (!r->up) {
-        /* The peer may have finished this training since, and must not stay. */
+        /* The peer may have come up since the save; make it train again. */
         r->peer.session = 0;
         r->hello_due = true;
     }
@@ -191,7 +191,10 @@ const VMStateDescription vmstate_ib_remote = {
     },
 };
 
-/* The clock may have gone back, and the connection is not the saved one. */
+/*
+ * A load may turn the clock back, so arm the timers again.  Assume that the
+ * netdev is connected; the next tick corrects that.
+ */
 static int cable_post_load(void *opaque, int version_id)
 {
     Cable *c = opaque;

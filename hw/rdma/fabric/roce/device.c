@@ -136,7 +136,8 @@ static void roce_get_lid(Object *obj, Visitor *v, const char *name,
 static void roce_instance_init(Object *obj)
 {
     object_property_add(obj, "lid", "uint16", roce_get_lid, NULL, NULL, NULL);
-    object_property_set_description(obj, "lid", "read-only: its own LID");
+    object_property_set_description(obj, "lid",
+                                    "read-only: LID of the gateway's port");
     for (RoceDrop cause = 0; cause < ROCE_DROP_COUNT; cause++) {
         ib_add_drop_counter(obj, drop_names[cause],
                             &IB_ROCE(obj)->drops[cause]);
@@ -151,10 +152,10 @@ static const Property roce_properties[] = {
 };
 
 static const IbPropertyHelp roce_help[] = {
-    { "address", "LID n has this IP address plus n" },
-    { "lids", "the highest LID that has an address" },
-    { "mtu", "the longest IP packet" },
-    { "mac", "for all of its addresses; by default it follows from 'address'" },
+    { "address", "base IPv4 address: LID n has this address plus n" },
+    { "lids", "highest LID that has an IP address" },
+    { "mtu", "MTU of the Ethernet side, 320 to 4160" },
+    { "mac", "MAC address of the gateway; by default derived from 'address'" },
     { }
 };
 

@@ -12,7 +12,9 @@
 #define ARP_TARGET      (ARP_SENDER + ETH_ALEN + IP_SIZE)
 #define ARP_SIZE        (ARP_TARGET + ETH_ALEN + IP_SIZE)
 
-/* A netdev that nobody reads must not stop the subnet for good. */
+/*
+ * Back pressure ends after this, so an unread netdev cannot stall the subnet.
+ */
 #define HOLD_NS         NANOSECONDS_PER_SECOND
 
 static const uint8_t zero_mac[ETH_ALEN];
@@ -41,7 +43,7 @@ uint8_t *roce_ethernet_output(IbRoce *s, const uint8_t *to, uint16_t type,
     return frame->data + ETH_HLEN;
 }
 
-/* A reply to @mac, or with NULL a request */
+/* Send an ARP reply to @mac, or a request if @mac is NULL. */
 static void roce_arp_send(IbRoce *s, uint32_t from, uint32_t to,
                           const uint8_t *mac)
 {
@@ -70,7 +72,10 @@ static bool roce_arp_solicit(IbRoce *s, uint32_t ip,
     return true;
 }
 
-/* RFC 826: any ARP packet renews its sender, and one for us adds it. */
+/*
+ * RFC 826: any ARP packet updates a known sender, and one whose target is the
+ * gateway also adds an unknown sender.
+ */
 static RoceDrop roce_arp_receive(IbRoce *s, const uint8_t *arp, size_t size)
 {
     const uint8_t *mac = arp + ARP_SENDER;
@@ -158,7 +163,7 @@ static IbGatewayResult roce_ethernet_send_frame(IbRoce *s,
         const RoceNeighbour *n;
         IbGatewayResult result;
 
-        /* It has come from a forged stream. */
+        /* Only a forged migration stream can queue such an address. */
         if (!roce_is_host(to)) {
             roce_drop(s, ROCE_ADDRESS);
             return IB_GATEWAY_DONE;

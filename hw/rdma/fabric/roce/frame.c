@@ -1,7 +1,7 @@
 /*
  * RoCEv2 packets over IPv4: their headers and their ICRC
  *
- * From the BTH on they are InfiniBand's, so ib/wire.c writes and reads that.
+ * From the BTH on, the format is InfiniBand's, which ib/core/wire.c handles.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -37,7 +37,7 @@ static void roce_map_ip(uint8_t gid[IB_GID_SIZE], const uint8_t *ip)
     memcpy(gid + sizeof(mapped_prefix), ip, IP_SIZE);
 }
 
-/* Ones stand for the LRH and for what a router may change. */
+/* The ICRC is computed with ones for the LRH and for fields routers change. */
 static uint32_t roce_icrc(const uint8_t *ip, size_t size)
 {
     uint8_t head[IB_LRH_SIZE + HEADERS + IB_BTH_SIZE];
@@ -53,7 +53,7 @@ static uint32_t roce_icrc(const uint8_t *ip, size_t size)
                  size - HEADERS - IB_BTH_SIZE - IB_ICRC_SIZE);
 }
 
-/* From the BTH to the ICRC */
+/* The size of the packet from the BTH through the ICRC */
 static size_t roce_transport_size(const IbPacket *pkt)
 {
     return ib_packet_size(pkt) - IB_LRH_SIZE - (pkt->has_grh ? IB_GRH_SIZE : 0);
@@ -80,7 +80,7 @@ void roce_encode(const IbPacket *pkt, uint32_t from, uint32_t to, uint8_t *ip)
     stl_be_p(ip + IPV4_DESTINATION, to);
     ib_ipv4_finish_header(ip, size);
 
-    /* Switches keep in order what has the same source port. */
+    /* Ethernet switches keep packets with the same source port in order. */
     stw_be_p(udp + UDP_SOURCE,
              ROCE_FLOWS | (pkt->grh.flow_label ?: pkt->dest_qp));
     stw_be_p(udp + UDP_PORT, ROCE_PORT);

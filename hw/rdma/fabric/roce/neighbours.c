@@ -1,7 +1,7 @@
 /*
- * Either side's neighbours, and the frames that wait for their addresses
+ * The RoCE gateway's neighbours, and the frames that wait for their addresses
  *
- * Only a frame makes the gateway ask, so an idle one sets no alarm.
+ * Only a queued frame starts a request, so an idle gateway has no timer.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,10 +11,10 @@
 #include "roce.h"
 #include "hw/rdma/fabric/trace.h"
 
-#define RETRY_NS    NANOSECONDS_PER_SECOND
-#define REACHABLE_NS        (30 * NANOSECONDS_PER_SECOND)
+#define RETRY_NS        NANOSECONDS_PER_SECOND
+#define REACHABLE_NS    (30 * NANOSECONDS_PER_SECOND)
 
-/* Too few to take the room, so a neighbour that is gone stops no other. */
+/* Too few to fill the queue, so a dead neighbour cannot block the others. */
 #define MAX_WAITING     (ROCE_ROOM_BELOW / 2)
 
 RoceNeighbour *roce_neighbour_find(RoceIface *iface, uint32_t ip_or_lid)
@@ -55,8 +55,9 @@ void roce_neighbour_learn(RoceIface *iface, RoceNeighbour *n,
 }
 
 /*
- * An old answer serves while the question is repeated.  A neighbour that has
- * been given up loses its frames for one more period, and then starts afresh.
+ * An expired address stays in use while the request is repeated.  After
+ * ROCE_MAX_REQUESTS, frames for the neighbour are dropped for RETRY_NS, and
+ * then resolution starts again.
  */
 const RoceNeighbour *roce_resolve(IbRoce *s, RoceIface *iface,
                                   uint32_t ip_or_lid,

@@ -17,10 +17,13 @@
 #define TYPE_IB_ROCE "ib-roce"
 OBJECT_DECLARE_SIMPLE_TYPE(IbRoce, IB_ROCE)
 
-#define ROCE_NEIGHBOURS 256     /* on each side */
-#define ROCE_MAX_REQUESTS       3 /* unanswered, before one is given up */
+#define ROCE_NEIGHBOURS     256     /* on each side */
+#define ROCE_MAX_REQUESTS   3       /* before a neighbour is unreachable */
 
-/* With no room, a side is asked to wait.  The rest is for what cannot. */
+/*
+ * At this queue length a side applies back pressure.  The rest of the queue is
+ * for frames that cannot be held back.
+ */
 #define ROCE_ROOM_BELOW (IB_GATEWAY_QUEUE / 2)
 
 /* IPv4, UDP, BTH, RETH, immediate data and ICRC */
@@ -50,17 +53,17 @@ typedef enum RoceDrop {
 /* An Ethernet host by its IP address, or a port by its LID */
 typedef struct RoceNeighbour {
     uint32_t ip_or_lid;
-    uint64_t used;          /* when, as RoceIface.uses counts */
+    uint64_t used;          /* RoceIface.uses at the last use */
     int64_t due;            /* when to ask again */
-    uint8_t requests;       /* since the last answer */
+    uint8_t requests;       /* sent since the last reply */
     bool known;
     uint8_t address[IB_GID_SIZE];   /* its MAC address or its GID */
     uint8_t sl;
 } RoceNeighbour;
 
-/* What is to leave by one side, and the neighbours there */
+/* One side of the gateway: its send queue and its neighbours */
 typedef struct RoceIface {
-    /* False if the question has to wait for room on a link */
+    /* Request a neighbour's address; false if the link has no room. */
     bool (*solicit)(IbRoce *s, uint32_t ip_or_lid, const IbGatewayFrame *cause);
     IbGatewayResult (*send)(IbRoce *s, IbGatewayFrame *frame);
 
@@ -83,7 +86,7 @@ struct IbRoce {
     RoceIface subnet, ethernet;
     uint64_t drops[ROCE_DROP_COUNT];
 
-    /* On the switch's end of the cable, to hold senders back */
+    /* Installed on the switch's end of the cable, to apply back pressure */
     IbLinkOps ingress;
     IbWork ingress_work;
     int64_t hold_until;
@@ -109,7 +112,9 @@ static inline bool roce_is_host(uint32_t ip)
 
 /* frame.c */
 
-/* A packet with what it borrows; the IP addresses are in its GIDs. */
+/*
+ * A packet and the buffer that it points into; its GIDs hold the IP addresses.
+ */
 typedef struct RocePacket {
     IbPacket pkt;
     struct iovec payload;
@@ -122,13 +127,16 @@ uint32_t roce_gid_ip(const uint8_t gid[IB_GID_SIZE]);
 size_t roce_ip_size(const IbPacket *pkt);
 void roce_encode(const IbPacket *pkt, uint32_t from, uint32_t to, uint8_t *ip);
 
-/* Of untrusted bytes.  The second does not repeat the first's checksums. */
+/*
+ * Both take untrusted bytes.  roce_decode() does not verify the UDP checksum
+ * or the ICRC, so call roce_check() first.
+ */
 RoceDrop roce_check(const uint8_t *ip, size_t received, size_t mtu);
 RoceDrop roce_decode(const uint8_t *ip, size_t received, RocePacket *out);
 
 /* neighbours.c */
 
-/* NULL for a stranger */
+/* Returns NULL for an unknown neighbour. */
 RoceNeighbour *roce_neighbour_find(RoceIface *iface, uint32_t ip_or_lid);
 
 /* In a full table, this replaces the one that has been idle longest. */
@@ -142,7 +150,7 @@ const RoceNeighbour *roce_resolve(IbRoce *s, RoceIface *iface,
                                   const IbGatewayFrame *frame,
                                   IbGatewayResult *result);
 
-/* Send some of the queue. */
+/* Send up to IB_GATEWAY_BURST frames of the queue. */
 void roce_run_queue(IbRoce *s, RoceIface *iface);
 
 /* ethernet.c */

@@ -11,7 +11,7 @@
 
 #define PATH_MASK (IB_PR_HAS_DLID | IB_PR_HAS_SLID | IB_PR_HAS_PKEY)
 
-/* Any answer about a LID will do, so that is the transaction's number. */
+/* The TID is the LID, since any response about that LID is good. */
 static bool roce_path_solicit(IbRoce *s, uint32_t lid,
                               const IbGatewayFrame *cause)
 {
@@ -26,7 +26,7 @@ static bool roce_path_solicit(IbRoce *s, uint32_t lid,
     return ib_gmp_try_send(s->port, &gmp);
 }
 
-/* A refusal is like silence: the port may be about to come up. */
+/* Ignore a refusal and retry: the port may be about to come up. */
 static void roce_path_receive(IbRoce *s, const IbPacket *pkt)
 {
     uint8_t mad[IB_MAD_SIZE], *record = mad + IB_SA_DATA;
@@ -45,7 +45,10 @@ static void roce_path_receive(IbRoce *s, const IbPacket *pkt)
     }
 }
 
-/* What holds in both directions.  MADs name addresses of their own side. */
+/*
+ * Checks for both directions.  MADs are refused, since the addresses in them
+ * mean nothing on the other side.
+ */
 static RoceDrop roce_check_transport(IbRoce *s, const IbPacket *pkt,
                                      uint32_t peer)
 {
@@ -110,7 +113,7 @@ static RoceDrop roce_subnet_address_packet(IbRoce *s, IbPacket *pkt)
     }
     pkt->slid = port->lid;
     pkt->dlid = roce_lid(s, roce_gid_ip(pkt->grh.dgid));
-    /* A peer is no fuller a member than the gateway. */
+    /* A peer is a full member of a partition only if the gateway is. */
     pkt->pkey &= port->pkeys[ib_port_find_pkey(port, pkt->pkey)];
     return pkt->dlid && pkt->dlid >> port->lmc != port->lid >> port->lmc ?
            ROCE_PASSED : ROCE_ADDRESS;

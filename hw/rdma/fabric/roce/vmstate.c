@@ -31,7 +31,7 @@ static const VMStateDescription vmstate_neighbour = {
     },
 };
 
-/* The frames are checked as they leave. */
+/* Loaded frames need no check here: each is checked when it is sent. */
 static int roce_iface_post_load(void *opaque, int version_id)
 {
     RoceIface *iface = opaque;

@@ -63,11 +63,11 @@ static void sm_read_ports(IbSweep *sweep, const SmRequest *req,
     }
 }
 
-/* Clear the flag before reading the ports, so that no change is missed. */
+/* Clear PortStateChange before reading the ports, so as to miss no change. */
 static void sm_discovered_switch(IbSweep *sweep, const SmRequest *req,
                                  const uint8_t *data)
 {
-    /* The flag is the master's, and clearing it would cancel its trap. */
+    /* Only the master may clear PortStateChange, which cancels the trap. */
     if (ib_get(data, IB_SI_PORT_CHANGED) && sweep->sm->state == IB_SM_MASTER) {
         sm_request(sweep, req->port, IB_ATTR_SWITCH_INFO, 0, data,
                    sm_read_ports);
@@ -139,7 +139,7 @@ static void sm_discovered_node(IbSweep *sweep, const SmRequest *req,
         return;
     }
     if (node && is_switch) {
-        /* It may be a twin; sm_check_links() sees if the other end agrees. */
+        /* The GUID may be a duplicate, which sm_check_links() detects. */
         via->remote = &node->ports[number];
         return;
     }
@@ -171,7 +171,10 @@ void sm_discover(IbSweep *sweep)
     sm_request(sweep, NULL, IB_ATTR_NODE_INFO, 0, NULL, sm_discovered_node);
 }
 
-/* These come last, so that of two twins the one that is at work stays so. */
+/*
+ * Inactive links are probed last, so that of two nodes with the same GUID the
+ * active one stays configured.
+ */
 void sm_discover_new(IbSweep *sweep)
 {
     sweep->probes_new_links = true;
@@ -207,7 +210,7 @@ static void sm_got_switch_changes(IbSweep *sweep, const SmRequest *req,
     sweep->sm->stale |= ib_get(data, IB_SI_PORT_CHANGED);
 }
 
-/* Until it had a LID and routes, a switch could not send a trap. */
+/* Poll for link changes: a switch without a LID and routes sends no trap. */
 void sm_look_for_changes(IbSweep *sweep)
 {
     for (unsigned i = 0; i < sweep->nodes->len; i++) {

@@ -16,7 +16,7 @@
 /* A master that is silent for this many sweeps is taken to be gone. */
 #define TAKEOVER_SWEEPS 2
 
-/* A master that has been away knows neither today's LIDs nor the joins. */
+/* A master that steps down forgets its LIDs and joins, which will go stale. */
 static void sm_set_state(IbSm *sm, uint8_t state)
 {
     static const char *const names[] = {
@@ -55,7 +55,7 @@ IbMadStatus sm_serve_info(const IbSmpRequest *req)
     if (req->modifier != IB_SM_HANDOVER && req->modifier != IB_SM_DISCOVER) {
         return IB_MAD_BAD_VALUE;
     }
-    /* It is passed on until it reaches the best. */
+    /* A handover is passed on until it reaches the best manager. */
     sm->handover_due |= req->modifier == IB_SM_HANDOVER;
     sm_schedule_sweep(sm);
     return IB_MAD_OK;
@@ -127,7 +127,7 @@ void sm_elect(IbSweep *sweep)
     const SmPort *local = sweep->local;
 
     if (!local || !local->has_info || (local->number && !local->remote)) {
-        /* An adapter that is alone has no subnet to be the master of. */
+        /* An adapter without a link has no subnet to manage. */
         if (!sweep->incomplete) {
             sm_set_state(sm, IB_SM_DISCOVERING);
         }

@@ -9,7 +9,7 @@
 #include "sweep.h"
 #include "hw/rdma/fabric/trace.h"
 
-/* 4.096 us times 2 to this: about a second */
+/* 4.096 us * 2^18 is about a second. */
 #define SUBNET_TIMEOUT  18
 
 typedef bool LidRule(const IbSweep *sweep, const SmPort *port, unsigned lid);
@@ -26,7 +26,7 @@ static bool sm_lid_is_unused(const IbSweep *sweep, const SmPort *port,
     return !sweep->sm->guids[lid];
 }
 
-/* Perhaps from an earlier master: traffic goes on if the port can keep it. */
+/* A port keeps its LID, even an earlier master's, so that traffic goes on. */
 static bool sm_lid_is_current(const IbSweep *sweep, const SmPort *port,
                               unsigned lid)
 {
@@ -35,7 +35,7 @@ static bool sm_lid_is_current(const IbSweep *sweep, const SmPort *port,
            ib_get(port->info, IB_PI_LID) == lid;
 }
 
-/* Only a complete map shows that its owner has left. */
+/* A LID can be reused only if a complete sweep shows that its port has left. */
 static bool sm_lid_is_vacant(const IbSweep *sweep, const SmPort *port,
                              unsigned lid)
 {
@@ -97,7 +97,7 @@ static void sm_port_written(IbSweep *sweep, const SmRequest *req,
     }
 }
 
-/* Set @info, and move to @state unless that is 0. */
+/* Write @info as the port's PortInfo, with @state; 0 keeps the state. */
 static void sm_write_port(IbSweep *sweep, SmPort *port, uint8_t *info,
                           unsigned state)
 {
@@ -151,7 +151,7 @@ static void sm_arm_port(IbSweep *sweep, SmPort *port)
     memcpy(info, port->info, sizeof(info));
     if (port->guid) {
         sm_review_joins(sweep, port);
-        /* A port that is at work is told last, when it can reach us. */
+        /* An active port is told in sm_reregister(), once it has routes. */
         ib_put(info, IB_PI_REREGISTER,
                arm && sweep->sm->sa.ports[port->lid].must_reregister);
         ib_put(info, IB_PI_GID_PREFIX, IB_GID_PREFIX_DEFAULT);
@@ -226,8 +226,8 @@ void sm_reregister(IbSweep *sweep)
 }
 
 /*
- * An armed port turns active by itself when data arrives.  It then refuses
- * the Set, and the next sweep finds all in order.
+ * An armed port turns active by itself when data arrives.  It then refuses the
+ * Set, which costs one more sweep and nothing else.
  */
 static void sm_activate_ports(IbSweep *sweep, bool switches)
 {

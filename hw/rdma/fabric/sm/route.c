@@ -161,7 +161,7 @@ static void sm_got_multicast_block(IbSweep *sweep, const SmRequest *req,
             sm_add_multicast_port(block, member->group,
                                   sm_tree_port(node, end) - first);
         } else {
-            /* It is paused somewhere, and keeps the routes that it had. */
+            /* The member did not answer and may be paused; keep its routes. */
             stw_be_p(block + at, lduw_be_p(block + at) | lduw_be_p(old + at));
         }
     }

@@ -16,7 +16,7 @@
 #define BROADCAST_QKEY  0xb1b
 #define LINK_LOCAL      2
 
-/* For a group whose creator does not care: what every port can take */
+/* Defaults for a new group, which every port supports */
 #define DEFAULT_MTU     IB_MTU_2048
 #define DEFAULT_RATE    IB_RATE_10
 
@@ -30,7 +30,7 @@ static const SaLimit lifetime = {
     IB_MC_HAS_LIFETIME_SELECTOR, IB_MC_LIFETIME, sa_lifetimes
 };
 
-/* The creator sets these, and whoever gives them later must agree. */
+/* A group's creator sets these components, and later queries must match. */
 static const SaComponent settings[] = {
     { IB_MC_HAS_QKEY, IB_MC_QKEY },
     { IB_MC_HAS_MLID, IB_MC_MLID },
@@ -71,7 +71,7 @@ static bool sa_group_settings_match(const SaQuery *query, const uint8_t *record)
            sa_admits(query, &lifetime, sa_limit_value(record, &lifetime));
 }
 
-/* -1 if the query names none that exists */
+/* The index of the group with the query's MGID, or -1 */
 static int sa_group_find(const SaQuery *query)
 {
     const IbSa *sa = query->sa;
@@ -96,7 +96,7 @@ static IbSaMember *sa_member_find(IbSa *sa, int group, uint16_t lid)
     return NULL;
 }
 
-/* With no member, the record of the group alone */
+/* Append @member's record to the response, or with NULL the group's own. */
 static void sa_group_add_record(SaQuery *query, unsigned group,
                                 const IbSaMember *member)
 {
@@ -168,7 +168,7 @@ void sa_make_broadcast_group(IbSa *sa)
     sa_group_install(sa, SA_BROADCAST_GROUP, record);
 }
 
-/* For a creator that leaves the MGID to us; the MLID makes it unique. */
+/* Make an MGID for a creator that gave none; the MLID makes it unique. */
 static void sa_group_make_mgid(SaQuery *query, unsigned group, uint8_t *record)
 {
     uint8_t *mgid = record + IB_MC_MGID;
@@ -201,7 +201,7 @@ static unsigned sa_group_create(SaQuery *query, int *result)
         return IB_SA_TOO_FEW_COMPONENTS;
     }
     sa_copy(query, settings, record);
-    /* The MGIDs that sa_group_make_mgid() hands out are not for clients to choose. */
+    /* Clients may not use the signature of SA-assigned MGIDs. */
     if ((named && (mgid[0] != 0xff || lduw_be_p(mgid + 2) == 0xa01b)) ||
         query->mask & IB_MC_HAS_MLID ||
         !(ib_get(query->in, IB_MC_JOIN_STATE) & IB_JOIN_FULL) ||
@@ -289,7 +289,9 @@ unsigned sa_join(SaQuery *query)
     return IB_MAD_OK;
 }
 
-/* Remove the groups that have no full member, and the members of nothing. */
+/*
+ * Remove the groups with no full member, and the memberships that have ended.
+ */
 static void sa_group_prune(IbSa *sa)
 {
     bool alive[IB_SA_GROUPS] = { [SA_BROADCAST_GROUP] = true };

@@ -10,7 +10,7 @@
 #include "hw/rdma/fabric/sa.h"
 #include "hw/rdma/ib/agent/sa-mad.h"
 
-/* 4.096 us times 2 to this: a peer process may be held up for a second. */
+/* 4.096 us * 2^18, since a peer process may be held up for a second */
 #define SA_PACKET_LIFE  18
 
 #define SA_TABLE_MAX_SIZE        (IB_SM_LIDS * IB_PR_SIZE)
@@ -21,7 +21,7 @@
 
 typedef struct SaQuery {
     IbSa *sa;
-    uint16_t lid;           /* the client's */
+    uint16_t lid;           /* the client's LID */
     uint64_t mask;
     const uint8_t *in;
     GByteArray *out;        /* the records of the response */
@@ -39,9 +39,9 @@ typedef struct SaComponent {
 
 /* An MTU, rate or lifetime: 2 bits of selector and then 6 of value */
 typedef struct SaLimit {
-    uint64_t selector_bit;  /* that of the value is the next */
+    uint64_t selector_bit;  /* the value's mask bit is the next higher */
     IbField field;
-    /* Its values from the least to the greatest, then 0 */
+    /* The valid codes in ascending order, ending with 0 */
     const uint8_t *values;
 } SaLimit;
 
@@ -61,7 +61,10 @@ bool sa_admits(const SaQuery *query, const SaLimit *limit, uint8_t value);
 /* Write the greatest value up to @most that the query admits, if any. */
 bool sa_choose(const SaQuery *query, const SaLimit *limit, uint8_t most,
                uint8_t *record);
-/* Copy those of the @components, which end with a 0, that the query gives. */
+/*
+ * Copy to @record each component that the query's mask selects.  @components
+ * ends with a zeroed entry.
+ */
 void sa_copy(const SaQuery *query, const SaComponent *components,
              uint8_t *record);
 
@@ -74,12 +77,12 @@ void sa_make_broadcast_group(IbSa *sa);
 void sa_leave_all(IbSa *sa, uint16_t lid);
 bool sa_group_exists(const IbSa *sa, unsigned group);
 
-/* sa-table.c */
+/* sa-rmpp.c */
 void sa_tables_init(IbSa *sa);
 void sa_tables_clear(IbSa *sa);
 void sa_tables_schedule(IbSa *sa);
 uint32_t sa_table_segments(const IbSaTable *table);
-/* Send @records behind the headers of @gmp; false if too many are under way. */
+/* Send @records with the headers of @gmp; false if all table slots are busy. */
 bool sa_table_send(IbSa *sa, const IbGmp *gmp, const GByteArray *records);
 void sa_table_control(IbSa *sa, const IbGmp *gmp);
 

@@ -30,7 +30,7 @@ static const SaLimit lifetime = {
     IB_PR_HAS_LIFETIME_SELECTOR, IB_PR_LIFETIME, sa_lifetimes
 };
 
-/* Every path serves whatever the client asks for in these. */
+/* The response repeats these components of the query, whatever their values. */
 static const SaComponent free_choices[] = {
     { IB_PR_HAS_SERVICE_HIGH, IB_PR_SERVICE_HIGH },
     { IB_PR_HAS_SERVICE_LOW, IB_PR_SERVICE_LOW },
@@ -89,7 +89,7 @@ static void sa_path_add(SaQuery *query, uint16_t slid, uint16_t dlid)
 
 unsigned sa_get_paths(SaQuery *query)
 {
-    /* This keeps a table to one record for each LID. */
+    /* Requiring one end limits a table to one record for each LID. */
     if (!sa_path_end_is_given(query, &source) &&
         !sa_path_end_is_given(query, &destination)) {
         return IB_SA_TOO_FEW_COMPONENTS;

@@ -35,7 +35,7 @@ static IbGmp sa_table_make_header(const IbSaTable *table, uint8_t type)
     return gmp;
 }
 
-/* They count from 1.  Lengths include the SA header of each segment. */
+/* Segments count from 1.  Lengths include the SA header of each segment. */
 static IbGmp sa_table_make_segment(const IbSaTable *table, uint32_t number)
 {
     const unsigned header = IB_SA_DATA - IB_SA_HEADER;

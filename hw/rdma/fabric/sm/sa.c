@@ -25,7 +25,7 @@ const uint8_t sa_rates[] = {
 };
 const uint8_t sa_lifetimes[] = { SA_PACKET_LIFE, 0 };
 
-/* Rates that came after these rank above them all. */
+/* Rate codes are not in order of speed.  Unknown, newer ones rank highest. */
 static unsigned sa_rank(const uint8_t *values, uint8_t value)
 {
     const char *list = (const char *)values, *found = strchr(list, value);
@@ -234,7 +234,7 @@ void ib_sa_receive(IbSa *sa, IbGmp *gmp)
         sa_table_control(sa, gmp);
         return;
     }
-    /* No response shows a key, and only a table has an RMPP header. */
+    /* Clear the SM_Key, and the RMPP header, which only a table uses. */
     memset(mad + IB_RMPP_HEADER, 0, IB_SA_DATA - 8 - IB_RMPP_HEADER);
     status = sa_serve(&query, mad);
     trace_ib_sa_request(sa->port->guids[0], query.lid,

@@ -39,7 +39,7 @@ static SmPhase *const full_sweep[] = {
     NULL
 };
 
-/* This works from the last map, so that it waits for no paused adapter. */
+/* A group sweep reuses the last map, so that no paused adapter delays it. */
 static SmPhase *const group_sweep[] = {
     sm_route_changed_groups,
     sm_answer_joins,
@@ -63,7 +63,7 @@ SmRequest *sm_request(IbSweep *sweep, SmPort *port, uint16_t attribute,
     if (data) {
         memcpy(req->data, data, sizeof(req->data));
     }
-    /* Word of a better manager makes the rest needless. */
+    /* SMInfo goes first: finding a better manager ends the sweep. */
     g_queue_push_nth(&sweep->unsent, req,
                      attribute == IB_ATTR_SM_INFO ? 0 : -1);
     return req;
@@ -113,7 +113,7 @@ static void sm_fail_request(IbSweep *sweep, const SmRequest *req)
     }
 }
 
-/* It fails at once if the way is too long, or known to lead nowhere. */
+/* A request fails at once if its path is too long or crosses a silent port. */
 static void sm_send_request(IbSweep *sweep, SmRequest *req)
 {
     IbSm *sm = sweep->sm;
@@ -127,7 +127,7 @@ static void sm_send_request(IbSweep *sweep, SmRequest *req)
             return;
         }
     }
-    /* A repeat keeps its number, so that a late response still counts. */
+    /* A retry keeps its TID, so that a late response still counts. */
     if (!req->sends++) {
         req->tid = ++sm->tid;
     }
@@ -206,7 +206,7 @@ static void sm_receive_response(IbSm *sm, const uint8_t *smp)
                 req->handler(sm->sweep, req, smp + IB_SMP_DATA);
             }
         } else if (req->attribute != IB_ATTR_SM_INFO) {
-            /* As to SMInfo: a guest can claim IsSM with no manager behind. */
+            /* SMInfo may fail: a guest can set IsSM and run no manager. */
             sm_fail_request(sm->sweep, req);
         }
         ib_work_schedule(&sm->work);
@@ -386,7 +386,7 @@ static void sm_receive_sa_request(IbPort *port, IbGmp *gmp)
     ib_sa_receive(&sm->sa, gmp);
     if (sm->sa.delayed_count > delayed &&
         (sm->map ? !sm->map->by_lid[gmp->remote_lid] : !sm->sweep)) {
-        /* The last sweep did not get as far as the one who joins. */
+        /* The last sweep did not reach the port that joins. */
         sm_schedule_sweep(sm);
     } else if (sm_has_group_work(sm)) {
         ib_work_schedule(&sm->work);

@@ -14,9 +14,9 @@
 #include "hw/rdma/ib/agent/agent.h"
 
 /* After a failure the next sweep waits 1 s, then 2 s, and at most 64 s. */
-#define SM_MAX_FAILURES    7
+#define SM_MAX_FAILURES         7
 
-#define SM_MAX_TIMEOUT_SHIFT 4
+#define SM_MAX_TIMEOUT_SHIFT    4
 
 typedef struct SmNode SmNode;
 typedef struct SmPort SmPort;
@@ -25,8 +25,8 @@ struct SmPort {
     SmNode *node;
     uint8_t number;
     SmPort *remote;
-    SmPort *via;            /* the last exit on the way here; NULL at home */
-    bool silent;            /* what lies behind it has stopped answering */
+    SmPort *via;            /* the egress port of the last hop; NULL if local */
+    bool silent;            /* the node behind this port has timed out */
     bool has_info;
     uint8_t info[IB_SMP_DATA_SIZE];
     uint64_t guid;          /* 0 unless it is an end port that was found */
@@ -45,13 +45,13 @@ struct SmNode {
 
 typedef struct SmRequest SmRequest;
 
-/* Takes the attribute from a response that reported no error. */
+/* Receives the attribute of a response that reported no error. */
 typedef void SmHandler(IbSweep *sweep, const SmRequest *req,
                        const uint8_t *data);
 
 struct SmRequest {
     SmPort *via;
-    SmPort *port;           /* what it is about, for the handler */
+    SmPort *port;           /* the request's target, for the handler */
     uint8_t method;
     uint16_t attribute;
     uint32_t modifier;
@@ -67,7 +67,7 @@ typedef void SmPhase(IbSweep *sweep);
 
 struct IbSweep {
     IbSm *sm;
-    SmPhase *const *phase;  /* those to come; NULL to end early */
+    SmPhase *const *phase;  /* the remaining phases; NULL to end early */
     GQueue unsent;
     GQueue unanswered;      /* the oldest first */
     bool incomplete;
@@ -77,9 +77,9 @@ struct IbSweep {
     SmPort *other_master;   /* a master that is worse than this manager */
     bool must_poll;         /* the better manager is no neighbour */
 
-    uint32_t blocks;        /* of the multicast table, being written */
-    unsigned joins;         /* the held responses that wait for those */
-    bool routed;            /* and none of them has failed */
+    uint32_t blocks;        /* the multicast table blocks being written */
+    unsigned joins;         /* the delayed responses that wait for them */
+    bool routed;            /* no write of those blocks has failed */
 
     GPtrArray *nodes;       /* in the order of their discovery */
     GPtrArray *ports;       /* those whose PortInfo was read, likewise */
@@ -93,7 +93,10 @@ void sm_schedule_sweep(IbSm *sm);
 void sm_stop(IbSm *sm);
 bool sm_has_group_work(const IbSm *sm);
 
-/* Get from the node of @port, or with @data Set; @handler may be NULL. */
+/*
+ * Queue a Get for the node of @port, or a Set if @data is not NULL.  @handler
+ * may be NULL.
+ */
 SmRequest *sm_request(IbSweep *sweep, SmPort *port, uint16_t attribute,
                       uint32_t modifier, const uint8_t *data,
                       SmHandler *handler);
@@ -103,9 +106,9 @@ void sm_cancel_requests(IbSweep *sweep);
 void sm_recent_add(IbSmRecent *recent, uint64_t value);
 uint64_t *sm_recent_find(IbSmRecent *recent, uint64_t value);
 
-/* sm-elect.c */
+/* elect.c */
 IbMadStatus sm_serve_info(const IbSmpRequest *req);
-/* Ask the manager at @port, if there is one, how it ranks. */
+/* If @port has IsSM, read its SMInfo and compare priorities. */
 void sm_query_manager(IbSweep *sweep, SmPort *port);
 
 static inline unsigned sm_port_state(const SmPort *port)
@@ -113,7 +116,7 @@ static inline unsigned sm_port_state(const SmPort *port)
     return port->has_info ? ib_get(port->info, IB_PI_STATE) : IB_PORT_DOWN;
 }
 
-/* Whether configured ports may lie behind it, in a process that is paused */
+/* Whether @port is active but its peer is silent, as a paused process is */
 static inline bool sm_port_peer_is_paused(const SmPort *port)
 {
     return port->silent && sm_port_state(port) == IB_PORT_ACTIVE;

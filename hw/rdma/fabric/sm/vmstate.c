@@ -177,7 +177,7 @@ static int sm_pre_load(void *opaque)
 
     sm_stop(sm);
     sm->stale = false;
-    /* The TIDs go back, and will be used again. */
+    /* The load turns the TID counter back, so old TIDs will be reused. */
     sm->abandoned = (IbSmRecent) { };
     return 0;
 }

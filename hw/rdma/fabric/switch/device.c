@@ -86,12 +86,12 @@ static const Property ib_switch_properties[] = {
 };
 
 static const IbPropertyHelp ib_switch_help[] = {
-    { "ports", "from 1 to " stringify(IB_MAX_PORTS) },
+    { "ports", "number of ports, 1 to " stringify(IB_MAX_PORTS) },
     { "managed", "run a subnet manager on the switch" },
     { }
 };
 
-/* It has no reset, since a real switch is not part of the machine. */
+/* A switch has no reset, since a real one is not part of the machine. */
 static void ib_switch_class_init(ObjectClass *klass, void *data)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);

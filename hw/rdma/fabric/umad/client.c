@@ -22,7 +22,7 @@ static unsigned umad_client_number(const UmadClient *client)
     return client - client->umad->clients;
 }
 
-/* False if another client is the manager. */
+/* Set or clear IsSM; setting it fails if another client is the manager. */
 static bool umad_set_manager(UmadClient *client, bool on)
 {
     IbUmad *s = client->umad;
@@ -62,7 +62,7 @@ static void umad_read_mads(void *opaque)
 
 static void umad_disconnect_client(UmadClient *client)
 {
-    /* Leaving the peer discards whatever it has sent last. */
+    /* Disconnecting the socket discards unread datagrams, so read them. */
     umad_read_mads(client);
     trace_ib_umad_client(client->umad->name, umad_client_number(client),
                          "leaves");
@@ -124,7 +124,7 @@ static bool umad_accept_client(IbUmad *s, UmadControl *request,
     umad_reap_later(s);
     trace_ib_umad_client(s->name, umad_client_number(client), "connects");
 
-    /* The name of the node stays as asked, or the library would warn. */
+    /* Echo the node name that was asked for, or libumad2sim warns. */
     request->connect.id = umad_client_number(client);
     request->connect.node[sizeof(request->connect.node) - 1] = 0;
     return true;
@@ -192,7 +192,7 @@ static void umad_read_control(void *opaque)
     }
 }
 
-/* MADs could reach a guest's memory, so they wait while the machine does. */
+/* MADs could change guest memory, so read none while the machine is stopped. */
 static void umad_run_state_changed(void *opaque, bool running, RunState state)
 {
     IbUmad *s = opaque;

@@ -14,7 +14,7 @@
 #include "hw/rdma/fabric/trace.h"
 
 #define DEFAULT_GUID    0x525400fffc000000ULL
-/* The diagnostics give up by themselves after a second. */
+/* The infiniband-diags tools time out by themselves after a second. */
 #define DEFAULT_TIMEOUT 800
 
 static const char *const drop_names[UMAD_DROP_COUNT] = {
@@ -35,7 +35,7 @@ static void ib_umad_receive(IbPort *port, const IbPacket *pkt)
     ib_port_drop(port, pkt, IB_DROP_NO_QP);
 }
 
-/* The protocol has no events. */
+/* libumad2sim's protocol cannot report port events. */
 static void ib_umad_port_changed(IbPort *port, unsigned changes)
 {
 }
@@ -125,12 +125,12 @@ static const Property ib_umad_properties[] = {
 };
 
 static const IbPropertyHelp ib_umad_help[] = {
-    { "socket", "the name that clients have in IBSIM_SOCKNAME" },
+    { "socket", "socket name, which clients give in IBSIM_SOCKNAME" },
     { "timeout", "milliseconds that a request waits for its response" },
     { }
 };
 
-/* Like a switch, it is no part of the machine and has no reset. */
+/* Like a switch, this port is outside the machine and has no reset. */
 static void ib_umad_class_init(ObjectClass *klass, void *data)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);

@@ -16,16 +16,16 @@
 #include "umad.h"
 #include "hw/rdma/fabric/trace.h"
 
-/* The library keeps the 16 bits in between for itself. */
+/* libumad2sim uses the 16 bits of the TID between these two fields. */
 #define TID_TAG         IB_FIELD(64, 16)
 #define TID_LOW         IB_FIELD(96, 32)
 
-/* OpenSM counts on the kernel to try this often; the diagnostics do not. */
+/* OpenSM expects the kernel to try 4 times, so its requests wait that long. */
 #define MANAGER_TIMEOUTS    4
 
 #define RMPP_NO_RESOURCES   1
 
-/* Past this, the library hands its program garbage in place of the MAD. */
+/* libumad2sim passes on only this many bytes of a MAD intact. */
 #define INTACT_SIZE         224
 
 typedef struct Request {
@@ -103,7 +103,10 @@ static bool umad_await_response(UmadClient *client, UmadMessage *message)
     return true;
 }
 
-/* The client that waits for @mad, whose TID becomes that client's again */
+/*
+ * Find and retire the request that @mad answers, and restore the client's TID.
+ * Returns the client, or NULL.
+ */
 static UmadClient *umad_claim_response(IbUmad *s, uint8_t *mad)
 {
     uint16_t tag = ib_get(mad, TID_TAG);
@@ -128,8 +131,8 @@ static UmadClient *umad_claim_response(IbUmad *s, uint8_t *mad)
 }
 
 /*
- * The library crashes on a class that its program has not yet registered.  A
- * manager has done so by the time it sends.
+ * libumad2sim crashes on a class that its program has not yet registered.  A
+ * manager has registered its classes by the time it first sends.
  */
 static UmadClient *umad_claim_request(IbUmad *s, uint8_t *mad)
 {
@@ -137,7 +140,7 @@ static UmadClient *umad_claim_request(IbUmad *s, uint8_t *mad)
         !(umad_is_smp(mad) || ib_get(mad, IB_MAD_CLASS) == IB_CLASS_SA)) {
         return NULL;
     }
-    /* It also overwrites part of a TrapRepress's TID, which must match. */
+    /* libumad2sim overwrites part of a TrapRepress's TID, so save the TID. */
     if (ib_get(mad, IB_MAD_METHOD) == IB_METHOD_TRAP) {
         s->trap_tids[++s->traps % UMAD_TRAPS] = ib_get(mad, IB_MAD_TID);
         ib_put(mad, IB_MAD_TID, s->traps);
@@ -164,7 +167,7 @@ static void umad_deliver(IbPort *port, const uint8_t *mad, size_t length,
     if (client) {
         umad_send_to_client(client, &message);
     } else if (ib_get(mad, IB_MAD_METHOD) != IB_METHOD_TRAP_REPRESS) {
-        /* That one may have been for the port's own agent. */
+        /* A TrapRepress may be for the port's own agent, and is no drop. */
         umad_drop(s, UMAD_DROP_UNCLAIMED);
     }
 }
@@ -229,10 +232,10 @@ const IbHostOps umad_host_ops = {
     .receive_gmp = umad_receive_gmp,
 };
 
-/* A client only flags a table, and leaves the header to the kernel. */
+/* A client only sets the RMPP Active flag; the kernel fills in the header. */
 static void umad_make_only_segment(uint8_t *mad, size_t length)
 {
-    /* A full MAD is what the library leaves of a longer one. */
+    /* libumad2sim truncates a longer table to one full MAD. */
     length = umad_truncate_table(mad, length, IB_MAD_SIZE - 1);
     memset(mad + IB_RMPP_HEADER, 0, IB_SA_HEADER - IB_RMPP_HEADER);
     ib_put(mad, IB_RMPP_VERSION, 1);
@@ -244,7 +247,7 @@ static void umad_make_only_segment(uint8_t *mad, size_t length)
     ib_put(mad, IB_RMPP_LENGTH, length - IB_SA_HEADER);
 }
 
-/* The library passes on no P_Key, Q_Key, service level or GRH. */
+/* libumad2sim passes on no P_Key, Q_Key, service level or GRH. */
 static void umad_send_gmp(IbPort *port, const UmadMessage *message,
                           size_t length)
 {

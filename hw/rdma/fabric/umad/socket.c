@@ -59,7 +59,10 @@ bool umad_connect(int fd, const UmadAddress *address)
     return !connect(fd, (const struct sockaddr *)&address->un, address->size);
 }
 
-/* The owner notices nothing.  One that has a peer answers with EPERM. */
+/*
+ * Probe with connect(), which the socket's owner does not notice.  A socket
+ * that has another peer refuses with EPERM, and so counts as bound.
+ */
 bool umad_is_bound(const UmadAddress *address)
 {
     int fd = qemu_socket(AF_UNIX, SOCK_DGRAM, 0);
@@ -98,7 +101,7 @@ static bool umad_is_from_our_user(struct msghdr *header)
 
 int umad_receive(IbUmad *s, int fd, void *data, size_t size, UmadAddress *from)
 {
-    /* With no room for more, the kernel closes descriptors that are sent. */
+    /* There is room for credentials only, so the kernel closes passed fds. */
     union {
         struct cmsghdr aligned;
         char bytes[CMSG_SPACE(sizeof(struct ucred))];

@@ -35,7 +35,7 @@ typedef struct UmadAddress {
 
 typedef struct UmadClient {
     IbUmad *umad;
-    int fd;                 /* bound from the start, so that nobody else is */
+    int fd;                 /* bound early, to reserve its name */
     bool connected;
     bool has_sent;
     uint16_t tag;           /* the top of its TIDs on the fabric */
@@ -60,7 +60,7 @@ struct IbUmad {
     uint16_t connections;
     QEMUTimer *reaper;
     uint32_t traps;
-    uint64_t trap_tids[UMAD_TRAPS];     /* of the latest ones */
+    uint64_t trap_tids[UMAD_TRAPS];     /* of the latest traps */
     uint64_t drops[UMAD_DROP_COUNT];
 };
 
@@ -72,12 +72,17 @@ UmadAddress umad_address(const IbUmad *s, const char *format, ...)
     G_GNUC_PRINTF(2, 3);
 int umad_bind(const UmadAddress *address, Error **errp);
 bool umad_is_bound(const UmadAddress *address);
-/* With NULL, @fd leaves its peer. */
+/* Connect @fd to @address, or disconnect it if @address is NULL. */
 bool umad_connect(int fd, const UmadAddress *address);
-/* @to is NULL for the peer.  What would have to wait is dropped. */
+/*
+ * Send to @to, or with NULL to the peer.  A send that would block is dropped.
+ */
 void umad_send(IbUmad *s, int fd, const void *data, size_t size,
                const UmadAddress *to);
-/* 1 for a datagram of @size from our own user, 0 for another, -1 for none */
+/*
+ * Returns 1 for a datagram of @size bytes from QEMU's own user, 0 if one was
+ * dropped, and -1 if none is waiting.
+ */
 int umad_receive(IbUmad *s, int fd, void *data, size_t size, UmadAddress *from);
 bool umad_same_address(const UmadAddress *a, const UmadAddress *b);
 
@@ -88,7 +93,7 @@ void umad_serve(IbUmad *s);
 
 /* mad.c */
 extern const IbHostOps umad_host_ops;
-/* From within the run loop's bracket; false if @message is junk. */
+/* Call inside ib_loop_enter().  Returns false if @message is malformed. */
 bool umad_submit(UmadClient *client, UmadMessage *message);
 void umad_expire(void *client);
 

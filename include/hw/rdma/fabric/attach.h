@@ -17,8 +17,8 @@ OBJECT_DECLARE_SIMPLE_TYPE(IbSwitchDevice, IB_SWITCH)
 #define IB_ATTACH_NETDEVS   2
 
 /*
- * Embedded in an adapter, which need not know what it holds.  All zeros stand
- * for the built-in switch.
+ * An adapter embeds this without looking inside.  If it is all zeros, every
+ * port goes to the built-in switch.
  */
 typedef struct IbAttachment {
     IbSwitchDevice *switch_dev;
@@ -47,8 +47,9 @@ typedef struct IbPropertyHelp {
 } IbPropertyHelp;
 
 /*
- * After device_class_set_props(): describe the properties in @own, and of the
- * others "guid" and those of the above.
+ * Set the help text of the properties in @own, and of "guid" and the
+ * attachment's properties if @klass has them.  Call this after
+ * device_class_set_props().
  */
 void ib_describe_properties(ObjectClass *klass, const IbPropertyHelp *own);
 

@@ -28,7 +28,7 @@ static inline NetClientState *ib_netdev_named(const NICConf *conf)
 /* Whether the netdev in @conf is of a type that can be a cable */
 bool ib_netdev_check(const NICConf *conf, Error **errp);
 
-/* Cable a free port for good.  The cable saves its own state. */
+/* Cable an uncabled port permanently.  The cable saves its own state. */
 void ib_netdev_connect(IbPort *port, NICConf *conf,
                        const IbNetdevOptions *options, DeviceState *owner);
 

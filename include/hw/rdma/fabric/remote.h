@@ -23,7 +23,7 @@ enum { IB_LANE_SMP = 0, IB_LANE_DATA = 1, IB_LANE_COUNT };
 
 typedef enum IbFrameResult {
     IB_FRAME_SENT,
-    IB_FRAME_PENDING,       /* and stays in place until ib_remote_sent() */
+    IB_FRAME_PENDING,       /* keep the frame until ib_remote_sent() */
     IB_FRAME_REFUSED,       /* there is nobody at the other end */
 } IbFrameResult;
 
@@ -32,13 +32,13 @@ typedef struct IbRemote IbRemote;
 typedef struct IbRemoteConfig {
     const char *name;       /* for messages */
     IbFrameResult (*send)(IbRemote *r, const uint8_t *frame, size_t size);
-    uint32_t session;       /* the first; best if no earlier process had it */
+    uint32_t session;       /* the first session number, ideally random */
     uint16_t window;        /* data packets that the medium can hold for us */
-    bool crcs;              /* ask for them and check them */
+    bool crcs;              /* have the peer send CRCs, and check them */
     uint32_t timeout;       /* seconds of silence that end the link, or 0 */
 } IbRemoteConfig;
 
-/* What an end says about itself.  It holds for the whole of a session. */
+/* The parameters in an end's hello.  They do not change within a session. */
 typedef struct IbLinkParams {
     uint32_t session;       /* 0 if unknown */
     uint64_t guid;
@@ -57,7 +57,7 @@ typedef struct IbLane {
     uint32_t limit;         /* the first number that we may not send */
     uint32_t received;
     uint32_t granted;       /* the limit that the peer was last told */
-    GQueue queue;           /* to send */
+    GQueue queue;           /* packets that wait to be sent */
 } IbLane;
 
 typedef struct IbRemoteCounters {
@@ -92,7 +92,9 @@ struct IbRemote {
     uint8_t hold_count;
     uint16_t holds[IB_REMOTE_HOLDS];
 
-    /* What has arrived for destinations without room: a queue for each */
+    /*
+     * Received packets whose destination has no room, in a queue for each LID
+     */
     GQueue flows;
     unsigned backlog;
 
@@ -102,14 +104,14 @@ struct IbRemote {
     uint8_t frame[IB_REMOTE_FRAME_MAX];
 };
 
-/* @port has neither a peer nor a wire. */
+/* Requires that @port has neither a peer nor link operations. */
 void ib_remote_init(IbRemote *r, IbPort *port, const IbRemoteConfig *config);
 void ib_remote_destroy(IbRemote *r);
 
-/* Any bytes at all.  This runs the loop. */
+/* Handle a frame from the peer, which is untrusted.  Runs the loop. */
 void ib_remote_receive(IbRemote *r, const uint8_t *frame, size_t size);
 
-/* The frame that had to wait has gone, or has been given up. */
+/* Report that the pending frame was sent or discarded. */
 void ib_remote_sent(IbRemote *r);
 
 /* The medium has lost its peer, or has a new one: start a new session. */

@@ -1,7 +1,7 @@
 /*
  * The subnet administrator: paths and multicast groups
  *
- * Its manager tells it of the ports, and routes its groups.
+ * The subnet manager tells the SA which ports exist, and routes its groups.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -20,10 +20,10 @@
 /* Group n has the nth multicast LID. */
 #define IB_SA_GROUPS    (IB_SWITCH_FLOOD_LID - IB_LID_MULTICAST)
 #define IB_SA_MEMBERS   8192
-#define IB_SA_DELAYED      128
+#define IB_SA_DELAYED   128
 #define IB_SA_TABLES    8
 
-/* What a link can carry */
+/* The MTU and rate of a link, in the SA's codes */
 typedef struct IbSaLink {
     uint8_t mtu;
     uint8_t rate;
@@ -32,7 +32,7 @@ typedef struct IbSaLink {
 typedef struct IbSaPort {
     uint64_t guid;          /* 0 if the LID is not in the subnet */
     IbSaLink link;
-    bool must_reregister;   /* it has yet to hear that its joins are gone */
+    bool must_reregister;   /* the port still needs ClientReregister */
 } IbSaPort;
 
 typedef struct IbSaGroup {
@@ -45,7 +45,7 @@ typedef struct IbSaMember {
     uint8_t state;
 } IbSaMember;
 
-/* A response of several segments, on its way */
+/* A GetTable response that is being sent in several RMPP segments */
 typedef struct IbSaTable {
     uint32_t size;          /* 0 if the slot is free */
     uint8_t *records;
@@ -63,14 +63,14 @@ typedef struct IbSa {
     IbSaPort ports[IB_SM_LIDS];
     IbSaLink trunk;         /* the least of the links between switches */
 
-    uint32_t group_top;     /* no group lies at or above it */
+    uint32_t group_top;     /* all groups have a lower index */
     IbSaGroup groups[IB_SA_GROUPS];
     uint32_t member_count;
     IbSaMember members[IB_SA_MEMBERS];
     /* The blocks of the multicast table whose members have changed */
     uint32_t unrouted;
 
-    /* Responses to joins, in the order of their arrival */
+    /* Responses to joins that wait for their routes, oldest first */
     uint32_t delayed_count;
     IbGmp delayed[IB_SA_DELAYED];
 
@@ -83,13 +83,16 @@ void ib_sa_destroy(IbSa *sa);
 /* Forget all ports, and all groups but IPoIB's broadcast group. */
 void ib_sa_reset(IbSa *sa);
 
-/* Serve a request.  Afterwards there may be work in unrouted or held. */
+/*
+ * Serve a request.  The manager must then check sa->unrouted for routes to
+ * write, and sa->delayed for responses to send.
+ */
 void ib_sa_receive(IbSa *sa, IbGmp *gmp);
 
 /* Forget a port and its joins. */
 void ib_sa_remove_port(IbSa *sa, uint16_t lid);
 
-/* Lower @link to what the port of @port_info can carry; 0s are no limit. */
+/* Lower @link to the limits in @port_info.  A 0 in @link means no limit. */
 void ib_sa_limit_link(IbSaLink *link, const uint8_t *port_info);
 
 extern const VMStateDescription vmstate_ib_sa;

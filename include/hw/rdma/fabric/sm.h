@@ -17,7 +17,7 @@
 
 typedef struct IbSweep IbSweep;
 
-/* The latest IB_SM_RECENT of some values, none of which is 0 */
+/* A ring of the IB_SM_RECENT latest values; 0 marks a free slot. */
 typedef struct IbSmRecent {
     uint64_t values[IB_SM_RECENT];
     unsigned next;
@@ -37,9 +37,9 @@ typedef struct IbSm {
 
     uint8_t state;          /* as in SMInfo */
     bool settled;           /* the last sweep left nothing to do */
-    bool handover_due;      /* a better manager may be waiting for this one */
-    uint8_t failures;       /* sweeps in a row that did not reach everyone */
-    uint8_t timeout_shift;  /* how often the response timeout is doubled */
+    bool handover_due;      /* a better manager still needs HANDOVER */
+    uint8_t failures;       /* incomplete sweeps in a row */
+    uint8_t timeout_shift;  /* doublings of the response timeout */
     uint32_t tid;
     uint64_t guids[IB_SM_LIDS];     /* the port that has or had each LID */
     IbSa sa;

@@ -33,7 +33,7 @@ typedef struct IbSwitch {
     uint64_t multicast[IB_SWITCH_MLIDS];
 } IbSwitch;
 
-/* It ends with ib_node_destroy(). */
+/* Destroy the switch with ib_node_destroy(). */
 void ib_switch_init(IbSwitch *sw, uint64_t guid, uint8_t port_count);
 
 extern const VMStateDescription vmstate_ib_switch;
