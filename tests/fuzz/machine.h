@@ -6,7 +6,9 @@
 #ifndef FUZZ_MACHINE_H
 #define FUZZ_MACHINE_H
 
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/device.h"
+#include "hw/rdma/ehca/eq.h"
+#include "hw/rdma/ehca/table.h"
 #include "hca-io.h"
 #include "fuzz.h"
 

@@ -5,7 +5,6 @@
  */
 
 #include "qemu/osdep.h"
-#include "blocks.h"
 #include "hcall.h"
 
 static uint64_t capabilities(const EhcaGeneration *gen)
@@ -24,22 +23,23 @@ static uint64_t capabilities(const EhcaGeneration *gen)
 int64_t h_query_hca(Hcall *call)
 {
     const EhcaState *s = call->s;
-    const EhcaGeneration *gen = s->generation;
-    const EhcaTable *t = s->tables;
-    HcaBlock block = {
-        .cur_qp = cpu_to_be32(t[EHCA_QP].count),
-        .cur_cq = cpu_to_be32(t[EHCA_CQ].count),
-        .cur_eq = cpu_to_be32(t[EHCA_EQ].count),
-        .cur_mr = cpu_to_be32(t[EHCA_MR].count),
-        .cur_mw = cpu_to_be32(t[EHCA_MW].count),
-        .cur_groups = cpu_to_be32(ib_group_count(&s->hca)),
-        .cur_attachments = cpu_to_be32(s->hca.member_count),
-        .max_qp = cpu_to_be32(t[EHCA_QP].size),
-        .max_cq = cpu_to_be32(t[EHCA_CQ].size),
-        .max_eq = cpu_to_be32(t[EHCA_EQ].size),
-        .max_mr = cpu_to_be32(t[EHCA_MR].size),
-        .max_mw = cpu_to_be32(t[EHCA_MW].size),
-        .max_pages = cpu_to_be32(s->max_pages),
+    const EhcaGeneration *gen = ehca_generation(s);
+    const IbHca *hca = ehca_hca(s);
+    uint32_t max_qp = ehca_resource_usage(s, EHCA_QP).limit;
+    EhcaHcaBlock block = {
+        .cur_qp = cpu_to_be32(ehca_resource_usage(s, EHCA_QP).used),
+        .cur_cq = cpu_to_be32(ehca_resource_usage(s, EHCA_CQ).used),
+        .cur_eq = cpu_to_be32(ehca_resource_usage(s, EHCA_EQ).used),
+        .cur_mr = cpu_to_be32(ehca_resource_usage(s, EHCA_MR).used),
+        .cur_mw = cpu_to_be32(ehca_resource_usage(s, EHCA_MW).used),
+        .cur_groups = cpu_to_be32(ib_group_count(hca)),
+        .cur_attachments = cpu_to_be32(hca->member_count),
+        .max_qp = cpu_to_be32(max_qp),
+        .max_cq = cpu_to_be32(ehca_resource_usage(s, EHCA_CQ).limit),
+        .max_eq = cpu_to_be32(ehca_resource_usage(s, EHCA_EQ).limit),
+        .max_mr = cpu_to_be32(ehca_resource_usage(s, EHCA_MR).limit),
+        .max_mw = cpu_to_be32(ehca_resource_usage(s, EHCA_MW).limit),
+        .max_pages = cpu_to_be32(ehca_page_usage(s).limit),
         .max_groups = cpu_to_be32(IB_MAX_GROUPS),
         .max_attachments = cpu_to_be32(IB_MAX_ATTACHMENTS),
         .max_group_members = cpu_to_be32(IB_MAX_GROUP_MEMBERS),
@@ -50,31 +50,26 @@ int64_t h_query_hca(Hcall *call)
         .max_wr = cpu_to_be32(EHCA_MAX_WR),
         .max_partitions = cpu_to_be32(IB_PORT_PKEYS),
         .max_dest_rd_atomic = cpu_to_be32(IB_MAX_RD_ATOMIC),
-        .max_res_rd_atomic = cpu_to_be32(IB_MAX_RD_ATOMIC * t[EHCA_QP].size),
+        .max_res_rd_atomic = cpu_to_be32(IB_MAX_RD_ATOMIC * max_qp),
         .max_rd_atomic = cpu_to_be32(IB_MAX_RD_ATOMIC),
         .max_sge = cpu_to_be32(IB_MAX_SGE),
         .max_sge_read = cpu_to_be32(IB_MAX_SGE),
         .page_sizes = cpu_to_be32(UINT32_MAX << (31 - gen->max_page_code)),
-        .max_mr_size = cpu_to_be64((uint64_t)s->max_pages * EHCA_PAGE_SIZE),
+        .max_mr_size = cpu_to_be64(ehca_page_usage(s).limit * EHCA_PAGE_SIZE),
         .ack_delay = cpu_to_be32(12),
-        .port_count = cpu_to_be32(s->port_count),
+        .port_count = cpu_to_be32(hca->node.port_count),
         .vendor_id = cpu_to_be32(EHCA_VENDOR_ID << 8),
         .vendor_part_id = cpu_to_be32(gen->device_id << 16),
         .hw_version = cpu_to_be32(gen->hw_version),
-        .node_guid = cpu_to_be64(s->guid),
+        .node_guid = cpu_to_be64(hca->node.guid),
         .capabilities = cpu_to_be64(capabilities(gen)),
-        .max_srq = cpu_to_be32(gen->srq ? t[EHCA_QP].size : 0),
-        .max_eq_interrupts = cpu_to_be32(t[EHCA_EQ].size),
-        .max_neq = cpu_to_be32(t[EHCA_EQ].size),
+        .max_srq = cpu_to_be32(gen->srq ? max_qp : 0),
+        .max_eq_interrupts = cpu_to_be32(ehca_resource_usage(s, EHCA_EQ).limit),
+        .max_neq = cpu_to_be32(ehca_resource_usage(s, EHCA_EQ).limit),
     };
 
     return hcall_write_block(call, 5, &block, sizeof(block));
 }
-
-/* Two commands of H_MODIFY_PORT lie inside the capability mask. */
-EHCA_FIELD(PORT, SHUT_DOWN, 48, 48)
-EHCA_FIELD(PORT, CLEAR_QKEY_COUNTER, 49, 49)
-#define PORT_COMMANDS (R_PORT_SHUT_DOWN_MASK | R_PORT_CLEAR_QKEY_COUNTER_MASK)
 
 /*
  * H_QUERY_PORT
@@ -86,14 +81,14 @@ int64_t h_query_port(Hcall *call)
 {
     const IbPort *port;
     uint32_t state;
-    PortBlock block;
+    EhcaPortBlock block;
 
     if (!hcall_port(call, call->in[5])) {
         return call->status;
     }
-    port = ib_node_port(&call->s->hca.node, call->in[5]);
+    port = ehca_port(call->s, call->in[5]);
     state = cpu_to_be32(ehca_port_state(call->s, port->number));
-    block = (PortBlock) {
+    block = (EhcaPortBlock) {
         .state = state,
         .pkey_violations = cpu_to_be32(port->pkey_violations),
         .lmc = cpu_to_be32(port->lmc),
@@ -103,7 +98,7 @@ int64_t h_query_port(Hcall *call)
         .sm_sl = cpu_to_be32(port->sm_sl),
         .sm_lid = cpu_to_be32(port->sm_lid),
         /* The driver hands this back to H_MODIFY_PORT. */
-        .capabilities = cpu_to_be32(port->capabilities & ~PORT_COMMANDS),
+        .capabilities = cpu_to_be32(port->capabilities & ~EHCA_PORT_COMMANDS),
         .pkey_count = cpu_to_be32(IB_PORT_PKEYS),
         .gid_count = cpu_to_be32(IB_PORT_GUIDS),
         .gid_prefix = cpu_to_be64(port->gid_prefix),
@@ -142,7 +137,7 @@ int64_t h_modify_port(Hcall *call)
     }
     ehca_port_set_capabilities(s, port, value);
     if (FIELD_EX64(value, PORT, CLEAR_QKEY_COUNTER)) {
-        ib_node_port(&s->hca.node, port)->qkey_violations = 0;
+        ehca_port_clear_qkey_violations(s, port);
     }
     if (FIELD_EX64(value, PORT, SHUT_DOWN)) {
         ehca_port_shut_down(s, port);
@@ -163,7 +158,7 @@ int64_t h_modify_port(Hcall *call)
 static int64_t define_special(Hcall *call, unsigned special)
 {
     EhcaState *s = call->s;
-    EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
+    const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
     uint64_t port = call->in[6];
 
     if (!qp || !hcall_port(call, port)) {
@@ -173,7 +168,7 @@ static int64_t define_special(Hcall *call, unsigned special)
         return hcall_refuse(call, H_ST_PARM, EHCA_RULE_ARGUMENT,
                             "QP %u is not UD", qp->res.number);
     }
-    if (s->ports[port - 1].special[special]) {
+    if (ehca_port_has_special(s, port, special)) {
         return hcall_refuse(call, H_ALIAS_EXIST, EHCA_RULE_IN_USE,
                             "port %" PRIu64 " has one already", port);
     }
@@ -199,8 +194,8 @@ int64_t h_define_aqp1(Hcall *call)
     int64_t status = define_special(call, IB_QPN_GSI);
 
     if (status == H_SUCCESS) {
-        call->out[4] = IB_QPN_PMA(call->in[6]);
-        call->out[5] = IB_QPN_BMA(call->in[6]);
+        call->out[4] = EHCA_QPN_PMA(call->in[6]);
+        call->out[5] = EHCA_QPN_BMA(call->in[6]);
     }
     return status;
 }

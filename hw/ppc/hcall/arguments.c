@@ -7,9 +7,9 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status)
+const void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status)
 {
-    EhcaResource *res = ehca_find_handle(call->s, call->in[reg]);
+    const EhcaResource *res = ehca_lookup_handle(call->s, call->in[reg]);
     const EhcaFreedResource *grave =
         res ? NULL : ehca_grave_of_handle(call->s, call->in[reg]);
 
@@ -31,9 +31,9 @@ void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status)
 }
 
 /* An EQ that can take a CQ's or a QP's events */
-EhcaEq *hcall_eq(Hcall *call, int reg)
+const EhcaEq *hcall_eq(Hcall *call, int reg)
 {
-    EhcaEq *eq = hcall_resource(call, reg, EHCA_EQ, H_EQ_PARM);
+    const EhcaEq *eq = hcall_resource(call, reg, EHCA_EQ, H_EQ_PARM);
 
     if (eq && eq->notification) {
         hcall_refuse(call, H_EQ_PARM, EHCA_RULE_HANDLE,
@@ -49,7 +49,7 @@ EhcaEq *hcall_eq(Hcall *call, int reg)
 
 bool hcall_port(Hcall *call, uint64_t port)
 {
-    if (port < 1 || port > call->s->port_count) {
+    if (port < 1 || port > ehca_hca(call->s)->node.port_count) {
         hcall_refuse(call, H_PORT_PARM, EHCA_RULE_ARGUMENT,
                      "there is no port %" PRIu64, port);
         return false;
@@ -59,26 +59,28 @@ bool hcall_port(Hcall *call, uint64_t port)
 
 bool hcall_room(Hcall *call, EhcaKind kind)
 {
-    if (ehca_table_full(call->s, kind)) {
+    EhcaUsage usage = ehca_resource_usage(call->s, kind);
+
+    if (usage.used == usage.limit) {
         hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
-                     "all %u %ss are in use", call->s->tables[kind].size,
+                     "all %" PRIu64 " %ss are in use", usage.limit,
                      ehca_kind_name(kind));
         return false;
     }
     return true;
 }
 
-bool hcall_keep(Hcall *call, EhcaResource *res)
+bool hcall_keep(Hcall *call, const EhcaResource *res)
 {
-    EhcaState *s = call->s;
     EhcaKind kind = res->kind;
 
-    if (!ehca_reserve(s, res)) {
-        ehca_resource_free(s, res);
+    if (!ehca_resource_commit(call->s, res)) {
+        EhcaUsage memory = ehca_memory_usage(call->s);
+
         hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
                      "max-memory is %" PRIu64 " bytes, and the %" PRIu64
-                     " that are left do not hold this %s", s->max_memory,
-                     s->max_memory - s->reserved, ehca_kind_name(kind));
+                     " that are left do not hold this %s", memory.limit,
+                     memory.limit - memory.used, ehca_kind_name(kind));
         return false;
     }
     return true;

@@ -90,7 +90,9 @@ static void trace_stack(const Hcall *call)
 
         ehca_guest_stack(call->s, &stack);
         text = ehca_stack_text(&stack);
-        trace_ehca_hcall_stack(call->s->index, call->name, text);
+        trace_ehca_hcall_stack(call->in[4] -
+                               ehca_adapter_handle(ehca_adapter(0)),
+                               call->name, text);
     }
 }
 
@@ -108,8 +110,7 @@ static int64_t run(Hcall *call, const HcallInfo *info)
     }
     trace_stack(call);
     ib_loop_enter();
-    status = s->faults.count || s->failed ? hcall_run_with_faults(call, info) :
-                                            info->fn(call);
+    status = hcall_run_with_faults(call, info);
     ehca_history_add(s, EHCA_OPERATION_KIND_HCALL, info->name, 0,
                      call->in[info->handle_reg ?: 5], status_name(status));
     ib_loop_leave();

@@ -5,7 +5,6 @@
  */
 
 #include "qemu/osdep.h"
-#include "blocks.h"
 #include "hcall.h"
 
 /*
@@ -38,12 +37,8 @@ int64_t h_reset_events(Hcall *call)
  */
 int64_t h_query_int_state(Hcall *call)
 {
-    const EhcaEq *eq;
-
-    EHCA_FOREACH(eq, call->s, EHCA_EQ) {
-        if (eq->irq == call->in[5]) {
-            return H_SUCCESS;
-        }
+    if (ehca_eq_of_irq(call->s, call->in[5])) {
+        return H_SUCCESS;
     }
     return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "no EQ has "
                         "interrupt source 0x%" PRIx64, call->in[5]);
@@ -58,7 +53,7 @@ int64_t h_query_int_state(Hcall *call)
  */
 int64_t h_error_data(Hcall *call)
 {
-    EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
+    const EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
     uint64_t type, token, aer = 0;
     bool error;
 
@@ -68,7 +63,7 @@ int64_t h_error_data(Hcall *call)
     if (res->kind == EHCA_QP) {
         const EhcaQp *qp = container_of(res, EhcaQp, res);
 
-        type = ERROR_TYPE_QP;
+        type = EHCA_ERROR_TYPE_QP;
         token = qp->token;
         error = qp->error;
         /* The driver keeps silent about 0, which suits a move of its own. */
@@ -76,7 +71,7 @@ int64_t h_error_data(Hcall *call)
     } else if (res->kind == EHCA_CQ) {
         const EhcaCq *cq = container_of(res, EhcaCq, res);
 
-        type = ERROR_TYPE_CQ;
+        type = EHCA_ERROR_TYPE_CQ;
         token = cq->token;
         error = cq->error;
     } else {
@@ -87,12 +82,12 @@ int64_t h_error_data(Hcall *call)
         return H_R_STATE;
     }
     type = FIELD_DP64(0, ERROR, TYPE, type);
-    return hcall_write_block(call, 6, &(ErrorBlock) {
-        .length = cpu_to_be64(sizeof(ErrorBlock)),
+    return hcall_write_block(call, 6, &(EhcaErrorBlock) {
+        .length = cpu_to_be64(sizeof(EhcaErrorBlock)),
         .handle = cpu_to_be64(res->handle),
         .type = cpu_to_be64(type),
         .number = cpu_to_be64(res->number),
         .token = cpu_to_be64(token),
         .aer = cpu_to_be64(aer),
-    }, sizeof(ErrorBlock));
+    }, sizeof(EhcaErrorBlock));
 }

@@ -10,7 +10,7 @@
 static EhcaTerms describe(const Hcall *call, const HcallInfo *info)
 {
     const EhcaResource *res = info->handle_reg ?
-        ehca_find_handle(call->s, call->in[info->handle_reg]) : NULL;
+        ehca_lookup_handle(call->s, call->in[info->handle_reg]) : NULL;
     EhcaTerms facts = { };
 
     ehca_put(&facts, FAULT_HCALL, info->opcode);
@@ -47,7 +47,7 @@ int64_t hcall_run_with_faults(Hcall *call, const HcallInfo *info)
 
     ehca_faults_before_hcall(s, &facts);
     /* A driver must still be able to read what has happened, and to leave. */
-    if (s->failed && info->opcode != H_FREE_RESOURCE &&
+    if (ehca_has_failed(s) && info->opcode != H_FREE_RESOURCE &&
         info->opcode != H_DISABLE_AND_GETC && info->opcode != H_ERROR_DATA &&
         info->opcode != H_RESET_EVENTS && info->opcode != H_QUERY_INT_STATE) {
         return H_HARDWARE;

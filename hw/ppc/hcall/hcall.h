@@ -8,7 +8,9 @@
 #define HW_PPC_HCALL_HCALL_H
 
 #include "hw/ppc/spapr.h"
+#include "hw/rdma/ehca/check.h"
 #include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/fault.h"
 
 typedef struct Hcall {
     EhcaState *s;
@@ -38,12 +40,12 @@ int64_t hcall_refuse_about(Hcall *call, int64_t status, EhcaRule rule,
  * Each of these checks an argument.  If it returns NULL or false, it has
  * refused the call, and the handler returns call->status.
  */
-void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status);
-EhcaEq *hcall_eq(Hcall *call, int reg);
+const void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status);
+const EhcaEq *hcall_eq(Hcall *call, int reg);
 bool hcall_port(Hcall *call, uint64_t port);
 bool hcall_room(Hcall *call, EhcaKind kind);
 /* Reserve host memory for a new resource, or free it again. */
-bool hcall_keep(Hcall *call, EhcaResource *res);
+bool hcall_keep(Hcall *call, const EhcaResource *res);
 bool hcall_memory(Hcall *call, uint64_t address, uint64_t size, int64_t status);
 
 /* Fill the control block whose address is in @reg; returns the status. */

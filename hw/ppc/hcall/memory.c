@@ -9,7 +9,7 @@
 
 static bool check_range(Hcall *call, uint64_t start, uint64_t length)
 {
-    uint64_t max = (uint64_t)call->s->max_pages * EHCA_PAGE_SIZE;
+    uint64_t max = ehca_page_usage(call->s).limit * EHCA_PAGE_SIZE;
 
     if (length < 1 || length > max) {
         hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT, "%" PRIu64
@@ -27,7 +27,7 @@ static bool check_access(Hcall *call, uint32_t access)
 {
     unsigned code = FIELD_EX32(access, ACCESS, PAGE_CODE);
 
-    if (code > call->s->generation->max_page_code) {
+    if (code > ehca_generation(call->s)->max_page_code) {
         hcall_refuse(call, H_MEM_ACCESS_PARM, EHCA_RULE_ARGUMENT,
                      "page size code %u is not supported", code);
     } else if (access & (EHCA_ACCESS_REMOTE_WRITE | EHCA_ACCESS_REMOTE_ATOMIC)
@@ -58,13 +58,14 @@ int64_t h_alloc_mr(Hcall *call)
 {
     uint64_t start = call->in[6], length = call->in[7];
     uint32_t access = call->in[8] >> 32;
-    EhcaMr *mr;
+    const EhcaMr *mr;
 
     if (!check_range(call, start, length) || !check_access(call, access) ||
         !hcall_room(call, EHCA_MR)) {
         return call->status;
     }
-    mr = ehca_mr_new(call->s, NULL, start, length, access, call->in[9]);
+    mr = ehca_mr_new(call->s, NULL,
+                     &(EhcaMrAttr) { start, length, access, call->in[9] });
     if (!hcall_keep(call, &mr->res)) {
         return call->status;
     }
@@ -87,12 +88,12 @@ int64_t h_register_smr(Hcall *call)
     uint64_t start = call->in[6];
     uint32_t access = call->in[7] >> 32;
     const EhcaPageList *map;
-    EhcaMr *mr;
+    const EhcaMr *mr;
 
     if (!parent) {
         return call->status;
     }
-    map = ehca_mr_page_list(call->s, parent);
+    map = ehca_mr_pages(call->s, parent);
     if (!parent->length || !ehca_pages_complete(&map->pages)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                             "MR %u lacks pages", parent->res.number);
@@ -107,8 +108,8 @@ int64_t h_register_smr(Hcall *call)
         !check_access(call, access) || !hcall_room(call, EHCA_MR)) {
         return call->status;
     }
-    mr = ehca_mr_new(call->s, parent, start, parent->length, access,
-                     call->in[8]);
+    mr = ehca_mr_new(call->s, parent, &(EhcaMrAttr) { start, parent->length,
+                                                      access, call->in[8] });
     if (!hcall_keep(call, &mr->res)) {
         return call->status;
     }
@@ -130,18 +131,19 @@ int64_t h_register_smr(Hcall *call)
 int64_t h_reregister_pmr(Hcall *call)
 {
     EhcaState *s = call->s;
-    EhcaMr *mr = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
+    const EhcaMr *mr = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
     uint64_t start = call->in[6], length = call->in[7];
     uint32_t access = call->in[8] >> 32;
     uint8_t code = FIELD_EX32(access, ACCESS, PAGE_CODE);
     uint64_t list[HCALL_MAX_LIST], count;
-    EhcaPageList *map;
+    EhcaUsage pages = ehca_page_usage(s);
+    const EhcaPageList *map;
 
     if (!mr || (length && !check_range(call, start, length)) ||
         !check_access(call, access)) {
         return call->status;
     }
-    map = ehca_mr_page_list(s, mr);
+    map = ehca_mr_pages(s, mr);
     if (map->res.users > 1 || mr->res.users) {
         return H_MR_CONDITION;
     }
@@ -154,13 +156,13 @@ int64_t h_reregister_pmr(Hcall *call)
     if (count && !hcall_page_list(call, call->in[9], count, code, list)) {
         return call->status;
     }
-    if (s->pages - map->pages.count + count > s->max_pages) {
+    if (pages.used - map->pages.count + count > pages.limit) {
         return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
-                            "max-pages is %u", s->max_pages);
+                            "max-pages is %" PRIu64, pages.limit);
     }
-    ehca_note_free(s, &mr->res);
-    ehca_mr_renew(s, mr, start, length, access, call->in[8]);
-    ehca_pages_add(s, &map->pages, list, count);
+    ehca_mr_reregister(s, mr,
+                       &(EhcaMrAttr) { start, length, access, call->in[8] },
+                       list, count);
     call->out[5] = start;
     return return_keys(call, mr);
 }
@@ -193,7 +195,7 @@ int64_t h_query_mr(Hcall *call)
  */
 int64_t h_alloc_mw(Hcall *call)
 {
-    EhcaMw *mw;
+    const EhcaMw *mw;
 
     if (!hcall_room(call, EHCA_MW)) {
         return call->status;

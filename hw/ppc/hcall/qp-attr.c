@@ -7,8 +7,6 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-#define BLOCK_SIZE 512
-
 /* All that the block holds, in the model's terms */
 typedef struct Attributes {
     IbQpAttr ib;
@@ -26,31 +24,12 @@ typedef struct Attributes {
     uint32_t event_log;         /* the upper half of 64 bits */
 } Attributes;
 
-enum {
-    BIT_SEND_PSN = 2,
-    BIT_RECEIVE_PSN = 3,
-    BIT_PORT = 4,
-    BIT_ALTERNATE_PORT = 5,
-    BIT_STATE = 9,
-    BIT_DEST_QP = 14,
-    BIT_MTU = 20,
-    BIT_SGID_INDEX = 27,
-    BIT_DGID = 30,
-    BIT_ALTERNATE_SGID_INDEX = 41,
-    BIT_ALTERNATE_DGID = 44,
-    BIT_SEND_DEPTH = 45,
-    BIT_RECEIVE_DEPTH = 46,
-    BIT_EVENT_LOG = 50,
-    QUERY_ONLY = -1,
-};
+#define MASK(name) EHCA_BIT(EHCA_QP_BIT_##name)
 
-#define EVENT_LOG_ARM_SRQ_LIMIT 0x10000000
+#define ATTR(name, member)                                  \
+    { #member, EHCA_QP_BIT_##name, EHCA_QP_OFFSET_##name,   \
+      offsetof(Attributes, member), sizeof_field(Attributes, member) }
 
-#define ATTR(bit, offset, member) \
-    { #member, bit, offset, offsetof(Attributes, member), \
-      sizeof_field(Attributes, member) }
-
-/* In the block, each is 4 bytes but for the GIDs. */
 static const struct {
     const char *name;
     int bit;
@@ -58,60 +37,65 @@ static const struct {
     uint16_t member;
     uint8_t size;
 } fields[] = {
-    ATTR(0, 0x00, ib.qkey),
-    ATTR(BIT_SEND_PSN, 0x08, ib.send_psn),
-    ATTR(BIT_RECEIVE_PSN, 0x0c, ib.receive_psn),
-    ATTR(BIT_PORT, 0x10, ib.path.port),
-    ATTR(BIT_ALTERNATE_PORT, 0x14, ib.alternate.port),
-    ATTR(6, 0x18, ib.path.pkey_index),
-    ATTR(7, 0x1c, ib.alternate.pkey_index),
-    ATTR(8, 0x20, rdma_control),
-    ATTR(BIT_STATE, 0x24, state),
-    ATTR(11, 0x2c, ib.max_dest_rd_atomic),
-    ATTR(12, 0x30, migration),
-    ATTR(13, 0x34, ib.max_rd_atomic),
-    ATTR(BIT_DEST_QP, 0x38, ib.dest_qp),
-    ATTR(15, 0x3c, ib.min_rnr_timer),
-    ATTR(16, 0x40, ib.path.address.sl),
-    ATTR(17, 0x44, grh_flag),
-    ATTR(18, 0x48, ib.path.retry_count),
-    ATTR(19, 0x4c, ib.path.timeout),
-    ATTR(BIT_MTU, 0x50, ib.mtu),
-    ATTR(21, 0x54, ib.path.static_rate),
-    ATTR(22, 0x58, ib.path.address.dlid),
-    ATTR(23, 0x5c, ib.path.rnr_retry),
-    ATTR(24, 0x60, ib.path.address.path_bits),
-    ATTR(25, 0x64, ib.path.address.grh.traffic_class),
-    ATTR(26, 0x68, ib.path.address.grh.hop_limit),
-    ATTR(BIT_SGID_INDEX, 0x6c, ib.path.sgid_index),
-    ATTR(28, 0x70, ib.path.address.grh.flow_label),
-    ATTR(BIT_DGID, 0x78, ib.path.address.grh.dgid),
-    ATTR(31, 0x88, ib.alternate.address.sl),
-    ATTR(32, 0x8c, alternate_grh_flag),
-    ATTR(33, 0x90, ib.alternate.retry_count),
-    ATTR(34, 0x94, ib.alternate.timeout),
-    ATTR(35, 0x98, ib.alternate.static_rate),
-    ATTR(36, 0x9c, ib.alternate.address.dlid),
-    ATTR(37, 0xa0, ib.alternate.rnr_retry),
-    ATTR(38, 0xa4, ib.alternate.address.path_bits),
-    ATTR(39, 0xa8, ib.alternate.address.grh.traffic_class),
-    ATTR(40, 0xac, ib.alternate.address.grh.hop_limit),
-    ATTR(BIT_ALTERNATE_SGID_INDEX, 0xb0, ib.alternate.sgid_index),
-    ATTR(42, 0xb4, ib.alternate.address.grh.flow_label),
-    ATTR(BIT_ALTERNATE_DGID, 0xc0, ib.alternate.address.grh.dgid),
-    ATTR(BIT_SEND_DEPTH, 0xd0, send_depth),
-    ATTR(BIT_RECEIVE_DEPTH, 0xd4, receive_depth),
-    ATTR(QUERY_ONLY, 0xdc, number),
-    ATTR(QUERY_ONLY, 0xf0, send_sges),
-    ATTR(QUERY_ONLY, 0xf4, receive_sges),
-    ATTR(48, 0xf8, ib.enabled),
-    ATTR(49, 0xfc, srq_limit),
-    ATTR(BIT_EVENT_LOG, 0x100, event_log),
+    ATTR(QKEY, ib.qkey),
+    ATTR(SEND_PSN, ib.send_psn),
+    ATTR(RECEIVE_PSN, ib.receive_psn),
+    ATTR(PORT, ib.path.port),
+    ATTR(ALT_PORT, ib.alternate.port),
+    ATTR(PKEY_INDEX, ib.path.pkey_index),
+    ATTR(ALT_PKEY_INDEX, ib.alternate.pkey_index),
+    ATTR(RDMA_CONTROL, rdma_control),
+    ATTR(STATE, state),
+    ATTR(MAX_DEST_RD_ATOMIC, ib.max_dest_rd_atomic),
+    ATTR(MIGRATION, migration),
+    ATTR(MAX_RD_ATOMIC, ib.max_rd_atomic),
+    ATTR(DEST_QP, ib.dest_qp),
+    ATTR(MIN_RNR_TIMER, ib.min_rnr_timer),
+    ATTR(SL, ib.path.address.sl),
+    ATTR(GRH_FLAG, grh_flag),
+    ATTR(RETRY_COUNT, ib.path.retry_count),
+    ATTR(TIMEOUT, ib.path.timeout),
+    ATTR(MTU, ib.mtu),
+    ATTR(STATIC_RATE, ib.path.static_rate),
+    ATTR(DLID, ib.path.address.dlid),
+    ATTR(RNR_RETRY, ib.path.rnr_retry),
+    ATTR(PATH_BITS, ib.path.address.path_bits),
+    ATTR(TRAFFIC_CLASS, ib.path.address.grh.traffic_class),
+    ATTR(HOP_LIMIT, ib.path.address.grh.hop_limit),
+    ATTR(SGID_INDEX, ib.path.sgid_index),
+    ATTR(FLOW_LABEL, ib.path.address.grh.flow_label),
+    ATTR(DGID, ib.path.address.grh.dgid),
+    ATTR(ALT_SL, ib.alternate.address.sl),
+    ATTR(ALT_GRH_FLAG, alternate_grh_flag),
+    ATTR(ALT_RETRY_COUNT, ib.alternate.retry_count),
+    ATTR(ALT_TIMEOUT, ib.alternate.timeout),
+    ATTR(ALT_STATIC_RATE, ib.alternate.static_rate),
+    ATTR(ALT_DLID, ib.alternate.address.dlid),
+    ATTR(ALT_RNR_RETRY, ib.alternate.rnr_retry),
+    ATTR(ALT_PATH_BITS, ib.alternate.address.path_bits),
+    ATTR(ALT_TRAFFIC_CLASS, ib.alternate.address.grh.traffic_class),
+    ATTR(ALT_HOP_LIMIT, ib.alternate.address.grh.hop_limit),
+    ATTR(ALT_SGID_INDEX, ib.alternate.sgid_index),
+    ATTR(ALT_FLOW_LABEL, ib.alternate.address.grh.flow_label),
+    ATTR(ALT_DGID, ib.alternate.address.grh.dgid),
+    ATTR(SEND_DEPTH, send_depth),
+    ATTR(RECEIVE_DEPTH, receive_depth),
+    ATTR(NUMBER, number),
+    ATTR(SEND_SGES, send_sges),
+    ATTR(RECEIVE_SGES, receive_sges),
+    ATTR(ENABLED, ib.enabled),
+    ATTR(SRQ_LIMIT, srq_limit),
+    ATTR(EVENT_LOG, event_log),
 };
 
 static const uint8_t state_codes[IB_QP_STATE_COUNT] = {
-    [IB_QP_RESET] = 1, [IB_QP_INIT] = 2, [IB_QP_RTR] = 3, [IB_QP_RTS] = 5,
-    [IB_QP_SQD] = 6, [IB_QP_SQE] = 8, [IB_QP_ERR] = 0x80,
+    [IB_QP_RESET] = EHCA_QPS_RESET,
+    [IB_QP_INIT] = EHCA_QPS_INIT,
+    [IB_QP_RTR] = EHCA_QPS_RTR,
+    [IB_QP_RTS] = EHCA_QPS_RTS,
+    [IB_QP_SQD] = EHCA_QPS_SQD,
+    [IB_QP_SQE] = EHCA_QPS_SQE,
+    [IB_QP_ERR] = EHCA_QPS_ERR,
 };
 
 static Attributes current_attributes(const EhcaQp *qp)
@@ -143,7 +127,7 @@ static Attributes current_attributes(const EhcaQp *qp)
 int64_t h_query_qp(Hcall *call)
 {
     const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
-    uint8_t block[BLOCK_SIZE] = { };
+    uint8_t block[EHCA_QP_BLOCK_SIZE] = { };
     Attributes attr;
 
     if (!qp) {
@@ -165,7 +149,7 @@ int64_t h_query_qp(Hcall *call)
 
 static bool read_fields(Hcall *call, uint64_t mask, Attributes *attr)
 {
-    uint8_t block[BLOCK_SIZE];
+    uint8_t block[EHCA_QP_BLOCK_SIZE];
 
     if (!hcall_memory(call, call->in[7], EHCA_PAGE_SIZE, H_PARAMETER)) {
         return false;
@@ -175,7 +159,8 @@ static bool read_fields(Hcall *call, uint64_t mask, Attributes *attr)
         uint8_t *member = (uint8_t *)attr + fields[i].member;
         uint64_t value = (uint32_t)ldl_be_p(block + fields[i].offset);
 
-        if (fields[i].bit == QUERY_ONLY || !(mask & EHCA_BIT(fields[i].bit))) {
+        if (fields[i].bit == EHCA_QP_QUERY_ONLY ||
+            !(mask & EHCA_BIT(fields[i].bit))) {
             continue;
         }
         mask &= ~EHCA_BIT(fields[i].bit);
@@ -213,10 +198,9 @@ static const char *decode(const EhcaQp *qp, uint64_t mask, Attributes *attr)
     ib->path.address.has_grh = attr->grh_flag != 0;
     ib->alternate.address.has_grh = attr->alternate_grh_flag != 0;
 
-    if ((mask & (EHCA_BIT(BIT_SGID_INDEX) | EHCA_BIT(BIT_DGID)) &&
-         !attr->grh_flag) ||
-        (mask & (EHCA_BIT(BIT_ALTERNATE_SGID_INDEX) |
-                 EHCA_BIT(BIT_ALTERNATE_DGID)) && !attr->alternate_grh_flag)) {
+    if ((mask & (MASK(SGID_INDEX) | MASK(DGID)) && !attr->grh_flag) ||
+        (mask & (MASK(ALT_SGID_INDEX) | MASK(ALT_DGID)) &&
+         !attr->alternate_grh_flag)) {
         return "a GID without the GRH flag";
     }
     if (attr->send_depth > ehca_wq_depth(qp, &qp->sq) ||
@@ -226,10 +210,9 @@ static const char *decode(const EhcaQp *qp, uint64_t mask, Attributes *attr)
     if (attr->srq_limit > (ehca_qp_is_srq(qp) ? attr->receive_depth : 0)) {
         return "a limit above the SRQ's size";
     }
-    if ((from > IB_QP_INIT && mask & (EHCA_BIT(BIT_RECEIVE_PSN) |
-                                      EHCA_BIT(BIT_DEST_QP) |
-                                      EHCA_BIT(BIT_MTU))) ||
-        (from > IB_QP_RTR && mask & EHCA_BIT(BIT_SEND_PSN))) {
+    if ((from != IB_QP_RESET && from != IB_QP_INIT &&
+         mask & (MASK(RECEIVE_PSN) | MASK(DEST_QP) | MASK(MTU))) ||
+        (ib_qp_has_been_rts(from) && mask & MASK(SEND_PSN))) {
         return "a PSN, MTU or destination QP that is in use already";
     }
     return ib_qp_attr_error(&qp->ib, ib);
@@ -251,7 +234,7 @@ static bool check_port(Hcall *call, const EhcaQp *qp, const IbQpAttr *attr)
     if (qp->ib.is_gsi && port != old->path.port) {
         hcall_refuse(call, H_PORT_PARM, EHCA_RULE_ARGUMENT, "QP %u is the QP1 "
                      "of port %u", qp->res.number, old->path.port);
-    } else if (!call->s->ports[port - 1].activated) {
+    } else if (!ehca_port_was_activated(call->s, port)) {
         hcall_refuse(call, H_PORT_PARM, EHCA_RULE_ORDER, "port %u has not "
                      "become active since H_DEFINE_AQP1", port);
     } else {
@@ -272,7 +255,7 @@ static bool check_port(Hcall *call, const EhcaQp *qp, const IbQpAttr *attr)
  */
 int64_t h_modify_qp(Hcall *call)
 {
-    EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
+    const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
     uint64_t mask = call->in[6];
     const char *error;
     Attributes attr;
@@ -283,8 +266,8 @@ int64_t h_modify_qp(Hcall *call)
     }
     attr = current_attributes(qp);
     if (!read_fields(call, mask, &attr) ||
-        (mask & EHCA_BIT(BIT_PORT) && !hcall_port(call, attr.ib.path.port)) ||
-        (mask & EHCA_BIT(BIT_ALTERNATE_PORT) &&
+        (mask & MASK(PORT) && !hcall_port(call, attr.ib.path.port)) ||
+        (mask & MASK(ALT_PORT) &&
          !hcall_port(call, attr.ib.alternate.port))) {
         return call->status;
     }
@@ -313,9 +296,11 @@ int64_t h_modify_qp(Hcall *call)
         return call->status;
     }
 
-    qp->rdma_control = attr.rdma_control;
-    qp->srq_limit = attr.srq_limit;
-    qp->srq_armed |= attr.event_log & EVENT_LOG_ARM_SRQ_LIMIT;
-    ehca_qp_modify(qp, &attr.ib);
+    ehca_qp_modify(call->s, qp, &(EhcaQpAttr) {
+        .ib = attr.ib,
+        .rdma_control = attr.rdma_control,
+        .srq_limit = attr.srq_limit,
+        .arm_srq_limit = attr.event_log & EHCA_QP_ARM_SRQ_LIMIT,
+    });
     return H_SUCCESS;
 }

@@ -8,38 +8,15 @@
 #include "hcall.h"
 #include "qemu/host-utils.h"
 
-EHCA_FIELD(QP_R5, SHAPE, 9, 11)
-EHCA_FIELD(QP_R5, SERVICE, 13, 15)
-EHCA_FIELD(QP_R5, SIGNALLING, 22, 23)
-EHCA_FIELD(QP_R5, SMALL_SQ, 32, 35)
-EHCA_FIELD(QP_R5, SMALL_RQ, 36, 39)
-EHCA_FIELD(QP_R9, TOKEN, 0, 31)
-EHCA_FIELD(QP_R9, PD, 32, 63)
-EHCA_FIELD(QP_R10, SEND_WRS, 0, 15)
-EHCA_FIELD(QP_R10, RECEIVE_WRS, 16, 31)
-EHCA_FIELD(QP_R10, SEND_SGES, 32, 39)
-EHCA_FIELD(QP_R10, RECEIVE_SGES, 40, 47)
-EHCA_FIELD(QP_R12, SRQ_NUMBER, 40, 63)
-EHCA_FIELD(QP_R12, SRQ_LIMIT, 48, 63)
-
-EHCA_FIELD(QP_OUT6, SEND_WRS, 16, 31)
-EHCA_FIELD(QP_OUT6, RECEIVE_WRS, 48, 63)
-EHCA_FIELD(QP_OUT7, SEND_SGES, 8, 15)
-EHCA_FIELD(QP_OUT7, RECEIVE_SGES, 24, 31)
-EHCA_FIELD(QP_OUT8, SQ_SIZE, 0, 31)
-EHCA_FIELD(QP_OUT8, RQ_SIZE, 32, 63)
-
-enum { SHAPE_PLAIN, SHAPE_LOW_LATENCY, SHAPE_ATTACHED, SHAPE_SRQ };
-enum { SIGNAL_BY_WQE = 1, SIGNAL_ALL };
-
 /* WQEs are a power of two in size, so that none straddles two pages. */
-static bool plan_queue(Hcall *call, EhcaWq *wq, unsigned wrs, unsigned sges,
+static bool plan_queue(Hcall *call, EhcaWqInit *wq, unsigned wrs, unsigned sges,
                        unsigned small_code, bool srq)
 {
     uint32_t size = MAX(pow2ceil(EHCA_WQE_SGES + sges * sizeof(EhcaSge)),
                         EHCA_WQE_MIN_SIZE);
     uint32_t small_bytes = EHCA_WQE_MIN_SIZE << small_code;
 
+    wq->entry_size = size;
     if (wrs < 1 || wrs > EHCA_MAX_WR + EHCA_WR_RESERVE || sges > IB_MAX_SGE) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%u WRs of %u SGEs;"
                      " from 1 to %u of up to %u are possible", wrs, sges,
@@ -49,9 +26,9 @@ static bool plan_queue(Hcall *call, EhcaWq *wq, unsigned wrs, unsigned sges,
          * The driver keeps a part of each request's id by its slot.  An SRQ's
          * requests complete out of order, so it could reuse a slot too soon.
          */
-        ehca_ring_init(&wq->ring, size, size * wrs * (srq ? 2 : 1), false);
+        wq->bytes = size * wrs * (srq ? 2 : 1);
         return true;
-    } else if (!call->s->generation->small_queues) {
+    } else if (!ehca_generation(call->s)->small_queues) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
                      "this model has no small queues");
     } else if ((small_code != 2 && small_code != 3) ||
@@ -60,13 +37,14 @@ static bool plan_queue(Hcall *call, EhcaWq *wq, unsigned wrs, unsigned sges,
                      "%u does not suit %u WQEs of %u bytes", small_code, wrs,
                      size);
     } else {
-        ehca_ring_init(&wq->ring, size, small_bytes, true);
+        wq->bytes = small_bytes;
+        wq->small = true;
         return true;
     }
     return false;
 }
 
-static bool plan_cq(Hcall *call, EhcaWq *wq, int reg, int64_t status)
+static bool plan_cq(Hcall *call, EhcaWqInit *wq, int reg, int64_t status)
 {
     const EhcaCq *cq = hcall_resource(call, reg, EHCA_CQ, status);
 
@@ -79,12 +57,12 @@ static bool plan_cq(Hcall *call, EhcaWq *wq, int reg, int64_t status)
     return cq;
 }
 
-static bool plan_srq(Hcall *call, EhcaQp *plan)
+static bool plan_srq(Hcall *call, EhcaQpInit *plan)
 {
     const EhcaQp *srq;
 
     plan->srq = FIELD_EX64(call->in[12], QP_R12, SRQ_NUMBER);
-    srq = ehca_find(call->s, EHCA_QP, plan->srq);
+    srq = ehca_lookup(call->s, EHCA_QP, plan->srq);
     if (!srq || !ehca_qp_is_srq(srq)) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_HANDLE,
                      "there is no SRQ with number %u", plan->srq);
@@ -100,20 +78,21 @@ static bool plan_srq(Hcall *call, EhcaQp *plan)
 static bool check_controls(Hcall *call, unsigned shape, unsigned service,
                            unsigned signalling)
 {
-    if (shape == SHAPE_LOW_LATENCY) {
+    if (shape == EHCA_SHAPE_LOW_LATENCY) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "low-latency QPs "
                      "are not modelled: the format of their slots is unknown");
-    } else if (shape > SHAPE_SRQ) {
+    } else if (shape > EHCA_SHAPE_SRQ) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
                      "there is no QP type %u", shape);
-    } else if (shape != SHAPE_PLAIN && !call->s->generation->srq) {
+    } else if (shape != EHCA_SHAPE_PLAIN && !ehca_generation(call->s)->srq) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
                      "this model has no shared receive queues");
     } else if (service != IB_RC && service != IB_UD &&
-               (service != IB_UC || shape != SHAPE_PLAIN)) {
+               (service != IB_UC || shape != EHCA_SHAPE_PLAIN)) {
         hcall_refuse(call, H_ST_PARM, EHCA_RULE_ARGUMENT,
                      "service type %u is not supported here", service);
-    } else if (signalling != SIGNAL_BY_WQE && signalling != SIGNAL_ALL) {
+    } else if (signalling != EHCA_SIGNAL_BY_WQE &&
+               signalling != EHCA_SIGNAL_ALL) {
         hcall_refuse(call, H_SIGT_PARM, EHCA_RULE_ARGUMENT,
                      "signalling type %u is not supported", signalling);
     } else {
@@ -153,13 +132,14 @@ int64_t h_alloc_qp(Hcall *call)
     unsigned shape = FIELD_EX64(r5, QP_R5, SHAPE);
     unsigned service = FIELD_EX64(r5, QP_R5, SERVICE);
     unsigned signalling = FIELD_EX64(r5, QP_R5, SIGNALLING);
-    EhcaQp plan = {
+    EhcaQpInit plan = {
+        .service = service,
         .token = FIELD_EX64(call->in[9], QP_R9, TOKEN),
         .pd = FIELD_EX64(call->in[9], QP_R9, PD),
-        .signal_all = signalling == SIGNAL_ALL,
+        .signal_all = signalling == EHCA_SIGNAL_ALL,
     };
     const EhcaEq *eq;
-    EhcaQp *qp;
+    const EhcaQp *qp;
 
     if (!check_controls(call, shape, service, signalling)) {
         return call->status;
@@ -170,9 +150,8 @@ int64_t h_alloc_qp(Hcall *call)
     }
     plan.eq = eq->res.number;
 
-    if (shape == SHAPE_SRQ) {
+    if (shape == EHCA_SHAPE_SRQ) {
         plan.srq_limit = FIELD_EX64(call->in[12], QP_R12, SRQ_LIMIT);
-        plan.srq_armed = plan.srq_limit;
     } else if (!plan_cq(call, &plan.sq, 6, H_SCQ_PARM) ||
                !plan_cq(call, &plan.rq, 7, H_RCQ_PARM) ||
                !plan_queue(call, &plan.sq, FIELD_EX64(r10, QP_R10, SEND_WRS),
@@ -180,17 +159,17 @@ int64_t h_alloc_qp(Hcall *call)
                            FIELD_EX64(r5, QP_R5, SMALL_SQ), false)) {
         return call->status;
     }
-    if (shape == SHAPE_ATTACHED ? !plan_srq(call, &plan) :
+    if (shape == EHCA_SHAPE_ATTACHED ? !plan_srq(call, &plan) :
         !plan_queue(call, &plan.rq, FIELD_EX64(r10, QP_R10, RECEIVE_WRS),
                     FIELD_EX64(r10, QP_R10, RECEIVE_SGES),
-                    FIELD_EX64(r5, QP_R5, SMALL_RQ), shape == SHAPE_SRQ)) {
+                    FIELD_EX64(r5, QP_R5, SMALL_RQ), shape == EHCA_SHAPE_SRQ)) {
         return call->status;
     }
     if (!hcall_room(call, EHCA_QP)) {
         return call->status;
     }
 
-    qp = ehca_qp_new(call->s, service, &plan);
+    qp = ehca_qp_new(call->s, &plan);
     if (!hcall_keep(call, &qp->res)) {
         return call->status;
     }
@@ -205,8 +184,6 @@ int64_t h_alloc_qp(Hcall *call)
     out[10] = ehca_register_page(call->s, &qp->res);
     return H_SUCCESS;
 }
-
-enum { DISABLE_FOR_FREE = 1, GET_FAILED_WQE = 2, GET_NEXT_WQES = 4 };
 
 /* The address of the WQE that lies @before slots before the head */
 static uint64_t wqe_address(const EhcaWq *wq, unsigned before)
@@ -230,23 +207,23 @@ static uint64_t wqe_address(const EhcaWq *wq, unsigned before)
  */
 int64_t h_disable_and_getc(Hcall *call)
 {
-    EhcaQp *qp = hcall_resource(call, 6, EHCA_QP, H_RH_PARM);
+    const EhcaQp *qp = hcall_resource(call, 6, EHCA_QP, H_RH_PARM);
     uint64_t function = call->in[5];
 
     if (!qp) {
         return call->status;
     }
-    if (function == DISABLE_FOR_FREE) {
-        qp->ib.attr.enabled = false;
-    } else if (function != GET_FAILED_WQE &&
-               (function != GET_NEXT_WQES || qp->srq)) {
+    if (function == EHCA_DISABLE_FOR_FREE) {
+        ehca_qp_disable(call->s, qp);
+    } else if (function != EHCA_GET_FAILED_WQE &&
+               (function != EHCA_GET_NEXT_WQES || qp->srq)) {
         return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "QP %u has "
                             "no function %" PRIu64, qp->res.number, function);
     } else if (!ehca_qp_complete(qp)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                             "QP %u lacks pages", qp->res.number);
     }
-    call->out[4] = wqe_address(&qp->sq, function == GET_FAILED_WQE &&
+    call->out[4] = wqe_address(&qp->sq, function == EHCA_GET_FAILED_WQE &&
                                         qp->ib.attr.state == IB_QP_SQE);
     call->out[5] = wqe_address(&qp->rq, !qp->srq && qp->ib.responder.receive);
     return H_SUCCESS;
@@ -260,9 +237,9 @@ int64_t h_disable_and_getc(Hcall *call)
  * H_MCG_PARM: not a multicast LID or GID; detach: not attached
  * H_MCG_FULL: attach: too many groups, members or attachments
  */
-static EhcaQp *group_arguments(Hcall *call, uint8_t mgid[IB_GID_SIZE])
+static const EhcaQp *group_arguments(Hcall *call, uint8_t mgid[IB_GID_SIZE])
 {
-    EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
+    const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
 
     stq_be_p(mgid, call->in[8]);
     stq_be_p(mgid + 8, call->in[7]);
@@ -286,9 +263,9 @@ static EhcaQp *group_arguments(Hcall *call, uint8_t mgid[IB_GID_SIZE])
 int64_t h_attach_mcqp(Hcall *call)
 {
     uint8_t mgid[IB_GID_SIZE];
-    EhcaQp *qp = group_arguments(call, mgid);
+    const EhcaQp *qp = group_arguments(call, mgid);
 
-    if (qp && !ib_group_attach(&qp->ib, mgid, call->in[6])) {
+    if (qp && !ehca_qp_attach(call->s, qp, mgid, call->in[6])) {
         hcall_refuse(call, H_MCG_FULL, EHCA_RULE_LIMIT, "the limits are %d "
                      "groups, %d members of each and %d in all", IB_MAX_GROUPS,
                      IB_MAX_GROUP_MEMBERS, IB_MAX_ATTACHMENTS);
@@ -299,9 +276,9 @@ int64_t h_attach_mcqp(Hcall *call)
 int64_t h_detach_mcqp(Hcall *call)
 {
     uint8_t mgid[IB_GID_SIZE];
-    EhcaQp *qp = group_arguments(call, mgid);
+    const EhcaQp *qp = group_arguments(call, mgid);
 
-    if (qp && !ib_group_detach(&qp->ib, mgid, call->in[6])) {
+    if (qp && !ehca_qp_detach(call->s, qp, mgid, call->in[6])) {
         hcall_refuse(call, H_MCG_PARM, EHCA_RULE_ORDER, "QP %u is not in that "
                      "group", qp->res.number);
     }

@@ -7,9 +7,6 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-EHCA_FIELD(ALLOC, NOTIFICATION, 0, 0)
-EHCA_FIELD(ALLOC, TYPE, 56, 63)
-
 static bool check_entries(Hcall *call, uint64_t entries, uint32_t max)
 {
     if (entries < 1 || entries > max) {
@@ -28,7 +25,7 @@ static bool check_entries(Hcall *call, uint64_t entries, uint32_t max)
  */
 static int64_t h_alloc_eq(Hcall *call)
 {
-    EhcaEq *eq;
+    const EhcaEq *eq;
 
     if (!check_entries(call, call->in[6], EHCA_MAX_EQ_ENTRIES) ||
         !hcall_room(call, EHCA_EQ)) {
@@ -59,8 +56,8 @@ static int64_t h_alloc_eq(Hcall *call)
  */
 static int64_t h_alloc_cq(Hcall *call)
 {
-    EhcaEq *eq = hcall_eq(call, 6);
-    EhcaCq *cq;
+    const EhcaEq *eq = hcall_eq(call, 6);
+    const EhcaCq *cq;
 
     if (!eq ||
         !check_entries(call, call->in[8], EHCA_MAX_CQE + EHCA_CQE_RESERVE) ||
@@ -82,9 +79,11 @@ static const struct {
     HcallFn *fn;
     EhcaKind kind;
 } types[256] = {
-    [1] = { h_alloc_qp, EHCA_QP }, [2] = { h_alloc_cq, EHCA_CQ },
-    [3] = { h_alloc_eq, EHCA_EQ }, [5] = { h_alloc_mr, EHCA_MR },
-    [6] = { h_alloc_mw, EHCA_MW },
+    [EHCA_TYPE_QP] = { h_alloc_qp, EHCA_QP },
+    [EHCA_TYPE_CQ] = { h_alloc_cq, EHCA_CQ },
+    [EHCA_TYPE_EQ] = { h_alloc_eq, EHCA_EQ },
+    [EHCA_TYPE_MR] = { h_alloc_mr, EHCA_MR },
+    [EHCA_TYPE_MW] = { h_alloc_mw, EHCA_MW },
 };
 
 int hcall_alloc_type(const Hcall *call)
@@ -122,8 +121,7 @@ int64_t h_alloc_resource(Hcall *call)
  */
 int64_t h_free_resource(Hcall *call)
 {
-    EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
-    bool was_eq;
+    const EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
 
     if (!res) {
         return call->status;
@@ -137,17 +135,9 @@ int64_t h_free_resource(Hcall *call)
         !call->in[6]) {
         return H_R_STATE;
     }
-    was_eq = res->kind == EHCA_EQ;
-    ehca_note_free(call->s, res);
-    ehca_resource_free(call->s, res);
-    if (was_eq) {
-        ehca_check_leaks(call->s);
-    }
+    ehca_free_resource(call->s, res);
     return H_SUCCESS;
 }
-
-EHCA_FIELD(RPAGES, PAGE_CODE, 48, 55)
-EHCA_FIELD(RPAGES, QUEUE, 56, 63)
 
 /* What is common to rings and regions: @count pages of @code may follow. */
 static bool check_pages(Hcall *call, const EhcaPages *pages, unsigned code,
@@ -169,21 +159,26 @@ static bool check_pages(Hcall *call, const EhcaPages *pages, unsigned code,
     return false;
 }
 
-static int64_t add_pages(Hcall *call, EhcaPages *pages, const uint64_t *list,
+/* @pages are those of @res, and of a QP those of the queue that r5 names. */
+static int64_t add_pages(Hcall *call, const EhcaResource *res,
+                         const EhcaPages *pages, const uint64_t *list,
                          uint32_t count)
 {
-    if (!ehca_pages_add(call->s, pages, list, count)) {
+    bool receive = FIELD_EX64(call->in[5], RPAGES, QUEUE);
+
+    if (!ehca_register_pages(call->s, res, receive, list, count)) {
         return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
-                            "max-pages is %u", call->s->max_pages);
+                            "max-pages is %" PRIu64,
+                            ehca_page_usage(call->s).limit);
     }
     return ehca_pages_complete(pages) ? H_SUCCESS : H_PAGE_REGISTERED;
 }
 
-static int64_t register_ring(Hcall *call, EhcaResource *res, EhcaRing *ring)
+static int64_t register_ring(Hcall *call, const EhcaResource *res,
+                             const EhcaRing *ring)
 {
     uint32_t size = MIN(ehca_ring_bytes(ring), EHCA_PAGE_SIZE);
     unsigned count = size == EHCA_PAGE_SIZE;
-    int64_t status;
 
     if (call->in[8] != count) {
         return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "the count "
@@ -194,16 +189,12 @@ static int64_t register_ring(Hcall *call, EhcaResource *res, EhcaRing *ring)
         !hcall_memory(call, call->in[7], size, H_MEM_PARM)) {
         return call->status;
     }
-    status = add_pages(call, &ring->pages, &call->in[7], 1);
-    if (status >= 0) {
-        ehca_claim_page(call->s, res, ring, ring->pages.count - 1);
-    }
-    return status;
+    return add_pages(call, res, &ring->pages, &call->in[7], 1);
 }
 
-static int64_t register_qp(Hcall *call, EhcaQp *qp, bool receive)
+static int64_t register_qp(Hcall *call, const EhcaQp *qp, bool receive)
 {
-    EhcaRing *ring = receive ? &qp->rq.ring : &qp->sq.ring;
+    const EhcaRing *ring = receive ? &qp->rq.ring : &qp->sq.ring;
     int64_t status;
 
     if (!ring->slots) {
@@ -220,8 +211,9 @@ static int64_t register_qp(Hcall *call, EhcaQp *qp, bool receive)
                                                           status;
 }
 
-static int64_t register_region(Hcall *call, EhcaPageList *map)
+static int64_t register_region(Hcall *call, const EhcaMr *mr)
 {
+    const EhcaPageList *map = ehca_mr_pages(call->s, mr);
     uint64_t list[HCALL_MAX_LIST], count = call->in[8];
 
     if (count < 1 || count > HCALL_MAX_LIST) {
@@ -240,7 +232,7 @@ static int64_t register_region(Hcall *call, EhcaPageList *map)
         !hcall_page_list(call, call->in[7], count, map->page_code, list)) {
         return call->status;
     }
-    return add_pages(call, &map->pages, list, count);
+    return add_pages(call, &mr->res, &map->pages, list, count);
 }
 
 /*
@@ -256,7 +248,7 @@ static int64_t register_region(Hcall *call, EhcaPageList *map)
  */
 int64_t h_register_rpages(Hcall *call)
 {
-    EhcaResource *res = hcall_resource(call, 6, EHCA_KINDS, H_RH_PARM);
+    const EhcaResource *res = hcall_resource(call, 6, EHCA_KINDS, H_RH_PARM);
     unsigned queue = FIELD_EX64(call->in[5], RPAGES, QUEUE);
 
     if (!res) {
@@ -275,7 +267,7 @@ int64_t h_register_rpages(Hcall *call)
     case EHCA_EQ:
         return register_ring(call, res, &container_of(res, EhcaEq, res)->ring);
     case EHCA_MR:
-        return register_region(call, ehca_mr_page_list(call->s, (EhcaMr *)res));
+        return register_region(call, container_of(res, EhcaMr, res));
     default:
         return hcall_refuse(call, H_RH_PARM, EHCA_RULE_HANDLE,
                             "a window takes no pages");

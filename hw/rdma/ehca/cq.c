@@ -1,15 +1,22 @@
 /*
- * Completion queues: the ring, its credits and its notification
+ * Completion queues: from completions to CQEs, credits and notification
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "codes.h"
+#include "cq.h"
+#include "dma.h"
+#include "eq.h"
+#include "ring.h"
+#include "table.h"
+#include "trace.h"
 
-EhcaCq *ehca_cq_new(EhcaState *s, EhcaEq *eq, uint32_t token, uint32_t entries)
+const EhcaCq *ehca_cq_new(EhcaState *s, const EhcaEq *eq, uint32_t token,
+                          uint32_t entries)
 {
-    EhcaCq *cq = ehca_resource_new(s, EHCA_CQ);
+    EhcaCq *cq = ehca_table_add(s, EHCA_CQ);
 
     cq->eq = eq->res.number;
     cq->token = token;
@@ -29,7 +36,10 @@ void ehca_cq_release(EhcaState *s, EhcaResource *res)
 
 void ehca_cq_inject(EhcaState *s, EhcaCq *cq, EhcaEvent event)
 {
-    cq->error |= event != EHCA_EVENT_COMPLETION;
+    if (event != EHCA_EVENT_COMPLETION) {
+        trace_ehca_cq_error(s->index, cq->res.number);
+        cq->error = true;
+    }
     ehca_cq_event(s, cq, event);
 }
 
@@ -74,7 +84,8 @@ static bool write_entry(EhcaRing *ring, EhcaCqe *cqe)
     return ehca_dma_write(address + offsetof(EhcaCqe, toggle), &toggle, 1);
 }
 
-bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe)
+/* False if the CQ cannot take the entry */
+static bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe)
 {
     if (cq->error) {
         return false;
@@ -104,4 +115,68 @@ void ehca_cq_credit(EhcaState *s, EhcaCq *cq, uint32_t count)
         count = cq->used;
     }
     cq->used -= count;
+}
+
+static void describe_packet(const IbCompletion *done, EhcaCqe *cqe)
+{
+    const IbPacket *pkt = done->packet;
+
+    if (ib_opcode_flags(pkt->opcode) & IB_HAS_IMM) {
+        cqe->flags |= EHCA_CQE_IMMEDIATE;
+        cqe->immediate = cpu_to_be32(pkt->immediate);
+    }
+    if (IB_OPCODE_SERVICE(pkt->opcode) == IB_UD) {
+        cqe->flags |= pkt->has_grh ? EHCA_CQE_GRH : 0;
+        cqe->remote_qp = cpu_to_be32(pkt->src_qp);
+    }
+    cqe->flags |= pkt->solicited ? EHCA_CQE_SOLICITED : 0;
+    cqe->sl = pkt->sl;
+    cqe->remote_lid = cpu_to_be16(pkt->slid);
+    cqe->path_bits = cpu_to_be16(done->path_bits);
+    cqe->pkey_index = cpu_to_be16(done->pkey_index);
+}
+
+void ehca_complete(IbQp *ib, const IbCompletion *done)
+{
+    EhcaState *s = ehca_of(ib->hca);
+    EhcaQp *qp = ehca_qp(ib);
+    bool receive = ib_wr_opcode_is_receive(done->opcode);
+    EhcaCq *cq = ehca_find(s, EHCA_CQ, receive ? qp->rq.cq : qp->sq.cq);
+    EhcaCqe cqe = {
+        .id = cpu_to_be64(done->request->id),
+        .optype = ehca_optype(done->opcode),
+        .flags = receive ? EHCA_CQE_RECEIVE : 0,
+        .length = cpu_to_be32(done->length),
+        .qp = cpu_to_be32(ib->number),
+        .token = cpu_to_be32(qp->token),
+    };
+    unsigned copies;
+
+    if (!receive) {
+        ehca_check_wqe_hash(qp, &qp->sq, 0);
+        ehca_ring_advance(&qp->sq.ring, 1);
+        qp->sq.posted--;
+        if (!done->request->signalled && done->status == IB_WC_SUCCESS) {
+            return;
+        }
+    }
+    if (done->status != IB_WC_SUCCESS) {
+        cqe.status = cpu_to_be32(EHCA_STATUS_ERROR |
+                                 ehca_status(done->status) |
+                                 (receive ? EHCA_STATUS_RECEIVE : 0));
+    } else if (receive) {
+        describe_packet(done, &cqe);
+    }
+    trace_ehca_completion(s->index, cq->res.number, ib->number,
+                          done->request->id, ib_wr_opcode_name(done->opcode),
+                          ib_wc_status_name(done->status), done->length);
+    ehca_history_add(s, EHCA_OPERATION_KIND_COMPLETION,
+                     ib_wr_opcode_name(done->opcode), ib->number,
+                     done->request->id, ib_wc_status_name(done->status));
+    copies = s->faults.count ? ehca_fault_cqe(qp, done->opcode, &cqe) : 1;
+    while (copies--) {
+        if (!ehca_cq_post(s, cq, &cqe)) {
+            ib_qp_fail_later(ib, IB_WC_CQ_FAILED);
+        }
+    }
 }

@@ -6,13 +6,20 @@
 
 #include "qemu/osdep.h"
 #include "hw/qdev-properties.h"
-#include "hw/rdma/ehca/ehca.h"
 #include "qapi/error.h"
 #include "qemu/units.h"
 #include "system/reset.h"
 #include "hw/core/qdev-prop-internal.h"
+#include "device.h"
+#include "lifecycle.h"
+#include "mmio.h"
+#include "port.h"
+#include "qp.h"
+#include "spapr.h"
+#include "table.h"
+#include "trace.h"
+#include "vmstate.h"
 
-#define FIRST_HANDLE    0x1000000023000100ULL
 #define MAX_EQS         256
 #define MAX_PAGES       (1u << 28)
 
@@ -27,24 +34,6 @@ static const EhcaGeneration generations[EHCA_MODEL__MAX] = {
         .srq = true, .small_queues = true, .parallel_hcalls = true,
     },
 };
-
-/* Adapters cannot be plugged or unplugged, so this has no holes. */
-static EhcaState *adapters[EHCA_MAX_ADAPTERS];
-
-EhcaState *ehca_adapter(unsigned index)
-{
-    return index < EHCA_MAX_ADAPTERS ? adapters[index] : NULL;
-}
-
-char *ehca_adapter_name(EhcaState *s)
-{
-    return g_strdup(DEVICE(s)->id) ?: object_get_canonical_path(OBJECT(s));
-}
-
-uint64_t ehca_adapter_handle(const EhcaState *s)
-{
-    return FIRST_HANDLE + s->index;
-}
 
 static bool check_properties(const EhcaState *s, Error **errp)
 {
@@ -111,11 +100,7 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     if (!ehca_platform_check(errp) || !check_properties(s, errp)) {
         return;
     }
-    s->index = 0;
-    while (ehca_adapter(s->index)) {
-        s->index++;
-    }
-    if (s->index == EHCA_MAX_ADAPTERS) {
+    if (!ehca_adapter_number(s)) {
         error_setg(errp, "a machine takes at most %d ehca adapters",
                    EHCA_MAX_ADAPTERS);
         return;
@@ -136,7 +121,7 @@ static void ehca_realize(DeviceState *dev, Error **errp)
         ehca_faults_discard(s);
         return;
     }
-    adapters[s->index] = s;
+    ehca_adapter_add(s);
     ehca_checker_init(s);
     ehca_faults_watch_exit(s);
     ehca_registers_init(s);
@@ -147,9 +132,10 @@ static void ehca_realize(DeviceState *dev, Error **errp)
 
 void ehca_reset(EhcaState *s)
 {
+    trace_ehca_reset(s->index);
     /* First, or each QP would search the groups. */
     ib_hca_reset(&s->hca);
-    ehca_tables_empty(s);
+    ehca_free_all(s);
     ehca_ports_reset(s);
     ehca_checker_reset(s);
     s->failed = false;

@@ -11,7 +11,9 @@
 #include "exec/address-spaces.h"
 #include "exec/ram_addr.h"
 #include "hw/core/cpu.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "dma.h"
+#include "state.h"
+#include "trace.h"
 
 #define CACHE_LINE 64
 
@@ -109,6 +111,7 @@ void *ehca_dma_borrow(uint64_t address, size_t length)
 {
     void *host = locate(address, length);
 
+    trace_ehca_dma_read(address, length, host != NULL);
     if (host && ehca_recording) {
         ehca_recorder_dma(address, host, length, false);
     }
@@ -143,6 +146,7 @@ bool ehca_dma_write(uint64_t address, const void *data, size_t length)
 {
     void *host = locate(address, length);
 
+    trace_ehca_dma_write(address, length, host != NULL);
     if (!host) {
         return false;
     }
@@ -159,6 +163,7 @@ bool ehca_dma_store(uint64_t address, uint64_t value)
 {
     uint64_t *host = locate(address, sizeof(value));
 
+    trace_ehca_dma_write(address, sizeof(value), host != NULL);
     if (!host) {
         return false;
     }

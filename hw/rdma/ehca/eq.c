@@ -5,10 +5,12 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "dma.h"
+#include "eq.h"
+#include "ring.h"
+#include "spapr.h"
+#include "table.h"
 #include "trace.h"
-
-#define FIRST_NOTIFICATION 0x30
 
 static const struct {
     uint8_t code;
@@ -16,31 +18,41 @@ static const struct {
     uint8_t detail;
 } events[EHCA_EVENT__MAX] = {
     [EHCA_EVENT_COMPLETION] = { 0, EHCA_SUBJECT_CQ },
-    [EHCA_EVENT_PATH_MIGRATED] = { 0x02, EHCA_SUBJECT_QP },
-    [EHCA_EVENT_COMM_ESTABLISHED] = { 0x03, EHCA_SUBJECT_QP },
-    [EHCA_EVENT_SQ_DRAINED] = { 0x04, EHCA_SUBJECT_QP },
-    [EHCA_EVENT_QP_ERROR] = { 0x05, EHCA_SUBJECT_QP },
-    [EHCA_EVENT_QP_ERROR2] = { 0x06, EHCA_SUBJECT_QP },
-    [EHCA_EVENT_CQ_ERROR] = { 0x07, EHCA_SUBJECT_CQ },
-    [EHCA_EVENT_CQ_ERROR2] = { 0x08, EHCA_SUBJECT_CQ },
-    [EHCA_EVENT_MR_TABLE_ERROR] = { 0x09 },
-    [EHCA_EVENT_PORT_EVENT] = { 0x0a },
-    [EHCA_EVENT_MR_ACCESS_ERROR] = { 0x0b },
-    [EHCA_EVENT_EQ_ERROR] = { 0x0c },
-    [EHCA_EVENT_KEY_MISMATCH] = { 0x0d },
-    [EHCA_EVENT_SAMPLING_COMPLETE] = { 0x10 },
-    [EHCA_EVENT_UNAFFILIATED_ACCESS_ERROR] = { 0x11 },
-    [EHCA_EVENT_PATH_MIGRATION] = { 0x12 },
-    [EHCA_EVENT_TRACE_STOPPED] = { 0x13 },
-    [EHCA_EVENT_FIRST_ERROR_CAPTURE] = { 0x14 },
-    [EHCA_EVENT_SRQ_LIMIT] = { 0x15, EHCA_SUBJECT_QP },
-    [EHCA_EVENT_PORT_ACTIVE] = { 0x30, EHCA_SUBJECT_PORT, 0x80 },
-    [EHCA_EVENT_PORT_DOWN] = { 0x30, EHCA_SUBJECT_PORT },
-    [EHCA_EVENT_PORT_DISRUPTED] = { 0x31, EHCA_SUBJECT_PORT, 0x80 },
-    [EHCA_EVENT_PORT_CHANGED] = { 0x31, EHCA_SUBJECT_PORT },
-    [EHCA_EVENT_ADAPTER_MALFUNCTION] = { 0x32 },
-    [EHCA_EVENT_ADAPTER_TRACE_STOPPED] = { 0x33 },
-    [EHCA_EVENT_CLIENT_REREGISTER] = { 0x34, EHCA_SUBJECT_PORT, 0x80 },
+    [EHCA_EVENT_PATH_MIGRATED] = { EHCA_EQE_PATH_MIGRATED, EHCA_SUBJECT_QP },
+    [EHCA_EVENT_COMM_ESTABLISHED] = {
+        EHCA_EQE_COMM_ESTABLISHED, EHCA_SUBJECT_QP
+    },
+    [EHCA_EVENT_SQ_DRAINED] = { EHCA_EQE_SQ_DRAINED, EHCA_SUBJECT_QP },
+    [EHCA_EVENT_QP_ERROR] = { EHCA_EQE_QP_ERROR, EHCA_SUBJECT_QP },
+    [EHCA_EVENT_QP_ERROR2] = { EHCA_EQE_QP_ERROR2, EHCA_SUBJECT_QP },
+    [EHCA_EVENT_CQ_ERROR] = { EHCA_EQE_CQ_ERROR, EHCA_SUBJECT_CQ },
+    [EHCA_EVENT_CQ_ERROR2] = { EHCA_EQE_CQ_ERROR2, EHCA_SUBJECT_CQ },
+    [EHCA_EVENT_MR_TABLE_ERROR] = { EHCA_EQE_MR_TABLE_ERROR },
+    [EHCA_EVENT_PORT_EVENT] = { EHCA_EQE_PORT_EVENT },
+    [EHCA_EVENT_MR_ACCESS_ERROR] = { EHCA_EQE_MR_ACCESS_ERROR },
+    [EHCA_EVENT_EQ_ERROR] = { EHCA_EQE_EQ_ERROR },
+    [EHCA_EVENT_KEY_MISMATCH] = { EHCA_EQE_KEY_MISMATCH },
+    [EHCA_EVENT_SAMPLING_COMPLETE] = { EHCA_EQE_SAMPLING_COMPLETE },
+    [EHCA_EVENT_UNAFFILIATED_ACCESS_ERROR] = { EHCA_EQE_UNAFFILIATED_ACCESS },
+    [EHCA_EVENT_PATH_MIGRATION] = { EHCA_EQE_PATH_MIGRATION },
+    [EHCA_EVENT_TRACE_STOPPED] = { EHCA_EQE_TRACE_STOPPED },
+    [EHCA_EVENT_FIRST_ERROR_CAPTURE] = { EHCA_EQE_FIRST_ERROR_CAPTURE },
+    [EHCA_EVENT_SRQ_LIMIT] = { EHCA_EQE_SRQ_LIMIT, EHCA_SUBJECT_QP },
+    [EHCA_EVENT_PORT_ACTIVE] = {
+        EHCA_NEQE_PORT_AVAILABILITY, EHCA_SUBJECT_PORT, EHCA_NEQE_DETAIL_SET
+    },
+    [EHCA_EVENT_PORT_DOWN] = { EHCA_NEQE_PORT_AVAILABILITY, EHCA_SUBJECT_PORT },
+    [EHCA_EVENT_PORT_DISRUPTED] = {
+        EHCA_NEQE_PORT_CONFIGURATION, EHCA_SUBJECT_PORT, EHCA_NEQE_DETAIL_SET
+    },
+    [EHCA_EVENT_PORT_CHANGED] = {
+        EHCA_NEQE_PORT_CONFIGURATION, EHCA_SUBJECT_PORT
+    },
+    [EHCA_EVENT_ADAPTER_MALFUNCTION] = { EHCA_NEQE_MALFUNCTION },
+    [EHCA_EVENT_ADAPTER_TRACE_STOPPED] = { EHCA_NEQE_TRACE_STOPPED },
+    [EHCA_EVENT_CLIENT_REREGISTER] = {
+        EHCA_NEQE_UTIL, EHCA_SUBJECT_PORT, EHCA_NEQE_DETAIL_SET
+    },
 };
 
 EhcaSubject ehca_event_subject(EhcaEvent event)
@@ -53,8 +65,9 @@ EhcaEvent ehca_event_of(uint64_t eqe)
     if (FIELD_EX64(eqe, EQE, COMPLETION)) {
         return EHCA_EVENT_COMPLETION;
     }
-    for (EhcaEvent i = EHCA_EVENT_COMPLETION + 1; i < EHCA_EVENT__MAX; i++) {
-        if (events[i].code == FIELD_EX64(eqe, EQE, IDENTIFIER) &&
+    for (EhcaEvent i = 0; i < EHCA_EVENT__MAX; i++) {
+        if (i != EHCA_EVENT_COMPLETION &&
+            events[i].code == FIELD_EX64(eqe, EQE, IDENTIFIER) &&
             (events[i].subject != EHCA_SUBJECT_PORT ||
              events[i].detail == FIELD_EX64(eqe, NEQE, DETAIL))) {
             return i;
@@ -63,7 +76,7 @@ EhcaEvent ehca_event_of(uint64_t eqe)
     return EHCA_EVENT__MAX;
 }
 
-EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries)
+const EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries)
 {
     uint32_t irq;
     EhcaEq *eq;
@@ -71,10 +84,22 @@ EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries)
     if (!ehca_irq_alloc(&irq)) {
         return NULL;
     }
-    eq = ehca_resource_new(s, EHCA_EQ);
+    eq = ehca_table_add(s, EHCA_EQ);
     eq->notification = notification;
     eq->irq = irq;
     ehca_ring_init(&eq->ring, EHCA_EQE_SIZE, entries * EHCA_EQE_SIZE, false);
+    return eq;
+}
+
+const EhcaEq *ehca_eq_of_irq(const EhcaState *s, uint64_t irq)
+{
+    const EhcaEq *eq;
+
+    EHCA_FOREACH(eq, s, EHCA_EQ) {
+        if (eq->irq == irq) {
+            break;
+        }
+    }
     return eq;
 }
 
@@ -134,7 +159,7 @@ void ehca_qp_event(EhcaState *s, const EhcaQp *qp, EhcaEvent event)
 
 bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event)
 {
-    bool notification = events[event].code >= FIRST_NOTIFICATION;
+    bool notification = events[event].code >= EHCA_NEQE_PORT_AVAILABILITY;
     uint64_t eqe = FIELD_DP64(0, NEQE, PORT, port);
     EhcaEq *eq, *oldest = NULL;
 

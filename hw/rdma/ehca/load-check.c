@@ -1,23 +1,20 @@
 /*
  * Whether a loaded adapter is in a state that hcalls could have brought about
  *
- * The references between resources are counted on the way, and the checker
- * learns of the queues' pages.
- *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
 #include "qemu/host-utils.h"
+#include "mr.h"
+#include "spapr.h"
+#include "table.h"
+#include "vmstate.h"
 
-static bool ring_valid(EhcaState *s, const EhcaRing *ring, uint32_t max_slots)
+static bool ring_valid(const EhcaRing *ring, uint32_t max_slots)
 {
     uint32_t bytes = ehca_ring_bytes(ring);
 
-    for (uint32_t i = 0; i < ring->pages.count; i++) {
-        ehca_claim_page(s, NULL, ring, i);
-    }
     return ring->slots <= max_slots && ring->head < ring->slots &&
            ring->pages.needed == DIV_ROUND_UP(bytes, EHCA_PAGE_SIZE);
 }
@@ -49,7 +46,7 @@ static bool eq_valid(EhcaState *s, EhcaResource *res)
     const EhcaEq *eq = container_of(res, EhcaEq, res);
 
     return eq->ring.entry_size == EHCA_EQE_SIZE &&
-           ring_valid(s, &eq->ring, EHCA_MAX_EQ_ENTRIES) &&
+           ring_valid(&eq->ring, EHCA_MAX_EQ_ENTRIES) &&
            ehca_irq_is_allocated(eq->irq) && !shares_irq(s, eq);
 }
 
@@ -58,12 +55,12 @@ static bool cq_valid(EhcaState *s, EhcaResource *res)
     const EhcaCq *cq = container_of(res, EhcaCq, res);
 
     return cq->ring.entry_size == sizeof(EhcaCqe) &&
-           ring_valid(s, &cq->ring, 2 * EHCA_MAX_CQE) &&
+           ring_valid(&cq->ring, 2 * EHCA_MAX_CQE) &&
            cq->used <= cq->ring.slots &&
-           eq_usable(s, cq->eq) && ehca_use(s, EHCA_EQ, cq->eq);
+           eq_usable(s, cq->eq);
 }
 
-static bool wq_valid(EhcaState *s, const EhcaWq *wq)
+static bool wq_valid(const EhcaWq *wq)
 {
     const EhcaRing *ring = &wq->ring;
 
@@ -73,7 +70,31 @@ static bool wq_valid(EhcaState *s, const EhcaWq *wq)
     return is_power_of_2(ring->entry_size) &&
            ring->entry_size >= EHCA_WQE_MIN_SIZE &&
            ring->entry_size <= EHCA_PAGE_SIZE &&
-           ring_valid(s, ring, UINT16_MAX) && wq->posted <= ring->slots;
+           ring_valid(ring, UINT16_MAX) && wq->posted <= ring->slots;
+}
+
+static bool cq_usable(EhcaState *s, uint32_t number)
+{
+    const EhcaCq *cq = ehca_find(s, EHCA_CQ, number);
+
+    return cq && ehca_pages_complete(&cq->ring.pages);
+}
+
+static bool qp_references_valid(EhcaState *s, const EhcaQp *qp)
+{
+    const EhcaQp *srq = ehca_find(s, EHCA_QP, qp->srq);
+
+    if (ehca_qp_is_srq(qp)) {
+        return qp->rq.ring.slots && !qp->srq && !qp->sq.cq && !qp->rq.cq;
+    }
+    if (!cq_usable(s, qp->sq.cq) || !cq_usable(s, qp->rq.cq)) {
+        return false;
+    }
+    if (!qp->ib.shares_receives) {
+        return qp->rq.ring.slots && !qp->srq;
+    }
+    return srq && ehca_qp_is_srq(srq) && ehca_qp_complete(srq) &&
+           !qp->rq.ring.slots;
 }
 
 static bool qp_valid(EhcaState *s, EhcaResource *res)
@@ -88,23 +109,22 @@ static bool qp_valid(EhcaState *s, EhcaResource *res)
     }
     if (ehca_qp_is_srq(qp) &&
         (ib->attr.path.port || ib->responder.receive || ib->shares_receives ||
-         (ib->attr.state > IB_QP_RTR && ib->attr.state != IB_QP_ERR))) {
+         (ib_qp_has_been_rts(ib->attr.state) && ib->attr.state != IB_QP_ERR))) {
         return false;
     }
-    return wq_valid(s, &qp->sq) && wq_valid(s, &qp->rq) &&
+    return wq_valid(&qp->sq) && wq_valid(&qp->rq) &&
            ib->requester.count <= qp->sq.posted &&
            (ib->attr.state != IB_QP_SQE || !ib->requester.count) &&
            qp->error < IB_WC_STATUS_COUNT &&
-           eq_usable(s, qp->eq) && ehca_qp_link(s, qp);
+           eq_usable(s, qp->eq) && qp_references_valid(s, qp);
 }
 
 static bool mw_valid(EhcaState *s, EhcaResource *res)
 {
     const EhcaMw *mw = container_of(res, EhcaMw, res);
+    const EhcaMr *mr = ehca_find(s, EHCA_MR, mw->mr);
 
-    return !mw->mr || (ehca_use(s, EHCA_MR, mw->mr) &&
-                       ehca_mr_contains(ehca_find(s, EHCA_MR, mw->mr),
-                                        mw->start, mw->length));
+    return !mw->mr || (mr && ehca_mr_contains(mr, mw->start, mw->length));
 }
 
 static bool mr_valid(EhcaState *s, EhcaResource *res)
@@ -112,8 +132,7 @@ static bool mr_valid(EhcaState *s, EhcaResource *res)
     const EhcaMr *mr = container_of(res, EhcaMr, res);
     const EhcaPageList *map = ehca_mr_page_list(s, mr);
 
-    return ehca_use(s, EHCA_PAGE_LIST, mr->map) &&
-           map->page_code <= s->generation->max_page_code &&
+    return map && map->page_code <= s->generation->max_page_code &&
            (!mr->length || mr->start + (mr->length - 1) >= mr->start) &&
            map->pages.needed == ehca_pages_spanned(mr->start, mr->length,
                                                    map->page_code);

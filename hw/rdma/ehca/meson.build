@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 
 ehca_sources = files(
+  'codes.c',
   'cq.c',
   'debug/check-vmstate.c',
   'debug/check.c',
@@ -18,16 +19,16 @@ ehca_sources = files(
   'debug/report.c',
   'device.c',
   'eq.c',
-  'keys.c',
+  'lifecycle.c',
   'load-check.c',
   'mmio.c',
   'mr.c',
   'port.c',
   'qp.c',
-  'quota.c',
-  'resource.c',
   'ring.c',
+  'state.c',
   'table-vmstate.c',
+  'table.c',
   'vmstate.c',
   'wqe.c',
 )

@@ -5,7 +5,10 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "cq.h"
+#include "mmio.h"
+#include "port.h"
+#include "table.h"
 #include "trace.h"
 
 /* Pages are 64K apart, so that a guest with 64K pages can map just one. */
@@ -139,6 +142,53 @@ static void write_cq(EhcaState *s, EhcaCq *cq, unsigned offset, uint64_t value)
     trace_ehca_cq_register(s->index, cq->res.number, name, value);
     ehca_history_add(s, EHCA_OPERATION_KIND_CQ_REGISTER, name, cq->res.number,
                      value, NULL);
+}
+
+static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
+                             uint16_t count)
+{
+    const char *name = wq == &qp->sq ? "send" : "receive";
+    uint32_t number = qp->res.number, room = wq->ring.slots - wq->posted;
+
+    trace_ehca_doorbell(s->index, number, name, count);
+    ehca_history_add(s, EHCA_OPERATION_KIND_DOORBELL, name, number, count,
+                     NULL);
+    if (!wq->ring.slots) {
+        ehca_guest_error(s, EHCA_RULE_REGISTER, "QP %u has no %s queue",
+                         number, name);
+        return;
+    }
+    if (!ehca_qp_complete(qp)) {
+        ehca_guest_error(s, EHCA_RULE_ORDER, "doorbell of QP %u, which lacks "
+                         "pages", number);
+        return;
+    }
+    if (wq == &qp->rq && !ib_qp_may(&qp->ib, IB_MAY_POST_RECEIVE)) {
+        /* No mistake: a driver that waits for its port rings these again. */
+        ehca_ports_hold_activation(s);
+        return;
+    }
+    /* In ERR a later driver takes its requests back without telling. */
+    if (count > room && (qp->ib.attr.state != IB_QP_ERR || s->hca.flush_all)) {
+        ehca_guest_error(s, EHCA_RULE_OVERRUN, "%u WQEs rung on the %s queue "
+                         "of QP %u, which has room for %u", count, name,
+                         number, room);
+    }
+    ehca_hash_wqes(s, wq, MIN(count, room));
+    wq->posted += MIN(count, room);
+
+    if (qp->ib.attr.state != IB_QP_ERR) {
+        if (wq == &qp->sq) {
+            ib_qp_doorbell(&qp->ib);
+        }
+    } else if (count && !ehca_qp_is_srq(qp)) {
+        /*
+         * Inferred.  Later drivers flush such a request themselves when they
+         * are polled, and their consumers wait for an event to poll.
+         */
+        ehca_cq_notify(s, ehca_find(s, EHCA_CQ, wq->cq), true);
+        ib_qp_schedule(&qp->ib);
+    }
 }
 
 static void write_qp(EhcaState *s, EhcaQp *qp, unsigned offset, uint64_t value)

@@ -8,7 +8,10 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "eq.h"
+#include "port.h"
+#include "table.h"
+#include "trace.h"
 
 /*
  * A driver that does not wait for its port goes on to post receives in RESET,
@@ -18,21 +21,39 @@
  */
 #define ACTIVATION_DELAY_MS 200
 
-/* IsSM, LED info, and CM, SNMP, reinit, device and vendor management */
-#define GUEST_CAPABILITIES  0x001f0202
-
-static IbPort *ib_port(EhcaState *s, uint8_t number)
+static IbPort *ehca_ib_port(const EhcaState *s, uint8_t number)
 {
-    return ib_node_port(&s->hca.node, number);
+    return &s->hca.node.ports[number - 1];
+}
+
+const IbPort *ehca_port(const EhcaState *s, uint8_t number)
+{
+    return ehca_ib_port(s, number);
+}
+
+bool ehca_port_was_activated(const EhcaState *s, uint8_t number)
+{
+    return s->ports[number - 1].activated;
+}
+
+bool ehca_port_has_special(const EhcaState *s, uint8_t number, unsigned special)
+{
+    return s->ports[number - 1].special[special];
+}
+
+void ehca_port_clear_qkey_violations(EhcaState *s, uint8_t number)
+{
+    ehca_ib_port(s, number)->qkey_violations = 0;
 }
 
 static void announce(EhcaState *s, uint8_t number)
 {
     EhcaPort *port = &s->ports[number - 1];
     bool active = port->special[1] && !timer_pending(&port->activation) &&
-                  ib_port(s, number)->state == IB_PORT_ACTIVE;
+                  ehca_ib_port(s, number)->state == IB_PORT_ACTIVE;
 
     if (active != port->announced) {
+        trace_ehca_port_state(s->index, number, active ? "active" : "down");
         port->announced = active;
         port->activated |= active;
         ehca_adapter_event(s, number, active ? EHCA_EVENT_PORT_ACTIVE :
@@ -80,9 +101,9 @@ void ehca_port_changed(IbHca *hca, IbPort *port, unsigned changes)
     }
 }
 
-IbPortState ehca_port_state(EhcaState *s, uint8_t number)
+IbPortState ehca_port_state(const EhcaState *s, uint8_t number)
 {
-    IbPortState state = ib_port(s, number)->state;
+    IbPortState state = ehca_ib_port(s, number)->state;
 
     return s->ports[number - 1].announced ? state : MIN(state, IB_PORT_INIT);
 }
@@ -92,8 +113,8 @@ static void update_link(EhcaState *s, uint8_t number)
     const EhcaPort *port = &s->ports[number - 1];
     bool up = port->cable && !port->shut_down;
 
-    if (up != ib_port(s, number)->plugged) {
-        ib_port_plug(ib_port(s, number), up);
+    if (up != ehca_ib_port(s, number)->plugged) {
+        ib_port_plug(ehca_ib_port(s, number), up);
     }
 }
 
@@ -112,20 +133,22 @@ void ehca_port_shut_down(EhcaState *s, uint8_t number)
 
 void ehca_port_set_capabilities(EhcaState *s, uint8_t number, uint32_t mask)
 {
-    IbPort *port = ib_port(s, number);
+    IbPort *port = ehca_ib_port(s, number);
 
-    mask = (mask & GUEST_CAPABILITIES) |
-           (port->capabilities & ~GUEST_CAPABILITIES);
+    mask = (mask & EHCA_GUEST_CAPABILITIES) |
+           (port->capabilities & ~EHCA_GUEST_CAPABILITIES);
     if (mask != port->capabilities) {
         ib_port_set_capabilities(port, mask);
     }
 }
 
 void ehca_port_define(EhcaState *s, uint8_t number, unsigned special,
-                      EhcaQp *qp)
+                      const EhcaQp *chosen)
 {
     EhcaPort *port = &s->ports[number - 1];
+    EhcaQp *qp = ehca_writable(s, &chosen->res);
 
+    trace_ehca_port_define(s->index, number, special, qp->res.number);
     port->special[special] = qp->res.number;
     qp->ib.attr.path.port = number;
     if (special == IB_QPN_GSI) {

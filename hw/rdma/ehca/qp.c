@@ -1,68 +1,52 @@
 /*
- * Queue pairs: their life, their doorbells and their events
+ * Queue pairs: their life, their states and their events
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
-#include "trace.h"
+#include "cq.h"
+#include "eq.h"
+#include "mr.h"
+#include "port.h"
+#include "qp.h"
+#include "ring.h"
+#include "table.h"
+#include "wqe.h"
 
-uint32_t ehca_wq_depth(const EhcaQp *qp, const EhcaWq *wq)
+/* A number that is 0 refers to nothing, and is not counted. */
+void ehca_qp_count_references(EhcaState *s, const EhcaQp *qp)
 {
-    bool small = ehca_ring_bytes(&wq->ring) < EHCA_PAGE_SIZE;
-
-    return wq->ring.slots / (ehca_qp_is_srq(qp) && !small ? 2 : 1);
+    ehca_use(s, EHCA_EQ, qp->eq);
+    ehca_use(s, EHCA_CQ, qp->sq.cq);
+    ehca_use(s, EHCA_CQ, qp->rq.cq);
+    ehca_use(s, EHCA_QP, qp->srq);
 }
 
-uint32_t ehca_wq_sges(const EhcaWq *wq)
+static void ehca_wq_init(EhcaWq *wq, const EhcaWqInit *init)
 {
-    return wq->ring.slots ?
-           (wq->ring.entry_size - EHCA_WQE_SGES) / sizeof(EhcaSge) : 0;
-}
-
-EhcaQp *ehca_receive_queue(EhcaQp *qp)
-{
-    return qp->srq ? ehca_find(ehca_of(qp->ib.hca), EHCA_QP, qp->srq) : qp;
-}
-
-static bool cq_usable(EhcaState *s, uint32_t number)
-{
-    EhcaCq *cq = ehca_find(s, EHCA_CQ, number);
-
-    return ehca_use(s, EHCA_CQ, number) && ehca_pages_complete(&cq->ring.pages);
-}
-
-bool ehca_qp_link(EhcaState *s, EhcaQp *qp)
-{
-    EhcaQp *srq = ehca_find(s, EHCA_QP, qp->srq);
-
-    if (!ehca_use(s, EHCA_EQ, qp->eq)) {
-        return false;
+    wq->cq = init->cq;
+    if (init->entry_size) {
+        ehca_ring_init(&wq->ring, init->entry_size, init->bytes, init->small);
     }
-    if (ehca_qp_is_srq(qp)) {
-        return qp->rq.ring.slots && !qp->srq && !qp->sq.cq && !qp->rq.cq;
-    }
-    if (!cq_usable(s, qp->sq.cq) || !cq_usable(s, qp->rq.cq)) {
-        return false;
-    }
-    if (!qp->ib.shares_receives) {
-        return qp->rq.ring.slots && !qp->srq;
-    }
-    return ehca_use(s, EHCA_QP, qp->srq) && ehca_qp_is_srq(srq) &&
-           ehca_qp_complete(srq) && !qp->rq.ring.slots;
 }
 
-EhcaQp *ehca_qp_new(EhcaState *s, IbService service, const EhcaQp *plan)
+const EhcaQp *ehca_qp_new(EhcaState *s, const EhcaQpInit *init)
 {
-    EhcaQp *qp = ehca_resource_new(s, EHCA_QP);
-    EhcaResource res = qp->res;
+    EhcaQp *qp = ehca_table_add(s, EHCA_QP);
 
-    *qp = *plan;
-    qp->res = res;
-    ib_qp_init(&qp->ib, &s->hca, res.number, service);
+    ehca_wq_init(&qp->sq, &init->sq);
+    ehca_wq_init(&qp->rq, &init->rq);
+    qp->eq = init->eq;
+    qp->srq = init->srq;
+    qp->token = init->token;
+    qp->pd = init->pd;
+    qp->signal_all = init->signal_all;
+    qp->srq_limit = init->srq_limit;
+    qp->srq_armed = init->srq_limit;
+    ib_qp_init(&qp->ib, &s->hca, qp->res.number, init->service);
     qp->ib.shares_receives = qp->srq;
-    ehca_qp_link(s, qp);
+    ehca_qp_count_references(s, qp);
     return qp;
 }
 
@@ -101,64 +85,45 @@ static void recover_from_sqe(EhcaQp *qp)
     }
 }
 
-void ehca_qp_modify(EhcaQp *qp, const IbQpAttr *attr)
+void ehca_qp_modify(EhcaState *s, const EhcaQp *target, const EhcaQpAttr *attr)
 {
-    if (attr->state == IB_QP_RESET) {
+    EhcaQp *qp = ehca_writable(s, &target->res);
+
+    qp->rdma_control = attr->rdma_control;
+    qp->srq_limit = attr->srq_limit;
+    qp->srq_armed |= attr->arm_srq_limit;
+    if (attr->ib.state == IB_QP_RESET) {
         qp->sq.ring.head = qp->sq.posted = 0;
         qp->rq.ring.head = qp->rq.posted = 0;
         qp->rdma_control = 0;
         qp->error = IB_WC_SUCCESS;
-    } else if (qp->ib.attr.state == IB_QP_SQE && attr->state == IB_QP_RTS) {
+    } else if (qp->ib.attr.state == IB_QP_SQE && attr->ib.state == IB_QP_RTS) {
         recover_from_sqe(qp);
         qp->error = IB_WC_SUCCESS;
     }
-    ib_qp_modify(&qp->ib, attr);
+    ib_qp_modify(&qp->ib, &attr->ib);
 }
 
-void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq, uint16_t count)
+static IbQp *ehca_qp_transport(EhcaState *s, const EhcaQp *qp)
 {
-    const char *name = wq == &qp->sq ? "send" : "receive";
-    uint32_t number = qp->res.number, room = wq->ring.slots - wq->posted;
+    return &((EhcaQp *)ehca_writable(s, &qp->res))->ib;
+}
 
-    trace_ehca_doorbell(s->index, number, name, count);
-    ehca_history_add(s, EHCA_OPERATION_KIND_DOORBELL, name, number, count,
-                     NULL);
-    if (!wq->ring.slots) {
-        ehca_guest_error(s, EHCA_RULE_REGISTER, "QP %u has no %s queue",
-                         number, name);
-        return;
-    }
-    if (!ehca_qp_complete(qp)) {
-        ehca_guest_error(s, EHCA_RULE_ORDER, "doorbell of QP %u, which lacks "
-                         "pages", number);
-        return;
-    }
-    if (wq == &qp->rq && !ib_qp_may(&qp->ib, IB_MAY_POST_RECEIVE)) {
-        /* No mistake: a driver that waits for its port rings these again. */
-        ehca_ports_hold_activation(s);
-        return;
-    }
-    /* In ERR a later driver takes its requests back without telling. */
-    if (count > room && (qp->ib.attr.state != IB_QP_ERR || s->hca.flush_all)) {
-        ehca_guest_error(s, EHCA_RULE_OVERRUN, "%u WQEs rung on the %s queue "
-                         "of QP %u, which has room for %u", count, name,
-                         number, room);
-    }
-    ehca_hash_wqes(s, wq, MIN(count, room));
-    wq->posted += MIN(count, room);
+void ehca_qp_disable(EhcaState *s, const EhcaQp *qp)
+{
+    ehca_qp_transport(s, qp)->attr.enabled = false;
+}
 
-    if (qp->ib.attr.state != IB_QP_ERR) {
-        if (wq == &qp->sq) {
-            ib_qp_doorbell(&qp->ib);
-        }
-    } else if (count && !ehca_qp_is_srq(qp)) {
-        /*
-         * Inferred.  Later drivers flush such a request themselves when they
-         * are polled, and their consumers wait for an event to poll.
-         */
-        ehca_cq_notify(s, ehca_find(s, EHCA_CQ, wq->cq), true);
-        ib_qp_schedule(&qp->ib);
-    }
+bool ehca_qp_attach(EhcaState *s, const EhcaQp *qp, const uint8_t *mgid,
+                    uint16_t mlid)
+{
+    return ib_group_attach(ehca_qp_transport(s, qp), mgid, mlid);
+}
+
+bool ehca_qp_detach(EhcaState *s, const EhcaQp *qp, const uint8_t *mgid,
+                    uint16_t mlid)
+{
+    return ib_group_detach(ehca_qp_transport(s, qp), mgid, mlid);
 }
 
 void ehca_qp_inject(EhcaState *s, EhcaQp *qp, EhcaEvent event)

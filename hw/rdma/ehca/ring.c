@@ -5,8 +5,8 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
 #include "qemu/host-utils.h"
+#include "ring.h"
 
 /* Doubling, but never beyond what the list will hold in the end */
 static uint32_t allocated(const EhcaPages *pages, uint32_t count)
@@ -58,11 +58,6 @@ void ehca_ring_init(EhcaRing *ring, uint32_t entry_size, uint32_t bytes,
     };
 }
 
-uint32_t ehca_ring_bytes(const EhcaRing *ring)
-{
-    return ring->slots * ring->entry_size;
-}
-
 /* By one lap at most */
 void ehca_ring_advance(EhcaRing *ring, uint32_t count)
 {
@@ -70,5 +65,20 @@ void ehca_ring_advance(EhcaRing *ring, uint32_t count)
     if (ring->head >= ring->slots) {
         ring->head -= ring->slots;
         ring->toggle = !ring->toggle;
+    }
+}
+
+EhcaRing *ehca_ring_of(EhcaResource *res, bool receive)
+{
+    switch (res->kind) {
+    case EHCA_EQ:
+        return &container_of(res, EhcaEq, res)->ring;
+    case EHCA_CQ:
+        return &container_of(res, EhcaCq, res)->ring;
+    case EHCA_QP:
+        return receive ? &container_of(res, EhcaQp, res)->rq.ring :
+                         &container_of(res, EhcaQp, res)->sq.ring;
+    default:
+        g_assert_not_reached();
     }
 }

@@ -12,11 +12,12 @@
 #include "hw/ppc/fdt.h"
 #include "hw/ppc/spapr.h"
 #include "hw/ppc/xics.h"
-#include "hw/rdma/ehca/ehca.h"
 #include "qapi/error.h"
 #include "system/reset.h"
 #include "system/system.h"
 #include "tcg/insn-start-words.h"
+#include "dma.h"
+#include "spapr.h"
 
 /*
  * Above the windows of all PCI host bridges but the last, and below 2^46,

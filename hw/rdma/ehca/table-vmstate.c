@@ -8,9 +8,11 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
 #include "migration/qemu-file-types.h"
 #include "qemu/error-report.h"
+#include "ring.h"
+#include "table.h"
+#include "vmstate.h"
 
 static const VMStateDescription vmstate_ring = {
     .name = "ehca-ring",
@@ -147,7 +149,7 @@ static bool load_pages(QEMUFile *f, EhcaState *s, EhcaPages *pages)
 
 static bool load_resource(QEMUFile *f, EhcaState *s, EhcaKind kind)
 {
-    EhcaResource *res = ehca_resource_restore(s, kind, qemu_get_be64(f));
+    EhcaResource *res = ehca_table_restore(s, kind, qemu_get_be64(f));
 
     if (!res) {
         return false;

@@ -7,10 +7,13 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
 #include "hw/rdma/ib/sealed.h"
 #include "migration/qemu-file-types.h"
 #include "qemu/error-report.h"
+#include "lifecycle.h"
+#include "qp.h"
+#include "table.h"
+#include "vmstate.h"
 
 /* In the list of turns, beside the numbers of QPs */
 enum { TURN_END, TURN_OUTLET };
@@ -85,16 +88,40 @@ static int ehca_pre_load(void *opaque)
 {
     EhcaState *s = opaque;
 
-    ehca_tables_empty(s);
+    ehca_free_all(s);
     ib_hca_reset(&s->hca);
     return 0;
+}
+
+/* The stream has no counts of users.  ehca_use() skips what does not exist. */
+static void ehca_count_references(EhcaState *s)
+{
+    const EhcaQp *qp;
+    const EhcaCq *cq;
+    const EhcaMw *mw;
+    const EhcaMr *mr;
+
+    EHCA_FOREACH(qp, s, EHCA_QP) {
+        ehca_qp_count_references(s, qp);
+    }
+    EHCA_FOREACH(cq, s, EHCA_CQ) {
+        ehca_use(s, EHCA_EQ, cq->eq);
+    }
+    EHCA_FOREACH(mw, s, EHCA_MW) {
+        ehca_use(s, EHCA_MR, mw->mr);
+    }
+    EHCA_FOREACH(mr, s, EHCA_MR) {
+        ehca_use(s, EHCA_PAGE_LIST, mr->map);
+    }
 }
 
 static int ehca_post_load(void *opaque, int version_id)
 {
     EhcaState *s = opaque;
-    const char *what = ehca_check_load(s);
+    const char *what;
 
+    ehca_count_references(s);
+    what = ehca_check_load(s);
     if (what) {
         error_report("the stream has an impossible %s", what);
         return -EINVAL;
@@ -103,6 +130,7 @@ static int ehca_post_load(void *opaque, int version_id)
         error_report("the saved resources need more than 'max-memory'");
         return -EINVAL;
     }
+    ehca_claim_all_pages(s);
     return 0;
 }
 

@@ -1,66 +1,17 @@
 /*
- * From WQEs to requests, and from their completions to CQEs
+ * From WQEs to work requests
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "codes.h"
+#include "dma.h"
+#include "eq.h"
+#include "ring.h"
+#include "table.h"
 #include "trace.h"
-
-static const uint8_t optypes[IB_WR_OPCODE_COUNT] = {
-    [IB_WR_SEND] = EHCA_OP_SEND,
-    [IB_WR_WRITE] = EHCA_OP_WRITE,
-    [IB_WR_READ] = EHCA_OP_READ,
-    [IB_WR_COMPARE_SWAP] = EHCA_OP_COMPARE_SWAP,
-    [IB_WR_FETCH_ADD] = EHCA_OP_FETCH_ADD,
-    [IB_WR_BIND] = EHCA_OP_BIND,
-    [IB_WR_RECEIVE] = EHCA_OP_RECEIVE,
-    [IB_WR_RECEIVE_WRITE] = EHCA_OP_RECEIVE_WRITE,
-};
-
-static const uint16_t status_codes[IB_WC_STATUS_COUNT] = {
-    [IB_WC_LOCAL_LENGTH] = 0x01,
-    [IB_WC_LOCAL_OPERATION] = 0x02,
-    [IB_WC_LOCAL_PROTECTION] = 0x04,
-    [IB_WC_FLUSHED] = 0x05,
-    [IB_WC_BIND_FAILED] = 0x06,
-    [IB_WC_REMOTE_INVALID] = 0x0807,
-    [IB_WC_REMOTE_ACCESS] = 0x1007,
-    [IB_WC_REMOTE_OPERATION] = 0x1807,
-    [IB_WC_RETRY_EXCEEDED] = 0x08,
-    [IB_WC_RNR_EXCEEDED] = 0x09,
-    [IB_WC_BAD_RESPONSE] = 0x0d,
-    [IB_WC_PURGED] = 0x10,
-};
-
-static IbWrOpcode opcode_of(uint8_t optype)
-{
-    IbWrOpcode opcode = 0;
-
-    while (opcode < IB_WR_OPCODE_COUNT && optypes[opcode] != optype) {
-        opcode++;
-    }
-    return opcode;
-}
-
-const char *ehca_optype_name(uint8_t optype)
-{
-    IbWrOpcode opcode = opcode_of(optype);
-
-    return opcode < IB_WR_OPCODE_COUNT ? ib_wr_opcode_name(opcode) : "unknown";
-}
-
-const char *ehca_status_name(uint32_t status)
-{
-    for (IbWcStatus i = IB_WC_SUCCESS; i < IB_WC_INVALID_REQUEST; i++) {
-        if (status_codes[i] ==
-            (status & ~(EHCA_STATUS_ERROR | EHCA_STATUS_RECEIVE))) {
-            return ib_wc_status_name(i);
-        }
-    }
-    return "unknown";
-}
+#include "wqe.h"
 
 /* Copy a WQE: its header to @wqe, its id and SGEs to the new request. */
 static IbWorkRequest *fetch(const EhcaQp *qp, const EhcaWq *wq,
@@ -159,7 +110,7 @@ static void read_send(const EhcaQp *qp, const EhcaWqe *wqe, IbWorkRequest *req)
 {
     const EhcaState *s = ehca_of(qp->ib.hca);
 
-    req->opcode = opcode_of(wqe->optype);
+    req->opcode = ehca_wr_opcode(wqe->optype);
     req->signalled = qp->signal_all || (wqe->flags & EHCA_WQE_SIGNALLED);
     req->solicited = s->always_solicit || (wqe->flags & EHCA_WQE_SOLICITED);
     req->fence = (wqe->flags & EHCA_WQE_FENCE) ||
@@ -175,6 +126,13 @@ static void read_send(const EhcaQp *qp, const EhcaWqe *wqe, IbWorkRequest *req)
     }
 }
 
+static bool ehca_is_send_optype(uint8_t optype)
+{
+    IbWrOpcode opcode = ehca_wr_opcode(optype);
+
+    return opcode != IB_WR_OPCODE_COUNT && !ib_wr_opcode_is_receive(opcode);
+}
+
 IbWorkRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq,
                              uint32_t past_head, const char **flaw)
 {
@@ -185,7 +143,7 @@ IbWorkRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq,
         req->opcode = IB_WR_RECEIVE;
     } else if (qp->ib.service == IB_UD && wqe.wqef & EHCA_WQEF_PURGE) {
         req->status = IB_WC_PURGED;
-    } else if (opcode_of(wqe.optype) >= IB_WR_RECEIVE) {
+    } else if (!ehca_is_send_optype(wqe.optype)) {
         *flaw = *flaw ?: "its optype is unknown";
     } else {
         read_send(qp, &wqe, req);
@@ -262,68 +220,4 @@ IbWorkRequest *ehca_take_receive(IbQp *ib)
     qp->rq.posted--;
     check_srq_limit(qp);
     return req;
-}
-
-static void describe_packet(const IbCompletion *done, EhcaCqe *cqe)
-{
-    const IbPacket *pkt = done->packet;
-
-    if (ib_opcode_flags(pkt->opcode) & IB_HAS_IMM) {
-        cqe->flags |= EHCA_CQE_IMMEDIATE;
-        cqe->immediate = cpu_to_be32(pkt->immediate);
-    }
-    if (IB_OPCODE_SERVICE(pkt->opcode) == IB_UD) {
-        cqe->flags |= pkt->has_grh ? EHCA_CQE_GRH : 0;
-        cqe->remote_qp = cpu_to_be32(pkt->src_qp);
-    }
-    cqe->flags |= pkt->solicited ? EHCA_CQE_SOLICITED : 0;
-    cqe->sl = pkt->sl;
-    cqe->remote_lid = cpu_to_be16(pkt->slid);
-    cqe->path_bits = cpu_to_be16(done->path_bits);
-    cqe->pkey_index = cpu_to_be16(done->pkey_index);
-}
-
-void ehca_complete(IbQp *ib, const IbCompletion *done)
-{
-    EhcaState *s = ehca_of(ib->hca);
-    EhcaQp *qp = ehca_qp(ib);
-    bool receive = done->opcode >= IB_WR_RECEIVE;
-    EhcaCq *cq = ehca_find(s, EHCA_CQ, receive ? qp->rq.cq : qp->sq.cq);
-    EhcaCqe cqe = {
-        .id = cpu_to_be64(done->request->id),
-        .optype = optypes[done->opcode],
-        .flags = receive ? EHCA_CQE_RECEIVE : 0,
-        .length = cpu_to_be32(done->length),
-        .qp = cpu_to_be32(ib->number),
-        .token = cpu_to_be32(qp->token),
-    };
-    unsigned copies;
-
-    if (!receive) {
-        ehca_check_wqe_hash(qp, &qp->sq, 0);
-        ehca_ring_advance(&qp->sq.ring, 1);
-        qp->sq.posted--;
-        if (!done->request->signalled && done->status == IB_WC_SUCCESS) {
-            return;
-        }
-    }
-    if (done->status != IB_WC_SUCCESS) {
-        cqe.status = cpu_to_be32(EHCA_STATUS_ERROR |
-                                 status_codes[done->status] |
-                                 (receive ? EHCA_STATUS_RECEIVE : 0));
-    } else if (receive) {
-        describe_packet(done, &cqe);
-    }
-    trace_ehca_completion(s->index, cq->res.number, ib->number,
-                          done->request->id, ib_wr_opcode_name(done->opcode),
-                          ib_wc_status_name(done->status), done->length);
-    ehca_history_add(s, EHCA_OPERATION_KIND_COMPLETION,
-                     ib_wr_opcode_name(done->opcode), ib->number,
-                     done->request->id, ib_wc_status_name(done->status));
-    copies = s->faults.count ? ehca_fault_cqe(qp, done->opcode, &cqe) : 1;
-    while (copies--) {
-        if (!ehca_cq_post(s, cq, &cqe)) {
-            ib_qp_fail_later(ib, IB_WC_CQ_FAILED);
-        }
-    }
 }

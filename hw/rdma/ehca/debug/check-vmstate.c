@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/state.h"
 #include "migration/qemu-file-types.h"
 
 static bool stack_valid(void *opaque, int version_id)

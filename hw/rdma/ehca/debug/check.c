@@ -5,7 +5,9 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/dma.h"
+#include "hw/rdma/ehca/ring.h"
+#include "hw/rdma/ehca/table.h"
 #include "qemu/units.h"
 #include "qemu/xxhash.h"
 
@@ -147,11 +149,31 @@ static bool mark_page(const EhcaRing *ring, uint32_t index, bool set)
 void ehca_claim_page(EhcaState *s, const EhcaResource *res,
                      const EhcaRing *ring, uint32_t index)
 {
-    if (enabled(s) && mark_page(ring, index, true) && res) {
+    if (enabled(s) && mark_page(ring, index, true)) {
         ehca_guest_error(s, EHCA_RULE_PAGE_OVERLAP, "page %u of %s %u, at 0x%"
                          PRIx64 ", is in a queue already", index,
                          ehca_kind_name(res->kind), res->number,
                          ring->pages.address[index]);
+    }
+}
+
+static void ehca_claim_ring(const EhcaRing *ring)
+{
+    for (uint32_t i = 0; i < ring->pages.count; i++) {
+        mark_page(ring, i, true);
+    }
+}
+
+void ehca_claim_all_pages(EhcaState *s)
+{
+    static const EhcaKind kinds[] = { EHCA_QP, EHCA_CQ, EHCA_EQ };
+    EhcaResource *res;
+
+    for (size_t i = 0; enabled(s) && i < ARRAY_SIZE(kinds); i++) {
+        EHCA_FOREACH(res, s, kinds[i]) {
+            ehca_claim_ring(ehca_ring_of(res, false));
+            ehca_claim_ring(ehca_ring_of(res, true));
+        }
     }
 }
 

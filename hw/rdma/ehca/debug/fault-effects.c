@@ -5,7 +5,12 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/cq.h"
+#include "hw/rdma/ehca/eq.h"
+#include "hw/rdma/ehca/port.h"
+#include "hw/rdma/ehca/qp.h"
+#include "hw/rdma/ehca/spapr.h"
+#include "hw/rdma/ehca/table.h"
 
 #define DEFAULT_IRQ_DELAY       (10 * SCALE_MS)
 #define DEFAULT_PACKET_DELAY    (1 * SCALE_MS)

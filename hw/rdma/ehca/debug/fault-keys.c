@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/eq.h"
 #include "fault-keys.h"
 
 #define OCCURRENCES (BIT(FAULT_NTH) | BIT(FAULT_COUNT) | BIT(FAULT_PROBABILITY))

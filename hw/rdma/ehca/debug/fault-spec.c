@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/state.h"
 #include "qapi/error.h"
 #include "qemu/cutils.h"
 #include "fault-keys.h"

@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/state.h"
 
 void ehca_history_add(EhcaState *s, EhcaOperationKind kind, const char *name,
                       uint32_t subject, uint64_t value, const char *result)

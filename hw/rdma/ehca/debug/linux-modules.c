@@ -9,7 +9,8 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/dma.h"
+#include "hw/rdma/ehca/state.h"
 #include "qemu/error-report.h"
 #include "qemu/units.h"
 #include "qemu/xxhash.h"

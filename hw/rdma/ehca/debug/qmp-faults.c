@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/state.h"
 #include "qapi/error.h"
 #include "qapi/qapi-commands-ehca-debug.h"
 #include "qobject/qjson.h"

@@ -5,7 +5,11 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/codes.h"
+#include "hw/rdma/ehca/eq.h"
+#include "hw/rdma/ehca/ring.h"
+#include "hw/rdma/ehca/table.h"
+#include "hw/rdma/ehca/wqe.h"
 #include "qapi/error.h"
 #include "qapi/qapi-commands-ehca-debug.h"
 
@@ -195,20 +199,6 @@ static void describe_eqe(uint64_t address, EhcaEqeInfo *info)
     }
 }
 
-static EhcaRing *ring_of(EhcaResource *res, EhcaRingKind kind)
-{
-    switch (kind) {
-    case EHCA_RING_KIND_EQ:
-        return &container_of(res, EhcaEq, res)->ring;
-    case EHCA_RING_KIND_CQ:
-        return &container_of(res, EhcaCq, res)->ring;
-    case EHCA_RING_KIND_SQ:
-        return &container_of(res, EhcaQp, res)->sq.ring;
-    default:
-        return &container_of(res, EhcaQp, res)->rq.ring;
-    }
-}
-
 EhcaEntryInfoList *qmp_query_ehca_ring(const char *adapter, EhcaRingKind kind,
                                        uint32_t number, bool has_first,
                                        uint32_t first, bool has_count,
@@ -225,7 +215,7 @@ EhcaEntryInfoList *qmp_query_ehca_ring(const char *adapter, EhcaRingKind kind,
         return NULL;
     }
     res = ehca_find(s, owner, number);
-    ring = res ? ring_of(res, kind) : NULL;
+    ring = res ? ehca_ring_of(res, kind == EHCA_RING_KIND_RQ) : NULL;
     if (!ring || !ring->slots || !ehca_pages_complete(&ring->pages)) {
         error_setg(errp, "%s %u %s", ehca_kind_name(owner), number,
                    !ring ? "does not exist" :

@@ -5,7 +5,11 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/cq.h"
+#include "hw/rdma/ehca/eq.h"
+#include "hw/rdma/ehca/port.h"
+#include "hw/rdma/ehca/qp.h"
+#include "hw/rdma/ehca/table.h"
 #include "qapi/error.h"
 #include "qapi/qapi-commands-ehca.h"
 #include "qobject/qdict.h"
@@ -13,6 +17,11 @@
 
 QEMU_BUILD_BUG_ON((int)EHCA_QP_STATE__MAX != (int)IB_QP_STATE_COUNT ||
                   (int)EHCA_QP_STATE_SQE != (int)IB_QP_SQE);
+
+char *ehca_adapter_name(EhcaState *s)
+{
+    return g_strdup(DEVICE(s)->id) ?: object_get_canonical_path(OBJECT(s));
+}
 
 EhcaState *ehca_qmp_adapter(const char *name, Error **errp)
 {

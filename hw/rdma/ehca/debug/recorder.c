@@ -10,7 +10,7 @@
 
 #include "qemu/osdep.h"
 #include "hw/boards.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/state.h"
 #include "qapi/error.h"
 #include "qemu/bitmap.h"
 #include "qemu/cutils.h"

@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/state.h"
 #include "qapi/qapi-events-ehca-debug.h"
 #include "qemu/error-report.h"
 #include "qemu/log.h"

@@ -230,7 +230,7 @@ IbQpAttr ib_qp_query(const IbQp *qp)
 {
     IbQpAttr attr = qp->attr;
 
-    if (attr.state >= IB_QP_RTS) {
+    if (ib_qp_has_been_rts(attr.state)) {
         attr.send_psn = qp->requester.new_psn & IB_24_BITS;
     }
     return attr;

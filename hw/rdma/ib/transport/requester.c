@@ -38,7 +38,9 @@ static IbWorkRequest *take_unchecked(IbQp *qp)
 IbWcStatus ib_send_check(const IbQp *qp, const IbWorkRequest *req)
 {
     static const unsigned opcodes[] = {
-        [IB_RC] = BIT(IB_WR_RECEIVE) - 1,
+        [IB_RC] = BIT(IB_WR_SEND) | BIT(IB_WR_WRITE) | BIT(IB_WR_BIND) |
+                  BIT(IB_WR_READ) | BIT(IB_WR_COMPARE_SWAP) |
+                  BIT(IB_WR_FETCH_ADD),
         [IB_UC] = BIT(IB_WR_SEND) | BIT(IB_WR_WRITE) | BIT(IB_WR_BIND),
         [IB_UD] = BIT(IB_WR_SEND),
     };

@@ -72,7 +72,7 @@ bool ib_flush_receive(IbQp *qp)
 
 void ib_responder_fail(IbQp *qp, IbWcStatus failure)
 {
-    bool own_fault = failure < IB_WC_INVALID_REQUEST && qp->responder.receive;
+    bool own_fault = ib_wc_status_completes(failure) && qp->responder.receive;
 
     if (own_fault) {
         ib_receive_complete(qp, (IbCompletion) { .opcode = IB_WR_RECEIVE,

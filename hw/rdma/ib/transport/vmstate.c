@@ -85,7 +85,7 @@ static bool request_valid(void *opaque, int version_id)
     const IbWorkRequest *req = opaque;
 
     return req->opcode < IB_WR_OPCODE_COUNT &&
-           req->status < IB_WC_INVALID_REQUEST && req->address.sl <= 15 &&
+           ib_wc_status_completes(req->status) && req->address.sl <= 15 &&
            req->dest_qp <= IB_24_BITS;
 }
 
@@ -281,7 +281,7 @@ static const char *ib_qp_check_load(IbQp *qp)
     if (qp->attr.state == IB_QP_ERR) {
         return NULL;
     }
-    if (qp->attr.state < IB_QP_RTS &&
+    if (!ib_qp_has_been_rts(qp->attr.state) &&
         (qp->requester.count || qp->requester.deadline)) {
         return "requests under way before RTS";
     }

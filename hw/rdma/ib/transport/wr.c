@@ -43,6 +43,20 @@ const char *ib_wr_opcode_name(IbWrOpcode opcode)
     return names[opcode];
 }
 
+bool ib_wc_status_completes(IbWcStatus status)
+{
+    switch (status) {
+    case IB_WC_INVALID_REQUEST:
+    case IB_WC_ACCESS_VIOLATION:
+    case IB_WC_CQ_FAILED:
+    case IB_WC_SRQ_FAILED:
+    case IB_WC_CATASTROPHIC:
+        return false;
+    default:
+        return status < IB_WC_STATUS_COUNT;
+    }
+}
+
 const char *ib_wc_status_name(IbWcStatus status)
 {
     static const char *const names[IB_WC_STATUS_COUNT] = {

@@ -98,15 +98,38 @@ const EhcaFreedResource *ehca_grave_of_key(const EhcaState *s, uint32_t key);
 /* The guest has freed an EQ. */
 void ehca_check_leaks(EhcaState *s);
 
-/* Page @index has joined @ring; @res is NULL after a load. */
+/* Page @index has joined @ring. */
 void ehca_claim_page(EhcaState *s, const EhcaResource *res,
                      const EhcaRing *ring, uint32_t index);
+void ehca_claim_all_pages(EhcaState *s);
 void ehca_disclaim_pages(EhcaState *s, const EhcaRing *ring);
 
 /* @count WQEs are about to be added to those that are posted. */
 void ehca_hash_wqes(EhcaState *s, EhcaWq *wq, uint32_t count);
 void ehca_check_wqe_hash(EhcaQp *qp, EhcaWq *wq, uint32_t past_head);
 void ehca_forget_wqe_hashes(EhcaWq *wq);
+
+/* Of the CPU that is in the adapter now; empty if none is */
+void ehca_guest_stack(EhcaState *s, EhcaStack *stack);
+void ehca_watch_modules(EhcaState *s, CPUState *cs);
+
+/* The adapter that a QMP command names, or the only one */
+EhcaState *ehca_qmp_adapter(const char *name, Error **errp);
+/* Its ID or else its QOM path; the caller frees it. */
+char *ehca_adapter_name(EhcaState *s);
+/* NULL if there is no such ring or connection */
+EhcaRingInfo *ehca_describe_ring(const EhcaRing *ring);
+EhcaConnectionInfo *ehca_describe_connection(const EhcaQp *qp);
+
+/* recorder.c: each operation on an adapter lies between a begin and an end */
+extern bool ehca_recording;
+bool ehca_recorder_open(const char *path, Error **errp);
+void ehca_recorder_begin(void);
+void ehca_recorder_end(const char *format, ...) G_GNUC_PRINTF(1, 2);
+void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments);
+void ehca_recorder_dma(uint64_t address, const void *bytes, size_t length,
+                       bool is_write);
+void ehca_recorder_reset(void);
 
 /* check-vmstate.c */
 extern const VMStateDescription vmstate_ehca_stack;

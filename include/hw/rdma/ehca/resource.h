@@ -2,7 +2,8 @@
  * The resources that a guest allocates on an eHCA
  *
  * They refer to each other by number, which is an index into the adapter's
- * table of their kind.
+ * table of their kind.  Outside the adapter they are read-only: ehca.h hands
+ * out const pointers, and has a function for each change.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,10 +11,10 @@
 #ifndef HW_RDMA_EHCA_RESOURCE_H
 #define HW_RDMA_EHCA_RESOURCE_H
 
-#include "hw/rdma/ehca/layout.h"
+#include "hw/rdma/ehca/abi.h"
 #include "hw/rdma/ib/transport/qp.h"
 
-/* A resource refers only to kinds that come later. */
+/* A resource refers only to kinds that come later, and is freed before them. */
 typedef enum EhcaKind {
     EHCA_QP,
     EHCA_CQ,
@@ -23,6 +24,9 @@ typedef enum EhcaKind {
     EHCA_PAGE_LIST, /* the guest has no handle for these */
     EHCA_KINDS,
 } EhcaKind;
+
+QEMU_BUILD_BUG_ON(EHCA_QP > EHCA_CQ || EHCA_CQ > EHCA_EQ || EHCA_MW > EHCA_MR ||
+                  EHCA_PAGE_LIST != EHCA_KINDS - 1);
 
 #define EHCA_STACK_DEPTH 16
 
@@ -40,13 +44,6 @@ typedef struct EhcaResource {
     uint64_t reserved;      /* bytes of max-memory */
     EhcaStack allocated;
 } EhcaResource;
-
-typedef struct EhcaTable {
-    EhcaResource **slots;
-    uint32_t size;
-    uint32_t count;
-    uint32_t next;          /* numbers go round, so that a stale one shows */
-} EhcaTable;
 
 /* Guest-physical addresses; the list grows as they arrive. */
 typedef struct EhcaPages {
@@ -138,5 +135,58 @@ typedef struct EhcaMw {
     uint32_t length;
     uint32_t access;
 } EhcaMw;
+
+static inline bool ehca_pages_complete(const EhcaPages *pages)
+{
+    return pages->count == pages->needed;
+}
+
+static inline bool ehca_qp_is_srq(const EhcaQp *qp)
+{
+    return !qp->sq.ring.slots;
+}
+
+static inline bool ehca_qp_complete(const EhcaQp *qp)
+{
+    return ehca_pages_complete(&qp->sq.ring.pages) &&
+           ehca_pages_complete(&qp->rq.ring.pages);
+}
+
+/* @past_head is at most the number of slots. */
+static inline uint32_t ehca_ring_slot(const EhcaRing *ring, uint32_t past_head)
+{
+    uint32_t slot = ring->head + past_head;
+
+    return slot < ring->slots ? slot : slot - ring->slots;
+}
+
+/* The ring has all its pages. */
+static inline uint64_t ehca_ring_address(const EhcaRing *ring,
+                                         uint32_t past_head)
+{
+    uint32_t offset = ehca_ring_slot(ring, past_head) * ring->entry_size;
+
+    return ring->pages.address[offset / EHCA_PAGE_SIZE] +
+           offset % EHCA_PAGE_SIZE;
+}
+
+static inline uint32_t ehca_ring_bytes(const EhcaRing *ring)
+{
+    return ring->slots * ring->entry_size;
+}
+
+/* The slots that the guest is told of: an SRQ has as many again in reserve. */
+static inline uint32_t ehca_wq_depth(const EhcaQp *qp, const EhcaWq *wq)
+{
+    bool small = ehca_ring_bytes(&wq->ring) < EHCA_PAGE_SIZE;
+
+    return wq->ring.slots / (ehca_qp_is_srq(qp) && !small ? 2 : 1);
+}
+
+static inline uint32_t ehca_wq_sges(const EhcaWq *wq)
+{
+    return wq->ring.slots ?
+           (wq->ring.entry_size - EHCA_WQE_SGES) / sizeof(EhcaSge) : 0;
+}
 
 #endif

@@ -253,6 +253,12 @@ enum {
     IB_MAY_START_SEND   = 1 << 3,
 };
 
+/* False in the states that come before RTS; ERR counts as a later one. */
+static inline bool ib_qp_has_been_rts(IbQpState state)
+{
+    return state != IB_QP_RESET && state != IB_QP_INIT && state != IB_QP_RTR;
+}
+
 bool ib_qp_may(const IbQp *qp, unsigned action);
 bool ib_qp_may_move(const IbQp *qp, IbQpState to);
 const char *ib_qp_state_name(IbQpState state);

@@ -48,6 +48,14 @@ typedef enum IbWcStatus {
     IB_WC_STATUS_COUNT,
 } IbWcStatus;
 
+static inline bool ib_wr_opcode_is_receive(IbWrOpcode opcode)
+{
+    return opcode == IB_WR_RECEIVE || opcode == IB_WR_RECEIVE_WRITE;
+}
+
+/* False for the causes of a QP's failure that no completion can report */
+bool ib_wc_status_completes(IbWcStatus status);
+
 const char *ib_wr_opcode_name(IbWrOpcode opcode);
 const char *ib_wc_status_name(IbWcStatus status);
 
@@ -117,7 +125,8 @@ uint64_t ib_wr_length(const IbWorkRequest *req);
 /* Atomics count as reads: they bring data back, within the same limit. */
 static inline bool ib_wr_is_read(const IbWorkRequest *req)
 {
-    return req->opcode >= IB_WR_READ && req->opcode <= IB_WR_FETCH_ADD;
+    return req->opcode == IB_WR_READ || req->opcode == IB_WR_COMPARE_SWAP ||
+           req->opcode == IB_WR_FETCH_ADD;
 }
 
 typedef struct IbCompletion {

@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "table.h"
 #include "trace.h"
 
 /* Freeing and registering name no type, so a handle has to. */
@@ -18,15 +18,13 @@ static const struct {
     const char *name;
     uint8_t type;
     size_t size;
-    void (*release)(EhcaState *s, EhcaResource *res);
 } kinds[EHCA_KINDS] = {
-    [EHCA_QP] = { "QP", 1, sizeof(EhcaQp), ehca_qp_release },
-    [EHCA_CQ] = { "CQ", 2, sizeof(EhcaCq), ehca_cq_release },
-    [EHCA_EQ] = { "EQ", 3, sizeof(EhcaEq), ehca_eq_release },
-    [EHCA_MW] = { "MW", 6, sizeof(EhcaMw), ehca_mw_release },
-    [EHCA_MR] = { "MR", 5, sizeof(EhcaMr), ehca_mr_release },
-    [EHCA_PAGE_LIST] = { "page list", 0, sizeof(EhcaPageList),
-                         ehca_page_list_release },
+    [EHCA_QP] = { "QP", EHCA_TYPE_QP, sizeof(EhcaQp) },
+    [EHCA_CQ] = { "CQ", EHCA_TYPE_CQ, sizeof(EhcaCq) },
+    [EHCA_EQ] = { "EQ", EHCA_TYPE_EQ, sizeof(EhcaEq) },
+    [EHCA_MW] = { "MW", EHCA_TYPE_MW, sizeof(EhcaMw) },
+    [EHCA_MR] = { "MR", EHCA_TYPE_MR, sizeof(EhcaMr) },
+    [EHCA_PAGE_LIST] = { "page list", 0, sizeof(EhcaPageList) },
 };
 
 const char *ehca_kind_name(EhcaKind kind)
@@ -53,31 +51,11 @@ void ehca_tables_init(EhcaState *s)
     }
 }
 
-void ehca_tables_empty(EhcaState *s)
-{
-    for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
-        EhcaTable *table = &s->tables[kind];
-
-        for (uint32_t i = 0; table->count; i++) {
-            if (table->slots[i]) {
-                ehca_resource_free(s, table->slots[i]);
-            }
-        }
-        table->next = 0;
-    }
-    s->serial = 0;
-}
-
 void ehca_tables_destroy(EhcaState *s)
 {
     for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
         g_clear_pointer(&s->tables[kind].slots, g_free);
     }
-}
-
-bool ehca_table_full(const EhcaState *s, EhcaKind kind)
-{
-    return s->tables[kind].count == s->tables[kind].size;
 }
 
 static uint64_t make_handle(const EhcaState *s, EhcaKind kind, uint32_t serial,
@@ -90,7 +68,7 @@ static uint64_t make_handle(const EhcaState *s, EhcaKind kind, uint32_t serial,
     return FIELD_DP64(handle, HANDLE, NUMBER, number);
 }
 
-void *ehca_resource_restore(EhcaState *s, EhcaKind kind, uint64_t handle)
+void *ehca_table_restore(EhcaState *s, EhcaKind kind, uint64_t handle)
 {
     EhcaTable *table = &s->tables[kind];
     uint32_t number = FIELD_EX64(handle, HANDLE, NUMBER);
@@ -109,14 +87,14 @@ void *ehca_resource_restore(EhcaState *s, EhcaKind kind, uint64_t handle)
     return res;
 }
 
-void *ehca_resource_new(EhcaState *s, EhcaKind kind)
+void *ehca_table_add(EhcaState *s, EhcaKind kind)
 {
     EhcaTable *table = &s->tables[kind];
     uint32_t slot, number;
     EhcaResource *res;
     uint64_t handle;
 
-    assert(!ehca_table_full(s, kind));
+    assert(table->count < table->size);
     do {
         slot = table->next % table->size;
         table->next = slot + 1;
@@ -124,26 +102,28 @@ void *ehca_resource_new(EhcaState *s, EhcaKind kind)
     number = ehca_first_number(kind) + slot;
     handle = make_handle(s, kind, ++s->serial, number);
     trace_ehca_allocate(s->index, kinds[kind].name, number, handle);
-    res = ehca_resource_restore(s, kind, handle);
+    res = ehca_table_restore(s, kind, handle);
     ehca_note_allocation(s, res);
     return res;
 }
 
-void ehca_resource_free(EhcaState *s, EhcaResource *res)
+void ehca_table_remove(EhcaState *s, EhcaResource *res)
 {
     EhcaKind kind = res->kind;
 
     trace_ehca_free(s->index, kinds[kind].name, res->number, res->handle);
-    if (kinds[kind].release) {
-        kinds[kind].release(s, res);
-    }
     s->tables[kind].slots[res->number - ehca_first_number(kind)] = NULL;
     s->tables[kind].count--;
     s->reserved -= res->reserved;
     g_free(res);
 }
 
-EhcaResource *ehca_find_handle(const EhcaState *s, uint64_t handle)
+const void *ehca_lookup(const EhcaState *s, EhcaKind kind, uint32_t number)
+{
+    return ehca_find(s, kind, number);
+}
+
+const EhcaResource *ehca_lookup_handle(const EhcaState *s, uint64_t handle)
 {
     for (EhcaKind kind = 0; kind < EHCA_PAGE_LIST; kind++) {
         EhcaResource *res = ehca_find(s, kind,

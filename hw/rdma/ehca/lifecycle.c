@@ -1,5 +1,5 @@
 /*
- * The host memory that an adapter's resources may take
+ * What all resources share: their host memory, their pages and their end
  *
  * A resource reserves, when it is allocated, the most that it can come to
  * need.  So it is an hcall that is refused, and never a message half way.
@@ -8,7 +8,13 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/ehca.h"
+#include "cq.h"
+#include "eq.h"
+#include "lifecycle.h"
+#include "mr.h"
+#include "qp.h"
+#include "ring.h"
+#include "table.h"
 
 /* What the allocator adds to each block, at most */
 #define OVERHEAD    24
@@ -65,7 +71,7 @@ static bool reserve(EhcaState *s, EhcaResource *res, uint64_t bytes)
     return true;
 }
 
-bool ehca_reserve(EhcaState *s, EhcaResource *res)
+static bool ehca_reserve(EhcaState *s, EhcaResource *res)
 {
     if (res->kind == EHCA_MR) {
         EhcaMr *mr = container_of(res, EhcaMr, res);
@@ -92,4 +98,73 @@ bool ehca_reserve_all(EhcaState *s)
         }
     }
     return true;
+}
+
+static void ehca_resource_destroy(EhcaState *s, EhcaResource *res)
+{
+    static void (*const release[EHCA_KINDS])(EhcaState *, EhcaResource *) = {
+        [EHCA_QP] = ehca_qp_release,
+        [EHCA_CQ] = ehca_cq_release,
+        [EHCA_EQ] = ehca_eq_release,
+        [EHCA_MW] = ehca_mw_release,
+        [EHCA_MR] = ehca_mr_release,
+        [EHCA_PAGE_LIST] = ehca_page_list_release,
+    };
+
+    release[res->kind](s, res);
+    ehca_table_remove(s, res);
+}
+
+bool ehca_resource_commit(EhcaState *s, const EhcaResource *res)
+{
+    if (!ehca_reserve(s, ehca_writable(s, res))) {
+        ehca_resource_destroy(s, ehca_writable(s, res));
+        return false;
+    }
+    return true;
+}
+
+bool ehca_register_pages(EhcaState *s, const EhcaResource *res, bool receive,
+                         const uint64_t *address, uint32_t count)
+{
+    EhcaRing *ring;
+
+    if (res->kind == EHCA_MR) {
+        EhcaPageList *list = ehca_mr_page_list(s, ehca_writable(s, res));
+
+        return ehca_pages_add(s, &list->pages, address, count);
+    }
+    assert(count == 1);
+    ring = ehca_ring_of(ehca_writable(s, res), receive);
+    if (!ehca_pages_add(s, &ring->pages, address, count)) {
+        return false;
+    }
+    ehca_claim_page(s, res, ring, ring->pages.count - 1);
+    return true;
+}
+
+void ehca_free_resource(EhcaState *s, const EhcaResource *res)
+{
+    bool was_eq = res->kind == EHCA_EQ;
+
+    ehca_note_free(s, res);
+    ehca_resource_destroy(s, ehca_writable(s, res));
+    if (was_eq) {
+        ehca_check_leaks(s);
+    }
+}
+
+void ehca_free_all(EhcaState *s)
+{
+    for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
+        EhcaTable *table = &s->tables[kind];
+
+        for (uint32_t i = 0; table->count; i++) {
+            if (table->slots[i]) {
+                ehca_resource_destroy(s, table->slots[i]);
+            }
+        }
+        table->next = 0;
+    }
+    s->serial = 0;
 }

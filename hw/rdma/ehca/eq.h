@@ -1,0 +1,30 @@
+/*
+ * Event queues
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_EHCA_EQ_H
+#define HW_RDMA_EHCA_EQ_H
+
+#include "state.h"
+
+typedef enum EhcaSubject {
+    EHCA_SUBJECT_ADAPTER,
+    EHCA_SUBJECT_PORT,
+    EHCA_SUBJECT_CQ,
+    EHCA_SUBJECT_QP,
+} EhcaSubject;
+
+void ehca_eq_release(EhcaState *s, EhcaResource *res);
+
+/* EHCA_EVENT__MAX if the entry holds none */
+EhcaEvent ehca_event_of(uint64_t eqe);
+EhcaSubject ehca_event_subject(EhcaEvent event);
+
+void ehca_cq_event(EhcaState *s, const EhcaCq *cq, EhcaEvent event);
+void ehca_qp_event(EhcaState *s, const EhcaQp *qp, EhcaEvent event);
+/* Of the adapter (port 0) or a port; false if the guest has no queue for it */
+bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event);
+
+#endif

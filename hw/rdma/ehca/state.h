@@ -1,0 +1,87 @@
+/*
+ * The state of an adapter
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_EHCA_STATE_H
+#define HW_RDMA_EHCA_STATE_H
+
+#include "exec/memory.h"
+#include "hw/qdev-core.h"
+#include "hw/rdma/ehca/check.h"
+#include "hw/rdma/ehca/ehca.h"
+#include "hw/rdma/ehca/fault.h"
+#include "hw/rdma/fabric/attach.h"
+#include "qapi/qapi-types-ehca.h"
+
+#define TYPE_EHCA "ehca"
+DECLARE_INSTANCE_CHECKER(EhcaState, EHCA, TYPE_EHCA)
+
+#define EHCA_MAX_ADAPTERS   16
+#define EHCA_DEFAULT_MEMORY (512 * MiB)
+
+typedef struct EhcaTable {
+    EhcaResource **slots;
+    uint32_t size;
+    uint32_t count;
+    uint32_t next;          /* numbers go round, so that a stale one shows */
+} EhcaTable;
+
+typedef struct EhcaPort {
+    EhcaState *adapter;
+    bool link_at_start;
+    bool cable;
+    bool shut_down;
+    uint32_t special[2];    /* the numbers of AQP0 and AQP1, or 0 */
+    QEMUTimer activation;   /* pending from H_DEFINE_AQP1 on */
+    bool announced;         /* the guest was last told that it is active */
+    bool activated;         /* it has been told so since H_DEFINE_AQP1 */
+} EhcaPort;
+
+struct EhcaState {
+    DeviceState parent_obj;
+
+    EhcaModel model;
+    uint64_t guid;
+    uint8_t port_count;
+    uint32_t max_pages;
+    uint64_t max_memory;
+    bool always_solicit;
+    bool always_fence;
+    EhcaTiming timing;
+    char *record;
+    IbAttachment attachment;
+
+    unsigned index;
+    uint64_t handle;
+    const EhcaGeneration *generation;
+    MemoryRegion registers;
+    Notifier fdt_notifier;
+
+    IbHca hca;
+    EhcaPort ports[EHCA_MAX_PORTS];
+    EhcaTable tables[EHCA_KINDS];
+    uint32_t pages;         /* registered, in all */
+    uint64_t reserved;      /* bytes of host memory, in all */
+    uint32_t serial;        /* makes each handle and key a new one */
+    bool failed;            /* by a fault, until the next reset */
+    EhcaFaults faults;
+    EhcaChecker checker;
+};
+
+static inline EhcaState *ehca_of(const IbHca *hca)
+{
+    return container_of(hca, EhcaState, hca);
+}
+
+static inline EhcaQp *ehca_qp(IbQp *ib)
+{
+    return container_of(ib, EhcaQp, ib);
+}
+
+/* Give @s its index and handle; false if the machine has too many adapters. */
+bool ehca_adapter_number(EhcaState *s);
+void ehca_adapter_add(EhcaState *s);
+
+#endif
