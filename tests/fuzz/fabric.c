@@ -101,7 +101,7 @@ static void add_node(IbNode *node)
         return;
     }
     g_ptr_array_add(nodes, node);
-    node->tap = &tap;
+    node->hooks.tap = &tap;
     for (IbPort *port = node->ports; port < node->ports + node->port_slots;
          port++) {
         if (ib_port_is_end(port)) {

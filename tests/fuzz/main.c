@@ -73,7 +73,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 static void set_properties(unsigned flags)
 {
-    adapter->hca.timed = flags & TIMED;
+    adapter->hca.node.timed = flags & TIMED;
     adapter->hca.flush_all = flags & FULL_FLUSH;
     adapter->always_fence = !(flags & NO_FENCE);
     adapter->always_solicit = !(flags & NO_SOLICIT);

@@ -131,7 +131,7 @@ void step_reset(Input *in)
     }
     g_assert_cmpuint(adapter->pages, ==, 0);
     g_assert_cmpuint(adapter->hca.member_count, ==, 0);
-    g_assert_cmpuint(adapter->hca.outlet.count, ==, 0);
+    g_assert_cmpuint(adapter->hca.node.egress.count, ==, 0);
     /* QEMU asserts this when the machine is reset. */
     g_assert(bitmap_empty(spapr->irq_map, spapr->irq_map_nr));
 }

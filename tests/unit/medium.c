@@ -141,7 +141,7 @@ static void free_sink(void *opaque)
 {
     Sink *sink = opaque;
 
-    sink->node->tap = NULL;
+    sink->node->hooks.tap = NULL;
     g_free(sink);
 }
 
@@ -150,7 +150,7 @@ unsigned *count_in_order(TestAdapter *a, uint16_t slid, uint16_t dlid)
     Sink *sink = g_new(Sink, 1);
 
     *sink = (Sink) { { check_order }, &a->node, slid, dlid };
-    a->node.tap = &sink->tap;
+    a->node.hooks.tap = &sink->tap;
     fixture_defer(free_sink, sink);
     return &sink->count;
 }

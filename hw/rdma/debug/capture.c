@@ -72,7 +72,7 @@ static bool append(IbCapture *capture, const void *bytes, size_t size)
 
 static void stop(IbCapture *capture)
 {
-    capture->node->tap = NULL;
+    capture->node->hooks.tap = NULL;
     qemu_close(capture->fd);
 }
 
@@ -146,6 +146,6 @@ bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
         return false;
     }
     capture->node = node;
-    node->tap = &capture->tap;
+    node->hooks.tap = &capture->tap;
     return true;
 }

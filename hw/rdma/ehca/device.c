@@ -87,9 +87,12 @@ static void init_hca(EhcaState *s)
         .device_id = s->generation->device_id,
         .revision = s->generation->hw_version,
         .description = name,
+        .timed = s->timing == EHCA_TIMING_LINK,
+        .seed = s->hca.node.seed,
     };
 
     ib_hca_init(&s->hca, &info, &ehca_hca_ops);
+    s->hca.node.hooks.packet_fault = ehca_fault_packet;
     ehca_ports_init(s);
 }
 
@@ -107,7 +110,6 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     }
     s->generation = &generations[s->model];
     s->guid = s->guid ?: (uint64_t)EHCA_VENDOR_ID << 40 | (s->index + 1) << 8;
-    s->hca.timed = s->timing == EHCA_TIMING_LINK;
     if ((s->record && !ehca_recorder_open(s->record, errp)) ||
         !ehca_faults_init(s, errp)) {
         return;
@@ -172,7 +174,7 @@ static const Property ehca_properties[] = {
                        ehca_prop_check, EhcaCheckMode),
     DEFINE_PROP_SIGNED("timing", EhcaState, timing, EHCA_TIMING_INSTANT,
                        ehca_prop_timing, EhcaTiming),
-    DEFINE_PROP_UINT64("seed", EhcaState, hca.seed, 0),
+    DEFINE_PROP_UINT64("seed", EhcaState, hca.node.seed, 0),
     DEFINE_PROP_UINT64("linux-modules", EhcaState, checker.module_list, 0),
     DEFINE_PROP_STRING("record", EhcaState, record),
     DEFINE_PROP_STRING("fault", EhcaState, faults.at_start),

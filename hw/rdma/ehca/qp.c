@@ -202,7 +202,6 @@ const IbHcaOps ehca_hca_ops = {
     .map = ehca_key_map,
     .write = ehca_key_write,
     .bind = ehca_key_bind,
-    .mischief = ehca_fault_packet,
     .complete = ehca_complete,
     .event = event,
     .failed = failed,

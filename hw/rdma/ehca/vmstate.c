@@ -16,7 +16,7 @@
 #include "vmstate.h"
 
 /* In the list of turns, beside the numbers of QPs */
-enum { TURN_END, TURN_OUTLET };
+enum { TURN_END, TURN_EGRESS };
 
 typedef struct TurnWriter {
     QEMUFile *file;
@@ -29,8 +29,8 @@ static void put_turn(IbWork *work, int64_t due, void *opaque)
     const TurnWriter *w = opaque;
     const IbQp *qp = ib_qp_of_work(work);
 
-    if (qp ? qp->hca == w->hca : work == &w->hca->outlet.work) {
-        qemu_put_be32(w->file, qp ? qp->number : TURN_OUTLET);
+    if (qp ? qp->hca == w->hca : work == &w->hca->node.egress.work) {
+        qemu_put_be32(w->file, qp ? qp->number : TURN_EGRESS);
         qemu_put_be64(w->file, due);
     }
 }
@@ -57,7 +57,7 @@ static int get_turns(QEMUFile *f, void *opaque, size_t size,
     uint32_t number;
     EhcaQp *qp;
 
-    ib_work_cancel(&s->hca.outlet.work);
+    ib_work_cancel(&s->hca.node.egress.work);
     EHCA_FOREACH(qp, s, EHCA_QP) {
         ib_work_cancel(&qp->ib.work);
     }
@@ -67,8 +67,8 @@ static int get_turns(QEMUFile *f, void *opaque, size_t size,
         qp = ehca_find(s, EHCA_QP, number);
         if (qp && due > 0) {
             ib_work_schedule_at(&qp->ib.work, due);
-        } else if (!due && (qp || number == TURN_OUTLET)) {
-            ib_work_schedule(qp ? &qp->ib.work : &s->hca.outlet.work);
+        } else if (!due && (qp || number == TURN_EGRESS)) {
+            ib_work_schedule(qp ? &qp->ib.work : &s->hca.node.egress.work);
         } else {
             error_report("the stream has an impossible turn");
             return -EINVAL;
@@ -167,7 +167,7 @@ static const VMStateDescription vmstate_body = {
         VMSTATE_UINT32_EQUAL(tables[EHCA_EQ].size, EhcaState,
                              IB_DIFFERS("max-eq")),
         VMSTATE_UINT32_EQUAL(max_pages, EhcaState, IB_DIFFERS("max-pages")),
-        VMSTATE_IB_FLAG_EQUAL(hca.timed, EhcaState, "timing"),
+        VMSTATE_IB_FLAG_EQUAL(hca.node.timed, EhcaState, "timing"),
         VMSTATE_IB_FLAG_EQUAL(hca.flush_all, EhcaState, "full-flush"),
         VMSTATE_IB_FLAG_EQUAL(always_solicit, EhcaState, "always-solicit"),
         VMSTATE_IB_FLAG_EQUAL(always_fence, EhcaState, "always-fence"),

@@ -43,7 +43,6 @@ void ib_port_notify(IbPort *port, unsigned changes);
 void ib_port_set_state(IbPort *port, IbPortState state);
 /* Take the link down, leave @port in @phys_state, and train if possible. */
 void ib_port_retrain(IbPort *port, IbPhysState phys_state);
-void ib_port_disconnect(IbPort *port);
 
 /* port.c: out of this very port, with no loopback and no routing */
 void ib_port_transmit(IbPort *port, const IbPacket *pkt);

@@ -203,15 +203,17 @@ unsigned ehca_fault_cqe(EhcaQp *qp, IbWrOpcode opcode, EhcaCqe *cqe)
     return t && t->value[FAULT_CQE] == CQE_DUPLICATE ? 2 : 1;
 }
 
-IbPacketFault ehca_fault_packet(IbQp *ib, const IbPacket *pkt, int64_t *delay)
+IbPacketFault ehca_fault_packet(IbPort *port, const IbPacket *pkt,
+                                int64_t *delay)
 {
-    EhcaState *s = ehca_of(ib->hca);
+    EhcaState *s = container_of(port->node, EhcaState, hca.node);
+    const EhcaResource *qp = ehca_find(s, EHCA_QP, pkt->origin);
     const EhcaFault *fault = NULL;
 
-    if (s->faults.count) {
+    if (s->faults.count && qp) {
         EhcaTerms facts = { };
 
-        ehca_describe_resource(&facts, &ehca_qp(ib)->res);
+        ehca_describe_resource(&facts, qp);
         ehca_put(&facts, FAULT_OPCODE, IB_OPCODE_OPERATION(pkt->opcode));
         fault = ehca_fault_strike(s, FAULT_PACKET, &facts);
     }

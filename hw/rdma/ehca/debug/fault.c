@@ -78,8 +78,9 @@ static bool due(EhcaFault *fault)
     fault->matches++;
     return !spent(fault) &&
            fault->matches >= ehca_get(&fault->terms, FAULT_NTH, 1) &&
-           qemu_xxhash6(fault->adapter->hca.seed, fault->matches, fault->id, 0)
-               < ehca_get(&fault->terms, FAULT_PROBABILITY, FAULT_CERTAIN);
+           qemu_xxhash6(fault->adapter->hca.node.seed, fault->matches,
+                        fault->id, 0) <
+               ehca_get(&fault->terms, FAULT_PROBABILITY, FAULT_CERTAIN);
 }
 
 static void hit(EhcaFault *fault)

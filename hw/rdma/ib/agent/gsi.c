@@ -42,6 +42,7 @@ static IbPacket packet_of(const IbGmp *gmp, const struct iovec *iov)
         .dest_qp = gmp->remote_qp & IB_24_BITS,
         .qkey = IB_QKEY_GSI,
         .src_qp = gmp->local_qp & IB_24_BITS,
+        .origin = IB_ORIGIN_AGENT,
         .length = IB_MAD_SIZE,
         .iov_count = iov ? 1 : 0,
         .iov = iov,
@@ -61,7 +62,7 @@ bool ib_gmp_try_send(IbPort *port, const IbGmp *gmp)
     struct iovec iov = { copy.mad, IB_MAD_SIZE };
     IbPacket pkt = packet_of(gmp, &iov);
 
-    if (!ib_port_ready(port, gmp->remote_lid)) {
+    if (!ib_port_link_ready(port, gmp->remote_lid)) {
         return false;
     }
     copy = *gmp;
@@ -104,7 +105,7 @@ static void send_next(IbWork *work)
     for (unsigned i = 0; i < gsi->count; i++) {
         IbPort *port = ib_node_port(gsi->node, gsi->queue[i].port);
 
-        if (ib_port_ready(port, gsi->queue[i].gmp.remote_lid)) {
+        if (ib_port_link_ready(port, gsi->queue[i].gmp.remote_lid)) {
             Queued entry = take(gsi, i);
 
             ib_gmp_try_send(port, &entry.gmp);

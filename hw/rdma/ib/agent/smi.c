@@ -26,6 +26,7 @@ static IbPacket packet_of(const IbQueuedSmp *entry, const struct iovec *iov)
         .slid = entry->slid,
         .opcode = IB_OPCODE(IB_UD, IB_OP_SEND_ONLY),
         .pkey = IB_PKEY_DEFAULT,
+        .origin = IB_ORIGIN_AGENT,
         .length = IB_MAD_SIZE,
         .iov_count = iov ? 1 : 0,
         .iov = iov,

@@ -6,7 +6,6 @@
 
 #include "qemu/osdep.h"
 #include "hw/rdma/ib/core/counters.h"
-#include "migration/vmstate.h"
 
 const char *ib_drop_name(IbDrop cause)
 {
@@ -43,29 +42,3 @@ const char *ib_nak_name(IbNak nak)
 
     return names[nak];
 }
-
-static const VMStateDescription vmstate_traffic = {
-    .name = "ib-traffic",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT64_ARRAY(packets, IbTraffic, IB_OPCODE_COUNT),
-        VMSTATE_UINT64_ARRAY(bytes, IbTraffic, IB_OPCODE_COUNT),
-        VMSTATE_UINT64(multicast, IbTraffic),
-        VMSTATE_UINT64_ARRAY(naks, IbTraffic, IB_NAK_COUNT),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-const VMStateDescription vmstate_ib_counters = {
-    .name = "ib-counters",
-    .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(sent, IbCounters, 0, vmstate_traffic, IbTraffic),
-        VMSTATE_STRUCT(received, IbCounters, 0, vmstate_traffic, IbTraffic),
-        VMSTATE_UINT64(resends, IbCounters),
-        VMSTATE_UINT64(timeouts, IbCounters),
-        VMSTATE_UINT64(link_downs, IbCounters),
-        VMSTATE_UINT64(smp_overflows, IbCounters),
-        VMSTATE_UINT64(pkeys_outbound, IbCounters),
-        VMSTATE_UINT64_ARRAY(drops, IbCounters, IB_DROP_COUNT),
-        VMSTATE_END_OF_LIST()
-    },
-};

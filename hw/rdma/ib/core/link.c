@@ -8,6 +8,7 @@
 #include "qemu/host-utils.h"
 #include "hw/rdma/ib/node-internal.h"
 #include "hw/rdma/ib/trace.h"
+#include "core.h"
 
 void ib_port_notify(IbPort *port, unsigned changes)
 {
@@ -39,6 +40,7 @@ void ib_port_set_state(IbPort *port, IbPortState state)
     port->counters.link_downs += state == IB_PORT_DOWN;
     trace_ib_port_state(port->node->guid, port->number, names[state],
                         port->lid);
+    ib_port_event(port, IB_PORT_EVENT_STATE, names[state], NULL);
     ib_port_notify(port, IB_CHANGED_STATE | (link ? IB_CHANGED_LINK : 0));
 }
 
@@ -125,7 +127,6 @@ void ib_port_connect(IbPort *a, IbPort *b)
     train(a);
 }
 
-/* For a node that is going away, and so is told nothing */
 void ib_port_disconnect(IbPort *port)
 {
     IbPort *peer = port->peer;

@@ -12,6 +12,7 @@
 #include "hw/rdma/ib/sealed.h"
 #include "hw/rdma/ib/node-internal.h"
 #include "hw/rdma/ib/agent/pma.h"
+#include "core.h"
 
 #define END_PORT_CAPABILITIES \
     (IB_CAP_TRAP | IB_CAP_SL_MAPPING | IB_CAP_SYSTEM_GUID | IB_CAP_MASK_NOTICE)
@@ -59,6 +60,8 @@ static void node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
         .vendor_id = info->vendor_id,
         .device_id = info->device_id,
         .revision = info->revision,
+        .timed = info->timed,
+        .seed = info->seed,
         .port_slots = info->port_count + 1 - first,
         .smi = ib_smi_new(node),
         .gsi = ib_gsi_new(node),
@@ -69,6 +72,7 @@ static void node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
     for (unsigned i = 0; i < node->port_slots; i++) {
         port_init(&node->ports[i], node, first + i, info);
     }
+    ib_egress_init(node);
     ib_pma_init(node);
 }
 
@@ -89,6 +93,7 @@ void ib_node_destroy(IbNode *node)
     for (unsigned i = 0; i < node->port_slots; i++) {
         ib_port_disconnect(&node->ports[i]);
     }
+    ib_egress_reset(node);
     ib_pma_destroy(node);
     node->port_slots = 0;
     g_clear_pointer(&node->smi, ib_smi_free);
@@ -154,114 +159,3 @@ int ib_port_find_pkey(const IbPort *port, uint16_t pkey)
     }
     return -1;
 }
-
-static const VMStateDescription vmstate_trap = {
-    .name = "ib-trap",
-    .fields = (const VMStateField[]) {
-        VMSTATE_BOOL(open, IbTrap),
-        VMSTATE_BOOL(again, IbTrap),
-        VMSTATE_UINT8(sends, IbTrap),
-        VMSTATE_UINT32(serial, IbTrap),
-        VMSTATE_INT64(due, IbTrap),
-        VMSTATE_BUFFER(notice, IbTrap),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-/* Cables come from the command line, so the state must fit those there are. */
-static bool link_is_valid(const IbPort *port)
-{
-    if (port->state == IB_PORT_DOWN) {
-        return port->number && port->phys_state >= IB_PHYS_SLEEP &&
-               port->phys_state <= IB_PHYS_DISABLED;
-    }
-    return port->state >= IB_PORT_INIT && port->state <= IB_PORT_ACTIVE &&
-           port->phys_state == IB_PHYS_LINK_UP && port->plugged &&
-           (ib_port_is_cabled(port) || !port->number);
-}
-
-static int port_post_load(void *opaque, int version_id)
-{
-    const IbPort *port = opaque;
-    uint64_t guid = ib_port_is_end(port) ? port->node->guid + port->number : 0;
-
-    if (!link_is_valid(port)) {
-        error_report("InfiniBand port %u: the saved link state does not fit "
-                     "the cabling", port->number);
-        return -EINVAL;
-    }
-    if (!ib_port_settings_valid(port) || port->guids[0] != guid) {
-        error_report("InfiniBand port %u: a saved setting is out of range",
-                     port->number);
-        return -EINVAL;
-    }
-    return 0;
-}
-
-static const VMStateDescription vmstate_port = {
-    .name = "ib-port",
-    .post_load = port_post_load,
-    .fields = (const VMStateField[]) {
-        VMSTATE_BOOL(plugged, IbPort),
-        VMSTATE_UINT8(state, IbPort),
-        VMSTATE_UINT8(phys_state, IbPort),
-        VMSTATE_UINT8(width, IbPort),
-        VMSTATE_UINT8(speed, IbPort),
-        VMSTATE_UINT8(mtu, IbPort),
-        VMSTATE_UINT16(lid, IbPort),
-        VMSTATE_UINT8(lmc, IbPort),
-        VMSTATE_UINT16(sm_lid, IbPort),
-        VMSTATE_UINT8(sm_sl, IbPort),
-        VMSTATE_UINT8(subnet_timeout, IbPort),
-        VMSTATE_UINT32(capabilities, IbPort),
-        VMSTATE_UINT16(pkey_violations, IbPort),
-        VMSTATE_UINT16(qkey_violations, IbPort),
-        VMSTATE_UINT64(gid_prefix, IbPort),
-        VMSTATE_UINT64_ARRAY(guids, IbPort, IB_PORT_GUIDS),
-        VMSTATE_UINT16_ARRAY(pkeys, IbPort, IB_PORT_PKEYS),
-        VMSTATE_UINT8(width_enabled, IbPort),
-        VMSTATE_UINT8(speed_enabled, IbPort),
-        VMSTATE_UINT8(down_default, IbPort),
-        VMSTATE_UINT8(operational_vls, IbPort),
-        VMSTATE_UINT8(vl_high_limit, IbPort),
-        VMSTATE_UINT8(vl_stall_count, IbPort),
-        VMSTATE_UINT8(hoq_life, IbPort),
-        VMSTATE_UINT8(enforce_inbound, IbPort),
-        VMSTATE_UINT8(enforce_outbound, IbPort),
-        VMSTATE_UINT8(phy_errors, IbPort),
-        VMSTATE_UINT8(overrun_errors, IbPort),
-        VMSTATE_UINT8(mkey_protect, IbPort),
-        VMSTATE_UINT16(mkey_lease, IbPort),
-        VMSTATE_UINT16(mkey_violations, IbPort),
-        VMSTATE_UINT64(mkey, IbPort),
-        VMSTATE_INT64(mkey_expiry, IbPort),
-        VMSTATE_UINT64_ARRAY(sl_to_vl, IbPort, IB_MAX_PORTS + 1),
-        VMSTATE_UINT8_2DARRAY(vl_weights, IbPort, 2, IB_VL_WEIGHTS * 2),
-        VMSTATE_STRUCT_ARRAY(traps, IbPort, IB_TRAP_COUNT, 0, vmstate_trap,
-                             IbTrap),
-        VMSTATE_STRUCT(counters, IbPort, 0, vmstate_ib_counters, IbCounters),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-static int node_post_load(void *opaque, int version_id)
-{
-    ib_trap_set_timer(opaque);
-    return 0;
-}
-
-const VMStateDescription vmstate_ib_node = {
-    .name = "ib-node",
-    .post_load = node_post_load,
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT64_EQUAL(guid, IbNode, IB_DIFFERS("guid")),
-        VMSTATE_UINT8_EQUAL(port_count, IbNode, IB_DIFFERS("ports")),
-        VMSTATE_STRUCT_VARRAY_POINTER_UINT16(ports, IbNode, port_slots,
-                                             vmstate_port, IbPort),
-        VMSTATE_STRUCT_POINTER(gsi, IbNode, vmstate_ib_gsi, IbGsi),
-        VMSTATE_STRUCT_VARRAY_POINTER_UINT16(pma, IbNode, port_slots,
-                                             vmstate_ib_pma, IbPma),
-        VMSTATE_STRUCT_POINTER(smi, IbNode, vmstate_ib_smi, IbSmi),
-        VMSTATE_END_OF_LIST()
-    },
-};

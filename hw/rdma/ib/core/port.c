@@ -12,6 +12,7 @@
 #include "qemu/bitops.h"
 #include "hw/rdma/ib/node-internal.h"
 #include "hw/rdma/ib/trace.h"
+#include "core.h"
 
 typedef QSIMPLEQ_HEAD(VisitQueue, IbVisit) VisitQueue;
 
@@ -91,6 +92,7 @@ void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause)
                   ib_service_name(IB_OPCODE_SERVICE(pkt->opcode)),
                   ib_operation_name(pkt->opcode), pkt->slid, pkt->dlid,
                   pkt->dest_qp, pkt->psn);
+    ib_port_event(port, IB_PORT_EVENT_DROP, ib_drop_name(cause), pkt);
     if (cause == IB_DROP_PKEY && ib_port_is_end(port)) {
         ib_count_violation(&port->pkey_violations);
         ib_trap_key(port, IB_TRAP_PKEY, pkt);
@@ -111,7 +113,7 @@ static void trace_packet(const IbPort *port, const char *way,
 
 static inline void show_to_tap(const IbPort *port, const IbPacket *pkt)
 {
-    IbTap *tap = port->node->tap;
+    IbTap *tap = port->node->hooks.tap;
 
     if (unlikely(tap) && tap->sequence != sequence) {
         tap->sequence = sequence;
@@ -179,9 +181,22 @@ static inline void put_on_link(IbPort *port, const IbPacket *pkt, uint32_t size)
     }
 }
 
+/* All that comes from a switch's port 0 is its agents' or its manager's. */
+static void ib_port_switch_egress(IbPort *port, unsigned input, uint8_t vl,
+                                  const IbPacket *pkt)
+{
+    IbPacket copy = *pkt;
+
+    copy.vl = vl;
+    copy.origin = input ? 0 : IB_ORIGIN_AGENT;
+    ib_egress_send(port, &copy);
+}
+
 static void transmit(IbPort *port, unsigned input, const IbPacket *pkt,
                      uint32_t size)
 {
+    uint8_t vl = pkt->vl;
+
     if (!may_send(port, pkt) || !ib_port_is_cabled(port)) {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
         return;
@@ -191,22 +206,23 @@ static void transmit(IbPort *port, unsigned input, const IbPacket *pkt,
         return;
     }
     if (!is_smp(pkt)) {
-        uint8_t vl = port->sl_to_vl[input] >> (60 - 4 * (pkt->sl & 15)) & 15;
-
+        vl = port->sl_to_vl[input] >> (60 - 4 * (pkt->sl & 15)) & 15;
         /* This takes in VL15, which is how a manager bars a service level. */
         if (vl >> (port->operational_vls - 1)) {
             ib_port_drop(port, pkt, IB_DROP_NO_ROUTE);
             return;
         }
-        if (vl != pkt->vl) {
-            IbPacket mapped = *pkt;
-
-            mapped.vl = vl;
-            put_on_link(port, &mapped, size);
-            return;
-        }
     }
-    put_on_link(port, pkt, size);
+    if (unlikely(ib_egress_is_active(port->node)) && !ib_port_is_end(port)) {
+        ib_port_switch_egress(port, input, vl, pkt);
+    } else if (vl != pkt->vl) {
+        IbPacket mapped = *pkt;
+
+        mapped.vl = vl;
+        put_on_link(port, &mapped, size);
+    } else {
+        put_on_link(port, pkt, size);
+    }
 }
 
 static uint64_t exits(IbPort *ingress, uint16_t dlid)
@@ -263,6 +279,7 @@ static void forward(IbPort *ingress, const IbPacket *pkt, uint32_t size)
             node->transit_packet = *pkt;
         } else {
             ib_port_drop(ingress, pkt, IB_DROP_NO_ROUTE);
+            ib_port_event(ingress, IB_PORT_EVENT_LOOP, "loop", pkt);
         }
         return;
     }
@@ -304,7 +321,7 @@ void ib_port_transmit(IbPort *port, const IbPacket *pkt)
     transmit(port, 0, pkt, ib_packet_size(pkt));
 }
 
-void ib_port_send(IbPort *port, const IbPacket *pkt)
+static void ib_port_send_now(IbPort *port, const IbPacket *pkt)
 {
     uint32_t size = ib_packet_size(pkt);
     bool own = has_lid(port, pkt->dlid);
@@ -330,6 +347,34 @@ void ib_port_send(IbPort *port, const IbPacket *pkt)
     if (own || ib_lid_is_multicast(pkt->dlid)) {
         arrive(port, pkt, size);
     }
+}
+
+/* A switch applies its egress port by port, as it forwards. */
+void ib_port_send(IbPort *port, const IbPacket *pkt)
+{
+    if (unlikely(ib_egress_is_active(port->node)) &&
+        port->node->type != IB_NODE_SWITCH) {
+        ib_egress_send(port, pkt);
+    } else {
+        ib_port_send_now(port, pkt);
+    }
+}
+
+void ib_port_emit(IbPort *port, const IbPacket *pkt)
+{
+    if (ib_port_is_end(port)) {
+        ib_port_send_now(port, pkt);
+    } else if (may_send(port, pkt) && ib_port_is_cabled(port)) {
+        put_on_link(port, pkt, ib_packet_size(pkt));
+    } else {
+        ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
+    }
+}
+
+void ib_port_emit_delayed(IbPort *port, const IbPacket *pkt)
+{
+    sequence++;
+    ib_port_emit(port, pkt);
 }
 
 /* Ask the ops behind @port, or note the switch there for later. */
@@ -360,7 +405,7 @@ static bool probe_switches(uint16_t dlid)
     return ready;
 }
 
-bool ib_port_ready(IbPort *port, uint16_t dlid)
+bool ib_port_link_ready(IbPort *port, uint16_t dlid)
 {
     bool ready = true;
 
@@ -375,6 +420,11 @@ bool ib_port_ready(IbPort *port, uint16_t dlid)
         walk_add(&probe, &port->node->probe, port);
     }
     return probe_switches(dlid) && ready;
+}
+
+bool ib_port_ready(IbPort *port, uint16_t dlid)
+{
+    return ib_egress_ready(port) && ib_port_link_ready(port, dlid);
 }
 
 bool ib_port_can_take(IbPort *port, uint16_t dlid)

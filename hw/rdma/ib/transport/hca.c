@@ -94,16 +94,19 @@ void ib_hca_init(IbHca *hca, const IbNodeInfo *info, const IbHcaOps *ops)
         .port_changed = port_changed,
     };
 
-    assert(info->port_count <= IB_HCA_MAX_PORTS);
     hca->ops = ops;
-    ib_outlet_init(&hca->outlet);
     hca->members = g_new(IbMember, IB_MAX_ATTACHMENTS);
     ib_adapter_init(&hca->node, info, &node_ops);
 }
 
+void ib_hca_reset(IbHca *hca)
+{
+    ib_egress_reset(&hca->node);
+    hca->member_count = 0;
+}
+
 void ib_hca_destroy(IbHca *hca)
 {
-    ib_hca_reset(hca);
     ib_node_destroy(&hca->node);
     g_clear_pointer(&hca->members, g_free);
 }

@@ -127,7 +127,7 @@ uint32_t ib_packets_for(const IbQp *qp, uint64_t length)
 
 bool ib_connection_ready(IbQp *qp)
 {
-    return ib_outlet_ready(qp, qp->attr.path.address.dlid);
+    return ib_port_ready(ib_qp_port(qp), qp->attr.path.address.dlid);
 }
 
 void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
@@ -145,7 +145,8 @@ void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
     pkt->pkey = port->pkeys[path->pkey_index];
     pkt->dest_qp = qp->attr.dest_qp;
     pkt->psn = psn & IB_24_BITS;
-    ib_outlet_send(qp, pkt);
+    pkt->origin = qp->number;
+    ib_port_send(port, pkt);
 }
 
 void ib_connection_migrate(IbQp *qp)
@@ -278,6 +279,18 @@ void ib_qp_modify(IbQp *qp, const IbQpAttr *attr)
 void ib_qp_schedule(IbQp *qp)
 {
     ib_work_schedule(&qp->work);
+}
+
+void ib_qp_doorbell(IbQp *qp)
+{
+    IbNode *node = &qp->hca->node;
+
+    if (node->timed) {
+        ib_work_schedule_at(&qp->work, ib_egress_latency(node) +
+                                       qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL));
+    } else {
+        ib_work_schedule(&qp->work);
+    }
 }
 
 static IbStep respond(IbQp *qp)

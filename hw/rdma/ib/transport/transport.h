@@ -84,12 +84,6 @@ bool ib_scatter(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
 /* hca.c */
 void ib_deliver(IbQp *qp, IbPort *port, const IbPacket *pkt);
 
-/* outlet.c: ib_port_ready() and ib_port_send() for a QP */
-void ib_outlet_init(IbEgress *outlet);
-bool ib_outlet_ready(IbQp *qp, uint16_t dlid);
-void ib_outlet_send(IbQp *qp, const IbPacket *pkt);
-extern const VMStateDescription vmstate_ib_outlet;
-
 /* multicast.c */
 void ib_group_detach_all(IbQp *qp);
 void ib_group_receive(IbHca *hca, IbPort *port, const IbPacket *pkt);

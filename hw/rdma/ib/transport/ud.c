@@ -22,7 +22,7 @@ IbStep ib_ud_send(IbQp *qp)
         ib_send_fail(qp, req->status ?: IB_WC_LOCAL_OPERATION);
         return IB_STEP_DONE;
     }
-    if (!ib_outlet_ready(qp, req->address.dlid)) {
+    if (!ib_port_ready(port, req->address.dlid)) {
         return IB_STEP_BLOCKED;
     }
 
@@ -37,6 +37,7 @@ IbStep ib_ud_send(IbQp *qp)
         .qkey = req->qkey,
         .src_qp = qp->is_gsi ? IB_QPN_GSI : qp->number,
         .immediate = req->immediate,
+        .origin = qp->number,
         .length = ib_wr_length(req),
     };
     ib_address_packet(port, &req->address, &pkt);
@@ -46,7 +47,7 @@ IbStep ib_ud_send(IbQp *qp)
         return IB_STEP_DONE;
     }
     qp->requester.new_psn = ++qp->requester.send_psn;
-    ib_outlet_send(qp, &pkt);
+    ib_port_send(port, &pkt);
 
     /* A datagram to its own sender can have failed the QP and flushed this. */
     if (qp->attr.state != IB_QP_ERR) {

@@ -29,8 +29,7 @@ const VMStateDescription vmstate_ib_hca = {
     .name = "ib-hca",
     .fields = (const VMStateField[]) {
         VMSTATE_STRUCT(node, IbHca, 0, vmstate_ib_node, IbNode),
-        VMSTATE_UINT64(seed, IbHca),
-        VMSTATE_STRUCT(outlet, IbHca, 0, vmstate_ib_outlet, IbEgress),
+        VMSTATE_STRUCT(node, IbHca, 0, vmstate_ib_egress, IbNode),
         VMSTATE_UINT32(member_count, IbHca),
         VMSTATE_VALIDATE("multicast attachments", member_count_valid),
         VMSTATE_STRUCT_VARRAY_POINTER_UINT32(members, IbHca, member_count,

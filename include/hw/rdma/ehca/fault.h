@@ -142,6 +142,7 @@ bool ehca_fault_holds_irq(EhcaState *s, EhcaEq *eq);
 void ehca_fault_request(EhcaQp *qp, IbWorkRequest *req);
 /* How many times the entry is to be written */
 unsigned ehca_fault_cqe(EhcaQp *qp, IbWrOpcode opcode, EhcaCqe *cqe);
-IbPacketFault ehca_fault_packet(IbQp *ib, const IbPacket *pkt, int64_t *delay);
+IbPacketFault ehca_fault_packet(IbPort *port, const IbPacket *pkt,
+                                int64_t *delay);
 
 #endif

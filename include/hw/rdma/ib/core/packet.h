@@ -129,6 +129,9 @@ static inline unsigned ib_opcode_flags(uint8_t opcode)
 const char *ib_service_name(IbService service);
 const char *ib_operation_name(uint8_t opcode);
 
+/* The origin of what a node's own agents and managers send */
+#define IB_ORIGIN_AGENT     (IB_24_BITS + 1)
+
 typedef struct IbGrh {
     uint8_t traffic_class;
     uint8_t hop_limit;
@@ -178,6 +181,9 @@ typedef struct IbPacket {
     uint64_t original;
 
     uint32_t immediate;
+
+    /* Not on the wire: the sending QP's own number, IB_ORIGIN_AGENT, or 0 */
+    uint32_t origin;
 
     uint32_t length;
     unsigned iov_count;

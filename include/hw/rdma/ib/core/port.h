@@ -8,9 +8,10 @@
 #define HW_RDMA_IB_CORE_PORT_H
 
 #include "hw/rdma/ib/core/counters.h"
-#include "hw/rdma/ib/core/packet.h"
+#include "hw/rdma/ib/core/hooks.h"
+#include "hw/rdma/ib/core/loop.h"
 #include "hw/rdma/ib/agent/smp.h"
-#include "qemu/queue.h"
+#include "qemu/timer.h"
 
 #define IB_PORT_PKEYS   16
 #define IB_PORT_GUIDS   8
@@ -56,9 +57,7 @@ typedef struct IbHostOps IbHostOps;
 typedef struct IbManagerOps IbManagerOps;
 typedef struct IbNode IbNode;
 typedef struct IbPma IbPma;
-typedef struct IbPort IbPort;
 typedef struct IbSmi IbSmi;
-typedef struct IbTap IbTap;
 typedef struct IbLinkOps IbLinkOps;
 
 /*
@@ -74,12 +73,6 @@ struct IbLinkOps {
     void (*transmit)(IbLinkOps *wire, IbPort *from, const IbPacket *pkt);
     bool (*ready)(IbLinkOps *wire, IbPort *from, uint16_t dlid);
     void (*retrain)(IbLinkOps *wire);
-};
-
-/* Sees each packet that touches a node, once, at the first port it meets. */
-struct IbTap {
-    void (*record)(IbTap *tap, const IbPort *port, const IbPacket *pkt);
-    uint64_t sequence;
 };
 
 typedef enum IbTrapKind {
@@ -151,6 +144,10 @@ struct IbPort {
     uint8_t vl_weights[2][IB_VL_WEIGHTS * 2];   /* low and high priority */
     IbTrap traps[IB_TRAP_COUNT];
 
+    /* With timing: the end of its last packet, and when that arrives */
+    int64_t busy_until;
+    int64_t last_arrival;
+
     IbCounters counters;
 };
 
@@ -184,6 +181,8 @@ typedef struct IbNodeInfo {
     uint16_t device_id;
     uint32_t revision;
     const char *description;
+    bool timed;             /* packets take the time that their link implies */
+    uint64_t seed;          /* of the jitter, and of faults */
 } IbNodeInfo;
 
 /* A switch's place in a walk through the fabric, which visits it only once */
@@ -192,6 +191,23 @@ typedef struct IbVisit {
     IbPort *ingress;
     QSIMPLEQ_ENTRY(IbVisit) link;
 } IbVisit;
+
+typedef struct IbDelayedPacket {
+    QTAILQ_ENTRY(IbDelayedPacket) link;
+    int64_t due;
+    uint8_t port;
+    uint16_t size;
+    uint8_t bytes[];        /* from the LRH to the VCRC */
+} IbDelayedPacket;
+
+/* The delayed packets of all of a node's ports, by time; see egress.c. */
+typedef struct IbEgress {
+    QTAILQ_HEAD(, IbDelayedPacket) delayed;
+    uint32_t count;
+    uint64_t draws;         /* random numbers taken from the seed so far */
+    IbWork work;
+    QEMUTimer timer;
+} IbEgress;
 
 struct IbNode {
     const IbNodeOps *ops;
@@ -214,7 +230,11 @@ struct IbNode {
     IbPma *pma;             /* one for each of the ports */
     QEMUTimer *trap_timer;
 
-    IbTap *tap;
+    bool timed;
+    uint64_t seed;
+    IbEgress egress;
+    IbNodeHooks hooks;
+
     IbVisit probe;
     IbVisit transit;
     IbPacket transit_packet;
@@ -269,11 +289,19 @@ void ib_port_arrive(IbPort *port, const IbPacket *pkt);
  */
 bool ib_port_ready(IbPort *port, uint16_t dlid);
 
+/* The same for the node's agents, which do not wait for its egress */
+bool ib_port_link_ready(IbPort *port, uint16_t dlid);
+
 /*
  * Send from the run loop.  A packet for the port's own LID is looped back.
  * A multicast packet goes out and is looped back too.
  */
 void ib_port_send(IbPort *port, const IbPacket *pkt);
+
+/* The next latency of a timed node, with its jitter, in nanoseconds */
+int64_t ib_egress_latency(IbNode *node);
+/* Drop the delayed packets, and start the random numbers again. */
+void ib_egress_reset(IbNode *node);
 
 /* Count and trace a packet that ends here, P_Key and Q_Key violations too. */
 void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause);
@@ -296,5 +324,7 @@ int ib_port_find_pkey(const IbPort *port, uint16_t pkey);
 
 /* An IbNode with its ports and agents */
 extern const VMStateDescription vmstate_ib_node;
+/* Of an IbNode that is an adapter of one or two ports */
+extern const VMStateDescription vmstate_ib_egress;
 
 #endif

@@ -17,8 +17,6 @@
 /* Send requests that one QP has taken and not completed */
 #define IB_MAX_IN_FLIGHT        128
 
-#define IB_HCA_MAX_PORTS        2
-
 #define IB_MAX_GROUPS           256
 #define IB_MAX_GROUP_MEMBERS    64
 #define IB_MAX_ATTACHMENTS      2048
@@ -46,15 +44,6 @@ typedef enum IbEvent {
     IB_EVENT_MIGRATED,
     IB_EVENT_MIGRATION_REFUSED,
 } IbEvent;
-
-/* What can be done to a packet on its way out */
-typedef enum IbPacketFault {
-    IB_PACKET_FAULT_NONE,
-    IB_PACKET_FAULT_DROP,
-    IB_PACKET_FAULT_DELAY,
-    IB_PACKET_FAULT_DUPLICATE,
-    IB_PACKET_FAULT_CORRUPT,
-} IbPacketFault;
 
 typedef struct IbPath {
     IbAddress address;      /* its source GID follows from sgid_index */
@@ -194,9 +183,6 @@ typedef struct IbHcaOps {
     bool (*keeps_receives)(IbQp *qp, IbWcStatus cause);
 
     void (*port_changed)(IbHca *hca, IbPort *port, unsigned changes);
-
-    /* Optional; asked of every packet.  @delay is in nanoseconds. */
-    IbPacketFault (*mischief)(IbQp *qp, const IbPacket *pkt, int64_t *delay);
 } IbHcaOps;
 
 typedef struct IbMember {
@@ -205,35 +191,19 @@ typedef struct IbMember {
     uint32_t qp;
 } IbMember;
 
-typedef struct IbDelayedPacket IbDelayedPacket;
-
-typedef struct IbEgress {
-    QTAILQ_HEAD(, IbDelayedPacket) held;
-    uint32_t count;
-    uint64_t draws;         /* from the seed, so far */
-    int64_t busy_until[IB_HCA_MAX_PORTS];
-    int64_t last_arrival[IB_HCA_MAX_PORTS];
-    IbWork work;
-    QEMUTimer timer;
-} IbEgress;
-
 struct IbHca {
     IbNode node;
     const IbHcaOps *ops;
 
     /* In ERR, flush every request and not only the first of each queue. */
     bool flush_all;
-    /* Take the time that the link implies, with jitter from the seed. */
-    bool timed;
-    uint64_t seed;
 
-    IbEgress outlet;
     uint32_t member_count;
     IbMember *members;      /* of multicast groups */
 };
 
 void ib_hca_init(IbHca *hca, const IbNodeInfo *info, const IbHcaOps *ops);
-/* Forget the groups and the packets that are held; the ports stay up. */
+/* Forget the groups and the delayed packets; the ports stay up. */
 void ib_hca_reset(IbHca *hca);
 void ib_hca_destroy(IbHca *hca);
 

@@ -1,0 +1,41 @@
+/*
+ * What the files of the link layer call in each other
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_IB_CORE_CORE_H
+#define HW_RDMA_IB_CORE_CORE_H
+
+#include "hw/rdma/ib/core/port.h"
+
+/* Senders wait from here on; the duplicate of a packet can add one more. */
+#define IB_MAX_DELAYED 1024
+
+static inline void ib_port_event(IbPort *port, IbPortEvent event,
+                                 const char *detail, const IbPacket *pkt)
+{
+    if (port->node->hooks.event) {
+        port->node->hooks.event(port, event, detail, pkt);
+    }
+}
+
+/* egress.c */
+static inline bool ib_egress_is_active(const IbNode *node)
+{
+    return node->timed || node->hooks.packet_fault;
+}
+
+void ib_egress_init(IbNode *node);
+bool ib_egress_ready(IbPort *port);
+void ib_egress_send(IbPort *port, const IbPacket *pkt);
+void ib_egress_insert(IbNode *node, IbDelayedPacket *delayed);
+
+/* port.c: go on from the egress, at once or with a packet that has waited */
+void ib_port_emit(IbPort *port, const IbPacket *pkt);
+void ib_port_emit_delayed(IbPort *port, const IbPacket *pkt);
+
+/* link.c: for a node that is going away, and so is told nothing */
+void ib_port_disconnect(IbPort *port);
+
+#endif

@@ -1,0 +1,50 @@
+/*
+ * The hooks through which debugging tools see and disturb a node
+ *
+ * Each is NULL while no tool needs it.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_IB_CORE_HOOKS_H
+#define HW_RDMA_IB_CORE_HOOKS_H
+
+#include "hw/rdma/ib/core/packet.h"
+
+typedef struct IbDebug IbDebug;
+typedef struct IbPort IbPort;
+typedef struct IbTap IbTap;
+
+/* Sees each packet that touches a node, once, at the first port it meets. */
+struct IbTap {
+    void (*record)(IbTap *tap, const IbPort *port, const IbPacket *pkt);
+    uint64_t sequence;
+};
+
+/* What can be done to a packet at a port's egress */
+typedef enum IbPacketFault {
+    IB_PACKET_FAULT_NONE,
+    IB_PACKET_FAULT_DROP,
+    IB_PACKET_FAULT_DELAY,
+    IB_PACKET_FAULT_DUPLICATE,
+    IB_PACKET_FAULT_CORRUPT,
+} IbPacketFault;
+
+typedef enum IbPortEvent {
+    IB_PORT_EVENT_STATE,    /* the detail is the new state */
+    IB_PORT_EVENT_DROP,     /* the detail is the cause */
+    IB_PORT_EVENT_LOOP,     /* a packet has come back to a switch */
+} IbPortEvent;
+
+typedef struct IbNodeHooks {
+    IbDebug *debug;         /* the tools' state, which the node does not read */
+    IbTap *tap;
+    /* Asked of every packet that leaves @port.  @delay is in nanoseconds. */
+    IbPacketFault (*packet_fault)(IbPort *port, const IbPacket *pkt,
+                                  int64_t *delay);
+    /* @detail is a constant string; @pkt is NULL for a change of state. */
+    void (*event)(IbPort *port, IbPortEvent event, const char *detail,
+                  const IbPacket *pkt);
+} IbNodeHooks;
+
+#endif
