@@ -9,7 +9,8 @@ foreach name : ['driver', 'ipoib', 'gateway', 'verbs', 'debugging', 'defects',
                 'rds', 'launcher_kernel', 'recovery', 'machines', 'sweep',
                 'cluster', 'cluster_kernel', 'replay', 'launcher', 'counters',
                 'migration', 'determinism', 'soak', 'opensm', 'roce',
-                'install', 'manual', 'capture', 'builtin', 'released_python']
+                'install', 'manual', 'capture', 'builtin', 'released_python',
+                'patches']
   test(name.replace('_', '-'), python,
        args: ['-B', files('run_tap.py', f'test_@name@.py')],
        env: {'EHCA_BUILD': build_root, 'PYTHONDONTWRITEBYTECODE': '1'},

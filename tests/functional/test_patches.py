@@ -1,0 +1,349 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Each test fails on a QEMU that lacks the patch whose header names it.
+
+Nothing here needs a kernel.
+"""
+
+import socket
+import struct
+
+import pytest
+
+from bare_machine import GO, READY, RESULT, TIMEOUT, BareMachine, wait_for
+from support import needs_gdb
+
+IDLE = 'main: b .'
+RECORD = '-icount shift=3,rr=record,rrfile=log'
+CONSOLE = 0x71000000
+FDT_MAGIC = 0xd00dfeed
+H_CAS = 0xf002
+PPC970_INPUT_INT = 5
+
+
+@pytest.fixture
+def new_machine(folder, cleanup):
+    return lambda: cleanup.enter_context(BareMachine(folder))
+
+
+@pytest.fixture
+def bare(new_machine):
+    return new_machine()
+
+
+def receive(channel, size):
+    data = b''
+    while len(data) < size:
+        data += (piece := channel.recv(size - len(data)))
+        assert piece, 'QEMU has closed the connection'
+    return data
+
+
+def framed(payload):
+    """As a stream netdev sends and expects it."""
+    return struct.pack('>I', len(payload)) + payload
+
+
+def recorded_console(fd):
+    """QEMU logs the input of -serial, but not that of a -device's chardev."""
+    return (f'{RECORD} -chardev socket,id=console,fd={fd} '
+            '-serial chardev:console')
+
+
+def raise_external_interrupt(machine):
+    """On a POWER5+, whose pins are the 970's."""
+    cpu = machine.qmp('query-cpus-fast')[0]['qom-path']
+    machine.qtest('set_irq_in', cpu, 'unnamed-gpio-in', PPC970_INPUT_INT, 1)
+
+
+def test_old_guest_negotiates_on_power10(bare):
+    architecture_2_06 = 0x0f000003
+    pvrs = struct.pack('>4I', 0xffffffff, architecture_2_06, 0, 0xffffffff)
+    five_empty_option_vectors = bytes([4]) + 5 * bytes(2)
+    request = pvrs + five_empty_option_vectors
+    bare.start(IDLE, '-cpu power10 -machine cap-dawr1=on')
+    bare.qtest('write', 0x10000, len(request), '0x' + request.hex())
+
+    assert bare.qtest('hcall', H_CAS, 0x10000, 0x100000, 0x100000)[0] == 0
+    # The new device tree follows a word that holds the reply's version.
+    assert bare.qtest('readl', 0x100004) == [FDT_MAGIC]
+
+
+@needs_gdb
+def test_interrupt_just_after_h_cede_wakes_the_cpu(bare):
+    bare.start('''
+        main:
+            sleep 0x7fffffff
+        handler:
+            signal RESULT
+            b .
+        ''', '-cpu power5+', gdb=True)
+    bare.run_to('h_cede')
+    bare.gdb.advance_to('bql_unlock')
+    bare.gdb.finish_function()
+    raise_external_interrupt(bare)
+    bare.gdb.release()
+
+    bare.await_value(RESULT)
+
+
+def test_power5_has_a_purr(bare):
+    bare.start('''
+        main:
+            li %r4, 0
+            li %r5, 0
+            mfspr %r4, 309
+            li %r3, 1000
+            mtctr %r3
+            bdnz .
+            mfspr %r5, 309
+            sub %r5, %r5, %r4
+            std %r5, RESULT(0)
+            signal READY
+            b .
+        ''', '-cpu power5+ -icount shift=3 -d guest_errors -D errors')
+    bare.qmp('cont')
+    bare.await_value(READY)
+
+    assert (bare.folder / 'errors').read_text() == ''
+    # 1000 instructions of 8 ns each, at 512 MHz
+    assert bare.read(RESULT) == pytest.approx(4096, abs=32)
+
+
+def fill_until_half_written(machine, source, reader):
+    """Leave the netdev in the middle of a frame, and return that frame."""
+    # The host decides where its socket is full, perhaps between two frames.
+    for size in range(64000, 40000, -4000):
+        frame, sent, arrived = framed(b'1' * size), 0, 0
+        while arrived == sent:
+            source.sendall(frame)
+            sent += len(frame)
+            machine.run_main_loop()
+            arrived = len(reader.recv(sent, socket.MSG_PEEK))
+        if arrived % len(frame):
+            return frame
+        receive(reader, sent)
+    pytest.fail('the socket took no frame in part')
+
+
+def test_new_stream_connection_starts_with_a_whole_frame(bare):
+    server = bare.enter_context(
+        socket.create_server(str(bare.folder / 'out'), family=socket.AF_UNIX))
+    server.settimeout(TIMEOUT)
+    source, fd = bare.channel()
+    bare.start(IDLE, f'-netdev stream,id=in,addr.type=fd,addr.str={fd} '
+               '-netdev stream,id=out,addr.type=unix,addr.path=out,'
+               'reconnect-ms=10 -netdev hubport,id=a,hubid=0,netdev=in '
+               '-netdev hubport,id=b,hubid=0,netdev=out')
+
+    def accept():
+        reader = bare.enter_context(server.accept()[0])
+        reader.settimeout(TIMEOUT)
+        wait_for(lambda: 'out: index=0,type=stream,unix:'
+                 in bare.hmp('info network'), 'QEMU to see the connection')
+        return reader
+
+    bare.qmp('cont')
+    reader = accept()
+    first = fill_until_half_written(bare, source, reader)
+    reader.shutdown(socket.SHUT_WR)
+    reader = accept()
+    # The netdev does not wake its queue for a new connection, but a stop does.
+    bare.qmp('stop')
+
+    assert receive(reader, 8) == first[:8]
+    assert receive(reader, len(first) - 8) == first[8:]
+
+
+@needs_gdb
+def test_clock_warps_exactly_to_its_deadline(bare):
+    bare.start('''
+        main:
+            decrementer 1000000
+            li %r3, 1000
+            mtctr %r3
+            bdnz .
+            hcall H_CEDE
+            b .
+        handler:
+            mfdec %r3
+            extsw %r3, %r3
+            neg %r3, %r3
+            std %r3, RESULT(0)
+            signal READY
+            b .
+        ''', '-icount shift=3,sleep=off', gdb=True)
+    bare.run_to('h_cede')
+    bare.gdb.advance_to('icount_process_data')
+    bare.run_main_loop()
+    bare.gdb.release()
+    bare.await_value(READY)
+
+    # The handler reads the decrementer in its second instruction, and an
+    # instruction takes about 4 ticks.
+    assert bare.read(RESULT) <= 12
+
+
+def test_recorded_console_input_is_not_dropped(bare):
+    text = bytes(range(ord('0'), ord('z')))
+    console, fd = bare.channel()
+    bare.start(f'''
+        main:
+            sleep 500000
+        handler:
+            hcall H_GET_TERM_CHAR, {CONSOLE}
+            mr %r7, %r6
+            mr %r6, %r5
+            mr. %r5, %r4
+            beq main
+            hcall H_PUT_TERM_CHAR, {CONSOLE}
+            b main
+        ''', recorded_console(fd), qtest=False)
+    # A stopped machine takes nothing from the queue of recorded input.
+    console.sendall(text)
+    for _ in range(len(text) // 16):
+        bare.run_main_loop()
+    bare.qmp('cont')
+
+    assert receive(console, len(text)) == text
+
+
+def test_replay_runs_up_to_the_recorded_shutdown(new_machine):
+    program = '''
+        main:
+            signal READY
+            b .
+        '''
+    # The large shift makes the CPU's slices, which delay QMP, short.
+    icount = '-icount shift=10,sleep=off,rrfile=log'
+    recorder = new_machine()
+    recorder.start(program, f'{icount},rr=record', qtest=False)
+    recorder.qmp('cont')
+    recorder.await_value(READY)
+    recorder.qmp('stop')
+    recorded = recorder.qmp('query-replay')['icount']
+    recorder.quit()
+
+    player = new_machine()
+    player.start(program, f'{icount},rr=replay -action shutdown=pause',
+                 qtest=False)
+    player.qmp('cont')
+    player.await_status('shutdown')
+    assert player.qmp('query-replay')['icount'] == recorded
+
+
+def test_pause_keeps_a_recorded_frame_for_the_nic(bare):
+    nic, buffer, valid = 0x71000003, 0x13000, 1 << 63
+    console, console_fd = bare.channel()
+    network, network_fd = bare.channel()
+    options = (f'-netdev stream,id=net,addr.type=fd,addr.str={network_fd} '
+               f'-device spapr-vlan,netdev=net,reg={nic} '
+               '-object filter-replay,id=replay,netdev=net '
+               '-object filter-dump,id=dump,netdev=net,file=dump')
+    bare.start(f'''
+        main:
+            sleep 500000
+        handler:
+            hcall H_GET_TERM_CHAR, {CONSOLE}
+            cmpdi %r4, 0
+            beq main
+            .irp page, 0x10000, 0x11000, 0x12000, {buffer}
+            hcall H_PUT_TCE, {nic}, \\page, \\page+3
+            .endr
+            hcall H_REGISTER_LOGICAL_LAN, {nic}, 0x10000, \
+                  {valid | 0x1000 << 32 | 0x11000}, 0x12000
+            hcall H_ADD_LOGICAL_LAN_BUFFER, {nic}, \
+                  {valid | 0x1000 << 32 | buffer}
+            b main
+        ''', f'{recorded_console(console_fd)} {options}', qtest=False)
+    frame = b'a frame!' * 8
+    bare.qmp('cont')
+    network.sendall(framed(frame))
+    wait_for(lambda: frame in (bare.folder / 'dump').read_bytes(),
+             'the frame to pass the replay filter')
+    bare.qmp('stop')
+    bare.qmp('cont')
+    console.sendall(b'x')
+
+    # The first doubleword of a receive buffer is the driver's own.
+    assert bare.await_value(buffer + 8).to_bytes(8, 'big') == frame[:8]
+
+
+def test_delay_loop_does_not_fill_the_replay_log(bare):
+    turns = 50000
+    bare.start(f'''
+        main:
+            load %r3, {turns}
+            mtctr %r3
+        1:  or %r1, %r1, %r1
+            bdnz 1b
+            signal READY
+            sleep 0x7fffffff
+        ''', RECORD, qtest=False)
+    bare.qmp('cont')
+    bare.await_value(READY)
+    bare.quit()
+
+    assert (bare.folder / 'log').stat().st_size < turns
+
+
+def test_pending_interrupt_is_taken_after_a_load(new_machine):
+    program = '''
+        main:
+            decrementer 0x7fffffff
+            hcall H_CPPR, 0xff
+            hcall H_IPI, 0, 5
+            signal READY
+            await GO
+            enable_interrupts
+            li %r4, -1
+            std %r4, RESULT(0)
+            b .
+        handler:
+            hcall H_XIRR
+            std %r4, RESULT(0)
+            b .
+        '''
+    source = new_machine()
+    source.start(program)
+    source.qmp('cont')
+    source.await_value(READY)
+    source.qmp('stop')
+    source.qmp('migrate', uri='file:state')
+    source.await_status('postmigrate')
+
+    target = new_machine()
+    target.start(program, '-incoming file:state')
+    target.await_status('paused')
+    target.qtest('writeq', GO, 1)
+    target.qmp('cont')
+    cppr, ipi = 0xff, 2
+    assert target.await_value(RESULT) == cppr << 24 | ipi
+
+
+@needs_gdb
+def test_checker_stops_the_cpu_before_a_due_interrupt(bare):
+    after_hcall = 0x2000
+    bare.start(f'''
+        main:
+            decrementer 0x7fffffff
+            enable_interrupts
+            li %r3, H_QUERY_HCA
+            li %r4, -1
+            b 1f
+            .org {after_hcall - 4}
+        1:  sc 1
+            b .
+        handler:
+            signal RESULT
+            b .
+        ''', '-cpu power5+ -device ehca,check=stop', gdb=True)
+    # The interrupt arrives while the CPU is in the sc instruction.
+    bare.run_to('helper_raise_exception_err')
+    raise_external_interrupt(bare)
+    bare.gdb.release()
+    bare.await_status('paused')
+
+    assert 'EHCA_RULE_BROKEN' in bare.events
+    assert f'NIP {after_hcall:016x}' in bare.hmp('info registers')
+    bare.qmp('cont')
+    bare.await_value(RESULT)
