@@ -11,7 +11,7 @@ INSTALLED = {
         'zlib1g-dev',
     ],
     'test': [
-        'clang', 'gdb-multiarch', 'infiniband-diags', 'libclang-rt-dev',
+        'clang', 'gdb-multiarch', 'git', 'infiniband-diags', 'libclang-rt-dev',
         'libopensm9', 'libosmcomp5', 'libosmvendor5', 'libumad2sim0',
         'libwrap0', 'llvm', 'python3-pytest', 'python3-scapy',
         'python3-sphinx', 'tshark',
