@@ -142,7 +142,7 @@ void forge_pma(Input *in, Forgery *f)
     IbPort *to = any_end(in);
 
     /* The samples' control and result, the counters, and the extended ones */
-    forge_mad(in, f, to, to->number ? IB_QPN_PMA(to->number) : IB_QPN_GSI,
+    forge_mad(in, f, to, to->number ? EHCA_QPN_PMA(to->number) : IB_QPN_GSI,
               IB_CLASS_PERFORMANCE,
               ONE_OF(in, 0x10, 0x11, 0x12, 0x1d, CLASS_PORT_INFO));
     edit(in, f->payload + IB_SMP_DATA, 4);

@@ -157,6 +157,7 @@ TestAdapter *new_adapter(uint64_t guid, IbMtu mtu)
     TestAdapter *a = g_new0(TestAdapter, 1);
 
     ib_adapter_init(&a->node, &info, &ops);
+    ib_agent_start(&a->node, &(IbAgentConfig) { .pma_qp = test_pma_qp });
     a->port = ib_node_port(&a->node, 1);
     fixture_defer(free_node, a);
     return a;

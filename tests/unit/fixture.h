@@ -60,6 +60,12 @@ typedef struct TestAdapter {
 
 #define TEST_GUID(n)    (0x0002550000000000ULL + ((n) << 8))
 
+/* The QP at which the PMA of a TestAdapter's port answers */
+static inline uint32_t test_pma_qp(uint8_t port)
+{
+    return 2 * port;
+}
+
 /* Two ports, 4X DDR */
 TestAdapter *new_adapter(uint64_t guid, IbMtu mtu);
 IbSwitch *new_switch(uint64_t guid, uint8_t port_count);

@@ -139,6 +139,7 @@ static Host *new_host(uint64_t guid, IbService service)
     host->memory = g_malloc0(HOST_MEMORY);
     host->key = HOST_KEY;
     ib_hca_init(&host->hca, &info, &ops);
+    ib_agent_start(&host->hca.node, NULL);
     ib_qp_init(&host->qp, &host->hca, HOST_QP, service);
     host->port = ib_node_port(&host->hca.node, 1);
     host->wire = (IbLinkOps) { carry, ready };

@@ -5,7 +5,7 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ib/node-internal.h"
+#include "hw/rdma/ib/agent/internal.h"
 #include "fixture.h"
 
 typedef struct Subnet {
@@ -146,9 +146,9 @@ UNIT_TEST("/migration/open-trap", test_open_trap)
     clock_step(SCALE_US);
     s = migrate(&s);
     clock_step(NANOSECONDS_PER_SECOND / 2);
-    g_assert_true(s.a->port->traps[IB_TRAP_CAPABILITIES].open);
+    g_assert_true(ib_agent_port(s.a->port)->traps[IB_TRAP_CAPABILITIES].open);
     clock_step(NANOSECONDS_PER_SECOND);
-    g_assert_false(s.a->port->traps[IB_TRAP_CAPABILITIES].open);
+    g_assert_false(ib_agent_port(s.a->port)->traps[IB_TRAP_CAPABILITIES].open);
     g_assert_true(clock_is_idle());
 }
 
@@ -182,8 +182,8 @@ UNIT_TEST("/migration/bad-values", test_bad_values)
     ASSERT_REFUSES(2, s.a->port->subnet_timeout = 32);
     ASSERT_REFUSES(2, s.a->port->guids[0]++);
     /* An SMP that waits at port 0, which an adapter lacks */
-    ASSERT_REFUSES(2, (s.a->node.smi->count = 1,
-                       s.a->node.smi->queue[0].port = 0));
+    ASSERT_REFUSES(2, (s.a->node.agent->smi.count = 1,
+                       s.a->node.agent->smi.queue[0].port = 0));
 }
 
 UNIT_TEST("/migration/bad-streams", test_bad_streams)

@@ -77,14 +77,14 @@ UNIT_TEST("/pma/adapter", test_adapter)
     make_subnet();
     begin(SET, BASIC, 1, 0xffff);
     g_assert_cmphex(ask(b->port->lid, 1), ==, NO_ANSWER);
-    g_assert_cmphex(ask(b->port->lid, IB_QPN_PMA(2)), ==, NO_ANSWER);
+    g_assert_cmphex(ask(b->port->lid, test_pma_qp(2)), ==, NO_ANSWER);
     g_assert_cmpuint(b->received, ==, 2);
-    g_assert_cmphex(ask(b->port->lid, IB_QPN_PMA(1)), ==, 0);
+    g_assert_cmphex(ask(b->port->lid, test_pma_qp(1)), ==, 0);
     g_assert_cmpuint(b->received, ==, 2);
 
     /* One response has left since, and one request has come. */
     begin(GET, BASIC, 1, 0);
-    g_assert_cmphex(ask(b->port->lid, IB_QPN_PMA(1)), ==, 0);
+    g_assert_cmphex(ask(b->port->lid, test_pma_qp(1)), ==, 0);
     g_assert_cmpuint(ldl_be_p(data + 24), ==, WORDS(256));
     g_assert_cmpuint(ldl_be_p(data + 36), ==, 1);
 }

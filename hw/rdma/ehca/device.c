@@ -10,6 +10,7 @@
 #include "qemu/units.h"
 #include "system/reset.h"
 #include "hw/core/qdev-prop-internal.h"
+#include "hw/rdma/ib/agent/agent.h"
 #include "device.h"
 #include "lifecycle.h"
 #include "mmio.h"
@@ -73,6 +74,12 @@ static bool check_properties(const EhcaState *s, Error **errp)
     return true;
 }
 
+/* The driver redirects performance MADs there (ehca_process_perf). */
+static uint32_t ehca_pma_qp(uint8_t port)
+{
+    return EHCA_QPN_PMA(port);
+}
+
 static void init_hca(EhcaState *s)
 {
     g_autofree char *name = g_strdup_printf("QEMU %s adapter %u",
@@ -92,6 +99,7 @@ static void init_hca(EhcaState *s)
     };
 
     ib_hca_init(&s->hca, &info, &ehca_hca_ops);
+    ib_agent_start(&s->hca.node, &(IbAgentConfig) { .pma_qp = ehca_pma_qp });
     s->hca.node.hooks.packet_fault = ehca_fault_packet;
     ehca_ports_init(s);
 }

@@ -8,6 +8,7 @@
  */
 
 #include "qemu/osdep.h"
+#include "hw/rdma/ib/agent/agent.h"
 #include "eq.h"
 #include "port.h"
 #include "table.h"

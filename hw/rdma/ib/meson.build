@@ -2,6 +2,7 @@
 
 # These need no machine, so the unit tests link them too.
 ib_sources = files(
+  'agent/agent.c',
   'agent/gsi.c',
   'agent/mad.c',
   'agent/pma.c',
@@ -9,6 +10,7 @@ ib_sources = files(
   'agent/sma.c',
   'agent/smi.c',
   'agent/trap.c',
+  'agent/vmstate.c',
   'core/counters.c',
   'core/egress.c',
   'core/link.c',

@@ -124,3 +124,11 @@ bool ib_gateway_receive_sa_response(IbPort *port, const IbPacket *pkt,
     ib_port_drop(port, pkt, cause);
     return false;
 }
+
+/* A gateway takes all that comes to its QP1, so its PMA answers at QP 2. */
+static uint32_t ib_gateway_pma_qp(uint8_t port)
+{
+    return 2;
+}
+
+const IbAgentConfig ib_gateway_agent = { .pma_qp = ib_gateway_pma_qp };

@@ -19,6 +19,8 @@
 
 #define IB_GATEWAY_TTL      64
 
+extern const IbAgentConfig ib_gateway_agent;
+
 /* Offsets in an Ethernet header, and in an IPv4 header */
 enum { FRAME_DESTINATION = 0, FRAME_SOURCE = 6, FRAME_TYPE = 12 };
 enum {

@@ -509,6 +509,7 @@ void ib_gateway_init(IbGateway *gw, uint64_t guid, uint16_t ethernet_mtu,
     ib_work_init(&gw->ifaces[IB_SIDE_ETHERNET].work, ipoib_run_ethernet_queue);
     ipoib_sa_init(gw);
     ib_adapter_init(&gw->node, &info, &node_ops);
+    ib_agent_start(&gw->node, &ib_gateway_agent);
     gw->port = ib_node_port(&gw->node, 1);
 }
 

@@ -217,5 +217,6 @@ void roce_subnet_init(IbRoce *s)
     ib_work_init(&s->subnet.work, roce_subnet_run);
     ib_work_init(&s->ingress_work, roce_ingress_unblock);
     ib_adapter_init(&s->node, &info, &ops);
+    ib_agent_start(&s->node, &ib_gateway_agent);
     s->port = ib_node_port(&s->node, 1);
 }

@@ -153,6 +153,9 @@ static const IbNodeOps switch_ops = {
     .receive = switch_receive,
     .port_changed = switch_port_changed,
     .route = switch_route,
+};
+
+static const IbAgentConfig switch_agent = {
     .attributes = (const IbAttribute[]) {
         { IB_ATTR_SWITCH_INFO, true, switch_info },
         { IB_ATTR_LINEAR_TABLE, true, switch_linear_table },
@@ -177,4 +180,5 @@ void ib_switch_init(IbSwitch *sw, uint64_t guid, uint8_t port_count)
     memset(sw->linear, IB_NO_PORT, sizeof(sw->linear));
     sw->multicast_primary = sw->multicast_other = IB_NO_PORT;
     ib_switch_node_init(&sw->node, &info, &switch_ops);
+    ib_agent_start(&sw->node, &switch_agent);
 }

@@ -66,7 +66,6 @@ static void ib_umad_realize(DeviceState *dev, Error **errp)
     static const IbNodeOps ops = {
         .receive = ib_umad_receive,
         .port_changed = ib_umad_port_changed,
-        .host = &umad_host_ops,
     };
     static unsigned count;
     IbUmad *s = IB_UMAD(dev);
@@ -84,6 +83,7 @@ static void ib_umad_realize(DeviceState *dev, Error **errp)
         return;
     }
     ib_adapter_init(&s->node, &info, &ops);
+    ib_agent_start(&s->node, &(IbAgentConfig) { .host = &umad_host_ops });
     if (!ib_attach(&s->attachment, dev, &s->node, errp)) {
         ib_node_destroy(&s->node);
         umad_close_all(s);

@@ -8,25 +8,11 @@
 #include "qemu/osdep.h"
 #include "qemu/iov.h"
 #include "hw/rdma/ib/agent/gsi.h"
-#include "migration/vmstate.h"
-#include "hw/rdma/ib/node-internal.h"
+#include "internal.h"
 #include "hw/rdma/ib/trace.h"
 
-#define QUEUE_SIZE      128
 /* 4.096 us times 2 to this: about a second */
 #define RESPONSE_TIME   18
-
-typedef struct Queued {
-    uint8_t port;
-    IbGmp gmp;
-} Queued;
-
-struct IbGsi {
-    IbNode *node;
-    IbWork work;
-    uint8_t count;
-    Queued queue[QUEUE_SIZE];
-};
 
 static IbPacket packet_of(const IbGmp *gmp, const struct iovec *iov)
 {
@@ -74,9 +60,9 @@ bool ib_gmp_try_send(IbPort *port, const IbGmp *gmp)
     return true;
 }
 
-static Queued take(IbGsi *gsi, unsigned index)
+static IbQueuedGmp take(IbGsi *gsi, unsigned index)
 {
-    Queued entry = gsi->queue[index];
+    IbQueuedGmp entry = gsi->queue[index];
 
     memmove(gsi->queue + index, gsi->queue + index + 1,
             (--gsi->count - index) * sizeof(entry));
@@ -85,15 +71,15 @@ static Queued take(IbGsi *gsi, unsigned index)
 
 void ib_gmp_send(IbPort *port, const IbGmp *gmp)
 {
-    IbGsi *gsi = port->node->gsi;
+    IbGsi *gsi = &port->node->agent->gsi;
 
-    if (gsi->count == QUEUE_SIZE) {
-        Queued oldest = take(gsi, 0);
+    if (gsi->count == IB_GSI_QUEUE) {
+        IbQueuedGmp oldest = take(gsi, 0);
 
         ib_gmp_drop(ib_node_port(gsi->node, oldest.port), &oldest.gmp,
                     IB_DROP_QUEUE_FULL);
     }
-    gsi->queue[gsi->count++] = (Queued) { port->number, *gmp };
+    gsi->queue[gsi->count++] = (IbQueuedGmp) { port->number, *gmp };
     ib_work_schedule(&gsi->work);
 }
 
@@ -106,7 +92,7 @@ static void send_next(IbWork *work)
         IbPort *port = ib_node_port(gsi->node, gsi->queue[i].port);
 
         if (ib_port_link_ready(port, gsi->queue[i].gmp.remote_lid)) {
-            Queued entry = take(gsi, i);
+            IbQueuedGmp entry = take(gsi, i);
 
             ib_gmp_try_send(port, &entry.gmp);
             ib_work_schedule(work);
@@ -143,13 +129,17 @@ void ib_class_port_info(uint8_t *out, uint8_t version, uint16_t capabilities)
 
 typedef void Agent(IbPort *port, IbGmp *gmp);
 
-/*
- * An adapter's QP1 is the guest's, but for requests to a manager there.  The
- * guest redirects performance requests to the QP of the port's agent.
- */
+static uint32_t ib_gsi_pma_qp(const IbPort *port)
+{
+    const IbAgentConfig *config = &port->node->agent->config;
+
+    return config->pma_qp ? config->pma_qp(port->number) : IB_QPN_GSI;
+}
+
+/* QP1 is the node's own, but for requests to its PMA or to an SA there. */
 static Agent *agent_for(const IbPort *port, uint32_t qp, const uint8_t *mad)
 {
-    const IbHostOps *host = port->node->ops->host;
+    const IbHostOps *host = port->node->agent->config.host;
     uint8_t class = ib_get(mad, IB_MAD_CLASS);
     bool request = !(ib_get(mad, IB_MAD_METHOD) & IB_METHOD_RESPONSE);
 
@@ -157,8 +147,7 @@ static Agent *agent_for(const IbPort *port, uint32_t qp, const uint8_t *mad)
         return class == IB_CLASS_PERFORMANCE && request ? ib_pma_receive :
                                                           host->receive_gmp;
     }
-    if (class == IB_CLASS_PERFORMANCE &&
-        qp == (port->number ? IB_QPN_PMA(port->number) : IB_QPN_GSI)) {
+    if (class == IB_CLASS_PERFORMANCE && qp == ib_gsi_pma_qp(port)) {
         return ib_pma_receive;
     }
     if (qp == IB_QPN_GSI && port->manager_ops && class == IB_CLASS_SA &&
@@ -168,7 +157,7 @@ static Agent *agent_for(const IbPort *port, uint32_t qp, const uint8_t *mad)
     return NULL;
 }
 
-bool ib_gsi_receive(IbPort *port, const IbPacket *pkt)
+static bool ib_gsi_receive_mad(IbPort *port, const IbPacket *pkt)
 {
     IbGmp gmp = {
         .sl = pkt->sl,
@@ -182,10 +171,6 @@ bool ib_gsi_receive(IbPort *port, const IbPacket *pkt)
     int pkey_index = ib_port_find_pkey(port, pkt->pkey);
     Agent *agent;
 
-    if (pkt->opcode != IB_OPCODE(IB_UD, IB_OP_SEND_ONLY) ||
-        pkt->length != IB_MAD_SIZE || ib_lid_is_multicast(pkt->dlid)) {
-        return false;
-    }
     iov_to_buf(pkt->iov, pkt->iov_count, 0, gmp.mad, IB_MAD_SIZE);
     agent = agent_for(port, pkt->dest_qp, gmp.mad);
     if (!agent) {
@@ -208,86 +193,18 @@ bool ib_gsi_receive(IbPort *port, const IbPacket *pkt)
     return true;
 }
 
-IbGsi *ib_gsi_new(IbNode *node)
+bool ib_gsi_receive(IbPort *port, const IbPacket *pkt)
 {
-    IbGsi *gsi = g_new0(IbGsi, 1);
+    if (pkt->opcode != IB_OPCODE(IB_UD, IB_OP_SEND_ONLY) ||
+        pkt->length != IB_MAD_SIZE || ib_lid_is_multicast(pkt->dlid) ||
+        (pkt->dest_qp != IB_QPN_GSI && pkt->dest_qp != ib_gsi_pma_qp(port))) {
+        return false;
+    }
+    return ib_gsi_receive_mad(port, pkt);
+}
 
+void ib_gsi_init(IbGsi *gsi, IbNode *node)
+{
     gsi->node = node;
     ib_work_init(&gsi->work, send_next);
-    return gsi;
 }
-
-void ib_gsi_free(IbGsi *gsi)
-{
-    ib_work_cancel(&gsi->work);
-    g_free(gsi);
-}
-
-const VMStateDescription vmstate_ib_gmp = {
-    .name = "ib-gmp",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT8(sl, IbGmp),
-        VMSTATE_UINT16(local_lid, IbGmp),
-        VMSTATE_UINT16(remote_lid, IbGmp),
-        VMSTATE_UINT16(pkey, IbGmp),
-        VMSTATE_UINT32(local_qp, IbGmp),
-        VMSTATE_UINT32(remote_qp, IbGmp),
-        VMSTATE_BOOL(has_grh, IbGmp),
-        VMSTATE_UINT8(grh.traffic_class, IbGmp),
-        VMSTATE_UINT8(grh.hop_limit, IbGmp),
-        VMSTATE_UINT32(grh.flow_label, IbGmp),
-        VMSTATE_BUFFER(grh.sgid, IbGmp),
-        VMSTATE_BUFFER(grh.dgid, IbGmp),
-        VMSTATE_BUFFER(mad, IbGmp),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-static const VMStateDescription vmstate_queued = {
-    .name = "ib-queued-gmp",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT8(port, Queued),
-        VMSTATE_STRUCT(gmp, Queued, 0, vmstate_ib_gmp, IbGmp),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-/* The node outlives a load that fails, so a bad queue is emptied. */
-static bool count_is_valid(void *opaque, int version_id)
-{
-    IbGsi *gsi = opaque;
-    bool valid = gsi->count <= QUEUE_SIZE;
-
-    gsi->count *= valid;
-    return valid;
-}
-
-static int gsi_post_load(void *opaque, int version_id)
-{
-    IbGsi *gsi = opaque;
-
-    for (unsigned i = 0; i < gsi->count; i++) {
-        const IbPort *port = ib_node_port(gsi->node, gsi->queue[i].port);
-
-        if (!port || !ib_port_is_end(port)) {
-            gsi->count = 0;
-            return -EINVAL;
-        }
-    }
-    if (gsi->count) {
-        ib_work_schedule(&gsi->work);
-    }
-    return 0;
-}
-
-const VMStateDescription vmstate_ib_gsi = {
-    .name = "ib-gsi",
-    .post_load = gsi_post_load,
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT8(count, IbGsi),
-        VMSTATE_VALIDATE("queue length", count_is_valid),
-        VMSTATE_STRUCT_VARRAY_UINT8(queue, IbGsi, count, 0, vmstate_queued,
-                                    Queued),
-        VMSTATE_END_OF_LIST()
-    },
-};

@@ -6,9 +6,7 @@
 
 #include "qemu/osdep.h"
 #include "qemu/bitops.h"
-#include "migration/vmstate.h"
-#include "hw/rdma/ib/node-internal.h"
-#include "pma.h"
+#include "internal.h"
 
 #define DATA            64      /* the offset of the attribute in the MAD */
 #define ALL_PORTS       0xff
@@ -65,7 +63,7 @@ static const Column extended_columns[] = {
 
 static IbPma *pma_of(const IbPort *port)
 {
-    return &port->node->pma[port - port->node->ports];
+    return &ib_agent_port(port)->pma;
 }
 
 static uint64_t total(const uint64_t by_opcode[IB_OPCODE_COUNT])
@@ -180,8 +178,6 @@ enum {
 };
 #define RESULT_COUNTER(n)   IB_FIELD(32 + 32 * (n), 32)
 
-enum { DONE, WAITING, RUNNING };
-
 #define WIDTH_32_BITS       4
 #define MASK_MANDATORY      1
 
@@ -201,12 +197,12 @@ static uint64_t selected_count(const PmaSampler *s, unsigned n)
            pma_count(ib_node_port(s->node, s->port), select - 1) : 0;
 }
 
-static void set_timer(PmaSampler *s)
+void ib_pma_set_timer(PmaSampler *s)
 {
-    if (s->status == DONE) {
+    if (s->status == PMA_DONE) {
         timer_del(&s->timer);
     } else {
-        timer_mod(&s->timer, s->status == WAITING ? s->begin : s->end);
+        timer_mod(&s->timer, s->status == PMA_WAITING ? s->begin : s->end);
     }
 }
 
@@ -218,8 +214,8 @@ static void take_sample(void *opaque)
     for (unsigned n = 0; n < PMA_SAMPLE_COUNTERS; n++) {
         s->values[n] = selected_count(s, n) - s->values[n];
     }
-    s->status = s->status == WAITING ? RUNNING : DONE;
-    set_timer(s);
+    s->status = s->status == PMA_WAITING ? PMA_RUNNING : PMA_DONE;
+    ib_pma_set_timer(s);
 }
 
 static void pma_sampler_init(PmaSampler *s, IbNode *node)
@@ -247,8 +243,8 @@ static IbMadStatus start(PmaSampler *s, const IbPort *port, const uint8_t *in)
     s->tag = ib_get(in, CONTROL_TAG);
     s->begin = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + s->start * tick;
     s->end = s->begin + s->interval * tick;
-    s->status = WAITING;
-    set_timer(s);
+    s->status = PMA_WAITING;
+    ib_pma_set_timer(s);
     return IB_MAD_OK;
 }
 
@@ -258,11 +254,11 @@ static IbMadStatus pma_samples_control(const PmaRequest *req)
     PmaSampler *s = &pma_of(req->port)->sampler;
     const IbPort *port = pma_selected_port(req);
     IbMadStatus status = !port ? IB_MAD_BAD_VALUE :
-                         req->set && s->status == DONE ?
+                         req->set && s->status == PMA_DONE ?
                          start(s, port, req->in) : IB_MAD_OK;
 
     ib_put(req->out, PMA_PORT_SELECT,
-           s->status == DONE ? ib_get(req->in, PMA_PORT_SELECT) : s->port);
+           s->status == PMA_DONE ? ib_get(req->in, PMA_PORT_SELECT) : s->port);
     ib_put(req->out, CONTROL_TICK, TICK);
     ib_put(req->out, CONTROL_WIDTH, WIDTH_32_BITS);
     ib_put(req->out, CONTROL_STATUS, s->status);
@@ -282,51 +278,12 @@ static IbMadStatus pma_samples_result(const PmaRequest *req)
 
     ib_put(req->out, RESULT_TAG, s->tag);
     ib_put(req->out, RESULT_STATUS, s->status);
-    for (unsigned n = 0; s->status == DONE && n < PMA_SAMPLE_COUNTERS; n++) {
+    for (unsigned n = 0; s->status == PMA_DONE && n < PMA_SAMPLE_COUNTERS;
+         n++) {
         ib_put(req->out, RESULT_COUNTER(n), MIN(s->values[n], UINT32_MAX));
     }
     return IB_MAD_OK;
 }
-
-static int sampler_post_load(void *opaque, int version_id)
-{
-    PmaSampler *s = opaque;
-    bool valid = s->status == DONE ||
-                 (s->status <= RUNNING && ib_node_port(s->node, s->port) &&
-                  s->begin >= 0 && s->end >= s->begin);
-
-    if (!valid) {
-        s->status = DONE;
-    }
-    set_timer(s);
-    return valid ? 0 : -EINVAL;
-}
-
-static int sampler_pre_load(void *opaque)
-{
-    PmaSampler *s = opaque;
-
-    timer_del(&s->timer);
-    return 0;
-}
-
-static const VMStateDescription vmstate_ib_sampler = {
-    .name = "ib-sampler",
-    .pre_load = sampler_pre_load,
-    .post_load = sampler_post_load,
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT8(status, PmaSampler),
-        VMSTATE_UINT8(port, PmaSampler),
-        VMSTATE_UINT32(start, PmaSampler),
-        VMSTATE_UINT32(interval, PmaSampler),
-        VMSTATE_UINT16(tag, PmaSampler),
-        VMSTATE_UINT16_ARRAY(selects, PmaSampler, PMA_SAMPLE_COUNTERS),
-        VMSTATE_INT64(begin, PmaSampler),
-        VMSTATE_INT64(end, PmaSampler),
-        VMSTATE_UINT64_ARRAY(values, PmaSampler, PMA_SAMPLE_COUNTERS),
-        VMSTATE_END_OF_LIST()
-    },
-};
 
 static IbMadStatus port_counters(const PmaRequest *req)
 {
@@ -393,26 +350,14 @@ void ib_pma_receive(IbPort *port, IbGmp *gmp)
 
 void ib_pma_init(IbNode *node)
 {
-    node->pma = g_new0(IbPma, node->port_slots);
     for (unsigned i = 0; i < node->port_slots; i++) {
-        pma_sampler_init(&node->pma[i].sampler, node);
+        pma_sampler_init(&node->agent->ports[i].pma.sampler, node);
     }
 }
 
 void ib_pma_destroy(IbNode *node)
 {
     for (unsigned i = 0; i < node->port_slots; i++) {
-        timer_del(&node->pma[i].sampler.timer);
+        timer_del(&node->agent->ports[i].pma.sampler.timer);
     }
-    g_clear_pointer(&node->pma, g_free);
 }
-
-const VMStateDescription vmstate_ib_pma = {
-    .name = "ib-pma",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT64_ARRAY(offsets[0], IbPma, PMA_COUNTERS),
-        VMSTATE_UINT64_ARRAY(offsets[1], IbPma, PMA_COUNTERS),
-        VMSTATE_STRUCT(sampler, IbPma, 0, vmstate_ib_sampler, PmaSampler),
-        VMSTATE_END_OF_LIST()
-    },
-};

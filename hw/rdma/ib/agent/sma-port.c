@@ -6,7 +6,7 @@
 
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
-#include "hw/rdma/ib/node-internal.h"
+#include "internal.h"
 
 /* 4.096 us times 2 to this: 268 ms, as the agent may be in a busy process */
 #define RESPONSE_TIME   16

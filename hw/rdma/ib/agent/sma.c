@@ -8,7 +8,7 @@
 #include "qemu/bitops.h"
 #include "qemu/bswap.h"
 #include "qemu/timer.h"
-#include "hw/rdma/ib/node-internal.h"
+#include "internal.h"
 
 /* What the M_KeyProtectBits do to a Get with the wrong key */
 enum { MKEY_SHOW, MKEY_HIDE };
@@ -144,7 +144,7 @@ static const IbAttribute *find_attribute(const IbPort *port, uint16_t id)
 {
     const IbAttribute *tables[] = {
         common_attributes,
-        port->node->ops->attributes,
+        port->node->agent->config.attributes,
         port->manager_ops ? port->manager_ops->attributes : NULL,
     };
 

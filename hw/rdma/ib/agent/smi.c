@@ -10,8 +10,7 @@
 
 #include "qemu/osdep.h"
 #include "qemu/iov.h"
-#include "migration/vmstate.h"
-#include "hw/rdma/ib/node-internal.h"
+#include "internal.h"
 #include "hw/rdma/ib/trace.h"
 
 /* Where the hop rules send an SMP, if not out of a numbered port */
@@ -43,7 +42,7 @@ static void drop(IbPort *port, const IbQueuedSmp *entry, IbDrop cause)
 static void enqueue(IbPort *port, IbQueuedSmp *entry, uint16_t slid,
                     uint16_t dlid)
 {
-    IbSmi *smi = port->node->smi;
+    IbSmi *smi = &port->node->agent->smi;
 
     entry->port = port->number;
     entry->slid = slid;
@@ -163,7 +162,7 @@ static void consume(IbPort *ingress, IbQueuedSmp *entry)
     uint8_t method = ib_get(smp, IB_MAD_METHOD);
     bool response = method & IB_METHOD_RESPONSE;
     bool request = !response && method != IB_METHOD_TRAP;
-    const IbHostOps *host = port->node->ops->host;
+    const IbHostOps *host = port->node->agent->config.host;
 
     trace_ib_smp(port->node->guid, ingress->number, ib_mad_method_name(method),
                  ib_smp_attribute_name(ib_get(smp, IB_MAD_ATTRIBUTE)),
@@ -240,79 +239,8 @@ static void send_next(IbWork *work)
     }
 }
 
-IbSmi *ib_smi_new(IbNode *node)
+void ib_smi_init(IbSmi *smi, IbNode *node)
 {
-    IbSmi *smi = g_new0(IbSmi, 1);
-
     smi->node = node;
     ib_work_init(&smi->work, send_next);
-    return smi;
 }
-
-void ib_smi_free(IbSmi *smi)
-{
-    ib_work_cancel(&smi->work);
-    g_free(smi);
-}
-
-static const VMStateDescription vmstate_queued_smp = {
-    .name = "ib-queued-smp",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT8(port, IbQueuedSmp),
-        VMSTATE_BOOL(unrouted, IbQueuedSmp),
-        VMSTATE_UINT8(sl, IbQueuedSmp),
-        VMSTATE_UINT16(slid, IbQueuedSmp),
-        VMSTATE_UINT16(dlid, IbQueuedSmp),
-        VMSTATE_BUFFER(smp, IbQueuedSmp),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-static int smi_pre_load(void *opaque)
-{
-    IbSmi *smi = opaque;
-
-    ib_work_cancel(&smi->work);
-    return 0;
-}
-
-static bool count_is_valid(void *opaque, int version_id)
-{
-    IbSmi *smi = opaque;
-
-    if (smi->count > IB_SMI_QUEUE) {
-        /* The node outlives a load that fails. */
-        smi->count = 0;
-        return false;
-    }
-    return true;
-}
-
-static int smi_post_load(void *opaque, int version_id)
-{
-    IbSmi *smi = opaque;
-
-    for (unsigned i = 0; i < smi->count; i++) {
-        if (!ib_node_port(smi->node, smi->queue[i].port)) {
-            smi->count = 0;
-            return -EINVAL;
-        }
-    }
-    if (smi->count) {
-        ib_work_schedule(&smi->work);
-    }
-    return 0;
-}
-
-const VMStateDescription vmstate_ib_smi = {
-    .name = "ib-smi",
-    .pre_load = smi_pre_load,
-    .post_load = smi_post_load,
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT8(count, IbSmi),
-        VMSTATE_VALIDATE("queue length", count_is_valid),
-        VMSTATE_STRUCT_VARRAY_UINT8(queue, IbSmi, count, 0, vmstate_queued_smp,
-                                    IbQueuedSmp),
-        VMSTATE_END_OF_LIST()
-    },
-};

@@ -10,7 +10,7 @@
 
 #include "qemu/osdep.h"
 #include "qemu/timer.h"
-#include "hw/rdma/ib/node-internal.h"
+#include "internal.h"
 
 #define MAX_SENDS   8
 
@@ -34,18 +34,19 @@ static int64_t now(void)
 
 static uint64_t tid_of(const IbPort *port, IbTrapKind kind)
 {
-    return (uint64_t)kinds[kind].number << 32 | port->traps[kind].serial;
+    return (uint64_t)kinds[kind].number << 32 |
+           ib_agent_port(port)->traps[kind].serial;
 }
 
 void ib_trap_set_timer(IbNode *node)
 {
-    timer_del(node->trap_timer);
+    timer_del(node->agent->trap_timer);
     for (unsigned i = 0; i < node->port_slots; i++) {
         for (IbTrapKind kind = 0; kind < IB_TRAP_COUNT; kind++) {
-            const IbTrap *trap = &node->ports[i].traps[kind];
+            const IbTrap *trap = &node->agent->ports[i].traps[kind];
 
             if (trap->open) {
-                timer_mod_anticipate(node->trap_timer, trap->due);
+                timer_mod_anticipate(node->agent->trap_timer, trap->due);
             }
         }
     }
@@ -53,7 +54,7 @@ void ib_trap_set_timer(IbNode *node)
 
 static void send_trap(IbPort *port, IbTrapKind kind)
 {
-    IbTrap *trap = &port->traps[kind];
+    IbTrap *trap = &ib_agent_port(port)->traps[kind];
     uint8_t smp[IB_MAD_SIZE];
 
     if (trap->again) {
@@ -82,7 +83,7 @@ void ib_trap_timeout(void *opaque)
 
     for (unsigned i = 0; i < node->port_slots; i++) {
         for (IbTrapKind kind = 0; kind < IB_TRAP_COUNT; kind++) {
-            const IbTrap *trap = &node->ports[i].traps[kind];
+            const IbTrap *trap = &node->agent->ports[i].traps[kind];
 
             if (trap->open && trap->due <= now()) {
                 send_trap(&node->ports[i], kind);
@@ -94,7 +95,7 @@ void ib_trap_timeout(void *opaque)
 
 static void raise_trap(IbPort *port, IbTrapKind kind, const uint8_t *notice)
 {
-    IbTrap *trap = &port->traps[kind];
+    IbTrap *trap = &ib_agent_port(port)->traps[kind];
 
     if (!port->sm_lid || port->state == IB_PORT_DOWN) {
         return;
@@ -113,14 +114,16 @@ static void raise_trap(IbPort *port, IbTrapKind kind, const uint8_t *notice)
 
 void ib_trap_cancel(IbPort *port, IbTrapKind kind)
 {
-    port->traps[kind].open = port->traps[kind].again = false;
+    IbTrap *trap = &ib_agent_port(port)->traps[kind];
+
+    trap->open = trap->again = false;
     ib_trap_set_timer(port->node);
 }
 
 void ib_trap_repress(IbPort *port, const uint8_t *smp)
 {
     for (IbTrapKind kind = 0; kind < IB_TRAP_COUNT; kind++) {
-        IbTrap *trap = &port->traps[kind];
+        IbTrap *trap = &ib_agent_port(port)->traps[kind];
 
         if (trap->open && tid_of(port, kind) == ib_get(smp, IB_MAD_TID)) {
             trap->open = false;

@@ -6,7 +6,6 @@
 
 #include "qemu/osdep.h"
 #include "qemu/host-utils.h"
-#include "hw/rdma/ib/node-internal.h"
 #include "hw/rdma/ib/trace.h"
 #include "core.h"
 
@@ -16,8 +15,8 @@ void ib_port_notify(IbPort *port, unsigned changes)
         return;
     }
     port->node->ops->port_changed(port, changes);
-    if (port->manager_ops) {
-        port->manager_ops->port_changed(port, changes);
+    if (port->node->agent_ops) {
+        port->node->agent_ops->port_changed(port, changes);
     }
     /* Whoever waits for room may now have to drop instead. */
     ib_loop_unblock();

@@ -1,5 +1,5 @@
 /*
- * Nodes: their making, their addresses and their migration
+ * Nodes, and the addresses of their ports
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -7,15 +7,7 @@
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
 #include "qemu/cutils.h"
-#include "qemu/error-report.h"
-#include "qemu/timer.h"
-#include "hw/rdma/ib/sealed.h"
-#include "hw/rdma/ib/node-internal.h"
-#include "hw/rdma/ib/agent/pma.h"
 #include "core.h"
-
-#define END_PORT_CAPABILITIES \
-    (IB_CAP_TRAP | IB_CAP_SL_MAPPING | IB_CAP_SYSTEM_GUID | IB_CAP_MASK_NOTICE)
 
 static void port_init(IbPort *port, IbNode *node, uint8_t number,
                       const IbNodeInfo *info)
@@ -35,8 +27,7 @@ static void port_init(IbPort *port, IbNode *node, uint8_t number,
     port->pkeys[0] = IB_PKEY_DEFAULT;
 
     if (ib_port_is_end(port)) {
-        port->capabilities = END_PORT_CAPABILITIES |
-                             (number ? IB_CAP_REREGISTER : 0);
+
         port->gid_prefix = IB_GID_PREFIX_DEFAULT;
         port->guids[0] = node->guid + number;
     }
@@ -63,9 +54,6 @@ static void node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
         .timed = info->timed,
         .seed = info->seed,
         .port_slots = info->port_count + 1 - first,
-        .smi = ib_smi_new(node),
-        .gsi = ib_gsi_new(node),
-        .trap_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, ib_trap_timeout, node),
     };
     pstrcpy(node->description, sizeof(node->description), info->description);
     node->ports = g_new0(IbPort, node->port_slots);
@@ -73,7 +61,6 @@ static void node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
         port_init(&node->ports[i], node, first + i, info);
     }
     ib_egress_init(node);
-    ib_pma_init(node);
 }
 
 void ib_adapter_init(IbNode *node, const IbNodeInfo *info,
@@ -94,11 +81,11 @@ void ib_node_destroy(IbNode *node)
         ib_port_disconnect(&node->ports[i]);
     }
     ib_egress_reset(node);
-    ib_pma_destroy(node);
+    if (node->agent_ops) {
+        node->agent_ops->destroy(node);
+    }
     node->port_slots = 0;
-    g_clear_pointer(&node->smi, ib_smi_free);
-    g_clear_pointer(&node->gsi, ib_gsi_free);
-    g_clear_pointer(&node->trap_timer, timer_free);
+
     g_clear_pointer(&node->ports, g_free);
 }
 
@@ -107,24 +94,6 @@ IbPort *ib_node_port(IbNode *node, uint64_t number)
     uint64_t slot = number - (node->type != IB_NODE_SWITCH);
 
     return slot < node->port_slots ? &node->ports[slot] : NULL;
-}
-
-void ib_port_set_capabilities(IbPort *port, uint32_t capabilities)
-{
-    /* A guest that clears IsSM does not hide the port's own manager. */
-    capabilities |= port->manager_ops ? IB_CAP_SM : 0;
-    if (port->capabilities != capabilities) {
-        port->capabilities = capabilities;
-        ib_trap_capabilities(port);
-    }
-}
-
-void ib_port_set_manager(IbPort *port, const IbManagerOps *ops, void *manager)
-{
-    port->manager_ops = ops;
-    port->manager = manager;
-    ib_port_set_capabilities(port, (port->capabilities & ~IB_CAP_SM) |
-                                   (ops ? IB_CAP_SM : 0));
 }
 
 void ib_port_gid(const IbPort *port, unsigned index, uint8_t gid[IB_GID_SIZE])

@@ -10,7 +10,6 @@
 
 #include "qemu/osdep.h"
 #include "qemu/bitops.h"
-#include "hw/rdma/ib/node-internal.h"
 #include "hw/rdma/ib/trace.h"
 #include "core.h"
 
@@ -77,7 +76,7 @@ static bool well_formed(const IbPacket *pkt)
 
     if (is_smp(pkt)) {
         return pkt->opcode == IB_OPCODE(IB_UD, IB_OP_SEND_ONLY) &&
-               pkt->dest_qp == IB_QPN_SMI && pkt->length == IB_MAD_SIZE &&
+               pkt->dest_qp == IB_QPN_SMI && pkt->length == IB_SMP_SIZE &&
                !pkt->has_grh && !ib_lid_is_multicast(pkt->dlid);
     }
     return flags && pkt->dest_qp != IB_QPN_SMI &&
@@ -93,12 +92,8 @@ void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause)
                   ib_operation_name(pkt->opcode), pkt->slid, pkt->dlid,
                   pkt->dest_qp, pkt->psn);
     ib_port_event(port, IB_PORT_EVENT_DROP, ib_drop_name(cause), pkt);
-    if (cause == IB_DROP_PKEY && ib_port_is_end(port)) {
-        ib_count_violation(&port->pkey_violations);
-        ib_trap_key(port, IB_TRAP_PKEY, pkt);
-    } else if (cause == IB_DROP_QKEY) {
-        ib_count_violation(&port->qkey_violations);
-        ib_trap_key(port, IB_TRAP_QKEY, pkt);
+    if (port->node->agent_ops) {
+        port->node->agent_ops->dropped(port, pkt, cause);
     }
 }
 
@@ -156,15 +151,13 @@ static inline bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
 /* The packet has reached the end port @port, having come in by @ingress. */
 static void deliver(IbPort *port, IbPort *ingress, const IbPacket *pkt)
 {
+    const IbAgentOps *agent = port->node->agent_ops;
     bool for_all = is_smp(pkt) ? pkt->dlid == IB_LID_PERMISSIVE :
                                  ib_lid_is_multicast(pkt->dlid);
 
     if (!for_all && !has_lid(port, pkt->dlid)) {
         ib_port_drop(port, pkt, IB_DROP_ADDRESS);
-    } else if (is_smp(pkt)) {
-        ib_smi_receive(ingress, pkt);
-    } else if (pkt->dest_qp > IB_QPN_PMA(port->node->port_count) ||
-               !ib_gsi_receive(port, pkt)) {
+    } else if (!agent || !agent->receive(port, ingress, pkt)) {
         port->node->ops->receive(port, pkt);
     }
 }

@@ -7,8 +7,7 @@
 #include "qemu/osdep.h"
 #include "qemu/error-report.h"
 #include "hw/rdma/ib/core/wire.h"
-#include "hw/rdma/ib/node-internal.h"
-#include "hw/rdma/ib/agent/pma.h"
+#include "hw/rdma/ib/agent/internal.h"
 #include "hw/rdma/ib/sealed.h"
 #include "migration/qemu-file-types.h"
 #include "core.h"
@@ -35,19 +34,6 @@ const VMStateDescription vmstate_ib_counters = {
         VMSTATE_UINT64(smp_overflows, IbCounters),
         VMSTATE_UINT64(pkeys_outbound, IbCounters),
         VMSTATE_UINT64_ARRAY(drops, IbCounters, IB_DROP_COUNT),
-        VMSTATE_END_OF_LIST()
-    },
-};
-
-static const VMStateDescription vmstate_trap = {
-    .name = "ib-trap",
-    .fields = (const VMStateField[]) {
-        VMSTATE_BOOL(open, IbTrap),
-        VMSTATE_BOOL(again, IbTrap),
-        VMSTATE_UINT8(sends, IbTrap),
-        VMSTATE_UINT32(serial, IbTrap),
-        VMSTATE_INT64(due, IbTrap),
-        VMSTATE_BUFFER(notice, IbTrap),
         VMSTATE_END_OF_LIST()
     },
 };
@@ -121,8 +107,8 @@ static const VMStateDescription vmstate_port = {
         VMSTATE_INT64(mkey_expiry, IbPort),
         VMSTATE_UINT64_ARRAY(sl_to_vl, IbPort, IB_MAX_PORTS + 1),
         VMSTATE_UINT8_2DARRAY(vl_weights, IbPort, 2, IB_VL_WEIGHTS * 2),
-        VMSTATE_STRUCT_ARRAY(traps, IbPort, IB_TRAP_COUNT, 0, vmstate_trap,
-                             IbTrap),
+        { .name = "traps", .info = &vmstate_info_ib_traps,
+          .flags = VMS_SINGLE },
         VMSTATE_STRUCT(counters, IbPort, 0, vmstate_ib_counters, IbCounters),
         VMSTATE_END_OF_LIST()
     },
@@ -142,10 +128,7 @@ const VMStateDescription vmstate_ib_node = {
         VMSTATE_UINT8_EQUAL(port_count, IbNode, IB_DIFFERS("ports")),
         VMSTATE_STRUCT_VARRAY_POINTER_UINT16(ports, IbNode, port_slots,
                                              vmstate_port, IbPort),
-        VMSTATE_STRUCT_POINTER(gsi, IbNode, vmstate_ib_gsi, IbGsi),
-        VMSTATE_STRUCT_VARRAY_POINTER_UINT16(pma, IbNode, port_slots,
-                                             vmstate_ib_pma, IbPma),
-        VMSTATE_STRUCT_POINTER(smi, IbNode, vmstate_ib_smi, IbSmi),
+        VMSTATE_STRUCT_POINTER(agent, IbNode, vmstate_ib_agent, IbAgent),
         VMSTATE_END_OF_LIST()
     },
 };

@@ -1,5 +1,5 @@
 /*
- * The subnet management agent of a node, and what a manager sees of it
+ * The management agents of a node, and what a manager sees of them
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -9,6 +9,28 @@
 
 #include "hw/rdma/ib/core/port.h"
 #include "hw/rdma/ib/agent/smp.h"
+
+typedef struct IbAttribute IbAttribute;
+typedef struct IbGmp IbGmp;
+typedef struct IbHostOps IbHostOps;
+
+typedef enum IbTrapKind {
+    IB_TRAP_LINK,
+    IB_TRAP_CAPABILITIES,
+    IB_TRAP_MKEY,
+    IB_TRAP_PKEY,
+    IB_TRAP_QKEY,
+    IB_TRAP_COUNT,
+} IbTrapKind;
+
+typedef struct IbTrap {
+    bool open;              /* not yet repressed */
+    bool again;             /* it happened again meanwhile */
+    uint8_t sends;
+    uint32_t serial;
+    int64_t due;            /* the earliest time for the next send */
+    uint8_t notice[IB_SMP_DATA_SIZE];
+} IbTrap;
 
 /* A Get or Set that has passed the M_Key check */
 typedef struct IbSmpRequest {
@@ -43,6 +65,21 @@ struct IbHostOps {
     void (*receive_smp)(IbPort *port, const uint8_t *smp, uint16_t slid);
     void (*receive_gmp)(IbPort *port, IbGmp *gmp);
 };
+
+/* Every member is optional. */
+typedef struct IbAgentConfig {
+    /* What the SMA serves beyond the attributes of every node */
+    const IbAttribute *attributes;
+    /* For an adapter whose QP0 and QP1 belong to programs on the host */
+    const IbHostOps *host;
+    /* The QP at which the PMA of a port answers, in place of QP1 */
+    uint32_t (*pma_qp)(uint8_t port);
+} IbAgentConfig;
+
+/* Give a node an SMA and a PMA until it is destroyed; @config may be NULL. */
+void ib_agent_start(IbNode *node, const IbAgentConfig *config);
+
+void ib_port_set_capabilities(IbPort *port, uint32_t capabilities);
 
 /* An attribute of an end port as its own software sees it, with no M_Key */
 bool ib_sma_read(IbPort *port, uint16_t id, uint8_t out[IB_SMP_DATA_SIZE]);

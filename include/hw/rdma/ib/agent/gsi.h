@@ -7,7 +7,7 @@
 #ifndef HW_RDMA_IB_AGENT_GSI_H
 #define HW_RDMA_IB_AGENT_GSI_H
 
-#include "hw/rdma/ib/core/port.h"
+#include "hw/rdma/ib/agent/agent.h"
 
 /* ClassPortInfo, which every class has */
 #define IB_ATTR_CLASS_PORT_INFO 0x01

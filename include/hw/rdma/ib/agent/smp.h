@@ -42,11 +42,6 @@ enum {
     IB_ATTR_SM_INFO         = 0x20,
 };
 
-typedef enum IbNodeType {
-    IB_NODE_ADAPTER = 1,
-    IB_NODE_SWITCH,
-} IbNodeType;
-
 /* NodeInfo */
 enum {
     IB_NI_BASE_VERSION      = IB_FIELD(0, 8),

@@ -12,6 +12,7 @@
 #define IB_GRH_SIZE         40
 #define IB_BTH_SIZE         12
 #define IB_ICRC_SIZE        4
+#define IB_SMP_SIZE         256     /* the payload of any packet on VL15 */
 #define IB_MAX_PAYLOAD      4096
 #define IB_MAX_MESSAGE      (1ULL << 31)
 

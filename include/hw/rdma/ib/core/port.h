@@ -10,9 +10,9 @@
 #include "hw/rdma/ib/core/counters.h"
 #include "hw/rdma/ib/core/hooks.h"
 #include "hw/rdma/ib/core/loop.h"
-#include "hw/rdma/ib/agent/smp.h"
 #include "qemu/timer.h"
 
+#define IB_NODE_DESC_SIZE 64
 #define IB_PORT_PKEYS   16
 #define IB_PORT_GUIDS   8
 #define IB_MAX_PORTS    63      /* with port 0, a set of them fits 64 bits */
@@ -21,6 +21,11 @@
 
 #define IB_GID_PREFIX_DEFAULT   0xfe80000000000000ULL
 #define IB_VENDOR_QEMU          0x525400    /* as in its MAC addresses */
+
+typedef enum IbNodeType {
+    IB_NODE_ADAPTER = 1,
+    IB_NODE_SWITCH,
+} IbNodeType;
 
 typedef enum IbPortState {
     IB_PORT_DOWN = 1,
@@ -50,14 +55,9 @@ enum {
     IB_CHANGED_LINK         = 1 << 6,   /* the state, to or from DOWN */
 };
 
-typedef struct IbAttribute IbAttribute;
-typedef struct IbGmp IbGmp;
-typedef struct IbGsi IbGsi;
-typedef struct IbHostOps IbHostOps;
+typedef struct IbAgent IbAgent;
 typedef struct IbManagerOps IbManagerOps;
 typedef struct IbNode IbNode;
-typedef struct IbPma IbPma;
-typedef struct IbSmi IbSmi;
 typedef struct IbLinkOps IbLinkOps;
 
 /*
@@ -75,30 +75,12 @@ struct IbLinkOps {
     void (*retrain)(IbLinkOps *wire);
 };
 
-typedef enum IbTrapKind {
-    IB_TRAP_LINK,
-    IB_TRAP_CAPABILITIES,
-    IB_TRAP_MKEY,
-    IB_TRAP_PKEY,
-    IB_TRAP_QKEY,
-    IB_TRAP_COUNT,
-} IbTrapKind;
-
-typedef struct IbTrap {
-    bool open;              /* not yet repressed */
-    bool again;             /* it happened again meanwhile */
-    uint8_t sends;
-    uint32_t serial;
-    int64_t due;            /* the earliest time for the next send */
-    uint8_t notice[IB_SMP_DATA_SIZE];
-} IbTrap;
-
 struct IbPort {
     IbNode *node;
     uint8_t number;
     IbPort *peer;
     IbLinkOps *link_ops;
-    const IbManagerOps *manager_ops;
+    const IbManagerOps *manager_ops;    /* these two are the agent's */
     void *manager;
 
     /* Whether the cable is in; set with ib_port_plug(). */
@@ -142,7 +124,6 @@ struct IbPort {
     /* By input port, which is 0 on an adapter; SL0 in the top four bits */
     uint64_t sl_to_vl[IB_MAX_PORTS + 1];
     uint8_t vl_weights[2][IB_VL_WEIGHTS * 2];   /* low and high priority */
-    IbTrap traps[IB_TRAP_COUNT];
 
     /* With timing: the end of its last packet, and when that arrives */
     int64_t busy_until;
@@ -161,15 +142,16 @@ typedef struct IbNodeOps {
 
     /* Switches only: the set of ports by which @dlid leaves */
     uint64_t (*route)(IbPort *ingress, uint16_t dlid);
-    /* Optional: what the agent serves beyond the attributes of every node */
-    const IbAttribute *attributes;
-    /* Only for an adapter whose QP0 and QP1 belong to programs on the host */
-    const IbHostOps *host;
 } IbNodeOps;
 
-/* The QPs of the performance and baseboard agents: two for each port */
-#define IB_QPN_PMA(port)    (2 * (port))
-#define IB_QPN_BMA(port)    (2 * (port) + 1)
+/* How the link layer calls a node's management agents, if it has them */
+typedef struct IbAgentOps {
+    /* False leaves the packet to the node.  @port is the end port. */
+    bool (*receive)(IbPort *port, IbPort *ingress, const IbPacket *pkt);
+    void (*dropped)(IbPort *port, const IbPacket *pkt, IbDrop cause);
+    void (*port_changed)(IbPort *port, unsigned changes);
+    void (*destroy)(IbNode *node);
+} IbAgentOps;
 
 typedef struct IbNodeInfo {
     uint64_t guid;          /* port n has this plus n */
@@ -221,14 +203,12 @@ struct IbNode {
     uint32_t vendor_id;
     uint16_t device_id;
     uint32_t revision;
-    char description[IB_SMP_DATA_SIZE];
+    char description[IB_NODE_DESC_SIZE];
 
     IbPort *ports;          /* from port 0 on a switch, else from port 1 */
     uint16_t port_slots;
-    IbSmi *smi;
-    IbGsi *gsi;
-    IbPma *pma;             /* one for each of the ports */
-    QEMUTimer *trap_timer;
+    const IbAgentOps *agent_ops;    /* both NULL if the node has no agents */
+    IbAgent *agent;
 
     bool timed;
     uint64_t seed;
@@ -240,7 +220,11 @@ struct IbNode {
     IbPacket transit_packet;
 };
 
-/* Make @node a channel adapter, with its agents.  The ports start plugged. */
+/*
+ * Make @node a channel adapter, whose ports start plugged.  Without
+ * ib_agent_start(), it receives its management packets like any others, and
+ * sets its ports' addresses and states itself.
+ */
 void ib_adapter_init(IbNode *node, const IbNodeInfo *info,
                      const IbNodeOps *ops);
 /* The same for a switch, whose only GUID is that of the node */
@@ -268,6 +252,13 @@ void ib_port_plug(IbPort *port, bool plugged);
 
 /* @wire is NULL for the plain cable. */
 void ib_port_set_link_ops(IbPort *port, IbLinkOps *wire);
+
+/* Tell the node and its agents of the IB_CHANGED_* in @changes. */
+void ib_port_notify(IbPort *port, unsigned changes);
+void ib_port_set_state(IbPort *port, IbPortState state);
+
+/* Take the link down, leave @port in @phys_state, and train if possible. */
+void ib_port_retrain(IbPort *port, IbPhysState phys_state);
 
 /* Whether two plugged ports in these physical states start to train */
 bool ib_phys_can_link(IbPhysState a, IbPhysState b);
@@ -298,6 +289,9 @@ bool ib_port_link_ready(IbPort *port, uint16_t dlid);
  */
 void ib_port_send(IbPort *port, const IbPacket *pkt);
 
+/* Send out of this very port of a switch, with no loopback and no routing. */
+void ib_port_transmit(IbPort *port, const IbPacket *pkt);
+
 /* The next latency of a timed node, with its jitter, in nanoseconds */
 int64_t ib_egress_latency(IbNode *node);
 /* Drop the delayed packets, and start the random numbers again. */
@@ -305,8 +299,6 @@ void ib_egress_reset(IbNode *node);
 
 /* Count and trace a packet that ends here, P_Key and Q_Key violations too. */
 void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause);
-
-void ib_port_set_capabilities(IbPort *port, uint32_t capabilities);
 
 /* The GID at @index, which is below IB_PORT_GUIDS */
 void ib_port_gid(const IbPort *port, unsigned index, uint8_t gid[IB_GID_SIZE]);
