@@ -142,7 +142,10 @@ static void free_node(void *node)
 
 TestAdapter *new_adapter(uint64_t guid, IbMtu mtu)
 {
-    static const IbNodeOps ops = { adapter_receive, adapter_changed };
+    static const IbNodeOps ops = {
+        .receive = adapter_receive,
+        .port_changed = adapter_changed,
+    };
     const IbNodeInfo info = {
         .guid = guid,
         .port_count = 2,

@@ -136,7 +136,8 @@ static void remote_advance_flow(IbRemote *r, GList *item)
     }
     ib_work_defer(&r->flush);
     ib_loop_charge(queued->size);
-    if (ib_packet_parse(queued->bytes, queued->size, &pkt, &payload)) {
+    if (ib_packet_from_wire(queued->bytes, queued->size, false, &pkt,
+                            &payload)) {
         ib_port_arrive(r->port, &pkt);
     }
 }

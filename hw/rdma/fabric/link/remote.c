@@ -390,8 +390,8 @@ static void remote_receive_packet(IbRemote *r, const uint8_t *bytes,
     struct iovec payload;
     IbPacket pkt;
 
-    if (ib_packet_parse(bytes, size, &pkt, &payload) &&
-        (!r->own.crcs || ib_wire_crcs_valid(bytes, size))) {
+    if (ib_packet_from_wire(bytes, size, r->own.crcs, &pkt, &payload)) {
+        r->counters.bad_packets += pkt.opaque;
         remote_forward(r, &pkt);
     } else {
         r->counters.bad_packets++;

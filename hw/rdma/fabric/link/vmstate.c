@@ -53,7 +53,8 @@ static bool remote_get_list(QEMUFile *file, IbRemote *r,
     while ((size = qemu_get_be16(file))) {
         if (!r->up || size > sizeof(bytes) ||
             qemu_get_buffer(file, bytes, size) != size ||
-            !ib_packet_parse(bytes, size, &pkt, &payload) || !add(r, &pkt)) {
+            !ib_packet_from_wire(bytes, size, false, &pkt, &payload) ||
+            !add(r, &pkt)) {
             return false;
         }
     }

@@ -148,7 +148,25 @@ static void ib_egress_corrupt(IbPort *port, IbPacket pkt)
     payload[bit / 8] ^= 1 << bit % 8;
     pkt.iov = &iov;
     pkt.iov_count = 1;
+    pkt.bytes = NULL;
     ib_egress_inject(port, &pkt);
+}
+
+/* An opaque packet has no known payload, so any bit after the LRH may flip. */
+static void ib_egress_corrupt_opaque(IbPort *port, const IbPacket *pkt)
+{
+    uint8_t bytes[IB_WIRE_MAX];
+    size_t size = ib_packet_flatten(pkt, bytes, false);
+    uint32_t bit = ib_egress_random(port->node, 8 * (pkt->size - IB_LRH_SIZE));
+    struct iovec payload;
+    IbPacket corrupt;
+
+    bytes[IB_LRH_SIZE + bit / 8] ^= 1 << bit % 8;
+    ib_wire_set_vcrc(bytes, size);
+    if (ib_packet_from_wire(bytes, size, true, &corrupt, &payload)) {
+        corrupt.origin = pkt->origin;
+        ib_egress_inject(port, &corrupt);
+    }
 }
 
 void ib_egress_send(IbPort *port, const IbPacket *pkt)
@@ -169,11 +187,14 @@ void ib_egress_send(IbPort *port, const IbPacket *pkt)
         ib_egress_inject(port, pkt);
         break;
     case IB_PACKET_FAULT_CORRUPT:
-        if (pkt->length) {
+        if (pkt->opaque && pkt->size > IB_LRH_SIZE) {
+            ib_egress_corrupt_opaque(port, pkt);
+        } else if (pkt->length) {
             ib_egress_corrupt(port, *pkt);
-            break;
+        } else {
+            ib_port_drop(port, pkt, IB_DROP_FAULT);
         }
-        /* fall through */
+        break;
     case IB_PACKET_FAULT_DROP:
         ib_port_drop(port, pkt, IB_DROP_FAULT);
         break;
@@ -187,6 +208,19 @@ static void ib_egress_free_first(IbEgress *egress)
     QTAILQ_REMOVE(&egress->delayed, delayed, link);
     egress->count--;
     g_free(delayed);
+}
+
+/*
+ * A packet that was queued as decoded headers has no CRCs, and leaves decoded,
+ * so that the port still refuses it if the headers make no sense.
+ */
+static bool ib_egress_unpack(const IbDelayedPacket *delayed, IbPacket *pkt,
+                             struct iovec *payload)
+{
+    return ib_wire_has_crcs(delayed->bytes, delayed->size) ?
+           ib_packet_from_wire(delayed->bytes, delayed->size, false, pkt,
+                               payload) :
+           ib_packet_parse(delayed->bytes, delayed->size, pkt, payload);
 }
 
 static void ib_egress_release(IbWork *work)
@@ -206,7 +240,7 @@ static void ib_egress_release(IbWork *work)
         return;
     }
     port = ib_node_port(node, delayed->port);
-    if (ib_packet_parse(delayed->bytes, delayed->size, &pkt, &payload)) {
+    if (ib_egress_unpack(delayed, &pkt, &payload)) {
         if (pkt.vl != IB_VL_MANAGEMENT && !ib_port_link_ready(port, pkt.dlid)) {
             ib_work_block(work);
             return;

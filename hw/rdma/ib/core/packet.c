@@ -73,8 +73,25 @@ static uint32_t transport_size(const IbPacket *pkt)
            ROUND_UP(pkt->length, 4) + IB_ICRC_SIZE;
 }
 
+bool ib_packet_is_valid(const IbPacket *pkt)
+{
+    unsigned flags = ib_opcode_flags(pkt->opcode);
+
+    if (pkt->vl == IB_VL_MANAGEMENT) {
+        return pkt->opcode == IB_OPCODE(IB_UD, IB_OP_SEND_ONLY) &&
+               pkt->dest_qp == IB_QPN_SMI && pkt->length == IB_SMP_SIZE &&
+               !pkt->has_grh && !ib_lid_is_multicast(pkt->dlid);
+    }
+    return flags && pkt->dest_qp != IB_QPN_SMI &&
+           pkt->length <= (flags & IB_HAS_PAYLOAD ? IB_MAX_PAYLOAD : 0) &&
+           (flags & IB_HAS_DETH || !ib_lid_is_multicast(pkt->dlid));
+}
+
 uint32_t ib_packet_size(const IbPacket *pkt)
 {
+    if (unlikely(pkt->bytes)) {
+        return pkt->size;
+    }
     return IB_LRH_SIZE + (pkt->has_grh ? IB_GRH_SIZE : 0) + transport_size(pkt);
 }
 

@@ -70,18 +70,10 @@ static bool may_send(const IbPort *port, const IbPacket *pkt)
     return port->state >= (is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ACTIVE);
 }
 
-static bool well_formed(const IbPacket *pkt)
+/* Bytes can be anything, but decoded headers have to make sense. */
+static bool ib_port_can_carry(const IbPacket *pkt)
 {
-    unsigned flags = ib_opcode_flags(pkt->opcode);
-
-    if (is_smp(pkt)) {
-        return pkt->opcode == IB_OPCODE(IB_UD, IB_OP_SEND_ONLY) &&
-               pkt->dest_qp == IB_QPN_SMI && pkt->length == IB_SMP_SIZE &&
-               !pkt->has_grh && !ib_lid_is_multicast(pkt->dlid);
-    }
-    return flags && pkt->dest_qp != IB_QPN_SMI &&
-           pkt->length <= (flags & IB_HAS_PAYLOAD ? IB_MAX_PAYLOAD : 0) &&
-           (flags & IB_HAS_DETH || !ib_lid_is_multicast(pkt->dlid));
+    return unlikely(pkt->opaque) || ib_packet_is_valid(pkt);
 }
 
 void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause)
@@ -129,6 +121,11 @@ static inline void count_sent(IbPort *port, const IbPacket *pkt, uint32_t size)
 static inline bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
 {
     show_to_tap(port, pkt);
+    if (unlikely(pkt->opaque) && ib_port_is_end(port) &&
+        !port->node->ops->takes_opaque) {
+        ib_port_drop(port, pkt, IB_DROP_MALFORMED);
+        return false;
+    }
     if (port->state < (is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ARMED)) {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
         return false;
@@ -157,7 +154,7 @@ static void deliver(IbPort *port, IbPort *ingress, const IbPacket *pkt)
 
     if (!for_all && !has_lid(port, pkt->dlid)) {
         ib_port_drop(port, pkt, IB_DROP_ADDRESS);
-    } else if (!agent || !agent->receive(port, ingress, pkt)) {
+    } else if (!agent || pkt->opaque || !agent->receive(port, ingress, pkt)) {
         port->node->ops->receive(port, pkt);
     }
 }
@@ -301,7 +298,7 @@ static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size)
 void ib_port_arrive(IbPort *port, const IbPacket *pkt)
 {
     sequence += !links_transmitting;
-    if (well_formed(pkt)) {
+    if (ib_port_can_carry(pkt)) {
         arrive(port, pkt, ib_packet_size(pkt));
     } else {
         ib_port_drop(port, pkt, IB_DROP_MALFORMED);
@@ -323,7 +320,7 @@ static void ib_port_send_now(IbPort *port, const IbPacket *pkt)
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
         return;
     }
-    if (!well_formed(pkt) || pkt->length > ib_mtu_bytes(port->mtu)) {
+    if (!ib_port_can_carry(pkt) || pkt->length > ib_mtu_bytes(port->mtu)) {
         ib_port_drop(port, pkt, IB_DROP_MALFORMED);
         return;
     }

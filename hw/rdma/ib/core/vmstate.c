@@ -12,11 +12,13 @@
 #include "migration/qemu-file-types.h"
 #include "core.h"
 
+#define SAVED_OPCODES (IB_OPCODE(IB_UD, IB_OP_SEND_ONLY_IMM) + 1)
+
 static const VMStateDescription vmstate_traffic = {
     .name = "ib-traffic",
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT64_ARRAY(packets, IbTraffic, IB_OPCODE_COUNT),
-        VMSTATE_UINT64_ARRAY(bytes, IbTraffic, IB_OPCODE_COUNT),
+        VMSTATE_UINT64_SUB_ARRAY(packets, IbTraffic, 0, SAVED_OPCODES),
+        VMSTATE_UINT64_SUB_ARRAY(bytes, IbTraffic, 0, SAVED_OPCODES),
         VMSTATE_UINT64(multicast, IbTraffic),
         VMSTATE_UINT64_ARRAY(naks, IbTraffic, IB_NAK_COUNT),
         VMSTATE_END_OF_LIST()

@@ -90,10 +90,32 @@ static uint16_t vcrc(const uint8_t *wire, size_t size)
     return ~crc;
 }
 
+static bool ib_wire_icrc_valid(const uint8_t *in, size_t size)
+{
+    return (uint32_t)ldl_le_p(in + size - TRAILER_SIZE) == icrc(in, size);
+}
+
+static bool ib_wire_vcrc_valid(const uint8_t *in, size_t size)
+{
+    return lduw_le_p(in + size - IB_VCRC_SIZE) == vcrc(in, size);
+}
+
 bool ib_wire_crcs_valid(const uint8_t *in, size_t size)
 {
-    return (uint32_t)ldl_le_p(in + size - TRAILER_SIZE) == icrc(in, size) &&
-           lduw_le_p(in + size - IB_VCRC_SIZE) == vcrc(in, size);
+    return ib_wire_icrc_valid(in, size) && ib_wire_vcrc_valid(in, size);
+}
+
+bool ib_wire_has_crcs(const uint8_t *in, size_t size)
+{
+    static const uint8_t zeros[TRAILER_SIZE];
+
+    return size >= TRAILER_SIZE &&
+           memcmp(in + size - TRAILER_SIZE, zeros, TRAILER_SIZE);
+}
+
+void ib_wire_set_vcrc(uint8_t *wire, size_t size)
+{
+    stw_le_p(wire + size - IB_VCRC_SIZE, vcrc(wire, size));
 }
 
 static uint8_t *write_extensions(const IbPacket *pkt, uint8_t *out)
@@ -122,6 +144,13 @@ size_t ib_packet_flatten(const IbPacket *pkt, uint8_t *out, bool crcs)
     uint8_t *at = out + IB_LRH_SIZE;
 
     assert(size <= IB_WIRE_MAX);
+    if (pkt->bytes) {
+        /* A switch may have changed the VL, which the ICRC leaves out. */
+        memcpy(out, pkt->bytes, pkt->size);
+        out[0] = deposit32(out[0], 4, 4, pkt->vl);
+        ib_wire_set_vcrc(out, size);
+        return size;
+    }
     out[0] = pkt->vl << 4;
     out[1] = pkt->sl << 4 | (pkt->has_grh ? NEXT_GRH : NEXT_BTH);
     stw_be_p(out + 2, pkt->dlid);
@@ -144,7 +173,7 @@ size_t ib_packet_flatten(const IbPacket *pkt, uint8_t *out, bool crcs)
     memset(at, 0, out + size - at);
     if (crcs) {
         stl_le_p(out + size - TRAILER_SIZE, icrc(out, size));
-        stw_le_p(out + size - IB_VCRC_SIZE, vcrc(out, size));
+        ib_wire_set_vcrc(out, size);
     }
     return size;
 }
@@ -180,6 +209,29 @@ static const uint8_t *read_extensions(const uint8_t *in, unsigned flags,
     return in;
 }
 
+/* Start @pkt afresh.  The version must be 0, and the length that of @size. */
+static bool ib_wire_read_lrh(const uint8_t *in, size_t size, IbPacket *pkt)
+{
+    *pkt = ib_blank_packet;
+    pkt->vl = in[0] >> 4;
+    pkt->sl = in[1] >> 4;
+    pkt->dlid = lduw_be_p(in + 2);
+    pkt->slid = lduw_be_p(in + 6);
+    return !(in[0] & 15) &&
+           extract32(lduw_be_p(in + 4), 0, 11) * 4 + IB_VCRC_SIZE == size;
+}
+
+static void ib_wire_read_bth(const uint8_t *bth, IbPacket *pkt)
+{
+    pkt->opcode = bth[0];
+    pkt->solicited = bth[1] & 0x80;
+    pkt->migrated = bth[1] & 0x40;
+    pkt->pkey = lduw_be_p(bth + 2);
+    pkt->dest_qp = ldl_be_p(bth + 4) & IB_24_BITS;
+    pkt->ack_request = bth[8] & 0x80;
+    pkt->psn = ldl_be_p(bth + 8) & IB_24_BITS;
+}
+
 bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
                      struct iovec *payload)
 {
@@ -187,18 +239,11 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
     unsigned flags, pad;
     size_t bare_size;
 
-    if (size < IB_LRH_SIZE + IB_BTH_SIZE + TRAILER_SIZE || (in[0] & 15) ||
-        (in[1] & 3) < NEXT_BTH ||
-        extract32(lduw_be_p(in + 4), 0, 11) * 4 + IB_VCRC_SIZE != size) {
+    if (size < IB_LRH_SIZE + IB_BTH_SIZE + TRAILER_SIZE ||
+        !ib_wire_read_lrh(in, size, pkt) || (in[1] & 3) < NEXT_BTH) {
         return false;
     }
-    *pkt = (IbPacket) {
-        .vl = in[0] >> 4,
-        .sl = in[1] >> 4,
-        .dlid = lduw_be_p(in + 2),
-        .slid = lduw_be_p(in + 6),
-        .has_grh = has_grh(in),
-    };
+    pkt->has_grh = has_grh(in);
     bth = in + IB_LRH_SIZE;
     if (pkt->has_grh) {
         if (size < IB_LRH_SIZE + IB_GRH_SIZE + IB_BTH_SIZE + TRAILER_SIZE ||
@@ -209,7 +254,7 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
         bth += IB_GRH_SIZE;
     }
 
-    pkt->opcode = bth[0];
+    ib_wire_read_bth(bth, pkt);
     flags = ib_opcode_flags(pkt->opcode);
     pad = extract32(bth[1], 4, 2);
     bare_size = ib_wire_size(pkt);
@@ -217,17 +262,55 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
         size - bare_size > (flags & IB_HAS_PAYLOAD ? IB_MAX_PAYLOAD : 0)) {
         return false;
     }
-    pkt->solicited = bth[1] & 0x80;
-    pkt->migrated = bth[1] & 0x40;
-    pkt->pkey = lduw_be_p(bth + 2);
-    pkt->dest_qp = ldl_be_p(bth + 4) & IB_24_BITS;
-    pkt->ack_request = bth[8] & 0x80;
-    pkt->psn = ldl_be_p(bth + 8) & IB_24_BITS;
 
     pkt->length = size - bare_size - pad;
     payload->iov_base = (void *)read_extensions(bth + IB_BTH_SIZE, flags, pkt);
     payload->iov_len = pkt->length;
     pkt->iov = payload;
     pkt->iov_count = 1;
+    return true;
+}
+
+static bool ib_wire_read_opaque(const uint8_t *in, size_t size, IbPacket *pkt)
+{
+    size_t bth = IB_LRH_SIZE + (has_grh(in) ? IB_GRH_SIZE : 0);
+    const size_t most_overhead = IB_WIRE_MAX - IB_MAX_PAYLOAD;
+
+    if (!ib_wire_read_lrh(in, size, pkt)) {
+        return false;
+    }
+    pkt->opaque = true;
+    pkt->length = size > most_overhead ? size - most_overhead : 0;
+    if ((in[1] & 3) >= NEXT_BTH && size >= bth + IB_BTH_SIZE + IB_VCRC_SIZE) {
+        ib_wire_read_bth(in + bth, pkt);
+    } else {
+        pkt->opcode = IB_OPCODE_NONE;
+    }
+    return true;
+}
+
+bool ib_packet_from_wire(const uint8_t *in, size_t size, bool need_vcrc,
+                         IbPacket *pkt, struct iovec *payload)
+{
+    bool has_crcs, known;
+
+    if (size < IB_LRH_SIZE + IB_VCRC_SIZE || size > IB_WIRE_MAX) {
+        return false;
+    }
+    has_crcs = (need_vcrc || ib_wire_has_crcs(in, size)) &&
+               ib_wire_vcrc_valid(in, size);
+    if (need_vcrc && !has_crcs) {
+        return false;
+    }
+    known = ib_packet_parse(in, size, pkt, payload) &&
+            ib_packet_is_valid(pkt) &&
+            (!has_crcs || ib_wire_icrc_valid(in, size));
+    if (!known && !ib_wire_read_opaque(in, size, pkt)) {
+        return false;
+    }
+    if (has_crcs || !known) {
+        pkt->bytes = in;
+        pkt->size = size - IB_VCRC_SIZE;
+    }
     return true;
 }

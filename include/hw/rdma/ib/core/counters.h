@@ -38,8 +38,7 @@ typedef enum IbNak {
     IB_NAK_COUNT,
 } IbNak;
 
-/* Known opcodes lie below this. */
-#define IB_OPCODE_COUNT (IB_OPCODE(IB_UD, IB_OP_SEND_ONLY_IMM) + 1)
+#define IB_OPCODE_COUNT (UINT8_MAX + 1)
 
 typedef struct IbTraffic {
     uint64_t packets[IB_OPCODE_COUNT];
@@ -60,7 +59,7 @@ typedef struct IbCounters {
     uint64_t drops[IB_DROP_COUNT];
 } IbCounters;
 
-/* @pkt has a known opcode, and @size is its ib_packet_size(). */
+/* @size is the ib_packet_size() of @pkt. */
 static inline void ib_count_packet(IbTraffic *traffic, const IbPacket *pkt,
                                    uint32_t size)
 {

@@ -1,5 +1,5 @@
 /*
- * InfiniBand packets, with their headers decoded
+ * InfiniBand packets
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -80,6 +80,9 @@ typedef enum IbOperation {
     IB_OP_COUNT,
 } IbOperation;
 
+/* Stands for the opcode of a packet that has no BTH */
+#define IB_OPCODE_NONE                  0xff
+
 #define IB_OPCODE(service, operation)   ((service) << 5 | (operation))
 #define IB_OPCODE_SERVICE(opcode)       ((opcode) >> 5)
 #define IB_OPCODE_OPERATION(opcode)     ((opcode) & 0x1f)
@@ -142,9 +145,12 @@ typedef struct IbGrh {
 } IbGrh;
 
 /*
- * The payload is borrowed, as a rule from guest memory, and is good only
- * until the call that was handed the packet returns.  Whoever keeps a packet
- * for longer flattens it.
+ * A packet is its decoded headers and a payload, or its bytes, or both.  Links
+ * and switches need only the LRH, and so carry any bytes.
+ *
+ * Payload and bytes are borrowed, as a rule from guest memory, and are good
+ * only until the call that was handed the packet returns.  Whoever keeps a
+ * packet for longer flattens it.
  */
 typedef struct IbPacket {
     /* LRH */
@@ -189,10 +195,24 @@ typedef struct IbPacket {
     uint32_t length;
     unsigned iov_count;
     const struct iovec *iov;
+
+    /* If set: the packet from the LRH to the ICRC, which travels unchanged */
+    const uint8_t *bytes;
+    uint16_t size;
+
+    /*
+     * The bytes are no packet that the model knows, or have a bad ICRC.  Only
+     * the LRH is decoded, and the BTH if there is one, for counters and P_Keys.
+     * There is no iov, and @length is what counts against an MTU.
+     */
+    bool opaque;
 } IbPacket;
 
 /* To copy, which is much quicker than the "rep stos" that GCC makes of { } */
 extern const IbPacket ib_blank_packet;
+
+/* Whether the decoded headers and the length fit the opcode and the VL */
+bool ib_packet_is_valid(const IbPacket *pkt);
 
 /* The bytes from the LRH to the ICRC, both included */
 uint32_t ib_packet_size(const IbPacket *pkt);

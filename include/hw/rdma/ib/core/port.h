@@ -134,10 +134,13 @@ struct IbPort {
 
 typedef struct IbNodeOps {
     /*
-     * A well-formed packet for one of the port's LIDs, or for a multicast
-     * LID, that the port's own agents do not take.  It must not send.
+     * A packet for one of the port's LIDs, or for a multicast LID, that the
+     * node's agents do not take.  This must not send.
      */
     void (*receive)(IbPort *port, const IbPacket *pkt);
+    /* Without this, the port drops opaque packets as malformed. */
+    bool takes_opaque;
+
     void (*port_changed)(IbPort *port, unsigned changes);
 
     /* Switches only: the set of ports by which @dlid leaves */

@@ -22,7 +22,8 @@ static inline size_t ib_wire_size(const IbPacket *pkt)
 
 /*
  * Write the packet's ib_wire_size() bytes, at most IB_WIRE_MAX, and return
- * their number.  Without @crcs both CRC fields are zero.
+ * their number.  Without @crcs both CRC fields are zero, unless the packet has
+ * its bytes: those keep their ICRC, right or wrong, and get a right VCRC.
  */
 size_t ib_packet_flatten(const IbPacket *pkt, uint8_t *out, bool crcs);
 
@@ -32,6 +33,21 @@ size_t ib_packet_flatten(const IbPacket *pkt, uint8_t *out, bool crcs);
  */
 bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
                      struct iovec *payload);
+
+/*
+ * Take any untrusted bytes whose LRH gives their length; false for others.
+ * With @need_vcrc the VCRC must be right.  A right VCRC shows that the sender
+ * has computed its CRCs, so that a wrong ICRC then makes the packet opaque.
+ * @pkt borrows @in and @payload.
+ */
+bool ib_packet_from_wire(const uint8_t *in, size_t size, bool need_vcrc,
+                         IbPacket *pkt, struct iovec *payload);
+
+/* False if both CRC fields are zero */
+bool ib_wire_has_crcs(const uint8_t *in, size_t size);
+
+/* Set the VCRC at the end of @size bytes. */
+void ib_wire_set_vcrc(uint8_t *wire, size_t size);
 
 /* Whether both CRCs are right, in bytes that ib_packet_parse() accepts */
 bool ib_wire_crcs_valid(const uint8_t *in, size_t size);
