@@ -130,6 +130,10 @@ static Host *new_host(uint64_t guid, IbService service)
         .write = store, .complete = complete, .event = event, .failed = failed,
         .port_changed = port_changed,
     };
+    static const IbHcaProfile profile = {
+        .max_sge = 252, .max_rd_atomic = ARRAY_SIZE(((Host *)NULL)->replies),
+        .max_in_flight = 128, .big_endian_atomics = true,
+    };
     const IbNodeInfo info = {
         .guid = guid, .port_count = 1, .mtu = IB_MTU_4096,
         .width = IB_WIDTH_4X, .speed = IB_SPEED_DDR, .description = "host",
@@ -138,9 +142,9 @@ static Host *new_host(uint64_t guid, IbService service)
 
     host->memory = g_malloc0(HOST_MEMORY);
     host->key = HOST_KEY;
-    ib_hca_init(&host->hca, &info, &ops);
+    ib_hca_init(&host->hca, &info, &profile, &ops);
     ib_agent_start(&host->hca.node, NULL);
-    ib_qp_init(&host->qp, &host->hca, HOST_QP, service);
+    ib_qp_init(&host->qp, &host->hca, HOST_QP, service, host->replies);
     host->port = ib_node_port(&host->hca.node, 1);
     host->wire = (IbLinkOps) { carry, ready };
     ib_port_set_link_ops(host->port, &host->wire);
@@ -241,7 +245,7 @@ void reload_qp(Host *host)
 
     ib_qp_destroy(&host->qp);
     memset(&host->qp, 0, sizeof(host->qp));
-    ib_qp_init(&host->qp, &host->hca, HOST_QP, IB_UD);
+    ib_qp_init(&host->qp, &host->hca, HOST_QP, IB_UD, host->replies);
     if (load_state(&vmstate_ib_qp, &host->qp, state)) {
         g_error("%s", take_reports());
     }

@@ -31,6 +31,7 @@ typedef bool HostFilter(Host *host, const IbPacket *pkt);
 struct Host {
     IbHca hca;
     IbQp qp;
+    IbReply replies[2];
     IbPort *port;
     Host *peer;
     uint8_t *memory;        /* an address is an index into it */

@@ -17,10 +17,10 @@ static bool plan_queue(Hcall *call, EhcaWqInit *wq, unsigned wrs, unsigned sges,
     uint32_t small_bytes = EHCA_WQE_MIN_SIZE << small_code;
 
     wq->entry_size = size;
-    if (wrs < 1 || wrs > EHCA_MAX_WR + EHCA_WR_RESERVE || sges > IB_MAX_SGE) {
+    if (wrs < 1 || wrs > EHCA_MAX_WR + EHCA_WR_RESERVE || sges > EHCA_MAX_SGE) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%u WRs of %u SGEs;"
                      " from 1 to %u of up to %u are possible", wrs, sges,
-                     EHCA_MAX_WR + EHCA_WR_RESERVE, IB_MAX_SGE);
+                     EHCA_MAX_WR + EHCA_WR_RESERVE, EHCA_MAX_SGE);
     } else if (!small_code) {
         /*
          * The driver keeps a part of each request's id by its slot.  An SRQ's
@@ -266,9 +266,11 @@ int64_t h_attach_mcqp(Hcall *call)
     const EhcaQp *qp = group_arguments(call, mgid);
 
     if (qp && !ehca_qp_attach(call->s, qp, mgid, call->in[6])) {
-        hcall_refuse(call, H_MCG_FULL, EHCA_RULE_LIMIT, "the limits are %d "
-                     "groups, %d members of each and %d in all", IB_MAX_GROUPS,
-                     IB_MAX_GROUP_MEMBERS, IB_MAX_ATTACHMENTS);
+        hcall_refuse(call, H_MCG_FULL, EHCA_RULE_LIMIT,
+                     "the limits are %d "
+                     "groups, %d members of each and %d in all",
+                     EHCA_MAX_GROUPS, EHCA_MAX_GROUP_MEMBERS,
+                     EHCA_MAX_ATTACHMENTS);
     }
     return call->status;
 }

@@ -36,6 +36,16 @@ static const EhcaGeneration generations[EHCA_MODEL__MAX] = {
     },
 };
 
+static const IbHcaProfile ehca_profile = {
+    .max_sge = EHCA_MAX_SGE,
+    .max_rd_atomic = EHCA_MAX_RD_ATOMIC,
+    .max_in_flight = 128,
+    .max_groups = EHCA_MAX_GROUPS,
+    .max_group_members = EHCA_MAX_GROUP_MEMBERS,
+    .max_attachments = EHCA_MAX_ATTACHMENTS,
+    .big_endian_atomics = true,
+};
+
 static bool check_properties(const EhcaState *s, Error **errp)
 {
     const struct {
@@ -98,7 +108,7 @@ static void init_hca(EhcaState *s)
         .seed = s->hca.node.seed,
     };
 
-    ib_hca_init(&s->hca, &info, &ehca_hca_ops);
+    ib_hca_init(&s->hca, &info, &ehca_profile, &ehca_hca_ops);
     ib_agent_start(&s->hca.node, &(IbAgentConfig) { .pma_qp = ehca_pma_qp });
     s->hca.node.hooks.packet_fault = ehca_fault_packet;
     ehca_ports_init(s);

@@ -46,7 +46,7 @@ static uint64_t need(EhcaResource *res)
     switch (res->kind) {
     case EHCA_QP:
         return ALARM + wq_need(&qp->sq) + wq_need(&qp->rq) +
-               MIN(qp->sq.ring.slots, IB_MAX_IN_FLIGHT) *
+               MIN(qp->sq.ring.slots, qp->ib.hca->profile->max_in_flight) *
                request_need(&qp->sq) +
                request_need(&ehca_receive_queue(qp)->rq);
     case EHCA_CQ:

@@ -44,7 +44,7 @@ const EhcaQp *ehca_qp_new(EhcaState *s, const EhcaQpInit *init)
     qp->signal_all = init->signal_all;
     qp->srq_limit = init->srq_limit;
     qp->srq_armed = init->srq_limit;
-    ib_qp_init(&qp->ib, &s->hca, qp->res.number, init->service);
+    ib_qp_init(&qp->ib, &s->hca, qp->res.number, init->service, qp->replies);
     qp->ib.shares_receives = qp->srq;
     ehca_qp_count_references(s, qp);
     return qp;

@@ -155,8 +155,9 @@ static bool load_resource(QEMUFile *f, EhcaState *s, EhcaKind kind)
         return false;
     }
     if (kind == EHCA_QP) {
-        ib_qp_init(&container_of(res, EhcaQp, res)->ib, &s->hca, res->number,
-                   IB_UD);
+        EhcaQp *qp = container_of(res, EhcaQp, res);
+
+        ib_qp_init(&qp->ib, &s->hca, res->number, IB_UD, qp->replies);
     }
     if (vmstate_load_state(f, &vmstate_ehca_stack, &res->allocated, 0) ||
         vmstate_load_state(f, &vmstate_resource[kind], res, 0)) {

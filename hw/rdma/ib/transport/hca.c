@@ -87,7 +87,8 @@ static void port_changed(IbPort *port, unsigned changes)
     hca->ops->port_changed(hca, port, changes);
 }
 
-void ib_hca_init(IbHca *hca, const IbNodeInfo *info, const IbHcaOps *ops)
+void ib_hca_init(IbHca *hca, const IbNodeInfo *info,
+                 const IbHcaProfile *profile, const IbHcaOps *ops)
 {
     static const IbNodeOps node_ops = {
         .receive = receive,
@@ -95,7 +96,8 @@ void ib_hca_init(IbHca *hca, const IbNodeInfo *info, const IbHcaOps *ops)
     };
 
     hca->ops = ops;
-    hca->members = g_new(IbMember, IB_MAX_ATTACHMENTS);
+    hca->profile = profile;
+    hca->members = g_new(IbMember, profile->max_attachments);
     ib_adapter_init(&hca->node, info, &node_ops);
 }
 

@@ -59,9 +59,9 @@ bool ib_group_attach(IbQp *qp, const uint8_t *mgid, uint16_t mlid)
             return true;
         }
     }
-    if (hca->member_count == IB_MAX_ATTACHMENTS ||
-        end - first >= IB_MAX_GROUP_MEMBERS ||
-        (first == end && ib_group_count(hca) >= IB_MAX_GROUPS)) {
+    if (hca->member_count == hca->profile->max_attachments ||
+        end - first >= hca->profile->max_group_members ||
+        (first == end && ib_group_count(hca) >= hca->profile->max_groups)) {
         return false;
     }
     memmove(&hca->members[end + 1], &hca->members[end],

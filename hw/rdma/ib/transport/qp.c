@@ -87,7 +87,7 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
            attr->min_rnr_timer > 31 ?
                "an RNR timer above 31" :
            MAX(attr->max_dest_rd_atomic, attr->max_rd_atomic) >
-                   IB_MAX_RD_ATOMIC ?
+                   qp->reply_count ?
                "too many outstanding reads" :
            attr->dest_qp > IB_24_BITS ?
                "a QP number above 24 bits" :
@@ -216,6 +216,7 @@ static void init_traffic(IbQp *qp)
     qp->pending_error = IB_WC_SUCCESS;
     qp->requester = (IbRequester) { };
     qp->responder = (IbResponder) { };
+    memset(qp->replies, 0, qp->reply_count * sizeof(IbReply));
     QTAILQ_INIT(&qp->requester.requests);
 }
 
@@ -353,9 +354,12 @@ IbQp *ib_qp_of_work(IbWork *work)
     return work->run == ib_qp_run ? container_of(work, IbQp, work) : NULL;
 }
 
-void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service)
+void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service,
+                IbReply *replies)
 {
     qp->hca = hca;
+    qp->replies = replies;
+    qp->reply_count = hca->profile->max_rd_atomic;
     qp->number = number;
     qp->service = service;
     init_traffic(qp);

@@ -88,7 +88,7 @@ IbWorkRequest *ib_send_take(IbQp *qp)
 {
     IbRequester *rq = &qp->requester;
 
-    if (!rq->current && rq->count < IB_MAX_IN_FLIGHT &&
+    if (!rq->current && rq->count < qp->hca->profile->max_in_flight &&
         ib_qp_may(qp, IB_MAY_START_SEND)) {
         rq->current = take_unchecked(qp);
         if (rq->current) {

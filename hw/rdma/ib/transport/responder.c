@@ -123,8 +123,8 @@ static bool ib_reply_room(const IbQp *qp)
 {
     unsigned owed = 0;
 
-    for (int i = 0; i < IB_MAX_RD_ATOMIC; i++) {
-        owed += qp->responder.replies[i].owed;
+    for (int i = 0; i < qp->reply_count; i++) {
+        owed += qp->replies[i].owed;
     }
     return owed < qp->attr.max_dest_rd_atomic;
 }
@@ -132,14 +132,14 @@ static bool ib_reply_room(const IbQp *qp)
 /* For the request with the PSN that is expected.  The oldest makes way. */
 static void ib_reply_add(IbQp *qp, IbReply reply)
 {
-    IbReply *replies = qp->responder.replies;
+    IbReply *replies = qp->replies;
 
     reply.psn = qp->attr.receive_psn;
     reply.msn = qp->responder.msn + 1;
     reply.packets = reply.end = ib_packets_for(qp, reply.source.length);
     reply.owed = true;
-    memmove(replies, replies + 1, (IB_MAX_RD_ATOMIC - 1) * sizeof(*replies));
-    replies[IB_MAX_RD_ATOMIC - 1] = reply;
+    memmove(replies, replies + 1, (qp->reply_count - 1) * sizeof(*replies));
+    replies[qp->reply_count - 1] = reply;
     ib_work_schedule(&qp->work);
 }
 
@@ -148,8 +148,8 @@ static bool ib_reply_again(IbQp *qp, const IbPacket *pkt)
 {
     bool atomic = ib_opcode_flags(pkt->opcode) & IB_IS_ATOMIC;
 
-    for (int i = IB_MAX_RD_ATOMIC - 1; i >= 0; i--) {
-        IbReply *reply = &qp->responder.replies[i];
+    for (int i = qp->reply_count - 1; i >= 0; i--) {
+        IbReply *reply = &qp->replies[i];
         uint32_t index = (pkt->psn - reply->psn) & IB_24_BITS;
 
         if (index < reply->packets && reply->atomic == atomic) {
@@ -260,12 +260,13 @@ static Outcome do_read(IbQp *qp, const IbPacket *pkt)
     return ACCEPTED;
 }
 
-/* The word is big-endian, and atomic against adapters but not against CPUs. */
+/* The operation is atomic against adapters, but not against CPUs. */
 static Outcome do_atomic(IbQp *qp, const IbPacket *pkt)
 {
     const IbHcaOps *ops = qp->hca->ops;
     IbSge word = { pkt->va, pkt->rkey, sizeof(uint64_t) };
     bool add = IB_OPCODE_OPERATION(pkt->opcode) == IB_OP_FETCH_ADD;
+    bool big_endian = qp->hca->profile->big_endian_atomics;
     uint64_t original, value;
     struct iovec piece;
 
@@ -275,8 +276,9 @@ static Outcome do_atomic(IbQp *qp, const IbPacket *pkt)
     if (!ops->map(qp, &word, IB_ACCESS_REMOTE_ATOMIC, &piece)) {
         return NO_ACCESS;
     }
-    original = ldq_be_p(piece.iov_base);
-    value = cpu_to_be64(pkt->swap_add + (add ? original : 0));
+    original = big_endian ? ldq_be_p(piece.iov_base) : ldq_le_p(piece.iov_base);
+    value = pkt->swap_add + (add ? original : 0);
+    value = big_endian ? cpu_to_be64(value) : cpu_to_le64(value);
     if ((add || original == pkt->compare) &&
         !ops->write(qp, &word, IB_ACCESS_REMOTE_ATOMIC, &value)) {
         return NO_ACCESS;
@@ -447,7 +449,7 @@ static void send_reply(IbQp *qp, IbReply *reply)
 IbStep ib_responder_send(IbQp *qp)
 {
     IbResponder *rs = &qp->responder;
-    IbReply *reply = rs->replies, *end = rs->replies + IB_MAX_RD_ATOMIC;
+    IbReply *reply = qp->replies, *end = qp->replies + qp->reply_count;
     uint32_t psn;
 
     while (reply < end && reply->next == reply->end) {

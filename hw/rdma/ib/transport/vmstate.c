@@ -12,7 +12,9 @@
 
 static bool member_count_valid(void *opaque, int version_id)
 {
-    return ((IbHca *)opaque)->member_count <= IB_MAX_ATTACHMENTS;
+    const IbHca *hca = opaque;
+
+    return hca->member_count <= hca->profile->max_attachments;
 }
 
 static const VMStateDescription vmstate_member = {
@@ -128,7 +130,7 @@ static int save_request(QEMUFile *f, IbWorkRequest *req)
     return ret;
 }
 
-static IbWorkRequest *load_request(QEMUFile *f)
+static IbWorkRequest *load_request(QEMUFile *f, const IbQp *qp)
 {
     g_autofree IbWorkRequest *req = ib_wr_new(qemu_get_byte(f));
     int ret = vmstate_load_state(f, &vmstate_request, req, 0);
@@ -136,7 +138,8 @@ static IbWorkRequest *load_request(QEMUFile *f)
     for (unsigned i = 0; !ret && i < req->sge_count; i++) {
         ret = vmstate_load_state(f, &vmstate_sge, &req->sge[i], 0);
     }
-    return ret || req->sge_count > IB_MAX_SGE ? NULL : g_steal_pointer(&req);
+    return ret || req->sge_count > qp->hca->profile->max_sge ?
+           NULL : g_steal_pointer(&req);
 }
 
 /* QEMU's list types neither cap a list nor size its elements one by one. */
@@ -162,11 +165,11 @@ static int get_requests(QEMUFile *f, void *opaque, size_t size,
     IbQp *qp = opaque;
     uint32_t count = qemu_get_be32(f);
 
-    if (count > IB_MAX_IN_FLIGHT) {
+    if (count > qp->hca->profile->max_in_flight) {
         return -EINVAL;
     }
     while (qp->requester.count < count) {
-        IbWorkRequest *req = load_request(f);
+        IbWorkRequest *req = load_request(f, qp);
 
         if (!req) {
             return -EINVAL;
@@ -175,7 +178,7 @@ static int get_requests(QEMUFile *f, void *opaque, size_t size,
         qp->requester.count++;
     }
     if (qemu_get_byte(f)) {
-        qp->responder.receive = load_request(f);
+        qp->responder.receive = load_request(f, qp);
         return qp->responder.receive ? 0 : -EINVAL;
     }
     return 0;
@@ -252,8 +255,8 @@ static bool responder_valid(const IbQp *qp)
 {
     const IbResponder *rs = &qp->responder;
 
-    for (int i = 0; i < IB_MAX_RD_ATOMIC; i++) {
-        const IbReply *reply = &rs->replies[i];
+    for (int i = 0; i < qp->reply_count; i++) {
+        const IbReply *reply = &qp->replies[i];
 
         if (reply->next > reply->end || reply->end > reply->packets ||
             reply->packets > ib_packets_for(qp, reply->source.length) ||
@@ -341,8 +344,14 @@ const VMStateDescription vmstate_ib_qp = {
         VMSTATE_UINT32(responder.offset, IbQp),
         VMSTATE_STRUCT(responder.target, IbQp, 0, vmstate_sge, IbSge),
         VMSTATE_UINT32(responder.msn, IbQp),
-        VMSTATE_STRUCT_ARRAY(responder.replies, IbQp, IB_MAX_RD_ATOMIC, 0,
-                             vmstate_reply, IbReply),
+        {
+            .name = "replies",
+            .vmsd = &vmstate_reply,
+            .size = sizeof(IbReply),
+            .num_offset = vmstate_offset_value(IbQp, reply_count, uint8_t),
+            .offset = vmstate_offset_pointer(IbQp, replies, IbReply),
+            .flags = VMS_POINTER | VMS_VARRAY_UINT8 | VMS_STRUCT,
+        },
         VMSTATE_BOOL(responder.ack_due, IbQp),
         VMSTATE_BOOL(responder.nak_sent, IbQp),
         VMSTATE_UINT8(responder.syndrome, IbQp),

@@ -84,7 +84,7 @@ const char *ib_wc_status_name(IbWcStatus status)
 }
 
 /* No SGE gives a packet more than 4K, so each crosses one boundary at most. */
-#define MAX_PIECES (2 * IB_MAX_SGE)
+#define MAX_PIECES (2 * UINT8_MAX)
 
 typedef struct Cursor {
     const IbSge *sge;

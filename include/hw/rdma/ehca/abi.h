@@ -31,6 +31,12 @@
 #define EHCA_MAX_WR         16384
 #define EHCA_WR_RESERVE     2
 
+#define EHCA_MAX_SGE            252
+#define EHCA_MAX_RD_ATOMIC      2
+#define EHCA_MAX_GROUPS         256
+#define EHCA_MAX_GROUP_MEMBERS  64
+#define EHCA_MAX_ATTACHMENTS    2048
+
 /* Event queue entries */
 #define EHCA_EQE_SIZE 8
 EHCA_FIELD(EQE, TOGGLE, 0, 0)

@@ -93,6 +93,7 @@ typedef struct EhcaWq {
 typedef struct EhcaQp {
     EhcaResource res;
     IbQp ib;
+    IbReply replies[EHCA_MAX_RD_ATOMIC];
     EhcaWq sq;              /* an SRQ has none */
     EhcaWq rq;              /* nor has a QP that is attached to one */
     uint32_t eq;

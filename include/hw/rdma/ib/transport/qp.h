@@ -12,14 +12,16 @@
 #include "hw/rdma/ib/transport/wr.h"
 #include "qemu/timer.h"
 
-/* Reads and atomics under way on one QP, in each direction */
-#define IB_MAX_RD_ATOMIC            2
-/* Send requests that one QP has taken and not completed */
-#define IB_MAX_IN_FLIGHT        128
-
-#define IB_MAX_GROUPS           256
-#define IB_MAX_GROUP_MEMBERS    64
-#define IB_MAX_ATTACHMENTS      2048
+/* What differs from adapter to adapter */
+typedef struct IbHcaProfile {
+    uint8_t max_sge;
+    uint8_t max_rd_atomic;      /* of one QP in each direction; at least 1 */
+    uint32_t max_in_flight;     /* sends that a QP has taken, not completed */
+    uint32_t max_groups;
+    uint32_t max_group_members;
+    uint32_t max_attachments;
+    bool big_endian_atomics;    /* else the word in memory is little-endian */
+} IbHcaProfile;
 
 typedef enum IbQpState {
     IB_QP_RESET,
@@ -115,7 +117,6 @@ typedef struct IbResponder {
     IbSge target;           /* of a write */
     uint32_t msn;
 
-    IbReply replies[IB_MAX_RD_ATOMIC]; /* oldest first */
     bool ack_due;
     bool nak_sent;          /* for the PSN that is expected */
     uint8_t syndrome;
@@ -127,7 +128,9 @@ typedef struct IbHca IbHca;
 typedef struct IbQp {
     /* Set by the adapter */
     IbHca *hca;
+    IbReply *replies;       /* the responder's, oldest first */
     uint32_t number;
+    uint8_t reply_count;
     uint8_t service;
     bool is_gsi;            /* it stands in for QP 1 of its port */
     bool shares_receives;
@@ -194,7 +197,7 @@ typedef struct IbMember {
 struct IbHca {
     IbNode node;
     const IbHcaOps *ops;
-
+    const IbHcaProfile *profile;
     /* In ERR, flush every request and not only the first of each queue. */
     bool flush_all;
 
@@ -202,13 +205,15 @@ struct IbHca {
     IbMember *members;      /* of multicast groups */
 };
 
-void ib_hca_init(IbHca *hca, const IbNodeInfo *info, const IbHcaOps *ops);
+void ib_hca_init(IbHca *hca, const IbNodeInfo *info,
+                 const IbHcaProfile *profile, const IbHcaOps *ops);
 /* Forget the groups and the delayed packets; the ports stay up. */
 void ib_hca_reset(IbHca *hca);
 void ib_hca_destroy(IbHca *hca);
 
-/* @qp is zeroed; it starts in RESET. */
-void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service);
+/* @qp is zeroed, and starts in RESET.  @replies last as long as it does. */
+void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service,
+                IbReply *replies);
 
 /* Unlink it from the loop, its alarm and its groups.  Nothing completes. */
 void ib_qp_destroy(IbQp *qp);

@@ -10,8 +10,6 @@
 #include "hw/rdma/ib/core/packet.h"
 #include "qemu/queue.h"
 
-#define IB_MAX_SGE 252
-
 typedef enum IbWrOpcode {
     IB_WR_SEND,
     IB_WR_WRITE,
