@@ -18,7 +18,7 @@ static void add_faults(Input *in)
 
     take(in, strlen(text) + 1);
     for (char **spec = specs; *spec; spec++) {
-        g_autoptr(EhcaFaultInfo) info = NULL;
+        g_autoptr(IbFaultInfo) info = NULL;
         Error *error = NULL;
 
         /* QMP's parser lets nothing else through. */
@@ -28,7 +28,7 @@ static void add_faults(Input *in)
             error_free(error);
         }
     }
-    if (adapter->faults.count) {
+    if (adapter->hca.node.hooks.debug->faults.count) {
         hca_h_query_port(&rig.hca.fw, 1, &(HcaPortInfo) { });
         hca_arm_cq(&rig.cqs[0], HCA_ARM_NEXT);
         post_everything();
@@ -38,7 +38,7 @@ static void add_faults(Input *in)
 
 static void step_remove(Input *in)
 {
-    qapi_free_EhcaFaultInfo(qmp_ehca_remove_fault(NULL, below(in, 8), NULL));
+    qapi_free_IbFaultInfo(qmp_ehca_remove_fault(NULL, below(in, 8), NULL));
 }
 
 const Target fault_target = {

@@ -9,6 +9,7 @@
 #include "hw/rdma/ehca/device.h"
 #include "hw/rdma/ehca/eq.h"
 #include "hw/rdma/ehca/table.h"
+#include "hw/rdma/debug/debug.h"
 #include "hca-io.h"
 #include "fuzz.h"
 

@@ -29,7 +29,7 @@ static void get_busy(void)
     static const uint8_t zeros[32];
 
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
-        ehca_fault_add(adapter, faults[i], &error_abort);
+        ib_fault_add(adapter->hca.node.hooks.debug, faults[i], &error_abort);
     }
     step_ethernet(&(Input) { zeros, sizeof(zeros) });
     step_ipoib(&(Input) { (const uint8_t[]) { 1 }, 1 });

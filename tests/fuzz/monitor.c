@@ -41,11 +41,11 @@ void step_query(Input *in)
         qapi_free_EhcaMrInfoList(WHOLE(qmp_query_ehca_mrs));
         break;
     case 3:
-        qapi_free_EhcaCountersList(qmp_query_ehca_counters(NULL, NULL));
+        qapi_free_IbPortCountersList(qmp_query_ehca_counters(NULL, NULL));
         break;
     case 4:
-        qapi_free_EhcaFaultInfoList(qmp_query_ehca_faults(NULL, NULL));
-        qapi_free_EhcaOperationList(qmp_query_ehca_history(NULL, true, 4,
+        qapi_free_IbFaultInfoList(qmp_query_ehca_faults(NULL, NULL));
+        qapi_free_IbHistoryInfoList(qmp_query_ehca_history(NULL, true, 4,
                                                            NULL));
         break;
     default:

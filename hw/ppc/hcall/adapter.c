@@ -20,7 +20,7 @@ static uint64_t capabilities(const EhcaGeneration *gen)
  * In:  r5 address of the block
  * H_PARAMETER: the block is not an aligned page of RAM
  */
-int64_t h_query_hca(Hcall *call)
+int64_t h_query_hca(EhcaHcall *call)
 {
     const EhcaState *s = call->s;
     const EhcaGeneration *gen = ehca_generation(s);
@@ -77,7 +77,7 @@ int64_t h_query_hca(Hcall *call)
  * H_PORT_PARM: no such port
  * H_PARAMETER: the block is not an aligned page of RAM
  */
-int64_t h_query_port(Hcall *call)
+int64_t h_query_port(EhcaHcall *call)
 {
     const IbPort *port;
     uint32_t state;
@@ -127,7 +127,7 @@ int64_t h_query_port(Hcall *call)
  *
  * The init type would lie on four capabilities, so it is never one.
  */
-int64_t h_modify_port(Hcall *call)
+int64_t h_modify_port(EhcaHcall *call)
 {
     EhcaState *s = call->s;
     uint64_t port = call->in[5], value = call->in[6];
@@ -155,7 +155,7 @@ int64_t h_modify_port(Hcall *call)
  * H_ALIAS_EXIST: the port has such a QP, or the QP is special already
  * H_R_STATE:     the QP lacks pages, or has left RESET
  */
-static int64_t define_special(Hcall *call, unsigned special)
+static int64_t define_special(EhcaHcall *call, unsigned special)
 {
     EhcaState *s = call->s;
     const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
@@ -184,12 +184,12 @@ static int64_t define_special(Hcall *call, unsigned special)
     return H_SUCCESS;
 }
 
-int64_t h_define_aqp0(Hcall *call)
+int64_t h_define_aqp0(EhcaHcall *call)
 {
     return define_special(call, IB_QPN_SMI);
 }
 
-int64_t h_define_aqp1(Hcall *call)
+int64_t h_define_aqp1(EhcaHcall *call)
 {
     int64_t status = define_special(call, IB_QPN_GSI);
 

@@ -7,17 +7,18 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-const void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status)
+const void *hcall_resource(EhcaHcall *call, int reg, EhcaKind kind,
+                           int64_t status)
 {
     const EhcaResource *res = ehca_lookup_handle(call->s, call->in[reg]);
-    const EhcaFreedResource *grave =
-        res ? NULL : ehca_grave_of_handle(call->s, call->in[reg]);
+    const EhcaResource *freed =
+        res ? NULL :
+              ehca_hook_find_freed(call->s, EHCA_BY_HANDLE, call->in[reg]);
 
-    if (grave) {
-        hcall_refuse_about(call, status, EHCA_RULE_USE_AFTER_FREE, &grave->res,
-                           &grave->freed, "r%d is the handle of %s %u, which "
-                           "has been freed", reg,
-                           ehca_kind_name(grave->res.kind), grave->res.number);
+    if (freed) {
+        hcall_refuse_about(call, status, EHCA_RULE_USE_AFTER_FREE, freed,
+                           "r%d is the handle of %s %u, which has been freed",
+                           reg, ehca_kind_name(freed->kind), freed->number);
         return NULL;
     }
     /* EHCA_KINDS stands for any kind. */
@@ -31,7 +32,7 @@ const void *hcall_resource(Hcall *call, int reg, EhcaKind kind, int64_t status)
 }
 
 /* An EQ that can take a CQ's or a QP's events */
-const EhcaEq *hcall_eq(Hcall *call, int reg)
+const EhcaEq *hcall_eq(EhcaHcall *call, int reg)
 {
     const EhcaEq *eq = hcall_resource(call, reg, EHCA_EQ, H_EQ_PARM);
 
@@ -47,7 +48,7 @@ const EhcaEq *hcall_eq(Hcall *call, int reg)
     return NULL;
 }
 
-bool hcall_port(Hcall *call, uint64_t port)
+bool hcall_port(EhcaHcall *call, uint64_t port)
 {
     if (port < 1 || port > ehca_hca(call->s)->node.port_count) {
         hcall_refuse(call, H_PORT_PARM, EHCA_RULE_ARGUMENT,
@@ -57,7 +58,7 @@ bool hcall_port(Hcall *call, uint64_t port)
     return true;
 }
 
-bool hcall_room(Hcall *call, EhcaKind kind)
+bool hcall_room(EhcaHcall *call, EhcaKind kind)
 {
     EhcaUsage usage = ehca_resource_usage(call->s, kind);
 
@@ -70,7 +71,7 @@ bool hcall_room(Hcall *call, EhcaKind kind)
     return true;
 }
 
-bool hcall_keep(Hcall *call, const EhcaResource *res)
+bool hcall_keep(EhcaHcall *call, const EhcaResource *res)
 {
     EhcaKind kind = res->kind;
 
@@ -87,7 +88,8 @@ bool hcall_keep(Hcall *call, const EhcaResource *res)
 }
 
 /* RAM, aligned to its size */
-bool hcall_memory(Hcall *call, uint64_t address, uint64_t size, int64_t status)
+bool hcall_memory(EhcaHcall *call, uint64_t address, uint64_t size,
+                  int64_t status)
 {
     if (address % size) {
         hcall_refuse(call, status, EHCA_RULE_ADDRESS, "0x%" PRIx64 " is not "
@@ -101,7 +103,8 @@ bool hcall_memory(Hcall *call, uint64_t address, uint64_t size, int64_t status)
     return false;
 }
 
-int64_t hcall_write_block(Hcall *call, int reg, const void *data, size_t size)
+int64_t hcall_write_block(EhcaHcall *call, int reg, const void *data,
+                          size_t size)
 {
     if (!hcall_memory(call, call->in[reg], EHCA_PAGE_SIZE, H_PARAMETER)) {
         return call->status;
@@ -112,7 +115,7 @@ int64_t hcall_write_block(Hcall *call, int reg, const void *data, size_t size)
     return H_SUCCESS;
 }
 
-bool hcall_page_list(Hcall *call, uint64_t address, uint32_t count,
+bool hcall_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
                      uint8_t page_code, uint64_t list[HCALL_MAX_LIST])
 {
     if (!hcall_memory(call, address, EHCA_PAGE_SIZE, H_PARAMETER)) {

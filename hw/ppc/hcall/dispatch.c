@@ -8,12 +8,22 @@
 #include "hcall.h"
 #include "trace.h"
 
+typedef struct HcallInfo {
+    target_ulong opcode;
+    const char *name;
+    HcallFn *fn;
+    int handle_reg;         /* where its resource and its port are, or 0 */
+    int port_reg;
+    /* A driver must be able to learn why its adapter has failed, and leave. */
+    bool after_failure;
+} HcallInfo;
+
 #define CALL(opcode, ...) { opcode, #opcode, __VA_ARGS__ }
 
 static const HcallInfo calls[] = {
-    CALL(H_RESET_EVENTS, h_reset_events, 5),
+    CALL(H_RESET_EVENTS, h_reset_events, 5, .after_failure = true),
     CALL(H_ALLOC_RESOURCE, h_alloc_resource),
-    CALL(H_FREE_RESOURCE, h_free_resource, 5),
+    CALL(H_FREE_RESOURCE, h_free_resource, 5, .after_failure = true),
     CALL(H_MODIFY_QP, h_modify_qp, 5),
     CALL(H_QUERY_QP, h_query_qp, 5),
     CALL(H_REREGISTER_PMR, h_reregister_pmr, 5),
@@ -28,14 +38,17 @@ static const HcallInfo calls[] = {
     CALL(H_ATTACH_MCQP, h_attach_mcqp, 5),
     CALL(H_DETACH_MCQP, h_detach_mcqp, 5),
     CALL(H_REGISTER_RPAGES, h_register_rpages, 6),
-    CALL(H_DISABLE_AND_GETC, h_disable_and_getc, 6),
-    CALL(H_ERROR_DATA, h_error_data, 5),
-    CALL(H_QUERY_INT_STATE, h_query_int_state),
+    CALL(H_DISABLE_AND_GETC, h_disable_and_getc, 6, .after_failure = true),
+    CALL(H_ERROR_DATA, h_error_data, 5, .after_failure = true),
+    CALL(H_QUERY_INT_STATE, h_query_int_state, .after_failure = true),
 };
 
 #define STATUS(code) { code, #code }
 
-static const EhcaName statuses[] = {
+static const struct {
+    int64_t value;
+    const char *name;
+} statuses[] = {
     STATUS(H_SUCCESS), STATUS(H_PAGE_REGISTERED), STATUS(H_PARAMETER),
     STATUS(H_RESOURCE), STATUS(H_ADAPTER_PARM), STATUS(H_RH_PARM),
     STATUS(H_RCQ_PARM), STATUS(H_SCQ_PARM), STATUS(H_EQ_PARM),
@@ -53,22 +66,20 @@ static const EhcaName statuses[] = {
     STATUS(H_LONG_BUSY_ORDER_100_MSEC), STATUS(H_LONG_BUSY_ORDER_1_SEC),
     STATUS(H_LONG_BUSY_ORDER_10_SEC), STATUS(H_LONG_BUSY_ORDER_100_SEC),
     { H_LONG_BUSY_ORDER_1_MSEC, "long-busy" },
-    { }
 };
 
-static const char *status_name(int64_t code)
+static const char *hcall_status_name(int64_t code)
 {
-    const EhcaName *status = statuses;
-
-    while (status->name && status->value != code) {
-        status++;
+    for (size_t i = 0; i < ARRAY_SIZE(statuses); i++) {
+        if (statuses[i].value == code) {
+            return statuses[i].name;
+        }
     }
-    return status->name ?: "unknown";
+    return "unknown";
 }
 
-int64_t hcall_refuse_about(Hcall *call, int64_t status, EhcaRule rule,
-                           const EhcaResource *res, const EhcaStack *freed,
-                           const char *format, ...)
+int64_t hcall_refuse_about(EhcaHcall *call, int64_t status, EhcaRule rule,
+                           const EhcaResource *res, const char *format, ...)
 {
     g_autofree char *text = NULL;
     va_list args;
@@ -76,27 +87,13 @@ int64_t hcall_refuse_about(Hcall *call, int64_t status, EhcaRule rule,
     va_start(args, format);
     text = g_strdup_vprintf(format, args);
     va_end(args);
-    ehca_guest_error_about(call->s, rule, res, freed, "%s: %s (%s)",
-                           call->name, text, status_name(status));
+    ehca_guest_error_about(call->s, rule, res, "%s: %s (%s)",
+                           call->name, text, hcall_status_name(status));
     call->status = status;
     return status;
 }
 
-static void trace_stack(const Hcall *call)
-{
-    if (trace_event_get_state_backends(TRACE_EHCA_HCALL_STACK)) {
-        g_autofree char *text = NULL;
-        EhcaStack stack;
-
-        ehca_guest_stack(call->s, &stack);
-        text = ehca_stack_text(&stack);
-        trace_ehca_hcall_stack(call->in[4] -
-                               ehca_adapter_handle(ehca_adapter(0)),
-                               call->name, text);
-    }
-}
-
-static int64_t run(Hcall *call, const HcallInfo *info)
+static int64_t run(EhcaHcall *call, const HcallInfo *info)
 {
     EhcaState *first = ehca_adapter(0);
     EhcaState *s = ehca_adapter(MIN(call->in[4] - ehca_adapter_handle(first),
@@ -108,33 +105,22 @@ static int64_t run(Hcall *call, const HcallInfo *info)
         return hcall_refuse(call, H_ADAPTER_PARM, EHCA_RULE_HANDLE,
                             "no adapter has handle 0x%" PRIx64, call->in[4]);
     }
-    trace_stack(call);
     ib_loop_enter();
-    status = hcall_run_with_faults(call, info);
-    ehca_history_add(s, EHCA_OPERATION_KIND_HCALL, info->name, 0,
-                     call->in[info->handle_reg ?: 5], status_name(status));
+    ehca_hook_before_hcall(call);
+    status = ehca_has_failed(s) && !info->after_failure ?
+             H_HARDWARE : ehca_hook_run_hcall(call, info->fn);
+    ehca_hook_history(s, "hcall", info->name, 0,
+                      call->in[info->handle_reg ?: 5],
+                      hcall_status_name(status));
     ib_loop_leave();
     ehca_throttle_vcpu();
     return status;
 }
 
-static void record(const Hcall *call, uint64_t opcode, int64_t status)
-{
-    g_autoptr(GString) in = g_string_new(NULL);
-    g_autoptr(GString) out = g_string_new(NULL);
-
-    for (int reg = 4; reg <= 12; reg++) {
-        g_string_append_printf(in, " 0x%" PRIx64, call->in[reg]);
-        g_string_append_printf(out, " 0x%" PRIx64, call->out[reg]);
-    }
-    ehca_recorder_end("# %s\nhcall 0x%" PRIx64 "%s\n= OK %" PRId64 "%s",
-                      call->name, opcode, in->str, status, out->str);
-}
-
 static target_ulong dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
                              target_ulong opcode, target_ulong *args)
 {
-    Hcall call = { };
+    EhcaHcall call = { };
     const uint64_t *in = call.in, *out = call.out;
     size_t i = 0;
     int64_t status;
@@ -145,19 +131,21 @@ static target_ulong dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
     while (calls[i].opcode != opcode) {
         i++;
     }
+    call.opcode = opcode;
     call.name = calls[i].name;
+    call.handle_reg = calls[i].handle_reg;
+    call.port_reg = calls[i].port_reg;
+    call.allocates = opcode == H_ALLOC_RESOURCE;
     for (int reg = 4; reg <= 12; reg++) {
         call.in[reg] = args[reg - 4];
     }
     trace_ehca_hcall(call.name, in[4], in[5], in[6], in[7], in[8], in[9],
                      in[10], in[11], in[12]);
-    ehca_recorder_begin();
+    ehca_hook_access();
     status = run(&call, &calls[i]);
-    if (ehca_recording) {
-        record(&call, opcode, status);
-    }
-    trace_ehca_hcall_return(call.name, status_name(status), out[4], out[5],
-                            out[6], out[7], out[8], out[9], out[10]);
+    ehca_hook_hcall_done(&call, status);
+    trace_ehca_hcall_return(call.name, hcall_status_name(status), out[4],
+                            out[5], out[6], out[7], out[8], out[9], out[10]);
     for (int reg = 4; reg <= 12; reg++) {
         args[reg - 4] = call.out[reg];
     }
@@ -167,13 +155,13 @@ static target_ulong dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
 /* A call can be registered only once, however many adapters there are. */
 static void register_calls(void)
 {
-    static EhcaName names[ARRAY_SIZE(calls) + 1];
-
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
         spapr_register_hypercall(calls[i].opcode, dispatch);
-        names[i] = (EhcaName) { calls[i].opcode, calls[i].name };
+        ehca_hook_name_hcall(calls[i].opcode, calls[i].name);
     }
-    ehca_fault_vocabulary(names, statuses);
+    for (size_t i = 0; i < ARRAY_SIZE(statuses); i++) {
+        ehca_hook_name_status(statuses[i].value, statuses[i].name);
+    }
 }
 
 type_init(register_calls)

@@ -14,7 +14,7 @@
  *
  * Inferred: each entry has its own pulse, so there is nothing to re-arm.
  */
-int64_t h_reset_events(Hcall *call)
+int64_t h_reset_events(EhcaHcall *call)
 {
     const EhcaEq *eq = hcall_resource(call, 5, EHCA_EQ, H_RH_PARM);
 
@@ -35,7 +35,7 @@ int64_t h_reset_events(Hcall *call)
  *
  * An entry and its pulse are one step here, so the source is always idle.
  */
-int64_t h_query_int_state(Hcall *call)
+int64_t h_query_int_state(EhcaHcall *call)
 {
     if (ehca_eq_of_irq(call->s, call->in[5])) {
         return H_SUCCESS;
@@ -51,7 +51,7 @@ int64_t h_query_int_state(Hcall *call)
  * H_PARAMETER: the block is not an aligned page of RAM
  * H_R_STATE:   it has had no error; this is no mistake of the guest's
  */
-int64_t h_error_data(Hcall *call)
+int64_t h_error_data(EhcaHcall *call)
 {
     const EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
     uint64_t type, token, aer = 0;

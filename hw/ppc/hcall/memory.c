@@ -7,7 +7,7 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-static bool check_range(Hcall *call, uint64_t start, uint64_t length)
+static bool check_range(EhcaHcall *call, uint64_t start, uint64_t length)
 {
     uint64_t max = ehca_page_usage(call->s).limit * EHCA_PAGE_SIZE;
 
@@ -23,7 +23,7 @@ static bool check_range(Hcall *call, uint64_t start, uint64_t length)
     return false;
 }
 
-static bool check_access(Hcall *call, uint32_t access)
+static bool check_access(EhcaHcall *call, uint32_t access)
 {
     unsigned code = FIELD_EX32(access, ACCESS, PAGE_CODE);
 
@@ -40,7 +40,7 @@ static bool check_access(Hcall *call, uint32_t access)
     return false;
 }
 
-static int64_t return_keys(Hcall *call, const EhcaMr *mr)
+static int64_t return_keys(EhcaHcall *call, const EhcaMr *mr)
 {
     call->out[6] = mr->lkey;
     call->out[7] = mr->rkey;
@@ -54,7 +54,7 @@ static int64_t return_keys(Hcall *call, const EhcaMr *mr)
  * H_MLENGTH_PARM:    empty, too long, or wrapping around
  * H_MEM_ACCESS_PARM: no such page size; remote writes without local ones
  */
-int64_t h_alloc_mr(Hcall *call)
+int64_t h_alloc_mr(EhcaHcall *call)
 {
     uint64_t start = call->in[6], length = call->in[7];
     uint32_t access = call->in[8] >> 32;
@@ -82,7 +82,7 @@ int64_t h_alloc_mr(Hcall *call)
  * H_MEM_PARM: the start is at another offset in its page than the parent's
  * and as for allocation.  The new region may have rights that the parent lacks.
  */
-int64_t h_register_smr(Hcall *call)
+int64_t h_register_smr(EhcaHcall *call)
 {
     const EhcaMr *parent = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
     uint64_t start = call->in[6];
@@ -128,7 +128,7 @@ int64_t h_register_smr(Hcall *call)
  * H_MLENGTH_PARM: more pages than at its allocation, or than one list holds
  * and as for allocation and for H_REGISTER_RPAGES.
  */
-int64_t h_reregister_pmr(Hcall *call)
+int64_t h_reregister_pmr(EhcaHcall *call)
 {
     EhcaState *s = call->s;
     const EhcaMr *mr = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
@@ -174,7 +174,7 @@ int64_t h_reregister_pmr(Hcall *call)
  *      word and PD; r9 L_Key and R_Key
  * H_RH_PARM: no such region
  */
-int64_t h_query_mr(Hcall *call)
+int64_t h_query_mr(EhcaHcall *call)
 {
     const EhcaMr *mr = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
 
@@ -193,7 +193,7 @@ int64_t h_query_mr(Hcall *call)
  * In:  r6 PD
  * Out: r4 handle; r7 R_Key
  */
-int64_t h_alloc_mw(Hcall *call)
+int64_t h_alloc_mw(EhcaHcall *call)
 {
     const EhcaMw *mw;
 
@@ -215,7 +215,7 @@ int64_t h_alloc_mw(Hcall *call)
  * Out: r7 R_Key; r8 PD
  * H_RH_PARM: no such window
  */
-int64_t h_query_mw(Hcall *call)
+int64_t h_query_mw(EhcaHcall *call)
 {
     const EhcaMw *mw = hcall_resource(call, 5, EHCA_MW, H_RH_PARM);
 

@@ -5,7 +5,6 @@ ppc_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'arguments.c',
   'dispatch.c',
   'events.c',
-  'faults.c',
   'memory.c',
   'qp-attr.c',
   'qp.c',

@@ -124,7 +124,7 @@ static Attributes current_attributes(const EhcaQp *qp)
  * H_RH_PARM:   no such QP
  * H_PARAMETER: the block is not an aligned page of RAM
  */
-int64_t h_query_qp(Hcall *call)
+int64_t h_query_qp(EhcaHcall *call)
 {
     const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
     uint8_t block[EHCA_QP_BLOCK_SIZE] = { };
@@ -147,7 +147,7 @@ int64_t h_query_qp(Hcall *call)
     return hcall_write_block(call, 6, block, sizeof(block));
 }
 
-static bool read_fields(Hcall *call, uint64_t mask, Attributes *attr)
+static bool read_fields(EhcaHcall *call, uint64_t mask, Attributes *attr)
 {
     uint8_t block[EHCA_QP_BLOCK_SIZE];
 
@@ -219,7 +219,7 @@ static const char *decode(const EhcaQp *qp, uint64_t mask, Attributes *attr)
 }
 
 /* Firmware binds no QP to a port that it has not activated. */
-static bool check_port(Hcall *call, const EhcaQp *qp, const IbQpAttr *attr)
+static bool check_port(EhcaHcall *call, const EhcaQp *qp, const IbQpAttr *attr)
 {
     const IbQpAttr *old = &qp->ib.attr;
     uint8_t port = attr->path.port;
@@ -253,7 +253,7 @@ static bool check_port(Hcall *call, const EhcaQp *qp, const IbQpAttr *attr)
  * H_ATTR_PARM: a value is out of range, or cannot change any more
  * H_R_STATE:   the QP lacks pages, or cannot move to that state
  */
-int64_t h_modify_qp(Hcall *call)
+int64_t h_modify_qp(EhcaHcall *call)
 {
     const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
     uint64_t mask = call->in[6];

@@ -9,8 +9,8 @@
 #include "qemu/host-utils.h"
 
 /* WQEs are a power of two in size, so that none straddles two pages. */
-static bool plan_queue(Hcall *call, EhcaWqInit *wq, unsigned wrs, unsigned sges,
-                       unsigned small_code, bool srq)
+static bool plan_queue(EhcaHcall *call, EhcaWqInit *wq, unsigned wrs,
+                       unsigned sges, unsigned small_code, bool srq)
 {
     uint32_t size = MAX(pow2ceil(EHCA_WQE_SGES + sges * sizeof(EhcaSge)),
                         EHCA_WQE_MIN_SIZE);
@@ -44,7 +44,7 @@ static bool plan_queue(Hcall *call, EhcaWqInit *wq, unsigned wrs, unsigned sges,
     return false;
 }
 
-static bool plan_cq(Hcall *call, EhcaWqInit *wq, int reg, int64_t status)
+static bool plan_cq(EhcaHcall *call, EhcaWqInit *wq, int reg, int64_t status)
 {
     const EhcaCq *cq = hcall_resource(call, reg, EHCA_CQ, status);
 
@@ -57,7 +57,7 @@ static bool plan_cq(Hcall *call, EhcaWqInit *wq, int reg, int64_t status)
     return cq;
 }
 
-static bool plan_srq(Hcall *call, EhcaQpInit *plan)
+static bool plan_srq(EhcaHcall *call, EhcaQpInit *plan)
 {
     const EhcaQp *srq;
 
@@ -75,7 +75,7 @@ static bool plan_srq(Hcall *call, EhcaQpInit *plan)
     return false;
 }
 
-static bool check_controls(Hcall *call, unsigned shape, unsigned service,
+static bool check_controls(EhcaHcall *call, unsigned shape, unsigned service,
                            unsigned signalling)
 {
     if (shape == EHCA_SHAPE_LOW_LATENCY) {
@@ -126,7 +126,7 @@ static uint32_t usable_wrs(const EhcaQp *qp, const EhcaWq *wq)
  * H_ST_PARM, H_SIGT_PARM: no such service or signalling type; UC on an SRQ
  * H_EQ_PARM, H_SCQ_PARM, H_RCQ_PARM: no such queue, or one that lacks pages
  */
-int64_t h_alloc_qp(Hcall *call)
+int64_t h_alloc_qp(EhcaHcall *call)
 {
     uint64_t r5 = call->in[5], r10 = call->in[10], *out = call->out;
     unsigned shape = FIELD_EX64(r5, QP_R5, SHAPE);
@@ -205,7 +205,7 @@ static uint64_t wqe_address(const EhcaWq *wq, unsigned before)
  *
  * Only function 1 disables the QP: the driver sends no enable after the others.
  */
-int64_t h_disable_and_getc(Hcall *call)
+int64_t h_disable_and_getc(EhcaHcall *call)
 {
     const EhcaQp *qp = hcall_resource(call, 6, EHCA_QP, H_RH_PARM);
     uint64_t function = call->in[5];
@@ -237,7 +237,7 @@ int64_t h_disable_and_getc(Hcall *call)
  * H_MCG_PARM: not a multicast LID or GID; detach: not attached
  * H_MCG_FULL: attach: too many groups, members or attachments
  */
-static const EhcaQp *group_arguments(Hcall *call, uint8_t mgid[IB_GID_SIZE])
+static const EhcaQp *group_arguments(EhcaHcall *call, uint8_t mgid[IB_GID_SIZE])
 {
     const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
 
@@ -260,7 +260,7 @@ static const EhcaQp *group_arguments(Hcall *call, uint8_t mgid[IB_GID_SIZE])
     return NULL;
 }
 
-int64_t h_attach_mcqp(Hcall *call)
+int64_t h_attach_mcqp(EhcaHcall *call)
 {
     uint8_t mgid[IB_GID_SIZE];
     const EhcaQp *qp = group_arguments(call, mgid);
@@ -275,7 +275,7 @@ int64_t h_attach_mcqp(Hcall *call)
     return call->status;
 }
 
-int64_t h_detach_mcqp(Hcall *call)
+int64_t h_detach_mcqp(EhcaHcall *call)
 {
     uint8_t mgid[IB_GID_SIZE];
     const EhcaQp *qp = group_arguments(call, mgid);

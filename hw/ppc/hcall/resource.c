@@ -7,7 +7,7 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-static bool check_entries(Hcall *call, uint64_t entries, uint32_t max)
+static bool check_entries(EhcaHcall *call, uint64_t entries, uint32_t max)
 {
     if (entries < 1 || entries > max) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%" PRIu64
@@ -23,7 +23,7 @@ static bool check_entries(Hcall *call, uint64_t entries, uint32_t max)
  * Out: r4 handle; r7 entries; r8 pages; r9 interrupt source
  * H_PARAMETER: no entries, or too many
  */
-static int64_t h_alloc_eq(Hcall *call)
+static int64_t h_alloc_eq(EhcaHcall *call)
 {
     const EhcaEq *eq;
 
@@ -54,7 +54,7 @@ static int64_t h_alloc_eq(Hcall *call)
  * H_EQ_PARM:   no such EQ, a notification queue, or one that lacks pages
  * H_PARAMETER: no entries, or too many
  */
-static int64_t h_alloc_cq(Hcall *call)
+static int64_t h_alloc_cq(EhcaHcall *call)
 {
     const EhcaEq *eq = hcall_eq(call, 6);
     const EhcaCq *cq;
@@ -75,25 +75,13 @@ static int64_t h_alloc_cq(Hcall *call)
     return H_SUCCESS;
 }
 
-static const struct {
-    HcallFn *fn;
-    EhcaKind kind;
-} types[256] = {
-    [EHCA_TYPE_QP] = { h_alloc_qp, EHCA_QP },
-    [EHCA_TYPE_CQ] = { h_alloc_cq, EHCA_CQ },
-    [EHCA_TYPE_EQ] = { h_alloc_eq, EHCA_EQ },
-    [EHCA_TYPE_MR] = { h_alloc_mr, EHCA_MR },
-    [EHCA_TYPE_MW] = { h_alloc_mw, EHCA_MW },
+static HcallFn *const allocators[UINT8_MAX + 1] = {
+    [EHCA_TYPE_QP] = h_alloc_qp,
+    [EHCA_TYPE_CQ] = h_alloc_cq,
+    [EHCA_TYPE_EQ] = h_alloc_eq,
+    [EHCA_TYPE_MR] = h_alloc_mr,
+    [EHCA_TYPE_MW] = h_alloc_mw,
 };
-
-int hcall_alloc_type(const Hcall *call)
-{
-    unsigned type = FIELD_EX64(call->in[5], ALLOC, TYPE);
-    bool neq = types[type].kind == EHCA_EQ &&
-               FIELD_EX64(call->in[5], ALLOC, NOTIFICATION);
-
-    return !types[type].fn ? -1 : neq ? FAULT_TYPE_NEQ : types[type].kind;
-}
 
 /*
  * H_ALLOC_RESOURCE
@@ -101,15 +89,15 @@ int hcall_alloc_type(const Hcall *call)
  * H_RT_PARM:              no such type
  * H_NOT_ENOUGH_RESOURCES: all of that type are in use, or max-memory is
  */
-int64_t h_alloc_resource(Hcall *call)
+int64_t h_alloc_resource(EhcaHcall *call)
 {
     unsigned type = FIELD_EX64(call->in[5], ALLOC, TYPE);
 
-    if (!types[type].fn) {
+    if (!allocators[type]) {
         return hcall_refuse(call, H_RT_PARM, EHCA_RULE_ARGUMENT,
                             "there is no resource type %u", type);
     }
-    return types[type].fn(call);
+    return allocators[type](call);
 }
 
 /*
@@ -119,7 +107,7 @@ int64_t h_alloc_resource(Hcall *call)
  * H_RESOURCE: another resource refers to it
  * H_R_STATE:  a CQ has failed; the driver then reads its error data
  */
-int64_t h_free_resource(Hcall *call)
+int64_t h_free_resource(EhcaHcall *call)
 {
     const EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
 
@@ -127,7 +115,7 @@ int64_t h_free_resource(Hcall *call)
         return call->status;
     }
     if (res->users) {
-        return hcall_refuse_about(call, H_RESOURCE, EHCA_RULE_IN_USE, res, NULL,
+        return hcall_refuse_about(call, H_RESOURCE, EHCA_RULE_IN_USE, res,
                                   "other resources still refer to %s %u",
                                   ehca_kind_name(res->kind), res->number);
     }
@@ -140,7 +128,7 @@ int64_t h_free_resource(Hcall *call)
 }
 
 /* What is common to rings and regions: @count pages of @code may follow. */
-static bool check_pages(Hcall *call, const EhcaPages *pages, unsigned code,
+static bool check_pages(EhcaHcall *call, const EhcaPages *pages, unsigned code,
                         uint64_t count)
 {
     if (FIELD_EX64(call->in[5], RPAGES, PAGE_CODE) != code) {
@@ -160,7 +148,7 @@ static bool check_pages(Hcall *call, const EhcaPages *pages, unsigned code,
 }
 
 /* @pages are those of @res, and of a QP those of the queue that r5 names. */
-static int64_t add_pages(Hcall *call, const EhcaResource *res,
+static int64_t add_pages(EhcaHcall *call, const EhcaResource *res,
                          const EhcaPages *pages, const uint64_t *list,
                          uint32_t count)
 {
@@ -174,7 +162,7 @@ static int64_t add_pages(Hcall *call, const EhcaResource *res,
     return ehca_pages_complete(pages) ? H_SUCCESS : H_PAGE_REGISTERED;
 }
 
-static int64_t register_ring(Hcall *call, const EhcaResource *res,
+static int64_t register_ring(EhcaHcall *call, const EhcaResource *res,
                              const EhcaRing *ring)
 {
     uint32_t size = MIN(ehca_ring_bytes(ring), EHCA_PAGE_SIZE);
@@ -192,7 +180,7 @@ static int64_t register_ring(Hcall *call, const EhcaResource *res,
     return add_pages(call, res, &ring->pages, &call->in[7], 1);
 }
 
-static int64_t register_qp(Hcall *call, const EhcaQp *qp, bool receive)
+static int64_t register_qp(EhcaHcall *call, const EhcaQp *qp, bool receive)
 {
     const EhcaRing *ring = receive ? &qp->rq.ring : &qp->sq.ring;
     int64_t status;
@@ -211,7 +199,7 @@ static int64_t register_qp(Hcall *call, const EhcaQp *qp, bool receive)
                                                           status;
 }
 
-static int64_t register_region(Hcall *call, const EhcaMr *mr)
+static int64_t register_region(EhcaHcall *call, const EhcaMr *mr)
 {
     const EhcaPageList *map = ehca_mr_pages(call->s, mr);
     uint64_t list[HCALL_MAX_LIST], count = call->in[8];
@@ -246,7 +234,7 @@ static int64_t register_region(Hcall *call, const EhcaMr *mr)
  * H_R_STATE:              it has all its pages; an RQ's before the SQ's
  * H_NOT_ENOUGH_RESOURCES: max-pages is reached
  */
-int64_t h_register_rpages(Hcall *call)
+int64_t h_register_rpages(EhcaHcall *call)
 {
     const EhcaResource *res = hcall_resource(call, 6, EHCA_KINDS, H_RH_PARM);
     unsigned queue = FIELD_EX64(call->in[5], RPAGES, QUEUE);

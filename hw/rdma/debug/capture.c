@@ -70,10 +70,13 @@ static bool append(IbCapture *capture, const void *bytes, size_t size)
     return false;
 }
 
-static void stop(IbCapture *capture)
+void ib_capture_stop(IbCapture *capture)
 {
-    capture->node->hooks.tap = NULL;
-    qemu_close(capture->fd);
+    if (capture->node) {
+        capture->node->hooks.tap = NULL;
+        capture->node = NULL;
+        qemu_close(capture->fd);
+    }
 }
 
 static void record(IbTap *tap, const IbPort *port, const IbPacket *pkt)
@@ -98,7 +101,7 @@ static void record(IbTap *tap, const IbPort *port, const IbPacket *pkt)
     if (!append(capture, &entry, sizeof(PcapRecord) + length)) {
         error_report("cannot write capture file '%s': %s; the capture ends "
                      "here", capture->path, strerror(errno));
-        stop(capture);
+        ib_capture_stop(capture);
     }
 }
 

@@ -3,6 +3,16 @@
 # These need no machine, so the unit tests link them too.
 ib_debug_sources = files(
   'capture.c',
+  'debug.c',
+  'fault-link.c',
+  'fault-spec.c',
+  'fault.c',
 )
 
-system_ss.add(when: 'CONFIG_INFINIBAND', if_true: ib_debug_sources)
+system_ss.add(when: 'CONFIG_INFINIBAND',
+              if_true: [ib_debug_sources,
+                        files('linux-modules.c', 'nodes.c', 'qmp.c',
+                              'report.c', 'vmstate.c')],
+              if_false: files('qmp-stub.c'))
+specific_ss.add(when: ['CONFIG_INFINIBAND', 'CONFIG_PSERIES'],
+                if_true: files('backtrace-ppc.c'))

@@ -31,7 +31,7 @@ void ehca_cq_release(EhcaState *s, EhcaResource *res)
     EhcaCq *cq = container_of(res, EhcaCq, res);
 
     ehca_unuse(s, EHCA_EQ, cq->eq);
-    ehca_ring_release(s, &cq->ring);
+    ehca_pages_release(s, &cq->ring.pages);
 }
 
 void ehca_cq_inject(EhcaState *s, EhcaCq *cq, EhcaEvent event)
@@ -153,7 +153,7 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
     unsigned copies;
 
     if (!receive) {
-        ehca_check_wqe_hash(qp, &qp->sq, 0);
+        ehca_hook_wqe(qp, &qp->sq, EHCA_WQE_USED, 0);
         ehca_ring_advance(&qp->sq.ring, 1);
         qp->sq.posted--;
         if (!done->request->signalled && done->status == IB_WC_SUCCESS) {
@@ -170,10 +170,10 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
     trace_ehca_completion(s->index, cq->res.number, ib->number,
                           done->request->id, ib_wr_opcode_name(done->opcode),
                           ib_wc_status_name(done->status), done->length);
-    ehca_history_add(s, EHCA_OPERATION_KIND_COMPLETION,
-                     ib_wr_opcode_name(done->opcode), ib->number,
-                     done->request->id, ib_wc_status_name(done->status));
-    copies = s->faults.count ? ehca_fault_cqe(qp, done->opcode, &cqe) : 1;
+    ehca_hook_history(s, "completion", ib_wr_opcode_name(done->opcode),
+                      ib->number, done->request->id,
+                      ib_wc_status_name(done->status));
+    copies = ehca_hook_cqe(qp, done, &cqe);
     while (copies--) {
         if (!ehca_cq_post(s, cq, &cqe)) {
             ib_qp_fail_later(ib, IB_WC_CQ_FAILED);

@@ -105,12 +105,10 @@ static void init_hca(EhcaState *s)
         .revision = s->generation->hw_version,
         .description = name,
         .timed = s->timing == EHCA_TIMING_LINK,
-        .seed = s->hca.node.seed,
     };
 
     ib_hca_init(&s->hca, &info, &ehca_profile, &ehca_hca_ops);
     ib_agent_start(&s->hca.node, &(IbAgentConfig) { .pma_qp = ehca_pma_qp });
-    s->hca.node.hooks.packet_fault = ehca_fault_packet;
     ehca_ports_init(s);
 }
 
@@ -128,8 +126,7 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     }
     s->generation = &generations[s->model];
     s->guid = s->guid ?: (uint64_t)EHCA_VENDOR_ID << 40 | (s->index + 1) << 8;
-    if ((s->record && !ehca_recorder_open(s->record, errp)) ||
-        !ehca_faults_init(s, errp)) {
+    if (!ehca_hook_realize(s, errp)) {
         return;
     }
 
@@ -138,12 +135,10 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     if (!ib_attach(&s->attachment, dev, &s->hca.node, errp)) {
         ib_hca_destroy(&s->hca);
         ehca_tables_destroy(s);
-        ehca_faults_discard(s);
         return;
     }
     ehca_adapter_add(s);
-    ehca_checker_init(s);
-    ehca_faults_watch_exit(s);
+    ehca_hook_device(s, EHCA_DEVICE_REALIZED);
     ehca_registers_init(s);
     ehca_platform_add(s);
     /* No bus does it for us. */
@@ -157,18 +152,13 @@ void ehca_reset(EhcaState *s)
     ib_hca_reset(&s->hca);
     ehca_free_all(s);
     ehca_ports_reset(s);
-    ehca_checker_reset(s);
     s->failed = false;
+    ehca_hook_device(s, EHCA_DEVICE_RESET);
 }
 
 static void ehca_reset_hold(Object *obj, ResetType type)
 {
-    EhcaState *s = EHCA(obj);
-
-    if (s->record) {
-        ehca_recorder_reset();
-    }
-    ehca_reset(s);
+    ehca_reset(EHCA(obj));
 }
 
 QEMU_BUILD_BUG_ON(sizeof(EhcaModel) != sizeof(int));
@@ -188,14 +178,12 @@ static const PropertyInfo ehca_prop_timing = ENUM_PROPERTY(EhcaTiming);
 static const Property ehca_properties[] = {
     DEFINE_PROP_SIGNED("model", EhcaState, model, EHCA_MODEL_EHCA2,
                        ehca_prop_model, EhcaModel),
-    DEFINE_PROP_SIGNED("check", EhcaState, checker.mode, EHCA_CHECK_MODE_LOG,
+    DEFINE_PROP_SIGNED("check", EhcaState, check, EHCA_CHECK_MODE_LOG,
                        ehca_prop_check, EhcaCheckMode),
     DEFINE_PROP_SIGNED("timing", EhcaState, timing, EHCA_TIMING_INSTANT,
                        ehca_prop_timing, EhcaTiming),
-    DEFINE_PROP_UINT64("seed", EhcaState, hca.node.seed, 0),
-    DEFINE_PROP_UINT64("linux-modules", EhcaState, checker.module_list, 0),
+    DEFINE_PROP_UINT64("linux-modules", EhcaState, linux_modules, 0),
     DEFINE_PROP_STRING("record", EhcaState, record),
-    DEFINE_PROP_STRING("fault", EhcaState, faults.at_start),
     DEFINE_PROP_UINT8("ports", EhcaState, port_count, EHCA_MAX_PORTS),
     DEFINE_PROP_UINT64("guid", EhcaState, guid, 0),
     DEFINE_IB_ATTACHMENT_PROPERTIES(EhcaState, attachment),
@@ -217,8 +205,6 @@ static const IbPropertyHelp ehca_help[] = {
     { "model", "ehca1 or ehca2" },
     { "check", "off, log or stop: what a driver's mistake leads to" },
     { "timing", "instant, or link for work to take the link's time" },
-    { "seed", "of the link's jitter and of faults with a probability" },
-    { "fault", "faults, separated by ';' and with their commas doubled" },
     { "record", "file for a qtest script of what is done with the adapters" },
     { "linux-modules", "address of Linux's module list, for stack symbols" },
     { "ports", "1 or 2" },

@@ -112,8 +112,8 @@ void *ehca_dma_borrow(uint64_t address, size_t length)
     void *host = locate(address, length);
 
     trace_ehca_dma_read(address, length, host != NULL);
-    if (host && ehca_recording) {
-        ehca_recorder_dma(address, host, length, false);
+    if (host && ehca_hook_dma_wanted) {
+        ehca_hook_dma(address, host, length, false);
     }
     return host;
 }
@@ -150,8 +150,8 @@ bool ehca_dma_write(uint64_t address, const void *data, size_t length)
     if (!host) {
         return false;
     }
-    if (ehca_recording) {
-        ehca_recorder_dma(address, data, length, true);
+    if (ehca_hook_dma_wanted) {
+        ehca_hook_dma(address, data, length, true);
     }
     /* A guest can send a buffer to a place that overlaps it. */
     memmove(host, data, length);
@@ -168,8 +168,8 @@ bool ehca_dma_store(uint64_t address, uint64_t value)
         return false;
     }
     value = cpu_to_be64(value);
-    if (ehca_recording) {
-        ehca_recorder_dma(address, &value, sizeof(value), true);
+    if (ehca_hook_dma_wanted) {
+        ehca_hook_dma(address, &value, sizeof(value), true);
     }
     stq_he_p(host, value);
     stored(address, sizeof(value));

@@ -108,7 +108,7 @@ void ehca_eq_release(EhcaState *s, EhcaResource *res)
     EhcaEq *eq = container_of(res, EhcaEq, res);
 
     ehca_irq_free(eq->irq);
-    ehca_ring_release(s, &eq->ring);
+    ehca_pages_release(s, &eq->ring.pages);
 }
 
 /*
@@ -123,7 +123,7 @@ static void post(EhcaState *s, EhcaEq *eq, EhcaEvent event, uint32_t subject,
     eqe = FIELD_DP64(eqe, EQE, IDENTIFIER, events[event].code);
     trace_ehca_event(s->index, EhcaEvent_str(event), subject, eq->res.number,
                      eq->ring.head, eqe);
-    ehca_history_add(s, EHCA_OPERATION_KIND_EVENT, EhcaEvent_str(event),
+    ehca_hook_history(s, "event", EhcaEvent_str(event),
                      subject, eqe, NULL);
 
     /* What the event tells of must be visible before it is. */
@@ -133,7 +133,7 @@ static void post(EhcaState *s, EhcaEq *eq, EhcaEvent event, uint32_t subject,
                          eq->res.number);
     }
     ehca_ring_advance(&eq->ring, 1);
-    if (!s->faults.count || !ehca_fault_holds_irq(s, eq)) {
+    if (ehca_hook_irq(s, eq)) {
         ehca_irq_pulse(eq->irq);
     }
 }

@@ -111,6 +111,7 @@ static void ehca_resource_destroy(EhcaState *s, EhcaResource *res)
         [EHCA_PAGE_LIST] = ehca_page_list_release,
     };
 
+    ehca_hook_resource(s, res, EHCA_RESOURCE_DESTROYED);
     release[res->kind](s, res);
     ehca_table_remove(s, res);
 }
@@ -139,19 +140,14 @@ bool ehca_register_pages(EhcaState *s, const EhcaResource *res, bool receive,
     if (!ehca_pages_add(s, &ring->pages, address, count)) {
         return false;
     }
-    ehca_claim_page(s, res, ring, ring->pages.count - 1);
+    ehca_hook_ring_page(s, res, ring);
     return true;
 }
 
 void ehca_free_resource(EhcaState *s, const EhcaResource *res)
 {
-    bool was_eq = res->kind == EHCA_EQ;
-
-    ehca_note_free(s, res);
+    ehca_hook_resource(s, ehca_writable(s, res), EHCA_RESOURCE_REVOKED);
     ehca_resource_destroy(s, ehca_writable(s, res));
-    if (was_eq) {
-        ehca_check_leaks(s);
-    }
 }
 
 void ehca_free_all(EhcaState *s)

@@ -3,20 +3,14 @@
 ehca_sources = files(
   'codes.c',
   'cq.c',
-  'debug/check-vmstate.c',
   'debug/check.c',
-  'debug/fault-effects.c',
-  'debug/fault-keys.c',
-  'debug/fault-spec.c',
-  'debug/fault.c',
-  'debug/history.c',
+  'debug/debug.c',
+  'debug/faults.c',
   'debug/hmp.c',
-  'debug/linux-modules.c',
-  'debug/qmp-faults.c',
   'debug/qmp-inspect.c',
   'debug/qmp.c',
   'debug/recorder.c',
-  'debug/report.c',
+  'debug/vmstate.c',
   'device.c',
   'eq.c',
   'lifecycle.c',
@@ -34,3 +28,5 @@ ehca_sources = files(
 )
 specific_ss.add(when: 'CONFIG_EHCA',
                 if_true: files('dma.c', 'spapr.c', 'throttle.c'))
+
+system_ss.add(when: 'CONFIG_EHCA', if_false: files('debug/qmp-stub.c'))

@@ -30,15 +30,14 @@ static void *owner(EhcaState *s, hwaddr address, unsigned size)
     EhcaKind kind = FIELD_EX64(address, WINDOW, IS_CQ) ? EHCA_CQ : EHCA_QP;
     uint32_t number = FIELD_EX64(address, WINDOW, NUMBER);
     void *res = ehca_find(s, kind, number);
-    const EhcaFreedResource *grave = res ?
-                                         NULL :
-                                         ehca_grave_of_number(s, kind, number);
+    EhcaFreedBy by = kind == EHCA_CQ ? EHCA_BY_CQ_NUMBER : EHCA_BY_QP_NUMBER;
+    const EhcaResource *freed = res ? NULL :
+                                      ehca_hook_find_freed(s, by, number);
 
-    if (grave) {
-        ehca_guest_error_about(s, EHCA_RULE_USE_AFTER_FREE, &grave->res,
-                               &grave->freed, "access to the registers of %s "
-                               "%u, which has been freed", ehca_kind_name(kind),
-                               number);
+    if (freed) {
+        ehca_guest_error_about(s, EHCA_RULE_USE_AFTER_FREE, freed, "access to "
+                               "the registers of %s %u, which has been freed",
+                               ehca_kind_name(kind), number);
     } else if (!res) {
         ehca_guest_error(s, EHCA_RULE_HANDLE, "access to the registers of "
                          "%s %u, which does not exist", ehca_kind_name(kind),
@@ -59,12 +58,6 @@ static void no_register(EhcaState *s, const EhcaResource *res,
     ehca_guest_error(s, EHCA_RULE_REGISTER, "%s %u has no register to %s at "
                      "0x%x", ehca_kind_name(res->kind), res->number, verb,
                      offset);
-}
-
-/* As qtest's commands end */
-static char size_letter(unsigned size)
-{
-    return "bwlq"[ctz32(size)];
 }
 
 static uint64_t value_of(EhcaState *s, hwaddr address, unsigned size)
@@ -98,10 +91,9 @@ static uint64_t read_register(void *opaque, hwaddr address, unsigned size)
     EhcaState *s = opaque;
     uint64_t value;
 
-    ehca_recorder_begin();
+    ehca_hook_access();
     value = value_of(s, address, size);
-    ehca_recorder_end("read%c 0x%" PRIx64 "\n= OK 0x%016" PRIx64,
-                      size_letter(size), s->registers.addr + address, value);
+    ehca_hook_mmio_done(s->registers.addr + address, size, value, false);
     return value;
 }
 
@@ -140,7 +132,7 @@ static void write_cq(EhcaState *s, EhcaCq *cq, unsigned offset, uint64_t value)
         return;
     }
     trace_ehca_cq_register(s->index, cq->res.number, name, value);
-    ehca_history_add(s, EHCA_OPERATION_KIND_CQ_REGISTER, name, cq->res.number,
+    ehca_hook_history(s, "cq-register", name, cq->res.number,
                      value, NULL);
 }
 
@@ -151,7 +143,7 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
     uint32_t number = qp->res.number, room = wq->ring.slots - wq->posted;
 
     trace_ehca_doorbell(s->index, number, name, count);
-    ehca_history_add(s, EHCA_OPERATION_KIND_DOORBELL, name, number, count,
+    ehca_hook_history(s, "doorbell", name, number, count,
                      NULL);
     if (!wq->ring.slots) {
         ehca_guest_error(s, EHCA_RULE_REGISTER, "QP %u has no %s queue",
@@ -174,7 +166,7 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
                          "of QP %u, which has room for %u", count, name,
                          number, room);
     }
-    ehca_hash_wqes(s, wq, MIN(count, room));
+    ehca_hook_wqe(qp, wq, EHCA_WQES_POSTED, MIN(count, room));
     wq->posted += MIN(count, room);
 
     if (qp->ib.attr.state != IB_QP_ERR) {
@@ -211,14 +203,13 @@ static void write_register(void *opaque, hwaddr address, uint64_t value,
     EhcaResource *res = owner(s, address, size);
     unsigned offset = FIELD_EX64(address, WINDOW, OFFSET);
 
-    ehca_recorder_begin();
+    ehca_hook_access();
     if (res && res->kind == EHCA_CQ) {
         write_cq(s, container_of(res, EhcaCq, res), offset, value);
     } else if (res) {
         write_qp(s, container_of(res, EhcaQp, res), offset, value);
     }
-    ehca_recorder_end("write%c 0x%" PRIx64 " 0x%" PRIx64, size_letter(size),
-                      s->registers.addr + address, value);
+    ehca_hook_mmio_done(s->registers.addr + address, size, value, true);
 }
 
 /* Any access is let through, so that a wrong one can be named. */

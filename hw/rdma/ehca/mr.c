@@ -95,7 +95,7 @@ void ehca_mr_reregister(EhcaState *s, const EhcaMr *mr, const EhcaMrAttr *attr,
 {
     EhcaPageList *list = ehca_mr_page_list(s, mr);
 
-    ehca_note_free(s, &mr->res);
+    ehca_hook_resource(s, ehca_writable(s, &mr->res), EHCA_RESOURCE_REVOKED);
     ehca_page_list_renew(s, list, attr);
     ehca_mr_describe(s, ehca_writable(s, &mr->res), attr);
     ehca_pages_add(s, &list->pages, address, count);
@@ -201,16 +201,14 @@ static void refuse(IbQp *ib, const char *what, const IbSge *sge, bool remote,
                    const char *why)
 {
     EhcaState *s = ehca_of(ib->hca);
-    const EhcaFreedResource *grave = find_grant(s, sge->key, remote).mr ? NULL :
-                                     ehca_grave_of_key(s, sge->key);
+    const EhcaResource *freed = find_grant(s, sge->key, remote).mr ? NULL :
+                                ehca_hook_find_freed(s, EHCA_BY_KEY, sge->key);
 
     ehca_guest_error_about(s, remote ? EHCA_RULE_REMOTE_KEY :
-                              grave ? EHCA_RULE_STALE_KEY : EHCA_RULE_KEY,
-                           grave ? &grave->res : NULL,
-                           grave ? &grave->freed : NULL,
+                           freed ? EHCA_RULE_STALE_KEY : EHCA_RULE_KEY, freed,
                            "%s of %u bytes at 0x%" PRIx64 " with key 0x%08x on "
                            "QP %u: %s%s", what, sge->length, sge->va, sge->key,
-                           ib->number, why, grave ? " any more" : "");
+                           ib->number, why, freed ? " any more" : "");
 }
 
 static const EhcaMr *lookup(IbQp *ib, const IbSge *sge, IbAccess access)

@@ -60,10 +60,8 @@ void ehca_qp_release(EhcaState *s, EhcaResource *res)
     ehca_unuse(s, EHCA_CQ, qp->sq.cq);
     ehca_unuse(s, EHCA_CQ, qp->rq.cq);
     ehca_unuse(s, EHCA_QP, qp->srq);
-    ehca_ring_release(s, &qp->sq.ring);
-    ehca_ring_release(s, &qp->rq.ring);
-    ehca_forget_wqe_hashes(&qp->sq);
-    ehca_forget_wqe_hashes(&qp->rq);
+    ehca_pages_release(s, &qp->sq.ring.pages);
+    ehca_pages_release(s, &qp->rq.ring.pages);
 }
 
 static void recover_from_sqe(EhcaQp *qp)
@@ -77,7 +75,7 @@ static void recover_from_sqe(EhcaQp *qp)
          */
         ehca_ring_advance(&sq->ring, sq->ring.slots - 1);
         sq->posted = 1;
-        ehca_forget_wqe_hashes(sq);
+        ehca_hook_wqe(qp, sq, EHCA_WQES_REWRITTEN, 0);
     } else {
         /* Inferred: it purges nothing, but has reported these as flushed. */
         ehca_ring_advance(&sq->ring, sq->posted);
@@ -143,14 +141,14 @@ static void failed(IbQp *ib, IbWcStatus cause, bool completed)
     bool last_wqe = ib->shares_receives && ib->attr.state == IB_QP_ERR;
 
     if ((cause == IB_WC_LOCAL_LENGTH || cause == IB_WC_LOCAL_OPERATION) &&
-        !qp->explained) {
+        !qp->error_reported) {
         ehca_guest_error(ehca_of(ib->hca), EHCA_RULE_WQE,
                          "a request of QP %u "
                          "has a %s error",
                          ib->number, ib_wc_status_name(cause));
     }
     qp->error = cause;
-    qp->explained = false;
+    qp->error_reported = false;
     if (cause != IB_WC_CATASTROPHIC && (unreported || last_wqe)) {
         ehca_qp_event(ehca_of(ib->hca), qp, EHCA_EVENT_QP_ERROR);
     }

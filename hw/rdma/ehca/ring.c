@@ -39,12 +39,6 @@ void ehca_pages_release(EhcaState *s, EhcaPages *pages)
     *pages = (EhcaPages) { };
 }
 
-void ehca_ring_release(EhcaState *s, EhcaRing *ring)
-{
-    ehca_disclaim_pages(s, ring);
-    ehca_pages_release(s, &ring->pages);
-}
-
 void ehca_ring_init(EhcaRing *ring, uint32_t entry_size, uint32_t bytes,
                     bool small)
 {

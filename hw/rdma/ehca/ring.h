@@ -18,7 +18,6 @@ void ehca_pages_release(EhcaState *s, EhcaPages *pages);
 void ehca_ring_init(EhcaRing *ring, uint32_t entry_size, uint32_t bytes,
                     bool small);
 void ehca_ring_advance(EhcaRing *ring, uint32_t count);
-void ehca_ring_release(EhcaState *s, EhcaRing *ring);
 
 /* The ring of an EQ, CQ or QP; @receive chooses among a QP's two. */
 EhcaRing *ehca_ring_of(EhcaResource *res, bool receive);

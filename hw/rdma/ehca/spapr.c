@@ -1,5 +1,5 @@
 /*
- * The adapter's place in a pSeries machine and its view of the CPU
+ * The adapter's place in a pSeries machine
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -7,7 +7,6 @@
 #include "qemu/osdep.h"
 #include <libfdt.h>
 #include "exec/address-spaces.h"
-#include "exec/cpu-common.h"
 #include "hw/irq.h"
 #include "hw/ppc/fdt.h"
 #include "hw/ppc/spapr.h"
@@ -15,8 +14,6 @@
 #include "qapi/error.h"
 #include "system/reset.h"
 #include "system/system.h"
-#include "tcg/insn-start-words.h"
-#include "dma.h"
 #include "spapr.h"
 
 /*
@@ -139,63 +136,4 @@ void ehca_irq_free(uint32_t irq)
 void ehca_irq_pulse(uint32_t irq)
 {
     qemu_irq_pulse(machine()->qirqs[irq]);
-}
-
-static uint64_t read_word(CPUState *cs, uint64_t address, unsigned size)
-{
-    uint8_t word[8];
-
-    if (!ehca_dma_peek(cs, address, word, size)) {
-        return 0;
-    }
-    return FIELD_EX64(cpu_env(cs)->msr, MSR, LE) ? ldn_le_p(word, size) :
-                                                   ldn_be_p(word, size);
-}
-
-static void add_frame(EhcaStack *stack, uint64_t address)
-{
-    if (address && (!stack->depth ||
-                    stack->frames[stack->depth - 1] != address)) {
-        stack->frames[stack->depth++] = address;
-    }
-}
-
-/*
- * By the ABI's back chain.  As in a kernel's own traces, the link register can
- * be stale, and so can the return address that the second frame holds.
- */
-void ehca_guest_stack(EhcaState *s, EhcaStack *stack)
-{
-    CPUState *cs = current_cpu;
-    uint64_t unwound[TARGET_INSN_START_WORDS], frame;
-    CPUPPCState *env;
-    unsigned size;
-
-    stack->depth = 0;
-    if (!cs) {
-        return;
-    }
-    ehca_watch_modules(s, cs);
-    env = cpu_env(cs);
-    size = FIELD_EX64(env->msr, MSR, SF) ? 8 : 4;
-    /* During a load or store, the program counter is not up to date. */
-    if (cs->exception_index < 0 &&
-        cpu_unwind_state_data(cs, cs->mem_io_pc, unwound)) {
-        add_frame(stack, unwound[0]);
-    } else if (cs->exception_index == POWERPC_EXCP_SYSCALL) {
-        /* During an hcall, it is past the instruction. */
-        add_frame(stack, env->nip - 4);
-    } else {
-        add_frame(stack, env->nip);
-    }
-    add_frame(stack, env->lr);
-
-    frame = extract64(env->gpr[1], 0, 8 * size);
-    for (int i = 0; i < EHCA_STACK_DEPTH - 2; i++) {
-        frame = read_word(cs, frame, size);
-        if (!frame) {
-            break;
-        }
-        add_frame(stack, read_word(cs, frame + (size == 8 ? 16 : 4), size));
-    }
 }

@@ -9,9 +9,7 @@
 
 #include "exec/memory.h"
 #include "hw/qdev-core.h"
-#include "hw/rdma/ehca/check.h"
-#include "hw/rdma/ehca/ehca.h"
-#include "hw/rdma/ehca/fault.h"
+#include "hw/rdma/ehca/hooks.h"
 #include "hw/rdma/fabric/attach.h"
 #include "qapi/qapi-types-ehca.h"
 
@@ -50,7 +48,9 @@ struct EhcaState {
     bool always_solicit;
     bool always_fence;
     EhcaTiming timing;
+    EhcaCheckMode check;
     char *record;
+    uint64_t linux_modules;
     IbAttachment attachment;
 
     unsigned index;
@@ -66,8 +66,7 @@ struct EhcaState {
     uint64_t reserved;      /* bytes of host memory, in all */
     uint32_t serial;        /* makes each handle and key a new one */
     bool failed;            /* by a fault, until the next reset */
-    EhcaFaults faults;
-    EhcaChecker checker;
+    EhcaDebug *debug;
 };
 
 static inline EhcaState *ehca_of(const IbHca *hca)

@@ -50,7 +50,7 @@ static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
         VMSTATE_UINT16(srq_limit, EhcaQp),
         VMSTATE_UINT8(rdma_control, EhcaQp),
         VMSTATE_UINT8(error, EhcaQp),
-        VMSTATE_BOOL(explained, EhcaQp),
+        VMSTATE_BOOL(error_reported, EhcaQp),
         VMSTATE_END_OF_LIST()
     },
     [EHCA_CQ].name = "ehca-cq",

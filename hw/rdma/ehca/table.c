@@ -103,7 +103,7 @@ void *ehca_table_add(EhcaState *s, EhcaKind kind)
     handle = make_handle(s, kind, ++s->serial, number);
     trace_ehca_allocate(s->index, kinds[kind].name, number, handle);
     res = ehca_table_restore(s, kind, handle);
-    ehca_note_allocation(s, res);
+    ehca_hook_resource(s, res, EHCA_RESOURCE_ALLOCATED);
     return res;
 }
 

@@ -130,7 +130,7 @@ static int ehca_post_load(void *opaque, int version_id)
         error_report("the saved resources need more than 'max-memory'");
         return -EINVAL;
     }
-    ehca_claim_all_pages(s);
+    ehca_hook_device(s, EHCA_DEVICE_LOADED);
     return 0;
 }
 
@@ -177,14 +177,14 @@ static const VMStateDescription vmstate_body = {
                              EhcaPort),
         VMSTATE_UINT32(serial, EhcaState),
         VMSTATE_BOOL(failed, EhcaState),
-        VMSTATE_SINGLE(faults, EhcaState, 0, vmstate_info_ehca_faults,
-                       EhcaFaults),
+        { .name = "faults", .info = &vmstate_info_ehca_faults,
+          .flags = VMS_SINGLE },
         { .name = "tables", .info = &vmstate_info_ehca_tables,
           .flags = VMS_SINGLE },
         { .name = "turns", .info = &vmstate_info_ehca_turns,
           .flags = VMS_SINGLE },
-        VMSTATE_SINGLE(checker, EhcaState, 0, vmstate_info_ehca_graves,
-                       EhcaChecker),
+        { .name = "freed", .info = &vmstate_info_ehca_freed,
+          .flags = VMS_SINGLE },
         VMSTATE_END_OF_LIST()
     },
 };

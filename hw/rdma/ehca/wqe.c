@@ -159,17 +159,15 @@ static IbWorkRequest *take(EhcaQp *user, EhcaQp *owner, EhcaWq *wq,
     const char *flaw = NULL;
     IbWorkRequest *req = ehca_read_wqe(owner, wq, past_head, &flaw);
 
-    ehca_check_wqe_hash(owner, wq, past_head);
+    ehca_hook_wqe(owner, wq, EHCA_WQE_USED, past_head);
     if (flaw && !req->status) {
         ehca_guest_error(s, EHCA_RULE_WQE, "a %s WQE of QP %u: %s",
                          wq == &owner->sq ? "send" : "receive",
                          owner->res.number, flaw);
         req->status = IB_WC_LOCAL_OPERATION;
-        user->explained = true;
+        user->error_reported = true;
     }
-    if (s->faults.count) {
-        ehca_fault_request(user, req);
-    }
+    ehca_hook_request(user, req);
     return req;
 }
 

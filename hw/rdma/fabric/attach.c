@@ -95,8 +95,7 @@ bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
         }
     }
     if (!ib_check_guids(node, errp) ||
-        (a->capture_path &&
-         !ib_capture_start(&a->capture, node, a->capture_path, errp))) {
+        !ib_debug_attach(node, owner, &a->debug, errp)) {
         return false;
     }
 

@@ -20,6 +20,8 @@ static const IbPropertyHelp common_help[] = {
                       "counts as dead; 0 for never" },
     { "sm", "run a subnet manager on each port that has a netdev" },
     { "priority", "priority of the subnet manager, 0 to 15" },
+    { "fault", "faults, separated by ';' and with their commas doubled" },
+    { "seed", "seed of the jitter and of faults that have a probability" },
     { "capture", "pcap file in which to record all packets" },
     { }
 };

@@ -44,7 +44,7 @@ EHCA_TEST(fault_spec, mistakes, UNOPENED)
     static const char *const rows[][2] = {
         { "", "exactly one of: hcall, event, irq" },
         { "irq=lost,link=down", "exactly one of" },
-        { "hcal=any", "no key 'hcal'; the keys are: hcall, event" },
+        { "hcal=any", "no parameter 'hcal'; the parameters are: hcall, event" },
         { "hcall", "hcall has no value" },
         { "hcall=", "it is one of: any, H_RESET_EVENTS" },
         { "hcall=H_QUERY_HAC,status=0", "H_QUERY_HCA, H_QUERY_PORT" },
@@ -68,13 +68,13 @@ EHCA_TEST(fault_spec, mistakes, UNOPENED)
         { "irq=lost,count=-1", "a number from 1" },
         { "irq=lost,count=1,count=1", "given twice" },
         { "irq=lost,probability=5", "at most 1" },
-        { "irq=lost,probability=0,5", "no key '5'" },
+        { "irq=lost,probability=0,5", "no parameter '5'" },
         { "cqe=alter", "both set and value" },
         { "cqe=alter,set=optype,value=256", "too large" },
         { "cqe=error,status=success", "local-length" },
         { "packet=drop,opcode=send", "send-first" },
         { "link=down,port=3", "no port 3" },
-        { "%s%n", "no key '%s%n'" },
+        { "%s%n", "no parameter '%s%n'" },
     };
     g_autofree char *huge = g_strnfill(256, ',');
 

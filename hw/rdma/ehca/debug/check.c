@@ -1,143 +1,165 @@
 /*
- * The checker's rules that need a memory of their own
+ * The checker: its reports, and the rules that need a memory of their own
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
+#include "hw/core/cpu.h"
 #include "hw/rdma/ehca/dma.h"
 #include "hw/rdma/ehca/ring.h"
 #include "hw/rdma/ehca/table.h"
-#include "qemu/units.h"
+#include "hw/rdma/ehca/trace.h"
 #include "qemu/xxhash.h"
+#include "debug.h"
 
 /* Small queues share a page in parts of this size. */
 #define PAGE_PART 512
 
 /* Of the slots of one doorbell; those beyond go unchecked. */
-#define MAX_SEALED_BYTES (1 * MiB)
+#define MAX_HASHED_BYTES (1 * MiB)
+
+static const IbRule rules[EHCA_RULES] = {
+    [EHCA_RULE_HANDLE] = { "bad-handle" },
+    [EHCA_RULE_ARGUMENT] = { "bad-argument" },
+    [EHCA_RULE_ADDRESS] = { "bad-address" },
+    [EHCA_RULE_ORDER] = { "not-ready" },
+    [EHCA_RULE_LIMIT] = { "limit", true },
+    [EHCA_RULE_IN_USE] = { "in-use" },
+    [EHCA_RULE_TRANSITION] = { "illegal-transition" },
+    [EHCA_RULE_REGISTER] = { "bad-register" },
+    [EHCA_RULE_OVERRUN] = { "ring-overrun" },
+    [EHCA_RULE_CREDITS] = { "unearned-credits" },
+    [EHCA_RULE_WQE] = { "bad-wqe" },
+    [EHCA_RULE_KEY] = { "bad-key" },
+    [EHCA_RULE_REMOTE_KEY] = { "bad-remote-key", true },
+    [EHCA_RULE_STALE_KEY] = { "stale-key" },
+    [EHCA_RULE_USE_AFTER_FREE] = { "use-after-free" },
+    [EHCA_RULE_WQE_CHANGED] = { "wqe-changed" },
+    [EHCA_RULE_PAGE_OVERLAP] = { "page-overlap" },
+    [EHCA_RULE_LEAK] = { "leak" },
+};
 
 /* For all adapters: by page number, a bit for each part that is in a ring */
 static GHashTable *claims;
 
-static bool enabled(const EhcaState *s)
+static bool ehca_check_enabled(const EhcaState *s)
 {
-    return s->checker.mode != EHCA_CHECK_MODE_OFF;
+    return s->check != EHCA_CHECK_MODE_OFF;
 }
 
-void ehca_checker_init(EhcaState *s)
+/* The stack of the CPU that is in the adapter now; empty if none is */
+void ehca_guest_stack(EhcaState *s, IbStack *stack)
 {
-    s->checker.graves = g_new(EhcaFreedResource, EHCA_FREED_RESOURCES);
-    s->checker.history = g_new(EhcaRecord, EHCA_HISTORY);
-    claims = claims ?: g_hash_table_new(NULL, NULL);
-}
-
-/* The history stays, since it may tell why the guest has rebooted. */
-void ehca_checker_reset(EhcaState *s)
-{
-    s->checker.buried = 0;
-    memset(s->checker.reports, 0, sizeof(s->checker.reports));
-}
-
-void ehca_note_allocation(EhcaState *s, EhcaResource *res)
-{
-    if (enabled(s) && res->kind != EHCA_PAGE_LIST) {
-        ehca_guest_stack(s, &res->allocated);
+    stack->depth = 0;
+    if (current_cpu) {
+        ib_linux_modules_watch(&s->debug->modules, current_cpu);
+        ib_ppc_backtrace(current_cpu, ehca_dma_peek, stack);
     }
 }
 
-void ehca_note_free(EhcaState *s, const EhcaResource *res)
+void ehca_guest_error_about(EhcaState *s, EhcaRule rule,
+                            const EhcaResource *res, const char *format, ...)
 {
-    EhcaFreedResource *grave;
+    IbReport report = { .rule = &rules[rule] };
+    g_autofree char *message = NULL;
+    va_list args;
 
-    if (!enabled(s)) {
-        return;
+    va_start(args, format);
+    report.message = message = g_strdup_vprintf(format, args);
+    va_end(args);
+    if (res) {
+        report.subject = res->number;
+        report.allocated = &res->allocated;
     }
-    grave = &s->checker.graves[s->checker.buried++ % EHCA_FREED_RESOURCES];
-    *grave = (EhcaFreedResource) { .res = *res };
-    ehca_guest_stack(s, &grave->freed);
+    if (res && res->freed) {
+        report.freed = &container_of(res, EhcaFreedResource, res)->freed;
+    }
+    trace_ehca_guest_error(s->index, rules[rule].name, message);
+    ib_report(ehca_ib_debug(s), report);
+}
+
+static void ehca_note_free(EhcaState *s, const EhcaResource *res)
+{
+    EhcaFreedResource *freed =
+        &s->debug->freed[s->debug->free_count++ % EHCA_FREED_RESOURCES];
+
+    *freed = (EhcaFreedResource) { .res = *res };
+    freed->res.freed = true;
+    ehca_guest_stack(s, &freed->freed);
     if (res->kind == EHCA_MR) {
-        grave->keys[0] = container_of(res, EhcaMr, res)->lkey;
-        grave->keys[1] = container_of(res, EhcaMr, res)->rkey;
+        freed->keys[0] = container_of(res, EhcaMr, res)->lkey;
+        freed->keys[1] = container_of(res, EhcaMr, res)->rkey;
     } else if (res->kind == EHCA_MW) {
-        grave->keys[0] = container_of(res, EhcaMw, res)->rkey;
+        freed->keys[0] = container_of(res, EhcaMw, res)->rkey;
     }
 }
 
-/* Newest first; NULL past the oldest */
-static const EhcaFreedResource *grave_at(const EhcaState *s, unsigned age)
+static bool ehca_freed_had(const EhcaFreedResource *freed, EhcaFreedBy by,
+                           uint64_t value)
 {
-    const EhcaChecker *checker = &s->checker;
-
-    return age < MIN(checker->buried, EHCA_FREED_RESOURCES) ?
-               &checker->graves[(checker->buried - 1 - age) %
-                                EHCA_FREED_RESOURCES] :
-               NULL;
+    switch (by) {
+    case EHCA_BY_HANDLE:
+        return freed->res.handle == value;
+    case EHCA_BY_KEY:
+        return value && (freed->keys[0] == value || freed->keys[1] == value);
+    case EHCA_BY_QP_NUMBER:
+        return freed->res.kind == EHCA_QP && freed->res.number == value;
+    case EHCA_BY_CQ_NUMBER:
+        return freed->res.kind == EHCA_CQ && freed->res.number == value;
+    }
+    g_assert_not_reached();
 }
 
-const EhcaFreedResource *ehca_grave_of_handle(const EhcaState *s,
-                                              uint64_t handle)
+const EhcaResource *ehca_hook_find_freed(EhcaState *s, EhcaFreedBy by,
+                                         uint64_t value)
 {
-    const EhcaFreedResource *grave;
-    unsigned age = 0;
+    uint64_t count = s->debug->free_count;
 
-    do {
-        grave = grave_at(s, age++);
-    } while (grave && grave->res.handle != handle);
-    return grave;
+    for (unsigned age = 1; age <= MIN(count, EHCA_FREED_RESOURCES); age++) {
+        const EhcaFreedResource *freed =
+            &s->debug->freed[(count - age) % EHCA_FREED_RESOURCES];
+
+        if (ehca_freed_had(freed, by, value)) {
+            return &freed->res;
+        }
+    }
+    return NULL;
 }
 
-const EhcaFreedResource *ehca_grave_of_number(const EhcaState *s, EhcaKind kind,
-                                              uint32_t number)
-{
-    const EhcaFreedResource *grave;
-    unsigned age = 0;
-
-    do {
-        grave = grave_at(s, age++);
-    } while (grave && (grave->res.kind != kind || grave->res.number != number));
-    return grave;
-}
-
-const EhcaFreedResource *ehca_grave_of_key(const EhcaState *s, uint32_t key)
-{
-    const EhcaFreedResource *grave;
-    unsigned age = 0;
-
-    do {
-        grave = key ? grave_at(s, age++) : NULL;
-    } while (grave && grave->keys[0] != key && grave->keys[1] != key);
-    return grave;
-}
-
-/* QPs and CQs keep their EQ from being freed, so only these can be left. */
-void ehca_check_leaks(EhcaState *s)
+/*
+ * The guest frees its last EQ, which a driver does as it unloads (ehca_remove).
+ * QPs and CQs would have kept the EQ from being freed, so only these are left.
+ */
+static void ehca_check_leaks(EhcaState *s)
 {
     static const EhcaKind kinds[] = { EHCA_MR, EHCA_MW };
 
-    for (size_t i = 0; enabled(s) && i < ARRAY_SIZE(kinds); i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
         const EhcaResource *res = ehca_find_next(s, kinds[i], NULL);
 
-        if (res && !s->tables[EHCA_EQ].count) {
-            ehca_guest_error_about(s, EHCA_RULE_LEAK, res, NULL, "the last EQ "
-                                   "is gone, but %s %u is left, of %u in all",
+        if (res) {
+            ehca_guest_error_about(s, EHCA_RULE_LEAK, res, "the last EQ is "
+                                   "gone, but %s %u is left, of %u in all",
                                    ehca_kind_name(kinds[i]), res->number,
                                    s->tables[kinds[i]].count);
         }
     }
 }
 
-/* Set or clear the parts that a page of @ring covers; true if any was set. */
-static bool mark_page(const EhcaRing *ring, uint32_t index, bool set)
+/* Set or clear the parts of a page of @ring; returns those that were set. */
+static unsigned ehca_claim_page(const EhcaRing *ring, uint32_t index, bool set)
 {
     uint64_t address = ring->pages.address[index];
     void *key = GSIZE_TO_POINTER(address >> EHCA_PAGE_SHIFT);
     unsigned size = MIN(ehca_ring_bytes(ring), EHCA_PAGE_SIZE);
     unsigned parts = (BIT(size / PAGE_PART) - 1) <<
                      (address % EHCA_PAGE_SIZE / PAGE_PART);
-    unsigned before = GPOINTER_TO_UINT(g_hash_table_lookup(claims, key));
-    unsigned after = set ? before | parts : before & ~parts;
+    unsigned before, after;
 
+    claims = claims ?: g_hash_table_new(NULL, NULL);
+    before = GPOINTER_TO_UINT(g_hash_table_lookup(claims, key));
+    after = set ? before | parts : before & ~parts;
     if (after) {
         g_hash_table_insert(claims, key, GUINT_TO_POINTER(after));
     } else {
@@ -146,10 +168,43 @@ static bool mark_page(const EhcaRing *ring, uint32_t index, bool set)
     return before & parts;
 }
 
-void ehca_claim_page(EhcaState *s, const EhcaResource *res,
-                     const EhcaRing *ring, uint32_t index)
+static void ehca_claim_rings(EhcaResource *res, bool set)
 {
-    if (enabled(s) && mark_page(ring, index, true)) {
+    unsigned rings = res->kind == EHCA_QP ? 2 :
+                     res->kind == EHCA_CQ || res->kind == EHCA_EQ;
+
+    for (unsigned n = 0; n < rings; n++) {
+        const EhcaRing *ring = ehca_ring_of(res, n);
+
+        for (uint32_t i = 0; i < ring->pages.count; i++) {
+            ehca_claim_page(ring, i, set);
+        }
+    }
+}
+
+void ehca_claim_all_pages(EhcaState *s)
+{
+    EhcaResource *res;
+
+    for (EhcaKind kind = 0; ehca_check_enabled(s) && kind < EHCA_KINDS;
+         kind++) {
+        EHCA_FOREACH(res, s, kind) {
+            ehca_claim_rings(res, true);
+        }
+    }
+}
+
+void ehca_hook_ring_page(EhcaState *s, const EhcaResource *res,
+                         const EhcaRing *ring)
+{
+    uint32_t index = ring->pages.count - 1;
+    unsigned overlap;
+
+    if (!ehca_check_enabled(s)) {
+        return;
+    }
+    overlap = ehca_claim_page(ring, index, true);
+    if (overlap) {
         ehca_guest_error(s, EHCA_RULE_PAGE_OVERLAP, "page %u of %s %u, at 0x%"
                          PRIx64 ", is in a queue already", index,
                          ehca_kind_name(res->kind), res->number,
@@ -157,35 +212,34 @@ void ehca_claim_page(EhcaState *s, const EhcaResource *res,
     }
 }
 
-static void ehca_claim_ring(const EhcaRing *ring)
+void ehca_hook_resource(EhcaState *s, EhcaResource *res,
+                        EhcaResourceEvent event)
 {
-    for (uint32_t i = 0; i < ring->pages.count; i++) {
-        mark_page(ring, i, true);
+    if (!ehca_check_enabled(s) || res->kind == EHCA_PAGE_LIST) {
+        return;
     }
-}
-
-void ehca_claim_all_pages(EhcaState *s)
-{
-    static const EhcaKind kinds[] = { EHCA_QP, EHCA_CQ, EHCA_EQ };
-    EhcaResource *res;
-
-    for (size_t i = 0; enabled(s) && i < ARRAY_SIZE(kinds); i++) {
-        EHCA_FOREACH(res, s, kinds[i]) {
-            ehca_claim_ring(ehca_ring_of(res, false));
-            ehca_claim_ring(ehca_ring_of(res, true));
+    switch (event) {
+    case EHCA_RESOURCE_ALLOCATED:
+        ehca_guest_stack(s, &res->allocated);
+        break;
+    case EHCA_RESOURCE_REVOKED:
+        ehca_note_free(s, res);
+        if (res->kind == EHCA_EQ && s->tables[EHCA_EQ].count == 1) {
+            ehca_check_leaks(s);
         }
-    }
-}
-
-void ehca_disclaim_pages(EhcaState *s, const EhcaRing *ring)
-{
-    for (uint32_t i = 0; enabled(s) && i < ring->pages.count; i++) {
-        mark_page(ring, i, false);
+        break;
+    case EHCA_RESOURCE_DESTROYED:
+        ehca_claim_rings(res, false);
+        if (res->kind == EHCA_QP) {
+            g_free(container_of(res, EhcaQp, res)->sq.hashes);
+            g_free(container_of(res, EhcaQp, res)->rq.hashes);
+        }
+        break;
     }
 }
 
 /* Of a WQE's header and the SGEs that it has; never 0, which is "unknown" */
-static uint32_t seal(const EhcaRing *ring, uint32_t past_head)
+static uint32_t ehca_wqe_hash(const EhcaRing *ring, uint32_t past_head)
 {
     const uint8_t *wqe = ehca_dma_borrow(ehca_ring_address(ring, past_head),
                                          ring->entry_size);
@@ -206,40 +260,47 @@ static uint32_t seal(const EhcaRing *ring, uint32_t past_head)
     return (uint32_t)(hash ^ hash >> 32) ?: 1;
 }
 
-static uint32_t *seal_of(const EhcaWq *wq, uint32_t past_head)
+static void ehca_hash_wqes(EhcaWq *wq, uint32_t count)
 {
-    return &wq->hashes[ehca_ring_slot(&wq->ring, past_head)];
-}
-
-void ehca_hash_wqes(EhcaState *s, EhcaWq *wq, uint32_t count)
-{
-    if (!enabled(s)) {
-        return;
-    }
     wq->hashes = wq->hashes ?: g_new0(uint32_t, wq->ring.slots);
     for (uint32_t i = 0; i < count; i++) {
-        *seal_of(wq, wq->posted + i) =
-            i * wq->ring.entry_size < MAX_SEALED_BYTES ?
-            seal(&wq->ring, wq->posted + i) : 0;
+        wq->hashes[ehca_ring_slot(&wq->ring, wq->posted + i)] =
+            i * wq->ring.entry_size < MAX_HASHED_BYTES ?
+            ehca_wqe_hash(&wq->ring, wq->posted + i) : 0;
     }
 }
 
-/* In ERR a later driver takes its requests back without telling. */
-void ehca_check_wqe_hash(EhcaQp *qp, EhcaWq *wq, uint32_t past_head)
+/*
+ * In ERR, driver 0029 flushes in software (generate_flush_cqes) and reuses the
+ * slots, so skip the check there.
+ */
+static void ehca_check_wqe_hash(EhcaQp *qp, EhcaWq *wq, uint32_t past_head)
 {
-    uint32_t *sealed = wq->hashes ? seal_of(wq, past_head) : NULL;
+    uint32_t slot = ehca_ring_slot(&wq->ring, past_head);
 
-    if (sealed && *sealed && qp->ib.attr.state != IB_QP_ERR &&
-        *sealed != seal(&wq->ring, past_head)) {
-        *sealed = 0;
+    if (wq->hashes && wq->hashes[slot] && qp->ib.attr.state != IB_QP_ERR &&
+        wq->hashes[slot] != ehca_wqe_hash(&wq->ring, past_head)) {
+        wq->hashes[slot] = 0;
         ehca_guest_error(ehca_of(qp->ib.hca), EHCA_RULE_WQE_CHANGED, "the %s "
-                         "WQE in slot %td of QP %u has changed since it was "
-                         "rung", wq == &qp->sq ? "send" : "receive",
-                         sealed - wq->hashes, qp->res.number);
+                         "WQE in slot %u of QP %u has changed since it was "
+                         "rung", wq == &qp->sq ? "send" : "receive", slot,
+                         qp->res.number);
     }
 }
 
-void ehca_forget_wqe_hashes(EhcaWq *wq)
+void ehca_hook_wqe(EhcaQp *qp, EhcaWq *wq, EhcaWqeEvent event, uint32_t n)
 {
-    g_clear_pointer(&wq->hashes, g_free);
+    switch (event) {
+    case EHCA_WQES_POSTED:
+        if (ehca_check_enabled(ehca_of(qp->ib.hca))) {
+            ehca_hash_wqes(wq, n);
+        }
+        break;
+    case EHCA_WQE_USED:
+        ehca_check_wqe_hash(qp, wq, n);
+        break;
+    case EHCA_WQES_REWRITTEN:
+        g_clear_pointer(&wq->hashes, g_free);
+        break;
+    }
 }

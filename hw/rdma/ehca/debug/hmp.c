@@ -16,6 +16,7 @@
 #include "qapi/visitor-impl.h"
 #include "qemu/module.h"
 #include "qobject/qdict.h"
+#include "debug.h"
 
 /* A visitor keeps the schema's order of members, which a QDict would lose. */
 typedef struct Printer {
@@ -143,7 +144,7 @@ static void show(Printer *printer, const char *adapter, const char *what,
         SHOW(EhcaEntryInfoList, qmp_query_ehca_ring(adapter, ring, number,
                                                     false, 0, false, 0, errp));
     } else if (!strcmp(what, "history")) {
-        SHOW(EhcaOperationList, qmp_query_ehca_history(adapter, true,
+        SHOW(IbHistoryInfoList, qmp_query_ehca_history(adapter, true,
                                     number < 0 ? 20 : number, errp));
     } else if (!strcmp(what, "eqs")) {
         SHOW(EhcaEqInfoList, qmp_query_ehca_eqs(adapter, errp));
@@ -160,9 +161,9 @@ static void show(Printer *printer, const char *adapter, const char *what,
                                                 true, PAGE, errp));
         mention_rest(printer, adapter, what, EHCA_MR, first);
     } else if (!strcmp(what, "counters")) {
-        SHOW(EhcaCountersList, qmp_query_ehca_counters(adapter, errp));
+        SHOW(IbPortCountersList, qmp_query_ehca_counters(adapter, errp));
     } else if (!strcmp(what, "faults")) {
-        SHOW(EhcaFaultInfoList, qmp_query_ehca_faults(adapter, errp));
+        SHOW(IbFaultInfoList, qmp_query_ehca_faults(adapter, errp));
     } else {
         error_setg(errp, "Ask for eqs, counters, faults, cqs, qps or mrs "
                    "[FIRST], history [COUNT], or eq, cq, sq or rq and its "

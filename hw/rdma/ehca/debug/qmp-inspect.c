@@ -1,21 +1,24 @@
 /*
- * The QMP commands that look into an adapter's resources and history
+ * The QMP commands that look into an adapter's resources
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
+#include "hw/rdma/debug/qmp.h"
 #include "hw/rdma/ehca/codes.h"
 #include "hw/rdma/ehca/eq.h"
 #include "hw/rdma/ehca/ring.h"
 #include "hw/rdma/ehca/table.h"
 #include "hw/rdma/ehca/wqe.h"
 #include "qapi/error.h"
+#include "qapi/qapi-commands-ehca.h"
 #include "qapi/qapi-commands-ehca-debug.h"
+#include "debug.h"
 
 #define MAX_ENTRIES 256
 
-EhcaRingInfo *ehca_describe_ring(const EhcaRing *ring)
+static EhcaRingInfo *ehca_describe_ring(const EhcaRing *ring)
 {
     EhcaRingInfo *info;
 
@@ -34,7 +37,7 @@ EhcaRingInfo *ehca_describe_ring(const EhcaRing *ring)
     return info;
 }
 
-EhcaConnectionInfo *ehca_describe_connection(const EhcaQp *qp)
+static EhcaConnectionInfo *ehca_describe_connection(const EhcaQp *qp)
 {
     const IbQp *ib = &qp->ib;
     const IbRequester *rq = &ib->requester;
@@ -61,6 +64,134 @@ EhcaConnectionInfo *ehca_describe_connection(const EhcaQp *qp)
         .rnr_timer = rq->deadline - now,
     };
     return info;
+}
+
+static const EhcaQpState qp_states[IB_QP_STATE_COUNT] = {
+    [IB_QP_RESET] = EHCA_QP_STATE_RESET,
+    [IB_QP_INIT] = EHCA_QP_STATE_INIT,
+    [IB_QP_RTR] = EHCA_QP_STATE_RTR,
+    [IB_QP_RTS] = EHCA_QP_STATE_RTS,
+    [IB_QP_SQD] = EHCA_QP_STATE_SQD,
+    [IB_QP_SQE] = EHCA_QP_STATE_SQE,
+    [IB_QP_ERR] = EHCA_QP_STATE_ERR,
+};
+
+static EhcaInfo *describe_adapter(EhcaState *s)
+{
+    EhcaInfo *info = g_new0(EhcaInfo, 1);
+
+    info->adapter = ib_debug_name(ehca_ib_debug(s));
+    info->model = s->model;
+    info->guid = s->guid;
+    info->handle = ehca_adapter_handle(s);
+    info->resources = g_new(EhcaResourceCounts, 1);
+    *info->resources = (EhcaResourceCounts) {
+        .eq = s->tables[EHCA_EQ].count,
+        .cq = s->tables[EHCA_CQ].count,
+        .qp = s->tables[EHCA_QP].count,
+        .mr = s->tables[EHCA_MR].count,
+        .mw = s->tables[EHCA_MW].count,
+        .mcast_attach = s->hca.member_count,
+        .pages = s->pages,
+        .memory = s->reserved,
+    };
+    for (uint8_t number = s->port_count; number >= 1; number--) {
+        EhcaPortInfo *port = g_new0(EhcaPortInfo, 1);
+
+        port->port = number;
+        port->link = s->ports[number - 1].cable;
+        port->state = ib_qmp_port_state(ehca_port_state(s, number));
+        port->lid = ib_node_port(&s->hca.node, number)->lid;
+        QAPI_LIST_PREPEND(info->ports, port);
+    }
+    return info;
+}
+
+EhcaInfoList *qmp_query_ehca(Error **errp)
+{
+    EhcaInfoList *list = NULL, **tail = &list;
+
+    for (unsigned i = 0; ehca_adapter(i); i++) {
+        QAPI_LIST_APPEND(tail, describe_adapter(ehca_adapter(i)));
+    }
+    return list;
+}
+
+EhcaQpInfoList *qmp_query_ehca_qps(const char *adapter, bool has_first,
+                                   uint32_t first, bool has_count,
+                                   uint32_t count, Error **errp)
+{
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
+    EhcaQpInfoList *list = NULL, **tail = &list;
+    EhcaQp *qp;
+
+    if (!s) {
+        return NULL;
+    }
+    count = has_count ? count : UINT32_MAX;
+    EHCA_FOR_SOME(qp, s, EHCA_QP, has_first ? first : 0, count) {
+        EhcaQpInfo *info = g_new(EhcaQpInfo, 1);
+        int special = ehca_qp_special(s, qp);
+
+        *info = (EhcaQpInfo) {
+            .qp = qp->res.number,
+            .handle = qp->res.handle,
+            .token = qp->token,
+            .type = ehca_qp_is_srq(qp) ? EHCA_QP_TYPE_SRQ :
+                    qp->ib.service == IB_RC ? EHCA_QP_TYPE_RC :
+                    qp->ib.service == IB_UC ? EHCA_QP_TYPE_UC : EHCA_QP_TYPE_UD,
+            .state = qp_states[qp->ib.attr.state],
+            .port = qp->ib.attr.path.port,
+            .has_special = special >= 0,
+            .special = special,
+            .sq_posted = qp->sq.posted,
+            .rq_posted = qp->rq.posted + (qp->ib.responder.receive != NULL),
+            .pd = qp->pd,
+            .send_cq = qp->sq.cq,
+            .receive_cq = qp->rq.cq,
+            .has_srq = qp->srq,
+            .srq = qp->srq,
+            .error = qp->error ? g_strdup(ib_wc_status_name(qp->error)) : NULL,
+            .sq = ehca_describe_ring(&qp->sq.ring),
+            .rq = ehca_describe_ring(&qp->rq.ring),
+            .connection = ehca_describe_connection(qp),
+        };
+        QAPI_LIST_APPEND(tail, info);
+    }
+    return list;
+}
+
+EhcaCqInfoList *qmp_query_ehca_cqs(const char *adapter, bool has_first,
+                                   uint32_t first, bool has_count,
+                                   uint32_t count, Error **errp)
+{
+    EhcaState *s = ehca_qmp_adapter(adapter, errp);
+    EhcaCqInfoList *list = NULL, **tail = &list;
+    EhcaCq *cq;
+
+    if (!s) {
+        return NULL;
+    }
+    count = has_count ? count : UINT32_MAX;
+    EHCA_FOR_SOME(cq, s, EHCA_CQ, has_first ? first : 0, count) {
+        EhcaCqInfo *info = g_new(EhcaCqInfo, 1);
+
+        *info = (EhcaCqInfo) {
+            .cq = cq->res.number,
+            .handle = cq->res.handle,
+            .token = cq->token,
+            .entries = cq->ring.slots,
+            .used = cq->used,
+            .error = cq->error,
+            .armed_next = cq->armed_next,
+            .armed_solicited = cq->armed_solicited,
+            .event_pending = cq->event_pending,
+            .event_held = cq->event_held,
+            .ring = ehca_describe_ring(&cq->ring),
+        };
+        QAPI_LIST_APPEND(tail, info);
+    }
+    return list;
 }
 
 EhcaEqInfoList *qmp_query_ehca_eqs(const char *adapter, Error **errp)
@@ -251,34 +382,6 @@ EhcaEntryInfoList *qmp_query_ehca_ring(const char *adapter, EhcaRingKind kind,
                          kind == EHCA_RING_KIND_SQ ? &info->u.sq : &info->u.rq);
         }
         QAPI_LIST_APPEND(tail, info);
-    }
-    return list;
-}
-
-EhcaOperationList *qmp_query_ehca_history(const char *adapter, bool has_count,
-                                          uint32_t count, Error **errp)
-{
-    const EhcaState *s = ehca_qmp_adapter(adapter, errp);
-    EhcaOperationList *list = NULL;
-
-    if (!s) {
-        return NULL;
-    }
-    count = MIN(has_count ? count : UINT32_MAX, EHCA_HISTORY);
-    for (uint32_t age = 1; age <= count && age <= s->checker.recorded; age++) {
-        const EhcaRecord *record =
-            &s->checker.history[(s->checker.recorded - age) % EHCA_HISTORY];
-        EhcaOperation *info = g_new(EhcaOperation, 1);
-
-        *info = (EhcaOperation) {
-            .time = record->time,
-            .kind = record->kind,
-            .name = g_strdup(record->name),
-            .result = g_strdup(record->result),
-            .subject = record->subject,
-            .value = record->value,
-        };
-        QAPI_LIST_PREPEND(list, info);
     }
     return list;
 }

@@ -10,7 +10,7 @@
 
 #include "qemu/osdep.h"
 #include "hw/boards.h"
-#include "hw/rdma/ehca/state.h"
+#include "hw/rdma/debug/qmp.h"
 #include "qapi/error.h"
 #include "qemu/bitmap.h"
 #include "qemu/cutils.h"
@@ -20,6 +20,7 @@
 #include "qobject/qnum.h"
 #include "qom/qom-qobject.h"
 #include "system/system.h"
+#include "debug.h"
 
 #define FORMAT_VERSION 1
 
@@ -39,19 +40,20 @@ static struct {
     int64_t time;           /* of the replay's clock */
     Notifier machine_done;
     Notifier exit;
-} tape;
+} recorder;
 
-bool ehca_recording;
+/* True from the header on, until the file cannot be written */
+bool ehca_hook_dma_wanted;
 
 static void flush(void)
 {
-    if (qemu_write_full(tape.fd, tape.text->str, tape.text->len) !=
-        tape.text->len) {
+    if (qemu_write_full(recorder.fd, recorder.text->str, recorder.text->len) !=
+        recorder.text->len) {
         error_report("ehca: the recording stops, since '%s' cannot be written: "
-                     "%s", tape.path, strerror(errno));
-        ehca_recording = false;
+                     "%s", recorder.path, strerror(errno));
+        ehca_hook_dma_wanted = false;
     }
-    g_string_truncate(tape.text, 0);
+    g_string_truncate(recorder.text, 0);
 }
 
 static ShadowPage *shadow_page(uint64_t address)
@@ -59,11 +61,11 @@ static ShadowPage *shadow_page(uint64_t address)
     ShadowPage *page;
 
     address = ROUND_DOWN(address, EHCA_PAGE_SIZE);
-    page = g_hash_table_lookup(tape.shadow, &address);
+    page = g_hash_table_lookup(recorder.shadow, &address);
     if (!page) {
         page = g_new0(ShadowPage, 1);
         page->address = address;
-        g_hash_table_add(tape.shadow, page);
+        g_hash_table_add(recorder.shadow, page);
     }
     return page;
 }
@@ -80,15 +82,15 @@ static void note_read(ShadowPage *page, size_t at, const uint8_t *data,
         }
     }
     if (first < length) {
-        g_string_append_printf(tape.text, "write 0x%" PRIx64 " %zu 0x",
+        g_string_append_printf(recorder.text, "write 0x%" PRIx64 " %zu 0x",
                                page->address + at + first, last + 1 - first);
-        qemu_hexdump_line(tape.text, data + first, last + 1 - first, 0, 0);
-        g_string_append_c(tape.text, '\n');
+        qemu_hexdump_line(recorder.text, data + first, last + 1 - first, 0, 0);
+        g_string_append_c(recorder.text, '\n');
     }
 }
 
-void ehca_recorder_dma(uint64_t address, const void *bytes, size_t length,
-                       bool is_write)
+void ehca_hook_dma(uint64_t address, const void *bytes, size_t length,
+                   bool is_write)
 {
     const uint8_t *data = bytes;
 
@@ -101,7 +103,7 @@ void ehca_recorder_dma(uint64_t address, const void *bytes, size_t length,
             note_read(page, at, data, part);
         } else {
             if (bitmap_empty(page->written, EHCA_PAGE_SIZE)) {
-                g_ptr_array_add(tape.written, page);
+                g_ptr_array_add(recorder.written, page);
             }
             bitmap_set(page->written, at, part);
         }
@@ -115,52 +117,88 @@ void ehca_recorder_dma(uint64_t address, const void *bytes, size_t length,
 
 static void check_stores(void)
 {
-    for (unsigned i = 0; i < tape.written->len; i++) {
-        ShadowPage *page = g_ptr_array_index(tape.written, i);
+    for (unsigned i = 0; i < recorder.written->len; i++) {
+        ShadowPage *page = g_ptr_array_index(recorder.written, i);
         size_t at, end = 0;
 
         while ((at = find_next_bit(page->written, EHCA_PAGE_SIZE, end)) <
                EHCA_PAGE_SIZE) {
             end = find_next_zero_bit(page->written, EHCA_PAGE_SIZE, at);
-            g_string_append_printf(tape.text, "read 0x%" PRIx64 " %zu\n= OK 0x",
+            g_string_append_printf(recorder.text,
+                                   "read 0x%" PRIx64 " %zu\n= OK 0x",
                                    page->address + at, end - at);
-            qemu_hexdump_line(tape.text, page->data + at, end - at, 0, 0);
-            g_string_append_c(tape.text, '\n');
+            qemu_hexdump_line(recorder.text, page->data + at, end - at, 0, 0);
+            g_string_append_c(recorder.text, '\n');
         }
         bitmap_zero(page->written, EHCA_PAGE_SIZE);
     }
-    g_ptr_array_set_size(tape.written, 0);
+    g_ptr_array_set_size(recorder.written, 0);
 }
 
 /* What has touched memory since the last operation was set off by a timer. */
-void ehca_recorder_begin(void)
+void ehca_hook_access(void)
 {
     int64_t now;
 
-    if (!ehca_recording) {
+    if (!ehca_hook_dma_wanted) {
         return;
     }
     now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
-    if (now > tape.time) {
-        g_string_append_printf(tape.text, "clock_set %" PRId64 "\n", now);
-        tape.time = now;
+    if (now > recorder.time) {
+        g_string_append_printf(recorder.text, "clock_set %" PRId64 "\n", now);
+        recorder.time = now;
     }
     check_stores();
 }
 
-void ehca_recorder_end(const char *format, ...)
+static void G_GNUC_PRINTF(1, 2) ehca_recorder_end(const char *format, ...)
 {
     va_list args;
 
-    if (!ehca_recording) {
+    if (!ehca_hook_dma_wanted) {
         return;
     }
     va_start(args, format);
-    g_string_append_vprintf(tape.text, format, args);
+    g_string_append_vprintf(recorder.text, format, args);
     va_end(args);
-    g_string_append_c(tape.text, '\n');
+    g_string_append_c(recorder.text, '\n');
     check_stores();
     flush();
+}
+
+void ehca_hook_mmio_done(uint64_t address, unsigned size, uint64_t value,
+                         bool is_write)
+{
+    /* qtest's commands end with a letter for their size. */
+    char letter = "bwlq"[ctz32(size)];
+
+    if (!ehca_hook_dma_wanted) {
+        return;
+    }
+    if (is_write) {
+        ehca_recorder_end("write%c 0x%" PRIx64 " 0x%" PRIx64, letter, address,
+                          value);
+    } else {
+        ehca_recorder_end("read%c 0x%" PRIx64 "\n= OK 0x%016" PRIx64, letter,
+                          address, value);
+    }
+}
+
+void ehca_hook_hcall_done(const EhcaHcall *call, int64_t status)
+{
+    g_autoptr(GString) in = NULL, out = NULL;
+
+    if (!ehca_hook_dma_wanted) {
+        return;
+    }
+    in = g_string_new(NULL);
+    out = g_string_new(NULL);
+    for (int reg = 4; reg <= 12; reg++) {
+        g_string_append_printf(in, " 0x%" PRIx64, call->in[reg]);
+        g_string_append_printf(out, " 0x%" PRIx64, call->out[reg]);
+    }
+    ehca_recorder_end("# %s\nhcall 0x%" PRIx64 "%s\n= OK %" PRId64 "%s",
+                      call->name, call->opcode, in->str, status, out->str);
 }
 
 /* A path in QOM would depend on devices that a replay does not have. */
@@ -181,13 +219,41 @@ void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments)
     qobject_unref(arguments);
 }
 
+static EhcaState *ehca_recorder_adapter(const IbDebug *debug)
+{
+    return (EhcaState *)object_dynamic_cast(OBJECT(debug->owner), TYPE_EHCA);
+}
+
+static void ehca_recorder_warn_of(const IbDebug *debug)
+{
+    warn_report(
+        "%s: the recording leaves out this node's faults and cables, so "
+        "it may not replay",
+        debug->label);
+}
+
+/* The format has the adapter's own commands, whichever the user has sent. */
+static void ehca_recorder_end_command(IbDebug *debug, const char *command,
+                                      QDict *arguments)
+{
+    g_autofree char *name = g_strconcat("ehca-", command, NULL);
+    EhcaState *s = ehca_recorder_adapter(debug);
+
+    if (s) {
+        ehca_recorder_end_qmp(s, name, arguments);
+    } else {
+        ehca_recorder_warn_of(debug);
+        qobject_unref(arguments);
+    }
+}
+
 /* Firmware is loaded anew, so nothing is known of memory any more. */
 void ehca_recorder_reset(void)
 {
-    if (ehca_recording && tape.time) {
-        ehca_recorder_begin();
+    if (ehca_hook_dma_wanted && recorder.time) {
+        ehca_hook_access();
         ehca_recorder_end("! {\"execute\": \"system_reset\"}");
-        g_hash_table_remove_all(tape.shadow);
+        g_hash_table_remove_all(recorder.shadow);
     }
 }
 
@@ -220,7 +286,7 @@ static void describe_adapter(EhcaState *s)
         qdict_put(properties, "max-memory", qnum_from_uint(s->max_memory));
     }
     json = qobject_to_json(QOBJECT(properties));
-    g_string_append_printf(tape.text, "# adapter %s\n", json->str);
+    g_string_append_printf(recorder.text, "# adapter %s\n", json->str);
     if (is_set(OBJECT(s), "switch") || is_set(OBJECT(s), "netdev") ||
         is_set(OBJECT(s), "netdev2")) {
         warn_report("ehca%u is not on the built-in switch, so the recording "
@@ -230,39 +296,52 @@ static void describe_adapter(EhcaState *s)
 
 static void write_header(Notifier *notifier, void *data)
 {
-    g_string_printf(tape.text, "# ehca-recording %d\n# memory %" PRIu64 "\n",
+    static const IbCommandWatcher watcher = {
+        .begin = ehca_hook_access,
+        .end = ehca_recorder_end_command,
+    };
+    const IbDebug *debug;
+
+    g_string_printf(recorder.text,
+                    "# ehca-recording %d\n# memory %" PRIu64 "\n",
                     FORMAT_VERSION, (uint64_t)current_machine->ram_size);
     for (unsigned i = 0; ehca_adapter(i); i++) {
         describe_adapter(ehca_adapter(i));
     }
-    ehca_recording = true;
+    for (unsigned i = 0; (debug = ib_debug_node(i)); i++) {
+        if (debug->faults.count && !ehca_recorder_adapter(debug)) {
+            ehca_recorder_warn_of(debug);
+        }
+    }
+    ib_qmp_watch(&watcher);
+    ehca_hook_dma_wanted = true;
     flush();
 }
 
 static void write_trailer(Notifier *notifier, void *data)
 {
-    ehca_recorder_begin();
+    ehca_hook_access();
     ehca_recorder_end("# end");
 }
 
 bool ehca_recorder_open(const char *path, Error **errp)
 {
-    if (tape.path) {
-        error_setg(errp, "'%s' records all adapters already", tape.path);
+    if (recorder.path) {
+        error_setg(errp, "'%s' records all adapters already", recorder.path);
         return false;
     }
-    tape.fd = qemu_create(path, O_WRONLY | O_TRUNC, 0666, errp);
-    if (tape.fd < 0) {
+    recorder.fd = qemu_create(path, O_WRONLY | O_TRUNC, 0666, errp);
+    if (recorder.fd < 0) {
         return false;
     }
-    tape.path = g_strdup(path);
-    tape.shadow = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
-                                        NULL);
-    tape.written = g_ptr_array_new();
-    tape.text = g_string_new(NULL);
-    tape.machine_done.notify = write_header;
-    qemu_add_machine_init_done_notifier(&tape.machine_done);
-    tape.exit.notify = write_trailer;
-    qemu_add_exit_notifier(&tape.exit);
+    recorder.path = g_strdup(path);
+    recorder.shadow = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
+                                            NULL);
+    recorder.written = g_ptr_array_new();
+    recorder.text = g_string_new(NULL);
+    recorder.machine_done.notify = write_header;
+    qemu_add_machine_init_done_notifier(&recorder.machine_done);
+    recorder.exit.notify = write_trailer;
+    qemu_add_exit_notifier(&recorder.exit);
     return true;
 }

@@ -104,6 +104,7 @@ static const Property ib_nic_properties[] = {
     DEFINE_PROP_LINK("switch", IbNic, attachment.switch_dev, TYPE_IB_SWITCH,
                      IbSwitchDevice *),
     DEFINE_PROP_UINT64("guid", IbNic, guid, 0),
+    DEFINE_IB_DEBUG_PROPERTIES(IbNic, attachment.debug),
 };
 
 static const IbPropertyHelp ib_nic_help[] = {

@@ -65,8 +65,7 @@ static void ib_switch_realize(DeviceState *dev, Error **errp)
     }
 
     ib_switch_init(&s->sw, s->guid, s->ports);
-    if (s->capture_path &&
-        !ib_capture_start(&s->capture, &s->sw.node, s->capture_path, errp)) {
+    if (!ib_debug_attach(&s->sw.node, dev, &s->debug, errp)) {
         ib_node_destroy(&s->sw.node);
         return;
     }
@@ -82,7 +81,7 @@ static const Property ib_switch_properties[] = {
     DEFINE_PROP_BOOL("managed", IbSwitchDevice, managed, true),
     DEFINE_PROP_UINT8("priority", IbSwitchDevice, priority,
                       IB_SM_PRIORITY_SWITCH),
-    DEFINE_PROP_STRING("capture", IbSwitchDevice, capture_path),
+    DEFINE_IB_DEBUG_PROPERTIES(IbSwitchDevice, debug),
 };
 
 static const IbPropertyHelp ib_switch_help[] = {

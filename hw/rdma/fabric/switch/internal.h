@@ -18,9 +18,7 @@ struct IbSwitchDevice {
     uint8_t ports;
     bool managed;
     uint8_t priority;
-    char *capture_path;
-
-    IbCapture capture;
+    IbDebugOptions debug;
     IbSwitch sw;
     IbSm sm;
 };

@@ -121,6 +121,7 @@ static const Property ib_umad_properties[] = {
     DEFINE_PROP_LINK("switch", IbUmad, attachment.switch_dev, TYPE_IB_SWITCH,
                      IbSwitchDevice *),
     DEFINE_PROP_UINT64("guid", IbUmad, guid, 0),
+    DEFINE_IB_DEBUG_PROPERTIES(IbUmad, attachment.debug),
     DEFINE_PROP_UINT32("timeout", IbUmad, timeout, DEFAULT_TIMEOUT),
 };
 

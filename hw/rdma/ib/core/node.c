@@ -52,7 +52,6 @@ static void node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
         .device_id = info->device_id,
         .revision = info->revision,
         .timed = info->timed,
-        .seed = info->seed,
         .port_slots = info->port_count + 1 - first,
     };
     pstrcpy(node->description, sizeof(node->description), info->description);

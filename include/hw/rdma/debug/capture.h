@@ -20,5 +20,7 @@ typedef struct IbCapture {
 /* Replace the file.  @path must last as long as the capture. */
 bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
                       Error **errp);
+/* This does nothing to a capture that is zeroed or has stopped. */
+void ib_capture_stop(IbCapture *capture);
 
 #endif

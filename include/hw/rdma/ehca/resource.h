@@ -13,6 +13,7 @@
 
 #include "hw/rdma/ehca/abi.h"
 #include "hw/rdma/ib/transport/qp.h"
+#include "hw/rdma/debug/stack.h"
 
 /* A resource refers only to kinds that come later, and is freed before them. */
 typedef enum EhcaKind {
@@ -28,21 +29,14 @@ typedef enum EhcaKind {
 QEMU_BUILD_BUG_ON(EHCA_QP > EHCA_CQ || EHCA_CQ > EHCA_EQ || EHCA_MW > EHCA_MR ||
                   EHCA_PAGE_LIST != EHCA_KINDS - 1);
 
-#define EHCA_STACK_DEPTH 16
-
-/* Guest addresses: where it is, and then where each call returns to */
-typedef struct EhcaStack {
-    unsigned depth;
-    uint64_t frames[EHCA_STACK_DEPTH];
-} EhcaStack;
-
 typedef struct EhcaResource {
     uint64_t handle;
     uint32_t number;
     uint32_t users;         /* resources that refer to it */
     EhcaKind kind;
+    bool freed;             /* it is the checker's copy of one that is gone */
     uint64_t reserved;      /* bytes of max-memory */
-    EhcaStack allocated;
+    IbStack allocated;
 } EhcaResource;
 
 /* Guest-physical addresses; the list grows as they arrive. */
@@ -105,7 +99,7 @@ typedef struct EhcaQp {
     uint16_t srq_limit;
     uint8_t rdma_control;
     uint8_t error;          /* an IbWcStatus, for the error data */
-    bool explained;         /* a request will fail, and needs no report */
+    bool error_reported;    /* a request will fail, and needs no report */
 } EhcaQp;
 
 /* The pages of a region, and of those that share it */

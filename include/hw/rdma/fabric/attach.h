@@ -8,7 +8,7 @@
 #define HW_RDMA_FABRIC_ATTACH_H
 
 #include "hw/qdev-core.h"
-#include "hw/rdma/debug/capture.h"
+#include "hw/rdma/debug/hooks.h"
 #include "hw/rdma/fabric/netdev.h"
 
 #define TYPE_IB_SWITCH "ib-switch"
@@ -26,8 +26,7 @@ typedef struct IbAttachment {
     IbNetdevOptions options;
     bool managed;
     uint8_t priority;
-    char *capture_path;
-    IbCapture capture;
+    IbDebugOptions debug;
 } IbAttachment;
 
 /* For the adapter's list of properties */
@@ -39,7 +38,7 @@ typedef struct IbAttachment {
     DEFINE_IB_NETDEV_OPTIONS(state, field.options), \
     DEFINE_PROP_BOOL("sm", state, field.managed, true), \
     DEFINE_PROP_UINT8("priority", state, field.priority, 0), \
-    DEFINE_PROP_STRING("capture", state, field.capture_path)
+    DEFINE_IB_DEBUG_PROPERTIES(state, field.debug)
 
 typedef struct IbPropertyHelp {
     const char *name;       /* NULL ends a list */
@@ -54,9 +53,9 @@ typedef struct IbPropertyHelp {
 void ib_describe_properties(ObjectClass *klass, const IbPropertyHelp *own);
 
 /*
- * Cable every port of @node, as the last step of realizing @owner.  Ports
- * without a netdev go to the chosen switch, or to one built-in managed switch.
- * On failure nothing is cabled.
+ * Give @node its debugging tools and cable every port, as the last step of
+ * realizing @owner.  Ports without a netdev go to the chosen switch, or to one
+ * built-in managed switch.  On failure nothing is cabled.
  */
 bool ib_attach(IbAttachment *attachment, DeviceState *owner, IbNode *node,
                Error **errp);

@@ -167,7 +167,6 @@ typedef struct IbNodeInfo {
     uint32_t revision;
     const char *description;
     bool timed;             /* packets take the time that their link implies */
-    uint64_t seed;          /* of the jitter, and of faults */
 } IbNodeInfo;
 
 /* A switch's place in a walk through the fabric, which visits it only once */
@@ -214,7 +213,7 @@ struct IbNode {
     IbAgent *agent;
 
     bool timed;
-    uint64_t seed;
+    uint64_t seed;          /* of the jitter, and of faults */
     IbEgress egress;
     IbNodeHooks hooks;
 

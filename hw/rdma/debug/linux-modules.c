@@ -9,8 +9,8 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ehca/dma.h"
-#include "hw/rdma/ehca/state.h"
+#include "hw/rdma/debug/backtrace.h"
+#include "qemu/bswap.h"
 #include "qemu/error-report.h"
 #include "qemu/units.h"
 #include "qemu/xxhash.h"
@@ -25,7 +25,7 @@ typedef struct ModuleHead {
     char name[56];
 } ModuleHead;
 
-static bool is_page(uint64_t word)
+static bool ib_linux_is_page(uint64_t word)
 {
     return !(be64_to_cpu(word) % (4 * KiB));
 }
@@ -35,13 +35,15 @@ static bool is_page(uint64_t word)
  * module_init, and is followed by sizes of 32 or 64 bits, the greatest of which
  * reaches past the struct itself.
  */
-static void announce(CPUState *cs, uint64_t node, const ModuleHead *head)
+static void ib_linux_module_announce(const IbLinuxModules *modules,
+                                     CPUState *cs, uint64_t node,
+                                     const ModuleHead *head)
 {
     g_autofree char *name = g_strndup(head->name, sizeof(head->name));
     uint64_t words[WORDS] = { };
 
     /* This may fail part way, at a page that the guest has not touched. */
-    ehca_dma_peek(cs, node, words, sizeof(words));
+    modules->peek(cs, node, words, sizeof(words));
     g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-", '_');
     for (size_t i = sizeof(*head) / 8; i < WORDS - 2; i++) {
         uint64_t core = be64_to_cpu(words[i]);
@@ -49,45 +51,44 @@ static void announce(CPUState *cs, uint64_t node, const ModuleHead *head)
         int64_t second = be64_to_cpu(words[i + 2]);
         uint32_t size = MAX((uint32_t)first, (uint32_t)second);
 
-        if (is_page(words[i - 1]) && is_page(words[i]) && first >= 0 &&
-            second >= 0 && node - core < size) {
-            info_report("ehca: module %s at 0x%" PRIx64 ", %u bytes", name,
-                        core, size);
+        if (ib_linux_is_page(words[i - 1]) && ib_linux_is_page(words[i]) &&
+            first >= 0 && second >= 0 && node - core < size) {
+            info_report("%s: module %s at 0x%" PRIx64 ", %u bytes",
+                        modules->prefix, name, core, size);
             return;
         }
     }
 }
 
 /* Returns a digest of the list. */
-static uint64_t walk(CPUState *cs, uint64_t list, bool aloud)
+static uint64_t ib_linux_modules_walk(const IbLinuxModules *modules,
+                                      CPUState *cs, bool aloud)
 {
-    uint64_t node = list, digest = 0;
+    uint64_t node = modules->list, digest = 0;
     ModuleHead head;
 
     for (int i = 0; i < MAX_MODULES; i++) {
-        if (!ehca_dma_peek(cs, node, &head, i ? sizeof(head) : 8)) {
+        if (!modules->peek(cs, node, &head, i ? sizeof(head) : 8)) {
             break;
         }
         for (size_t at = 0; i && at < sizeof(head.name); at += 8) {
             digest = XXH64_round(digest, node ^ ldq_he_p(head.name + at));
         }
         if (i && aloud) {
-            announce(cs, node, &head);
+            ib_linux_module_announce(modules, cs, node, &head);
         }
         node = be64_to_cpu(head.next);
-        if (node == list) {
+        if (node == modules->list) {
             break;
         }
     }
     return digest;
 }
 
-void ehca_watch_modules(EhcaState *s, CPUState *cs)
+void ib_linux_modules_watch(IbLinuxModules *modules, CPUState *cs)
 {
-    EhcaChecker *checker = &s->checker;
-
-    if (checker->module_list &&
-        walk(cs, checker->module_list, false) != checker->module_digest) {
-        checker->module_digest = walk(cs, checker->module_list, true);
+    if (modules->list &&
+        ib_linux_modules_walk(modules, cs, false) != modules->digest) {
+        modules->digest = ib_linux_modules_walk(modules, cs, true);
     }
 }

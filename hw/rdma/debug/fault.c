@@ -1,0 +1,275 @@
+/*
+ * A node's faults, and which occurrences they fire on
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "qapi/error.h"
+#include "qemu/xxhash.h"
+#include "fault-spec.h"
+#include "trace.h"
+
+/* How often an action looks whether its subject exists by now */
+#define RETRY_NS (10 * SCALE_MS)
+
+static bool ib_fault_agrees(const IbFault *fault, const IbFaultParam *param,
+                            const IbFaultValues *context)
+{
+    return !ib_fault_has(&fault->params, param) ||
+           (ib_fault_has(context, param) &&
+            ib_fault_get(context, param, 0) ==
+            ib_fault_get(&fault->params, param, 0));
+}
+
+static bool ib_fault_selects(const IbFault *fault, const IbFaultValues *context)
+{
+    for (unsigned i = 0; i < fault->params.count; i++) {
+        const IbFaultParam *param = fault->params.params[i];
+
+        if (param->selects && !ib_fault_agrees(fault, param, context)) {
+            return false;
+        }
+    }
+    return !fault->kind->applies || fault->kind->applies(fault, context);
+}
+
+/* An action fires once, as does any fault with nth, unless more is implied. */
+static bool ib_fault_is_spent(const IbFault *fault)
+{
+    const IbFaultValues *params = &fault->params;
+    bool once = (ib_fault_has(params, &ib_fault_nth) || fault->kind->act) &&
+                !ib_fault_has(params, &ib_fault_every) &&
+                !ib_fault_has(params, &ib_fault_probability);
+
+    return fault->hits >=
+           ib_fault_get(params, &ib_fault_count, once ? 1 : INT64_MAX);
+}
+
+/*
+ * Whether the fault fires on its latest match.  The draw has no state, so
+ * faults do not affect each other.
+ */
+static bool ib_fault_is_due(const IbFault *fault)
+{
+    const IbFaultValues *params = &fault->params;
+
+    return !ib_fault_is_spent(fault) &&
+           fault->matches >= ib_fault_get(params, &ib_fault_nth, 1) &&
+           qemu_xxhash6(fault->debug->node->seed, fault->matches, fault->id,
+                        0) <
+               ib_fault_get(params, &ib_fault_probability, IB_FAULT_CERTAIN);
+}
+
+static void ib_fault_count_hit(IbFault *fault)
+{
+    IbDebug *debug = fault->debug;
+
+    fault->hits++;
+    trace_ib_fault(debug->label, fault->id, fault->spec, fault->hits);
+    ib_history_add(debug, "fault", "hit", fault->id, fault->hits, NULL);
+    if (debug->ops->fault_hit) {
+        debug->ops->fault_hit(fault);
+    }
+}
+
+IbFault *ib_fault_match(IbDebug *debug, const IbFaultParam *param,
+                        const IbFaultValues *context)
+{
+    IbFault *first = NULL;
+
+    for (uint32_t i = 0; i < debug->faults.count; i++) {
+        IbFault *fault = debug->faults.list[i];
+
+        if (fault->kind->param != param || fault->kind->act ||
+            !ib_fault_selects(fault, context)) {
+            continue;
+        }
+        fault->matches++;
+        if (!first && ib_fault_is_due(fault)) {
+            first = fault;
+            ib_fault_count_hit(fault);
+        }
+    }
+    return first;
+}
+
+static void ib_fault_try_action(IbFault *fault, const IbFaultValues *context)
+{
+    fault->matches++;
+    if (ib_fault_is_due(fault) && fault->kind->act(fault, context)) {
+        ib_fault_count_hit(fault);
+    }
+}
+
+/* An action's other selecting parameters name what it acts on. */
+void ib_faults_trigger(IbDebug *debug, const IbFaultValues *context)
+{
+    const IbFaultParam *trigger = debug->ops->trigger;
+
+    for (uint32_t i = 0; i < debug->faults.count; i++) {
+        IbFault *fault = debug->faults.list[i];
+
+        if (ib_fault_has(&fault->params, trigger) &&
+            (ib_fault_get(&fault->params, trigger, 0) == IB_FAULT_ANY ||
+             ib_fault_agrees(fault, trigger, context)) &&
+            ib_fault_agrees(fault, debug->ops->trigger_selector, context)) {
+            ib_fault_try_action(fault, context);
+        }
+    }
+}
+
+static void ib_fault_arm(IbFault *fault, int64_t ns)
+{
+    timer_mod(&fault->trigger, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + ns);
+}
+
+static void ib_fault_trigger_expired(void *opaque)
+{
+    IbFault *fault = opaque;
+
+    ib_loop_enter();
+    ib_fault_try_action(fault, &(IbFaultValues) { });
+    ib_loop_leave();
+    if (!ib_fault_is_spent(fault)) {
+        ib_fault_arm(fault,
+                     ib_fault_get(&fault->params, &ib_fault_every, RETRY_NS));
+    }
+}
+
+void ib_fault_end_after(IbFault *fault, int64_t default_delay)
+{
+    timer_mod_anticipate(&fault->end, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) +
+                         ib_fault_get(&fault->params, &ib_fault_delay,
+                                      default_delay));
+}
+
+static void ib_fault_end(void *opaque)
+{
+    IbFault *fault = opaque;
+
+    if (fault->kind->end) {
+        fault->kind->end(fault);
+    }
+}
+
+uint8_t ib_fault_port_of(const IbFault *fault, const IbFaultValues *context)
+{
+    int64_t port = ib_fault_get(context, &ib_fault_port, 1);
+    bool exists = port >= 1 && port <= fault->debug->node->port_count;
+
+    return ib_fault_get(&fault->params, &ib_fault_port, exists ? port : 1);
+}
+
+/* Without the hook, packets do not pass through the node's egress. */
+static void ib_faults_update_hook(IbDebug *debug)
+{
+    IbNodeHooks *hooks = &debug->node->hooks;
+
+    hooks->packet_fault = NULL;
+    for (uint32_t i = 0; !hooks->packet_fault && i < debug->faults.count; i++) {
+        hooks->packet_fault = debug->faults.list[i]->kind->at_egress;
+    }
+}
+
+IbFault *ib_fault_create(IbDebug *debug, const char *spec, Error **errp)
+{
+    ERRP_GUARD();
+    g_autofree IbFault *fault = g_new0(IbFault, 1);
+
+    if (debug->faults.count == IB_MAX_FAULTS) {
+        error_setg(errp, "the %s takes at most %d faults", ib_debug_noun(debug),
+                   IB_MAX_FAULTS);
+        return NULL;
+    }
+    if (strlen(spec) > IB_FAULT_MAX_SPEC) {
+        error_setg(errp, "a fault has at most %d characters",
+                   IB_FAULT_MAX_SPEC);
+        return NULL;
+    }
+    fault->debug = debug;
+    if (!ib_fault_parse(fault, spec, errp)) {
+        error_prepend(errp, "fault '%s': ", spec);
+        return NULL;
+    }
+    g_strlcpy(fault->spec, spec, sizeof(fault->spec));
+    timer_init_ns(&fault->trigger, QEMU_CLOCK_VIRTUAL, ib_fault_trigger_expired,
+                  fault);
+    timer_init_ns(&fault->end, QEMU_CLOCK_VIRTUAL, ib_fault_end, fault);
+    debug->faults.list[debug->faults.count++] = fault;
+    ib_faults_update_hook(debug);
+    return g_steal_pointer(&fault);
+}
+
+IbFault *ib_fault_add(IbDebug *debug, const char *spec, Error **errp)
+{
+    IbFault *fault = ib_fault_create(debug, spec, errp);
+
+    if (!fault) {
+        return NULL;
+    }
+    fault->id = ++debug->faults.last_id;
+    if (fault->kind->act &&
+        !ib_fault_has(&fault->params, debug->ops->trigger)) {
+        int64_t every = ib_fault_get(&fault->params, &ib_fault_every, 0);
+
+        ib_fault_arm(fault,
+                     ib_fault_get(&fault->params, &ib_fault_after, every));
+    }
+    return fault;
+}
+
+bool ib_faults_add_all(IbDebug *debug, const char *specs, Error **errp)
+{
+    g_auto(GStrv) list = g_strsplit(specs, ";", 0);
+
+    for (char **spec = list; *spec; spec++) {
+        if (*g_strstrip(*spec) && !ib_fault_add(debug, *spec, errp)) {
+            ib_faults_discard(debug);
+            return false;
+        }
+    }
+    return true;
+}
+
+IbFault *ib_fault_find(const IbDebug *debug, uint32_t id)
+{
+    for (uint32_t i = 0; i < debug->faults.count; i++) {
+        if (debug->faults.list[i]->id == id) {
+            return debug->faults.list[i];
+        }
+    }
+    return NULL;
+}
+
+static void ib_fault_destroy(IbFault *fault)
+{
+    IbFaults *faults = &fault->debug->faults;
+    uint32_t i = 0;
+
+    while (faults->list[i] != fault) {
+        i++;
+    }
+    faults->count--;
+    memmove(&faults->list[i], &faults->list[i + 1],
+            (faults->count - i) * sizeof(fault));
+    ib_faults_update_hook(fault->debug);
+    timer_del(&fault->trigger);
+    timer_del(&fault->end);
+    g_free(fault);
+}
+
+void ib_fault_remove(IbFault *fault)
+{
+    if (timer_pending(&fault->end)) {
+        ib_fault_end(fault);
+    }
+    ib_fault_destroy(fault);
+}
+
+void ib_faults_discard(IbDebug *debug)
+{
+    while (debug->faults.count) {
+        ib_fault_destroy(debug->faults.list[0]);
+    }
+}

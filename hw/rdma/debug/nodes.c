@@ -1,0 +1,123 @@
+/*
+ * The machine's nodes, each with its debugging tools
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/qdev-core.h"
+#include "hw/rdma/debug/debug.h"
+#include "qapi/error.h"
+#include "qemu/error-report.h"
+#include "system/system.h"
+
+/* Of IbDebug.  No node can be unplugged. */
+static GPtrArray *nodes;
+
+IbDebug *ib_debug_node(unsigned index)
+{
+    return nodes && index < nodes->len ? nodes->pdata[index] : NULL;
+}
+
+char *ib_debug_name(const IbDebug *debug)
+{
+    return g_strdup(debug->owner->id) ?:
+           object_get_canonical_path(OBJECT(debug->owner));
+}
+
+bool ib_debug_is_named(const IbDebug *debug, const char *name)
+{
+    g_autofree char *path = object_get_canonical_path(OBJECT(debug->owner));
+
+    return !g_strcmp0(name, path) || !g_strcmp0(name, debug->owner->id);
+}
+
+static void ib_debug_report_loop(IbPort *port, const IbPacket *pkt)
+{
+    static const IbRule rule = { "forwarding-loop" };
+    g_autofree char *message = g_strdup_printf(
+        "the forwarding tables have sent a packet for LID 0x%x back to this "
+        "switch, at port %u", pkt->dlid, port->number);
+
+    ib_report(port->node->hooks.debug, (IbReport) {
+        .rule = &rule, .message = message, .subject = port->number,
+    });
+}
+
+static void ib_debug_port_event(IbPort *port, IbPortEvent event,
+                                const char *detail, const IbPacket *pkt)
+{
+    IbDebug *debug = port->node->hooks.debug;
+
+    switch (event) {
+    case IB_PORT_EVENT_STATE:
+        ib_history_add(debug, "port-state", detail, port->number, port->lid,
+                       NULL);
+        break;
+    case IB_PORT_EVENT_DROP:
+        ib_history_add(debug, "drop", detail, port->number, pkt->dlid, NULL);
+        break;
+    case IB_PORT_EVENT_LOOP:
+        ib_debug_report_loop(port, pkt);
+        break;
+    }
+}
+
+/* A test whose fault never fired has not tested what its author thinks. */
+static void ib_debug_report_hits(Notifier *notifier, void *data)
+{
+    const IbDebug *debug;
+
+    for (unsigned n = 0; (debug = ib_debug_node(n)); n++) {
+        for (uint32_t i = 0; i < debug->faults.count; i++) {
+            const IbFault *fault = debug->faults.list[i];
+
+            if (fault->hits) {
+                info_report("%s: fault '%s' fired; hits: %" PRIu64
+                            ", matches: %" PRIu64, debug->label, fault->spec,
+                            fault->hits, fault->matches);
+            } else {
+                warn_report("%s: fault '%s' never fired; matches: %" PRIu64,
+                            debug->label, fault->spec, fault->matches);
+            }
+        }
+    }
+}
+
+static char *ib_debug_label(IbNode *node, DeviceState *owner,
+                            const IbDebugOps *ops)
+{
+    const char *type = object_get_typename(OBJECT(owner));
+
+    if (ops && ops->label) {
+        return ops->label(node);
+    }
+    return owner->id ? g_strdup_printf("%s '%s'", type, owner->id) :
+                       g_strdup(type);
+}
+
+bool ib_debug_attach(IbNode *node, DeviceState *owner,
+                     const IbDebugOptions *options, Error **errp)
+{
+    static Notifier at_exit = { .notify = ib_debug_report_hits };
+    g_autofree char *label = ib_debug_label(node, owner, options->ops);
+    IbDebug *debug = ib_debug_new(node, label, options->ops);
+
+    node->seed = options->seed;
+    if (!ib_faults_add_all(debug, options->faults ?: "", errp) ||
+        (options->capture &&
+         !ib_capture_start(&debug->capture, node, options->capture, errp))) {
+        ib_debug_free(debug);
+        return false;
+    }
+    debug->owner = owner;
+    if (!debug->ops->own_history) {
+        node->hooks.event = ib_debug_port_event;
+    }
+    if (!nodes) {
+        nodes = g_ptr_array_new();
+        qemu_add_exit_notifier(&at_exit);
+    }
+    g_ptr_array_add(nodes, debug);
+    return true;
+}

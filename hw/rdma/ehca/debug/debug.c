@@ -1,0 +1,108 @@
+/*
+ * The adapter's debugging tools, joined to those of every node
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/rdma/debug/qmp.h"
+#include "hw/rdma/ehca/dma.h"
+#include "hw/rdma/ehca/port.h"
+#include "hw/rdma/ehca/trace.h"
+#include "qapi/qapi-events-ehca-debug.h"
+#include "debug.h"
+
+static char *ehca_debug_label(IbNode *node)
+{
+    return g_strdup_printf("ehca%u", ehca_of_node(node)->index);
+}
+
+static void ehca_debug_fault_hit(const IbFault *fault)
+{
+    trace_ehca_fault(ehca_of_node(fault->debug->node)->index, fault->id,
+                     fault->spec, fault->hits);
+}
+
+static bool ehca_debug_has_cable(IbPort *port)
+{
+    return ehca_of_node(port->node)->ports[port->number - 1].cable;
+}
+
+static void ehca_debug_set_cable(IbPort *port, bool in)
+{
+    ehca_port_set_cable(ehca_of_node(port->node), port->number, in);
+}
+
+static void ehca_debug_guest_stack(IbDebug *debug, IbStack *stack)
+{
+    ehca_guest_stack(ehca_of_node(debug->node), stack);
+}
+
+static void ehca_debug_announce(IbDebug *debug, const IbReport *report)
+{
+    g_autofree char *name = ib_debug_name(debug);
+    g_autoptr(uint64List) here = ib_qmp_stack(report->here);
+    g_autoptr(uint64List) allocated = ib_qmp_stack(report->allocated);
+    g_autoptr(uint64List) freed = ib_qmp_stack(report->freed);
+
+    qapi_event_send_ehca_rule_broken(name, report->rule->name, report->message,
+                                     here, allocated, freed);
+}
+
+static const IbDebugOps ehca_debug_ops = {
+    .label = ehca_debug_label,
+    .fault_kinds = ehca_fault_kinds,
+    .trigger = &ehca_fault_on,
+    .trigger_selector = &ehca_fault_type,
+    .fault_hit = ehca_debug_fault_hit,
+    .has_qps = true,
+    .own_history = true,
+    .has_cable = ehca_debug_has_cable,
+    .set_cable = ehca_debug_set_cable,
+    .guest_stack = ehca_debug_guest_stack,
+    .announce = ehca_debug_announce,
+};
+
+bool ehca_hook_realize(EhcaState *s, Error **errp)
+{
+    s->attachment.debug.ops = &ehca_debug_ops;
+    return !s->record || ehca_recorder_open(s->record, errp);
+}
+
+void ehca_hook_device(EhcaState *s, EhcaDeviceEvent event)
+{
+    static const IbCheckMode modes[EHCA_CHECK_MODE__MAX] = {
+        [EHCA_CHECK_MODE_OFF] = IB_CHECK_OFF,
+        [EHCA_CHECK_MODE_LOG] = IB_CHECK_LOG,
+        [EHCA_CHECK_MODE_STOP] = IB_CHECK_STOP,
+    };
+
+    switch (event) {
+    case EHCA_DEVICE_REALIZED:
+        ehca_ib_debug(s)->check = modes[s->check];
+        s->debug = g_new0(EhcaDebug, 1);
+        s->debug->modules = (IbLinuxModules){
+            .prefix = TYPE_EHCA,
+            .peek = ehca_dma_peek,
+            .list = s->linux_modules,
+        };
+        break;
+    case EHCA_DEVICE_RESET:
+        /* The history stays, since it may tell why the guest has rebooted. */
+        s->debug->free_count = 0;
+        ib_reports_reset(ehca_ib_debug(s));
+        if (s->record) {
+            ehca_recorder_reset();
+        }
+        break;
+    case EHCA_DEVICE_LOADED:
+        ehca_claim_all_pages(s);
+        break;
+    }
+}
+
+void ehca_hook_history(EhcaState *s, const char *kind, const char *name,
+                       uint32_t subject, uint64_t value, const char *result)
+{
+    ib_history_add(ehca_ib_debug(s), kind, name, subject, value, result);
+}

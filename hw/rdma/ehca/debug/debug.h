@@ -1,0 +1,57 @@
+/*
+ * What the adapter's debugging tools share
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_EHCA_DEBUG_DEBUG_H
+#define HW_RDMA_EHCA_DEBUG_DEBUG_H
+
+#include "hw/rdma/debug/backtrace.h"
+#include "hw/rdma/debug/debug.h"
+#include "hw/rdma/ehca/state.h"
+
+#define EHCA_FREED_RESOURCES 256
+
+/* What is remembered of a resource, or of a region's keys, that has gone */
+typedef struct EhcaFreedResource {
+    EhcaResource res;
+    uint32_t keys[2];
+    IbStack freed;
+} EhcaFreedResource;
+
+struct EhcaDebug {
+    IbLinuxModules modules;
+    uint64_t free_count;    /* since the last reset */
+    EhcaFreedResource freed[EHCA_FREED_RESOURCES];
+};
+
+/* The tools that the adapter has as any node does */
+static inline IbDebug *ehca_ib_debug(const EhcaState *s)
+{
+    return s->hca.node.hooks.debug;
+}
+
+static inline EhcaState *ehca_of_node(const IbNode *node)
+{
+    return container_of(node, EhcaState, hca.node);
+}
+
+/* check.c */
+void ehca_guest_stack(EhcaState *s, IbStack *stack);
+void ehca_claim_all_pages(EhcaState *s);
+
+/* faults.c */
+extern const IbFaultKind ehca_fault_kinds[];
+extern const IbFaultParam ehca_fault_on, ehca_fault_type;
+
+/* recorder.c */
+bool ehca_recorder_open(const char *path, Error **errp);
+void ehca_recorder_reset(void);
+/* End what ehca_hook_access() has begun.  This takes @arguments over. */
+void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments);
+
+/* qmp.c: the adapter that a command names, or the only one */
+EhcaState *ehca_qmp_adapter(const char *name, Error **errp);
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * Taking a guest's call stack
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_DEBUG_BACKTRACE_H
+#define HW_RDMA_DEBUG_BACKTRACE_H
+
+#include "hw/rdma/debug/stack.h"
+
+/* Reads at a virtual address of @cs.  The device owns the access to memory. */
+typedef bool IbPeekFn(CPUState *cs, uint64_t va, void *data, size_t length);
+
+/* The stack of a PowerPC CPU that is in an MMIO access or an hcall */
+void ib_ppc_backtrace(CPUState *cs, IbPeekFn *peek, IbStack *stack);
+
+/* The addresses, each after a space; the caller frees the text. */
+char *ib_stack_text(const IbStack *stack);
+
+typedef struct IbLinuxModules {
+    const char *prefix;     /* of the messages */
+    IbPeekFn *peek;
+    uint64_t list;          /* the address of Linux's module list, or 0 */
+    uint64_t digest;        /* of the modules that were last announced */
+} IbLinuxModules;
+
+/* Announce the guest's modules if they have changed since the last call. */
+void ib_linux_modules_watch(IbLinuxModules *modules, CPUState *cs);
+
+#endif

@@ -1,0 +1,149 @@
+/*
+ * The fault engine: what a node is told to do wrong, and when
+ *
+ * A fault is written as PARAMETER=VALUE pairs.  One parameter names its kind.
+ * Most kinds change something that happens anyway: their device describes each
+ * occurrence as a context, and asks ib_fault_match() for the fault that fires.
+ * The others are actions, which the engine takes at their time.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#ifndef HW_RDMA_DEBUG_FAULT_H
+#define HW_RDMA_DEBUG_FAULT_H
+
+#include "hw/rdma/ib/core/port.h"
+
+#define IB_MAX_FAULTS       64
+#define IB_FAULT_MAX_SPEC   255
+#define IB_FAULT_MAX_VALUES 16
+
+/* The value of "any", in a trigger or in the variant of a kind */
+#define IB_FAULT_ANY        (-1)
+
+typedef struct IbFault IbFault;
+
+typedef struct IbName {
+    int64_t value;
+    const char *name;       /* NULL ends a list */
+} IbName;
+
+#define IB_NAMES(...) (const IbName[]) { __VA_ARGS__, { } }
+
+typedef enum IbFaultSyntax {
+    IB_FAULT_WORD,
+    IB_FAULT_NUMBER,
+    IB_FAULT_TIME,          /* in nanoseconds */
+    IB_FAULT_FRACTION,      /* of 2 to the 32 */
+} IbFaultSyntax;
+
+/* A parameter is known by its address, so several can have one name. */
+typedef struct IbFaultParam {
+    const char *name;
+    IbFaultSyntax syntax;
+    /* A fault that has it matches only contexts with the same value. */
+    bool selects;
+    uint64_t min, max;
+
+    const IbName *words;
+    /* Optional: append the IbNames that are known only at run time. */
+    void (*add_words)(GArray *words);
+    /* Optional: read a form that is no word; false without an error if none. */
+    bool (*parse)(const char *text, int64_t *value, Error **errp);
+    /* Optional, where it names a kind: the variant that has this value */
+    int64_t (*variant)(int64_t value);
+} IbFaultParam;
+
+#define IB_FAULT_PARAMS(...) (const IbFaultParam *const[]) { __VA_ARGS__, NULL }
+
+/* The parameters of a fault, or the context of an occurrence */
+typedef struct IbFaultValues {
+    unsigned count;
+    const IbFaultParam *params[IB_FAULT_MAX_VALUES];
+    int64_t values[IB_FAULT_MAX_VALUES];
+} IbFaultValues;
+
+bool ib_fault_has(const IbFaultValues *values, const IbFaultParam *param);
+int64_t ib_fault_get(const IbFaultValues *values, const IbFaultParam *param,
+                     int64_t otherwise);
+void ib_fault_put(IbFaultValues *values, const IbFaultParam *param,
+                  int64_t value);
+
+/* A table of kinds ends with an empty one.  The functions are optional. */
+typedef struct IbFaultKind {
+    const IbFaultParam *param;
+    int64_t variant;        /* as a rule the parameter's value */
+    /* Beyond nth, count, probability and the triggers of an action */
+    const IbFaultParam *const *takes;
+    bool any_port;          /* the port that it names need not exist */
+
+    /* What is wrong with parameters that are each right alone, or NULL */
+    const char *(*conflict)(const IbFault *fault);
+    /* Narrows the occurrences further than the selecting parameters do */
+    bool (*applies)(const IbFault *fault, const IbFaultValues *context);
+    /* Makes the kind an action; false if there is nothing to act on yet */
+    bool (*act)(IbFault *fault, const IbFaultValues *context);
+    /* Called after ib_fault_end_after(), or at the fault's removal */
+    void (*end)(IbFault *fault);
+    /* The node's hook while it has a fault of this kind */
+    IbPacketFault (*at_egress)(IbPort *port, const IbPacket *pkt,
+                               int64_t *delay);
+} IbFaultKind;
+
+struct IbFault {
+    IbDebug *debug;
+    uint32_t id;
+    char spec[IB_FAULT_MAX_SPEC + 1];
+    const IbFaultKind *kind;
+    int64_t what;           /* the value of the parameter that names the kind */
+    IbFaultValues params;
+
+    uint64_t matches;
+    uint64_t hits;
+    QEMUTimer trigger;
+    QEMUTimer end;
+    uint8_t flapped_port;
+};
+
+typedef struct IbFaults {
+    uint32_t last_id;
+    uint32_t count;
+    IbFault *list[IB_MAX_FAULTS];
+} IbFaults;
+
+/* Parameters that the kinds of any device may take */
+extern const IbFaultParam ib_fault_delay, ib_fault_port, ib_fault_qp;
+
+/* Packet and link faults, which every node has */
+extern const IbFaultKind ib_link_fault_kinds[];
+
+IbFault *ib_fault_add(IbDebug *debug, const char *spec, Error **errp);
+/* Faults separated by ';'.  On failure the node has no faults. */
+bool ib_faults_add_all(IbDebug *debug, const char *specs, Error **errp);
+/* NULL if the node has no such fault */
+IbFault *ib_fault_find(const IbDebug *debug, uint32_t id);
+/* A flap or a delay that is under way ends now. */
+void ib_fault_remove(IbFault *fault);
+void ib_faults_discard(IbDebug *debug);
+/* For a load: a fault that has no ID yet and is not armed */
+IbFault *ib_fault_create(IbDebug *debug, const char *spec, Error **errp);
+
+/*
+ * Count an occurrence against the faults whose kind @param names, and return
+ * the first that fires on it, or NULL.
+ */
+IbFault *ib_fault_match(IbDebug *debug, const IbFaultParam *param,
+                        const IbFaultValues *context);
+/* Take the actions that wait for the trigger that @context has. */
+void ib_faults_trigger(IbDebug *debug, const IbFaultValues *context);
+
+/* For the functions of a kind */
+void ib_fault_end_after(IbFault *fault, int64_t default_delay);
+/* The port that an action names, else that of its context, else port 1 */
+uint8_t ib_fault_port_of(const IbFault *fault, const IbFaultValues *context);
+void ib_fault_add_word(GArray *words, int64_t value, const char *name);
+void ib_fault_add_words(GArray *words, const IbName *names);
+/* Decimal or 0x; a leading 0 does not make it octal. */
+bool ib_fault_read_number(const char *text, uint64_t *value);
+
+#endif
