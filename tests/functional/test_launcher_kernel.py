@@ -18,13 +18,13 @@ class TestEachKernel:
     def test_exec(self, kernel, folder):
         for module in kernel.parent.rglob('*.ko'):
             (folder / module.name).symlink_to(module)
-        kernel = folder / 'vmlinux.gz'
-        kernel.write_bytes(gzip.compress(kernel.read_bytes(), 1))
+        packed = folder / 'vmlinux.gz'
+        packed.write_bytes(gzip.compress(kernel.read_bytes(), 1))
         data = b'\r\0\r\n' + bytes(range(256)) * 100
         (folder / 'my data').write_bytes(data)
 
         result = launch(
-            '--kernel', kernel, '--copy', folder / 'my data',
+            '--kernel', packed, '--copy', folder / 'my data',
             '--param', 'debug_level=1', '--append', 'marker=a,b', '--exec', """
             set -e
             cat 'my data'
