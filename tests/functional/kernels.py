@@ -16,3 +16,12 @@ def driver_version(kernel):
     found = module.exists() and re.search(rb'\0version=[A-Z_]*(\d+)',
                                           module.read_bytes())
     return int(found[1]) if found else 0
+
+
+def contains(kernel, text, module=None):
+    """Whether a string is in a kernel's image, or in one of its modules.
+
+    A string tells of a feature or a wording more surely than a version does.
+    """
+    files = [*(kernel.parent.rglob(f'{module}.ko') if module else []), kernel]
+    return any(text in file.read_bytes() for file in files)

@@ -5,15 +5,18 @@ import re
 
 from ehca import Config, Guest
 
-TROUBLE = re.compile(
-    r'.*(?:EHCA_ERR|ib_mad: |BUG|Oops|Badness|WARNING: (?:at|CPU)).*')
+# ib_mad's errors start with 'ib_mad' in Linux 3.6, and 'infiniband' in 4.4.
+TROUBLE = re.compile(r'.*(?:EHCA_ERR|ib_mad: |infiniband ehca\d+: |BUG|Oops|'
+                     r'Badness|WARNING: (?:at|CPU)).*')
 # IPoIB in 2.6.24 asks for an SRQ with 16 SGEs.  The driver refuses, without
 # asking the adapter.
 IPOIB_SRQ = 'no more than three SGEs supported for SRQ'
 # A defect of the driver: ehca_create_ah allocates with GFP_KERNEL, and the
-# connection manager calls it under a spinlock.
+# connection manager calls it under a spinlock.  This matches the heading of
+# that report.  Debug options such as lockdep add lines before the call trace.
 SLEEPS_IN_CREATE_AH = re.compile(
-    r'BUG: sleeping function.*\n(?:.*\n){1,8}?.*ehca_create_ah')
+    r'BUG: sleeping function(?=.*\n(?:(?!.*(?:BUG|Call Trace)).*\n)*'
+    r'.*Call Trace.*\n(?:.*\n){1,6}?.*ehca_create_ah)')
 # Connected IPoIB has no retries, so a missing ACK ends a QP.  The event that
 # says so is also how the driver learns of an SRQ user's last request.
 QP_ERROR = re.compile(r'EHCA_ERR:print_error_data QP .*\n'

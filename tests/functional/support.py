@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from ehca import paths
+from ehca import Kernel, paths
 from ehca.debug.debugger import GDB
+from kernels import KERNELS, driver_version
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 EHCA_RUN = paths.BUILD / 'ehca-run'
@@ -31,6 +32,17 @@ def selected(request, parameter):
     """The values of a parameter in those tests of this file that will run."""
     return [item.callspec.params[parameter] for item in request.session.items
             if item.path == request.path and parameter in item.fixturenames]
+
+
+def kernel_with_driver(driver, release):
+    """A kernel with this version of the driver, or None.
+
+    Many kernels share a driver, so prefer one of this release, such as (3, 6).
+    """
+    return min(
+        (kernel for kernel in KERNELS if driver_version(kernel) == driver),
+        key=lambda kernel: Kernel(kernel).version[:len(release)] != release,
+        default=None)
 
 
 def eventually(get, expected):

@@ -12,12 +12,21 @@ from pathlib import Path
 
 import pytest
 
-from ehca import paths
-from kernels import KERNELS, driver_version
-from support import EHCA_RUN, selected
+from ehca import Kernel, paths
+from kernels import contains
+from support import EHCA_RUN, kernel_with_driver, selected
 
 HERE = Path(__file__).resolve().parent
-VERSIONS = {'3.6': 29, '2.6.24': 25, 'RHEL 5.0': 15}
+# The driver's version and the release of each kernel that the table names
+VERSIONS = {'3.6': (29, (3, 6)), '2.6.24': (25, (2, 6, 24)),
+            'RHEL 5.0': (15, (2, 6, 18))}
+# The debug option that a symptom needs, and a string that the option adds
+SLEEP_CHECK = 'the check for sleeping', b'sleeping function called'
+NEEDS = {
+    'unchecked_port': ('CONFIG_DEBUG_SPINLOCK', b'bad magic'),
+    'sleep_on_an_event': SLEEP_CHECK,
+    'interrupts_left_off': SLEEP_CHECK,
+}
 
 
 def read_table():
@@ -48,6 +57,21 @@ if os.environ.get('EHCA_CONTROLS'):
              if '-f' in args}
 
 
+def choose_kernel(name):
+    """The kernel for a run and None, or None and why no kernel will do."""
+    label = RUNS[name][0]
+    kernel = kernel_with_driver(*VERSIONS[label])
+    if not kernel:
+        return None, f'no kernel has the driver of {label}'
+    if name in NEEDS and not contains(kernel, NEEDS[name][1]):
+        return None, f'{kernel.parent.name} was built without {NEEDS[name][0]}'
+    # Linux 4.4 was tried; that the change came in 4.3 is inferred.
+    if name == 'early_port_event' and Kernel(kernel).version >= (4, 3):
+        return None, (f'{kernel.parent.name} lacks the defect: its '
+                      'ib_alloc_device sets up the list of event handlers')
+    return kernel, None
+
+
 def watch(args, symptom, folder):
     """Run the launcher until the symptom shows, and return its output.
 
@@ -70,7 +94,6 @@ def watch(args, symptom, folder):
 @pytest.fixture(scope='module')
 def runs(request):
     """The future of each selected run.  All start here, two at a time."""
-    kernels = {driver_version(kernel): kernel for kernel in KERNELS[::-1]}
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         subprocess.run([paths.BUILD / 'guest/initramfs/guest-cc', '-O2',
@@ -81,8 +104,9 @@ def runs(request):
         futures = {}
         # RHEL, which is last, takes the longest to boot.
         for name in reversed(selected(request, 'name')):
-            label, args, symptom, _ = RUNS[name]
-            if kernel := kernels.get(VERSIONS[label]):
+            _, args, symptom, _ = RUNS[name]
+            kernel, _ = choose_kernel(name)
+            if kernel:
                 futures[name] = pool.submit(
                     watch, [kernel if arg == '$K' else arg for arg in args],
                     symptom, folder)
@@ -91,9 +115,10 @@ def runs(request):
 
 @pytest.mark.parametrize('name', RUNS)
 def test_symptom(runs, name):
-    label, _, symptom, expected = RUNS[name]
-    if name not in runs:
-        pytest.skip(f'no kernel has the driver of {label}')
+    _, _, symptom, expected = RUNS[name]
+    kernel, reason = choose_kernel(name)
+    if not kernel:
+        pytest.skip(reason)
     output, status = runs[name].result()
     assert status == (None if expected else 0), (
         f'{symptom.pattern} in:\n{output[-4000:]}')

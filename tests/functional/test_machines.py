@@ -4,6 +4,7 @@
 import pytest
 
 from ehca import Config, Kernel, Machine
+from kernels import contains
 from real_driver import (assert_mads_flow, assert_no_trouble, assert_unloads,
                          make_guest, port_states)
 from support import eventually
@@ -45,9 +46,7 @@ def test_default_cpu_does_not_abort_qemu(kernel, boot):
 
 def test_link_raised_after_load(kernel, boot):
     # Without nr_ports=-1, a driver gives up on a port that stays down.
-    with_autodetection = b'-1: autodetect'
-    files = [kernel, *kernel.parent.rglob('ib_ehca.ko')]
-    if not any(with_autodetection in file.read_bytes() for file in files):
+    if not contains(kernel, b'-1: autodetect', 'ib_ehca'):
         pytest.skip('this driver has no nr_ports=-1')
 
     guest = boot(adapters=['link2=off'], params=['nr_ports=-1'])

@@ -30,16 +30,23 @@ import pytest
 import fakes
 from ehca import Config, Guest, Machine, Status, paths
 from ehca.qemu import qmp
-from kernels import KERNELS, driver_version
+from kernels import contains
 from manual import CHECKOUT, PAGES, examples
-from support import EHCA_RUN, named, selected
+from support import EHCA_RUN, kernel_with_driver, named, selected
 
-KERNEL = next((kernel for kernel in KERNELS if driver_version(kernel) == 29),
-              None)
+KERNEL = kernel_with_driver(29, (3, 6))
 EXAMPLES = examples()
 COMMANDS = ['sweep', 'replay', 'rerun', 'diag', 'qmp']
 DEVICES = {'ehca': 'device', 'ib-switch': 'fabric', 'ib-link': 'links',
            'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm'}
+
+# Lines of Linux 3.6 that the manual shows, as ib_mad words them in Linux 4.4
+LATER_IB_MAD = {
+    "ib_mad: Couldn't create ib_mad QP0":
+        "infiniband ehca0: Couldn't create ib_mad QP0",
+    "ib_mad: Couldn't open ehca0 port 1":
+        "infiniband ehca0: Couldn't open port 1",
+}
 
 RUN = r'''
 qemu-system-ppc64() {
@@ -165,6 +172,9 @@ def parse(folder, block):
 
 def pattern(line):
     """A regular expression for a line of output that the manual shows."""
+    if line in LATER_IB_MAD and not contains(KERNEL, b"ib_mad: Couldn't open",
+                                             'ib_mad'):
+        line = LATER_IB_MAD[line]
     # How many completions share one interrupt depends on the host's load.
     line = re.sub(r'\d+(?= (interrupts|events)$)', '...', line)
     text = '.*'.join(map(re.escape, line.split('...')))

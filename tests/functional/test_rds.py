@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ehca import Cluster, Config
+from ehca import Cluster, Config, Kernel
 from real_driver import SLEEPS_IN_CREATE_AH, trouble
 
 SKIPPED = 77
@@ -27,12 +27,26 @@ DOUBLE_CQE = re.compile(r'EHCA_WARN:\S+ Double cqe')
 
 
 @pytest.fixture
-def cluster(kernel):
-    if not any(kernel.parent.rglob('rds_rdma.ko*')):
-        pytest.skip('this kernel has no rds_rdma module')
-    with Cluster(Config(kernel=kernel,
-                        qemu_args=['-d', 'guest_errors'])) as cluster:
+def cluster(request, kernel):
+    in_two_modules = any(kernel.parent.rglob('rds_rdma.ko*'))
+    in_one_module = any(b'RDS/IB' in module.read_bytes()
+                        for module in kernel.parent.rglob('rds.ko'))
+    if not (in_two_modules or in_one_module):
+        pytest.skip('this kernel has no module for RDS over InfiniBand')
+    config = Config(kernel=kernel, qemu_args=['-d', 'guest_errors'],
+                    extra_modules=[] if in_two_modules else ['rds'])
+    with Cluster(config) as cluster:
+        if not in_two_modules:
+            request.applymarker(pytest.mark.xfail(
+                strict=True, reason='rds-test does not know the address '
+                'family of the RDS that RHEL 5 has from OFED'))
         yield cluster
+
+
+def rds_modules(guest):
+    """The loaded modules of RDS, with the one for InfiniBand first."""
+    return re.findall(r'(?m)^(rds|rds_rdma) ',
+                      guest.output('cat /proc/modules'))
 
 
 def run_plan(cluster, plan):
@@ -55,9 +69,18 @@ def run_plan(cluster, plan):
     assert result.status == 0
 
 
-def assert_unloads_cleanly(cluster, with_sends=False):
+def unload(cluster):
     for guest in cluster.guests:
-        guest.output('rmmod rds_rdma rds ib_ehca')
+        guest.output(f"rmmod {' '.join(rds_modules(guest))} ib_ehca")
+
+
+def assert_unloads_cleanly(cluster, with_sends=False):
+    unload(cluster)
+    assert_clean(cluster, with_sends)
+
+
+def assert_clean(cluster, with_sends=False):
+    for guest in cluster.guests:
         counts = guest.qmp('query-ehca')[0]['resources']
         assert counts == dict.fromkeys(counts, 0)
     for guest in cluster.guests:
@@ -79,7 +102,8 @@ def test_messages(cluster):
 def test_messages_after_a_reload(cluster):
     run_plan(cluster, 'messages')
     for guest in cluster.guests:
-        guest.output('rmmod rds_rdma && modprobe rds_rdma')
+        module = rds_modules(guest)[0]
+        guest.output(f'rmmod {module} && modprobe {module}')
     run_plan(cluster, 'messages')
     assert_unloads_cleanly(cluster, with_sends=True)
 
@@ -95,11 +119,20 @@ def test_unload_with_a_send_under_way(cluster):
     assert_unloads_cleanly(cluster, with_sends=True)
 
 
-def test_rdma(cluster):
+def test_rdma(request, kernel, cluster):
     run_plan(cluster, 'rdma')
     for guest in cluster.guests:
         sent = guest.qmp('query-ehca-counters')[0]['sent']['opcodes']
         for kind in 'rc-write', 'rc-read':
             assert sum(row['bytes'] for row in sent
                        if row['opcode'].startswith(kind)) > RDMA_BYTES
-    assert_unloads_cleanly(cluster)
+    unload(cluster)
+    for guest in cluster.guests:
+        counts = guest.qmp('query-ehca')[0]['resources']
+        assert {kind for kind in counts if counts[kind]} <= {'mr', 'memory'}
+    # Linux 3.6 gets this far only with the fixes in docs/rds.rst.
+    if Kernel(kernel).version >= (3, 7):
+        request.applymarker(pytest.mark.xfail(
+            raises=AssertionError, strict=True,
+            reason="the kernel's rds_ib_flush_mr_pool leaks FMRs"))
+    assert_clean(cluster)
