@@ -60,7 +60,7 @@ static bool is_victim(const IbPacket *pkt)
     return true;
 }
 
-static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
+static void link_transmit(IbLinkOps *ops, IbPort *from, const IbPacket *pkt)
 {
     /* A switch passes a packet on after this has returned. */
     static uint8_t payload[IB_MAX_PAYLOAD];
@@ -95,7 +95,7 @@ void step_tamper(Input *in)
 static void add_node(IbNode *node)
 {
     static IbTap tap = { overhear };
-    static IbLinkOps wire = { carry };
+    static IbLinkOps ops = { link_transmit };
 
     if (g_ptr_array_find(nodes, node, NULL)) {
         return;
@@ -111,7 +111,7 @@ static void add_node(IbNode *node)
             g_ptr_array_add(cabled, port);
         }
         if (port->peer) {
-            ib_port_set_link_ops(port, &wire);
+            ib_port_set_link_ops(port, &ops);
             add_node(port->peer->node);
         }
     }
@@ -169,9 +169,9 @@ size_t flatten_forgery(Input *in, Forgery *f, uint8_t wire[IB_WIRE_MAX])
 
     pkt.iov = &iov;
     pkt.iov_count = 1;
-    size = ib_packet_flatten(&pkt, wire, false);
+    size = ib_packet_flatten(&pkt, ops, false);
     if (rarely(in)) {
-        edit(in, wire, MIN(size, HEADERS_MAX));
+        edit(in, ops, MIN(size, HEADERS_MAX));
     }
     return size;
 }
@@ -179,7 +179,7 @@ size_t flatten_forgery(Input *in, Forgery *f, uint8_t wire[IB_WIRE_MAX])
 void send_forgery(Input *in, Forgery *f)
 {
     uint8_t wire[IB_WIRE_MAX];
-    size_t size = flatten_forgery(in, f, wire);
+    size_t size = flatten_forgery(in, f, ops);
     /* Of the exact size, so that ASan sees a read past its end */
     g_autofree uint8_t *copy = g_memdup2(wire, size);
     IbPort *door = rarely(in) ? fabric_port(below(in, cabled->len)) :

@@ -32,7 +32,7 @@ void machine_wait(int64_t ns)
 {
     int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL), end = now + ns;
 
-    medium_carry();
+    medium_flush();
     for (int i = 0; i < TIMERS_PER_WAIT && timers_left && now < end; i++) {
         int64_t next = qemu_clock_deadline_ns_all(QEMU_CLOCK_VIRTUAL,
                                                   QEMU_TIMER_ATTR_ALL);
@@ -40,7 +40,7 @@ void machine_wait(int64_t ns)
         next = qemu_soonest_timeout(end - now, next);
         now = qemu_clock_advance_virtual_time(now + MAX(next, 1));
         timers_left--;
-        medium_carry();
+        medium_flush();
     }
 }
 

@@ -110,7 +110,7 @@ void take_steps(Input *in, unsigned most)
         for (; first.round < rounds; first.round++, taken++) {
             *in = first;
             target->steps[code % step_count](in);
-            medium_carry();
+            medium_flush();
         }
         in->round = 0;
     }

@@ -8,7 +8,7 @@
 #include "medium.h"
 
 /* Two ends may keep each other busy for as long as there is traffic. */
-#define FRAMES_PER_CARRY    256
+#define FRAMES_PER_FLUSH    256
 
 typedef enum Mode {
     PASS,
@@ -83,7 +83,7 @@ void medium_deliver(unsigned netdev, const uint8_t *frame, size_t size)
     qemu_send_packet(&netdevs[netdev]->nc, copy ?: frame, size);
 }
 
-void medium_carry(void)
+void medium_flush(void)
 {
     unsigned carried = 0, before;
 
@@ -98,7 +98,7 @@ void medium_carry(void)
                 carried++;
             }
         }
-    } while (carried != before && carried < FRAMES_PER_CARRY);
+    } while (carried != before && carried < FRAMES_PER_FLUSH);
 }
 
 static void set_mode(Socket *n, Mode mode)

@@ -24,7 +24,7 @@ void medium_init(void);
 /* Drop every frame, and end every disturbance. */
 void medium_rewind(void);
 /* Deliver the frames that are under way. */
-void medium_carry(void);
+void medium_flush(void);
 /* Hand a frame to the device on a netdev. */
 void medium_deliver(unsigned netdev, const uint8_t *frame, size_t size);
 /* Have a netdev stall, fail or close, or do something to a frame. */

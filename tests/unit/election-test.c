@@ -240,12 +240,12 @@ UNIT_TEST("/election/slow-peer", test_slow_peer)
 
 UNIT_TEST("/election/paused-master", test_paused_master)
 {
-    TestLink *wire;
+    TestLink *link;
 
     make_line("321");
     settle();
-    wire = new_link(switch_port(sw[0], 2));
-    wire->to_lose = UINT_MAX;
+    link = new_link(switch_port(sw[0], 2));
+    link->to_lose = UINT_MAX;
     ib_port_plug(ca[1]->port, false);
     ib_port_plug(ca[1]->port, true);
     clock_step(3 * SECOND);
@@ -253,7 +253,7 @@ UNIT_TEST("/election/paused-master", test_paused_master)
     clock_step(2 * SECOND);
     assert_subnet(sm[1], 1, 3);
 
-    wire->to_lose = 0;
+    link->to_lose = 0;
     clock_step(64 * SECOND);
     assert_subnet(sm[0], 0, 3);
 }

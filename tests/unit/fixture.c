@@ -226,11 +226,11 @@ void send_datagram(IbPort *port, uint16_t dlid)
     ib_port_send(port, &pkt);
 }
 
-static void wire_carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
+static void link_transmit(IbLinkOps *ops, IbPort *from, const IbPacket *pkt)
 {
-    TestLink *w = container_of(wire, TestLink, wire);
+    TestLink *w = container_of(ops, TestLink, ops);
 
-    w->carried++;
+    w->transmitted++;
     if (w->to_lose) {
         w->to_lose--;
     } else {
@@ -238,15 +238,15 @@ static void wire_carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
     }
 }
 
-static bool wire_ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
+static bool link_ready(IbLinkOps *ops, IbPort *from, uint16_t dlid)
 {
-    return !container_of(wire, TestLink, wire)->full;
+    return !container_of(ops, TestLink, ops)->full;
 }
 
 static void free_wire(void *opaque)
 {
     IbPort *port = opaque;
-    g_autofree TestLink *w = container_of(port->link_ops, TestLink, wire);
+    g_autofree TestLink *w = container_of(port->link_ops, TestLink, ops);
 
     ib_port_set_link_ops(port, NULL);
 }
@@ -255,8 +255,8 @@ TestLink *new_link(IbPort *from)
 {
     TestLink *w = g_new0(TestLink, 1);
 
-    w->wire = (IbLinkOps) { wire_carry, wire_ready };
-    ib_port_set_link_ops(from, &w->wire);
+    w->ops = (IbLinkOps) { link_transmit, link_ready };
+    ib_port_set_link_ops(from, &w->ops);
     fixture_defer(free_wire, from);
     return w;
 }

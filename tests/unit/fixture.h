@@ -85,9 +85,9 @@ void send_datagram(IbPort *port, uint16_t dlid);
 
 /* A wire that counts packets, and on demand loses them or has no room */
 typedef struct TestLink {
-    IbLinkOps wire;
+    IbLinkOps ops;
     bool full;
-    unsigned carried;
+    unsigned transmitted;
     unsigned to_lose;
 } TestLink;
 

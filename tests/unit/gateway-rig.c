@@ -55,9 +55,9 @@ static void keep(GQueue *queue, const IbPacket *pkt, const struct iovec *iov,
     g_queue_push_tail(queue, out);
 }
 
-static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
+static void link_transmit(IbLinkOps *ops, IbPort *from, const IbPacket *pkt)
 {
-    Rig *r = container_of(wire, Rig, wire);
+    Rig *r = container_of(ops, Rig, ops);
 
     if (pkt->dest_qp == IB_QPN_SMI) {
         ib_port_arrive(from->peer, pkt);
@@ -67,9 +67,9 @@ static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
     }
 }
 
-static bool link_ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
+static bool link_ready(IbLinkOps *ops, IbPort *from, uint16_t dlid)
 {
-    return !container_of(wire, Rig, wire)->link_full;
+    return !container_of(ops, Rig, ops)->link_full;
 }
 
 static bool send_frame(IbGateway *gw, const uint8_t *frame, size_t size)
@@ -107,8 +107,8 @@ Rig *rig_down(void)
     ib_gateway_init(&r->gw, TEST_GUID(2), 1500, &ops);
     fixture_defer(free_rig, r);
     ib_port_connect(r->gw.port, r->subnet->port);
-    r->wire = (IbLinkOps) { carry, link_ready };
-    ib_port_set_link_ops(r->gw.port, &r->wire);
+    r->ops = (IbLinkOps) { link_transmit, link_ready };
+    ib_port_set_link_ops(r->gw.port, &r->ops);
     listen_for_smps(r->subnet);
     return r;
 }

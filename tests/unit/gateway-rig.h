@@ -55,7 +55,7 @@ typedef struct Output {
 
 typedef struct Rig {
     IbGateway gw;
-    IbLinkOps wire;
+    IbLinkOps ops;
     TestAdapter *subnet;        /* the other end of the cable */
     GQueue frames, packets, mads;
     bool link_full, ethernet_full;

@@ -60,7 +60,7 @@ static void complete(IbQp *qp, const IbCompletion *completion)
     const IbPacket *pkt = completion->packet;
     Done done = {
         .id = completion->request->id,
-        .verb = completion->opcode,
+        .opcode = completion->opcode,
         .status = completion->status,
         .length = completion->length,
     };
@@ -68,8 +68,8 @@ static void complete(IbQp *qp, const IbCompletion *completion)
     if (pkt && ib_opcode_flags(pkt->opcode) & IB_HAS_IMM) {
         done.immediate = pkt->immediate;
     }
-    g_queue_push_tail(done.verb >= IB_WR_RECEIVE ? &host->received :
-                                                   &host->sent,
+    g_queue_push_tail(done.opcode >= IB_WR_RECEIVE ? &host->received :
+                                                     &host->sent,
                       g_memdup2(&done, sizeof(done)));
 }
 
@@ -89,9 +89,9 @@ static void port_changed(IbHca *hca, IbPort *port, unsigned changes)
     /* A host has no one to tell. */
 }
 
-static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
+static void link_transmit(IbLinkOps *ops, IbPort *from, const IbPacket *pkt)
 {
-    Host *host = container_of(wire, Host, wire);
+    Host *host = container_of(ops, Host, ops);
 
     if (pkt->vl != IB_VL_MANAGEMENT) {
         host->packets++;
@@ -102,9 +102,9 @@ static void carry(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
     ib_port_arrive(from->peer, pkt);
 }
 
-static bool ready(IbLinkOps *wire, IbPort *from, uint16_t dlid)
+static bool ready(IbLinkOps *ops, IbPort *from, uint16_t dlid)
 {
-    return !container_of(wire, Host, wire)->link_full;
+    return !container_of(ops, Host, ops)->link_full;
 }
 
 static void free_host(void *opaque)
@@ -146,8 +146,8 @@ static Host *new_host(uint64_t guid, IbService service)
     ib_agent_start(&host->hca.node, NULL);
     ib_qp_init(&host->qp, &host->hca, HOST_QP, service, host->replies);
     host->port = ib_node_port(&host->hca.node, 1);
-    host->wire = (IbLinkOps) { carry, ready };
-    ib_port_set_link_ops(host->port, &host->wire);
+    host->ops = (IbLinkOps) { link_transmit, ready };
+    ib_port_set_link_ops(host->port, &host->ops);
     fixture_defer(free_host, host);
     return host;
 }
@@ -191,13 +191,13 @@ Host *new_connection(IbService service, IbQpAttr attr)
     return a;
 }
 
-IbWorkRequest *new_request(IbWrOpcode verb, uint64_t id, uint64_t va,
+IbWorkRequest *new_request(IbWrOpcode opcode, uint64_t id, uint64_t va,
                            uint32_t length)
 {
     IbWorkRequest *req = ib_wr_new(1);
 
     req->id = id;
-    req->opcode = verb;
+    req->opcode = opcode;
     req->rkey = HOST_KEY;
     req->sge[0] = (IbSge) { va, HOST_KEY, length };
     return req;

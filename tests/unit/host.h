@@ -17,7 +17,7 @@
 
 typedef struct Done {
     uint64_t id;
-    IbWrOpcode verb;
+    IbWrOpcode opcode;
     IbWcStatus status;
     uint32_t length;
     uint32_t immediate;
@@ -41,7 +41,7 @@ struct Host {
     GQueue sent, received;  /* of Done */
     IbWcStatus failure;
 
-    IbLinkOps wire;
+    IbLinkOps ops;
     HostFilter *filter;
     void *opaque;
     bool link_full;
@@ -55,7 +55,7 @@ IbQpAttr default_attributes(void);
 Host *new_connection(IbService service, IbQpAttr attr);
 
 /* A request of one SGE, to adjust and then post */
-IbWorkRequest *new_request(IbWrOpcode verb, uint64_t id, uint64_t va,
+IbWorkRequest *new_request(IbWrOpcode opcode, uint64_t id, uint64_t va,
                            uint32_t length);
 void post(Host *host, IbWorkRequest *req);
 

@@ -28,7 +28,7 @@ typedef struct Plan {
 } Plan;
 
 typedef struct Message {
-    IbWorkRequest *request; /* a copy, for its verb and its SGEs */
+    IbWorkRequest *request; /* a copy, for its opcode and its SGEs */
     uint32_t length;
     uint8_t data[MAX_LENGTH];
 } Message;
@@ -108,14 +108,14 @@ static bool disturb(Host *host, const IbPacket *pkt)
 }
 
 /* Pieces of any length, 0 too, in descending order of address */
-static IbWorkRequest *scattered(Side *side, IbWrOpcode verb, uint64_t id,
+static IbWorkRequest *scattered(Side *side, IbWrOpcode opcode, uint64_t id,
                                 unsigned slot, uint32_t length)
 {
     IbWorkRequest *req = ib_wr_new(g_rand_int_range(side->rand, 1,
                                                     MAX_SGES + 1));
 
     req->id = id;
-    req->opcode = verb;
+    req->opcode = opcode;
     req->rkey = HOST_KEY;
     for (unsigned i = 0; i < req->sge_count; i++) {
         uint32_t part = i + 1 == req->sge_count ? length :
@@ -173,13 +173,13 @@ static void free_message(Message *message)
 static void post_random(Side *side)
 {
     GRand *rand = side->rand;
-    IbWrOpcode verb = g_rand_int_range(rand, IB_WR_SEND, IB_WR_FETCH_ADD + 1);
-    bool atomic = verb >= IB_WR_COMPARE_SWAP;
+    IbWrOpcode opcode = g_rand_int_range(rand, IB_WR_SEND, IB_WR_FETCH_ADD + 1);
+    bool atomic = opcode >= IB_WR_COMPARE_SWAP;
     uint32_t length = atomic ? 8 : g_rand_int_range(rand, 0, MAX_LENGTH + 1) >>
                                    g_rand_int_range(rand, 0, 5);
     uint32_t offset = g_rand_int_range(rand, 0, TARGET_SIZE - length) &
                       (atomic ? ~7 : ~0);
-    IbWorkRequest *req = scattered(side, verb, side->posted,
+    IbWorkRequest *req = scattered(side, opcode, side->posted,
                                    side->posted % DEPTH, length);
     uint8_t *target = side->shadow + offset;
     uint32_t noise = g_rand_int(rand);
@@ -192,7 +192,7 @@ static void post_random(Side *side)
     fill(side->host, req, message.data);
     req->remote_va = TARGET + offset;
     /* Unfenced, a store may overtake a read, whose data is then anyone's. */
-    req->fence = verb == IB_WR_WRITE || atomic || happens(side, 0.1);
+    req->fence = opcode == IB_WR_WRITE || atomic || happens(side, 0.1);
     if (ib_wr_is_read(req)) {
         memcpy(message.data, target, length);
     } else {
@@ -201,11 +201,11 @@ static void post_random(Side *side)
     }
 
     req->swap_add = (uint64_t)noise << 20 | 1;
-    if (verb == IB_WR_WRITE) {
+    if (opcode == IB_WR_WRITE) {
         memcpy(target, message.data, length);
-    } else if (verb == IB_WR_FETCH_ADD) {
+    } else if (opcode == IB_WR_FETCH_ADD) {
         stq_be_p(target, ldq_be_p(target) + req->swap_add);
-    } else if (verb == IB_WR_COMPARE_SWAP) {
+    } else if (opcode == IB_WR_COMPARE_SWAP) {
         req->compare = ldq_be_p(target) + happens(side, 0.5);
         if (req->compare == ldq_be_p(target)) {
             stq_be_p(target, req->swap_add);
@@ -213,7 +213,7 @@ static void post_random(Side *side)
     }
 
     g_queue_push_tail(&side->in_flight, keep(&message, req));
-    if (verb == IB_WR_SEND || req->has_immediate) {
+    if (opcode == IB_WR_SEND || req->has_immediate) {
         g_queue_push_tail(&side->to_arrive, keep(&message, req));
     }
     side->posted++;
@@ -251,10 +251,10 @@ static void collect(Side *side, Side *peer)
         g_assert_cmpuint(done.length, ==, message->length);
         g_assert_cmphex(done.immediate, ==, message->request->immediate);
         if (message->request->opcode == IB_WR_SEND) {
-            g_assert_cmpint(done.verb, ==, IB_WR_RECEIVE);
+            g_assert_cmpint(done.opcode, ==, IB_WR_RECEIVE);
             assert_holds(host, *req, message);
         } else {
-            g_assert_cmpint(done.verb, ==, IB_WR_RECEIVE_WRITE);
+            g_assert_cmpint(done.opcode, ==, IB_WR_RECEIVE_WRITE);
         }
         g_clear_pointer(req, g_free);
         free_message(message);

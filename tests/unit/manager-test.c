@@ -194,19 +194,19 @@ UNIT_TEST("/manager/lost-smps", test_lost_smps)
 
 UNIT_TEST("/manager/silent-node", test_silent_node)
 {
-    TestLink *wire;
+    TestLink *link;
 
     make_star(2);
-    wire = new_link(switch_port(sw, 1));
-    wire->to_lose = UINT_MAX;
+    link = new_link(switch_port(sw, 1));
+    link->to_lose = UINT_MAX;
     new_manager(switch_port(sw, 0));
     clock_step(SECOND / 2);
     g_assert_cmpuint(adapters[1]->port->state, ==, IB_PORT_ACTIVE);
 
     /* Sweeps start after pauses of 1, 2, 4, 8, 16, 32, 64 and 64 s. */
     clock_step(200 * SECOND);
-    g_assert_cmpuint(wire->carried, ==, 9 * 4);
-    wire->to_lose = 0;
+    g_assert_cmpuint(link->transmitted, ==, 9 * 4);
+    link->to_lose = 0;
     clock_step(64 * SECOND);
     settle();
     assert_all_to_all();
@@ -224,7 +224,7 @@ UNIT_TEST("/manager/paused-node-keeps-routes", test_paused_node)
     assert_all_to_all();
 }
 
-static void carry_and_plug(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
+static void transmit_and_plug(IbLinkOps *ops, IbPort *from, const IbPacket *pkt)
 {
     ib_port_arrive(from->peer, pkt);
     ib_port_plug(adapters[0]->port, true);
@@ -235,7 +235,7 @@ UNIT_TEST("/manager/change-during-sweep", test_change_during_sweep)
 {
     make_star(2);
     ib_port_plug(adapters[0]->port, false);
-    new_link(adapters[1]->port)->wire.transmit = carry_and_plug;
+    new_link(adapters[1]->port)->ops.transmit = transmit_and_plug;
     new_manager(switch_port(sw, 0));
     settle();
     assert_all_to_all();

@@ -31,11 +31,11 @@ static const uint32_t pieces[] = { 1, 300, 0, 211, 1024, 7, 500 };
 #define PIECES_LENGTH   2043
 #define PIECES_PACKETS  8
 
-static IbWorkRequest *in_pieces(IbWrOpcode verb)
+static IbWorkRequest *in_pieces(IbWrOpcode opcode)
 {
     IbWorkRequest *req = ib_wr_new(ARRAY_SIZE(pieces));
 
-    req->opcode = verb;
+    req->opcode = opcode;
     req->rkey = HOST_KEY;
     req->remote_va = REMOTE;
     for (unsigned i = 0; i < ARRAY_SIZE(pieces); i++) {
@@ -52,25 +52,25 @@ static void scramble(Host *host)
     }
 }
 
-static void lose_each(IbWrOpcode verb)
+static void lose_each(IbWrOpcode opcode)
 {
     for (unsigned nth = 1; nth <= PIECES_PACKETS; nth++) {
         Host *a = new_connection(IB_RC, default_attributes()), *b = a->peer;
-        g_autofree IbWorkRequest *layout = in_pieces(verb);
+        g_autofree IbWorkRequest *layout = in_pieces(opcode);
         const uint8_t *remote = b->memory + REMOTE;
 
-        scramble(verb == IB_WR_READ ? b : a);
-        lose(verb == IB_WR_READ ? b : a, nth);
+        scramble(opcode == IB_WR_READ ? b : a);
+        lose(opcode == IB_WR_READ ? b : a, nth);
         post(b, new_request(IB_WR_RECEIVE, 0, REMOTE, PIECES_LENGTH));
-        post(a, in_pieces(verb));
+        post(a, in_pieces(opcode));
         run_out();
 
         take_done(&a->sent, 0, IB_WC_SUCCESS);
-        g_assert_cmpuint(b->received.length, ==, verb == IB_WR_SEND);
+        g_assert_cmpuint(b->received.length, ==, opcode == IB_WR_SEND);
         /* Only the loss of the last packet has nothing behind it to show it. */
         g_assert_cmpuint(a->port->counters.timeouts, ==, nth == PIECES_PACKETS);
         g_assert_cmpuint(a->port->counters.resends, ==,
-                         verb == IB_WR_READ ? 1 :
+                         opcode == IB_WR_READ ? 1 :
                          nth == PIECES_PACKETS ? PIECES_PACKETS :
                          PIECES_PACKETS - nth + 1);
         for (unsigned i = 0; i < ARRAY_SIZE(pieces); i++) {
@@ -237,7 +237,7 @@ UNIT_TEST("/transport/invalid-requests", test_invalid_requests)
 UNIT_TEST("/transport/bad-responses", test_bad_responses)
 {
     static const struct {
-        IbWrOpcode verb;
+        IbWrOpcode opcode;
         Forged response;
     } rows[] = {
         { IB_WR_WRITE, { IB_OP_READ_ONLY, { .length = 8 } } },
@@ -254,7 +254,7 @@ UNIT_TEST("/transport/bad-responses", test_bad_responses)
         Host *a = new_connection(IB_RC, default_attributes());
 
         a->filter = lose_all;
-        post(a, new_request(rows[row].verb, 1, 0, 8));
+        post(a, new_request(rows[row].opcode, 1, 0, 8));
         clock_step(SCALE_US);
 
         /* For a PSN that was never sent, it is only dropped. */

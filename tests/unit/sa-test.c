@@ -352,9 +352,9 @@ UNIT_TEST("/sa/groups-run-out", test_groups_run_out)
     g_assert_cmphex(reach(0, 0xd000), ==, 0x3e);
 }
 
-static void carry_data(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
+static void transmit_data(IbLinkOps *ops, IbPort *from, const IbPacket *pkt)
 {
-    TestLink *w = container_of(wire, TestLink, wire);
+    TestLink *w = container_of(ops, TestLink, ops);
 
     if (pkt->vl != 15 || !w->to_lose) {
         ib_port_arrive(from->peer, pkt);
@@ -363,12 +363,12 @@ static void carry_data(IbLinkOps *wire, IbPort *from, const IbPacket *pkt)
 
 UNIT_TEST("/sa/join-waits-for-routes", test_join_waits)
 {
-    TestLink *wire;
+    TestLink *link;
 
     make_ring();
-    wire = new_link(switch_port(sw[0], 1));
-    wire->wire.transmit = carry_data;
-    wire->to_lose = 1;
+    link = new_link(switch_port(sw[0], 1));
+    link->ops.transmit = transmit_data;
+    link->to_lose = 1;
     for (unsigned i = 0; i < 128; i++) {
         begin_member(ca[1], SET, 0, 1);
         g_assert_cmphex(ask_sa(ca[1]), ==, NO_ANSWER);
@@ -378,7 +378,7 @@ UNIT_TEST("/sa/join-waits-for-routes", test_join_waits)
     ca[1]->received = 0;
     clock_step(250 * SCALE_MS);
     g_assert_cmpuint(ca[1]->received, ==, 0);
-    wire->to_lose = 0;
+    link->to_lose = 0;
     reload();
     settle();
     g_assert_cmpuint(ca[1]->received, ==, 128);
@@ -387,12 +387,12 @@ UNIT_TEST("/sa/join-waits-for-routes", test_join_waits)
 
 UNIT_TEST("/sa/paused-member", test_paused_member)
 {
-    TestLink *wire;
+    TestLink *link;
 
     make_ring();
     join_group(ca[3], 0);
-    wire = new_link(ca[3]->port);
-    wire->to_lose = UINT_MAX;
+    link = new_link(ca[3]->port);
+    link->to_lose = UINT_MAX;
     ib_port_plug(ca[5]->port, false);
     clock_step(SECOND / 2);
     join_group(ca[0], 0);
@@ -403,17 +403,17 @@ UNIT_TEST("/sa/paused-member", test_paused_member)
 
 UNIT_TEST("/sa/client-without-room", test_client_without_room)
 {
-    TestLink *wire;
+    TestLink *link;
 
     make_ring();
-    wire = new_link(ca[1]->port->peer);
-    wire->full = true;
+    link = new_link(ca[1]->port->peer);
+    link->full = true;
     begin_sa(GET, 0x01, 0);
     for (unsigned i = 0; i < 200; i++) {
         g_assert_cmphex(ask_sa(ca[1]), ==, NO_ANSWER);
     }
     g_assert_cmphex(ask_sa(ca[0]), ==, 0);
-    wire->full = false;
+    link->full = false;
     ib_loop_unblock();
     settle();
     g_assert_cmpuint(ca[1]->received, ==, 127);

@@ -53,7 +53,8 @@ typedef struct Entry {
 QEMU_BUILD_BUG_ON(sizeof(PcapHeader) != 24 || offsetof(Entry, packet) != 32);
 
 /* On failure errno says why, and a file still ends with a whole record. */
-static bool append(IbCapture *capture, const void *bytes, size_t size)
+static bool ib_capture_append(IbCapture *capture, const void *bytes,
+                              size_t size)
 {
     int cause;
 
@@ -79,7 +80,8 @@ void ib_capture_stop(IbCapture *capture)
     }
 }
 
-static void record(IbTap *tap, const IbPort *port, const IbPacket *pkt)
+static void ib_capture_packet(IbTap *tap, const IbPort *port,
+                              const IbPacket *pkt)
 {
     IbCapture *capture = container_of(tap, IbCapture, tap);
     int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
@@ -98,7 +100,7 @@ static void record(IbTap *tap, const IbPort *port, const IbPacket *pkt)
         .length = cpu_to_be16(length),
         .wire_length = cpu_to_be16(size),
     };
-    if (!append(capture, &entry, sizeof(PcapRecord) + length)) {
+    if (!ib_capture_append(capture, &entry, sizeof(PcapRecord) + length)) {
         error_report("cannot write capture file '%s': %s; the capture ends "
                      "here", capture->path, strerror(errno));
         ib_capture_stop(capture);
@@ -106,7 +108,7 @@ static void record(IbTap *tap, const IbPort *port, const IbPacket *pkt)
 }
 
 /* Two captures in one file would ruin each other.  A pipe is taken as it is. */
-static bool claim_file(IbCapture *capture, Error **errp)
+static bool ib_capture_claim_file(IbCapture *capture, Error **errp)
 {
     const PcapHeader header = {
         .magic = PCAP_MAGIC_NS,
@@ -124,7 +126,7 @@ static bool claim_file(IbCapture *capture, Error **errp)
         return false;
     }
     if ((regular && ftruncate(capture->fd, 0)) ||
-        !append(capture, &header, sizeof(header))) {
+        !ib_capture_append(capture, &header, sizeof(header))) {
         error_setg_errno(errp, errno, "cannot write capture file '%s'",
                          capture->path);
         return false;
@@ -136,7 +138,7 @@ bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
                       Error **errp)
 {
     *capture = (IbCapture) {
-        .tap.record = record,
+        .tap.on_packet = ib_capture_packet,
         .path = path,
         .fd = qemu_create(path, O_WRONLY, 0666, errp),
     };
@@ -144,7 +146,7 @@ bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
         error_prepend(errp, "capture file: ");
         return false;
     }
-    if (!claim_file(capture, errp)) {
+    if (!ib_capture_claim_file(capture, errp)) {
         qemu_close(capture->fd);
         return false;
     }

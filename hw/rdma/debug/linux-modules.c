@@ -62,7 +62,7 @@ static void ib_linux_module_announce(const IbLinuxModules *modules,
 
 /* Returns a digest of the list. */
 static uint64_t ib_linux_modules_walk(const IbLinuxModules *modules,
-                                      CPUState *cs, bool aloud)
+                                      CPUState *cs, bool announce)
 {
     uint64_t node = modules->list, digest = 0;
     ModuleHead head;
@@ -74,7 +74,7 @@ static uint64_t ib_linux_modules_walk(const IbLinuxModules *modules,
         for (size_t at = 0; i && at < sizeof(head.name); at += 8) {
             digest = XXH64_round(digest, node ^ ldq_he_p(head.name + at));
         }
-        if (i && aloud) {
+        if (i && announce) {
             ib_linux_module_announce(modules, cs, node, &head);
         }
         node = be64_to_cpu(head.next);

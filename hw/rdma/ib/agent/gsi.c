@@ -14,7 +14,7 @@
 /* 4.096 us times 2 to this: about a second */
 #define RESPONSE_TIME   18
 
-static IbPacket packet_of(const IbGmp *gmp, const struct iovec *iov)
+static IbPacket ib_gsi_packet_of(const IbGmp *gmp, const struct iovec *iov)
 {
     return (IbPacket) {
         .sl = gmp->sl & 15,
@@ -37,7 +37,7 @@ static IbPacket packet_of(const IbGmp *gmp, const struct iovec *iov)
 
 void ib_gmp_drop(IbPort *port, const IbGmp *gmp, IbDrop cause)
 {
-    IbPacket pkt = packet_of(gmp, NULL);
+    IbPacket pkt = ib_gsi_packet_of(gmp, NULL);
 
     ib_port_drop(port, &pkt, cause);
 }
@@ -46,7 +46,7 @@ bool ib_gmp_try_send(IbPort *port, const IbGmp *gmp)
 {
     IbGmp copy;
     struct iovec iov = { copy.mad, IB_MAD_SIZE };
-    IbPacket pkt = packet_of(gmp, &iov);
+    IbPacket pkt = ib_gsi_packet_of(gmp, &iov);
 
     if (!ib_port_link_ready(port, gmp->remote_lid)) {
         return false;
@@ -60,7 +60,7 @@ bool ib_gmp_try_send(IbPort *port, const IbGmp *gmp)
     return true;
 }
 
-static IbQueuedGmp take(IbGsi *gsi, unsigned index)
+static IbQueuedGmp ib_gsi_dequeue(IbGsi *gsi, unsigned index)
 {
     IbQueuedGmp entry = gsi->queue[index];
 
@@ -74,7 +74,7 @@ void ib_gmp_send(IbPort *port, const IbGmp *gmp)
     IbGsi *gsi = &port->node->agent->gsi;
 
     if (gsi->count == IB_GSI_QUEUE) {
-        IbQueuedGmp oldest = take(gsi, 0);
+        IbQueuedGmp oldest = ib_gsi_dequeue(gsi, 0);
 
         ib_gmp_drop(ib_node_port(gsi->node, oldest.port), &oldest.gmp,
                     IB_DROP_QUEUE_FULL);
@@ -84,7 +84,7 @@ void ib_gmp_send(IbPort *port, const IbGmp *gmp)
 }
 
 /* A client that is paused does not hold up the others. */
-static void send_next(IbWork *work)
+static void ib_gsi_send_next(IbWork *work)
 {
     IbGsi *gsi = container_of(work, IbGsi, work);
 
@@ -92,7 +92,7 @@ static void send_next(IbWork *work)
         IbPort *port = ib_node_port(gsi->node, gsi->queue[i].port);
 
         if (ib_port_link_ready(port, gsi->queue[i].gmp.remote_lid)) {
-            IbQueuedGmp entry = take(gsi, i);
+            IbQueuedGmp entry = ib_gsi_dequeue(gsi, i);
 
             ib_gmp_try_send(port, &entry.gmp);
             ib_work_schedule(work);
@@ -137,7 +137,8 @@ static uint32_t ib_gsi_pma_qp(const IbPort *port)
 }
 
 /* QP1 is the node's own, but for requests to its PMA or to an SA there. */
-static Agent *agent_for(const IbPort *port, uint32_t qp, const uint8_t *mad)
+static Agent *ib_gsi_agent_for(const IbPort *port, uint32_t qp,
+                               const uint8_t *mad)
 {
     const IbHostOps *host = port->node->agent->config.host;
     uint8_t class = ib_get(mad, IB_MAD_CLASS);
@@ -172,7 +173,7 @@ static bool ib_gsi_receive_mad(IbPort *port, const IbPacket *pkt)
     Agent *agent;
 
     iov_to_buf(pkt->iov, pkt->iov_count, 0, gmp.mad, IB_MAD_SIZE);
-    agent = agent_for(port, pkt->dest_qp, gmp.mad);
+    agent = ib_gsi_agent_for(port, pkt->dest_qp, gmp.mad);
     if (!agent) {
         return false;
     }
@@ -206,5 +207,5 @@ bool ib_gsi_receive(IbPort *port, const IbPacket *pkt)
 void ib_gsi_init(IbGsi *gsi, IbNode *node)
 {
     gsi->node = node;
-    ib_work_init(&gsi->work, send_next);
+    ib_work_init(&gsi->work, ib_gsi_send_next);
 }

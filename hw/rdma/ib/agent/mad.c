@@ -14,7 +14,7 @@ typedef struct Span {
     unsigned first, end, shift, length;
 } Span;
 
-static Span span_of(IbField field)
+static Span ib_field_span(IbField field)
 {
     unsigned offset = field >> 8, length = field & 0xff;
 
@@ -26,7 +26,7 @@ static Span span_of(IbField field)
     };
 }
 
-static uint64_t load_span(const uint8_t *data, Span span)
+static uint64_t ib_field_load_span(const uint8_t *data, Span span)
 {
     uint64_t word = 0;
 
@@ -38,16 +38,16 @@ static uint64_t load_span(const uint8_t *data, Span span)
 
 uint64_t ib_get(const uint8_t *data, IbField field)
 {
-    Span span = span_of(field);
+    Span span = ib_field_span(field);
 
-    return extract64(load_span(data, span), span.shift, span.length);
+    return extract64(ib_field_load_span(data, span), span.shift, span.length);
 }
 
 void ib_put(uint8_t *data, IbField field, uint64_t value)
 {
-    Span span = span_of(field);
-    uint64_t word = deposit64(load_span(data, span), span.shift, span.length,
-                              value);
+    Span span = ib_field_span(field);
+    uint64_t word = deposit64(ib_field_load_span(data, span), span.shift,
+                              span.length, value);
 
     for (unsigned i = span.end; i > span.first; i--, word >>= 8) {
         data[i - 1] = word;

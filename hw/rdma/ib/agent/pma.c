@@ -61,12 +61,12 @@ static const Column extended_columns[] = {
     { }
 };
 
-static IbPma *pma_of(const IbPort *port)
+static IbPma *ib_pma_of(const IbPort *port)
 {
     return &ib_agent_port(port)->pma;
 }
 
-static uint64_t total(const uint64_t by_opcode[IB_OPCODE_COUNT])
+static uint64_t ib_pma_total(const uint64_t by_opcode[IB_OPCODE_COUNT])
 {
     uint64_t sum = 0;
 
@@ -76,7 +76,7 @@ static uint64_t total(const uint64_t by_opcode[IB_OPCODE_COUNT])
     return sum;
 }
 
-static uint64_t pma_count(const IbPort *port, PmaCounter counter)
+static uint64_t ib_pma_count(const IbPort *port, PmaCounter counter)
 {
     const IbCounters *c = &port->counters;
     const IbTraffic *traffic = counter % 2 ? &c->received : &c->sent;
@@ -84,13 +84,13 @@ static uint64_t pma_count(const IbPort *port, PmaCounter counter)
     switch (counter) {
     case PMA_SENT_WORDS:
     case PMA_RECEIVED_WORDS:
-        return total(traffic->bytes) / 4;
+        return ib_pma_total(traffic->bytes) / 4;
     case PMA_SENT_PACKETS:
     case PMA_RECEIVED_PACKETS:
-        return total(traffic->packets);
+        return ib_pma_total(traffic->packets);
     case PMA_SENT_UNICAST:
     case PMA_RECEIVED_UNICAST:
-        return total(traffic->packets) - traffic->multicast;
+        return ib_pma_total(traffic->packets) - traffic->multicast;
     case PMA_SENT_MULTICAST:
     case PMA_RECEIVED_MULTICAST:
         return traffic->multicast;
@@ -117,7 +117,7 @@ static uint64_t pma_count(const IbPort *port, PmaCounter counter)
 }
 
 /* An adapter has no port 0, and takes it for the port that was asked. */
-static IbPort *pma_selected_port(const PmaRequest *req)
+static IbPort *ib_pma_selected_port(const PmaRequest *req)
 {
     unsigned number = ib_get(req->in, PMA_PORT_SELECT);
 
@@ -125,12 +125,13 @@ static IbPort *pma_selected_port(const PmaRequest *req)
 }
 
 /* A Set clears.  Counters stop at their greatest value. */
-static IbMadStatus show_counters(const PmaRequest *req, const Column *columns)
+static IbMadStatus ib_pma_show_counters(const PmaRequest *req,
+                                        const Column *columns)
 {
     IbNode *node = req->port->node;
     unsigned number = ib_get(req->in, PMA_PORT_SELECT);
     unsigned select = ib_get(req->in, COUNTER_SELECT);
-    IbPort *first = pma_selected_port(req), *last = first;
+    IbPort *first = ib_pma_selected_port(req), *last = first;
 
     if (number == ALL_PORTS) {
         first = ib_node_port(node, 1);
@@ -144,8 +145,9 @@ static IbMadStatus show_counters(const PmaRequest *req, const Column *columns)
         uint64_t sum = 0;
 
         for (const IbPort *port = first; port <= last; port++) {
-            uint64_t *offsets = pma_of(port)->offsets[columns != basic_columns];
-            uint64_t count = pma_count(port, column->counter);
+            uint64_t *offsets =
+                ib_pma_of(port)->offsets[columns != basic_columns];
+            uint64_t count = ib_pma_count(port, column->counter);
 
             if (req->set && select & column->select) {
                 offsets[column->counter] = count;
@@ -189,12 +191,12 @@ enum {
 #define TICK                249
 #define SDR_TICK_NS         (4 * (TICK + 1))
 
-static uint64_t selected_count(const PmaSampler *s, unsigned n)
+static uint64_t ib_pma_selected_count(const PmaSampler *s, unsigned n)
 {
     unsigned select = s->selects[n];
 
     return select && select <= SELECT_LAST_COUNTED ?
-           pma_count(ib_node_port(s->node, s->port), select - 1) : 0;
+           ib_pma_count(ib_node_port(s->node, s->port), select - 1) : 0;
 }
 
 void ib_pma_set_timer(PmaSampler *s)
@@ -207,24 +209,25 @@ void ib_pma_set_timer(PmaSampler *s)
 }
 
 /* At the beginning of the interval, when the values are 0, and at its end */
-static void take_sample(void *opaque)
+static void ib_pma_take_sample(void *opaque)
 {
     PmaSampler *s = opaque;
 
     for (unsigned n = 0; n < PMA_SAMPLE_COUNTERS; n++) {
-        s->values[n] = selected_count(s, n) - s->values[n];
+        s->values[n] = ib_pma_selected_count(s, n) - s->values[n];
     }
     s->status = s->status == PMA_WAITING ? PMA_RUNNING : PMA_DONE;
     ib_pma_set_timer(s);
 }
 
-static void pma_sampler_init(PmaSampler *s, IbNode *node)
+static void ib_pma_sampler_init(PmaSampler *s, IbNode *node)
 {
     s->node = node;
-    timer_init_ns(&s->timer, QEMU_CLOCK_VIRTUAL, take_sample, s);
+    timer_init_ns(&s->timer, QEMU_CLOCK_VIRTUAL, ib_pma_take_sample, s);
 }
 
-static IbMadStatus start(PmaSampler *s, const IbPort *port, const uint8_t *in)
+static IbMadStatus ib_pma_start_sample(PmaSampler *s, const IbPort *port,
+                                       const uint8_t *in)
 {
     int64_t tick = SDR_TICK_NS / port->speed;
 
@@ -249,13 +252,13 @@ static IbMadStatus start(PmaSampler *s, const IbPort *port, const uint8_t *in)
 }
 
 /* A Set during a sample changes nothing; the tag shows whose sample runs. */
-static IbMadStatus pma_samples_control(const PmaRequest *req)
+static IbMadStatus ib_pma_samples_control(const PmaRequest *req)
 {
-    PmaSampler *s = &pma_of(req->port)->sampler;
-    const IbPort *port = pma_selected_port(req);
+    PmaSampler *s = &ib_pma_of(req->port)->sampler;
+    const IbPort *port = ib_pma_selected_port(req);
     IbMadStatus status = !port ? IB_MAD_BAD_VALUE :
                          req->set && s->status == PMA_DONE ?
-                         start(s, port, req->in) : IB_MAD_OK;
+                         ib_pma_start_sample(s, port, req->in) : IB_MAD_OK;
 
     ib_put(req->out, PMA_PORT_SELECT,
            s->status == PMA_DONE ? ib_get(req->in, PMA_PORT_SELECT) : s->port);
@@ -272,9 +275,9 @@ static IbMadStatus pma_samples_control(const PmaRequest *req)
     return status;
 }
 
-static IbMadStatus pma_samples_result(const PmaRequest *req)
+static IbMadStatus ib_pma_samples_result(const PmaRequest *req)
 {
-    const PmaSampler *s = &pma_of(req->port)->sampler;
+    const PmaSampler *s = &ib_pma_of(req->port)->sampler;
 
     ib_put(req->out, RESULT_TAG, s->tag);
     ib_put(req->out, RESULT_STATUS, s->status);
@@ -285,34 +288,34 @@ static IbMadStatus pma_samples_result(const PmaRequest *req)
     return IB_MAD_OK;
 }
 
-static IbMadStatus port_counters(const PmaRequest *req)
+static IbMadStatus ib_pma_port_counters(const PmaRequest *req)
 {
-    return show_counters(req, basic_columns);
+    return ib_pma_show_counters(req, basic_columns);
 }
 
-static IbMadStatus port_counters_extended(const PmaRequest *req)
+static IbMadStatus ib_pma_port_counters_extended(const PmaRequest *req)
 {
-    return show_counters(req, extended_columns);
+    return ib_pma_show_counters(req, extended_columns);
 }
 
-static IbMadStatus class_port_info(const PmaRequest *req)
+static IbMadStatus ib_pma_class_port_info(const PmaRequest *req)
 {
     ib_class_port_info(req->out, IB_MAD_VERSION, CAP_ALL_PORTS | CAP_EXTENDED);
     return IB_MAD_OK;
 }
 
-static IbMadStatus serve(IbPort *port, const uint8_t *mad, uint8_t *out)
+static IbMadStatus ib_pma_serve(IbPort *port, const uint8_t *mad, uint8_t *out)
 {
     static const struct {
         uint16_t id;
         bool settable;
         IbMadStatus (*access)(const PmaRequest *req);
     } attributes[] = {
-        { IB_ATTR_CLASS_PORT_INFO, false, class_port_info },
-        { 0x10, true, pma_samples_control },
-        { 0x11, false, pma_samples_result },
-        { 0x12, true, port_counters },
-        { 0x1d, true, port_counters_extended },
+        { IB_ATTR_CLASS_PORT_INFO, false, ib_pma_class_port_info },
+        { 0x10, true, ib_pma_samples_control },
+        { 0x11, false, ib_pma_samples_result },
+        { 0x12, true, ib_pma_port_counters },
+        { 0x1d, true, ib_pma_port_counters_extended },
     };
     const PmaRequest req = {
         .port = port,
@@ -340,7 +343,7 @@ void ib_pma_receive(IbPort *port, IbGmp *gmp)
 {
     uint8_t out[IB_MAD_SIZE - DATA] = { };
 
-    if (ib_gmp_make_response(gmp, serve(port, gmp->mad, out))) {
+    if (ib_gmp_make_response(gmp, ib_pma_serve(port, gmp->mad, out))) {
         memcpy(gmp->mad + DATA, out, sizeof(out));
         ib_gmp_send(port, gmp);
     } else {
@@ -351,7 +354,7 @@ void ib_pma_receive(IbPort *port, IbGmp *gmp)
 void ib_pma_init(IbNode *node)
 {
     for (unsigned i = 0; i < node->port_slots; i++) {
-        pma_sampler_init(&node->agent->ports[i].pma.sampler, node);
+        ib_pma_sampler_init(&node->agent->ports[i].pma.sampler, node);
     }
 }
 

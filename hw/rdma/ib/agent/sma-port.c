@@ -12,10 +12,10 @@
 #define RESPONSE_TIME   16
 
 enum {
-    SET     = 1 << 0,   /* a manager may change it */
-    KEEP    = 1 << 1,   /* but 0 leaves it as it is */
-    END     = 1 << 2,   /* only end ports have it */
-    RELAY   = 1 << 3,   /* only the others have it */
+    SET      = 1 << 0,  /* a manager may change it */
+    KEEP     = 1 << 1,  /* but 0 leaves it as it is */
+    END      = 1 << 2,  /* only end ports have it */
+    EXTERNAL = 1 << 3,  /* only the others have it */
 };
 
 typedef struct Setting {
@@ -50,8 +50,8 @@ static const Setting settings[] = {
     { IB_PI_VL_STALL_COUNT, MEMBER(vl_stall_count), SET },
     { IB_PI_HOQ_LIFE, MEMBER(hoq_life), SET },
     { IB_PI_OPERATIONAL_VLS, MEMBER(operational_vls), SET | KEEP },
-    { IB_PI_ENFORCE_INBOUND, MEMBER(enforce_inbound), SET | RELAY },
-    { IB_PI_ENFORCE_OUTBOUND, MEMBER(enforce_outbound), SET | RELAY },
+    { IB_PI_ENFORCE_INBOUND, MEMBER(enforce_inbound), SET | EXTERNAL },
+    { IB_PI_ENFORCE_OUTBOUND, MEMBER(enforce_outbound), SET | EXTERNAL },
     { IB_PI_MKEY_VIOLATIONS, MEMBER(mkey_violations), SET | END },
     { IB_PI_PKEY_VIOLATIONS, MEMBER(pkey_violations), SET | END },
     { IB_PI_QKEY_VIOLATIONS, MEMBER(qkey_violations), SET | END },
@@ -60,12 +60,12 @@ static const Setting settings[] = {
     { IB_PI_OVERRUN_ERRORS, MEMBER(overrun_errors), SET },
 };
 
-static uint64_t value_of(const IbPort *port, const Setting *setting)
+static uint64_t ib_port_info_value(const IbPort *port, const Setting *setting)
 {
     return ldn_he_p((const uint8_t *)port + setting->offset, setting->size);
 }
 
-static bool is_subset(uint8_t set, uint8_t of)
+static bool ib_port_info_is_subset(uint8_t set, uint8_t of)
 {
     return set && !(set & ~of);
 }
@@ -76,7 +76,7 @@ bool ib_port_settings_valid(const IbPort *port)
 
     for (unsigned i = 0; i < ARRAY_SIZE(settings); i++) {
         uint8_t data[IB_SMP_DATA_SIZE] = { };
-        uint64_t value = value_of(port, &settings[i]);
+        uint64_t value = ib_port_info_value(port, &settings[i]);
 
         ib_put(data, settings[i].field, value);
         if (ib_get(data, settings[i].field) != value) {
@@ -84,20 +84,21 @@ bool ib_port_settings_valid(const IbPort *port)
         }
     }
     return port->lid < IB_LID_MULTICAST && port->sm_lid < IB_LID_MULTICAST &&
-           is_subset(port->width_enabled, node->widths) &&
-           is_subset(port->speed_enabled, node->speeds) &&
-           is_subset(port->width, node->widths) &&
-           is_subset(port->speed, node->speeds) &&
+           ib_port_info_is_subset(port->width_enabled, node->widths) &&
+           ib_port_info_is_subset(port->speed_enabled, node->speeds) &&
+           ib_port_info_is_subset(port->width, node->widths) &&
+           ib_port_info_is_subset(port->speed, node->speeds) &&
            (port->down_default == IB_PHYS_SLEEP ||
             port->down_default == IB_PHYS_POLLING) &&
            port->mtu >= IB_MTU_256 && port->mtu <= node->mtu_cap &&
            port->operational_vls && port->operational_vls <= IB_VL_CAP;
 }
 
-static void read_info(const IbPort *port, const IbPort *ingress, uint8_t *out)
+static void ib_port_info_read(const IbPort *port, const IbPort *ingress,
+                              uint8_t *out)
 {
     for (unsigned i = 0; i < ARRAY_SIZE(settings); i++) {
-        ib_put(out, settings[i].field, value_of(port, &settings[i]));
+        ib_put(out, settings[i].field, ib_port_info_value(port, &settings[i]));
     }
     ib_put(out, IB_PI_LOCAL_PORT, ingress->number);
     ib_put(out, IB_PI_WIDTH_SUPPORTED, port->node->widths);
@@ -113,7 +114,7 @@ static void read_info(const IbPort *port, const IbPort *ingress, uint8_t *out)
 }
 
 /* Returns the IB_CHANGED_* bits. */
-static unsigned apply_settings(IbPort *port, const uint8_t *in)
+static unsigned ib_port_info_apply(IbPort *port, const uint8_t *in)
 {
     unsigned changes = 0;
 
@@ -122,8 +123,8 @@ static unsigned apply_settings(IbPort *port, const uint8_t *in)
         uint64_t value = ib_get(in, setting->field);
 
         if (setting->flags & SET && (value || !(setting->flags & KEEP)) &&
-            !(setting->flags & (ib_port_is_end(port) ? RELAY : END)) &&
-            value != value_of(port, setting)) {
+            !(setting->flags & (ib_port_is_end(port) ? EXTERNAL : END)) &&
+            value != ib_port_info_value(port, setting)) {
             stn_he_p((uint8_t *)port + setting->offset, setting->size, value);
             changes |= setting->change;
         }
@@ -139,7 +140,8 @@ static unsigned apply_settings(IbPort *port, const uint8_t *in)
 }
 
 /* 0 is no change.  Only training leads to INIT, and the rest goes by steps. */
-static bool may_enter(const IbPort *port, unsigned state, unsigned phys_state)
+static bool ib_port_info_may_enter(const IbPort *port, unsigned state,
+                                   unsigned phys_state)
 {
     if (state <= IB_PORT_DOWN) {
         return phys_state <= IB_PHYS_DISABLED;
@@ -149,19 +151,20 @@ static bool may_enter(const IbPort *port, unsigned state, unsigned phys_state)
 }
 
 /* A Set with one bad field changes nothing. */
-static IbMadStatus write_info(IbPort *port, const uint8_t *in)
+static IbMadStatus ib_port_info_write(IbPort *port, const uint8_t *in)
 {
     g_autofree IbPort *trial = g_memdup2(port, sizeof(*port));
     unsigned state = ib_get(in, IB_PI_STATE);
     unsigned phys_state = ib_get(in, IB_PI_PHYS_STATE);
     unsigned changes;
 
-    apply_settings(trial, in);
-    if (!ib_port_settings_valid(trial) || !may_enter(port, state, phys_state)) {
+    ib_port_info_apply(trial, in);
+    if (!ib_port_settings_valid(trial) ||
+        !ib_port_info_may_enter(port, state, phys_state)) {
         return IB_MAD_BAD_VALUE;
     }
 
-    changes = apply_settings(port, in);
+    changes = ib_port_info_apply(port, in);
     if (ib_get(in, IB_PI_REREGISTER) &&
         port->capabilities & IB_CAP_REREGISTER) {
         changes |= IB_CHANGED_REREGISTER;
@@ -192,8 +195,8 @@ IbMadStatus ib_sma_port_info(const IbSmpRequest *req)
     if (port != req->port && port->mkey && port->mkey != req->port->mkey) {
         return IB_MAD_BAD_VALUE;
     }
-    status = req->in ? write_info(port, req->in) : IB_MAD_OK;
-    read_info(port, req->ingress, req->out);
+    status = req->in ? ib_port_info_write(port, req->in) : IB_MAD_OK;
+    ib_port_info_read(port, req->ingress, req->out);
     if (req->in && !status && port->capabilities & IB_CAP_REREGISTER) {
         ib_put(req->out, IB_PI_REREGISTER, ib_get(req->in, IB_PI_REREGISTER));
     }

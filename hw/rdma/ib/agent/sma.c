@@ -13,24 +13,25 @@
 /* What the M_KeyProtectBits do to a Get with the wrong key */
 enum { MKEY_SHOW, MKEY_HIDE };
 
-static bool on_switch(const IbSmpRequest *req)
+static bool ib_sma_on_switch(const IbSmpRequest *req)
 {
     return req->port->node->type == IB_NODE_SWITCH;
 }
 
 /* Only a switch takes the port from the modifier. */
-static IbPort *chosen_port(const IbSmpRequest *req, unsigned number)
+static IbPort *ib_sma_chosen_port(const IbSmpRequest *req, unsigned number)
 {
-    return on_switch(req) ? ib_node_port(req->port->node, number) : req->port;
+    return ib_sma_on_switch(req) ? ib_node_port(req->port->node, number) :
+                                   req->port;
 }
 
-static IbMadStatus node_description(const IbSmpRequest *req)
+static IbMadStatus ib_sma_node_description(const IbSmpRequest *req)
 {
     memcpy(req->out, req->port->node->description, IB_SMP_DATA_SIZE);
     return IB_MAD_OK;
 }
 
-static IbMadStatus node_info(const IbSmpRequest *req)
+static IbMadStatus ib_sma_node_info(const IbSmpRequest *req)
 {
     const IbNode *node = req->port->node;
     uint8_t *out = req->out;
@@ -53,7 +54,7 @@ static IbMadStatus node_info(const IbSmpRequest *req)
     return IB_MAD_OK;
 }
 
-static IbMadStatus guid_info(const IbSmpRequest *req)
+static IbMadStatus ib_sma_guid_info(const IbSmpRequest *req)
 {
     IbPort *port = req->port;
     unsigned changes = 0;
@@ -74,9 +75,9 @@ static IbMadStatus guid_info(const IbSmpRequest *req)
     return IB_MAD_OK;
 }
 
-static IbMadStatus pkey_table(const IbSmpRequest *req)
+static IbMadStatus ib_sma_pkey_table(const IbSmpRequest *req)
 {
-    IbPort *port = chosen_port(req, req->modifier >> 16);
+    IbPort *port = ib_sma_chosen_port(req, req->modifier >> 16);
     unsigned changes = 0;
 
     QEMU_BUILD_BUG_ON(sizeof(port->pkeys) > IB_SMP_DATA_SIZE);
@@ -94,10 +95,10 @@ static IbMadStatus pkey_table(const IbSmpRequest *req)
     return IB_MAD_OK;
 }
 
-static IbMadStatus sl_to_vl(const IbSmpRequest *req)
+static IbMadStatus ib_sma_sl_to_vl(const IbSmpRequest *req)
 {
-    IbPort *port = chosen_port(req, extract32(req->modifier, 0, 8));
-    unsigned input = on_switch(req) ? extract32(req->modifier, 8, 8) : 0;
+    IbPort *port = ib_sma_chosen_port(req, extract32(req->modifier, 0, 8));
+    unsigned input = ib_sma_on_switch(req) ? extract32(req->modifier, 8, 8) : 0;
 
     if (!port || input > port->node->port_count) {
         return IB_MAD_BAD_VALUE;
@@ -110,10 +111,10 @@ static IbMadStatus sl_to_vl(const IbSmpRequest *req)
 }
 
 /* Kept for the manager's sake: no lane ever waits for another. */
-static IbMadStatus vl_arbitration(const IbSmpRequest *req)
+static IbMadStatus ib_sma_vl_arbitration(const IbSmpRequest *req)
 {
     enum { LOW_PRIORITY = 1, HIGH_PRIORITY = 3 };
-    IbPort *port = chosen_port(req, extract32(req->modifier, 0, 16));
+    IbPort *port = ib_sma_chosen_port(req, extract32(req->modifier, 0, 16));
     unsigned block = req->modifier >> 16;
     uint8_t *table;
 
@@ -130,17 +131,17 @@ static IbMadStatus vl_arbitration(const IbSmpRequest *req)
 }
 
 static const IbAttribute common_attributes[] = {
-    { IB_ATTR_NODE_DESC, false, node_description },
-    { IB_ATTR_NODE_INFO, false, node_info },
-    { IB_ATTR_GUID_INFO, true, guid_info },
+    { IB_ATTR_NODE_DESC, false, ib_sma_node_description },
+    { IB_ATTR_NODE_INFO, false, ib_sma_node_info },
+    { IB_ATTR_GUID_INFO, true, ib_sma_guid_info },
     { IB_ATTR_PORT_INFO, true, ib_sma_port_info },
-    { IB_ATTR_PKEY_TABLE, true, pkey_table },
-    { IB_ATTR_SL_TO_VL, true, sl_to_vl },
-    { IB_ATTR_VL_ARBITRATION, true, vl_arbitration },
+    { IB_ATTR_PKEY_TABLE, true, ib_sma_pkey_table },
+    { IB_ATTR_SL_TO_VL, true, ib_sma_sl_to_vl },
+    { IB_ATTR_VL_ARBITRATION, true, ib_sma_vl_arbitration },
     { }
 };
 
-static const IbAttribute *find_attribute(const IbPort *port, uint16_t id)
+static const IbAttribute *ib_sma_find_attribute(const IbPort *port, uint16_t id)
 {
     const IbAttribute *tables[] = {
         common_attributes,
@@ -160,14 +161,14 @@ static const IbAttribute *find_attribute(const IbPort *port, uint16_t id)
 
 bool ib_sma_read(IbPort *port, uint16_t id, uint8_t out[IB_SMP_DATA_SIZE])
 {
-    const IbAttribute *attr = find_attribute(port, id);
+    const IbAttribute *attr = ib_sma_find_attribute(port, id);
     IbSmpRequest req = { .port = port, .ingress = port, .out = out };
 
     memset(out, 0, IB_SMP_DATA_SIZE);
     return attr && attr->access(&req) == IB_MAD_OK;
 }
 
-static bool has_mkey(const IbPort *port, const uint8_t *smp)
+static bool ib_sma_has_mkey(const IbPort *port, const uint8_t *smp)
 {
     return !port->mkey || port->mkey == ib_get(smp, IB_SMP_MKEY);
 }
@@ -184,7 +185,7 @@ static bool check_mkey(IbPort *port, const uint8_t *smp, uint16_t slid)
         port->mkey_expiry = 0;
         port->mkey_protect = MKEY_SHOW;
     }
-    if (has_mkey(port, smp)) {
+    if (ib_sma_has_mkey(port, smp)) {
         port->mkey_expiry = 0;
         return true;
     }
@@ -200,7 +201,8 @@ static bool check_mkey(IbPort *port, const uint8_t *smp, uint16_t slid)
     return false;
 }
 
-static IbMadStatus serve(IbPort *ingress, const uint8_t *smp, uint8_t *out)
+static IbMadStatus ib_sma_serve(IbPort *ingress, const uint8_t *smp,
+                                uint8_t *out)
 {
     uint8_t method = ib_get(smp, IB_MAD_METHOD);
     uint16_t id = ib_get(smp, IB_MAD_ATTRIBUTE);
@@ -211,8 +213,8 @@ static IbMadStatus serve(IbPort *ingress, const uint8_t *smp, uint8_t *out)
         .in = method == IB_METHOD_SET ? smp + IB_SMP_DATA : NULL,
         .out = out,
     };
-    const IbAttribute *attr = find_attribute(req.port, id);
-    bool hide_mkey = !has_mkey(req.port, smp) &&
+    const IbAttribute *attr = ib_sma_find_attribute(req.port, id);
+    bool hide_mkey = !ib_sma_has_mkey(req.port, smp) &&
                      req.port->mkey_protect == MKEY_HIDE;
     IbMadStatus status = ib_mad_check_get_or_set(smp);
 
@@ -241,7 +243,7 @@ bool ib_sma_answer(IbPort *ingress, uint8_t *smp, uint16_t slid)
         ib_trap_repress(port, smp);
         return false;
     }
-    ib_put(smp, IB_MAD_STATUS, serve(ingress, smp, out));
+    ib_put(smp, IB_MAD_STATUS, ib_sma_serve(ingress, smp, out));
     ib_put(smp, IB_MAD_METHOD, IB_METHOD_GET_RESPONSE);
     memcpy(smp + IB_SMP_DATA, out, sizeof(out));
     return true;

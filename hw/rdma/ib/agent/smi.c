@@ -16,7 +16,8 @@
 /* Where the hop rules send an SMP, if not out of a numbered port */
 enum { HOP_DISCARD = -1, HOP_HERE = -2, HOP_BY_LID = -3 };
 
-static IbPacket packet_of(const IbQueuedSmp *entry, const struct iovec *iov)
+static IbPacket ib_smi_packet_of(const IbQueuedSmp *entry,
+                                 const struct iovec *iov)
 {
     return (IbPacket) {
         .vl = IB_VL_MANAGEMENT,
@@ -32,15 +33,15 @@ static IbPacket packet_of(const IbQueuedSmp *entry, const struct iovec *iov)
     };
 }
 
-static void drop(IbPort *port, const IbQueuedSmp *entry, IbDrop cause)
+static void ib_smi_drop(IbPort *port, const IbQueuedSmp *entry, IbDrop cause)
 {
-    IbPacket pkt = packet_of(entry, NULL);
+    IbPacket pkt = ib_smi_packet_of(entry, NULL);
 
     ib_port_drop(port, &pkt, cause);
 }
 
-static void enqueue(IbPort *port, IbQueuedSmp *entry, uint16_t slid,
-                    uint16_t dlid)
+static void ib_smi_enqueue(IbPort *port, IbQueuedSmp *entry, uint16_t slid,
+                           uint16_t dlid)
 {
     IbSmi *smi = &port->node->agent->smi;
 
@@ -49,27 +50,27 @@ static void enqueue(IbPort *port, IbQueuedSmp *entry, uint16_t slid,
     entry->dlid = dlid;
     if (smi->count >= IB_SMI_QUEUE) {
         port->counters.smp_overflows++;
-        drop(port, entry, IB_DROP_QUEUE_FULL);
+        ib_smi_drop(port, entry, IB_DROP_QUEUE_FULL);
         return;
     }
     smi->queue[smi->count++] = *entry;
     ib_work_schedule(&smi->work);
 }
 
-static bool is_directed(const uint8_t *smp)
+static bool ib_smp_is_directed(const uint8_t *smp)
 {
     return ib_get(smp, IB_MAD_CLASS) == IB_CLASS_SMP_DIRECTED;
 }
 
 /* The end of the directed part; only a switch can go on from there. */
-static int last_hop(const uint8_t *smp, IbField lid, bool is_switch)
+static int ib_smi_last_hop(const uint8_t *smp, IbField lid, bool is_switch)
 {
     return ib_get(smp, lid) == IB_LID_PERMISSIVE ? HOP_HERE :
            is_switch ? HOP_BY_LID : HOP_DISCARD;
 }
 
 /* Apply the hop rules.  @own: the SMP starts at this node. */
-static int hop(IbPort *ingress, uint8_t *smp, bool own)
+static int ib_smi_take_hop(IbPort *ingress, uint8_t *smp, bool own)
 {
     bool is_switch = ingress->node->type == IB_NODE_SWITCH;
     unsigned pointer = ib_get(smp, IB_SMP_HOP_POINTER);
@@ -85,7 +86,7 @@ static int hop(IbPort *ingress, uint8_t *smp, bool own)
         }
         ib_put(smp, IB_SMP_HOP_POINTER, --pointer);
         if (!pointer) {
-            return last_hop(smp, IB_SMP_DR_SLID, is_switch);
+            return ib_smi_last_hop(smp, IB_SMP_DR_SLID, is_switch);
         }
         egress = smp[IB_SMP_RETURN_PATH + pointer];
     } else {
@@ -97,7 +98,7 @@ static int hop(IbPort *ingress, uint8_t *smp, bool own)
         }
         ib_put(smp, IB_SMP_HOP_POINTER, ++pointer);
         if (pointer > count) {
-            return last_hop(smp, IB_SMP_DR_DLID, is_switch);
+            return ib_smi_last_hop(smp, IB_SMP_DR_DLID, is_switch);
         }
         egress = smp[IB_SMP_INITIAL_PATH + pointer];
     }
@@ -113,49 +114,50 @@ static int hop(IbPort *ingress, uint8_t *smp, bool own)
 static bool relay(IbPort *ingress, IbQueuedSmp *entry, bool own)
 {
     IbPort *port = ib_end_port(ingress);
-    int next = hop(ingress, entry->smp, own);
+    int next = ib_smi_take_hop(ingress, entry->smp, own);
 
     if (next == HOP_DISCARD) {
-        drop(ingress, entry, IB_DROP_NO_ROUTE);
+        ib_smi_drop(ingress, entry, IB_DROP_NO_ROUTE);
     } else if (next == HOP_BY_LID) {
-        enqueue(port, entry, port->lid,
-                ib_get(entry->smp, ib_get(entry->smp, IB_SMP_RETURNING) ?
-                                   IB_SMP_DR_SLID : IB_SMP_DR_DLID));
+        ib_smi_enqueue(port, entry, port->lid,
+                       ib_get(entry->smp, ib_get(entry->smp, IB_SMP_RETURNING) ?
+                                          IB_SMP_DR_SLID : IB_SMP_DR_DLID));
     } else if (next != HOP_HERE) {
-        enqueue(ib_node_port(port->node, next), entry, IB_LID_PERMISSIVE,
-                IB_LID_PERMISSIVE);
+        ib_smi_enqueue(ib_node_port(port->node, next), entry, IB_LID_PERMISSIVE,
+                       IB_LID_PERMISSIVE);
     }
     return next != HOP_HERE;
 }
 
-static void respond(IbPort *ingress, IbQueuedSmp *entry)
+static void ib_smi_respond(IbPort *ingress, IbQueuedSmp *entry)
 {
     IbPort *port = ib_end_port(ingress);
 
-    if (is_directed(entry->smp)) {
+    if (ib_smp_is_directed(entry->smp)) {
         ib_put(entry->smp, IB_SMP_RETURNING, 1);
         if (ib_get(entry->smp, IB_SMP_DR_DLID) == IB_LID_PERMISSIVE) {
             entry->unrouted = true;
-            enqueue(port, entry, IB_LID_PERMISSIVE, IB_LID_PERMISSIVE);
+            ib_smi_enqueue(port, entry, IB_LID_PERMISSIVE, IB_LID_PERMISSIVE);
             return;
         }
     }
     if (entry->slid == IB_LID_PERMISSIVE) {
-        drop(port, entry, IB_DROP_NO_ROUTE);
+        ib_smi_drop(port, entry, IB_DROP_NO_ROUTE);
     } else {
-        enqueue(port, entry,
-                entry->dlid == IB_LID_PERMISSIVE ? port->lid : entry->dlid,
-                entry->slid);
+        ib_smi_enqueue(port, entry,
+                       entry->dlid == IB_LID_PERMISSIVE ? port->lid :
+                                                          entry->dlid,
+                       entry->slid);
     }
 }
 
-static bool asks_manager(const IbPort *port, const uint8_t *smp)
+static bool ib_smi_asks_manager(const IbPort *port, const uint8_t *smp)
 {
     return port->capabilities & IB_CAP_SM &&
            ib_get(smp, IB_MAD_ATTRIBUTE) == IB_ATTR_SM_INFO;
 }
 
-static void consume(IbPort *ingress, IbQueuedSmp *entry)
+static void ib_smi_consume(IbPort *ingress, IbQueuedSmp *entry)
 {
     IbPort *port = ib_end_port(ingress);
     uint8_t *smp = entry->smp;
@@ -168,9 +170,9 @@ static void consume(IbPort *ingress, IbQueuedSmp *entry)
                  ib_smp_attribute_name(ib_get(smp, IB_MAD_ATTRIBUTE)),
                  ib_get(smp, IB_MAD_MODIFIER), ib_get(smp, IB_SMP_STATUS));
 
-    if (is_directed(smp) && response != ib_get(smp, IB_SMP_RETURNING)) {
-        drop(port, entry, IB_DROP_MALFORMED);
-    } else if (host && (!request || asks_manager(port, smp))) {
+    if (ib_smp_is_directed(smp) && response != ib_get(smp, IB_SMP_RETURNING)) {
+        ib_smi_drop(port, entry, IB_DROP_MALFORMED);
+    } else if (host && (!request || ib_smi_asks_manager(port, smp))) {
         host->receive_smp(port, smp, entry->slid);
     } else if (request) {
         /* A manager on the host sends traps too, and waits for this. */
@@ -178,12 +180,12 @@ static void consume(IbPort *ingress, IbQueuedSmp *entry)
             host->receive_smp(port, smp, entry->slid);
         }
         if (ib_sma_answer(ingress, smp, entry->slid)) {
-            respond(ingress, entry);
+            ib_smi_respond(ingress, entry);
         }
     } else if (port->manager_ops) {
         port->manager_ops->receive(port, smp, entry->slid);
     } else {
-        drop(port, entry, IB_DROP_NO_QP);
+        ib_smi_drop(port, entry, IB_DROP_NO_QP);
     }
 }
 
@@ -192,12 +194,12 @@ void ib_smi_receive(IbPort *ingress, const IbPacket *pkt)
     IbQueuedSmp entry = { .sl = pkt->sl, .slid = pkt->slid, .dlid = pkt->dlid };
 
     iov_to_buf(pkt->iov, pkt->iov_count, 0, entry.smp, IB_MAD_SIZE);
-    if (is_directed(entry.smp)) {
+    if (ib_smp_is_directed(entry.smp)) {
         if (!relay(ingress, &entry, false)) {
-            consume(ingress, &entry);
+            ib_smi_consume(ingress, &entry);
         }
     } else if (ib_get(entry.smp, IB_MAD_CLASS) == IB_CLASS_SMP_LID) {
-        consume(ingress, &entry);
+        ib_smi_consume(ingress, &entry);
     } else {
         ib_port_drop(ingress, pkt, IB_DROP_MALFORMED);
     }
@@ -206,21 +208,22 @@ void ib_smi_receive(IbPort *ingress, const IbPacket *pkt)
 void ib_smp_send(IbPort *port, const uint8_t *smp, uint16_t dlid)
 {
     IbQueuedSmp entry = {
-        .unrouted = is_directed(smp) && dlid == IB_LID_PERMISSIVE,
+        .unrouted = ib_smp_is_directed(smp) && dlid == IB_LID_PERMISSIVE,
         .sl = port->sm_sl,
     };
 
     memcpy(entry.smp, smp, IB_MAD_SIZE);
-    enqueue(port, &entry, entry.unrouted ? IB_LID_PERMISSIVE : port->lid, dlid);
+    ib_smi_enqueue(port, &entry, entry.unrouted ? IB_LID_PERMISSIVE : port->lid,
+                   dlid);
 }
 
-static void send_next(IbWork *work)
+static void ib_smi_send_next(IbWork *work)
 {
     IbSmi *smi = container_of(work, IbSmi, work);
     IbQueuedSmp entry = smi->queue[0];
     IbPort *port = ib_node_port(smi->node, entry.port);
     struct iovec iov = { entry.smp, IB_MAD_SIZE };
-    IbPacket pkt = packet_of(&entry, &iov);
+    IbPacket pkt = ib_smi_packet_of(&entry, &iov);
 
     memmove(smi->queue, smi->queue + 1, --smi->count * sizeof(entry));
     if (smi->count) {
@@ -230,7 +233,7 @@ static void send_next(IbWork *work)
     if (entry.unrouted) {
         entry.unrouted = false;
         if (!relay(port, &entry, true)) {
-            consume(port, &entry);
+            ib_smi_consume(port, &entry);
         }
     } else if (ib_port_is_end(port)) {
         ib_port_send(port, &pkt);
@@ -242,5 +245,5 @@ static void send_next(IbWork *work)
 void ib_smi_init(IbSmi *smi, IbNode *node)
 {
     smi->node = node;
-    ib_work_init(&smi->work, send_next);
+    ib_work_init(&smi->work, ib_smi_send_next);
 }

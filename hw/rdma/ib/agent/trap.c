@@ -27,12 +27,12 @@ static const struct {
     [IB_TRAP_QKEY] = { 258, SECURITY },
 };
 
-static int64_t now(void)
+static int64_t ib_trap_now(void)
 {
     return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
 }
 
-static uint64_t tid_of(const IbPort *port, IbTrapKind kind)
+static uint64_t ib_trap_tid(const IbPort *port, IbTrapKind kind)
 {
     return (uint64_t)kinds[kind].number << 32 |
            ib_agent_port(port)->traps[kind].serial;
@@ -52,7 +52,7 @@ void ib_trap_set_timer(IbNode *node)
     }
 }
 
-static void send_trap(IbPort *port, IbTrapKind kind)
+static void ib_trap_send(IbPort *port, IbTrapKind kind)
 {
     IbTrap *trap = &ib_agent_port(port)->traps[kind];
     uint8_t smp[IB_MAD_SIZE];
@@ -62,7 +62,7 @@ static void send_trap(IbPort *port, IbTrapKind kind)
         trap->serial++;
         trap->sends = 0;
     }
-    ib_mad_init(smp, IB_CLASS_SMP_LID, IB_METHOD_TRAP, tid_of(port, kind),
+    ib_mad_init(smp, IB_CLASS_SMP_LID, IB_METHOD_TRAP, ib_trap_tid(port, kind),
                 IB_ATTR_NOTICE, 0);
     ib_put(smp, IB_SMP_MKEY, port->mkey);
     ib_put(trap->notice, IB_NOTICE_GENERIC, 1);
@@ -74,7 +74,7 @@ static void send_trap(IbPort *port, IbTrapKind kind)
     ib_smp_send(port, smp, port->sm_lid);
 
     trap->open = ++trap->sends < MAX_SENDS;
-    trap->due = now() + (4096LL << port->subnet_timeout);
+    trap->due = ib_trap_now() + (4096LL << port->subnet_timeout);
 }
 
 void ib_trap_timeout(void *opaque)
@@ -85,15 +85,15 @@ void ib_trap_timeout(void *opaque)
         for (IbTrapKind kind = 0; kind < IB_TRAP_COUNT; kind++) {
             const IbTrap *trap = &node->agent->ports[i].traps[kind];
 
-            if (trap->open && trap->due <= now()) {
-                send_trap(&node->ports[i], kind);
+            if (trap->open && trap->due <= ib_trap_now()) {
+                ib_trap_send(&node->ports[i], kind);
             }
         }
     }
     ib_trap_set_timer(node);
 }
 
-static void raise_trap(IbPort *port, IbTrapKind kind, const uint8_t *notice)
+static void ib_trap_raise(IbPort *port, IbTrapKind kind, const uint8_t *notice)
 {
     IbTrap *trap = &ib_agent_port(port)->traps[kind];
 
@@ -101,13 +101,13 @@ static void raise_trap(IbPort *port, IbTrapKind kind, const uint8_t *notice)
         return;
     }
     /* Any peer can cause these, as fast as it can send. */
-    if (kinds[kind].type == SECURITY && now() < trap->due) {
+    if (kinds[kind].type == SECURITY && ib_trap_now() < trap->due) {
         return;
     }
     memcpy(trap->notice, notice, sizeof(trap->notice));
     trap->again = true;
     if (!trap->open) {
-        send_trap(port, kind);
+        ib_trap_send(port, kind);
         ib_trap_set_timer(port->node);
     }
 }
@@ -125,10 +125,10 @@ void ib_trap_repress(IbPort *port, const uint8_t *smp)
     for (IbTrapKind kind = 0; kind < IB_TRAP_COUNT; kind++) {
         IbTrap *trap = &ib_agent_port(port)->traps[kind];
 
-        if (trap->open && tid_of(port, kind) == ib_get(smp, IB_MAD_TID)) {
+        if (trap->open && ib_trap_tid(port, kind) == ib_get(smp, IB_MAD_TID)) {
             trap->open = false;
             if (trap->again) {
-                send_trap(port, kind);
+                ib_trap_send(port, kind);
             }
         }
     }
@@ -141,7 +141,7 @@ void ib_trap_link(IbNode *node)
     uint8_t notice[IB_SMP_DATA_SIZE] = { };
 
     ib_put(notice, IB_LINK_TRAP_LID, port->lid);
-    raise_trap(port, IB_TRAP_LINK, notice);
+    ib_trap_raise(port, IB_TRAP_LINK, notice);
 }
 
 void ib_trap_capabilities(IbPort *port)
@@ -150,7 +150,7 @@ void ib_trap_capabilities(IbPort *port)
 
     ib_put(notice, IB_CAP_TRAP_LID, port->lid);
     ib_put(notice, IB_CAP_TRAP_MASK, port->capabilities);
-    raise_trap(port, IB_TRAP_CAPABILITIES, notice);
+    ib_trap_raise(port, IB_TRAP_CAPABILITIES, notice);
 }
 
 void ib_trap_mkey(IbPort *port, const uint8_t *smp, uint16_t slid)
@@ -162,7 +162,7 @@ void ib_trap_mkey(IbPort *port, const uint8_t *smp, uint16_t slid)
     ib_put(notice, IB_MKEY_TRAP_ATTRIBUTE, ib_get(smp, IB_MAD_ATTRIBUTE));
     ib_put(notice, IB_MKEY_TRAP_MODIFIER, ib_get(smp, IB_MAD_MODIFIER));
     ib_put(notice, IB_MKEY_TRAP_MKEY, ib_get(smp, IB_SMP_MKEY));
-    raise_trap(port, IB_TRAP_MKEY, notice);
+    ib_trap_raise(port, IB_TRAP_MKEY, notice);
 }
 
 void ib_trap_key(IbPort *port, IbTrapKind kind, const IbPacket *pkt)
@@ -180,5 +180,5 @@ void ib_trap_key(IbPort *port, IbTrapKind kind, const IbPacket *pkt)
         memcpy(notice + IB_KEY_TRAP_SGID, pkt->grh.sgid, IB_GID_SIZE);
         memcpy(notice + IB_KEY_TRAP_DGID, pkt->grh.dgid, IB_GID_SIZE);
     }
-    raise_trap(port, kind, notice);
+    ib_trap_raise(port, kind, notice);
 }

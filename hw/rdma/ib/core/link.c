@@ -49,7 +49,7 @@ bool ib_phys_can_link(IbPhysState a, IbPhysState b)
            (b == IB_PHYS_POLLING && a <= IB_PHYS_POLLING);
 }
 
-static void set_rate(IbPort *port, uint8_t widths, uint8_t speeds)
+static void ib_link_set_rate(IbPort *port, uint8_t widths, uint8_t speeds)
 {
     port->width = pow2floor(widths);
     port->speed = pow2floor(speeds);
@@ -58,12 +58,12 @@ static void set_rate(IbPort *port, uint8_t widths, uint8_t speeds)
 
 void ib_port_gain_link(IbPort *port, uint8_t widths, uint8_t speeds)
 {
-    set_rate(port, widths, speeds);
+    ib_link_set_rate(port, widths, speeds);
     ib_port_set_state(port, IB_PORT_INIT);
 }
 
 /* After any change to a port that has no link */
-static void train(IbPort *a)
+static void ib_link_train(IbPort *a)
 {
     IbPort *b = a->peer;
     uint8_t widths, speeds;
@@ -78,7 +78,7 @@ static void train(IbPort *a)
     widths = a->width_enabled & b->width_enabled;
     speeds = a->speed_enabled & b->speed_enabled;
     if (widths && speeds) {
-        set_rate(b, widths, speeds);
+        ib_link_set_rate(b, widths, speeds);
         ib_port_gain_link(a, widths, speeds);
         ib_port_set_state(b, IB_PORT_INIT);
     }
@@ -102,7 +102,7 @@ void ib_port_retrain(IbPort *port, IbPhysState phys_state)
     ib_port_lose_link(port);
     ib_port_lose_link(port->peer);
     port->phys_state = phys_state;
-    train(port);
+    ib_link_train(port);
 }
 
 void ib_port_plug(IbPort *port, bool plugged)
@@ -115,7 +115,7 @@ void ib_port_plug(IbPort *port, bool plugged)
         ib_port_lose_link(port);
         ib_port_lose_link(port->peer);
     }
-    train(port);
+    ib_link_train(port);
 }
 
 void ib_port_connect(IbPort *a, IbPort *b)
@@ -123,7 +123,7 @@ void ib_port_connect(IbPort *a, IbPort *b)
     assert(a != b && a->number && b->number && !a->peer && !b->peer);
     a->peer = b;
     b->peer = a;
-    train(a);
+    ib_link_train(a);
 }
 
 void ib_port_disconnect(IbPort *port)

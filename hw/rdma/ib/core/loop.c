@@ -23,48 +23,48 @@ static int64_t budget;
 static uint64_t spent;
 static int64_t run_time = -1;
 
-static IbWork *first_deadline(void)
+static IbWork *ib_loop_first_deadline(void)
 {
     return deadlines && !g_sequence_is_empty(deadlines) ?
            g_sequence_get(g_sequence_get_begin_iter(deadlines)) : NULL;
 }
 
-static void clear_deadline(IbWork *work)
+static void ib_work_clear_deadline(IbWork *work)
 {
     g_clear_pointer(&work->deadline_node, g_sequence_remove);
     work->due = 0;
 }
 
-static void resume(void *opaque);
+static void ib_loop_timer_expired(void *opaque);
 
 /* A pending timer may lie far ahead, once a snapshot has set the clock back. */
-static void run_at(int64_t due)
+static void ib_loop_run_at(int64_t due)
 {
     if (!timer) {
-        timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, resume, NULL);
+        timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, ib_loop_timer_expired, NULL);
     }
     timer_mod_anticipate(timer, due);
 }
 
 /* With no delay, a clock that stands still would run it for ever. */
-static void run_later(void)
+static void ib_loop_run_later(void)
 {
-    run_at(qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + 1);
+    ib_loop_run_at(qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + 1);
 }
 
-static void resume(void *opaque)
+static void ib_loop_timer_expired(void *opaque)
 {
     IbWork *work;
 
     ib_loop_enter();
-    while ((work = first_deadline()) && work->due <= ib_loop_time()) {
-        clear_deadline(work);
+    while ((work = ib_loop_first_deadline()) && work->due <= ib_loop_time()) {
+        ib_work_clear_deadline(work);
         ib_work_schedule(work);
     }
     ib_loop_leave();
-    work = first_deadline();
+    work = ib_loop_first_deadline();
     if (work) {
-        run_at(work->due);
+        ib_loop_run_at(work->due);
     }
 }
 
@@ -73,7 +73,7 @@ void ib_work_init(IbWork *work, IbWorkFn *run)
     *work = (IbWork) { .run = run };
 }
 
-static void unqueue(IbWork *work)
+static void ib_work_unqueue(IbWork *work)
 {
     if (work->state == IB_WORK_READY) {
         QTAILQ_REMOVE(&ready, work, link);
@@ -87,15 +87,16 @@ static void unqueue(IbWork *work)
 
 void ib_work_cancel(IbWork *work)
 {
-    unqueue(work);
-    clear_deadline(work);
-    if (timer && !first_deadline() && QTAILQ_EMPTY(&ready) &&
+    ib_work_unqueue(work);
+    ib_work_clear_deadline(work);
+    if (timer && !ib_loop_first_deadline() && QTAILQ_EMPTY(&ready) &&
         QTAILQ_EMPTY(&deferred)) {
         timer_del(timer);
     }
 }
 
-static gint by_time(gconstpointer a, gconstpointer b, gpointer unused)
+static gint ib_work_compare_due(gconstpointer a, gconstpointer b,
+                                gpointer unused)
 {
     int64_t first = ((const IbWork *)a)->due, second = ((const IbWork *)b)->due;
 
@@ -107,12 +108,12 @@ void ib_work_schedule_at(IbWork *work, int64_t due)
     if (work->deadline_node && work->due <= due) {
         return;
     }
-    clear_deadline(work);
+    ib_work_clear_deadline(work);
     deadlines = deadlines ?: g_sequence_new(NULL);
     work->due = due;
-    work->deadline_node = g_sequence_insert_sorted(deadlines, work, by_time,
-                                                   NULL);
-    run_at(due);
+    work->deadline_node = g_sequence_insert_sorted(deadlines, work,
+                                                   ib_work_compare_due, NULL);
+    ib_loop_run_at(due);
 }
 
 void ib_work_schedule(IbWork *work)
@@ -120,11 +121,11 @@ void ib_work_schedule(IbWork *work)
     if (work->state == IB_WORK_READY) {
         return;
     }
-    unqueue(work);
+    ib_work_unqueue(work);
     work->state = IB_WORK_READY;
     QTAILQ_INSERT_TAIL(&ready, work, link);
     if (!depth) {
-        run_later();
+        ib_loop_run_later();
     }
 }
 
@@ -135,7 +136,7 @@ void ib_work_defer(IbWork *work)
         QTAILQ_INSERT_TAIL(&deferred, work, link);
     }
     if (!depth) {
-        run_later();
+        ib_loop_run_later();
     }
 }
 
@@ -200,7 +201,7 @@ void ib_loop_enter(void)
     depth++;
 }
 
-static IbWork *next_work(void)
+static IbWork *ib_loop_next_work(void)
 {
     return budget > 0 && !QTAILQ_EMPTY(&ready) ? QTAILQ_FIRST(&ready) :
                                                  QTAILQ_FIRST(&deferred);
@@ -212,13 +213,13 @@ void ib_loop_leave(void)
         IbWork *work;
 
         budget = BUDGET;
-        while ((work = next_work())) {
-            unqueue(work);
+        while ((work = ib_loop_next_work())) {
+            ib_work_unqueue(work);
             budget -= IB_STEP_COST;
             work->run(work);
         }
         if (!QTAILQ_EMPTY(&ready)) {
-            run_later();
+            ib_loop_run_later();
         }
         spent += BUDGET - budget;
         run_time = -1;

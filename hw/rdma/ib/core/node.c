@@ -9,8 +9,8 @@
 #include "qemu/cutils.h"
 #include "core.h"
 
-static void port_init(IbPort *port, IbNode *node, uint8_t number,
-                      const IbNodeInfo *info)
+static void ib_port_init(IbPort *port, IbNode *node, uint8_t number,
+                         const IbNodeInfo *info)
 {
     port->node = node;
     port->number = number;
@@ -33,8 +33,8 @@ static void port_init(IbPort *port, IbNode *node, uint8_t number,
     }
 }
 
-static void node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
-                      const IbNodeOps *ops)
+static void ib_node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
+                         const IbNodeOps *ops)
 {
     unsigned first = type == IB_NODE_SWITCH ? 0 : 1;
 
@@ -57,7 +57,7 @@ static void node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
     pstrcpy(node->description, sizeof(node->description), info->description);
     node->ports = g_new0(IbPort, node->port_slots);
     for (unsigned i = 0; i < node->port_slots; i++) {
-        port_init(&node->ports[i], node, first + i, info);
+        ib_port_init(&node->ports[i], node, first + i, info);
     }
     ib_egress_init(node);
 }
@@ -65,13 +65,13 @@ static void node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
 void ib_adapter_init(IbNode *node, const IbNodeInfo *info,
                      const IbNodeOps *ops)
 {
-    node_init(node, IB_NODE_ADAPTER, info, ops);
+    ib_node_init(node, IB_NODE_ADAPTER, info, ops);
 }
 
 void ib_switch_node_init(IbNode *node, const IbNodeInfo *info,
                          const IbNodeOps *ops)
 {
-    node_init(node, IB_NODE_SWITCH, info, ops);
+    ib_node_init(node, IB_NODE_SWITCH, info, ops);
 }
 
 void ib_node_destroy(IbNode *node)

@@ -59,7 +59,7 @@ const char *ib_operation_name(uint8_t opcode)
 }
 
 /* From the BTH to the ICRC: what a GRH calls its payload */
-static uint32_t transport_size(const IbPacket *pkt)
+static uint32_t ib_packet_transport_size(const IbPacket *pkt)
 {
     unsigned flags = ib_opcode_flags(pkt->opcode);
 
@@ -92,7 +92,8 @@ uint32_t ib_packet_size(const IbPacket *pkt)
     if (unlikely(pkt->bytes)) {
         return pkt->size;
     }
-    return IB_LRH_SIZE + (pkt->has_grh ? IB_GRH_SIZE : 0) + transport_size(pkt);
+    return IB_LRH_SIZE + (pkt->has_grh ? IB_GRH_SIZE : 0) +
+           ib_packet_transport_size(pkt);
 }
 
 void ib_packet_write_grh(const IbPacket *pkt, uint8_t out[IB_GRH_SIZE])
@@ -101,7 +102,7 @@ void ib_packet_write_grh(const IbPacket *pkt, uint8_t out[IB_GRH_SIZE])
 
     stl_be_p(out, IB_GRH_VERSION << 28 | grh->traffic_class << 20 |
                   (grh->flow_label & 0xfffff));
-    stw_be_p(out + 4, transport_size(pkt));
+    stw_be_p(out + 4, ib_packet_transport_size(pkt));
     out[6] = IB_GRH_NEXT_BTH;
     out[7] = grh->hop_limit;
     memcpy(out + 8, grh->sgid, IB_GID_SIZE);

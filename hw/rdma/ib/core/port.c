@@ -33,7 +33,7 @@ static unsigned throttling_links;
 
 static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size);
 
-static bool walk_add(Walk *walk, IbVisit *visit, IbPort *ingress)
+static bool ib_walk_add(Walk *walk, IbVisit *visit, IbPort *ingress)
 {
     if (visit->walk == walk->number) {
         return false;
@@ -44,7 +44,7 @@ static bool walk_add(Walk *walk, IbVisit *visit, IbPort *ingress)
     return true;
 }
 
-static IbPort *walk_next(Walk *walk)
+static IbPort *ib_walk_next(Walk *walk)
 {
     IbVisit *visit = QSIMPLEQ_FIRST(&walk->waiting);
 
@@ -55,23 +55,24 @@ static IbPort *walk_next(Walk *walk)
     return visit->ingress;
 }
 
-static bool is_smp(const IbPacket *pkt)
+static bool ib_packet_is_smp(const IbPacket *pkt)
 {
     return pkt->vl == IB_VL_MANAGEMENT;
 }
 
-static bool has_lid(const IbPort *port, uint16_t lid)
+static bool ib_port_has_lid(const IbPort *port, uint16_t lid)
 {
     return port->lid && !((lid ^ port->lid) >> port->lmc);
 }
 
-static bool may_send(const IbPort *port, const IbPacket *pkt)
+static bool ib_port_may_send(const IbPort *port, const IbPacket *pkt)
 {
-    return port->state >= (is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ACTIVE);
+    return port->state >=
+           (ib_packet_is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ACTIVE);
 }
 
 /* Bytes can be anything, but decoded headers have to make sense. */
-static bool ib_port_can_carry(const IbPacket *pkt)
+static bool ib_packet_is_sendable(const IbPacket *pkt)
 {
     return unlikely(pkt->opaque) || ib_packet_is_valid(pkt);
 }
@@ -89,44 +90,45 @@ void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause)
     }
 }
 
-static void trace_packet(const IbPort *port, const char *way,
-                         const IbPacket *pkt)
+static void ib_port_trace_packet(const IbPort *port, const char *direction,
+                                 const IbPacket *pkt)
 {
-    trace_ib_packet(port->node->guid, port->number, way,
+    trace_ib_packet(port->node->guid, port->number, direction,
                     ib_service_name(IB_OPCODE_SERVICE(pkt->opcode)),
                     ib_operation_name(pkt->opcode), pkt->slid, pkt->dlid,
                     pkt->dest_qp, pkt->psn, pkt->length);
 }
 
-static inline void show_to_tap(const IbPort *port, const IbPacket *pkt)
+static inline void ib_port_show_to_tap(const IbPort *port, const IbPacket *pkt)
 {
     IbTap *tap = port->node->hooks.tap;
 
     if (unlikely(tap) && tap->sequence != sequence) {
         tap->sequence = sequence;
-        tap->record(tap, port, pkt);
+        tap->on_packet(tap, port, pkt);
     }
 }
 
-static inline void count_sent(IbPort *port, const IbPacket *pkt, uint32_t size)
+static inline void ib_port_count_sent(IbPort *port, const IbPacket *pkt,
+                                      uint32_t size)
 {
-    show_to_tap(port, pkt);
+    ib_port_show_to_tap(port, pkt);
     ib_count_packet(&port->counters.sent, pkt, size);
     if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
-        trace_packet(port, "sends", pkt);
+        ib_port_trace_packet(port, "sends", pkt);
     }
 }
 
 /* The link layer's part in receiving; false if the packet ends there */
 static inline bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
 {
-    show_to_tap(port, pkt);
+    ib_port_show_to_tap(port, pkt);
     if (unlikely(pkt->opaque) && ib_port_is_end(port) &&
         !port->node->ops->takes_opaque) {
         ib_port_drop(port, pkt, IB_DROP_MALFORMED);
         return false;
     }
-    if (port->state < (is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ARMED)) {
+    if (port->state < (ib_packet_is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ARMED)) {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
         return false;
     }
@@ -134,34 +136,35 @@ static inline bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
         ib_port_drop(port, pkt, IB_DROP_MALFORMED);
         return false;
     }
-    if (port->state == IB_PORT_ARMED && !is_smp(pkt)) {
+    if (port->state == IB_PORT_ARMED && !ib_packet_is_smp(pkt)) {
         /* Data shows that the other end is active already. */
         ib_port_set_state(port, IB_PORT_ACTIVE);
     }
     ib_count_packet(&port->counters.received, pkt, size);
     if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
-        trace_packet(port, "receives", pkt);
+        ib_port_trace_packet(port, "receives", pkt);
     }
     return true;
 }
 
 /* The packet has reached the end port @port, having come in by @ingress. */
-static void deliver(IbPort *port, IbPort *ingress, const IbPacket *pkt)
+static void ib_port_deliver(IbPort *port, IbPort *ingress, const IbPacket *pkt)
 {
     const IbAgentOps *agent = port->node->agent_ops;
-    bool for_all = is_smp(pkt) ? pkt->dlid == IB_LID_PERMISSIVE :
-                                 ib_lid_is_multicast(pkt->dlid);
+    bool for_all = ib_packet_is_smp(pkt) ? pkt->dlid == IB_LID_PERMISSIVE :
+                                           ib_lid_is_multicast(pkt->dlid);
 
-    if (!for_all && !has_lid(port, pkt->dlid)) {
+    if (!for_all && !ib_port_has_lid(port, pkt->dlid)) {
         ib_port_drop(port, pkt, IB_DROP_ADDRESS);
     } else if (!agent || pkt->opaque || !agent->receive(port, ingress, pkt)) {
         port->node->ops->receive(port, pkt);
     }
 }
 
-static inline void put_on_link(IbPort *port, const IbPacket *pkt, uint32_t size)
+static inline void ib_port_put_on_link(IbPort *port, const IbPacket *pkt,
+                                       uint32_t size)
 {
-    count_sent(port, pkt, size);
+    ib_port_count_sent(port, pkt, size);
     if (port->link_ops) {
         links_transmitting++;
         port->link_ops->transmit(port->link_ops, port, pkt);
@@ -182,12 +185,12 @@ static void ib_port_switch_egress(IbPort *port, unsigned input, uint8_t vl,
     ib_egress_send(port, &copy);
 }
 
-static void transmit(IbPort *port, unsigned input, const IbPacket *pkt,
-                     uint32_t size)
+static void ib_port_output(IbPort *port, unsigned input, const IbPacket *pkt,
+                           uint32_t size)
 {
     uint8_t vl = pkt->vl;
 
-    if (!may_send(port, pkt) || !ib_port_is_cabled(port)) {
+    if (!ib_port_may_send(port, pkt) || !ib_port_is_cabled(port)) {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
         return;
     }
@@ -195,7 +198,7 @@ static void transmit(IbPort *port, unsigned input, const IbPacket *pkt,
         ib_port_drop(port, pkt, IB_DROP_MALFORMED);
         return;
     }
-    if (!is_smp(pkt)) {
+    if (!ib_packet_is_smp(pkt)) {
         vl = port->sl_to_vl[input] >> (60 - 4 * (pkt->sl & 15)) & 15;
         /* This takes in VL15, which is how a manager bars a service level. */
         if (vl >> (port->operational_vls - 1)) {
@@ -209,19 +212,19 @@ static void transmit(IbPort *port, unsigned input, const IbPacket *pkt,
         IbPacket mapped = *pkt;
 
         mapped.vl = vl;
-        put_on_link(port, &mapped, size);
+        ib_port_put_on_link(port, &mapped, size);
     } else {
-        put_on_link(port, pkt, size);
+        ib_port_put_on_link(port, pkt, size);
     }
 }
 
-static uint64_t exits(IbPort *ingress, uint16_t dlid)
+static uint64_t ib_switch_exits(IbPort *ingress, uint16_t dlid)
 {
     return ingress->node->ops->route(ingress, dlid) & ~BIT_ULL(ingress->number);
 }
 
 /* A limited member may not pose as a full one. */
-static bool may_claim(const IbPort *port, uint16_t pkey)
+static bool ib_port_may_claim_pkey(const IbPort *port, uint16_t pkey)
 {
     for (unsigned i = 0; i < IB_PORT_PKEYS; i++) {
         if (port->pkeys[i] == pkey || port->pkeys[i] == (pkey | IB_PKEY_FULL)) {
@@ -231,14 +234,14 @@ static bool may_claim(const IbPort *port, uint16_t pkey)
     return false;
 }
 
-static void cross_switch(IbPort *ingress, const IbPacket *pkt, uint32_t size)
+static void ib_switch_cross(IbPort *ingress, const IbPacket *pkt, uint32_t size)
 {
     IbPort *ports = ingress->node->ports;
-    uint64_t set = is_smp(pkt) && pkt->dlid == IB_LID_PERMISSIVE ?
-                   BIT_ULL(0) : exits(ingress, pkt->dlid);
+    uint64_t set = ib_packet_is_smp(pkt) && pkt->dlid == IB_LID_PERMISSIVE ?
+                   BIT_ULL(0) : ib_switch_exits(ingress, pkt->dlid);
 
-    if (unlikely(ingress->enforce_inbound) && !is_smp(pkt) &&
-        !may_claim(ingress, pkt->pkey)) {
+    if (unlikely(ingress->enforce_inbound) && !ib_packet_is_smp(pkt) &&
+        !ib_port_may_claim_pkey(ingress, pkt->pkey)) {
         ib_port_drop(ingress, pkt, IB_DROP_PKEY);
         return;
     }
@@ -248,24 +251,25 @@ static void cross_switch(IbPort *ingress, const IbPacket *pkt, uint32_t size)
     for (; set; set &= set - 1) {
         IbPort *egress = &ports[ctz64(set)];
 
-        if (unlikely(egress->enforce_outbound) && !is_smp(pkt) &&
+        if (unlikely(egress->enforce_outbound) && !ib_packet_is_smp(pkt) &&
             ib_port_find_pkey(egress, pkt->pkey) < 0) {
             egress->counters.pkeys_outbound++;
             ib_port_drop(egress, pkt, IB_DROP_PKEY);
         } else if (egress->number) {
-            transmit(egress, ingress->number, pkt, size);
+            ib_port_output(egress, ingress->number, pkt, size);
         } else if (admit(egress, pkt, size)) {
-            deliver(egress, ingress, pkt);
+            ib_port_deliver(egress, ingress, pkt);
         }
     }
 }
 
-static void forward(IbPort *ingress, const IbPacket *pkt, uint32_t size)
+static void ib_switch_forward(IbPort *ingress, const IbPacket *pkt,
+                              uint32_t size)
 {
     IbNode *node = ingress->node;
 
     if (in_transit) {
-        if (walk_add(&transit, &node->transit, ingress)) {
+        if (ib_walk_add(&transit, &node->transit, ingress)) {
             node->transit_packet = *pkt;
         } else {
             ib_port_drop(ingress, pkt, IB_DROP_NO_ROUTE);
@@ -276,9 +280,9 @@ static void forward(IbPort *ingress, const IbPacket *pkt, uint32_t size)
 
     in_transit = true;
     node->transit.walk = ++transit.number;
-    cross_switch(ingress, pkt, size);
-    while ((ingress = walk_next(&transit))) {
-        cross_switch(ingress, &ingress->node->transit_packet, size);
+    ib_switch_cross(ingress, pkt, size);
+    while ((ingress = ib_walk_next(&transit))) {
+        ib_switch_cross(ingress, &ingress->node->transit_packet, size);
     }
     in_transit = false;
 }
@@ -289,16 +293,16 @@ static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size)
         return;
     }
     if (ib_port_is_end(port)) {
-        deliver(port, port, pkt);
+        ib_port_deliver(port, port, pkt);
     } else {
-        forward(port, pkt, size);
+        ib_switch_forward(port, pkt, size);
     }
 }
 
 void ib_port_arrive(IbPort *port, const IbPacket *pkt)
 {
     sequence += !links_transmitting;
-    if (ib_port_can_carry(pkt)) {
+    if (ib_packet_is_sendable(pkt)) {
         arrive(port, pkt, ib_packet_size(pkt));
     } else {
         ib_port_drop(port, pkt, IB_DROP_MALFORMED);
@@ -308,31 +312,31 @@ void ib_port_arrive(IbPort *port, const IbPacket *pkt)
 void ib_port_transmit(IbPort *port, const IbPacket *pkt)
 {
     sequence++;
-    transmit(port, 0, pkt, ib_packet_size(pkt));
+    ib_port_output(port, 0, pkt, ib_packet_size(pkt));
 }
 
 static void ib_port_send_now(IbPort *port, const IbPacket *pkt)
 {
     uint32_t size = ib_packet_size(pkt);
-    bool own = has_lid(port, pkt->dlid);
+    bool own = ib_port_has_lid(port, pkt->dlid);
 
-    if (!may_send(port, pkt)) {
+    if (!ib_port_may_send(port, pkt)) {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
         return;
     }
-    if (!ib_port_can_carry(pkt) || pkt->length > ib_mtu_bytes(port->mtu)) {
+    if (!ib_packet_is_sendable(pkt) || pkt->length > ib_mtu_bytes(port->mtu)) {
         ib_port_drop(port, pkt, IB_DROP_MALFORMED);
         return;
     }
 
     sequence++;
     if (own) {
-        count_sent(port, pkt, size);
+        ib_port_count_sent(port, pkt, size);
     } else if (port->number) {
-        transmit(port, 0, pkt, size);
+        ib_port_output(port, 0, pkt, size);
     } else {
-        count_sent(port, pkt, size);
-        forward(port, pkt, size);
+        ib_port_count_sent(port, pkt, size);
+        ib_switch_forward(port, pkt, size);
     }
     if (own || ib_lid_is_multicast(pkt->dlid)) {
         arrive(port, pkt, size);
@@ -354,8 +358,8 @@ void ib_port_emit(IbPort *port, const IbPacket *pkt)
 {
     if (ib_port_is_end(port)) {
         ib_port_send_now(port, pkt);
-    } else if (may_send(port, pkt) && ib_port_is_cabled(port)) {
-        put_on_link(port, pkt, ib_packet_size(pkt));
+    } else if (ib_port_may_send(port, pkt) && ib_port_is_cabled(port)) {
+        ib_port_put_on_link(port, pkt, ib_packet_size(pkt));
     } else {
         ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
     }
@@ -376,19 +380,20 @@ static bool probe_link(IbPort *port, uint16_t dlid)
         return true;
     }
     if (port->peer && !ib_port_is_end(port->peer)) {
-        walk_add(&probe, &port->peer->node->probe, port->peer);
+        ib_walk_add(&probe, &port->peer->node->probe, port->peer);
     }
     return !ops || !ops->ready || ops->ready(ops, port, dlid);
 }
 
 /* Ask every exit of the switches that have been noted. */
-static bool probe_switches(uint16_t dlid)
+static bool ib_probe_walk_switches(uint16_t dlid)
 {
     IbPort *ingress;
     bool ready = true;
 
-    while ((ingress = walk_next(&probe))) {
-        for (uint64_t set = exits(ingress, dlid); set; set &= set - 1) {
+    while ((ingress = ib_walk_next(&probe))) {
+        for (uint64_t set = ib_switch_exits(ingress, dlid); set;
+             set &= set - 1) {
             ready &= probe_link(&ingress->node->ports[ctz64(set)], dlid);
         }
     }
@@ -400,16 +405,16 @@ bool ib_port_link_ready(IbPort *port, uint16_t dlid)
     bool ready = true;
 
     if (!throttling_links || port->state != IB_PORT_ACTIVE ||
-        has_lid(port, dlid)) {
+        ib_port_has_lid(port, dlid)) {
         return true;
     }
     probe.number++;
     if (port->number) {
         ready = probe_link(port, dlid);
     } else {
-        walk_add(&probe, &port->node->probe, port);
+        ib_walk_add(&probe, &port->node->probe, port);
     }
-    return probe_switches(dlid) && ready;
+    return ib_probe_walk_switches(dlid) && ready;
 }
 
 bool ib_port_ready(IbPort *port, uint16_t dlid)
@@ -423,8 +428,8 @@ bool ib_port_can_take(IbPort *port, uint16_t dlid)
         return true;
     }
     probe.number++;
-    walk_add(&probe, &port->node->probe, port);
-    return probe_switches(dlid);
+    ib_walk_add(&probe, &port->node->probe, port);
+    return ib_probe_walk_switches(dlid);
 }
 
 void ib_port_set_link_ops(IbPort *port, IbLinkOps *ops)

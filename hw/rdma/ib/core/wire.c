@@ -46,21 +46,21 @@ static const Extension extensions[] = {
     EXTENSION(IB_HAS_IMM, 4, 32, immediate),
 };
 
-static bool has_grh(const uint8_t *wire)
+static bool ib_wire_has_grh(const uint8_t *wire)
 {
     return (wire[1] & 3) == NEXT_GRH;
 }
 
 /* Over all but the fields that a switch or a router may change */
-static uint32_t icrc(const uint8_t *wire, size_t size)
+static uint32_t ib_wire_icrc(const uint8_t *wire, size_t size)
 {
     uint8_t head[IB_LRH_SIZE + IB_GRH_SIZE + IB_BTH_SIZE];
-    size_t bth = IB_LRH_SIZE + (has_grh(wire) ? IB_GRH_SIZE : 0);
+    size_t bth = IB_LRH_SIZE + (ib_wire_has_grh(wire) ? IB_GRH_SIZE : 0);
     size_t head_size = bth + IB_BTH_SIZE;
 
     memcpy(head, wire, head_size);
     head[0] |= 0xf0;
-    if (has_grh(wire)) {
+    if (ib_wire_has_grh(wire)) {
         memset(head, 0xff, IB_LRH_SIZE);
         head[IB_LRH_SIZE] |= 0x0f;
         memset(head + IB_LRH_SIZE + 1, 0xff, 3);
@@ -71,7 +71,7 @@ static uint32_t icrc(const uint8_t *wire, size_t size)
                  size - head_size - TRAILER_SIZE);
 }
 
-static uint16_t vcrc(const uint8_t *wire, size_t size)
+static uint16_t ib_wire_vcrc(const uint8_t *wire, size_t size)
 {
     static uint16_t table[256];
     uint16_t crc = 0xffff;
@@ -92,12 +92,13 @@ static uint16_t vcrc(const uint8_t *wire, size_t size)
 
 static bool ib_wire_icrc_valid(const uint8_t *in, size_t size)
 {
-    return (uint32_t)ldl_le_p(in + size - TRAILER_SIZE) == icrc(in, size);
+    return (uint32_t)ldl_le_p(in + size - TRAILER_SIZE) ==
+           ib_wire_icrc(in, size);
 }
 
 static bool ib_wire_vcrc_valid(const uint8_t *in, size_t size)
 {
-    return lduw_le_p(in + size - IB_VCRC_SIZE) == vcrc(in, size);
+    return lduw_le_p(in + size - IB_VCRC_SIZE) == ib_wire_vcrc(in, size);
 }
 
 bool ib_wire_crcs_valid(const uint8_t *in, size_t size)
@@ -115,10 +116,10 @@ bool ib_wire_has_crcs(const uint8_t *in, size_t size)
 
 void ib_wire_set_vcrc(uint8_t *wire, size_t size)
 {
-    stw_le_p(wire + size - IB_VCRC_SIZE, vcrc(wire, size));
+    stw_le_p(wire + size - IB_VCRC_SIZE, ib_wire_vcrc(wire, size));
 }
 
-static uint8_t *write_extensions(const IbPacket *pkt, uint8_t *out)
+static uint8_t *ib_wire_write_extensions(const IbPacket *pkt, uint8_t *out)
 {
     unsigned flags = ib_opcode_flags(pkt->opcode);
 
@@ -167,18 +168,19 @@ size_t ib_packet_flatten(const IbPacket *pkt, uint8_t *out, bool crcs)
     stl_be_p(at + 4, pkt->dest_qp & IB_24_BITS);
     stl_be_p(at + 8, (uint32_t)pkt->ack_request << 31 |
                      (pkt->psn & IB_24_BITS));
-    at = write_extensions(pkt, at + IB_BTH_SIZE);
+    at = ib_wire_write_extensions(pkt, at + IB_BTH_SIZE);
 
     at += iov_to_buf(pkt->iov, pkt->iov_count, 0, at, pkt->length);
     memset(at, 0, out + size - at);
     if (crcs) {
-        stl_le_p(out + size - TRAILER_SIZE, icrc(out, size));
+        stl_le_p(out + size - TRAILER_SIZE, ib_wire_icrc(out, size));
         ib_wire_set_vcrc(out, size);
     }
     return size;
 }
 
-static bool read_grh(const uint8_t *in, size_t transport_size, IbGrh *grh)
+static bool ib_wire_read_grh(const uint8_t *in, size_t transport_size,
+                             IbGrh *grh)
 {
     uint32_t word = ldl_be_p(in);
 
@@ -191,8 +193,8 @@ static bool read_grh(const uint8_t *in, size_t transport_size, IbGrh *grh)
            lduw_be_p(in + 4) == transport_size;
 }
 
-static const uint8_t *read_extensions(const uint8_t *in, unsigned flags,
-                                      IbPacket *pkt)
+static const uint8_t *ib_wire_read_extensions(const uint8_t *in, unsigned flags,
+                                              IbPacket *pkt)
 {
     for (unsigned i = 0; i < ARRAY_SIZE(extensions); i++) {
         const Extension *field = &extensions[i];
@@ -243,12 +245,13 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
         !ib_wire_read_lrh(in, size, pkt) || (in[1] & 3) < NEXT_BTH) {
         return false;
     }
-    pkt->has_grh = has_grh(in);
+    pkt->has_grh = ib_wire_has_grh(in);
     bth = in + IB_LRH_SIZE;
     if (pkt->has_grh) {
         if (size < IB_LRH_SIZE + IB_GRH_SIZE + IB_BTH_SIZE + TRAILER_SIZE ||
-            !read_grh(bth, size - IB_LRH_SIZE - IB_GRH_SIZE - IB_VCRC_SIZE,
-                      &pkt->grh)) {
+            !ib_wire_read_grh(bth,
+                              size - IB_LRH_SIZE - IB_GRH_SIZE - IB_VCRC_SIZE,
+                              &pkt->grh)) {
             return false;
         }
         bth += IB_GRH_SIZE;
@@ -264,7 +267,8 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
     }
 
     pkt->length = size - bare_size - pad;
-    payload->iov_base = (void *)read_extensions(bth + IB_BTH_SIZE, flags, pkt);
+    payload->iov_base = (void *)ib_wire_read_extensions(bth + IB_BTH_SIZE,
+                                                        flags, pkt);
     payload->iov_len = pkt->length;
     pkt->iov = payload;
     pkt->iov_count = 1;
@@ -273,7 +277,7 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
 
 static bool ib_wire_read_opaque(const uint8_t *in, size_t size, IbPacket *pkt)
 {
-    size_t bth = IB_LRH_SIZE + (has_grh(in) ? IB_GRH_SIZE : 0);
+    size_t bth = IB_LRH_SIZE + (ib_wire_has_grh(in) ? IB_GRH_SIZE : 0);
     const size_t most_overhead = IB_WIRE_MAX - IB_MAX_PAYLOAD;
 
     if (!ib_wire_read_lrh(in, size, pkt)) {

@@ -8,8 +8,8 @@
 #include "transport.h"
 
 /* IB_DROP_COUNT if the packet came along @path, else the cause to drop it */
-static IbDrop check_path(const IbPath *path, const IbPort *port,
-                         const IbPacket *pkt)
+static IbDrop ib_path_check(const IbPath *path, const IbPort *port,
+                            const IbPacket *pkt)
 {
     if (port->number != path->port || pkt->slid != path->address.dlid) {
         return IB_DROP_WRONG_PEER;
@@ -22,8 +22,8 @@ static void ib_connection_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
 {
     IbQpAttr *attr = &qp->attr;
     bool migrate = attr->migration == IB_ARMED && pkt->migrated;
-    IbDrop cause = check_path(migrate ? &attr->alternate : &attr->path, port,
-                              pkt);
+    IbDrop cause = ib_path_check(migrate ? &attr->alternate : &attr->path, port,
+                                 pkt);
 
     if (cause != IB_DROP_COUNT) {
         ib_port_drop(port, pkt, cause);
@@ -67,7 +67,7 @@ void ib_deliver(IbQp *qp, IbPort *port, const IbPacket *pkt)
     }
 }
 
-static void receive(IbPort *port, const IbPacket *pkt)
+static void ib_hca_receive(IbPort *port, const IbPacket *pkt)
 {
     IbHca *hca = container_of(port->node, IbHca, node);
 
@@ -80,7 +80,7 @@ static void receive(IbPort *port, const IbPacket *pkt)
     }
 }
 
-static void port_changed(IbPort *port, unsigned changes)
+static void ib_hca_port_changed(IbPort *port, unsigned changes)
 {
     IbHca *hca = container_of(port->node, IbHca, node);
 
@@ -91,8 +91,8 @@ void ib_hca_init(IbHca *hca, const IbNodeInfo *info,
                  const IbHcaProfile *profile, const IbHcaOps *ops)
 {
     static const IbNodeOps node_ops = {
-        .receive = receive,
-        .port_changed = port_changed,
+        .receive = ib_hca_receive,
+        .port_changed = ib_hca_port_changed,
     };
 
     hca->ops = ops;

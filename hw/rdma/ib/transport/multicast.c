@@ -9,28 +9,31 @@
 
 /* The members of a group lie together, in the order of their attachment. */
 
-static bool in_group(const IbMember *member, const uint8_t *mgid, uint16_t mlid)
+static bool ib_member_in_group(const IbMember *member, const uint8_t *mgid,
+                               uint16_t mlid)
 {
     return member->mlid == mlid && !memcmp(member->mgid, mgid, IB_GID_SIZE);
 }
 
 /* The group is [*first, *end); an absent one is empty and comes last. */
-static void find_group(const IbHca *hca, const uint8_t *mgid, uint16_t mlid,
-                       uint32_t *first, uint32_t *end)
+static void ib_group_find(const IbHca *hca, const uint8_t *mgid, uint16_t mlid,
+                          uint32_t *first, uint32_t *end)
 {
     uint32_t i = 0;
 
-    while (i < hca->member_count && !in_group(&hca->members[i], mgid, mlid)) {
+    while (i < hca->member_count &&
+           !ib_member_in_group(&hca->members[i], mgid, mlid)) {
         i++;
     }
     *first = i;
-    while (i < hca->member_count && in_group(&hca->members[i], mgid, mlid)) {
+    while (i < hca->member_count &&
+           ib_member_in_group(&hca->members[i], mgid, mlid)) {
         i++;
     }
     *end = i;
 }
 
-static void remove_member(IbHca *hca, uint32_t i)
+static void ib_group_remove_member(IbHca *hca, uint32_t i)
 {
     hca->member_count--;
     memmove(&hca->members[i], &hca->members[i + 1],
@@ -43,7 +46,8 @@ unsigned ib_group_count(const IbHca *hca)
     unsigned count = 0;
 
     for (uint32_t i = 0; i < hca->member_count; i++) {
-        count += i == 0 || !in_group(&m[i], m[i - 1].mgid, m[i - 1].mlid);
+        count += i == 0 ||
+                 !ib_member_in_group(&m[i], m[i - 1].mgid, m[i - 1].mlid);
     }
     return count;
 }
@@ -53,7 +57,7 @@ bool ib_group_attach(IbQp *qp, const uint8_t *mgid, uint16_t mlid)
     IbHca *hca = qp->hca;
     uint32_t first, end;
 
-    find_group(hca, mgid, mlid, &first, &end);
+    ib_group_find(hca, mgid, mlid, &first, &end);
     for (uint32_t i = first; i < end; i++) {
         if (hca->members[i].qp == qp->number) {
             return true;
@@ -76,10 +80,10 @@ bool ib_group_detach(IbQp *qp, const uint8_t *mgid, uint16_t mlid)
 {
     uint32_t first, end;
 
-    find_group(qp->hca, mgid, mlid, &first, &end);
+    ib_group_find(qp->hca, mgid, mlid, &first, &end);
     for (uint32_t i = first; i < end; i++) {
         if (qp->hca->members[i].qp == qp->number) {
-            remove_member(qp->hca, i);
+            ib_group_remove_member(qp->hca, i);
             return true;
         }
     }
@@ -90,7 +94,7 @@ void ib_group_detach_all(IbQp *qp)
 {
     for (uint32_t i = qp->hca->member_count; i-- > 0;) {
         if (qp->hca->members[i].qp == qp->number) {
-            remove_member(qp->hca, i);
+            ib_group_remove_member(qp->hca, i);
         }
     }
 }
@@ -105,7 +109,7 @@ void ib_group_receive(IbHca *hca, IbPort *port, const IbPacket *pkt)
         ib_port_drop(port, pkt, IB_DROP_MALFORMED);
         return;
     }
-    find_group(hca, pkt->grh.dgid, pkt->dlid, &first, &end);
+    ib_group_find(hca, pkt->grh.dgid, pkt->dlid, &first, &end);
     for (uint32_t i = first; i < end; i++) {
         IbQp *qp = hca->ops->find_qp(hca, port, hca->members[i].qp);
 

@@ -50,7 +50,7 @@ bool ib_qp_may_move(const IbQp *qp, IbQpState to)
            to == states[qp->attr.state].next;
 }
 
-static const char *path_error(const IbQp *qp, const IbPath *path)
+static const char *ib_qp_path_error(const IbQp *qp, const IbPath *path)
 {
     const IbAddress *address = &path->address;
 
@@ -68,8 +68,8 @@ static const char *path_error(const IbQp *qp, const IbPath *path)
 
 const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
 {
-    const char *error = path_error(qp, &attr->path) ?:
-                        path_error(qp, &attr->alternate);
+    const char *error = ib_qp_path_error(qp, &attr->path) ?:
+                        ib_qp_path_error(qp, &attr->alternate);
     IbPort *port = ib_node_port(&qp->hca->node, attr->path.port);
 
     if (error) {
@@ -98,7 +98,7 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
                NULL;
 }
 
-static uint8_t lmc_mask(const IbPort *port)
+static uint8_t ib_port_lmc_mask(const IbPort *port)
 {
     return (1u << port->lmc) - 1;
 }
@@ -108,7 +108,7 @@ void ib_address_packet(const IbPort *port, const IbAddress *address,
 {
     pkt->sl = address->sl;
     pkt->dlid = address->dlid;
-    pkt->slid = port->lid | (address->path_bits & lmc_mask(port));
+    pkt->slid = port->lid | (address->path_bits & ib_port_lmc_mask(port));
     pkt->has_grh = address->has_grh;
     if (address->has_grh) {
         pkt->grh = address->grh;
@@ -117,7 +117,8 @@ void ib_address_packet(const IbPort *port, const IbAddress *address,
 
 uint8_t ib_path_bits(const IbPort *port, const IbPacket *pkt)
 {
-    return pkt->dlid < IB_LID_MULTICAST ? pkt->dlid & lmc_mask(port) : 0;
+    return pkt->dlid < IB_LID_MULTICAST ? pkt->dlid & ib_port_lmc_mask(port) :
+                                          0;
 }
 
 uint32_t ib_packets_for(const IbQp *qp, uint64_t length)
@@ -160,7 +161,7 @@ void ib_connection_migrate(IbQp *qp)
     ib_work_schedule(&qp->work);
 }
 
-static void set_state(IbQp *qp, IbQpState state)
+static void ib_qp_set_state(IbQp *qp, IbQpState state)
 {
     if (qp->attr.state != state) {
         trace_ib_qp_state(qp->hca->node.guid, qp->number,
@@ -181,9 +182,9 @@ void ib_qp_enter_error(IbQp *qp, IbWcStatus cause, IbFailedQueue failed_queue)
     qp->requester.draining = false;
     qp->requester.deadline = 0;
     if (failed_queue == IB_FAILED_SQ && qp->service != IB_RC) {
-        set_state(qp, IB_QP_SQE);
+        ib_qp_set_state(qp, IB_QP_SQE);
     } else {
-        set_state(qp, IB_QP_ERR);
+        ib_qp_set_state(qp, IB_QP_ERR);
         if (failed_queue != IB_FAILED_SQ) {
             ib_flush_send(qp);
         }
@@ -211,7 +212,7 @@ void ib_qp_fail_later(IbQp *qp, IbWcStatus cause)
     }
 }
 
-static void init_traffic(IbQp *qp)
+static void ib_qp_init_traffic(IbQp *qp)
 {
     qp->pending_error = IB_WC_SUCCESS;
     qp->requester = (IbRequester) { };
@@ -220,12 +221,12 @@ static void init_traffic(IbQp *qp)
     QTAILQ_INIT(&qp->requester.requests);
 }
 
-static void forget_traffic(IbQp *qp)
+static void ib_qp_discard_traffic(IbQp *qp)
 {
     ib_work_cancel(&qp->work);
     ib_drop_sends(qp);
     g_free(qp->responder.receive);
-    init_traffic(qp);
+    ib_qp_init_traffic(qp);
 }
 
 IbQpAttr ib_qp_query(const IbQp *qp)
@@ -248,8 +249,8 @@ void ib_qp_modify(IbQp *qp, const IbQpAttr *attr)
     if (to == IB_QP_RESET) {
         uint8_t port = qp->is_gsi ? qp->attr.path.port : 0;
 
-        set_state(qp, to);
-        forget_traffic(qp);
+        ib_qp_set_state(qp, to);
+        ib_qp_discard_traffic(qp);
         qp->attr = (IbQpAttr) { .path.port = port };
         return;
     }
@@ -273,7 +274,7 @@ void ib_qp_modify(IbQp *qp, const IbQpAttr *attr)
     if (migrate) {
         ib_connection_migrate(qp);
     }
-    set_state(qp, to);
+    ib_qp_set_state(qp, to);
     ib_work_schedule(&qp->work);
 }
 
@@ -294,13 +295,13 @@ void ib_qp_doorbell(IbQp *qp)
     }
 }
 
-static IbStep respond(IbQp *qp)
+static IbStep ib_qp_responder_step(IbQp *qp)
 {
     return qp->service == IB_RC && ib_qp_may(qp, IB_MAY_RECEIVE) ?
            ib_responder_send(qp) : IB_STEP_IDLE;
 }
 
-static IbStep request(IbQp *qp)
+static IbStep ib_qp_requester_step(IbQp *qp)
 {
     if (qp->attr.state == IB_QP_ERR) {
         return qp->hca->flush_all &&
@@ -313,7 +314,7 @@ static IbStep request(IbQp *qp)
     return qp->service == IB_UD ? ib_ud_send(qp) : ib_requester_send(qp);
 }
 
-static IbStep burst(IbQp *qp, IbStep (*step)(IbQp *qp))
+static IbStep ib_qp_burst(IbQp *qp, IbStep (*step)(IbQp *qp))
 {
     IbStep result = IB_STEP_DONE;
 
@@ -336,8 +337,8 @@ static void ib_qp_run(IbWork *work)
     if (ib_qp_may(qp, IB_MAY_FINISH_SEND)) {
         ib_ack_timer_check(qp);
     }
-    responses = burst(qp, respond);
-    requests = burst(qp, request);
+    responses = ib_qp_burst(qp, ib_qp_responder_step);
+    requests = ib_qp_burst(qp, ib_qp_requester_step);
     if (qp->requester.draining && !qp->requester.count) {
         qp->requester.draining = false;
         qp->hca->ops->event(qp, IB_EVENT_DRAINED);
@@ -362,12 +363,12 @@ void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service,
     qp->reply_count = hca->profile->max_rd_atomic;
     qp->number = number;
     qp->service = service;
-    init_traffic(qp);
+    ib_qp_init_traffic(qp);
     ib_work_init(&qp->work, ib_qp_run);
 }
 
 void ib_qp_destroy(IbQp *qp)
 {
-    forget_traffic(qp);
+    ib_qp_discard_traffic(qp);
     ib_group_detach_all(qp);
 }

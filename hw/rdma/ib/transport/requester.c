@@ -22,7 +22,7 @@ static const uint32_t rnr_wait_us[32] = {
     40960, 61440, 81920, 122880, 163840, 245760, 327680, 491520,
 };
 
-static IbWorkRequest *take_unchecked(IbQp *qp)
+static IbWorkRequest *ib_requester_take_unchecked(IbQp *qp)
 {
     IbWorkRequest *req = qp->hca->ops->take_send(qp);
 
@@ -63,7 +63,7 @@ IbWcStatus ib_send_check(const IbQp *qp, const IbWorkRequest *req)
 }
 
 /* Find what is wrong before any of it is sent, and give it its PSNs. */
-static void prepare(IbQp *qp, IbWorkRequest *req)
+static void ib_requester_prepare(IbQp *qp, IbWorkRequest *req)
 {
     bool read = ib_wr_is_read(req);
 
@@ -90,15 +90,15 @@ IbWorkRequest *ib_send_take(IbQp *qp)
 
     if (!rq->current && rq->count < qp->hca->profile->max_in_flight &&
         ib_qp_may(qp, IB_MAY_START_SEND)) {
-        rq->current = take_unchecked(qp);
+        rq->current = ib_requester_take_unchecked(qp);
         if (rq->current) {
-            prepare(qp, rq->current);
+            ib_requester_prepare(qp, rq->current);
         }
     }
     return rq->current;
 }
 
-static IbWorkRequest *unlink_oldest(IbRequester *rq)
+static IbWorkRequest *ib_requester_unlink_oldest(IbRequester *rq)
 {
     IbWorkRequest *req = QTAILQ_FIRST(&rq->requests);
 
@@ -113,7 +113,7 @@ static IbWorkRequest *unlink_oldest(IbRequester *rq)
 /* Complete the oldest request. */
 void ib_send_complete(IbQp *qp, IbWcStatus status)
 {
-    g_autofree IbWorkRequest *req = unlink_oldest(&qp->requester);
+    g_autofree IbWorkRequest *req = ib_requester_unlink_oldest(&qp->requester);
     IbCompletion done = {
         .request = req,
         .opcode = req->opcode,
@@ -136,14 +136,14 @@ void ib_send_fail(IbQp *qp, IbWcStatus status)
 void ib_drop_sends(IbQp *qp)
 {
     while (qp->requester.count) {
-        g_free(unlink_oldest(&qp->requester));
+        g_free(ib_requester_unlink_oldest(&qp->requester));
     }
 }
 
 /* Flush one request, if there is any. */
 bool ib_flush_send(IbQp *qp)
 {
-    if (!qp->requester.count && !take_unchecked(qp)) {
+    if (!qp->requester.count && !ib_requester_take_unchecked(qp)) {
         return false;
     }
     ib_send_complete(qp, IB_WC_FLUSHED);
@@ -154,7 +154,7 @@ bool ib_flush_send(IbQp *qp)
  * The alarm is only ever brought forward, and finds out what is due when it
  * fires.  Moving it for every message would wake the main loop each time.
  */
-static void wait_for(IbQp *qp, int64_t ns)
+static void ib_requester_set_deadline(IbQp *qp, int64_t ns)
 {
     qp->requester.deadline = ib_loop_time() + ns;
     ib_work_schedule_at(&qp->work, qp->requester.deadline);
@@ -166,12 +166,12 @@ static void ib_ack_timer_restart(IbQp *qp)
 
     rq->deadline = 0;
     if (qp->attr.path.timeout && rq->asked_psn > rq->acked_psn) {
-        wait_for(qp, 4096LL << qp->attr.path.timeout);
+        ib_requester_set_deadline(qp, 4096LL << qp->attr.path.timeout);
     }
 }
 
 /* Requests that wait until they are the oldest, and then send nothing */
-static IbStep finish_locally(IbQp *qp, IbWorkRequest *req)
+static IbStep ib_requester_finish_locally(IbQp *qp, IbWorkRequest *req)
 {
     if (req != QTAILQ_FIRST(&qp->requester.requests)) {
         return IB_STEP_IDLE;
@@ -185,7 +185,7 @@ static IbStep finish_locally(IbQp *qp, IbWorkRequest *req)
 }
 
 /* An acknowledgement marks the QP again. */
-static bool must_wait(const IbQp *qp, const IbWorkRequest *req)
+static bool ib_requester_must_wait(const IbQp *qp, const IbWorkRequest *req)
 {
     const IbRequester *rq = &qp->requester;
 
@@ -203,7 +203,8 @@ static bool must_wait(const IbQp *qp, const IbWorkRequest *req)
             req->psn + req->packets - rq->acked_psn > IB_PSN_HALF);
 }
 
-static IbOperation data_operation(const IbWorkRequest *req, uint32_t index)
+static IbOperation ib_requester_data_operation(const IbWorkRequest *req,
+                                               uint32_t index)
 {
     IbOperation first = req->opcode == IB_WR_SEND ? IB_OP_SEND_FIRST :
                                                     IB_OP_WRITE_FIRST;
@@ -216,7 +217,8 @@ static IbOperation data_operation(const IbWorkRequest *req, uint32_t index)
 }
 
 /* Account for @count PSNs that are about to be used. */
-static void advance(IbQp *qp, IbWorkRequest *req, uint32_t count, bool asks)
+static void ib_requester_advance(IbQp *qp, IbWorkRequest *req, uint32_t count,
+                                 bool asks)
 {
     IbRequester *rq = &qp->requester;
 
@@ -254,9 +256,9 @@ IbStep ib_requester_send(IbQp *qp)
         return IB_STEP_IDLE;
     }
     if (req->status || req->opcode == IB_WR_BIND) {
-        return finish_locally(qp, req);
+        return ib_requester_finish_locally(qp, req);
     }
-    if (must_wait(qp, req)) {
+    if (ib_requester_must_wait(qp, req)) {
         return IB_STEP_IDLE;
     }
     if (!ib_connection_ready(qp)) {
@@ -283,7 +285,7 @@ IbStep ib_requester_send(IbQp *qp)
         pkt.compare = req->compare;
         break;
     default:
-        operation = data_operation(req, index);
+        operation = ib_requester_data_operation(req, index);
         pkt.immediate = req->immediate;
         pkt.length = MIN(left, mtu);
         pkt.solicited = req->solicited && left <= mtu &&
@@ -297,7 +299,7 @@ IbStep ib_requester_send(IbQp *qp)
     last = index + count == req->packets;
     pkt.ack_request = qp->service == IB_RC &&
                       (last || (index + 1) % ACK_INTERVAL == 0);
-    advance(qp, req, count, pkt.ack_request);
+    ib_requester_advance(qp, req, count, pkt.ack_request);
 
     /* A QP that is connected to itself can fail, and flush @req, in here. */
     ib_connection_send(qp, operation, psn, &pkt);
@@ -307,14 +309,14 @@ IbStep ib_requester_send(IbQp *qp)
     return IB_STEP_DONE;
 }
 
-static void go_back(IbRequester *rq)
+static void ib_requester_rewind(IbRequester *rq)
 {
     rq->send_psn = rq->asked_psn = rq->acked_psn;
     rq->current = QTAILQ_FIRST(&rq->requests);
     rq->deadline = 0;
 }
 
-static void retry(IbQp *qp, const char *why)
+static void ib_requester_retry(IbQp *qp, const char *why)
 {
     IbRequester *rq = &qp->requester;
 
@@ -329,14 +331,14 @@ static void retry(IbQp *qp, const char *why)
         return;
     }
     rq->recovering = true;
-    go_back(rq);
+    ib_requester_rewind(rq);
 }
 
 /* One loss can be reported many times over, and costs one retry. */
-static void retry_once(IbQp *qp, const char *why)
+static void ib_requester_retry_once(IbQp *qp, const char *why)
 {
     if (!qp->requester.recovering && !qp->requester.rnr_wait) {
-        retry(qp, why);
+        ib_requester_retry(qp, why);
     }
 }
 
@@ -354,12 +356,12 @@ void ib_ack_timer_check(IbQp *qp)
         rq->deadline = 0;
     } else {
         ib_qp_port(qp)->counters.timeouts++;
-        retry(qp, "timeout");
+        ib_requester_retry(qp, "timeout");
     }
 }
 
 /* The oldest request is done up to @psn, which does not lie beyond it. */
-static void progress(IbQp *qp, uint64_t psn)
+static void ib_requester_progress(IbQp *qp, uint64_t psn)
 {
     IbRequester *rq = &qp->requester;
     const IbWorkRequest *req = QTAILQ_FIRST(&rq->requests);
@@ -388,12 +390,12 @@ static bool acknowledge(IbQp *qp, uint64_t psn)
         if (ib_wr_is_read(req)) {
             return false;
         }
-        progress(qp, MIN(psn, req->psn + req->packets));
+        ib_requester_progress(qp, MIN(psn, req->psn + req->packets));
     }
     return true;
 }
 
-static void receiver_not_ready(IbQp *qp, unsigned timer)
+static void ib_requester_take_rnr_nak(IbQp *qp, unsigned timer)
 {
     IbRequester *rq = &qp->requester;
     unsigned limit = qp->attr.path.rnr_retry;
@@ -407,15 +409,15 @@ static void receiver_not_ready(IbQp *qp, unsigned timer)
     }
     trace_ib_retry(qp->hca->node.guid, qp->number, "rnr",
                    rq->acked_psn & IB_24_BITS);
-    go_back(rq);
+    ib_requester_rewind(rq);
     rq->retries = 0;
     rq->recovering = false;
     rq->rnr_wait = true;
-    wait_for(qp, (int64_t)rnr_wait_us[timer] * SCALE_US);
+    ib_requester_set_deadline(qp, (int64_t)rnr_wait_us[timer] * SCALE_US);
 }
 
 /* A NAK is about the oldest packet that is not acknowledged. */
-static void take_nak(IbQp *qp, IbPort *port, uint8_t syndrome)
+static void ib_requester_take_nak(IbQp *qp, IbPort *port, uint8_t syndrome)
 {
     static const IbWcStatus fatal[] = {
         [IB_NAK_INVALID_REQUEST] = IB_WC_REMOTE_INVALID,
@@ -430,16 +432,17 @@ static void take_nak(IbQp *qp, IbPort *port, uint8_t syndrome)
     }
     port->counters.received.naks[nak]++;
     if (nak == IB_NAK_RNR) {
-        receiver_not_ready(qp, syndrome & IB_SYNDROME_VALUE);
+        ib_requester_take_rnr_nak(qp, syndrome & IB_SYNDROME_VALUE);
     } else if (nak == IB_NAK_SEQUENCE) {
-        retry_once(qp, "sequence");
+        ib_requester_retry_once(qp, "sequence");
     } else {
         ib_send_fail(qp, fatal[nak]);
     }
 }
 
 /* The data for the oldest PSN: a part of a read, or an atomic's old value */
-static IbWcStatus take_data(IbQp *qp, const IbPacket *pkt, unsigned flags)
+static IbWcStatus ib_requester_take_data(IbQp *qp, const IbPacket *pkt,
+                                         unsigned flags)
 {
     IbRequester *rq = &qp->requester;
     const IbWorkRequest *req = QTAILQ_FIRST(&rq->requests);
@@ -462,7 +465,7 @@ static IbWcStatus take_data(IbQp *qp, const IbPacket *pkt, unsigned flags)
                     atomic ? &value : pkt->iov, atomic ? 1 : pkt->iov_count)) {
         return IB_WC_LOCAL_PROTECTION;
     }
-    progress(qp, rq->acked_psn + 1);
+    ib_requester_progress(qp, rq->acked_psn + 1);
     return IB_WC_SUCCESS;
 }
 
@@ -483,7 +486,7 @@ void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
     }
     in_order = acknowledge(qp, psn + is_ack);
     if (in_order && has_data) {
-        status = take_data(qp, pkt, flags);
+        status = ib_requester_take_data(qp, pkt, flags);
     }
     if (rq->acked_psn != before) {
         ib_ack_timer_restart(qp);
@@ -492,9 +495,9 @@ void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
     if (status) {
         ib_send_fail(qp, status);
     } else if (!in_order) {
-        retry_once(qp, "lost response");
+        ib_requester_retry_once(qp, "lost response");
     } else if (!has_data && !is_ack) {
-        take_nak(qp, port, pkt->syndrome);
+        ib_requester_take_nak(qp, port, pkt->syndrome);
     }
     ib_work_schedule(&qp->work);
 }

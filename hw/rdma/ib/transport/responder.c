@@ -119,7 +119,7 @@ static void ib_reply_nak(IbQp *qp, IbNak nak)
     ib_work_schedule(&qp->work);
 }
 
-static bool ib_reply_room(const IbQp *qp)
+static bool ib_reply_has_room(const IbQp *qp)
 {
     unsigned owed = 0;
 
@@ -164,24 +164,24 @@ static bool ib_reply_again(IbQp *qp, const IbPacket *pkt)
     return false;
 }
 
-static IbWcStatus failure_of(const IbQp *qp, Outcome outcome)
+static IbWcStatus ib_responder_failure_of(const IbQp *qp, Outcome outcome)
 {
     return outcome == BAD_RECEIVE ? qp->responder.receive->status :
                                     outcomes[outcome].failure;
 }
 
-static Outcome take_receive(IbQp *qp)
+static Outcome ib_responder_take_receive(IbQp *qp)
 {
     const IbWorkRequest *req = ib_receive_take(qp);
 
     return !req ? NO_RECEIVE : req->status ? BAD_RECEIVE : ACCEPTED;
 }
 
-static Outcome do_send(IbQp *qp, const IbPacket *pkt)
+static Outcome ib_responder_execute_send(IbQp *qp, const IbPacket *pkt)
 {
     IbResponder *rs = &qp->responder;
     uint64_t end = (uint64_t)rs->offset + pkt->length;
-    Outcome outcome = take_receive(qp);
+    Outcome outcome = ib_responder_take_receive(qp);
     const IbWorkRequest *req = rs->receive;
 
     if (outcome != ACCEPTED) {
@@ -195,7 +195,8 @@ static Outcome do_send(IbQp *qp, const IbPacket *pkt)
            ACCEPTED : BAD_BUFFER;
 }
 
-static Outcome do_write(IbQp *qp, const IbPacket *pkt, unsigned flags)
+static Outcome ib_responder_execute_write(IbQp *qp, const IbPacket *pkt,
+                                          unsigned flags)
 {
     IbResponder *rs = &qp->responder;
     uint64_t end = (uint64_t)rs->offset + pkt->length;
@@ -214,7 +215,7 @@ static Outcome do_write(IbQp *qp, const IbPacket *pkt, unsigned flags)
         !ib_sges_check(qp, &rs->target, 1, IB_ACCESS_REMOTE_WRITE)) {
         return NO_ACCESS;
     }
-    outcome = flags & IB_HAS_IMM ? take_receive(qp) : ACCEPTED;
+    outcome = flags & IB_HAS_IMM ? ib_responder_take_receive(qp) : ACCEPTED;
     if (outcome != ACCEPTED) {
         return outcome;
     }
@@ -222,12 +223,13 @@ static Outcome do_write(IbQp *qp, const IbPacket *pkt, unsigned flags)
                       pkt->iov, pkt->iov_count) ? ACCEPTED : NO_ACCESS;
 }
 
-static Outcome do_data(IbQp *qp, IbPort *port, const IbPacket *pkt,
-                       unsigned flags)
+static Outcome ib_responder_execute_data(IbQp *qp, IbPort *port,
+                                         const IbPacket *pkt, unsigned flags)
 {
     IbResponder *rs = &qp->responder;
     bool send = flags & IB_IS_SEND;
-    Outcome outcome = send ? do_send(qp, pkt) : do_write(qp, pkt, flags);
+    Outcome outcome = send ? ib_responder_execute_send(qp, pkt) :
+                             ib_responder_execute_write(qp, pkt, flags);
 
     if (outcome != ACCEPTED) {
         return outcome;
@@ -246,11 +248,11 @@ static Outcome do_data(IbQp *qp, IbPort *port, const IbPacket *pkt,
     return ACCEPTED;
 }
 
-static Outcome do_read(IbQp *qp, const IbPacket *pkt)
+static Outcome ib_responder_execute_read(IbQp *qp, const IbPacket *pkt)
 {
     IbSge source = { pkt->va, pkt->rkey, pkt->dma_length };
 
-    if (!ib_reply_room(qp) || source.length > IB_MAX_MESSAGE) {
+    if (!ib_reply_has_room(qp) || source.length > IB_MAX_MESSAGE) {
         return INVALID;
     }
     if (!ib_sges_check(qp, &source, 1, IB_ACCESS_REMOTE_READ)) {
@@ -261,7 +263,7 @@ static Outcome do_read(IbQp *qp, const IbPacket *pkt)
 }
 
 /* The operation is atomic against adapters, but not against CPUs. */
-static Outcome do_atomic(IbQp *qp, const IbPacket *pkt)
+static Outcome ib_responder_execute_atomic(IbQp *qp, const IbPacket *pkt)
 {
     const IbHcaOps *ops = qp->hca->ops;
     IbSge word = { pkt->va, pkt->rkey, sizeof(uint64_t) };
@@ -270,7 +272,7 @@ static Outcome do_atomic(IbQp *qp, const IbPacket *pkt)
     uint64_t original, value;
     struct iovec piece;
 
-    if (!ib_reply_room(qp) || word.va % word.length) {
+    if (!ib_reply_has_room(qp) || word.va % word.length) {
         return INVALID;
     }
     if (!ops->map(qp, &word, IB_ACCESS_REMOTE_ATOMIC, &piece)) {
@@ -288,8 +290,8 @@ static Outcome do_atomic(IbQp *qp, const IbPacket *pkt)
 }
 
 /* The packet has the PSN that is expected. */
-static Outcome execute(IbQp *qp, IbPort *port, const IbPacket *pkt,
-                       unsigned flags)
+static Outcome ib_responder_execute(IbQp *qp, IbPort *port, const IbPacket *pkt,
+                                    unsigned flags)
 {
     IbResponder *rs = &qp->responder;
     uint32_t mtu = ib_mtu_bytes(qp->attr.mtu), psns = 1;
@@ -307,12 +309,12 @@ static Outcome execute(IbQp *qp, IbPort *port, const IbPacket *pkt,
         return INVALID;
     }
     if (flags & IB_IS_READ) {
-        outcome = do_read(qp, pkt);
+        outcome = ib_responder_execute_read(qp, pkt);
         psns = ib_packets_for(qp, pkt->dma_length);
     } else if (flags & IB_IS_ATOMIC) {
-        outcome = do_atomic(qp, pkt);
+        outcome = ib_responder_execute_atomic(qp, pkt);
     } else {
-        outcome = do_data(qp, port, pkt, flags);
+        outcome = ib_responder_execute_data(qp, port, pkt, flags);
     }
     if (outcome == ACCEPTED) {
         qp->attr.receive_psn = (pkt->psn + psns) & IB_24_BITS;
@@ -321,8 +323,8 @@ static Outcome execute(IbQp *qp, IbPort *port, const IbPacket *pkt,
     return outcome;
 }
 
-static void receive_uc(IbQp *qp, IbPort *port, const IbPacket *pkt,
-                       unsigned flags)
+static void ib_responder_receive_uc(IbQp *qp, IbPort *port, const IbPacket *pkt,
+                                    unsigned flags)
 {
     IbResponder *rs = &qp->responder;
     Outcome outcome;
@@ -335,20 +337,20 @@ static void receive_uc(IbQp *qp, IbPort *port, const IbPacket *pkt,
         ib_port_drop(port, pkt, IB_DROP_SEQUENCE);
         return;
     }
-    outcome = execute(qp, port, pkt, flags);
+    outcome = ib_responder_execute(qp, port, pkt, flags);
     if (outcome == ACCEPTED) {
         return;
     }
     rs->message = 0;
     if (outcomes[outcome].drop == IB_DROP_COUNT) {
-        ib_responder_fail(qp, failure_of(qp, outcome));
+        ib_responder_fail(qp, ib_responder_failure_of(qp, outcome));
     } else {
         ib_port_drop(port, pkt, outcomes[outcome].drop);
     }
 }
 
-static void receive_rc(IbQp *qp, IbPort *port, const IbPacket *pkt,
-                       unsigned flags)
+static void ib_responder_receive_rc(IbQp *qp, IbPort *port, const IbPacket *pkt,
+                                    unsigned flags)
 {
     IbResponder *rs = &qp->responder;
     uint32_t ahead = (pkt->psn - qp->attr.receive_psn) & IB_24_BITS;
@@ -368,9 +370,9 @@ static void receive_rc(IbQp *qp, IbPort *port, const IbPacket *pkt,
             ib_reply_nak(qp, IB_NAK_SEQUENCE);
         }
     } else {
-        outcome = execute(qp, port, pkt, flags);
+        outcome = ib_responder_execute(qp, port, pkt, flags);
         if (outcome != ACCEPTED) {
-            rs->failure = failure_of(qp, outcome);
+            rs->failure = ib_responder_failure_of(qp, outcome);
             ib_reply_nak(qp, outcomes[outcome].nak);
             return;
         }
@@ -390,13 +392,13 @@ void ib_responder_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
     unsigned flags = ib_opcode_flags(pkt->opcode);
 
     if (qp->service == IB_UC) {
-        receive_uc(qp, port, pkt, flags);
+        ib_responder_receive_uc(qp, port, pkt, flags);
     } else {
-        receive_rc(qp, port, pkt, flags);
+        ib_responder_receive_rc(qp, port, pkt, flags);
     }
 }
 
-static void send_ack(IbQp *qp, uint8_t syndrome, uint32_t psn)
+static void ib_responder_send_ack(IbQp *qp, uint8_t syndrome, uint32_t psn)
 {
     IbNak nak = ib_syndrome_nak(syndrome);
     IbPacket pkt = ib_blank_packet;
@@ -411,14 +413,14 @@ static void send_ack(IbQp *qp, uint8_t syndrome, uint32_t psn)
 }
 
 /* A QP that is connected to itself may have failed from its own NAK. */
-static void fail_after_nak(IbQp *qp, IbWcStatus failure)
+static void ib_responder_fail_after_nak(IbQp *qp, IbWcStatus failure)
 {
     if (qp->attr.state != IB_QP_ERR) {
         ib_responder_fail(qp, failure);
     }
 }
 
-static void send_reply(IbQp *qp, IbReply *reply)
+static void ib_responder_send_reply(IbQp *qp, IbReply *reply)
 {
     static const IbOperation reads[2][2] = {
         { IB_OP_READ_MIDDLE, IB_OP_READ_LAST },
@@ -437,8 +439,8 @@ static void send_reply(IbQp *qp, IbReply *reply)
     reply->owed &= !last;
     if (!ib_gather(qp, &reply->source, 1, IB_ACCESS_REMOTE_READ, offset,
                    &pkt)) {
-        send_ack(qp, IB_SYNDROME_NAK | IB_NAK_ACCESS, psn);
-        fail_after_nak(qp, IB_WC_ACCESS_VIOLATION);
+        ib_responder_send_ack(qp, IB_SYNDROME_NAK | IB_NAK_ACCESS, psn);
+        ib_responder_fail_after_nak(qp, IB_WC_ACCESS_VIOLATION);
         return;
     }
     ib_connection_send(qp, reply->atomic ? IB_OP_ATOMIC_ACK :
@@ -462,15 +464,15 @@ IbStep ib_responder_send(IbQp *qp)
         return IB_STEP_BLOCKED;
     }
     if (reply < end) {
-        send_reply(qp, reply);
+        ib_responder_send_reply(qp, reply);
         return IB_STEP_DONE;
     }
     rs->ack_due = false;
     /* An ACK names the last packet taken, and a NAK the one after it. */
     psn = qp->attr.receive_psn - (rs->syndrome == IB_SYNDROME_ACK);
-    send_ack(qp, rs->syndrome, psn & IB_24_BITS);
+    ib_responder_send_ack(qp, rs->syndrome, psn & IB_24_BITS);
     if (rs->failure) {
-        fail_after_nak(qp, rs->failure);
+        ib_responder_fail_after_nak(qp, rs->failure);
     }
     return IB_STEP_DONE;
 }

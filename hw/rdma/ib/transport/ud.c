@@ -57,7 +57,7 @@ IbStep ib_ud_send(IbQp *qp)
 }
 
 /* The first 40 bytes of a buffer are kept for the GRH, also without one. */
-static bool store(IbQp *qp, const IbWorkRequest *req, const IbPacket *pkt)
+static bool ib_ud_store(IbQp *qp, const IbWorkRequest *req, const IbPacket *pkt)
 {
     uint8_t grh[IB_GRH_SIZE];
     struct iovec header = { grh, sizeof(grh) };
@@ -72,7 +72,7 @@ static bool store(IbQp *qp, const IbWorkRequest *req, const IbPacket *pkt)
 }
 
 /* QP1 is a member of every partition that its port is in. */
-static int match_pkey(const IbQp *qp, const IbPort *port, uint16_t pkey)
+static int ib_ud_match_pkey(const IbQp *qp, const IbPort *port, uint16_t pkey)
 {
     unsigned index = qp->attr.path.pkey_index;
 
@@ -82,7 +82,7 @@ static int match_pkey(const IbQp *qp, const IbPort *port, uint16_t pkey)
 
 void ib_ud_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
 {
-    int pkey_index = match_pkey(qp, port, pkt->pkey);
+    int pkey_index = ib_ud_match_pkey(qp, port, pkt->pkey);
     IbCompletion done = { .opcode = IB_WR_RECEIVE };
     IbWorkRequest *req;
 
@@ -108,7 +108,7 @@ void ib_ud_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
         ib_port_drop(port, pkt, IB_DROP_TOO_LONG);
         return;
     }
-    if (req->status || !store(qp, req, pkt)) {
+    if (req->status || !ib_ud_store(qp, req, pkt)) {
         ib_responder_fail(qp, req->status ?: IB_WC_LOCAL_PROTECTION);
         return;
     }

@@ -93,7 +93,7 @@ typedef struct Cursor {
 } Cursor;
 
 /* The next run of at most @limit bytes; false at the end of the list */
-static bool peek(Cursor *at, size_t limit, IbSge *run)
+static bool ib_sge_cursor_seek(Cursor *at, size_t limit, IbSge *run)
 {
     while (at->sge < at->end && at->offset >= at->sge->length) {
         at->offset -= at->sge->length;
@@ -133,7 +133,7 @@ bool ib_gather(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
     while (left) {
         IbSge run;
 
-        if (n == MAX_PIECES || !peek(&at, left, &run) ||
+        if (n == MAX_PIECES || !ib_sge_cursor_seek(&at, left, &run) ||
             !qp->hca->ops->map(qp, &run, access, &pieces[n])) {
             return false;
         }
@@ -159,7 +159,7 @@ bool ib_scatter(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
         while (left) {
             IbSge run;
 
-            if (!peek(&at, left, &run) ||
+            if (!ib_sge_cursor_seek(&at, left, &run) ||
                 !qp->hca->ops->write(qp, &run, access, data)) {
                 return false;
             }

@@ -17,7 +17,7 @@ typedef struct IbTap IbTap;
 
 /* Sees each packet that touches a node, once, at the first port it meets. */
 struct IbTap {
-    void (*record)(IbTap *tap, const IbPort *port, const IbPacket *pkt);
+    void (*on_packet)(IbTap *tap, const IbPort *port, const IbPacket *pkt);
     uint64_t sequence;
 };
 

@@ -70,9 +70,9 @@ typedef struct IbLinkOps IbLinkOps;
  * make one.  The wire answers with ib_port_gain_link() and ib_port_lose_link().
  */
 struct IbLinkOps {
-    void (*transmit)(IbLinkOps *wire, IbPort *from, const IbPacket *pkt);
-    bool (*ready)(IbLinkOps *wire, IbPort *from, uint16_t dlid);
-    void (*retrain)(IbLinkOps *wire);
+    void (*transmit)(IbLinkOps *ops, IbPort *from, const IbPacket *pkt);
+    bool (*ready)(IbLinkOps *ops, IbPort *from, uint16_t dlid);
+    void (*retrain)(IbLinkOps *ops);
 };
 
 struct IbPort {
@@ -253,7 +253,7 @@ void ib_port_connect(IbPort *a, IbPort *b);
 void ib_port_plug(IbPort *port, bool plugged);
 
 /* @wire is NULL for the plain cable. */
-void ib_port_set_link_ops(IbPort *port, IbLinkOps *wire);
+void ib_port_set_link_ops(IbPort *port, IbLinkOps *ops);
 
 /* Tell the node and its agents of the IB_CHANGED_* in @changes. */
 void ib_port_notify(IbPort *port, unsigned changes);
