@@ -40,7 +40,7 @@ const uint8_t *any_mad(Input *in)
     return stranger.mads[(stranger.heard - age) % ARRAY_SIZE(stranger.mads)];
 }
 
-static bool is_victim(const IbPacket *pkt)
+static bool pick_victim(const IbPacket *pkt)
 {
     uint8_t mad[IB_MAD_SIZE] = { };
 
@@ -67,7 +67,7 @@ static void link_transmit(IbLinkOps *ops, IbPort *from, const IbPacket *pkt)
     static struct iovec iov = { payload };
     IbPacket altered;
 
-    if (!is_victim(pkt)) {
+    if (!pick_victim(pkt)) {
         ib_port_arrive(from->peer, pkt);
     } else if (stranger.edits.count) {
         altered = *pkt;

@@ -174,31 +174,37 @@ static bool ib_sma_has_mkey(const IbPort *port, const uint8_t *smp)
 }
 
 /*
- * A violation starts the lease.  If the key's owner stays silent until that
- * runs out, protection ends, so that another manager can read the key.
+ * A violation starts the M_Key lease, and an SMP with the right key stops it.
+ * If the lease runs out, protection ends, so that another manager can read the
+ * key.
  */
-static bool check_mkey(IbPort *port, const uint8_t *smp, uint16_t slid)
+static void ib_sma_update_lease(IbPort *port, const uint8_t *smp, int64_t now)
 {
-    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
-
     if (port->mkey_expiry && now >= port->mkey_expiry) {
         port->mkey_expiry = 0;
         port->mkey_protect = MKEY_SHOW;
     }
     if (ib_sma_has_mkey(port, smp)) {
         port->mkey_expiry = 0;
-        return true;
     }
-    if (ib_get(smp, IB_MAD_METHOD) == IB_METHOD_GET &&
-        port->mkey_protect <= MKEY_HIDE) {
-        return true;
-    }
+}
+
+static bool ib_sma_mkey_permits(const IbPort *port, const uint8_t *smp)
+{
+    return ib_sma_has_mkey(port, smp) ||
+           (ib_get(smp, IB_MAD_METHOD) == IB_METHOD_GET &&
+            (port->mkey_protect == MKEY_SHOW ||
+             port->mkey_protect == MKEY_HIDE));
+}
+
+static void ib_sma_mkey_violation(IbPort *port, const uint8_t *smp,
+                                  uint16_t slid, int64_t now)
+{
     ib_count_violation(&port->mkey_violations);
     if (port->mkey_lease && !port->mkey_expiry) {
         port->mkey_expiry = now + port->mkey_lease * NANOSECONDS_PER_SECOND;
     }
     ib_trap_mkey(port, smp, slid);
-    return false;
 }
 
 static IbMadStatus ib_sma_serve(IbPort *ingress, const uint8_t *smp,
@@ -234,9 +240,12 @@ static IbMadStatus ib_sma_serve(IbPort *ingress, const uint8_t *smp,
 bool ib_sma_answer(IbPort *ingress, uint8_t *smp, uint16_t slid)
 {
     IbPort *port = ib_end_port(ingress);
+    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
     uint8_t out[IB_SMP_DATA_SIZE] = { };
 
-    if (!check_mkey(port, smp, slid)) {
+    ib_sma_update_lease(port, smp, now);
+    if (!ib_sma_mkey_permits(port, smp)) {
+        ib_sma_mkey_violation(port, smp, slid, now);
         return false;
     }
     if (ib_get(smp, IB_MAD_METHOD) == IB_METHOD_TRAP_REPRESS) {

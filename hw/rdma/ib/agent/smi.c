@@ -110,25 +110,6 @@ static int ib_smi_take_hop(IbPort *ingress, uint8_t *smp, bool own)
     return own && egress == ingress->number ? egress : HOP_DISCARD;
 }
 
-/* Pass a directed SMP on; false if it is for this node. */
-static bool relay(IbPort *ingress, IbQueuedSmp *entry, bool own)
-{
-    IbPort *port = ib_end_port(ingress);
-    int next = ib_smi_take_hop(ingress, entry->smp, own);
-
-    if (next == HOP_DISCARD) {
-        ib_smi_drop(ingress, entry, IB_DROP_NO_ROUTE);
-    } else if (next == HOP_BY_LID) {
-        ib_smi_enqueue(port, entry, port->lid,
-                       ib_get(entry->smp, ib_get(entry->smp, IB_SMP_RETURNING) ?
-                                          IB_SMP_DR_SLID : IB_SMP_DR_DLID));
-    } else if (next != HOP_HERE) {
-        ib_smi_enqueue(ib_node_port(port->node, next), entry, IB_LID_PERMISSIVE,
-                       IB_LID_PERMISSIVE);
-    }
-    return next != HOP_HERE;
-}
-
 static void ib_smi_respond(IbPort *ingress, IbQueuedSmp *entry)
 {
     IbPort *port = ib_end_port(ingress);
@@ -189,15 +170,33 @@ static void ib_smi_consume(IbPort *ingress, IbQueuedSmp *entry)
     }
 }
 
+/* Move a directed SMP one hop on, or consume it if this node is its target. */
+static void ib_smi_route(IbPort *ingress, IbQueuedSmp *entry, bool own)
+{
+    IbPort *port = ib_end_port(ingress);
+    int next = ib_smi_take_hop(ingress, entry->smp, own);
+
+    if (next == HOP_HERE) {
+        ib_smi_consume(ingress, entry);
+    } else if (next == HOP_DISCARD) {
+        ib_smi_drop(ingress, entry, IB_DROP_NO_ROUTE);
+    } else if (next == HOP_BY_LID) {
+        ib_smi_enqueue(port, entry, port->lid,
+                       ib_get(entry->smp, ib_get(entry->smp, IB_SMP_RETURNING) ?
+                                          IB_SMP_DR_SLID : IB_SMP_DR_DLID));
+    } else {
+        ib_smi_enqueue(ib_node_port(port->node, next), entry, IB_LID_PERMISSIVE,
+                       IB_LID_PERMISSIVE);
+    }
+}
+
 void ib_smi_receive(IbPort *ingress, const IbPacket *pkt)
 {
     IbQueuedSmp entry = { .sl = pkt->sl, .slid = pkt->slid, .dlid = pkt->dlid };
 
     iov_to_buf(pkt->iov, pkt->iov_count, 0, entry.smp, IB_MAD_SIZE);
     if (ib_smp_is_directed(entry.smp)) {
-        if (!relay(ingress, &entry, false)) {
-            ib_smi_consume(ingress, &entry);
-        }
+        ib_smi_route(ingress, &entry, false);
     } else if (ib_get(entry.smp, IB_MAD_CLASS) == IB_CLASS_SMP_LID) {
         ib_smi_consume(ingress, &entry);
     } else {
@@ -232,9 +231,7 @@ static void ib_smi_send_next(IbWork *work)
 
     if (entry.unrouted) {
         entry.unrouted = false;
-        if (!relay(port, &entry, true)) {
-            ib_smi_consume(port, &entry);
-        }
+        ib_smi_route(port, &entry, true);
     } else if (ib_port_is_end(port)) {
         ib_port_send(port, &pkt);
     } else {

@@ -27,7 +27,7 @@ static inline bool ib_egress_is_active(const IbNode *node)
 }
 
 void ib_egress_init(IbNode *node);
-bool ib_egress_ready(IbPort *port);
+bool ib_egress_request_room(IbPort *port);
 void ib_egress_send(IbPort *port, const IbPacket *pkt);
 void ib_egress_insert(IbNode *node, IbDelayedPacket *delayed);
 

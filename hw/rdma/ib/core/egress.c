@@ -44,7 +44,7 @@ static int64_t ib_egress_time_on_link(const IbPort *port, uint32_t bytes)
 }
 
 /* If the result is false, the egress unblocks the loop once it has room. */
-bool ib_egress_ready(IbPort *port)
+bool ib_egress_request_room(IbPort *port)
 {
     IbEgress *egress = &port->node->egress;
 

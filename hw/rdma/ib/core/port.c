@@ -31,17 +31,22 @@ static unsigned links_transmitting;
 /* The wires that can make a sender wait */
 static unsigned throttling_links;
 
-static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size);
+static void ib_port_input(IbPort *port, IbPort *ingress, const IbPacket *pkt,
+                          uint32_t size);
 
-static bool ib_walk_add(Walk *walk, IbVisit *visit, IbPort *ingress)
+static bool ib_walk_has_visited(const Walk *walk, const IbVisit *visit)
 {
-    if (visit->walk == walk->number) {
-        return false;
+    return visit->walk == walk->number;
+}
+
+/* Queue a switch, unless this walk has reached it before. */
+static void ib_walk_add(Walk *walk, IbVisit *visit, IbPort *ingress)
+{
+    if (!ib_walk_has_visited(walk, visit)) {
+        visit->walk = walk->number;
+        visit->ingress = ingress;
+        QSIMPLEQ_INSERT_TAIL(&walk->waiting, visit, link);
     }
-    visit->walk = walk->number;
-    visit->ingress = ingress;
-    QSIMPLEQ_INSERT_TAIL(&walk->waiting, visit, link);
-    return true;
 }
 
 static IbPort *ib_walk_next(Walk *walk)
@@ -119,32 +124,21 @@ static inline void ib_port_count_sent(IbPort *port, const IbPacket *pkt,
     }
 }
 
-/* The link layer's part in receiving; false if the packet ends there */
-static inline bool admit(IbPort *port, const IbPacket *pkt, uint32_t size)
+/* Why the link layer of @port refuses @pkt, or IB_DROP_COUNT if it does not */
+static inline IbDrop ib_port_input_check(const IbPort *port,
+                                         const IbPacket *pkt)
 {
-    ib_port_show_to_tap(port, pkt);
     if (unlikely(pkt->opaque) && ib_port_is_end(port) &&
         !port->node->ops->takes_opaque) {
-        ib_port_drop(port, pkt, IB_DROP_MALFORMED);
-        return false;
+        return IB_DROP_MALFORMED;
     }
     if (port->state < (ib_packet_is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ARMED)) {
-        ib_port_drop(port, pkt, IB_DROP_PORT_STATE);
-        return false;
+        return IB_DROP_PORT_STATE;
     }
     if (pkt->length > ib_mtu_bytes(port->node->mtu_cap)) {
-        ib_port_drop(port, pkt, IB_DROP_MALFORMED);
-        return false;
+        return IB_DROP_MALFORMED;
     }
-    if (port->state == IB_PORT_ARMED && !ib_packet_is_smp(pkt)) {
-        /* Data shows that the other end is active already. */
-        ib_port_set_state(port, IB_PORT_ACTIVE);
-    }
-    ib_count_packet(&port->counters.received, pkt, size);
-    if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
-        ib_port_trace_packet(port, "receives", pkt);
-    }
-    return true;
+    return IB_DROP_COUNT;
 }
 
 /* The packet has reached the end port @port, having come in by @ingress. */
@@ -170,7 +164,7 @@ static inline void ib_port_put_on_link(IbPort *port, const IbPacket *pkt,
         port->link_ops->transmit(port->link_ops, port, pkt);
         links_transmitting--;
     } else {
-        arrive(port->peer, pkt, size);
+        ib_port_input(port->peer, port->peer, pkt, size);
     }
 }
 
@@ -257,8 +251,8 @@ static void ib_switch_cross(IbPort *ingress, const IbPacket *pkt, uint32_t size)
             ib_port_drop(egress, pkt, IB_DROP_PKEY);
         } else if (egress->number) {
             ib_port_output(egress, ingress->number, pkt, size);
-        } else if (admit(egress, pkt, size)) {
-            ib_port_deliver(egress, ingress, pkt);
+        } else {
+            ib_port_input(egress, ingress, pkt, size);
         }
     }
 }
@@ -269,7 +263,8 @@ static void ib_switch_forward(IbPort *ingress, const IbPacket *pkt,
     IbNode *node = ingress->node;
 
     if (in_transit) {
-        if (ib_walk_add(&transit, &node->transit, ingress)) {
+        if (!ib_walk_has_visited(&transit, &node->transit)) {
+            ib_walk_add(&transit, &node->transit, ingress);
             node->transit_packet = *pkt;
         } else {
             ib_port_drop(ingress, pkt, IB_DROP_NO_ROUTE);
@@ -287,13 +282,31 @@ static void ib_switch_forward(IbPort *ingress, const IbPacket *pkt,
     in_transit = false;
 }
 
-static void arrive(IbPort *port, const IbPacket *pkt, uint32_t size)
+/*
+ * @port receives a packet.  @ingress is the port by which the packet entered
+ * the node, which differs from @port only for a switch's port 0.
+ */
+static void ib_port_input(IbPort *port, IbPort *ingress, const IbPacket *pkt,
+                          uint32_t size)
 {
-    if (!admit(port, pkt, size)) {
+    IbDrop cause;
+
+    ib_port_show_to_tap(port, pkt);
+    cause = ib_port_input_check(port, pkt);
+    if (cause != IB_DROP_COUNT) {
+        ib_port_drop(port, pkt, cause);
         return;
     }
+    if (port->state == IB_PORT_ARMED && !ib_packet_is_smp(pkt)) {
+        /* A data packet shows that the other end is active already. */
+        ib_port_set_state(port, IB_PORT_ACTIVE);
+    }
+    ib_count_packet(&port->counters.received, pkt, size);
+    if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
+        ib_port_trace_packet(port, "receives", pkt);
+    }
     if (ib_port_is_end(port)) {
-        ib_port_deliver(port, port, pkt);
+        ib_port_deliver(port, ingress, pkt);
     } else {
         ib_switch_forward(port, pkt, size);
     }
@@ -303,7 +316,7 @@ void ib_port_arrive(IbPort *port, const IbPacket *pkt)
 {
     sequence += !links_transmitting;
     if (ib_packet_is_sendable(pkt)) {
-        arrive(port, pkt, ib_packet_size(pkt));
+        ib_port_input(port, port, pkt, ib_packet_size(pkt));
     } else {
         ib_port_drop(port, pkt, IB_DROP_MALFORMED);
     }
@@ -339,7 +352,7 @@ static void ib_port_send_now(IbPort *port, const IbPacket *pkt)
         ib_switch_forward(port, pkt, size);
     }
     if (own || ib_lid_is_multicast(pkt->dlid)) {
-        arrive(port, pkt, size);
+        ib_port_input(port, port, pkt, size);
     }
 }
 
@@ -371,18 +384,22 @@ void ib_port_emit_delayed(IbPort *port, const IbPacket *pkt)
     ib_port_emit(port, pkt);
 }
 
-/* Ask the ops behind @port, or note the switch there for later. */
-static bool probe_link(IbPort *port, uint16_t dlid)
+/* Whether the link that leaves @port has room for a packet to @dlid */
+static bool ib_port_link_has_room(IbPort *port, uint16_t dlid)
 {
     IbLinkOps *ops = port->link_ops;
 
-    if (port->state != IB_PORT_ACTIVE) {
-        return true;
-    }
-    if (port->peer && !ib_port_is_end(port->peer)) {
+    return port->state != IB_PORT_ACTIVE || !ops || !ops->ready ||
+           ops->ready(ops, port, dlid);
+}
+
+/* If an active link leads from @port to a switch, add that to the probe. */
+static void ib_probe_add_peer(IbPort *port)
+{
+    if (port->state == IB_PORT_ACTIVE && port->peer &&
+        !ib_port_is_end(port->peer)) {
         ib_walk_add(&probe, &port->peer->node->probe, port->peer);
     }
-    return !ops || !ops->ready || ops->ready(ops, port, dlid);
 }
 
 /* Ask every exit of the switches that have been noted. */
@@ -394,7 +411,10 @@ static bool ib_probe_walk_switches(uint16_t dlid)
     while ((ingress = ib_walk_next(&probe))) {
         for (uint64_t set = ib_switch_exits(ingress, dlid); set;
              set &= set - 1) {
-            ready &= probe_link(&ingress->node->ports[ctz64(set)], dlid);
+            IbPort *egress = &ingress->node->ports[ctz64(set)];
+
+            ib_probe_add_peer(egress);
+            ready &= ib_port_link_has_room(egress, dlid);
         }
     }
     return ready;
@@ -410,7 +430,8 @@ bool ib_port_link_ready(IbPort *port, uint16_t dlid)
     }
     probe.number++;
     if (port->number) {
-        ready = probe_link(port, dlid);
+        ib_probe_add_peer(port);
+        ready = ib_port_link_has_room(port, dlid);
     } else {
         ib_walk_add(&probe, &port->node->probe, port);
     }
@@ -419,7 +440,7 @@ bool ib_port_link_ready(IbPort *port, uint16_t dlid)
 
 bool ib_port_ready(IbPort *port, uint16_t dlid)
 {
-    return ib_egress_ready(port) && ib_port_link_ready(port, dlid);
+    return ib_egress_request_room(port) && ib_port_link_ready(port, dlid);
 }
 
 bool ib_port_can_take(IbPort *port, uint16_t dlid)

@@ -377,10 +377,10 @@ static void ib_requester_progress(IbQp *qp, uint64_t psn)
 }
 
 /*
- * The responder has taken all packets before @psn.  False if a read or an
- * atomic lies among them, since its own answer must then have been lost.
+ * The responder has accepted all packets before @psn: advance acked_psn.  Stop
+ * short at a read or an atomic, whose own response must have been lost.
  */
-static bool acknowledge(IbQp *qp, uint64_t psn)
+static void ib_requester_acknowledge(IbQp *qp, uint64_t psn)
 {
     IbRequester *rq = &qp->requester;
 
@@ -388,11 +388,10 @@ static bool acknowledge(IbQp *qp, uint64_t psn)
         const IbWorkRequest *req = QTAILQ_FIRST(&rq->requests);
 
         if (ib_wr_is_read(req)) {
-            return false;
+            return;
         }
         ib_requester_progress(qp, MIN(psn, req->psn + req->packets));
     }
-    return true;
 }
 
 static void ib_requester_take_rnr_nak(IbQp *qp, unsigned timer)
@@ -484,7 +483,8 @@ void ib_requester_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
         ib_port_drop(port, pkt, IB_DROP_SEQUENCE);
         return;
     }
-    in_order = acknowledge(qp, psn + is_ack);
+    ib_requester_acknowledge(qp, psn + is_ack);
+    in_order = rq->acked_psn >= psn + is_ack;
     if (in_order && has_data) {
         status = ib_requester_take_data(qp, pkt, flags);
     }

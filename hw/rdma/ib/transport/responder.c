@@ -143,8 +143,11 @@ static void ib_reply_add(IbQp *qp, IbReply reply)
     ib_work_schedule(&qp->work);
 }
 
-/* False for a duplicate so old that the requester cannot be waiting for it */
-static bool ib_reply_again(IbQp *qp, const IbPacket *pkt)
+/*
+ * The reply that a duplicate read or atomic asks for again.  NULL for a
+ * duplicate so old that the requester cannot be waiting for it.
+ */
+static IbReply *ib_reply_find(const IbQp *qp, const IbPacket *pkt)
 {
     bool atomic = ib_opcode_flags(pkt->opcode) & IB_IS_ATOMIC;
 
@@ -153,15 +156,26 @@ static bool ib_reply_again(IbQp *qp, const IbPacket *pkt)
         uint32_t index = (pkt->psn - reply->psn) & IB_24_BITS;
 
         if (index < reply->packets && reply->atomic == atomic) {
-            uint32_t asked = atomic ? 1 : ib_packets_for(qp, pkt->dma_length);
-
-            reply->first = reply->next = index;
-            reply->end = MIN(reply->packets, index + asked);
-            ib_work_schedule(&qp->work);
-            return true;
+            return reply;
         }
     }
-    return false;
+    return NULL;
+}
+
+/* Answer a duplicate read or atomic, from the PSN that it carries. */
+static void ib_reply_repeat(IbQp *qp, IbPort *port, const IbPacket *pkt)
+{
+    IbReply *reply = ib_reply_find(qp, pkt);
+    uint32_t asked;
+
+    if (!reply) {
+        ib_port_drop(port, pkt, IB_DROP_SEQUENCE);
+        return;
+    }
+    asked = reply->atomic ? 1 : ib_packets_for(qp, pkt->dma_length);
+    reply->first = reply->next = (pkt->psn - reply->psn) & IB_24_BITS;
+    reply->end = MIN(reply->packets, reply->first + asked);
+    ib_work_schedule(&qp->work);
 }
 
 static IbWcStatus ib_responder_failure_of(const IbQp *qp, Outcome outcome)
@@ -359,10 +373,10 @@ static void ib_responder_receive_rc(IbQp *qp, IbPort *port, const IbPacket *pkt,
     if (rs->failure) {
         ib_port_drop(port, pkt, IB_DROP_QP_STATE);
     } else if (ahead >= IB_PSN_HALF) {
-        if (!(flags & (IB_IS_READ | IB_IS_ATOMIC))) {
+        if (flags & (IB_IS_READ | IB_IS_ATOMIC)) {
+            ib_reply_repeat(qp, port, pkt);
+        } else {
             ib_reply_ack(qp);
-        } else if (!ib_reply_again(qp, pkt)) {
-            ib_port_drop(port, pkt, IB_DROP_SEQUENCE);
         }
     } else if (ahead) {
         ib_port_drop(port, pkt, IB_DROP_SEQUENCE);
