@@ -68,8 +68,8 @@ static void complete(IbQp *qp, const IbCompletion *completion)
     if (pkt && ib_opcode_flags(pkt->opcode) & IB_HAS_IMM) {
         done.immediate = pkt->immediate;
     }
-    g_queue_push_tail(done.opcode >= IB_WR_RECEIVE ? &host->received :
-                                                     &host->sent,
+    g_queue_push_tail(ib_wr_opcode_is_receive(done.opcode) ?
+                      &host->received : &host->sent,
                       g_memdup2(&done, sizeof(done)));
 }
 

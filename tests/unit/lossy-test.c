@@ -172,9 +172,13 @@ static void free_message(Message *message)
 
 static void post_random(Side *side)
 {
+    static const IbWrOpcode opcodes[] = {
+        IB_WR_SEND, IB_WR_WRITE, IB_WR_READ, IB_WR_COMPARE_SWAP,
+        IB_WR_FETCH_ADD,
+    };
     GRand *rand = side->rand;
-    IbWrOpcode opcode = g_rand_int_range(rand, IB_WR_SEND, IB_WR_FETCH_ADD + 1);
-    bool atomic = opcode >= IB_WR_COMPARE_SWAP;
+    IbWrOpcode opcode = opcodes[g_rand_int_range(rand, 0, ARRAY_SIZE(opcodes))];
+    bool atomic = opcode == IB_WR_COMPARE_SWAP || opcode == IB_WR_FETCH_ADD;
     uint32_t length = atomic ? 8 : g_rand_int_range(rand, 0, MAX_LENGTH + 1) >>
                                    g_rand_int_range(rand, 0, 5);
     uint32_t offset = g_rand_int_range(rand, 0, TARGET_SIZE - length) &

@@ -7,7 +7,6 @@
 
 #include "qemu/osdep.h"
 #include "qemu/iov.h"
-#include "hw/rdma/ib/agent/gsi.h"
 #include "internal.h"
 #include "hw/rdma/ib/trace.h"
 

@@ -45,7 +45,6 @@ typedef struct IbGsi {
 
 #define PMA_SAMPLE_COUNTERS 15
 
-/* The first eight are in the order of PortCountersExtended. */
 typedef enum PmaCounter {
     PMA_SENT_WORDS,
     PMA_RECEIVED_WORDS,

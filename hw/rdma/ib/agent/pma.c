@@ -46,18 +46,15 @@ static const Column basic_columns[] = {
     { }
 };
 
-#define EXTENDED(counter) \
-    { counter, BIT(counter), IB_FIELD(64 + 64 * (counter), 64) }
-
 static const Column extended_columns[] = {
-    EXTENDED(PMA_SENT_WORDS),
-    EXTENDED(PMA_RECEIVED_WORDS),
-    EXTENDED(PMA_SENT_PACKETS),
-    EXTENDED(PMA_RECEIVED_PACKETS),
-    EXTENDED(PMA_SENT_UNICAST),
-    EXTENDED(PMA_RECEIVED_UNICAST),
-    EXTENDED(PMA_SENT_MULTICAST),
-    EXTENDED(PMA_RECEIVED_MULTICAST),
+    { PMA_SENT_WORDS, BIT(0), IB_FIELD(64, 64) },
+    { PMA_RECEIVED_WORDS, BIT(1), IB_FIELD(128, 64) },
+    { PMA_SENT_PACKETS, BIT(2), IB_FIELD(192, 64) },
+    { PMA_RECEIVED_PACKETS, BIT(3), IB_FIELD(256, 64) },
+    { PMA_SENT_UNICAST, BIT(4), IB_FIELD(320, 64) },
+    { PMA_RECEIVED_UNICAST, BIT(5), IB_FIELD(384, 64) },
+    { PMA_SENT_MULTICAST, BIT(6), IB_FIELD(448, 64) },
+    { PMA_RECEIVED_MULTICAST, BIT(7), IB_FIELD(512, 64) },
     { }
 };
 
@@ -79,21 +76,24 @@ static uint64_t ib_pma_total(const uint64_t by_opcode[IB_OPCODE_COUNT])
 static uint64_t ib_pma_count(const IbPort *port, PmaCounter counter)
 {
     const IbCounters *c = &port->counters;
-    const IbTraffic *traffic = counter % 2 ? &c->received : &c->sent;
 
     switch (counter) {
     case PMA_SENT_WORDS:
+        return ib_pma_total(c->sent.bytes) / 4;
     case PMA_RECEIVED_WORDS:
-        return ib_pma_total(traffic->bytes) / 4;
+        return ib_pma_total(c->received.bytes) / 4;
     case PMA_SENT_PACKETS:
+        return ib_pma_total(c->sent.packets);
     case PMA_RECEIVED_PACKETS:
-        return ib_pma_total(traffic->packets);
+        return ib_pma_total(c->received.packets);
     case PMA_SENT_UNICAST:
+        return ib_pma_total(c->sent.packets) - c->sent.multicast;
     case PMA_RECEIVED_UNICAST:
-        return ib_pma_total(traffic->packets) - traffic->multicast;
+        return ib_pma_total(c->received.packets) - c->received.multicast;
     case PMA_SENT_MULTICAST:
+        return c->sent.multicast;
     case PMA_RECEIVED_MULTICAST:
-        return traffic->multicast;
+        return c->received.multicast;
     case PMA_LINK_DOWNS:
         return c->link_downs;
     case PMA_RECEIVE_ERRORS:
@@ -183,8 +183,7 @@ enum {
 #define WIDTH_32_BITS       4
 #define MASK_MANDATORY      1
 
-/* Selects 1 to 4 are our first counters.  The 5th, time spent waiting, is 0. */
-#define SELECT_LAST_COUNTED 4
+/* The last select, PortXmitWait, is accepted and always counts 0. */
 #define SELECT_LAST         5
 
 /* A tick is 10 bit times of a lane, times one more than this: 1 us at SDR */
@@ -193,10 +192,17 @@ enum {
 
 static uint64_t ib_pma_selected_count(const PmaSampler *s, unsigned n)
 {
+    /* The counters that the values 1 to 4 of a CounterSelect stand for */
+    static const PmaCounter counters[] = {
+        PMA_SENT_WORDS, PMA_RECEIVED_WORDS,
+        PMA_SENT_PACKETS, PMA_RECEIVED_PACKETS,
+    };
     unsigned select = s->selects[n];
 
-    return select && select <= SELECT_LAST_COUNTED ?
-           ib_pma_count(ib_node_port(s->node, s->port), select - 1) : 0;
+    if (!select || select > ARRAY_SIZE(counters)) {
+        return 0;
+    }
+    return ib_pma_count(ib_node_port(s->node, s->port), counters[select - 1]);
 }
 
 void ib_pma_set_timer(PmaSampler *s)

@@ -11,7 +11,7 @@
 #include "internal.h"
 
 /* What the M_KeyProtectBits do to a Get with the wrong key */
-enum { MKEY_SHOW, MKEY_HIDE };
+enum { MKEY_SHOW = 0, MKEY_HIDE = 1 };
 
 static bool ib_sma_on_switch(const IbSmpRequest *req)
 {

@@ -70,7 +70,7 @@ static void ib_loop_timer_expired(void *opaque)
 
 void ib_work_init(IbWork *work, IbWorkFn *run)
 {
-    *work = (IbWork) { .run = run };
+    *work = (IbWork) { .run = run, .state = IB_WORK_IDLE };
 }
 
 static void ib_work_unqueue(IbWork *work)

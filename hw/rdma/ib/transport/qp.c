@@ -10,6 +10,9 @@
 
 #define PACKETS_PER_RUN 16
 
+/* A zeroed QP is in RESET with no path armed, and a status is true on error. */
+QEMU_BUILD_BUG_ON(IB_QP_RESET != 0 || IB_MIGRATED != 0 || IB_WC_SUCCESS != 0);
+
 #define RECEIVES    (IB_MAY_POST_RECEIVE | IB_MAY_RECEIVE)
 #define SENDS       (IB_MAY_FINISH_SEND | IB_MAY_START_SEND)
 
@@ -75,7 +78,9 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
     if (error) {
         return error;
     }
-    if (attr->state >= IB_QP_STATE_COUNT || attr->migration > IB_ARMED) {
+    if (attr->state >= IB_QP_STATE_COUNT ||
+        (attr->migration != IB_MIGRATED && attr->migration != IB_REARM &&
+         attr->migration != IB_ARMED)) {
         return "no such state";
     }
     if (port && qp->service != IB_UD && !attr->mtu &&

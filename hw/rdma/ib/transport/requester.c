@@ -46,6 +46,7 @@ IbWcStatus ib_send_check(const IbQp *qp, const IbWorkRequest *req)
     };
     uint64_t length = ib_wr_length(req);
 
+    QEMU_BUILD_BUG_ON(IB_WR_OPCODE_COUNT > 32);
     if (!(opcodes[qp->service] & BIT(req->opcode))) {
         return IB_WC_LOCAL_OPERATION;
     }
@@ -203,17 +204,30 @@ static bool ib_requester_must_wait(const IbQp *qp, const IbWorkRequest *req)
             req->psn + req->packets - rq->acked_psn > IB_PSN_HALF);
 }
 
+/* The operation of packet @index of a send or an RDMA write */
 static IbOperation ib_requester_data_operation(const IbWorkRequest *req,
                                                uint32_t index)
 {
-    IbOperation first = req->opcode == IB_WR_SEND ? IB_OP_SEND_FIRST :
-                                                    IB_OP_WRITE_FIRST;
+    static const struct Operations {
+        IbOperation first, middle, last, last_imm, only, only_imm;
+    } sends = {
+        IB_OP_SEND_FIRST, IB_OP_SEND_MIDDLE,
+        IB_OP_SEND_LAST, IB_OP_SEND_LAST_IMM,
+        IB_OP_SEND_ONLY, IB_OP_SEND_ONLY_IMM,
+    }, writes = {
+        IB_OP_WRITE_FIRST, IB_OP_WRITE_MIDDLE,
+        IB_OP_WRITE_LAST, IB_OP_WRITE_LAST_IMM,
+        IB_OP_WRITE_ONLY, IB_OP_WRITE_ONLY_IMM,
+    };
+    const struct Operations *ops = req->opcode == IB_WR_SEND ? &sends : &writes;
 
     if (index + 1 < req->packets) {
-        return first + (index ? IB_OP_SEND_MIDDLE : IB_OP_SEND_FIRST);
+        return index ? ops->middle : ops->first;
     }
-    return first + (index ? IB_OP_SEND_LAST : IB_OP_SEND_ONLY) +
-           req->has_immediate;
+    if (req->has_immediate) {
+        return index ? ops->last_imm : ops->only_imm;
+    }
+    return index ? ops->last : ops->only;
 }
 
 /* Account for @count PSNs that are about to be used. */

@@ -90,7 +90,9 @@ IbNak ib_syndrome_nak(uint8_t syndrome)
     case IB_SYNDROME_RNR:
         return IB_NAK_RNR;
     case IB_SYNDROME_NAK:
-        return value < IB_NAK_RNR ? value : IB_NAK_COUNT;
+        /* IbNak has the codes of the AETH, and the RNR NAK after them. */
+        QEMU_BUILD_BUG_ON(IB_NAK_RNR != IB_NAK_OPERATION + 1);
+        return value <= IB_NAK_OPERATION ? value : IB_NAK_COUNT;
     default:
         return IB_NAK_COUNT;
     }

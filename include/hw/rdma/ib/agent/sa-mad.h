@@ -27,7 +27,12 @@ enum {
     IB_SA_MASK              = IB_FIELD(384, 64),
 };
 
-enum { IB_RMPP_DATA = 1, IB_RMPP_ACK, IB_RMPP_STOP, IB_RMPP_ABORT };
+enum {
+    IB_RMPP_DATA  = 1,
+    IB_RMPP_ACK   = 2,
+    IB_RMPP_STOP  = 3,
+    IB_RMPP_ABORT = 4,
+};
 
 /* Offsets in bytes */
 #define IB_RMPP_HEADER  IB_MAD_HEADER_SIZE
@@ -51,14 +56,26 @@ enum {
 };
 
 /* The top two bits of an MTU, a rate or a lifetime */
-enum { IB_SA_ABOVE, IB_SA_BELOW, IB_SA_EXACTLY, IB_SA_BEST };
+enum {
+    IB_SA_ABOVE   = 0,
+    IB_SA_BELOW   = 1,
+    IB_SA_EXACTLY = 2,
+    IB_SA_BEST    = 3,
+};
 #define IB_SA_LIMIT(selector, value)    ((selector) << 6 | (value))
 #define IB_SA_SELECTOR(limit)           ((limit) >> 6)
 #define IB_SA_VALUE(limit)              ((limit) & 0x3f)
 
 enum {
-    IB_RATE_2_5 = 2, IB_RATE_10, IB_RATE_30, IB_RATE_5, IB_RATE_20, IB_RATE_40,
-    IB_RATE_60, IB_RATE_80, IB_RATE_120,
+    IB_RATE_2_5 = 2,
+    IB_RATE_10  = 3,
+    IB_RATE_30  = 4,
+    IB_RATE_5   = 5,
+    IB_RATE_20  = 6,
+    IB_RATE_40  = 7,
+    IB_RATE_60  = 8,
+    IB_RATE_80  = 9,
+    IB_RATE_120 = 10,
 };
 
 /* PathRecord */

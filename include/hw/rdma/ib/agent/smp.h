@@ -141,7 +141,12 @@ enum {
     IB_SMI_STATE            = IB_FIELD(164, 4),
 };
 
-enum { IB_SM_INACTIVE, IB_SM_DISCOVERING, IB_SM_STANDBY, IB_SM_MASTER };
+enum {
+    IB_SM_INACTIVE    = 0,
+    IB_SM_DISCOVERING = 1,
+    IB_SM_STANDBY     = 2,
+    IB_SM_MASTER      = 3,
+};
 
 /* The modifier of a Set */
 enum { IB_SM_HANDOVER = 1, IB_SM_ACKNOWLEDGE = 2, IB_SM_DISCOVER = 5 };

@@ -30,10 +30,10 @@ typedef enum IbDrop {
 
 /* The first four are the codes of the AETH. */
 typedef enum IbNak {
-    IB_NAK_SEQUENCE,
-    IB_NAK_INVALID_REQUEST,
-    IB_NAK_ACCESS,
-    IB_NAK_OPERATION,
+    IB_NAK_SEQUENCE        = 0,
+    IB_NAK_INVALID_REQUEST = 1,
+    IB_NAK_ACCESS          = 2,
+    IB_NAK_OPERATION       = 3,
     IB_NAK_RNR,
     IB_NAK_COUNT,
 } IbNak;

@@ -31,11 +31,11 @@
 #define IB_24_BITS          0xffffff    /* QP numbers, PSNs and MSNs */
 
 typedef enum IbMtu {
-    IB_MTU_256 = 1,
-    IB_MTU_512,
-    IB_MTU_1024,
-    IB_MTU_2048,
-    IB_MTU_4096,
+    IB_MTU_256  = 1,
+    IB_MTU_512  = 2,
+    IB_MTU_1024 = 3,
+    IB_MTU_2048 = 4,
+    IB_MTU_4096 = 5,
 } IbMtu;
 
 static inline uint32_t ib_mtu_bytes(IbMtu mtu)
@@ -56,29 +56,32 @@ typedef enum IbService {
 } IbService;
 
 typedef enum IbOperation {
-    IB_OP_SEND_FIRST,
-    IB_OP_SEND_MIDDLE,
-    IB_OP_SEND_LAST,
-    IB_OP_SEND_LAST_IMM,
-    IB_OP_SEND_ONLY,
-    IB_OP_SEND_ONLY_IMM,
-    IB_OP_WRITE_FIRST,
-    IB_OP_WRITE_MIDDLE,
-    IB_OP_WRITE_LAST,
-    IB_OP_WRITE_LAST_IMM,
-    IB_OP_WRITE_ONLY,
-    IB_OP_WRITE_ONLY_IMM,
-    IB_OP_READ_REQUEST,
-    IB_OP_READ_FIRST,
-    IB_OP_READ_MIDDLE,
-    IB_OP_READ_LAST,
-    IB_OP_READ_ONLY,
-    IB_OP_ACK,
-    IB_OP_ATOMIC_ACK,
-    IB_OP_COMPARE_SWAP,
-    IB_OP_FETCH_ADD,
+    IB_OP_SEND_FIRST     = 0x00,
+    IB_OP_SEND_MIDDLE    = 0x01,
+    IB_OP_SEND_LAST      = 0x02,
+    IB_OP_SEND_LAST_IMM  = 0x03,
+    IB_OP_SEND_ONLY      = 0x04,
+    IB_OP_SEND_ONLY_IMM  = 0x05,
+    IB_OP_WRITE_FIRST    = 0x06,
+    IB_OP_WRITE_MIDDLE   = 0x07,
+    IB_OP_WRITE_LAST     = 0x08,
+    IB_OP_WRITE_LAST_IMM = 0x09,
+    IB_OP_WRITE_ONLY     = 0x0a,
+    IB_OP_WRITE_ONLY_IMM = 0x0b,
+    IB_OP_READ_REQUEST   = 0x0c,
+    IB_OP_READ_FIRST     = 0x0d,
+    IB_OP_READ_MIDDLE    = 0x0e,
+    IB_OP_READ_LAST      = 0x0f,
+    IB_OP_READ_ONLY      = 0x10,
+    IB_OP_ACK            = 0x11,
+    IB_OP_ATOMIC_ACK     = 0x12,
+    IB_OP_COMPARE_SWAP   = 0x13,
+    IB_OP_FETCH_ADD      = 0x14,
     IB_OP_COUNT,
 } IbOperation;
+
+/* UC has the sends and the writes, which are the 12 lowest operations. */
+QEMU_BUILD_BUG_ON(IB_OP_WRITE_ONLY_IMM != 11);
 
 /* Stands for the opcode of a packet that has no BTH */
 #define IB_OPCODE_NONE                  0xff

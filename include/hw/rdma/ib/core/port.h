@@ -24,22 +24,32 @@
 
 typedef enum IbNodeType {
     IB_NODE_ADAPTER = 1,
-    IB_NODE_SWITCH,
+    IB_NODE_SWITCH  = 2,
 } IbNodeType;
 
 typedef enum IbPortState {
-    IB_PORT_DOWN = 1,
-    IB_PORT_INIT,
-    IB_PORT_ARMED,
-    IB_PORT_ACTIVE,
+    IB_PORT_DOWN   = 1,
+    IB_PORT_INIT   = 2,
+    IB_PORT_ARMED  = 3,
+    IB_PORT_ACTIVE = 4,
 } IbPortState;
 
+/* Port states are compared by order, and a manager steps through them by 1. */
+QEMU_BUILD_BUG_ON(IB_PORT_INIT != IB_PORT_DOWN + 1 ||
+                  IB_PORT_ARMED != IB_PORT_INIT + 1 ||
+                  IB_PORT_ACTIVE != IB_PORT_ARMED + 1);
+
 typedef enum IbPhysState {
-    IB_PHYS_SLEEP = 1,
-    IB_PHYS_POLLING,
-    IB_PHYS_DISABLED,
-    IB_PHYS_LINK_UP = 5,
+    IB_PHYS_SLEEP    = 1,
+    IB_PHYS_POLLING  = 2,
+    IB_PHYS_DISABLED = 3,
+    IB_PHYS_LINK_UP  = 5,
 } IbPhysState;
+
+/* ib_phys_can_link() and the checks of PortInfo compare these by order. */
+QEMU_BUILD_BUG_ON(IB_PHYS_SLEEP >= IB_PHYS_POLLING ||
+                  IB_PHYS_POLLING >= IB_PHYS_DISABLED ||
+                  IB_PHYS_DISABLED >= IB_PHYS_LINK_UP);
 
 enum { IB_WIDTH_1X = 1, IB_WIDTH_4X = 2, IB_WIDTH_8X = 4, IB_WIDTH_12X = 8 };
 enum { IB_SPEED_SDR = 1, IB_SPEED_DDR = 2, IB_SPEED_QDR = 4 };

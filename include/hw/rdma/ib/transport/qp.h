@@ -10,7 +10,6 @@
 #include "hw/rdma/ib/core/loop.h"
 #include "hw/rdma/ib/core/port.h"
 #include "hw/rdma/ib/transport/wr.h"
-#include "qemu/timer.h"
 
 /* What differs from adapter to adapter */
 typedef struct IbHcaProfile {
