@@ -169,9 +169,9 @@ size_t flatten_forgery(Input *in, Forgery *f, uint8_t wire[IB_WIRE_MAX])
 
     pkt.iov = &iov;
     pkt.iov_count = 1;
-    size = ib_packet_flatten(&pkt, ops, false);
+    size = ib_packet_flatten(&pkt, wire, false);
     if (rarely(in)) {
-        edit(in, ops, MIN(size, HEADERS_MAX));
+        edit(in, wire, MIN(size, HEADERS_MAX));
     }
     return size;
 }
@@ -179,7 +179,7 @@ size_t flatten_forgery(Input *in, Forgery *f, uint8_t wire[IB_WIRE_MAX])
 void send_forgery(Input *in, Forgery *f)
 {
     uint8_t wire[IB_WIRE_MAX];
-    size_t size = flatten_forgery(in, f, ops);
+    size_t size = flatten_forgery(in, f, wire);
     /* Of the exact size, so that ASan sees a read past its end */
     g_autofree uint8_t *copy = g_memdup2(wire, size);
     IbPort *door = rarely(in) ? fabric_port(below(in, cabled->len)) :
