@@ -9,7 +9,7 @@
 #include "qapi/error.h"
 #include "qemu/units.h"
 #include "system/reset.h"
-#include "hw/core/qdev-prop-internal.h"
+#include "qapi/visitor.h"
 #include "hw/rdma/ib/agent/agent.h"
 #include "device.h"
 #include "lifecycle.h"
@@ -161,15 +161,30 @@ static void ehca_reset_hold(Object *obj, ResetType type)
     ehca_reset(EHCA(obj));
 }
 
+static void ehca_visit_enum(Object *obj, Visitor *v, const char *name,
+                            void *opaque, Error **errp)
+{
+    const Property *prop = opaque;
+
+    visit_type_enum(v, name, object_field_prop_ptr(obj, prop),
+                    prop->info->enum_table, errp);
+}
+
+static void ehca_set_default_enum(ObjectProperty *op, const Property *prop)
+{
+    object_property_set_default_str(
+        op, qapi_enum_lookup(prop->info->enum_table, prop->defval.i));
+}
+
 QEMU_BUILD_BUG_ON(sizeof(EhcaModel) != sizeof(int));
 
-#define ENUM_PROPERTY(Type) {                                       \
-        .type = #Type,                                              \
-        .enum_table = &Type##_lookup,                               \
-        .get = qdev_propinfo_get_enum,                              \
-        .set = qdev_propinfo_set_enum,                              \
-        .set_default_value = qdev_propinfo_set_default_value_enum,  \
-    }
+#define ENUM_PROPERTY(Type) {                       \
+    .type = #Type,                                  \
+    .enum_table = &Type##_lookup,                   \
+    .get = ehca_visit_enum,                         \
+    .set = ehca_visit_enum,                         \
+    .set_default_value = ehca_set_default_enum,     \
+}
 
 static const PropertyInfo ehca_prop_model = ENUM_PROPERTY(EhcaModel);
 static const PropertyInfo ehca_prop_check = ENUM_PROPERTY(EhcaCheckMode);

@@ -39,34 +39,37 @@ static bool in_ram(uint64_t address, size_t length)
            length <= ram.len - (address - ram_start);
 }
 
-static bool cache_if_around(Int128 start, Int128 size, const MemoryRegion *mr,
-                            hwaddr offset, void *opaque)
+/* Cache from @start to the end of the stretch of RAM that it lies in. */
+static void ehca_dma_cache_from(uint64_t start, uint64_t most)
 {
-    uint64_t address = *(uint64_t *)opaque, first = int128_get64(start);
-
-    if (address < first || int128_ge(int128_make64(address - first), size)) {
-        return false;
-    }
-    if (memory_access_is_direct((MemoryRegion *)mr, true,
-                                MEMTXATTRS_UNSPECIFIED)) {
+    forget_ram(NULL);
+    address_space_cache_init(&ram, &address_space_memory, start, most, true);
+    if (!ram.ptr) {
         forget_ram(NULL);
-        address_space_cache_init(&ram, &address_space_memory, first,
-                                 int128_get64(size), true);
-        ram_start = first;
-        ram_offset = memory_region_get_ram_addr(ram.mrs.mr) + offset;
+        return;
     }
-    return true;
+    ram_start = start;
+    ram_offset = memory_region_get_ram_addr(ram.mrs.mr) + ram.xlat;
 }
 
 static void cache_ram(uint64_t address)
 {
-    RCU_READ_LOCK_GUARD();
+    MemoryRegionSection at = memory_region_find(get_system_memory(), address, 1);
 
     if (!listener.address_space) {
         memory_listener_register(&listener, &address_space_memory);
     }
-    flatview_for_each_range(address_space_to_flatview(&address_space_memory),
-                            cache_if_around, &address);
+    if (at.mr && memory_access_is_direct(at.mr, true, MEMTXATTRS_UNSPECIFIED)) {
+        uint64_t size = memory_region_size(at.mr);
+
+        ehca_dma_cache_from(address - MIN(at.offset_within_region, address),
+                            size);
+        if (!in_ram(address, 1)) {
+            /* The region is mapped only in part, or another covers a part. */
+            ehca_dma_cache_from(address, size);
+        }
+    }
+    memory_region_unref(at.mr);
 }
 
 static inline void *locate(uint64_t address, size_t length)

@@ -1,5 +1,5 @@
 /*
- * "info ehca": the QMP queries, a line for each thing that they list
+ * "info ehca": the QMP queries, with a line for each thing that they list
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,199 +11,205 @@
 #include "qapi/error.h"
 #include "qapi/qapi-commands-ehca.h"
 #include "qapi/qapi-commands-ehca-debug.h"
-#include "qapi/qapi-visit-ehca.h"
-#include "qapi/qapi-visit-ehca-debug.h"
-#include "qapi/visitor-impl.h"
 #include "qemu/module.h"
+#include "qobject/qbool.h"
 #include "qobject/qdict.h"
+#include "qobject/qlist.h"
+#include "qobject/qnum.h"
+#include "qobject/qstring.h"
 #include "debug.h"
 
-/* A visitor keeps the schema's order of members, which a QDict would lose. */
-typedef struct Printer {
-    Visitor visitor;
-    GString *text;
-    unsigned depth;         /* of structs */
-} Printer;
+/* Entries of a table that are shown at a time */
+#define PAGE_ENTRIES    1024
+#define DEFAULT_HISTORY 20
 
-static Printer *printer_of(Visitor *v)
-{
-    return container_of(v, Printer, visitor);
-}
+#define RING_MEMBERS "slots entry-size head toggle pages pages-needed"
 
-static bool G_GNUC_PRINTF(3, 4) print(Visitor *v, const char *name,
-                                      const char *format, ...)
-{
-    GString *text = printer_of(v)->text;
-    va_list args;
+typedef struct HmpQuery {
+    const char *word;
+    void (*marshal)(QDict *arguments, QObject **result, Error **errp);
+    /* A QDict has no order.  Members that are not named here come last. */
+    const char *order;
+    bool paged;
+    EhcaKind kind;          /* of a paged one */
+} HmpQuery;
 
-    g_string_append_printf(text, " %s=", name);
-    va_start(args, format);
-    g_string_append_vprintf(text, format, args);
-    va_end(args);
-    return true;
-}
+static const HmpQuery adapters_query = {
+    NULL, qmp_marshal_query_ehca,
+    "adapter model guid handle ports resources port link state lid "
+    "eq cq qp mr mw mcast-attach pages memory",
+};
 
-static bool start_struct(Visitor *v, const char *name, void **obj, size_t size,
-                         Error **errp)
-{
-    Printer *p = printer_of(v);
+static const HmpQuery ring_query = {
+    NULL, qmp_marshal_query_ehca_ring,
+    "ring slot address posted toggle event subject raw id verb signalled "
+    "status dest-lid dest-qp remote-address rkey flaw lkey length qp token "
+    "sges",
+};
 
-    g_string_append_printf(p->text, "\n%*s%s%s", 4 * p->depth + 1, "",
-                           name ?: "", name ? ":" : "");
-    p->depth++;
-    return true;
-}
+static const HmpQuery queries[] = {
+    { "eqs", qmp_marshal_query_ehca_eqs,
+      "eq handle notification irq ring " RING_MEMBERS },
+    { "cqs", qmp_marshal_query_ehca_cqs,
+      "cq handle token entries used error armed-next armed-solicited "
+      "event-pending event-held ring " RING_MEMBERS, true, EHCA_CQ },
+    { "qps", qmp_marshal_query_ehca_qps,
+      "qp handle token type state port special sq-posted rq-posted pd send-cq "
+      "receive-cq srq error sq rq connection dest-lid dest-qp mtu send-psn "
+      "acked-psn receive-psn in-flight retries rnr-retries ack-timer "
+      "rnr-timer " RING_MEMBERS, true, EHCA_QP },
+    { "mrs", qmp_marshal_query_ehca_mrs,
+      "mr handle start length access pd lkey rkey page-size pages "
+      "pages-needed shared windows", true, EHCA_MR },
+    { "counters", qmp_marshal_query_ehca_counters,
+      "port resends timeouts sent received drops opcodes naks opcode packets "
+      "bytes cause count" },
+    { "faults", qmp_marshal_query_ehca_faults, "id spec matches hits" },
+    { "history", qmp_marshal_query_ehca_history,
+      "time kind name result subject value" },
+};
 
-static void end_struct(Visitor *v, void **obj)
-{
-    printer_of(v)->depth--;
-}
-
-static bool start_list(Visitor *v, const char *name, GenericList **list,
-                       size_t size, Error **errp)
-{
-    if (name && *list) {
-        Printer *p = printer_of(v);
-
-        g_string_append_printf(p->text, "\n%*s%s:", 4 * p->depth, "", name);
-    }
-    return true;
-}
-
-static GenericList *next_list(Visitor *v, GenericList *tail, size_t size)
-{
-    return tail->next;
-}
-
-static void end_list(Visitor *v, void **list)
-{
-    /* The next line's indentation shows the end. */
-}
-
-static bool type_int64(Visitor *v, const char *name, int64_t *obj, Error **errp)
-{
-    return print(v, name, "%" PRId64, *obj);
-}
-
-static bool type_uint64(Visitor *v, const char *name, uint64_t *obj,
-                        Error **errp)
+static void ehca_hmp_number(GString *text, const char *name, const QNum *number)
 {
     static const char *const in_hex[] = {
         "access", "address", "guid", "handle", "id", "irq", "lkey", "pd", "raw",
         "remote-address", "rkey", "start", "value", NULL,
     };
+    uint64_t value;
 
-    return g_strv_contains(in_hex, name) && *obj > 9 ?
-           print(v, name, "0x%" PRIx64, *obj) :
-           print(v, name, "%" PRIu64, *obj);
+    if (!qnum_get_try_uint(number, &value)) {
+        g_string_append_printf(text, " %s=%" PRId64, name, qnum_get_int(number));
+    } else if (g_strv_contains(in_hex, name) && value > 9) {
+        g_string_append_printf(text, " %s=0x%" PRIx64, name, value);
+    } else {
+        g_string_append_printf(text, " %s=%" PRIu64, name, value);
+    }
 }
 
-static bool type_bool(Visitor *v, const char *name, bool *obj, Error **errp)
+/* @name is NULL for an element of a list, and @depth counts the structs. */
+static void ehca_hmp_value(GString *text, const char *const *order,
+                           const char *name, QObject *value, unsigned depth)
 {
-    return print(v, name, "%s", *obj ? "yes" : "no");
+    const QDict *dict = qobject_to(QDict, value);
+    const QList *list = qobject_to(QList, value);
+    const QListEntry *element;
+
+    if (dict) {
+        g_string_append_printf(text, "\n%*s%s%s", 4 * depth + 1, "", name ?: "",
+                               name ? ":" : "");
+        for (const char *const *member = order; *member; member++) {
+            if (qdict_haskey(dict, *member)) {
+                ehca_hmp_value(text, order, *member, qdict_get(dict, *member),
+                               depth + 1);
+            }
+        }
+        for (const QDictEntry *at = qdict_first(dict); at;
+             at = qdict_next(dict, at)) {
+            if (!g_strv_contains(order, at->key)) {
+                ehca_hmp_value(text, order, at->key, at->value, depth + 1);
+            }
+        }
+    } else if (list) {
+        if (name && !qlist_empty(list)) {
+            g_string_append_printf(text, "\n%*s%s:", 4 * depth, "", name);
+        }
+        QLIST_FOREACH_ENTRY(list, element) {
+            ehca_hmp_value(text, order, NULL, element->value, depth);
+        }
+    } else if (qobject_type(value) == QTYPE_QNUM) {
+        ehca_hmp_number(text, name, qobject_to(QNum, value));
+    } else if (qobject_type(value) == QTYPE_QBOOL) {
+        g_string_append_printf(text, " %s=%s", name,
+            qbool_get_bool(qobject_to(QBool, value)) ? "yes" : "no");
+    } else {
+        g_string_append_printf(text, " %s=%s", name,
+                               qstring_get_str(qobject_to(QString, value)));
+    }
 }
 
-static bool type_str(Visitor *v, const char *name, char **obj, Error **errp)
+static void ehca_hmp_mention_rest(GString *text, const HmpQuery *query,
+                                  const QDict *arguments)
 {
-    return print(v, name, "%s", *obj);
-}
+    const EhcaState *s =
+        ehca_qmp_adapter(qdict_get_try_str(arguments, "adapter"), &error_abort);
+    const EhcaResource *res =
+        ehca_find_from(s, query->kind, qdict_get_int(arguments, "first"));
 
-/* Entries of a table that are shown at a time */
-#define PAGE 1024
-
-#define SHOW(Type, query)                                       \
-    do {                                                        \
-        g_autoptr(Type) list = query;                           \
-                                                                \
-        visit_type_##Type(v, NULL, &list, &error_abort);        \
-    } while (0)
-
-static void mention_rest(Printer *printer, const char *adapter,
-                         const char *what, EhcaKind kind, uint32_t first)
-{
-    const EhcaState *s = ehca_qmp_adapter(adapter, NULL);
-    const EhcaResource *res = s ? ehca_find_from(s, kind, first) : NULL;
-
-    for (int i = 0; res && i < PAGE; i++) {
-        res = ehca_find_next(s, kind, res);
+    for (int i = 0; res && i < PAGE_ENTRIES; i++) {
+        res = ehca_find_next(s, query->kind, res);
     }
     if (res) {
-        g_string_append_printf(printer->text, "\nfor more, ask for '%s %u'",
-                               what, res->number);
+        g_string_append_printf(text, "\nfor more, ask for '%s %u'", query->word,
+                               res->number);
     }
 }
 
-static void show(Printer *printer, const char *adapter, const char *what,
-                 int64_t number, Error **errp)
+/* Choose the query for @word, and add its arguments.  @number is -1 if none. */
+static const HmpQuery *ehca_hmp_query(const char *word, int64_t number,
+                                      QDict *arguments, Error **errp)
 {
-    int ring = qapi_enum_parse(&EhcaRingKind_lookup, what, -1, NULL);
-    uint32_t first = MIN(MAX(number, 0), UINT32_MAX);
-    Visitor *v = &printer->visitor;
+    int64_t clamped = MIN(MAX(number, 0), UINT32_MAX);
 
-    if (ring >= 0 && number >= 0) {
-        SHOW(EhcaEntryInfoList, qmp_query_ehca_ring(adapter, ring, number,
-                                                    false, 0, false, 0, errp));
-    } else if (!strcmp(what, "history")) {
-        SHOW(IbHistoryInfoList, qmp_query_ehca_history(adapter, true,
-                                    number < 0 ? 20 : number, errp));
-    } else if (!strcmp(what, "eqs")) {
-        SHOW(EhcaEqInfoList, qmp_query_ehca_eqs(adapter, errp));
-    } else if (!strcmp(what, "cqs")) {
-        SHOW(EhcaCqInfoList, qmp_query_ehca_cqs(adapter, true, first,
-                                                true, PAGE, errp));
-        mention_rest(printer, adapter, what, EHCA_CQ, first);
-    } else if (!strcmp(what, "qps")) {
-        SHOW(EhcaQpInfoList, qmp_query_ehca_qps(adapter, true, first,
-                                                true, PAGE, errp));
-        mention_rest(printer, adapter, what, EHCA_QP, first);
-    } else if (!strcmp(what, "mrs")) {
-        SHOW(EhcaMrInfoList, qmp_query_ehca_mrs(adapter, true, first,
-                                                true, PAGE, errp));
-        mention_rest(printer, adapter, what, EHCA_MR, first);
-    } else if (!strcmp(what, "counters")) {
-        SHOW(IbPortCountersList, qmp_query_ehca_counters(adapter, errp));
-    } else if (!strcmp(what, "faults")) {
-        SHOW(IbFaultInfoList, qmp_query_ehca_faults(adapter, errp));
-    } else {
-        error_setg(errp, "Ask for eqs, counters, faults, cqs, qps or mrs "
-                   "[FIRST], history [COUNT], or eq, cq, sq or rq and its "
-                   "NUMBER");
+    if (number >= 0 &&
+        qapi_enum_parse(&EhcaRingKind_lookup, word, -1, NULL) >= 0) {
+        qdict_put_str(arguments, "ring", word);
+        qdict_put_int(arguments, "number", clamped);
+        return &ring_query;
     }
+    for (size_t i = 0; i < ARRAY_SIZE(queries); i++) {
+        if (strcmp(word, queries[i].word)) {
+            continue;
+        }
+        if (queries[i].paged) {
+            qdict_put_int(arguments, "first", clamped);
+            qdict_put_int(arguments, "count", PAGE_ENTRIES);
+        } else if (!strcmp(word, "history")) {
+            qdict_put_int(arguments, "count",
+                          number < 0 ? DEFAULT_HISTORY : clamped);
+        }
+        return &queries[i];
+    }
+    error_setg(errp, "Ask for eqs, counters, faults, cqs, qps or mrs [FIRST], "
+               "history [COUNT], or eq, cq, sq or rq and its NUMBER");
+    return NULL;
 }
 
 static void hmp_info_ehca(Monitor *mon, const QDict *qdict)
 {
     const char *adapter = qdict_get_try_str(qdict, "adapter");
-    const char *what = qdict_get_try_str(qdict, "what");
+    const char *word = qdict_get_try_str(qdict, "what");
+    const HmpQuery *query = &adapters_query;
+    g_autoptr(QDict) arguments = qdict_new();
     g_autoptr(GString) text = g_string_new(NULL);
-    Printer printer = {
-        .text = text,
-        .visitor = {
-            .type = VISITOR_OUTPUT,
-            .start_struct = start_struct, .end_struct = end_struct,
-            .start_list = start_list, .next_list = next_list,
-            .end_list = end_list, .type_int64 = type_int64,
-            .type_uint64 = type_uint64, .type_bool = type_bool,
-            .type_str = type_str,
-        },
-    };
-    Visitor *v = &printer.visitor;
+    g_auto(GStrv) order = NULL;
+    QObject *result = NULL;
     Error *error = NULL;
 
-    if (what) {
-        show(&printer, adapter, what, qdict_get_try_int(qdict, "number", -1),
-             &error);
-    } else {
-        SHOW(EhcaInfoList, qmp_query_ehca(&error));
+    if (word) {
+        query = ehca_hmp_query(word, qdict_get_try_int(qdict, "number", -1),
+                               arguments, &error);
+        if (adapter) {
+            qdict_put_str(arguments, "adapter", adapter);
+        }
     }
-    if (!hmp_handle_error(mon, error)) {
-        monitor_printf(mon, "%s\n", text->len ? text->str + 1 : "none");
+    if (query) {
+        query->marshal(arguments, &result, &error);
     }
+    if (hmp_handle_error(mon, error)) {
+        return;
+    }
+    order = g_strsplit(query->order, " ", 0);
+    ehca_hmp_value(text, (const char *const *)order, NULL, result, 0);
+    qobject_unref(result);
+    if (query->paged) {
+        ehca_hmp_mention_rest(text, query, arguments);
+    }
+    monitor_printf(mon, "%s\n", text->len ? text->str + 1 : "none");
 }
 
-static void register_command(void)
+static void ehca_hmp_register(void)
 {
     monitor_register_hmp("ehca", true, hmp_info_ehca);
 }
 
-type_init(register_command)
+type_init(ehca_hmp_register)

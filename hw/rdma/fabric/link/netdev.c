@@ -18,7 +18,6 @@
 #include "hw/rdma/fabric/netdev.h"
 #include "hw/rdma/fabric/remote.h"
 #include "migration/vmstate.h"
-#include "net/filter.h"
 #include "system/replay.h"
 #include "internal.h"
 
@@ -216,16 +215,18 @@ static NetClientInfo client_info = {
     .receive = cable_receive,
 };
 
+static int cable_match_replay_filter(Object *obj, void *netdev_id)
+{
+    g_autofree char *filtered = object_dynamic_cast(obj, "filter-replay") ?
+        object_property_get_str(obj, "netdev", &error_abort) : NULL;
+
+    return !g_strcmp0(filtered, netdev_id);
+}
+
 static bool cable_has_replay_filter(const NetClientState *netdev)
 {
-    NetFilterState *filter;
-
-    QTAILQ_FOREACH(filter, &netdev->filters, next) {
-        if (object_dynamic_cast(OBJECT(filter), "filter-replay")) {
-            return true;
-        }
-    }
-    return false;
+    return object_child_foreach(object_get_objects_root(),
+                                cable_match_replay_filter, netdev->name);
 }
 
 bool ib_netdev_check(const NICConf *conf, Error **errp)
