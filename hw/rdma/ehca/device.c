@@ -46,7 +46,7 @@ static const IbHcaProfile ehca_profile = {
     .big_endian_atomics = true,
 };
 
-static bool check_properties(const EhcaState *s, Error **errp)
+static bool ehca_check_properties(const EhcaState *s, Error **errp)
 {
     const struct {
         const char *name;
@@ -90,7 +90,7 @@ static uint32_t ehca_pma_qp(uint8_t port)
     return EHCA_QPN_PMA(port);
 }
 
-static void init_hca(EhcaState *s)
+static void ehca_init_hca(EhcaState *s)
 {
     g_autofree char *name = g_strdup_printf("QEMU %s adapter %u",
                                             EhcaModel_str(s->model), s->index);
@@ -116,7 +116,7 @@ static void ehca_realize(DeviceState *dev, Error **errp)
 {
     EhcaState *s = EHCA(dev);
 
-    if (!ehca_platform_check(errp) || !check_properties(s, errp)) {
+    if (!ehca_platform_check(errp) || !ehca_check_properties(s, errp)) {
         return;
     }
     if (!ehca_adapter_number(s)) {
@@ -131,7 +131,7 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     }
 
     ehca_tables_init(s);
-    init_hca(s);
+    ehca_init_hca(s);
     if (!ib_attach(&s->attachment, dev, &s->hca.node, errp)) {
         ib_hca_destroy(&s->hca);
         ehca_tables_destroy(s);
@@ -141,14 +141,14 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     ehca_hook_device(s, EHCA_DEVICE_REALIZED);
     ehca_registers_init(s);
     ehca_platform_add(s);
-    /* No bus does it for us. */
+    /* The adapter is on no bus that would reset it. */
     qemu_register_resettable(OBJECT(s));
 }
 
 void ehca_reset(EhcaState *s)
 {
     trace_ehca_reset(s->index);
-    /* First, or each QP would search the groups. */
+    /* The groups go first, or freeing each QP would search them. */
     ib_hca_reset(&s->hca);
     ehca_free_all(s);
     ehca_ports_reset(s);
@@ -217,24 +217,24 @@ static const Property ehca_properties[] = {
 };
 
 static const IbPropertyHelp ehca_help[] = {
-    { "model", "ehca1 or ehca2" },
+    { "model", "generation of the adapter: ehca1 or ehca2" },
     { "check", "off, log or stop: what a driver's mistake leads to" },
     { "timing", "instant, or link for work to take the link's time" },
     { "record", "file for a qtest script of what is done with the adapters" },
     { "linux-modules", "address of Linux's module list, for stack symbols" },
-    { "ports", "1 or 2" },
+    { "ports", "number of ports, 1 or 2" },
     { "link", "whether the cable of port 1 is in at the start" },
     { "link2", "whether the cable of port 2 is in at the start" },
     { "always-solicit", "send every message as solicited" },
-    { "always-fence", "make all but reads wait for earlier reads" },
+    { "always-fence", "make every request but a read wait for earlier reads" },
     { "full-flush", "in the error state, write a CQE for every request" },
-    { "max-qp", "queue pairs and shared receive queues" },
-    { "max-cq", "completion queues" },
-    { "max-mr", "memory regions" },
-    { "max-mw", "memory windows" },
-    { "max-eq", "event and notification queues" },
-    { "max-pages", "pages registered for all queues and regions" },
-    { "max-memory", "host memory that the guest's resources may take" },
+    { "max-qp", "limit on queue pairs and shared receive queues" },
+    { "max-cq", "limit on completion queues" },
+    { "max-mr", "limit on memory regions" },
+    { "max-mw", "limit on memory windows" },
+    { "max-eq", "limit on event and notification queues" },
+    { "max-pages", "limit on pages registered for queues and regions" },
+    { "max-memory", "limit on host memory that the guest's resources take" },
     { }
 };
 

@@ -1,8 +1,8 @@
 /*
  * The adapter's only access to guest memory
  *
- * It reaches plain RAM and nothing else.  Hcalls and timers are outside QEMU's
- * re-entrancy guard, so a queue placed on a register page would recurse.
+ * The adapter reaches plain RAM and nothing else.  Hcalls and timers are outside
+ * QEMU's re-entrancy guard, so a queue placed on a register page would recurse.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -18,22 +18,23 @@
 #define CACHE_LINE 64
 
 /*
- * The stretch of RAM that was used last, until the machine's memory changes.
- * That takes the BQL, so a pointer into it is good while the BQL is held.
+ * The stretch of RAM that was used last, until the memory map changes.  A change
+ * takes the BQL, so a pointer into the stretch is good while the BQL is held.
  */
 static MemoryRegionCache ram;
 static uint64_t ram_start;
 static ram_addr_t ram_offset;   /* of its first byte, in the dirty bitmaps */
 
-static void forget_ram(MemoryListener *listener)
+static void ehca_dma_forget_ram(MemoryListener *listener)
 {
     address_space_cache_destroy(&ram);
     ram.len = 0;
 }
 
-static MemoryListener listener = { .name = "ehca", .commit = forget_ram };
+static MemoryListener listener = { .name = "ehca",
+                                   .commit = ehca_dma_forget_ram };
 
-static bool in_ram(uint64_t address, size_t length)
+static bool ehca_dma_is_cached(uint64_t address, size_t length)
 {
     return address - ram_start < ram.len &&
            length <= ram.len - (address - ram_start);
@@ -42,19 +43,20 @@ static bool in_ram(uint64_t address, size_t length)
 /* Cache from @start to the end of the stretch of RAM that it lies in. */
 static void ehca_dma_cache_from(uint64_t start, uint64_t most)
 {
-    forget_ram(NULL);
+    ehca_dma_forget_ram(NULL);
     address_space_cache_init(&ram, &address_space_memory, start, most, true);
     if (!ram.ptr) {
-        forget_ram(NULL);
+        ehca_dma_forget_ram(NULL);
         return;
     }
     ram_start = start;
     ram_offset = memory_region_get_ram_addr(ram.mrs.mr) + ram.xlat;
 }
 
-static void cache_ram(uint64_t address)
+static void ehca_dma_cache_ram(uint64_t address)
 {
-    MemoryRegionSection at = memory_region_find(get_system_memory(), address, 1);
+    MemoryRegionSection at = memory_region_find(get_system_memory(), address,
+                                                1);
 
     if (!listener.address_space) {
         memory_listener_register(&listener, &address_space_memory);
@@ -64,7 +66,7 @@ static void cache_ram(uint64_t address)
 
         ehca_dma_cache_from(address - MIN(at.offset_within_region, address),
                             size);
-        if (!in_ram(address, 1)) {
+        if (!ehca_dma_is_cached(address, 1)) {
             /* The region is mapped only in part, or another covers a part. */
             ehca_dma_cache_from(address, size);
         }
@@ -72,11 +74,11 @@ static void cache_ram(uint64_t address)
     memory_region_unref(at.mr);
 }
 
-static inline void *locate(uint64_t address, size_t length)
+static inline void *ehca_dma_locate(uint64_t address, size_t length)
 {
-    if (unlikely(!in_ram(address, length))) {
-        cache_ram(address);
-        if (!in_ram(address, length)) {
+    if (unlikely(!ehca_dma_is_cached(address, length))) {
+        ehca_dma_cache_ram(address);
+        if (!ehca_dma_is_cached(address, length)) {
             return NULL;
         }
     }
@@ -84,7 +86,7 @@ static inline void *locate(uint64_t address, size_t length)
 }
 
 /* The bitmap has a 1 for a page from which no code has been translated. */
-static bool may_hold_code(ram_addr_t first, size_t length)
+static bool ehca_dma_may_hold_code(ram_addr_t first, size_t length)
 {
     const DirtyMemoryBlocks *map = ram_list.dirty_memory[DIRTY_MEMORY_CODE];
     unsigned long page = first >> TARGET_PAGE_BITS;
@@ -95,24 +97,24 @@ static bool may_hold_code(ram_addr_t first, size_t length)
 }
 
 /* After a store: dirty the pages, and drop the code that came from them. */
-static inline void stored(uint64_t address, size_t length)
+static inline void ehca_dma_mark_dirty(uint64_t address, size_t length)
 {
     uint64_t offset = address - ram_start;
 
     if (unlikely(global_dirty_tracking || ram.mrs.mr->dirty_log_mask ||
-                 may_hold_code(ram_offset + offset, length))) {
+                 ehca_dma_may_hold_code(ram_offset + offset, length))) {
         address_space_cache_invalidate(&ram, offset, length);
     }
 }
 
 bool ehca_dma_valid(uint64_t address, uint64_t length)
 {
-    return locate(address, length);
+    return ehca_dma_locate(address, length);
 }
 
 void *ehca_dma_borrow(uint64_t address, size_t length)
 {
-    void *host = locate(address, length);
+    void *host = ehca_dma_locate(address, length);
 
     trace_ehca_dma_read(address, length, host != NULL);
     if (host && ehca_hook_dma_wanted) {
@@ -125,7 +127,7 @@ void ehca_dma_prefetch(uint64_t address)
 {
     const uint8_t *host;
 
-    if (!in_ram(address, IB_MAX_PAYLOAD)) {
+    if (!ehca_dma_is_cached(address, IB_MAX_PAYLOAD)) {
         return;
     }
     host = (uint8_t *)ram.ptr + (address - ram_start);
@@ -147,7 +149,7 @@ bool ehca_dma_read(uint64_t address, void *data, size_t length)
 
 bool ehca_dma_write(uint64_t address, const void *data, size_t length)
 {
-    void *host = locate(address, length);
+    void *host = ehca_dma_locate(address, length);
 
     trace_ehca_dma_write(address, length, host != NULL);
     if (!host) {
@@ -158,13 +160,13 @@ bool ehca_dma_write(uint64_t address, const void *data, size_t length)
     }
     /* A guest can send a buffer to a place that overlaps it. */
     memmove(host, data, length);
-    stored(address, length);
+    ehca_dma_mark_dirty(address, length);
     return true;
 }
 
 bool ehca_dma_store(uint64_t address, uint64_t value)
 {
-    uint64_t *host = locate(address, sizeof(value));
+    uint64_t *host = ehca_dma_locate(address, sizeof(value));
 
     trace_ehca_dma_write(address, sizeof(value), host != NULL);
     if (!host) {
@@ -175,11 +177,11 @@ bool ehca_dma_store(uint64_t address, uint64_t value)
         ehca_hook_dma(address, &value, sizeof(value), true);
     }
     stq_he_p(host, value);
-    stored(address, sizeof(value));
+    ehca_dma_mark_dirty(address, sizeof(value));
     return true;
 }
 
-/* For the checker alone, so it is not recorded. */
+/* Only the checker reads this way, so the recorder is not told. */
 bool ehca_dma_peek(CPUState *cs, uint64_t va, void *data, size_t length)
 {
     uint8_t *to = data;
@@ -188,7 +190,8 @@ bool ehca_dma_peek(CPUState *cs, uint64_t va, void *data, size_t length)
         size_t offset = va % EHCA_PAGE_SIZE;
         size_t part = MIN(length, EHCA_PAGE_SIZE - offset);
         hwaddr page = cpu_get_phys_page_debug(cs, va - offset);
-        const void *host = page == -1 ? NULL : locate(page + offset, part);
+        const void *host = page == -1 ? NULL :
+                                        ehca_dma_locate(page + offset, part);
 
         if (!host) {
             return false;

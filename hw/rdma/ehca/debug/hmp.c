@@ -78,7 +78,8 @@ static void ehca_hmp_number(GString *text, const char *name, const QNum *number)
     uint64_t value;
 
     if (!qnum_get_try_uint(number, &value)) {
-        g_string_append_printf(text, " %s=%" PRId64, name, qnum_get_int(number));
+        g_string_append_printf(text, " %s=%" PRId64, name,
+                               qnum_get_int(number));
     } else if (g_strv_contains(in_hex, name) && value > 9) {
         g_string_append_printf(text, " %s=0x%" PRIx64, name, value);
     } else {
