@@ -46,6 +46,7 @@ CONFIGURE = [
 # What a pseries machine loads, under the unpacked packages' usr/share.
 FIRMWARE = ['qemu/slof.bin', 'qemu/vof.bin', 'seabios/vgabios-stdvga.bin']
 
+
 def check_series(tree: Path, origin: Path) -> None:
     try:
         version = (tree / 'VERSION').read_text(errors='replace').strip()
@@ -59,6 +60,7 @@ def check_series(tree: Path, origin: Path) -> None:
                       f'the {SERIES} series; set QEMU_SRC to a {SERIES}.x '
                       'tree or tarball')
 
+
 def find_origin(archive: Archive) -> Path:
     given = os.environ.get('QEMU_SRC')
     if not given:
@@ -67,13 +69,16 @@ def find_origin(archive: Archive) -> Path:
         raise Failure(f'QEMU_SRC: {given} does not exist')
     return Path(given).resolve()
 
+
 def patches() -> list[Path]:
     return sorted(CHECKOUT.glob('patches/*.patch'))
+
 
 def diff_of(patch: Path) -> bytes:
     """A patch without its header, which has no effect on the build."""
     text = patch.read_bytes()
     return text[text.find(b'\ndiff --git ') + 1:]
+
 
 def unpack(origin: Path, folder: Path) -> None:
     say(f'Unpacking and patching {origin.name}')
@@ -93,6 +98,7 @@ def unpack(origin: Path, folder: Path) -> None:
         for inside, ours in LINKS.items():
             link(tree / inside, CHECKOUT / ours)
 
+
 def configure(work: Path, flags: list[str], tools: Path) -> None:
     say('Configuring QEMU')
     obj = work / 'obj'
@@ -104,8 +110,10 @@ def configure(work: Path, flags: list[str], tools: Path) -> None:
     for name in FIRMWARE:
         link(data / Path(name).name, tools / 'usr/share' / name)
 
+
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
 
 def prune(copies: Path) -> None:
     """Remove each copy of QEMU whose checkout no longer exists."""
@@ -113,8 +121,10 @@ def prune(copies: Path) -> None:
         if not owner.exists():
             shutil.rmtree(owner.parent, ignore_errors=True)
 
+
 def work_folder(cache: Path) -> Path:
     return cache / 'qemu' / digest(CHECKOUT)
+
 
 def prepare(archive: Archive) -> Path:
     """Return the folder that holds the copy's src/ and obj/."""
