@@ -3,18 +3,39 @@
 
 import argparse
 import fnmatch
+import functools
 import os
 import re
 import sys
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
-# A layer is its sources and its public headers.
+
+def layer(folder: str) -> str:
+    """A folder of hw/rdma: its sources and its public headers."""
+    return f'hw/rdma/{folder}/* include/hw/rdma/{folder}/*'
+
+
+def qapi(module: str) -> str:
+    return ' '.join(f'qapi/qapi-{part}-{module}.h'
+                    for part in ('commands', 'events', 'types', 'visit'))
+
+
 HCALL = 'hw/ppc/hcall/*'
-EHCA = 'hw/rdma/ehca/* include/hw/rdma/ehca/*'
-FABRIC = 'hw/rdma/fabric/* include/hw/rdma/fabric/*'
-IB = 'hw/rdma/ib/* include/hw/rdma/ib/*'
+EHCA = layer('ehca')
+EHCA_TOOLS = 'hw/rdma/ehca/debug/*'
+TOOLS = layer('debug')
+FABRIC = layer('fabric')
+IB = layer('ib')
+IB_CORE = layer('ib/core')
+IB_AGENT = layer('ib/agent')
+IB_TRANSPORT = layer('ib/transport')
 MODEL = 'hw/* include/*'
+EHCA_QAPI = f"{qapi('ehca')} {qapi('ehca-debug')}"
+
+# These span the layers: a node's saved state, and the loader of format 1.
+SAVED_STATE = ('hw/rdma/ib/vmstate* include/hw/rdma/ib/vmstate* '
+               'hw/rdma/format1* include/hw/rdma/format1*')
 
 
 class Rule(NamedTuple):
@@ -31,16 +52,35 @@ class Rule(NamedTuple):
 # and any other by what the #include says.
 RULES = [
     Rule('the adapter knows no hcall', EHCA, HCALL),
+    Rule("the hcalls see only the adapter's public headers", HCALL,
+         f'hw/rdma/* {TOOLS} {EHCA_QAPI}'),
+    Rule("the adapter's public headers need none of its private ones",
+         'include/hw/rdma/ehca/*', 'hw/rdma/*'),
     Rule('the adapter sees the fabric only through attach.h',
          f'{HCALL} {EHCA}', FABRIC,
          allowed='include/hw/rdma/fabric/attach.h'),
     Rule('the hcalls see the fabric only through the adapter', HCALL, FABRIC),
-    Rule('the fabric knows no adapter', FABRIC, f'{HCALL} {EHCA}'),
-    Rule('ib/ knows no adapter, fabric, device or machine', IB, '*',
-         allowed=f'{IB} qemu/* migration/* io/* trace/* zlib.h'),
+    Rule('a core calls its tools only through the hooks', f'{EHCA} {FABRIC}',
+         f"{EHCA_TOOLS} {TOOLS} {EHCA_QAPI} {qapi('infiniband')}",
+         exempt=f'{EHCA_TOOLS} hw/rdma/fabric/link/netdev.c',
+         allowed='include/hw/rdma/debug/hooks.h include/hw/rdma/debug/stack.h '
+                 'qapi/qapi-types-ehca.h'),
+    # It answers query-ib-links itself.
+    Rule('a core calls its tools only through the hooks',
+         'hw/rdma/fabric/link/netdev.c', TOOLS),
+    Rule('the fabric knows no adapter', FABRIC, f'{HCALL} {EHCA} {EHCA_QAPI}'),
+    Rule('the tools of every node know no adapter, fabric or transport', TOOLS,
+         f'{HCALL} {EHCA} {EHCA_QAPI} {FABRIC} {IB_TRANSPORT} {IB_AGENT}'),
+    Rule('ib/ knows no adapter, fabric, tool, device or machine', IB, '*',
+         allowed=f'{IB} qemu/* migration/* trace/* zlib.h',
+         exempt=SAVED_STATE),
+    Rule('the link layer knows no agent and no transport', IB_CORE,
+         f'{IB_AGENT} {IB_TRANSPORT}'),
+    Rule('the agents know no transport', IB_AGENT, IB_TRANSPORT),
+    Rule('the transport knows no agent', IB_TRANSPORT, IB_AGENT),
     Rule('only the hcalls and spapr.c know sPAPR', MODEL,
          'hw/ppc/* target/* cpu.h libfdt.h',
-         exempt=f'{HCALL} hw/rdma/ehca/spapr.c'),
+         exempt=f'{HCALL} hw/rdma/ehca/spapr.c hw/rdma/debug/backtrace-ppc.c'),
     Rule('only dma.c touches guest memory', MODEL,
          'exec/ram* exec/cpu_ldst.h system/dma.h',
          exempt='hw/rdma/ehca/dma.c'),
@@ -58,6 +98,22 @@ MEMORY_ACCESS = re.compile(
     r'|\w+_phys|rtas_(ld|st)|memory_region_get_ram_ptr|qemu_map_ram_ptr)\s*\(')
 MEMORY_OWNER = 'hw/rdma/ehca/dma.c'
 
+# An hcall reads the adapter's resources and ports through const pointers.
+WRITABLE = re.compile(
+    r'(?<!const )\b(Ehca(?:Resource|Qp|Cq|Eq|Mr|Mw|PageList|Pages|Ring|Wq)'
+    r'|Ib(?:Hca|Node|Port|Qp)) \*')
+
+# A file of the adapter calls only those before it, so none calls in a circle.
+ADAPTER_FOLDER = 'hw/rdma/ehca'
+ADAPTER_ORDER = [
+    'state.c', 'dma.c', 'throttle.c', 'spapr.c', 'codes.c', 'ring.c',
+    'table.c', 'eq.c', 'cq.c', 'mr.c', 'port.c', 'wqe.c', 'qp.c',
+    'lifecycle.c', 'mmio.c', 'load-check.c', 'table-vmstate.c', 'vmstate.c',
+    'device.c',
+]
+DEFINITION = re.compile(r'(?m)^(?!static)\w[\w *]*?\b(ehca_\w+)\(')
+CALL = re.compile(r'\b(ehca_\w+)\(')
+
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 
 
@@ -73,6 +129,22 @@ def resolve(root: Path, source: str, header: str) -> str:
     return header
 
 
+@functools.cache
+def adapter_functions(root: Path) -> dict[str, str]:
+    """The file of the adapter that defines each function that it exports."""
+    return {name: file.name for file in (root / ADAPTER_FOLDER).glob('*.c')
+            for name in DEFINITION.findall(file.read_text(errors='replace'))}
+
+
+def calls_upward(root: Path, file: str, line: str) -> Iterator[str]:
+    if file not in ADAPTER_ORDER or line.lstrip().startswith(('/*', '* ')):
+        return
+    later = ADAPTER_ORDER[ADAPTER_ORDER.index(file) + 1:]
+    for name in CALL.findall(line):
+        if (home := adapter_functions(root).get(name)) in later:
+            yield f'calls {name}(), but {home} comes later in ADAPTER_ORDER'
+
+
 def complaints(root: Path, source: str, line: str) -> Iterator[str]:
     if include := INCLUDE.match(line):
         header = resolve(root, source, include[1])
@@ -84,6 +156,11 @@ def complaints(root: Path, source: str, line: str) -> Iterator[str]:
     elif (among(source, MODEL) and source != MEMORY_OWNER
           and (call := MEMORY_ACCESS.search(line))):
         yield f'calls {call[1]}(), but only dma.c touches guest memory'
+    elif among(source, HCALL) and (pointer := WRITABLE.search(line)):
+        yield (f'has a writable {pointer[1]}, but the hcalls write none of '
+               "the adapter's fields")
+    elif os.path.dirname(source) == ADAPTER_FOLDER:
+        yield from calls_upward(root, os.path.basename(source), line)
 
 
 def main() -> int:
@@ -94,6 +171,10 @@ def main() -> int:
     status = 0
     for file in parser.parse_args().files:
         source = os.path.relpath(file, root)
+        if (os.path.dirname(source) == ADAPTER_FOLDER and file.suffix == '.c'
+                and file.name not in ADAPTER_ORDER):
+            print(f'{source}:1: has no place in ADAPTER_ORDER')
+            status = 1
         lines = file.read_text(errors='replace').splitlines()
         for number, line in enumerate(lines, 1):
             for complaint in complaints(root, source, line):

@@ -9,10 +9,16 @@ from pathlib import Path
 
 CHECK = Path(__file__).resolve().parents[2] / 'scripts/check_includes.py'
 
-HEADERS = ['hw/ppc/hcall/hcall.h', 'hw/rdma/fabric/device.h',
-           'include/hw/rdma/ehca/ehca.h', 'include/hw/rdma/fabric/attach.h',
-           'include/hw/rdma/fabric/sm.h', 'include/hw/rdma/ib/qp.h',
-           'guest/lib/hca.h']
+HEADERS = [
+    'guest/lib/hca.h', 'hw/ppc/hcall/hcall.h', 'hw/rdma/ehca/debug/debug.h',
+    'hw/rdma/ehca/state.h', 'hw/rdma/fabric/device.h',
+    *(f'include/hw/rdma/{name}.h' for name in [
+        'debug/fault', 'debug/hooks', 'ehca/ehca', 'ehca/hooks',
+        'fabric/attach', 'fabric/sm', 'ib/agent/agent', 'ib/core/port',
+        'ib/transport/qp']),
+]
+FUNCTIONS = {'hw/rdma/ehca/table.c': 'void *ehca_low(void)',
+             'hw/rdma/ehca/device.c': 'void ehca_high(void)'}
 
 # A file, a line, and words of the complaint, if one is due
 CASES = [
@@ -20,25 +26,55 @@ CASES = [
     ('hw/ppc/hcall/a.c', '#include "hw/ppc/spapr.h"', None),
     ('hw/ppc/hcall/a.c', '#include "hw/rdma/fabric/attach.h"', 'the hcalls'),
     ('hw/ppc/hcall/a.c', 'x = ldq_be_phys(as, 0);', 'guest memory'),
-    ('hw/rdma/ehca/a.c', '#include "hw/rdma/ib/qp.h"', None),
-    ('hw/rdma/ehca/a.c', '#include "hw/rdma/fabric/attach.h"', None),
-    ('hw/rdma/ehca/a.c', '#include "hw/rdma/fabric/sm.h"', 'attach.h'),
-    ('hw/rdma/ehca/a.c', '#include "../fabric/device.h"', 'attach.h'),
-    ('hw/rdma/ehca/a.c', '#include "hw/ppc/spapr.h"', 'sPAPR'),
-    ('hw/rdma/ehca/a.c', '#include "exec/ram_addr.h"', 'guest memory'),
-    ('hw/rdma/ehca/a.c', 'address_space_write(as, 0);', 'guest memory'),
-    ('hw/rdma/ehca/a.c', '#include "../../../guest/lib/hca.h"', 'a guest'),
+    ('hw/rdma/ehca/qp.c', '#include "hw/rdma/ib/transport/qp.h"', None),
+    ('hw/rdma/ehca/qp.c', '#include "hw/rdma/fabric/attach.h"', None),
+    ('hw/rdma/ehca/qp.c', '#include "hw/rdma/fabric/sm.h"', 'attach.h'),
+    ('hw/rdma/ehca/qp.c', '#include "../fabric/device.h"', 'attach.h'),
+    ('hw/rdma/ehca/qp.c', '#include "hw/ppc/spapr.h"', 'sPAPR'),
+    ('hw/rdma/ehca/qp.c', '#include "exec/ram_addr.h"', 'guest memory'),
+    ('hw/rdma/ehca/qp.c', 'address_space_write(as, 0);', 'guest memory'),
+    ('hw/rdma/ehca/qp.c', '#include "../../../guest/lib/hca.h"', 'a guest'),
     ('hw/rdma/ehca/dma.c', '#include "exec/ram_addr.h"', None),
     ('hw/rdma/ehca/dma.c', 'address_space_write(as, 0);', None),
     ('hw/rdma/ehca/spapr.c', '#include "hw/ppc/spapr.h"', None),
     ('hw/rdma/ehca/spapr.c', '#include "hw/ppc/hcall/hcall.h"', 'no hcall'),
-    ('hw/rdma/fabric/a.c', '#include "hw/rdma/ib/qp.h"', None),
+    ('hw/rdma/fabric/a.c', '#include "hw/rdma/ib/transport/qp.h"', None),
     ('hw/rdma/fabric/b/a.c', '#include "hw/rdma/ehca/ehca.h"', 'no adapter'),
     ('hw/rdma/ib/a.c', '#include "qemu/timer.h"', None),
     ('hw/rdma/ib/a.c', '#include "hw/rdma/fabric/sm.h"', 'ib/ knows'),
     ('hw/rdma/ib/a.c', '#  include <hw/qdev-core.h>', 'ib/ knows'),
     ('include/hw/rdma/ib/a.h', '#include "exec/memory.h"', 'ib/ knows'),
     ('include/hw/rdma/ib/a.h', '#include "../ehca/ehca.h"', 'ib/ knows'),
+    ('hw/ppc/hcall/a.c', '#include "hw/rdma/ehca/hooks.h"', None),
+    ('hw/ppc/hcall/a.c', '#include "hw/rdma/ehca/state.h"', 'public'),
+    ('hw/ppc/hcall/a.c', '#include "hw/rdma/debug/fault.h"', 'public'),
+    ('hw/ppc/hcall/a.c', 'const EhcaQp *qp;', None),
+    ('hw/ppc/hcall/a.c', 'EhcaQp *qp;', 'write none'),
+    ('hw/ppc/hcall/a.c', '((IbPort *)p)->lid = 0;', 'write none'),
+    ('include/hw/rdma/ehca/a.h', '#include "hw/rdma/ehca/state.h"', 'private'),
+    ('hw/rdma/ehca/qp.c', '#include "debug/debug.h"', 'hooks'),
+    ('hw/rdma/ehca/qp.c', '#include "hw/rdma/debug/fault.h"', 'hooks'),
+    ('hw/rdma/ehca/qp.c', '#include "qapi/qapi-events-ehca-debug.h"', 'hooks'),
+    ('hw/rdma/ehca/qp.c', '#include "qapi/qapi-types-ehca.h"', None),
+    ('hw/rdma/ehca/qp.c', '    ehca_low();', None),
+    ('hw/rdma/ehca/qp.c', '    ehca_high();', 'device.c comes later'),
+    ('hw/rdma/ehca/debug/a.c', '#include "hw/rdma/debug/fault.h"', None),
+    ('hw/rdma/fabric/a.c', '#include "hw/rdma/debug/hooks.h"', None),
+    ('hw/rdma/fabric/a.c', '#include "hw/rdma/debug/fault.h"', 'hooks'),
+    ('hw/rdma/fabric/a.c', '#include "qapi/qapi-types-ehca.h"', 'no adapter'),
+    ('hw/rdma/debug/a.c', '#include "qapi/qapi-types-infiniband.h"', None),
+    ('hw/rdma/debug/a.c', '#include "qapi/qapi-types-ehca.h"', 'no adapter'),
+    ('hw/rdma/debug/a.c', '#include "hw/rdma/ehca/ehca.h"', 'no adapter'),
+    ('hw/rdma/ib/core/a.c', '#include "hw/rdma/debug/hooks.h"', 'ib/ knows'),
+    ('hw/rdma/ib/core/a.c', '#include "qapi/qapi-types-infiniband.h"',
+     'ib/ knows'),
+    ('hw/rdma/ib/core/a.c', '#include "hw/rdma/ib/agent/agent.h"',
+     'link layer'),
+    ('hw/rdma/ib/agent/a.c', '#include "hw/rdma/ib/core/port.h"', None),
+    ('hw/rdma/ib/agent/a.c', '#include "hw/rdma/ib/transport/qp.h"',
+     'agents know'),
+    ('hw/rdma/ib/transport/a.c', '#include "hw/rdma/ib/agent/agent.h"',
+     'no agent'),
     ('guest/lib/a.c', '#include "hca.h"', None),
     ('guest/lib/a.c', '#include "hw/rdma/ehca/ehca.h"', 'the model'),
 ]
@@ -50,6 +86,8 @@ class Includes(unittest.TestCase):
         for name in HEADERS + [case[0] for case in CASES]:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).touch()
+        for name, definition in FUNCTIONS.items():
+            (root / name).write_text(definition)
         for name, line, words in CASES:
             with self.subTest(file=name, line=line):
                 (root / name).write_text(f'\n{line}\n')
