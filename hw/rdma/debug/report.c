@@ -64,11 +64,12 @@ static void ib_report_announce(IbDebug *debug, const IbReport *report)
     g_autoptr(uint64List) allocated = ib_qmp_stack(report->allocated);
     g_autoptr(uint64List) freed = ib_qmp_stack(report->freed);
 
+    qapi_event_send_ib_rule_broken(name, report->rule->name, report->message,
+                                   here, allocated, freed);
+    /* Clients of the eHCA expect its own event right before a STOP. */
     if (debug->ops->announce) {
         debug->ops->announce(debug, report);
     }
-    qapi_event_send_ib_rule_broken(name, report->rule->name, report->message,
-                                   here, allocated, freed);
 }
 
 void ib_report(IbDebug *debug, IbReport report)

@@ -1,8 +1,8 @@
 /*
  * The adapter's only access to guest memory
  *
- * The adapter reaches plain RAM and nothing else.  Hcalls and timers are outside
- * QEMU's re-entrancy guard, so a queue placed on a register page would recurse.
+ * The adapter reaches plain RAM and nothing else.  Hcalls and timers are
+ * outside QEMU's re-entrancy guard, so a queue on registers would recurse.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -18,7 +18,7 @@
 #define CACHE_LINE 64
 
 /*
- * The stretch of RAM that was used last, until the memory map changes.  A change
+ * The stretch of RAM that was used last, until the memory map changes.  That
  * takes the BQL, so a pointer into the stretch is good while the BQL is held.
  */
 static MemoryRegionCache ram;
