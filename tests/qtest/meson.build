@@ -46,6 +46,7 @@ executable('ehca-qtest', files(
   'debug/fault-spec-test.c',
   'debug/fault-test.c',
   'debug/inspect-test.c',
+  'debug/node-test.c',
   'debug/trace-test.c',
 
   'fabric/gateway-test.c',

@@ -17,6 +17,7 @@ executable('ehca-unit', files(
   'migration-test.c',
   'pma-test.c',
   'port-test.c',
+  'raw-test.c',
   'recovery-test.c',
   'remote-test.c',
   'route-test.c',

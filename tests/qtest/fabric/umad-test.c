@@ -35,10 +35,16 @@ typedef struct Client {
 
 static QTestState *qts;
 
+static void start_with(const char *devices)
+{
+    qts = qtest_initf("-M none -device ib-umad,id=u,socket=qtest-%d %s",
+                      getpid(), devices);
+    qtest_clock_step(qts, SCALE_MS);
+}
+
 static void start(void)
 {
-    qts = qtest_initf("-M none -device ib-umad,id=u,socket=qtest-%d", getpid());
-    qtest_clock_step(qts, SCALE_MS);
+    start_with("");
 }
 
 /* bind() or connect() */
@@ -199,6 +205,31 @@ EHCA_TEST(umad, responses_find_their_client, UNOPENED)
     g_assert_cmpuint(control(&c[1], DISCONNECT, 0).type, ==, REFUSED);
     ping(&c[0]);
     stop(c, 2);
+}
+
+/* A manager on the host routes a LID into a cable that leads back. */
+EHCA_TEST(umad, forwarding_loop, UNOPENED)
+{
+    enum { SET = 2, LINEAR_TABLE = 0x19, LOOP_PORT = 5 };
+    Message table = request(SMP, SET, LINEAR_TABLE, SWITCH_LID);
+    g_autoptr(QDict) event = NULL;
+    QDict *report;
+    Client c;
+
+    start_with("-device ib-link,port=5,peer=/machine/ib-switch,peer-port=6");
+    c = attach(1);
+    table.mad[64 + SWITCH_LID] = LOOP_PORT;
+    table.mad[64 + OWN_LID] = 1;
+    submit(&c, table);
+    g_assert_cmpuint(take(&c).status, ==, 0);
+    submit(&c, request(SMP, GET, NODE_INFO, SWITCH_LID));
+
+    event = qtest_qmp_eventwait_ref(qts, "IB_RULE_BROKEN");
+    report = qdict_get_qdict(event, "data");
+    g_assert_cmpstr(qdict_get_str(report, "node"), ==, "/machine/ib-switch");
+    g_assert_cmpstr(qdict_get_str(report, "rule"), ==, "forwarding-loop");
+    assert_contains(qdict_get_str(report, "message"), "at port 6");
+    stop(&c, 1);
 }
 
 EHCA_TEST(umad, timeouts, UNOPENED)
