@@ -14,7 +14,7 @@
 
 static GPtrArray *nodes, *ends, *cabled;
 
-/* What an input has heard and arranged */
+/* The MADs that this input has seen, and the tampering that it has set up */
 static struct {
     uint8_t mads[4][IB_MAD_SIZE];
     unsigned heard;
@@ -180,7 +180,7 @@ void send_forgery(Input *in, Forgery *f)
 {
     uint8_t wire[IB_WIRE_MAX];
     size_t size = flatten_forgery(in, f, wire);
-    /* Of the exact size, so that ASan sees a read past its end */
+    /* Copy to a buffer of the exact size, so that ASan sees an overread. */
     g_autofree uint8_t *copy = g_memdup2(wire, size);
     IbPort *door = rarely(in) ? fabric_port(below(in, cabled->len)) :
                    f->to->number ? f->to : ib_node_port(f->to->node, 1);

@@ -1,5 +1,5 @@
 /*
- * eHCA fuzzers: a stranger on the fabric
+ * eHCA fuzzers: a hostile node on the fabric
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -22,13 +22,13 @@ void fabric_init(void);
 void fabric_rewind(void);
 /* The ports that have a cable, and then NULL */
 IbPort *fabric_port(unsigned index);
-/* One that has a LID; the first is the master manager's. */
+/* A port that has a LID; the first is the master manager's. */
 IbPort *any_end(Input *in);
 /* A recent MAD, or zeros */
 const uint8_t *any_mad(Input *in);
 /* A UD packet with no payload yet */
 void forge_datagram(Forgery *f, const IbPort *from, IbPort *to, uint32_t qp);
-/* Its bytes, perhaps with some of the headers' changed; returns their number */
+/* Write @f to @wire, perhaps with damaged headers; returns the size. */
 size_t flatten_forgery(Input *in, Forgery *f, uint8_t wire[IB_WIRE_MAX]);
 void send_forgery(Input *in, Forgery *f);
 /* Drop or alter some later packets on the plain cables. */

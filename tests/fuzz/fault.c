@@ -1,5 +1,5 @@
 /*
- * eHCA fuzzers: specifications of faults, and work for them to befall
+ * eHCA fuzzers: specifications of faults, and work that they can hit
  *
  * After its first byte an input has specifications as plain text, separated by
  * ';'.  The steps follow a zero byte.
@@ -21,7 +21,7 @@ static void add_faults(Input *in)
         g_autoptr(IbFaultInfo) info = NULL;
         Error *error = NULL;
 
-        /* QMP's parser lets nothing else through. */
+        /* QMP's parser lets only valid UTF-8 through. */
         if (g_utf8_validate(*spec, -1, NULL)) {
             info = qmp_ehca_add_fault(NULL, *spec, &error);
             g_assert(!info != !error);

@@ -34,7 +34,7 @@ static inline bool rarely(Input *in)
     return below(in, 8) == 7;
 }
 
-/* Near @value, as a rule exactly */
+/* Usually @value itself, and sometimes a number near it */
 static inline uint64_t around(Input *in, uint64_t value)
 {
     int8_t distance = take(in, 1);
@@ -46,7 +46,7 @@ static inline uint64_t around(Input *in, uint64_t value)
     ((const uint64_t[]) { __VA_ARGS__ })                \
     [below(in, sizeof((const uint64_t[]) { __VA_ARGS__ }) / sizeof(uint64_t))]
 
-/* A few bytes to overwrite, in something that may not exist yet */
+/* A few bytes to overwrite later, in a buffer that may not exist yet */
 typedef struct Edits {
     unsigned count;
     struct {
@@ -55,7 +55,7 @@ typedef struct Edits {
     } list[4];
 } Edits;
 
-/* Within the first @span bytes; as often as not, there are none. */
+/* Read edits to the first @span bytes; half of the time there are none. */
 Edits take_edits(Input *in, unsigned span);
 void apply_edits(const Edits *edits, uint8_t *bytes, size_t size);
 void edit(Input *in, uint8_t *bytes, size_t size);
@@ -68,7 +68,8 @@ void take_steps(Input *in, unsigned most);
 typedef struct Target {
     const char *name;
     const char *devices;
-    Step *const *steps;     /* ends with NULL; one that is there twice weighs */
+    /* NULL-terminated; list a step twice to make it likelier */
+    Step *const *steps;
     /* Nobody but the rig registers memory, so the rest must stay as it is. */
     bool guards_memory;
     /* Both optional: once before the state is kept, and before the steps */

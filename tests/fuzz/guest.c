@@ -31,7 +31,7 @@ static uint64_t any_value(Input *in)
     case 7:
         return any_mr(in)->region.handle;
     case 8:
-        /* The fourth is what the last call made. */
+        /* The fourth choice is the resource that the last call made. */
         return ONE_OF(in, hca->eq.handle, hca->neq.handle, rig.window.handle,
                       HCA_OUT(&hca->fw, 4), hca->eq.irq, hca->pd);
     case 9:

@@ -116,18 +116,18 @@ void machine_start(const char *program, const char *devices)
         "%s -M pseries,x-vof=on,ic-mode=xics -accel qtest -m %" PRId64 "B "
         "-nodefaults -display none -seed 1 -preconfig %s",
         quoted, RAM_BYTES, devices);
-    static char **argv;     /* QEMU keeps pointers into it */
+    static char **argv;     /* QEMU keeps pointers into the arguments */
     int argc;
 
     if (!g_shell_parse_argv(line, &argc, &argv, NULL)) {
         fail("cannot split '%s'", line);
     }
-    /* It stops short of the devices, which need our netdevs. */
+    /* qemu_init() stops before it makes the devices, which need our netdevs. */
     qemu_init(argc, argv);
     medium_init();
     qmp_x_exit_preconfig(&error_fatal);
 
-    /* QEMU's handlers only tell a main loop, and none runs. */
+    /* QEMU's signal handlers only notify the main loop, and none runs here. */
     signal(SIGINT, SIG_DFL);
     signal(SIGHUP, SIG_DFL);
     signal(SIGTERM, SIG_DFL);

@@ -32,10 +32,10 @@ void ram_init(void);
 uint64_t ram_alloc(HcaIo *io, uint64_t size, uint32_t align);
 void ram_read(HcaIo *io, uint64_t addr, void *buf, size_t len);
 void ram_write(HcaIo *io, uint64_t addr, const void *buf, size_t len);
-/* The adapter may write here. */
+/* Allow the adapter to write to this range. */
 void ram_open(uint64_t addr, size_t len);
 void ram_keep(void);
-/* Go back to what was kept.  With @guard, first check what has changed. */
+/* Restore the saved RAM.  With @guard, first check what has changed. */
 void ram_restore(bool guard);
 
 /* state.c: the adapter, the fabric, their interrupt sources and the clock */
@@ -44,7 +44,7 @@ typedef struct State State;
 void state_init(void);
 State *state_save(void);
 GByteArray *state_stream(State *state);
-/* As loadvm does it, after a reset; false if the stream is refused */
+/* Reset and load, as loadvm does; false if the stream is refused. */
 bool state_load(const State *state);
 void state_free(State *state);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_free);

@@ -32,7 +32,7 @@ static const IbPort *forge_mad(Input *in, Forgery *f, IbPort *to, uint32_t qp,
     return from;
 }
 
-/* It arrives by its first hop. */
+/* The SMP arrives by the first hop of its path. */
 static void direct(Input *in, Forgery *f)
 {
     uint8_t *smp = f->payload;
@@ -67,7 +67,7 @@ void forge_smp(Input *in, Forgery *f)
     if (below(in, 2)) {
         direct(in, f);
     }
-    /* A Set that starts from the answer to a Get has few faults. */
+    /* A Set that starts from the answer to a Get has few bad fields. */
     if (below(in, 4)) {
         Forgery get = *f;
 

@@ -101,7 +101,7 @@ void take_steps(Input *in, unsigned most)
             rounds += take(in, 1);
             code = take(in, 1);
         }
-        /* A round of this one costs as much as a whole input. */
+        /* One round of this step costs as much as a whole input. */
         if (target->steps[code % step_count] == step_migrate) {
             rounds = 1;
             taken += MAX_STEPS / 4;

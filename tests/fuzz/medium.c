@@ -77,7 +77,7 @@ void medium_init(void)
 
 void medium_deliver(unsigned netdev, const uint8_t *frame, size_t size)
 {
-    /* Of the exact size, so that ASan sees a read past its end */
+    /* Copy to a buffer of the exact size, so that ASan sees an overread. */
     g_autofree uint8_t *copy = g_memdup2(frame, size);
 
     qemu_send_packet(&netdevs[netdev]->nc, copy ?: frame, size);
@@ -117,7 +117,10 @@ void medium_rewind(void)
             qemu_purge_queued_packets(&n->nc);
             qemu_flush_queued_packets(n->nc.peer);
             set_mode(n, PASS);
-            /* Any frame makes a cable try again with one that waits. */
+            /*
+             * Any frame that arrives makes a cable retry the frame that it has
+             * queued.
+             */
             medium_deliver(i, (const uint8_t *)"", 0);
         }
     }

@@ -7,7 +7,7 @@
 #include "fabric.h"
 #include "rig.h"
 
-/* What the QP expects, which a real stranger would have to overhear */
+/* The PSN that the QP expects, which a real peer would have to overhear */
 static uint32_t any_psn(Input *in, const HcaQp *qp, unsigned flags)
 {
     const EhcaQp *live = ehca_find(adapter, EHCA_QP, qp->qpn);

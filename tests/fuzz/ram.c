@@ -19,7 +19,7 @@ static MemoryRegion *region;
 static uint8_t *ram;
 static uint64_t heap_top = HEAP_BASE, kept_top;
 
-/* All of the heap; the rest of RAM is kept as zeros. */
+/* The saved RAM is the whole heap; the rest is restored to zeros. */
 static uint8_t kept[HEAP_BYTES];
 static DECLARE_BITMAP(open_bytes, HEAP_BYTES);
 static DECLARE_BITMAP(driver_pages, HEAP_BYTES / PAGE);

@@ -9,7 +9,7 @@
 #define ALL_RIGHTS  (HCA_LOCAL_WRITE | HCA_REMOTE_WRITE | HCA_REMOTE_READ | \
                      HCA_REMOTE_ATOMIC | HCA_MW_BIND)
 #define NOBODY      0x777
-/* So that the numbers wrap within an input */
+/* Start near the limit, so that the numbers wrap within one input. */
 #define FIRST_PSN   0xfffff8
 
 #define must(call) g_assert_cmpint(call, ==, H_SUCCESS)

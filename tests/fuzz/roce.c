@@ -21,7 +21,7 @@ static uint32_t any_peer(Input *in)
     return gateway()->base + 200 + (int8_t)take(in, 1) + in->round;
 }
 
-/* Of the exact size, so that ASan sees a read past its end */
+/* Copy to a buffer of the exact size, so that ASan sees an overread. */
 static void deliver(Input *in, uint8_t *frame, uint16_t type, size_t size)
 {
     g_autofree uint8_t *copy = NULL;

@@ -28,7 +28,7 @@ IbPacket request_packet(const TestAdapter *a, uint16_t lid, uint32_t qp);
 unsigned ask_with(TestAdapter *a, const IbPacket *pkt);
 unsigned ask_sa(TestAdapter *a);
 
-/* These return the record in the request. */
+/* These start a request, and return the SA record in it. */
 uint8_t *begin_sa(uint8_t method, uint16_t attribute, uint64_t mask);
 /* Group 0 is IPoIB's broadcast group, and any other can be created. */
 uint8_t *begin_member(const TestAdapter *a, uint8_t method, unsigned group,

@@ -113,7 +113,7 @@ UNIT_TEST("/election/distant-master", test_distant_master)
     assert_subnet(sm[0], 0, 2);
 }
 
-/* Each has handed out the LIDs from 1 on. */
+/* Each of the managers has handed out the LIDs from 1 on. */
 UNIT_TEST("/election/subnets-merge", test_subnets_merge)
 {
     make_line("123");
@@ -149,7 +149,7 @@ UNIT_TEST("/election/back-to-back", test_back_to_back)
     }
     settle();
     g_assert_cmpuint(ca[0]->port->lid, ==, 0);
-    /* As a guest does when it is reset */
+    /* Set the capabilities as a guest does when it is reset. */
     ib_port_set_capabilities(ca[1]->port, IB_CAP_REREGISTER);
     new_medium(ca[0]->port, ca[1]->port);
     pump();
@@ -197,7 +197,7 @@ UNIT_TEST("/election/paused-peers", test_paused_peers)
     for (unsigned i = 1; i < 16; i++) {
         ends[i]->paused = true;
     }
-    /* They time out side by side. */
+    /* The requests to the silent nodes time out in parallel. */
     ib_port_plug(ca[0]->port, true);
     for (unsigned i = 0; i < 5; i++) {
         pump();
@@ -205,7 +205,7 @@ UNIT_TEST("/election/paused-peers", test_paused_peers)
     }
     assert_subnet(master, 0, 1);
 
-    /* Their late responses end the wait for the next sweep. */
+    /* The nodes' late responses end the wait for the next sweep. */
     for (unsigned i = 1; i < 16; i++) {
         ends[i]->paused = false;
         ca[i]->changes = 0;
@@ -216,7 +216,7 @@ UNIT_TEST("/election/paused-peers", test_paused_peers)
     g_assert_cmphex(ca[9]->changes, ==, 0);
 }
 
-/* Its process gets to run once a second. */
+/* A node whose process gets to run only once a second */
 UNIT_TEST("/election/slow-peer", test_slow_peer)
 {
     End *end;
@@ -271,7 +271,7 @@ UNIT_TEST("/election/late-twin", test_late_twin)
     g_assert_nonnull(strstr(reports, "GUID 0x0002550000000300 is in use"));
     g_assert_cmpuint(twin->port->state, ==, IB_PORT_INIT);
 
-    /* It is not reported again. */
+    /* A later sweep does not repeat the warning. */
     ib_trap_link(&sw[0]->node);
     settle();
     assert_subnet(sm[0], 0, 3);

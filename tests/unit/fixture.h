@@ -1,5 +1,5 @@
 /*
- * What the unit tests share: a clock to step, nodes, wires and snapshots
+ * What the unit tests share: a clock to step, nodes, links and snapshots
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -19,7 +19,7 @@ typedef struct UnitTest {
 
 void unit_register(UnitTest *test);
 
-/* Followed by the body.  What it makes with new_*() goes when it returns. */
+/* Define a test.  What its body makes with new_*() is freed when it returns. */
 #define UNIT_TEST(path, name) \
     static void name(void); \
     static void __attribute__((constructor)) register_##name(void) \
@@ -66,7 +66,7 @@ static inline uint32_t test_pma_qp(uint8_t port)
     return 2 * port;
 }
 
-/* Two ports, 4X DDR */
+/* A new adapter with two 4X DDR ports */
 TestAdapter *new_adapter(uint64_t guid, IbMtu mtu);
 IbSwitch *new_switch(uint64_t guid, uint8_t port_count);
 IbSm *new_manager(IbPort *port);
@@ -83,7 +83,7 @@ TestAdapter *adapter_at(IbPort *port, uint64_t guid);
 IbPacket datagram(const IbPort *port, uint16_t dlid, uint32_t length);
 void send_datagram(IbPort *port, uint16_t dlid);
 
-/* A wire that counts packets, and on demand loses them or has no room */
+/* A link that counts packets, and on demand loses them or has no room */
 typedef struct TestLink {
     IbLinkOps ops;
     bool full;

@@ -245,7 +245,7 @@ IbPacket sa_packet(void)
 
 void arrive(Rig *r, IbPacket pkt, Bytes payload)
 {
-    /* In two parts, as it is when it crosses a page of the guest */
+    /* Send the payload in two parts, as when it crosses a page of the guest. */
     const struct iovec iov[] = {
         { payload.at, payload.size / 2 },
         { payload.at + payload.size / 2, payload.size - payload.size / 2 },
@@ -269,7 +269,7 @@ void from_ethernet(Rig *r, Bytes frame)
     run_gateway();
 }
 
-/* It offers connected mode. */
+/* The guest's address offers connected mode. */
 Bytes guest_asks(unsigned guest)
 {
     return hex("08060000 0020 0800 14 04 0001 80000048 fe80000000000000"

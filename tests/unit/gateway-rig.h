@@ -64,10 +64,10 @@ typedef struct Rig {
 } Rig;
 
 Rig *rig_down(void);
-/* With the port active, and so a join on its way */
+/* A rig whose port is active, so that a join is on its way */
 Rig *rig_active(void);
 Rig *rig_joined(IbMtu mtu);
-/* With guest and host known, after ARP between them */
+/* A rig whose gateway knows guest and host, after ARP between them */
 Rig *rig_acquainted(IbMtu mtu);
 
 void activate(Rig *r);
@@ -77,7 +77,7 @@ void manage(Rig *r, IbField field, uint64_t value);
 
 Output take(GQueue *queue);
 void assert_quiet(Rig *r);
-/* Exactly these drops since the last call, and no output */
+/* Check for exactly these drops since the last call, and for no output. */
 void assert_dropped(Rig *r, IbGatewayDrop cause, unsigned count);
 
 /* The response to @request, to be changed or given to from_sa() */
@@ -99,7 +99,7 @@ Bytes host_answers(void);
 /* IPv4 between guest and host, with the checksums of TCP and UDP too */
 Bytes ip_packet(bool from_guest, uint8_t protocol, uint16_t fragment,
                 Bytes options, Bytes payload);
-/* Of @size in all, in an experimental protocol */
+/* An IPv4 packet of @size bytes in all, in an experimental protocol */
 Bytes sized_packet(bool from_guest, size_t size, uint16_t fragment);
 uint16_t checksum(Bytes bytes);
 

@@ -143,7 +143,7 @@ UNIT_TEST("/gateway/path", gateway_path)
                    hex("%016x" GUEST_GID GATEWAY_GID "%020x ffff", 0, 0));
     assert_dropped(r, IB_GATEWAY_NO_PATH, 3);
 
-    /* A broadcast does not wait behind them. */
+    /* A broadcast does not wait behind the queued frames. */
     from_ethernet(r, join(hex(ALL_MACS HOST_MAC "0800"),
                           sized_packet(false, 50, 0)));
     g_assert_cmphex(take(&r->packets).pkt.dlid, ==, GROUP_LID);

@@ -148,7 +148,7 @@ UNIT_TEST("/gateway/fragments", gateway_fragments)
 {
     Rig *r = rig_acquainted(IB_MTU_2048);
     Bytes data = slice(sized_packet(true, 4120, 0), 20, 4100);
-    /* Only the second is to be copied into every fragment. */
+    /* Only the second IP option is to be copied into every fragment. */
     Bytes options = hex("07030400"), both = join(hex("94040000"), options);
 
     guest_sends(r, ip_packet(true, 253, 0, both, slice(data, 0, 2000)));
@@ -261,7 +261,7 @@ UNIT_TEST("/gateway/dhcp-left-alone", gateway_dhcp_left_alone)
     Rig *r = rig_acquainted(IB_MTU_2048);
     Bytes ip = dhcp(true, "2000", 0x8000, "", "00"), got;
 
-    /* No checksum stays none. */
+    /* A datagram without a checksum stays without one. */
     stw_be_p(ip.at + 26, 0);
     guest_sends(r, ip);
     got = host_gets(r);

@@ -86,7 +86,7 @@ static void failed(IbQp *qp, IbWcStatus cause, bool completed)
 
 static void port_changed(IbHca *hca, IbPort *port, unsigned changes)
 {
-    /* A host has no one to tell. */
+    /* The test adapter has no driver to notify. */
 }
 
 static void link_transmit(IbLinkOps *ops, IbPort *from, const IbPacket *pkt)

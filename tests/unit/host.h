@@ -45,7 +45,7 @@ struct Host {
     HostFilter *filter;
     void *opaque;
     bool link_full;
-    unsigned packets;       /* that it has sent, lost ones too */
+    unsigned packets;       /* packets sent, lost ones too */
 };
 
 /* MTU 256, a 1 ms timeout, 7 retries, endless RNR retries and 2 reads */

@@ -62,7 +62,7 @@ static void deliver(void *opaque)
     ib_loop_leave();
 }
 
-/* By up to twice the timeout, so that some arrive after their resend. */
+/* Delay by up to twice the timeout, so some packets follow their resend. */
 static void delay(Side *side, const IbPacket *pkt)
 {
     Delayed *late = g_malloc0(sizeof(*late) + pkt->length);
@@ -195,7 +195,10 @@ static void post_random(Side *side)
     }
     fill(side->host, req, message.data);
     req->remote_va = TARGET + offset;
-    /* Unfenced, a store may overtake a read, whose data is then anyone's. */
+    /*
+     * Without a fence a write may overtake a read, whose data is then
+     * undefined.
+     */
     req->fence = opcode == IB_WR_WRITE || atomic || happens(side, 0.1);
     if (ib_wr_is_read(req)) {
         memcpy(message.data, target, length);
@@ -272,7 +275,7 @@ static void play(Side *side, Side *peer)
            side->posted - side->completed < DEPTH && happens(side, 0.9)) {
         post_random(side);
     }
-    /* Slowly enough that the peer runs into RNR NAKs */
+    /* Post receives slowly enough that the peer runs into RNR NAKs. */
     while (side->receives_posted - side->received < DEPTH / 8 &&
            happens(side, 0.4)) {
         post_receive(side);

@@ -28,7 +28,7 @@ static void make_star(unsigned adapter_count)
     }
 }
 
-/* Each gets one unicast and one multicast packet from everybody. */
+/* Each adapter gets one unicast and one multicast packet from every other. */
 static void assert_all_to_all(void)
 {
     for (unsigned i = 0; i < count; i++) {
@@ -264,7 +264,7 @@ UNIT_TEST("/manager/duplicate-guids", test_duplicate_guids)
     assert_duplicate(TEST_GUID(1),
                      adapter_at(switch_port(sw, 3), TEST_GUID(1))->port);
 
-    /* Its port 2 has the GUID of another adapter's port 1. */
+    /* An adapter whose port 2 has the GUID of another adapter's port 1 */
     make_star(2);
     a = new_adapter(TEST_GUID(1) - 1, IB_MTU_4096);
     ib_port_connect(ib_node_port(&a->node, 2), switch_port(sw, 3));

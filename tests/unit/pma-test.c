@@ -113,7 +113,7 @@ UNIT_TEST("/pma/traffic", test_traffic)
     for (unsigned i = 0; i < ARRAY_SIZE(extended); i++) {
         g_assert_cmpuint(ldq_be_p(data + 8 + 8 * i), ==, extended[i]);
     }
-    /* It went in at port 1 and out at port 2. */
+    /* The packet went in at port 1 and out at port 2. */
     ask_switch(GET, EXTENDED, 0xff, 0);
     g_assert_cmpuint(ldq_be_p(data + 56), ==, 1);
     g_assert_cmpuint(ldq_be_p(data + 64), ==, 1);

@@ -15,7 +15,7 @@ static bool lose_nth(Host *host, const IbPacket *pkt)
     return host->packets != GPOINTER_TO_UINT(host->opaque);
 }
 
-/* The @nth packet that @host sends from now on, counted from 1 */
+/* Lose the @nth packet that @host sends from now on, counted from 1. */
 static void lose(Host *host, unsigned nth)
 {
     host->filter = lose_nth;
@@ -257,7 +257,7 @@ UNIT_TEST("/transport/bad-responses", test_bad_responses)
         post(a, new_request(rows[row].opcode, 1, 0, 8));
         clock_step(SCALE_US);
 
-        /* For a PSN that was never sent, it is only dropped. */
+        /* A response for a PSN that was never sent is only dropped. */
         forge(a, rows[row].response.operation, 1, rows[row].response.pkt);
         g_assert_cmpuint(a->sent.length, ==, 0);
         forge(a, rows[row].response.operation, 0, rows[row].response.pkt);

@@ -87,7 +87,9 @@ UNIT_TEST("/remote/training", test_training)
     g_assert_cmpuint(near->width, ==, IB_WIDTH_1X);
 }
 
-/* Pulls at both ends, at every moment of the training, with frames lost */
+/*
+ * Pull the cable at both ends, at every moment of training, with frames lost.
+ */
 UNIT_TEST("/remote/pulls", test_pulls)
 {
     make_star();

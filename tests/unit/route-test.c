@@ -154,7 +154,7 @@ UNIT_TEST("/route/queue-is-capped", test_queue_is_capped)
     g_assert_cmpuint(b->port->counters.drops[IB_DROP_QUEUE_FULL], ==, 72);
 }
 
-/* Most of its worth is in a run under the sanitizers. */
+/* This test is most useful under the sanitizers. */
 UNIT_TEST("/route/random", test_random)
 {
     g_autoptr(GRand) rand = g_rand_new_with_seed(1);

@@ -243,7 +243,7 @@ UNIT_TEST("/sa/tables-are-capped", test_tables_are_capped)
     }
     g_assert_cmphex(ask_for_table(), ==, 0x100);
 
-    /* Each is sent three more times, and then aborted. */
+    /* Each table is sent three more times, and then aborted. */
     ca[0]->received = 0;
     clock_step(4 * SECOND);
     settle();

@@ -66,7 +66,7 @@ UNIT_TEST("/trap/repeats-then-rests", test_repeats)
     make_subnet();
     ib_port_plug(b->port, false);
     assert_trap(1, LINK_NOTICE);
-    /* This one is for another transaction. */
+    /* This TrapRepress is for another transaction. */
     a->smp[15]++;
     repress(2);
     clock_step(TIMEOUT - 3 * SCALE_US);

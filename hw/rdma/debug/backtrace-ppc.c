@@ -31,8 +31,8 @@ static void ib_stack_add_frame(IbStack *stack, uint64_t address)
 }
 
 /*
- * By the ABI's back chain.  As in a kernel's own traces, the link register can
- * be stale, and so can the return address that the second frame holds.
+ * Follow the ABI's back chain.  As in a kernel's own traces, the link register
+ * can be stale, and so can the return address that the second frame holds.
  */
 void ib_ppc_backtrace(CPUState *cs, IbPeekFn *peek, IbStack *stack)
 {
@@ -48,7 +48,7 @@ void ib_ppc_backtrace(CPUState *cs, IbPeekFn *peek, IbStack *stack)
         cpu_unwind_state_data(cs, cs->mem_io_pc, unwound)) {
         ib_stack_add_frame(stack, unwound[0]);
     } else if (cs->exception_index == POWERPC_EXCP_SYSCALL) {
-        /* During an hcall, it is past the instruction. */
+        /* During an hcall, the program counter is past the instruction. */
         ib_stack_add_frame(stack, env->nip - 4);
     } else {
         ib_stack_add_frame(stack, env->nip);

@@ -1,5 +1,5 @@
 /*
- * Recording a node's packets: a pcap file of ERF records
+ * Capturing a node's packets: a pcap file of ERF records
  *
  * ERF is the one way into Wireshark's InfiniBand dissector that needs no
  * option.  Each record is one write, and nothing is buffered.
@@ -39,7 +39,7 @@ typedef struct ErfHeader {
     uint64_t time;          /* seconds in 32.32 fixed point, little-endian */
     uint8_t type;
     uint8_t flags;
-    uint16_t length;        /* the rest is big-endian */
+    uint16_t length;        /* this and the fields below are big-endian */
     uint16_t losses;
     uint16_t wire_length;
 } ErfHeader;
@@ -52,7 +52,10 @@ typedef struct Entry {
 
 QEMU_BUILD_BUG_ON(sizeof(PcapHeader) != 24 || offsetof(Entry, packet) != 32);
 
-/* On failure errno says why, and a file still ends with a whole record. */
+/*
+ * Write one record.  On failure, returns false with errno set, and cuts a
+ * regular file back to its last whole record.
+ */
 static bool ib_capture_append(IbCapture *capture, const void *bytes,
                               size_t size)
 {
@@ -107,7 +110,10 @@ static void ib_capture_packet(IbTap *tap, const IbPort *port,
     }
 }
 
-/* Two captures in one file would ruin each other.  A pipe is taken as it is. */
+/*
+ * Write the pcap header.  A regular file is first locked, since two captures in
+ * it would ruin each other, and truncated; a pipe is taken as it is.
+ */
 static bool ib_capture_claim_file(IbCapture *capture, Error **errp)
 {
     const PcapHeader header = {

@@ -10,7 +10,7 @@
 #define DEFAULT_PACKET_DELAY    (1 * SCALE_MS)
 #define DEFAULT_FLAP            (100 * SCALE_MS)
 
-/* Bits.  A MAD that a QP sends, or that a switch forwards, has both. */
+/* Flags.  A MAD that a QP sends, or that a switch forwards, has both. */
 enum { TRAFFIC_DATA = 1, TRAFFIC_MANAGEMENT = 2 };
 
 /* An opcode given by name is this plus an operation, and fits any service. */

@@ -77,7 +77,7 @@ void ib_fault_add_words(GArray *words, const IbName *names)
     }
 }
 
-/* Lower case, with no white space and no "H_", and with "-" for "_" */
+/* Lower the case, drop white space and a leading "H_", and turn "_" to "-". */
 static char *ib_fault_normalize(const char *text)
 {
     GString *result = g_string_new(NULL);
@@ -266,7 +266,7 @@ static GPtrArray *ib_fault_kinds(const IbDebug *debug)
     return kinds;
 }
 
-/* Append names and values to @pairs, by turns.  Each name must be in @known. */
+/* Append each name and then its value to @pairs.  Names must be in @known. */
 static bool ib_fault_split(const char *spec, const GPtrArray *known,
                            GPtrArray *pairs, Error **errp)
 {

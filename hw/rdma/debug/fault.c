@@ -10,7 +10,7 @@
 #include "fault-spec.h"
 #include "trace.h"
 
-/* How often an action looks whether its subject exists by now */
+/* How soon an action tries again if what it acts on does not exist yet */
 #define RETRY_NS (10 * SCALE_MS)
 
 static bool ib_fault_agrees(const IbFault *fault, const IbFaultParam *param,
@@ -34,7 +34,10 @@ static bool ib_fault_selects(const IbFault *fault, const IbFaultValues *context)
     return !fault->kind->applies || fault->kind->applies(fault, context);
 }
 
-/* An action fires once, as does any fault with nth, unless more is implied. */
+/*
+ * Whether a fault has used up its count.  The default count is 1 for an action
+ * or a fault with nth, unless it has every or probability.
+ */
 static bool ib_fault_is_spent(const IbFault *fault)
 {
     const IbFaultValues *params = &fault->params;
@@ -47,8 +50,8 @@ static bool ib_fault_is_spent(const IbFault *fault)
 }
 
 /*
- * Whether the fault fires on its latest match.  The draw has no state, so
- * faults do not affect each other.
+ * Whether the fault fires on its latest match.  The random number is a hash
+ * with no state, so faults do not affect each other.
  */
 static bool ib_fault_is_due(const IbFault *fault)
 {
@@ -161,7 +164,7 @@ uint8_t ib_fault_port_of(const IbFault *fault, const IbFaultValues *context)
     return ib_fault_get(&fault->params, &ib_fault_port, exists ? port : 1);
 }
 
-/* Without the hook, packets do not pass through the node's egress. */
+/* The hook is set only while needed, so that packets can bypass the egress. */
 static void ib_faults_update_hook(IbDebug *debug)
 {
     IbNodeHooks *hooks = &debug->node->hooks;

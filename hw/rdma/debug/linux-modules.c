@@ -1,9 +1,9 @@
 /*
  * Where a Linux guest has its modules, so that a stack can be given symbols
  *
- * Only the adapter can tell in time: once the guest runs on, the module that
- * has just made a mistake may be gone.  The layout of struct module is that of
- * big-endian ppc64 up to Linux 4.4, the last to have the driver.
+ * The list must be read when a stack is taken: once the guest runs on, the
+ * module that has just made a mistake may be gone.  The layout of struct module
+ * is that of big-endian ppc64 up to Linux 4.4.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,7 +17,7 @@
 
 #define MAX_MODULES 1024
 
-/* Of struct module, from its list node on */
+/* The 64-bit words to read of a struct module, from its list node on */
 #define WORDS 128
 
 typedef struct ModuleHead {

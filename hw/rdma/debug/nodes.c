@@ -11,7 +11,7 @@
 #include "qemu/error-report.h"
 #include "system/system.h"
 
-/* Of IbDebug.  No node can be unplugged. */
+/* The IbDebug of each node.  No node can be unplugged. */
 static GPtrArray *nodes;
 
 IbDebug *ib_debug_node(unsigned index)

@@ -259,8 +259,8 @@ static void ib_spec_add_occurrences(GString *spec, const IbFaultOccurrences *o)
 }
 
 /*
- * A fault is listed, saved and recorded in the short syntax.  So a typed one is
- * written in it too, and one parser checks both.
+ * Faults are listed, saved and recorded in the short syntax.  A typed fault is
+ * therefore translated to it, and one parser checks both forms.
  */
 static GString *ib_spec_of(IbFaultOptions *options)
 {

@@ -14,7 +14,10 @@
 #include "system/runstate.h"
 #include "trace.h"
 
-/* Of each rule between resets, so that a guest cannot flood the host */
+/*
+ * The most reports of one rule between resets, so that a guest cannot flood the
+ * host
+ */
 #define MAX_REPORTS 10
 
 char *ib_stack_text(const IbStack *stack)
@@ -117,7 +120,10 @@ void ib_report(IbDebug *debug, IbReport report)
     }
     ib_report_announce(debug, &report);
     if (mode == IB_CHECK_STOP) {
-        /* vm_stop() would deadlock in a timer.  The operation is finished. */
+        /*
+         * vm_stop() would deadlock in a timer.  The guest stops once the
+         * current operation has finished.
+         */
         qemu_system_vmstop_request_prepare();
         qemu_system_vmstop_request(RUN_STATE_PAUSED);
         cpu_stop_current();

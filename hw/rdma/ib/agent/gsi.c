@@ -10,7 +10,7 @@
 #include "internal.h"
 #include "hw/rdma/ib/trace.h"
 
-/* 4.096 us times 2 to this: about a second */
+/* RespTimeValue: 4.096 us times 2^18, about a second */
 #define RESPONSE_TIME   18
 
 static IbPacket ib_gsi_packet_of(const IbGmp *gmp, const struct iovec *iov)
@@ -82,7 +82,10 @@ void ib_gmp_send(IbPort *port, const IbGmp *gmp)
     ib_work_schedule(&gsi->work);
 }
 
-/* A client that is paused does not hold up the others. */
+/*
+ * Send the first GMP whose link has room, so that a paused client does not
+ * stall the others.
+ */
 static void ib_gsi_send_next(IbWork *work)
 {
     IbGsi *gsi = container_of(work, IbGsi, work);
@@ -135,7 +138,10 @@ static uint32_t ib_gsi_pma_qp(const IbPort *port)
     return config->pma_qp ? config->pma_qp(port->number) : IB_QPN_GSI;
 }
 
-/* QP1 is the node's own, but for requests to its PMA or to an SA there. */
+/*
+ * The agent that takes a MAD, or NULL to leave it to the node.  QP1 belongs to
+ * the node, except for requests to a PMA or an SA that listens there.
+ */
 static Agent *ib_gsi_agent_for(const IbPort *port, uint32_t qp,
                                const uint8_t *mad)
 {

@@ -1,5 +1,5 @@
 /*
- * The agents' state, and what their files call in each other
+ * The agents' state, and their internal functions
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -80,13 +80,16 @@ typedef struct PmaSampler {
     uint16_t selects[PMA_SAMPLE_COUNTERS];
 
     int64_t begin, end;
-    /* The counters at the beginning, and once it is done their growth */
+    /* The counters at @begin; once the sample is done, their growth since */
     uint64_t values[PMA_SAMPLE_COUNTERS];
 } PmaSampler;
 
 /* One for each port */
 typedef struct IbPma {
-    /* What each counter stood at when it was cleared, for each attribute */
+    /*
+     * Each counter's value when it was last cleared: [0] in PortCounters, [1]
+     * in PortCountersExtended
+     */
     uint64_t offsets[2][PMA_COUNTERS];
     PmaSampler sampler;     /* used on end ports */
 } IbPma;
@@ -126,7 +129,7 @@ void ib_smi_receive(IbPort *ingress, const IbPacket *pkt);
 
 /* gsi.c */
 void ib_gsi_init(IbGsi *gsi, IbNode *node);
-/* False if the packet is not for an agent of the node's own */
+/* Pass a GMP to one of the node's agents; false if it is for none of them. */
 bool ib_gsi_receive(IbPort *port, const IbPacket *pkt);
 
 /* pma.c */

@@ -9,7 +9,7 @@
 #include "hw/rdma/ib/core/packet.h"
 #include "hw/rdma/ib/agent/smp.h"
 
-/* A field lies within 8 bytes: those from @first up to @end. */
+/* The bytes that hold a field, at most 8: from @first up to @end */
 typedef struct Span {
     unsigned first, end, shift, length;
 } Span;

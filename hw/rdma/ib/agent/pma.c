@@ -21,7 +21,7 @@ typedef struct PmaRequest {
     uint8_t *out;           /* cleared */
 } PmaRequest;
 
-/* Every attribute that names a port has it here. */
+/* The PortSelect field, which has this place in every attribute with one */
 #define PMA_PORT_SELECT IB_FIELD(8, 8)
 
 typedef struct Column {
@@ -30,7 +30,10 @@ typedef struct Column {
     IbField field;
 } Column;
 
-/* The rest count what cannot happen here, such as symbol errors. */
+/*
+ * PortCounters.  The fields not listed count what cannot happen in the model,
+ * such as symbol errors, and stay 0.
+ */
 static const Column basic_columns[] = {
     { PMA_LINK_DOWNS, BIT(2), IB_FIELD(56, 8) },
     { PMA_RECEIVE_ERRORS, BIT(3), IB_FIELD(64, 16) },
@@ -116,7 +119,7 @@ static uint64_t ib_pma_count(const IbPort *port, PmaCounter counter)
     }
 }
 
-/* An adapter has no port 0, and takes it for the port that was asked. */
+/* PortSelect 0 means the end port that was asked, on an adapter too. */
 static IbPort *ib_pma_selected_port(const PmaRequest *req)
 {
     unsigned number = ib_get(req->in, PMA_PORT_SELECT);
@@ -124,7 +127,7 @@ static IbPort *ib_pma_selected_port(const PmaRequest *req)
     return number ? ib_node_port(req->port->node, number) : req->port;
 }
 
-/* A Set clears.  Counters stop at their greatest value. */
+/* A Set first clears the selected counters.  Counters saturate. */
 static IbMadStatus ib_pma_show_counters(const PmaRequest *req,
                                         const Column *columns)
 {
@@ -186,7 +189,7 @@ enum {
 /* The last select, PortXmitWait, is accepted and always counts 0. */
 #define SELECT_LAST         5
 
-/* A tick is 10 bit times of a lane, times one more than this: 1 us at SDR */
+/* A tick is 10 * (TICK + 1) bit times of a lane: 1 us at SDR. */
 #define TICK                249
 #define SDR_TICK_NS         (4 * (TICK + 1))
 
@@ -214,7 +217,7 @@ void ib_pma_set_timer(PmaSampler *s)
     }
 }
 
-/* At the beginning of the interval, when the values are 0, and at its end */
+/* Runs at the start of the interval, when s->values are 0, and at its end. */
 static void ib_pma_take_sample(void *opaque)
 {
     PmaSampler *s = opaque;

@@ -8,14 +8,14 @@
 #include "qemu/bswap.h"
 #include "internal.h"
 
-/* 4.096 us times 2 to this: 268 ms, as the agent may be in a busy process */
+/* RespTimeValue: 4.096 us times 2^16 is 268 ms, as QEMU may be busy. */
 #define RESPONSE_TIME   16
 
 enum {
-    SET      = 1 << 0,  /* a manager may change it */
-    KEEP     = 1 << 1,  /* but 0 leaves it as it is */
-    END      = 1 << 2,  /* only end ports have it */
-    EXTERNAL = 1 << 3,  /* only the others have it */
+    SET      = 1 << 0,  /* a manager may set the field */
+    KEEP     = 1 << 1,  /* setting 0 leaves the field unchanged */
+    END      = 1 << 2,  /* only end ports have the field */
+    EXTERNAL = 1 << 3,  /* only a switch's external ports have it */
 };
 
 typedef struct Setting {
@@ -113,7 +113,7 @@ static void ib_port_info_read(const IbPort *port, const IbPort *ingress,
     }
 }
 
-/* Returns the IB_CHANGED_* bits. */
+/* Copy the settable fields of @in to @port; returns the IB_CHANGED_* bits. */
 static unsigned ib_port_info_apply(IbPort *port, const uint8_t *in)
 {
     unsigned changes = 0;
@@ -139,7 +139,10 @@ static unsigned ib_port_info_apply(IbPort *port, const uint8_t *in)
     return changes;
 }
 
-/* 0 is no change.  Only training leads to INIT, and the rest goes by steps. */
+/*
+ * Whether a Set may ask for these states, where 0 means no change.  Only
+ * training leads to INIT; ARMED and ACTIVE each need the state before.
+ */
 static bool ib_port_info_may_enter(const IbPort *port, unsigned state,
                                    unsigned phys_state)
 {
@@ -191,7 +194,7 @@ IbMadStatus ib_sma_port_info(const IbSmpRequest *req)
     if (!port) {
         return IB_MAD_BAD_VALUE;
     }
-    /* The key that was checked is no key to an adapter's other ports. */
+    /* The M_Key of one adapter port gives no access to the other ports. */
     if (port != req->port && port->mkey && port->mkey != req->port->mkey) {
         return IB_MAD_BAD_VALUE;
     }

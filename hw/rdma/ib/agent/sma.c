@@ -10,7 +10,10 @@
 #include "qemu/timer.h"
 #include "internal.h"
 
-/* What the M_KeyProtectBits do to a Get with the wrong key */
+/*
+ * M_KeyProtectBits that allow a Get with the wrong key: PortInfo then shows the
+ * M_Key or hides it.  Higher values refuse the Get.
+ */
 enum { MKEY_SHOW = 0, MKEY_HIDE = 1 };
 
 static bool ib_sma_on_switch(const IbSmpRequest *req)
@@ -64,7 +67,7 @@ static IbMadStatus ib_sma_guid_info(const IbSmpRequest *req)
         return IB_MAD_BAD_VALUE;
     }
     for (unsigned i = 0; i < IB_PORT_GUIDS; i++) {
-        /* The first is the maker's. */
+        /* GUID 0 is the manufacturer's, and is read-only. */
         if (req->in && i && port->guids[i] != ldq_be_p(req->in + 8 * i)) {
             port->guids[i] = ldq_be_p(req->in + 8 * i);
             changes = IB_CHANGED_GID;
@@ -110,7 +113,7 @@ static IbMadStatus ib_sma_sl_to_vl(const IbSmpRequest *req)
     return IB_MAD_OK;
 }
 
-/* Kept for the manager's sake: no lane ever waits for another. */
+/* The tables are only stored: in the model no VL ever waits for another. */
 static IbMadStatus ib_sma_vl_arbitration(const IbSmpRequest *req)
 {
     enum { LOW_PRIORITY = 1, HIGH_PRIORITY = 3 };

@@ -62,14 +62,17 @@ static bool ib_smp_is_directed(const uint8_t *smp)
     return ib_get(smp, IB_MAD_CLASS) == IB_CLASS_SMP_DIRECTED;
 }
 
-/* The end of the directed part; only a switch can go on from there. */
+/* The directed part of the route ends here; only a switch can go on by LID. */
 static int ib_smi_last_hop(const uint8_t *smp, IbField lid, bool is_switch)
 {
     return ib_get(smp, lid) == IB_LID_PERMISSIVE ? HOP_HERE :
            is_switch ? HOP_BY_LID : HOP_DISCARD;
 }
 
-/* Apply the hop rules.  @own: the SMP starts at this node. */
+/*
+ * Apply the hop rules, which update @smp.  Returns the exit port or a HOP_*
+ * value.  @own says that the SMP starts at this node.
+ */
 static int ib_smi_take_hop(IbPort *ingress, uint8_t *smp, bool own)
 {
     bool is_switch = ingress->node->type == IB_NODE_SWITCH;
@@ -156,7 +159,7 @@ static void ib_smi_consume(IbPort *ingress, IbQueuedSmp *entry)
     } else if (host && (!request || ib_smi_asks_manager(port, smp))) {
         host->receive_smp(port, smp, entry->slid);
     } else if (request) {
-        /* A manager on the host sends traps too, and waits for this. */
+        /* A manager on the host sends traps too, and needs their represses. */
         if (host && method == IB_METHOD_TRAP_REPRESS) {
             host->receive_smp(port, smp, entry->slid);
         }

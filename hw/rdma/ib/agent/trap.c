@@ -100,7 +100,7 @@ static void ib_trap_raise(IbPort *port, IbTrapKind kind, const uint8_t *notice)
     if (!port->sm_lid || port->state == IB_PORT_DOWN) {
         return;
     }
-    /* Any peer can cause these, as fast as it can send. */
+    /* Limit the rate: any peer can cause security traps as fast as it sends. */
     if (kinds[kind].type == SECURITY && ib_trap_now() < trap->due) {
         return;
     }

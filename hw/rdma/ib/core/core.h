@@ -1,5 +1,5 @@
 /*
- * What the files of the link layer call in each other
+ * The link layer's internal functions
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -9,7 +9,10 @@
 
 #include "hw/rdma/ib/core/port.h"
 
-/* Senders wait from here on; the duplicate of a packet can add one more. */
+/*
+ * Senders wait once a node has this many delayed packets.  The duplicate of a
+ * packet can add one more.
+ */
 #define IB_MAX_DELAYED 1024
 
 static inline void ib_port_event(IbPort *port, IbPortEvent event,
@@ -31,11 +34,14 @@ bool ib_egress_request_room(IbPort *port);
 void ib_egress_send(IbPort *port, const IbPacket *pkt);
 void ib_egress_insert(IbNode *node, IbDelayedPacket *delayed);
 
-/* port.c: go on from the egress, at once or with a packet that has waited */
+/* port.c: send a packet that has passed the egress, at once or after a delay */
 void ib_port_emit(IbPort *port, const IbPacket *pkt);
 void ib_port_emit_delayed(IbPort *port, const IbPacket *pkt);
 
-/* link.c: for a node that is going away, and so is told nothing */
+/*
+ * link.c: uncable a port of a node that is being destroyed, and tell only the
+ * peer.
+ */
 void ib_port_disconnect(IbPort *port);
 
 #endif

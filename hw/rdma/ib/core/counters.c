@@ -1,5 +1,5 @@
 /*
- * What a port counts
+ * The names of a port's counters
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,10 +1,10 @@
 /*
  * The egress of a port: the link's timing, and packet faults
  *
- * A packet that is to arrive later is flattened and queued until its time.
- * On an adapter the egress comes before the loopback, so it applies to packets
- * for the port's own LID too.  On a switch it comes after the SL-to-VL mapping.
- * Without timing and faults, port.c passes this file by.
+ * A packet that is to arrive later is flattened and queued until its time.  On
+ * an adapter the egress comes before the loopback, so it applies to packets for
+ * the port's own LID too.  On a switch it comes after the SL-to-VL mapping.
+ * Without timing and faults, port.c bypasses this file.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -16,11 +16,11 @@
 #include "hw/rdma/ib/trace.h"
 #include "core.h"
 
-/* From a doorbell to its first packet, and from sending to arrival */
+/* The time from a doorbell to its first packet, and from sending to arrival */
 #define LATENCY_NS      1000
 #define JITTER_NS       2000
 
-/* How far ahead of the link a port takes packets */
+/* A port takes no more packets while its link is busy for longer than this. */
 #define LOOKAHEAD_NS    10000
 
 static uint32_t ib_egress_random(IbNode *node, uint32_t limit)
@@ -33,7 +33,7 @@ int64_t ib_egress_latency(IbNode *node)
     return LATENCY_NS + ib_egress_random(node, JITTER_NS + 1);
 }
 
-/* A lane of speed 1 carries 2 Gbit/s of data. */
+/* In nanoseconds.  One SDR lane (speed 1) carries 2 Gbit/s of data. */
 static int64_t ib_egress_time_on_link(const IbPort *port, uint32_t bytes)
 {
     unsigned lanes = port->width == IB_WIDTH_12X ? 12 :
@@ -43,7 +43,10 @@ static int64_t ib_egress_time_on_link(const IbPort *port, uint32_t bytes)
     return DIV_ROUND_UP(4 * bytes, lanes * MAX(port->speed, 1));
 }
 
-/* If the result is false, the egress unblocks the loop once it has room. */
+/*
+ * Returns true if the egress can take a packet of @port now.  Otherwise it
+ * arranges to call ib_loop_unblock() once it can.
+ */
 bool ib_egress_request_room(IbPort *port)
 {
     IbEgress *egress = &port->node->egress;
@@ -77,7 +80,7 @@ void ib_egress_insert(IbNode *node, IbDelayedPacket *delayed)
     timer_mod_anticipate_ns(&egress->timer, delayed->due);
 }
 
-/* The agents' packets take no time, so that timing costs a manager nothing. */
+/* Agents' packets take no time, so that timing does not slow a subnet sweep. */
 static bool ib_egress_is_timed(const IbPort *port, const IbPacket *pkt)
 {
     return port->node->timed && pkt->origin != IB_ORIGIN_AGENT;
@@ -98,7 +101,7 @@ static void ib_egress_queue(IbPort *port, const IbPacket *pkt, int64_t delay)
     if (ib_egress_is_timed(port, pkt)) {
         port->busy_until = MAX(port->busy_until, now) +
                            ib_egress_time_on_link(port, size);
-        /* Jitter reorders nothing. */
+        /* Jitter must not reorder the packets of a port. */
         due = port->busy_until + ib_egress_latency(node);
         due = port->last_arrival = MAX(port->last_arrival, due);
     }
@@ -246,7 +249,9 @@ static void ib_egress_release(IbWork *work)
             return;
         }
         ib_loop_charge(delayed->size);
-        /* What this adds to the queue is due no earlier, so it goes behind. */
+        /*
+         * A packet that this call queues is due later, so @delayed stays first.
+         */
         ib_port_emit_delayed(port, &pkt);
     }
     ib_egress_free_first(egress);

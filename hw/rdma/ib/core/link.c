@@ -18,7 +18,7 @@ void ib_port_notify(IbPort *port, unsigned changes)
     if (port->node->agent_ops) {
         port->node->agent_ops->port_changed(port, changes);
     }
-    /* Whoever waits for room may now have to drop instead. */
+    /* A sender that waits for room may now have to drop its packet instead. */
     ib_loop_unblock();
 }
 
@@ -62,7 +62,7 @@ void ib_port_gain_link(IbPort *port, uint8_t widths, uint8_t speeds)
     ib_port_set_state(port, IB_PORT_INIT);
 }
 
-/* After any change to a port that has no link */
+/* Try to bring the link up; called after any change to a port that is down. */
 static void ib_link_train(IbPort *a)
 {
     IbPort *b = a->peer;

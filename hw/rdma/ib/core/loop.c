@@ -16,7 +16,7 @@ typedef QTAILQ_HEAD(, IbWork) IbWorkQueue;
 static IbWorkQueue ready = QTAILQ_HEAD_INITIALIZER(ready);
 static IbWorkQueue blocked = QTAILQ_HEAD_INITIALIZER(blocked);
 static IbWorkQueue deferred = QTAILQ_HEAD_INITIALIZER(deferred);
-static GSequence *deadlines; /* by time, and then in the order of setting */
+static GSequence *deadlines; /* sorted by time, then by order of setting */
 static QEMUTimer *timer;
 static unsigned depth;
 static int64_t budget;
@@ -37,7 +37,10 @@ static void ib_work_clear_deadline(IbWork *work)
 
 static void ib_loop_timer_expired(void *opaque);
 
-/* A pending timer may lie far ahead, once a snapshot has set the clock back. */
+/*
+ * Arm the timer even if it is pending: it may be set far ahead, once a snapshot
+ * has put the clock back.
+ */
 static void ib_loop_run_at(int64_t due)
 {
     if (!timer) {
@@ -46,7 +49,10 @@ static void ib_loop_run_at(int64_t due)
     timer_mod_anticipate(timer, due);
 }
 
-/* With no delay, a clock that stands still would run it for ever. */
+/*
+ * Wait 1 ns.  With no delay, the timer would fire for ever while the clock
+ * stands still.
+ */
 static void ib_loop_run_later(void)
 {
     ib_loop_run_at(qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + 1);

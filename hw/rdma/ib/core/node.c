@@ -45,7 +45,7 @@ static void ib_node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
         .port_count = info->port_count,
         .type = type,
         .mtu_cap = info->mtu,
-        /* A port can do whatever is narrower or slower than its best. */
+        /* A port supports every width and speed up to its best. */
         .widths = 2 * info->width - 1,
         .speeds = 2 * info->speed - 1,
         .vendor_id = info->vendor_id,
@@ -105,7 +105,7 @@ bool ib_port_has_gid(const IbPort *port, const uint8_t gid[IB_GID_SIZE])
 {
     uint64_t prefix = ldq_be_p(gid), guid = ldq_be_p(gid + 8);
 
-    /* The link-local prefix stays good beside the subnet's own. */
+    /* The link-local prefix stays valid beside the subnet's own. */
     if (!guid ||
         (prefix != port->gid_prefix && prefix != IB_GID_PREFIX_DEFAULT)) {
         return false;

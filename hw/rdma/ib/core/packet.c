@@ -58,7 +58,7 @@ const char *ib_operation_name(uint8_t opcode)
            ib_operations[IB_OPCODE_OPERATION(opcode)].name : "unknown";
 }
 
-/* From the BTH to the ICRC: what a GRH calls its payload */
+/* The size from the BTH to the ICRC, which is the GRH's payload length */
 static uint32_t ib_packet_transport_size(const IbPacket *pkt)
 {
     unsigned flags = ib_opcode_flags(pkt->opcode);

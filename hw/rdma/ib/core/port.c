@@ -1,5 +1,5 @@
 /*
- * The way of a packet from port to port
+ * The path of a packet from port to port
  *
  * A packet is handed on by direct calls, so that its payload is never copied.
  * Switches after the first wait in a list instead of calling each other, and
@@ -24,11 +24,11 @@ static Walk transit = { .waiting = QSIMPLEQ_HEAD_INITIALIZER(transit.waiting) };
 static Walk probe = { .waiting = QSIMPLEQ_HEAD_INITIALIZER(probe.waiting) };
 static bool in_transit;
 
-/* Numbers the packets, so that a tap knows one that it has seen already. */
+/* Numbers the packets, so that a tap recognizes one that it has seen. */
 static uint64_t sequence;
 static unsigned links_transmitting;
 
-/* The wires that can make a sender wait */
+/* The number of links with a ready(), which can make a sender wait */
 static unsigned throttling_links;
 
 static void ib_port_input(IbPort *port, IbPort *ingress, const IbPacket *pkt,
@@ -76,7 +76,7 @@ static bool ib_port_may_send(const IbPort *port, const IbPacket *pkt)
            (ib_packet_is_smp(pkt) ? IB_PORT_INIT : IB_PORT_ACTIVE);
 }
 
-/* Bytes can be anything, but decoded headers have to make sense. */
+/* An opaque packet may hold any bytes, but decoded headers must be valid. */
 static bool ib_packet_is_sendable(const IbPacket *pkt)
 {
     return unlikely(pkt->opaque) || ib_packet_is_valid(pkt);
@@ -168,7 +168,7 @@ static inline void ib_port_put_on_link(IbPort *port, const IbPacket *pkt,
     }
 }
 
-/* All that comes from a switch's port 0 is its agents' or its manager's. */
+/* A packet from a switch's port 0 was sent by its agents or its manager. */
 static void ib_port_switch_egress(IbPort *port, unsigned input, uint8_t vl,
                                   const IbPacket *pkt)
 {
@@ -194,7 +194,10 @@ static void ib_port_output(IbPort *port, unsigned input, const IbPacket *pkt,
     }
     if (!ib_packet_is_smp(pkt)) {
         vl = port->sl_to_vl[input] >> (60 - 4 * (pkt->sl & 15)) & 15;
-        /* This takes in VL15, which is how a manager bars a service level. */
+        /*
+         * Drop if the VL is not operational.  That includes VL15, to which a
+         * manager maps a service level that it bars.
+         */
         if (vl >> (port->operational_vls - 1)) {
             ib_port_drop(port, pkt, IB_DROP_NO_ROUTE);
             return;
@@ -217,7 +220,7 @@ static uint64_t ib_switch_exits(IbPort *ingress, uint16_t dlid)
     return ingress->node->ops->route(ingress, dlid) & ~BIT_ULL(ingress->number);
 }
 
-/* A limited member may not pose as a full one. */
+/* Whether @pkey may enter at @port: a limited member may not pose as full. */
 static bool ib_port_may_claim_pkey(const IbPort *port, uint16_t pkey)
 {
     for (unsigned i = 0; i < IB_PORT_PKEYS; i++) {
@@ -402,7 +405,10 @@ static void ib_probe_add_peer(IbPort *port)
     }
 }
 
-/* Ask every exit of the switches that have been noted. */
+/*
+ * Run the probe to its end, through every switch that a packet for @dlid would
+ * reach.  Returns true if all the links on the way have room.
+ */
 static bool ib_probe_walk_switches(uint16_t dlid)
 {
     IbPort *ingress;

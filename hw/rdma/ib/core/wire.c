@@ -13,7 +13,7 @@
 
 #define TRAILER_SIZE    (IB_ICRC_SIZE + IB_VCRC_SIZE)
 
-/* The LRH's next header; the other two values are raw packets. */
+/* Values of the LRH's next-header field; 0 and 1 are raw packets. */
 #define NEXT_BTH        2
 #define NEXT_GRH        3
 
@@ -51,7 +51,7 @@ static bool ib_wire_has_grh(const uint8_t *wire)
     return (wire[1] & 3) == NEXT_GRH;
 }
 
-/* Over all but the fields that a switch or a router may change */
+/* The ICRC covers all but the fields that a switch or a router may change. */
 static uint32_t ib_wire_icrc(const uint8_t *wire, size_t size)
 {
     uint8_t head[IB_LRH_SIZE + IB_GRH_SIZE + IB_BTH_SIZE];
@@ -211,7 +211,10 @@ static const uint8_t *ib_wire_read_extensions(const uint8_t *in, unsigned flags,
     return in;
 }
 
-/* Start @pkt afresh.  The version must be 0, and the length that of @size. */
+/*
+ * Clear @pkt and decode the LRH.  Returns false unless the link version is 0
+ * and the length field agrees with @size.
+ */
 static bool ib_wire_read_lrh(const uint8_t *in, size_t size, IbPacket *pkt)
 {
     *pkt = ib_blank_packet;

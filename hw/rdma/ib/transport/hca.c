@@ -27,7 +27,7 @@ static void ib_connection_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
 
     if (cause != IB_DROP_COUNT) {
         ib_port_drop(port, pkt, cause);
-        /* Once, or the peer could overrun the owner's queue of events. */
+        /* Report this only once, or the peer could overrun the event queue. */
         if (migrate && !qp->responder.migration_refused) {
             qp->responder.migration_refused = true;
             qp->hca->ops->event(qp, IB_EVENT_MIGRATION_REFUSED);

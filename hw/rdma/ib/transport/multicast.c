@@ -7,7 +7,7 @@
 #include "qemu/osdep.h"
 #include "transport.h"
 
-/* The members of a group lie together, in the order of their attachment. */
+/* In hca->members, a group's members are adjacent, in order of attachment. */
 
 static bool ib_member_in_group(const IbMember *member, const uint8_t *mgid,
                                uint16_t mlid)
@@ -15,7 +15,7 @@ static bool ib_member_in_group(const IbMember *member, const uint8_t *mgid,
     return member->mlid == mlid && !memcmp(member->mgid, mgid, IB_GID_SIZE);
 }
 
-/* The group is [*first, *end); an absent one is empty and comes last. */
+/* Find a group's range [*first, *end); if absent, an empty one at the end. */
 static void ib_group_find(const IbHca *hca, const uint8_t *mgid, uint16_t mlid,
                           uint32_t *first, uint32_t *end)
 {
@@ -99,7 +99,7 @@ void ib_group_detach_all(IbQp *qp)
     }
 }
 
-/* A group with no member on this port is no fault, and is not counted. */
+/* A packet for a group with no member on this port is not counted as a drop. */
 void ib_group_receive(IbHca *hca, IbPort *port, const IbPacket *pkt)
 {
     uint32_t first, end;

@@ -1,5 +1,5 @@
 /*
- * The states of a queue pair, and its turn in the run loop
+ * The states of a queue pair, and running it from the run loop
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -16,7 +16,7 @@ QEMU_BUILD_BUG_ON(IB_QP_RESET != 0 || IB_MIGRATED != 0 || IB_WC_SUCCESS != 0);
 #define RECEIVES    (IB_MAY_POST_RECEIVE | IB_MAY_RECEIVE)
 #define SENDS       (IB_MAY_FINISH_SEND | IB_MAY_START_SEND)
 
-/* Any state can also stay, or move to RESET or ERR. */
+/* Besides moving to @next, a QP can keep its state or enter RESET or ERR. */
 static const struct {
     const char *name;
     unsigned permits;
@@ -40,7 +40,7 @@ bool ib_qp_may(const IbQp *qp, unsigned action)
 {
     unsigned permits = states[qp->attr.state].permits;
 
-    /* Only the placeholder of a shared receive queue is left without a port. */
+    /* Only a QP that stands for a shared receive queue has no port. */
     if (!qp->attr.enabled || !qp->attr.path.port || qp->pending_error) {
         permits &= IB_MAY_POST_RECEIVE;
     }
@@ -57,16 +57,17 @@ static const char *ib_qp_path_error(const IbQp *qp, const IbPath *path)
 {
     const IbAddress *address = &path->address;
 
-    return path->port > qp->hca->node.port_count ? "no such port" :
-           path->pkey_index >= IB_PORT_PKEYS ? "no such P_Key index" :
-           path->sgid_index >= IB_PORT_GUIDS ? "no such GID index" :
-           path->timeout > 31 ? "a timeout above 31" :
-           path->retry_count > 7 ? "a retry count above 7" :
-           path->rnr_retry > 7 ? "an RNR retry count above 7" :
-           address->sl > 15 ? "a service level above 15" :
-           address->path_bits > 127 ? "more than 7 path bits" :
+    return path->port > qp->hca->node.port_count ?
+               "a port that does not exist" :
+           path->pkey_index >= IB_PORT_PKEYS ? "a P_Key index out of range" :
+           path->sgid_index >= IB_PORT_GUIDS ? "a GID index out of range" :
+           path->timeout > 31                ? "a timeout above 31" :
+           path->retry_count > 7             ? "a retry count above 7" :
+           path->rnr_retry > 7               ? "an RNR retry count above 7" :
+           address->sl > 15                  ? "a service level above 15" :
+           address->path_bits > 127          ? "more than 7 path bits" :
            address->grh.flow_label > 0xfffff ? "a flow label above 20 bits" :
-           NULL;
+                                               NULL;
 }
 
 const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
@@ -81,7 +82,7 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
     if (attr->state >= IB_QP_STATE_COUNT ||
         (attr->migration != IB_MIGRATED && attr->migration != IB_REARM &&
          attr->migration != IB_ARMED)) {
-        return "no such state";
+        return "an unknown QP state or migration state";
     }
     if (port && qp->service != IB_UD && !attr->mtu &&
         (states[attr->state].permits & IB_MAY_RECEIVE)) {
@@ -93,7 +94,7 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
                "an RNR timer above 31" :
            MAX(attr->max_dest_rd_atomic, attr->max_rd_atomic) >
                    qp->reply_count ?
-               "too many outstanding reads" :
+               "a limit on outstanding reads above the adapter's" :
            attr->dest_qp > IB_24_BITS ?
                "a QP number above 24 bits" :
            attr->migration != IB_MIGRATED && !attr->alternate.port ?
@@ -162,7 +163,7 @@ void ib_connection_migrate(IbQp *qp)
     qp->attr.migration = IB_MIGRATED;
     qp->requester.retries = 0;
     qp->hca->ops->event(qp, IB_EVENT_MIGRATED);
-    /* It may be waiting for room on the old path. */
+    /* The QP may be blocked, waiting for room on the old path. */
     ib_work_schedule(&qp->work);
 }
 
@@ -176,8 +177,9 @@ static void ib_qp_set_state(IbQp *qp, IbQpState state)
 }
 
 /*
- * Each queue that is not empty gets one completion, which is the failed
- * request's if it has one.  The rest is flushed only with flush_all.
+ * Move the QP to ERR, or to SQE after a send error on UC or UD.  In ERR, each
+ * queue that is not empty gets one completion; the caller has already made that
+ * of @failed_queue.  The other requests are flushed only with flush_all.
  */
 void ib_qp_enter_error(IbQp *qp, IbWcStatus cause, IbFailedQueue failed_queue)
 {

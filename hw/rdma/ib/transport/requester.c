@@ -9,7 +9,10 @@
 #include "hw/rdma/ib/trace.h"
 #include "transport.h"
 
-/* Packets that may be unacknowledged, and how often to ask */
+/*
+ * The most packets that may be unacknowledged, and how often one asks for an
+ * ACK
+ */
 #define WINDOW          1024
 #define ACK_INTERVAL    64
 
@@ -34,7 +37,7 @@ static IbWorkRequest *ib_requester_take_unchecked(IbQp *qp)
     return req;
 }
 
-/* What is wrong with a request, its keys aside */
+/* Check a request's opcode and length, but not its keys. */
 IbWcStatus ib_send_check(const IbQp *qp, const IbWorkRequest *req)
 {
     static const unsigned opcodes[] = {
@@ -63,7 +66,7 @@ IbWcStatus ib_send_check(const IbQp *qp, const IbWorkRequest *req)
     }
 }
 
-/* Find what is wrong before any of it is sent, and give it its PSNs. */
+/* Check a new request before any of it is sent, and give it its PSNs. */
 static void ib_requester_prepare(IbQp *qp, IbWorkRequest *req)
 {
     bool read = ib_wr_is_read(req);
@@ -84,7 +87,7 @@ static void ib_requester_prepare(IbQp *qp, IbWorkRequest *req)
     }
 }
 
-/* The request to send from, which is a new one if need be */
+/* The request to send from, fetched from the adapter if need be; or NULL */
 IbWorkRequest *ib_send_take(IbQp *qp)
 {
     IbRequester *rq = &qp->requester;
@@ -141,7 +144,7 @@ void ib_drop_sends(IbQp *qp)
     }
 }
 
-/* Flush one request, if there is any. */
+/* Flush the oldest send request.  Returns false if there was none. */
 bool ib_flush_send(IbQp *qp)
 {
     if (!qp->requester.count && !ib_requester_take_unchecked(qp)) {
@@ -152,8 +155,9 @@ bool ib_flush_send(IbQp *qp)
 }
 
 /*
- * The alarm is only ever brought forward, and finds out what is due when it
- * fires.  Moving it for every message would wake the main loop each time.
+ * The deadline in the run loop is only ever brought forward; when it passes,
+ * ib_ack_timer_check() finds out whether the timeout has really come.  Moving
+ * it for every message would wake the main loop each time.
  */
 static void ib_requester_set_deadline(IbQp *qp, int64_t ns)
 {
@@ -171,7 +175,7 @@ static void ib_ack_timer_restart(IbQp *qp)
     }
 }
 
-/* Requests that wait until they are the oldest, and then send nothing */
+/* A bind or a failed request sends nothing, and ends once it is the oldest. */
 static IbStep ib_requester_finish_locally(IbQp *qp, IbWorkRequest *req)
 {
     if (req != QTAILQ_FIRST(&qp->requester.requests)) {
@@ -185,7 +189,10 @@ static IbStep ib_requester_finish_locally(IbQp *qp, IbWorkRequest *req)
     return IB_STEP_DONE;
 }
 
-/* An acknowledgement marks the QP again. */
+/*
+ * Whether the window, a fence or the limit on reads holds @req back.  The next
+ * acknowledgement schedules the QP again.
+ */
 static bool ib_requester_must_wait(const IbQp *qp, const IbWorkRequest *req)
 {
     const IbRequester *rq = &qp->requester;
@@ -287,7 +294,7 @@ IbStep ib_requester_send(IbQp *qp)
     pkt.dma_length = left;
     switch (req->opcode) {
     case IB_WR_READ:
-        /* It takes a PSN for each packet of the answer that is still due. */
+        /* A read takes one PSN for each response packet that is still due. */
         operation = IB_OP_READ_REQUEST;
         count = req->packets - index;
         break;
@@ -374,7 +381,10 @@ void ib_ack_timer_check(IbQp *qp)
     }
 }
 
-/* The oldest request is done up to @psn, which does not lie beyond it. */
+/*
+ * Advance acked_psn to @psn, which is within the oldest request or at its end.
+ * At the end, complete the request.
+ */
 static void ib_requester_progress(IbQp *qp, uint64_t psn)
 {
     IbRequester *rq = &qp->requester;
@@ -453,7 +463,7 @@ static void ib_requester_take_nak(IbQp *qp, IbPort *port, uint8_t syndrome)
     }
 }
 
-/* The data for the oldest PSN: a part of a read, or an atomic's old value */
+/* Store the response to the oldest PSN: read data, or an atomic's old value. */
 static IbWcStatus ib_requester_take_data(IbQp *qp, const IbPacket *pkt,
                                          unsigned flags)
 {
@@ -469,7 +479,7 @@ static IbWcStatus ib_requester_take_data(IbQp *qp, const IbPacket *pkt,
     if (!ib_wr_is_read(req) || atomic == (req->opcode == IB_WR_READ)) {
         return IB_WC_BAD_RESPONSE;
     }
-    /* FIRST can come in the middle, when a retry has started there. */
+    /* Ignore FIRST: it also comes mid-read, when a retry has started there. */
     if (!atomic && (pkt->length != MIN(left, mtu) ||
                     !(flags & IB_IS_LAST) == (left <= mtu))) {
         return IB_WC_BAD_RESPONSE;

@@ -1,10 +1,10 @@
 /*
  * The responder: checking a request, carrying it out, and replying
  *
- * RC replies in the order of the requests.  The last reads and atomics are
- * kept, so that a duplicate of a read is read again and one of an atomic gets
- * the same value without a second operation.  All other requests share one
- * acknowledgement, which follows those.
+ * RC replies in the order of the requests.  The replies to the last reads and
+ * atomics are kept, so that a duplicate read is read again and a duplicate
+ * atomic gets the same value without a second operation.  All other requests
+ * share one acknowledgement, which is sent after those replies.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,18 +13,21 @@
 #include "hw/rdma/ib/trace.h"
 #include "transport.h"
 
-/* What a request packet can come to */
+/* The result of executing a request packet */
 typedef enum Outcome {
     ACCEPTED,
     NO_RECEIVE,
     INVALID,
     NO_ACCESS,
-    TOO_LONG,       /* for the receive request */
-    BAD_RECEIVE,    /* its descriptor */
-    BAD_BUFFER,     /* a key in it */
+    TOO_LONG,       /* the message exceeds the receive buffer */
+    BAD_RECEIVE,    /* the receive request is malformed */
+    BAD_BUFFER,     /* a key of the receive request is bad */
 } Outcome;
 
-/* RC sends a NAK.  UC drops the message, unless its own owner is at fault. */
+/*
+ * What each failure leads to.  RC sends @nak.  UC drops the message, unless the
+ * receive request is to blame (IB_DROP_COUNT), which fails the QP.
+ */
 static const struct {
     IbNak nak;
     IbWcStatus failure;
@@ -40,7 +43,10 @@ static const struct {
     [BAD_BUFFER] = { IB_NAK_OPERATION, IB_WC_LOCAL_PROTECTION, IB_DROP_COUNT },
 };
 
-/* A request that a dropped message has left unused serves the next one. */
+/*
+ * The receive request to fill, or NULL.  One that a dropped message has left
+ * unused serves the next message.
+ */
 IbWorkRequest *ib_receive_take(IbQp *qp)
 {
     if (!qp->responder.receive) {
@@ -98,7 +104,7 @@ IbNak ib_syndrome_nak(uint8_t syndrome)
     }
 }
 
-/* A NAK that is waiting acknowledges as much as an ACK would. */
+/* Queue an ACK, unless a NAK is queued, which acknowledges just as much. */
 static void ib_reply_ack(IbQp *qp)
 {
     IbResponder *rs = &qp->responder;
@@ -131,7 +137,7 @@ static bool ib_reply_has_room(const IbQp *qp)
     return owed < qp->attr.max_dest_rd_atomic;
 }
 
-/* For the request with the PSN that is expected.  The oldest makes way. */
+/* Queue the reply to the request at the expected PSN; evicts the oldest. */
 static void ib_reply_add(IbQp *qp, IbReply reply)
 {
     IbReply *replies = qp->replies;
@@ -226,7 +232,7 @@ static Outcome ib_responder_execute_write(IbQp *qp, const IbPacket *pkt,
                               end >= rs->target.length)) {
         return INVALID;
     }
-    /* The whole of it, so that a write that is too long stores nothing */
+    /* Check the whole range, so that an overlong write stores nothing. */
     if (flags & IB_IS_FIRST &&
         !ib_sges_check(qp, &rs->target, 1, IB_ACCESS_REMOTE_WRITE)) {
         return NO_ACCESS;
@@ -305,7 +311,7 @@ static Outcome ib_responder_execute_atomic(IbQp *qp, const IbPacket *pkt)
     return ACCEPTED;
 }
 
-/* The packet has the PSN that is expected. */
+/* Execute a request packet that has the expected PSN. */
 static Outcome ib_responder_execute(IbQp *qp, IbPort *port, const IbPacket *pkt,
                                     unsigned flags)
 {
@@ -484,7 +490,7 @@ IbStep ib_responder_send(IbQp *qp)
         return IB_STEP_DONE;
     }
     rs->ack_due = false;
-    /* An ACK names the last packet taken, and a NAK the one after it. */
+    /* An ACK has the PSN of the last packet accepted, a NAK the next PSN. */
     psn = qp->attr.receive_psn - (rs->syndrome == IB_SYNDROME_ACK);
     ib_responder_send_ack(qp, rs->syndrome, psn & IB_24_BITS);
     if (rs->failure) {

@@ -1,5 +1,5 @@
 /*
- * What the files of the transport share
+ * The transport's internal functions
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -9,7 +9,7 @@
 
 #include "hw/rdma/ib/transport/qp.h"
 
-/* A PSN at least this far ahead lies behind. */
+/* PSNs compare modulo 2^24; a difference of 2^23 or more is a duplicate. */
 #define IB_PSN_HALF         (1u << 23)
 
 /* The AETH's syndrome.  Our ACKs give no end-to-end credit count. */
@@ -18,21 +18,21 @@
 #define IB_SYNDROME_RNR     0x20
 #define IB_SYNDROME_NAK     0x60
 
-/* What came of trying to send one packet */
+/* The result of trying to send one packet */
 typedef enum IbStep {
     IB_STEP_IDLE,
-    IB_STEP_DONE,       /* and there may be more */
+    IB_STEP_DONE,       /* a step was taken, and there may be more */
     IB_STEP_BLOCKED,
 } IbStep;
 
-/* The queue whose error completion has told why a QP fails */
+/* The queue whose error completion has reported why a QP fails */
 typedef enum IbFailedQueue {
     IB_FAILED_NO_QUEUE,
     IB_FAILED_SQ,
     IB_FAILED_RQ,
 } IbFailedQueue;
 
-/* The QP has been given one. */
+/* Requires attr.path.port != 0. */
 static inline IbPort *ib_qp_port(const IbQp *qp)
 {
     return &qp->hca->node.ports[qp->attr.path.port - 1];
@@ -67,7 +67,7 @@ bool ib_flush_receive(IbQp *qp);
 void ib_responder_receive(IbQp *qp, IbPort *port, const IbPacket *pkt);
 IbStep ib_responder_send(IbQp *qp);
 void ib_responder_fail(IbQp *qp, IbWcStatus failure);
-IbNak ib_syndrome_nak(uint8_t syndrome);    /* IB_NAK_COUNT if it is none */
+IbNak ib_syndrome_nak(uint8_t syndrome);    /* IB_NAK_COUNT if not a NAK */
 
 /* ud.c */
 IbStep ib_ud_send(IbQp *qp);

@@ -49,14 +49,17 @@ IbStep ib_ud_send(IbQp *qp)
     qp->requester.new_psn = ++qp->requester.send_psn;
     ib_port_send(port, &pkt);
 
-    /* A datagram to its own sender can have failed the QP and flushed this. */
+    /* A datagram to the QP itself can have failed the QP and flushed @req. */
     if (qp->attr.state != IB_QP_ERR) {
         ib_send_complete(qp, IB_WC_SUCCESS);
     }
     return IB_STEP_DONE;
 }
 
-/* The first 40 bytes of a buffer are kept for the GRH, also without one. */
+/*
+ * Copy a datagram to its buffer, whose first 40 bytes are kept for the GRH even
+ * if there is none.  Returns false if a key is bad.
+ */
 static bool ib_ud_store(IbQp *qp, const IbWorkRequest *req, const IbPacket *pkt)
 {
     uint8_t grh[IB_GRH_SIZE];

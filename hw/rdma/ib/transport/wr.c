@@ -9,7 +9,7 @@
 
 IbWorkRequest *ib_wr_new(uint8_t sge_count)
 {
-    /* glibc's calloc() has no fast path. */
+    /* Not g_malloc0(): glibc's calloc() has no fast path. */
     IbWorkRequest *req = g_malloc(sizeof(*req) + sge_count * sizeof(IbSge));
 
     memset(req, 0, sizeof(*req) + sge_count * sizeof(IbSge));
@@ -83,7 +83,7 @@ const char *ib_wc_status_name(IbWcStatus status)
     return names[status];
 }
 
-/* No SGE gives a packet more than 4K, so each crosses one boundary at most. */
+/* An SGE gives a packet at most 4K, which map() returns in at most 2 pieces. */
 #define MAX_PIECES (2 * UINT8_MAX)
 
 typedef struct Cursor {
@@ -92,7 +92,10 @@ typedef struct Cursor {
     uint64_t offset;
 } Cursor;
 
-/* The next run of at most @limit bytes; false at the end of the list */
+/*
+ * Move the cursor to the SGE that holds its offset, and set @run to at most
+ * @limit bytes from there.  Returns false at the end of the list.
+ */
 static bool ib_sge_cursor_seek(Cursor *at, size_t limit, IbSge *run)
 {
     while (at->sge < at->end && at->offset >= at->sge->length) {
@@ -120,11 +123,14 @@ bool ib_sges_check(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access)
     return true;
 }
 
-/* Lend @pkt the pkt->length bytes at @offset, until the next call. */
+/*
+ * Point @pkt at the pkt->length bytes at @offset of the SGE list, until the
+ * next call.  Returns false if a key is bad or the list is too short.
+ */
 bool ib_gather(IbQp *qp, const IbSge *sge, unsigned count, IbAccess access,
                uint64_t offset, IbPacket *pkt)
 {
-    /* Nothing sends while it receives, so one packet exists at a time. */
+    /* No receiver sends, so only one packet exists at a time. */
     static struct iovec pieces[MAX_PIECES];
     Cursor at = { sge, sge + count, offset };
     size_t left = pkt->length;

@@ -9,7 +9,10 @@
 
 #include "hw/rdma/debug/stack.h"
 
-/* Reads at a virtual address of @cs.  The device owns the access to memory. */
+/*
+ * Read at a virtual address of @cs; false on failure.  The device supplies
+ * this, since only it touches guest memory.
+ */
 typedef bool IbPeekFn(CPUState *cs, uint64_t va, void *data, size_t length);
 
 /* The stack of a PowerPC CPU that is in an MMIO access or an hcall */
@@ -19,7 +22,7 @@ void ib_ppc_backtrace(CPUState *cs, IbPeekFn *peek, IbStack *stack);
 char *ib_stack_text(const IbStack *stack);
 
 typedef struct IbLinuxModules {
-    const char *prefix;     /* of the messages */
+    const char *prefix;     /* what each message starts with */
     IbPeekFn *peek;
     uint64_t list;          /* the address of Linux's module list, or 0 */
     uint64_t digest;        /* of the modules that were last announced */

@@ -1,5 +1,5 @@
 /*
- * Recording a node's packets in a file
+ * Capturing a node's packets in a file
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,7 +17,7 @@ typedef struct IbCapture {
     off_t size;             /* up to the end of the last whole record */
 } IbCapture;
 
-/* Replace the file.  @path must last as long as the capture. */
+/* Create or truncate the file.  @path must last as long as the capture. */
 bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
                       Error **errp);
 /* This does nothing to a capture that is zeroed or has stopped. */

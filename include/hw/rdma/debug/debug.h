@@ -15,7 +15,7 @@
 
 #define IB_HISTORY_SIZE 512
 
-/* The strings are constants. */
+/* One event in a node's history.  The strings must be constants. */
 typedef struct IbHistoryEntry {
     int64_t time;
     const char *kind;
@@ -34,7 +34,7 @@ typedef enum IbCheckMode {
 
 typedef struct IbRule {
     const char *name;
-    bool blameless;         /* correct software can run into it too */
+    bool blameless;         /* correct software can break the rule too */
 } IbRule;
 
 /* The stacks are NULL where they are unknown. */
@@ -59,19 +59,28 @@ struct IbDebugOps {
     char *(*label)(IbNode *node);
 
     const IbFaultKind *fault_kinds;
-    /* An occasion for actions, such as an hcall, and what narrows it */
+    /*
+     * The parameter that ties an action to an event of the device, such as an
+     * hcall, and the parameter that selects among those events
+     */
     const IbFaultParam *trigger, *trigger_selector;
     void (*fault_hit)(const IbFault *fault);
 
     bool has_qps;
-    /* The device fills the history, and drops would crowd its entries out. */
+    /*
+     * Keep port events out of the history, where drops would crowd out the
+     * device's own entries.
+     */
     bool own_history;
 
-    /* For a device whose cable is not all that takes a link down */
+    /*
+     * Replace IbPort.plugged and ib_port_plug(), for a device that also takes
+     * its links down for other reasons than a pulled cable.
+     */
     bool (*has_cable)(IbPort *port);
     void (*set_cable)(IbPort *port, bool in);
 
-    /* Of the CPU that is in the device now; empty if none is */
+    /* Take the stack of the CPU that is in the device; empty if none is. */
     void (*guest_stack)(IbDebug *debug, IbStack *stack);
     /* Called with each report that the monitor is told of */
     void (*announce)(IbDebug *debug, const IbReport *report);
@@ -93,7 +102,9 @@ struct IbDebug {
     IbHistoryEntry history[IB_HISTORY_SIZE];
 };
 
-/* debug.c needs no machine.  @ops may be NULL. */
+/*
+ * debug.c, which needs no machine, so unit tests can use it.  @ops may be NULL.
+ */
 IbDebug *ib_debug_new(IbNode *node, const char *label, const IbDebugOps *ops);
 void ib_debug_free(IbDebug *debug);
 /* "switch" or "adapter" */
@@ -115,11 +126,11 @@ static inline void ib_history_add(IbDebug *debug, const char *kind,
     };
 }
 
-/* report.c.  The report's @here is taken from the device. */
+/* report.c. ib_report() fills in the report's @here from the device. */
 void ib_report(IbDebug *debug, IbReport report);
 void ib_reports_reset(IbDebug *debug);
 
-/* nodes.c: the machine's nodes in the order of their creation; then NULL */
+/* nodes.c: node @index in the order of creation; NULL past the last */
 IbDebug *ib_debug_node(unsigned index);
 /* The device's ID or else its QOM path; the caller frees it. */
 char *ib_debug_name(const IbDebug *debug);

@@ -34,23 +34,26 @@ typedef enum IbFaultSyntax {
     IB_FAULT_WORD,
     IB_FAULT_NUMBER,
     IB_FAULT_TIME,          /* in nanoseconds */
-    IB_FAULT_FRACTION,      /* of 2 to the 32 */
+    IB_FAULT_FRACTION,      /* scaled by 2^32 */
 } IbFaultSyntax;
 
 /* A parameter is known by its address, so several can have one name. */
 typedef struct IbFaultParam {
     const char *name;
     IbFaultSyntax syntax;
-    /* A fault that has it matches only contexts with the same value. */
+    /* A fault with this parameter matches only contexts with its value. */
     bool selects;
     uint64_t min, max;
 
     const IbName *words;
     /* Optional: append the IbNames that are known only at run time. */
     void (*add_words)(GArray *words);
-    /* Optional: read a form that is no word; false without an error if none. */
+    /*
+     * Optional: parse a value that is not one of the words.  Returns false
+     * without setting @errp to have @text looked up among the words.
+     */
     bool (*parse)(const char *text, int64_t *value, Error **errp);
-    /* Optional, where it names a kind: the variant that has this value */
+    /* Optional, if the parameter names a kind: map a value to a variant. */
     int64_t (*variant)(int64_t value);
 } IbFaultParam;
 
@@ -73,19 +76,24 @@ void ib_fault_put(IbFaultValues *values, const IbFaultParam *param,
 typedef struct IbFaultKind {
     const IbFaultParam *param;
     int64_t variant;        /* as a rule the parameter's value */
-    /* Beyond nth, count, probability and the triggers of an action */
+    /*
+     * Its parameters, besides nth, count, probability and an action's triggers
+     */
     const IbFaultParam *const *takes;
-    bool any_port;          /* the port that it names need not exist */
+    bool any_port;          /* the fault's port need not exist */
 
-    /* What is wrong with parameters that are each right alone, or NULL */
+    /* Returns why the fault's parameters do not go together, or NULL. */
     const char *(*conflict)(const IbFault *fault);
     /* Narrows the occurrences further than the selecting parameters do */
     bool (*applies)(const IbFault *fault, const IbFaultValues *context);
-    /* Makes the kind an action; false if there is nothing to act on yet */
+    /*
+     * If set, the kind is an action.  Returns false if there is nothing to act
+     * on yet.
+     */
     bool (*act)(IbFault *fault, const IbFaultValues *context);
     /* Called after ib_fault_end_after(), or at the fault's removal */
     void (*end)(IbFault *fault);
-    /* The node's hook while it has a fault of this kind */
+    /* The node's packet_fault hook, while it has a fault of this kind */
     IbPacketFault (*at_egress)(IbPort *port, const IbPacket *pkt,
                                int64_t *delay);
 } IbFaultKind;
@@ -125,7 +133,7 @@ IbFault *ib_fault_find(const IbDebug *debug, uint32_t id);
 /* A flap or a delay that is under way ends now. */
 void ib_fault_remove(IbFault *fault);
 void ib_faults_discard(IbDebug *debug);
-/* For a load: a fault that has no ID yet and is not armed */
+/* For loading a snapshot: add a fault that has no ID yet and is not armed. */
 IbFault *ib_fault_create(IbDebug *debug, const char *spec, Error **errp);
 
 /*
@@ -137,13 +145,13 @@ IbFault *ib_fault_match(IbDebug *debug, const IbFaultParam *param,
 /* Take the actions that wait for the trigger that @context has. */
 void ib_faults_trigger(IbDebug *debug, const IbFaultValues *context);
 
-/* For the functions of a kind */
+/* For a kind's act(): call its end() after the fault's delay. */
 void ib_fault_end_after(IbFault *fault, int64_t default_delay);
 /* The port that an action names, else that of its context, else port 1 */
 uint8_t ib_fault_port_of(const IbFault *fault, const IbFaultValues *context);
 void ib_fault_add_word(GArray *words, int64_t value, const char *name);
 void ib_fault_add_words(GArray *words, const IbName *names);
-/* Decimal or 0x; a leading 0 does not make it octal. */
+/* Parse a decimal or 0x number; a leading 0 does not make it octal. */
 bool ib_fault_read_number(const char *text, uint64_t *value);
 
 #endif

@@ -21,13 +21,13 @@ IbHistoryInfoList *ib_qmp_history(const IbDebug *debug, uint32_t count);
 
 bool ib_qmp_check_port(const IbDebug *debug, uint8_t port, Error **errp);
 IbLogicalState ib_qmp_port_state(IbPortState state);
-/* An empty list for NULL */
+/* Returns an empty list if @stack is NULL. */
 uint64List *ib_qmp_stack(const IbStack *stack);
 
 /* A recorder sees each command that changes a node. */
 typedef struct IbCommandWatcher {
     void (*begin)(void);
-    /* @command is add-fault, remove-fault or set-link; it takes @arguments. */
+    /* @command is add-fault, remove-fault or set-link.  Frees @arguments. */
     void (*end)(IbDebug *debug, const char *command, QDict *arguments);
 } IbCommandWatcher;
 

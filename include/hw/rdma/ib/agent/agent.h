@@ -25,7 +25,7 @@ typedef enum IbTrapKind {
 
 typedef struct IbTrap {
     bool open;              /* not yet repressed */
-    bool again;             /* it happened again meanwhile */
+    bool again;             /* the event recurred while the trap was open */
     uint8_t sends;
     uint32_t serial;
     int64_t due;            /* the earliest time for the next send */
@@ -38,7 +38,7 @@ typedef struct IbSmpRequest {
     IbPort *ingress;
     uint32_t modifier;
     const uint8_t *in;      /* NULL for a Get */
-    uint8_t *out;           /* cleared; takes the value after any change */
+    uint8_t *out;           /* zeroed; receives the value after any Set */
 } IbSmpRequest;
 
 /* Tables of these end with an empty entry. */
@@ -50,7 +50,7 @@ struct IbAttribute {
 
 /* A subnet manager behind an end port's QP0 */
 struct IbManagerOps {
-    /* A response or a trap */
+    /* Receives a response or a trap. */
     void (*receive)(IbPort *port, const uint8_t *smp, uint16_t slid);
     /* On a switch, IB_CHANGED_LINK is about any of its ports. */
     void (*port_changed)(IbPort *port, unsigned changes);
@@ -59,7 +59,10 @@ struct IbManagerOps {
     void (*administer)(IbPort *port, IbGmp *gmp);
 };
 
-/* They take whatever the port's own agents do not, and may queue MADs. */
+/*
+ * Handlers for the MADs that the port's agents do not take; they may queue MADs
+ * of their own.
+ */
 struct IbHostOps {
     /* A response, a trap, or while the port has IsSM, a request for SMInfo */
     void (*receive_smp)(IbPort *port, const uint8_t *smp, uint16_t slid);
@@ -81,7 +84,7 @@ void ib_agent_start(IbNode *node, const IbAgentConfig *config);
 
 void ib_port_set_capabilities(IbPort *port, uint32_t capabilities);
 
-/* An attribute of an end port as its own software sees it, with no M_Key */
+/* Read an attribute as the port's own software does, with no M_Key check. */
 bool ib_sma_read(IbPort *port, uint16_t id, uint8_t out[IB_SMP_DATA_SIZE]);
 
 /* @ops is NULL when the manager leaves. */
@@ -89,7 +92,7 @@ void ib_port_set_manager(IbPort *port, const IbManagerOps *ops, void *manager);
 
 /*
  * Queue an SMP at an end port.  @dlid is permissive if the route starts with
- * its directed part.  Like any SMP it is lost if the queue is full.
+ * its directed part.  Like any other, the SMP is lost if the queue is full.
  */
 void ib_smp_send(IbPort *port, const uint8_t *smp, uint16_t dlid);
 

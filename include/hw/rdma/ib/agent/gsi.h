@@ -21,7 +21,10 @@ enum {
 
 #define IB_CPI_SIZE 72
 
-/* A request, addressed for its way back, so that it can become the response */
+/*
+ * A GMP with its addresses.  Those of a received request are already set for
+ * the way back, so that it can be turned into the response.
+ */
 struct IbGmp {
     uint8_t sl;
     uint16_t local_lid;
@@ -42,7 +45,7 @@ void ib_class_port_info(uint8_t *out, uint8_t version, uint16_t capabilities);
 /* Queue @gmp at an end port.  A full queue loses its oldest entry. */
 void ib_gmp_send(IbPort *port, const IbGmp *gmp);
 
-/* From the run loop, past the queue; false if the link has no room. */
+/* Send at once, from the run loop; false if the link has no room. */
 bool ib_gmp_try_send(IbPort *port, const IbGmp *gmp);
 
 void ib_gmp_drop(IbPort *port, const IbGmp *gmp, IbDrop cause);

@@ -44,7 +44,7 @@ enum {
     IB_METHOD_TRAP_REPRESS  = 0x07,
     IB_METHOD_GET_TABLE     = 0x12,
     IB_METHOD_DELETE        = 0x15,
-    IB_METHOD_RESPONSE      = 0x80,     /* a bit */
+    IB_METHOD_RESPONSE      = 0x80,     /* a flag, ORed into a method */
     IB_METHOD_GET_RESPONSE  = 0x81,
 };
 
@@ -52,7 +52,7 @@ typedef enum IbMadStatus {
     IB_MAD_OK               = 0,
     IB_MAD_BAD_VERSION      = 1 << 2,
     IB_MAD_BAD_METHOD       = 2 << 2,
-    IB_MAD_BAD_ATTRIBUTE    = 3 << 2,   /* or not with this method */
+    IB_MAD_BAD_ATTRIBUTE    = 3 << 2,   /* or a bad method for it */
     IB_MAD_BAD_VALUE        = 7 << 2,   /* in the attribute or its modifier */
 } IbMadStatus;
 
@@ -60,7 +60,7 @@ typedef enum IbMadStatus {
 void ib_mad_init(uint8_t mad[IB_MAD_SIZE], uint8_t class, uint8_t method,
                  uint64_t tid, uint16_t attribute, uint32_t modifier);
 
-/* For the classes of version 1 that know no other requests */
+/* Check the versions and method, for a class that has only Get and Set. */
 IbMadStatus ib_mad_check_get_or_set(const uint8_t *mad);
 
 const char *ib_mad_method_name(uint8_t method);

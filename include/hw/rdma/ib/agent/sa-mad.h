@@ -20,10 +20,10 @@ enum {
     IB_RMPP_ACTIVE          = IB_FIELD(215, 1),
     IB_RMPP_STATUS          = IB_FIELD(216, 8),
     IB_RMPP_SEGMENT         = IB_FIELD(224, 32),
-    IB_RMPP_LENGTH          = IB_FIELD(256, 32),    /* in data */
+    IB_RMPP_LENGTH          = IB_FIELD(256, 32),    /* in a DATA segment */
     IB_RMPP_WINDOW          = IB_FIELD(256, 32),    /* in an ACK */
 
-    IB_SA_RECORD_WORDS      = IB_FIELD(352, 16),    /* of 8 bytes */
+    IB_SA_RECORD_WORDS      = IB_FIELD(352, 16),    /* 8-byte words */
     IB_SA_MASK              = IB_FIELD(384, 64),
 };
 
@@ -55,7 +55,7 @@ enum {
     IB_SA_TOO_FEW_COMPONENTS = 6 << 8,
 };
 
-/* The top two bits of an MTU, a rate or a lifetime */
+/* The selector, which is the top two bits of an MTU, a rate or a lifetime */
 enum {
     IB_SA_ABOVE   = 0,
     IB_SA_BELOW   = 1,
@@ -157,7 +157,7 @@ enum {
     IB_MC_HAS_JOIN_STATE        = 1 << 16,
 };
 
-/* A non-member receives, but does not keep the group in being. */
+/* JoinState.  A non-member receives, but does not keep the group alive. */
 enum { IB_JOIN_FULL = 1, IB_JOIN_NON_MEMBER = 2, IB_JOIN_SEND_ONLY = 4 };
 
 #endif

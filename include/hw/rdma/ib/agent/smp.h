@@ -126,7 +126,10 @@ enum {
     IB_SI_ENHANCED_PORT0    = IB_FIELD(132, 1),
 };
 
-/* A block of the multicast table has 16 ports, a position, of 32 LIDs. */
+/*
+ * A block of the multicast table covers 32 LIDs and one position, which is a
+ * range of 16 ports.
+ */
 #define IB_LINEAR_BLOCK             64
 #define IB_NO_PORT                  255
 #define IB_MULTICAST_BLOCK          32
@@ -148,7 +151,7 @@ enum {
     IB_SM_MASTER      = 3,
 };
 
-/* The modifier of a Set */
+/* The attribute modifier of a Set of SMInfo */
 enum { IB_SM_HANDOVER = 1, IB_SM_ACKNOWLEDGE = 2, IB_SM_DISCOVER = 5 };
 
 /* Notice, and the details of each trap */
@@ -185,7 +188,7 @@ enum {
 #define IB_TRAP_NUMBER_LINK         128
 #define IB_TRAP_NUMBER_CAPABILITIES 144
 
-/* A request that is directed all the way, with no hops so far */
+/* Start a request whose whole route is directed, with a hop count of 0. */
 void ib_smp_init_directed(uint8_t smp[IB_MAD_SIZE], uint8_t method,
                           uint64_t tid, uint16_t attribute, uint32_t modifier);
 

@@ -1,5 +1,5 @@
 /*
- * What a port counts
+ * The counters of a port
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,9 +10,9 @@
 #include "hw/rdma/ib/core/packet.h"
 
 typedef enum IbDrop {
-    IB_DROP_PORT_STATE,     /* the port may not send or receive this yet */
+    IB_DROP_PORT_STATE,     /* the port's state does not allow the packet */
     IB_DROP_NO_ROUTE,
-    IB_DROP_ADDRESS,        /* LID or GID of someone else */
+    IB_DROP_ADDRESS,        /* the DLID or DGID is not the port's */
     IB_DROP_MALFORMED,
     IB_DROP_PKEY,
     IB_DROP_QKEY,
@@ -20,15 +20,15 @@ typedef enum IbDrop {
     IB_DROP_QP_STATE,
     IB_DROP_WRONG_PEER,     /* service, port or source is not the QP's */
     IB_DROP_NO_RECEIVE,
-    IB_DROP_TOO_LONG,       /* for the receive request */
+    IB_DROP_TOO_LONG,       /* the message exceeds the receive buffer */
     IB_DROP_SEQUENCE,
     IB_DROP_ACCESS,
     IB_DROP_QUEUE_FULL,
-    IB_DROP_FAULT,          /* on the user's orders */
+    IB_DROP_FAULT,          /* an injected packet fault */
     IB_DROP_COUNT,
 } IbDrop;
 
-/* The first four are the codes of the AETH. */
+/* The first four values are the NAK codes of the AETH. */
 typedef enum IbNak {
     IB_NAK_SEQUENCE        = 0,
     IB_NAK_INVALID_REQUEST = 1,
@@ -47,7 +47,7 @@ typedef struct IbTraffic {
     uint64_t naks[IB_NAK_COUNT];
 } IbTraffic;
 
-/* These only grow; an agent that clears its view keeps an offset. */
+/* Counters only grow; the PMA clears its view of one by keeping an offset. */
 typedef struct IbCounters {
     IbTraffic sent;
     IbTraffic received;
@@ -55,7 +55,7 @@ typedef struct IbCounters {
     uint64_t timeouts;
     uint64_t link_downs;
     uint64_t smp_overflows;     /* the SMPs among the queue-full drops */
-    uint64_t pkeys_outbound;    /* the pkey drops on the way out of a switch */
+    uint64_t pkeys_outbound;    /* the P_Key drops at a switch's output port */
     uint64_t drops[IB_DROP_COUNT];
 } IbCounters;
 

@@ -1,7 +1,7 @@
 /*
  * The hooks through which debugging tools see and disturb a node
  *
- * Each is NULL while no tool needs it.
+ * Each hook is NULL while no tool needs it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -15,7 +15,7 @@ typedef struct IbDebug IbDebug;
 typedef struct IbPort IbPort;
 typedef struct IbTap IbTap;
 
-/* Sees each packet that touches a node, once, at the first port it meets. */
+/* A tap sees each packet that touches its node once, at the first port. */
 struct IbTap {
     void (*on_packet)(IbTap *tap, const IbPort *port, const IbPacket *pkt);
     uint64_t sequence;
@@ -39,7 +39,10 @@ typedef enum IbPortEvent {
 typedef struct IbNodeHooks {
     IbDebug *debug;         /* the tools' state, which the node does not read */
     IbTap *tap;
-    /* Asked of every packet that leaves @port.  @delay is in nanoseconds. */
+    /*
+     * Called for every packet that leaves @port.  Sets @delay, in nanoseconds,
+     * for IB_PACKET_FAULT_DELAY.
+     */
     IbPacketFault (*packet_fault)(IbPort *port, const IbPacket *pkt,
                                   int64_t *delay);
     /* @detail is a constant string; @pkt is NULL for a change of state. */

@@ -83,14 +83,14 @@ typedef enum IbOperation {
 /* UC has the sends and the writes, which are the 12 lowest operations. */
 QEMU_BUILD_BUG_ON(IB_OP_WRITE_ONLY_IMM != 11);
 
-/* Stands for the opcode of a packet that has no BTH */
+/* The value of IbPacket.opcode for a packet that has no BTH */
 #define IB_OPCODE_NONE                  0xff
 
 #define IB_OPCODE(service, operation)   ((service) << 5 | (operation))
 #define IB_OPCODE_SERVICE(opcode)       ((opcode) >> 5)
 #define IB_OPCODE_OPERATION(opcode)     ((opcode) & 0x1f)
 
-/* What follows from an opcode */
+/* The properties of an opcode; see ib_opcode_flags(). */
 enum {
     /* The headers after the BTH, in their order on the wire */
     IB_HAS_DETH         = 1 << 0,
@@ -115,7 +115,7 @@ extern const struct IbOperationInfo {
     unsigned flags;
 } ib_operations[IB_OP_COUNT];
 
-/* 0 for an opcode that the model does not know */
+/* The IB_HAS_* and IB_IS_* flags; 0 if the model does not know the opcode */
 static inline unsigned ib_opcode_flags(uint8_t opcode)
 {
     IbOperation op = IB_OPCODE_OPERATION(opcode);
@@ -136,7 +136,7 @@ static inline unsigned ib_opcode_flags(uint8_t opcode)
 const char *ib_service_name(IbService service);
 const char *ib_operation_name(uint8_t opcode);
 
-/* The origin of what a node's own agents and managers send */
+/* IbPacket.origin of the packets of a node's own agents and managers */
 #define IB_ORIGIN_AGENT     (IB_24_BITS + 1)
 
 typedef struct IbGrh {
@@ -151,9 +151,9 @@ typedef struct IbGrh {
  * A packet is its decoded headers and a payload, or its bytes, or both.  Links
  * and switches need only the LRH, and so carry any bytes.
  *
- * Payload and bytes are borrowed, as a rule from guest memory, and are good
- * only until the call that was handed the packet returns.  Whoever keeps a
- * packet for longer flattens it.
+ * Payload and bytes are borrowed, as a rule from guest memory, and are valid
+ * only until the call that was handed the packet returns.  To keep a packet for
+ * longer, copy it with ib_packet_flatten().
  */
 typedef struct IbPacket {
     /* LRH */
@@ -204,23 +204,26 @@ typedef struct IbPacket {
     uint16_t size;
 
     /*
-     * The bytes are no packet that the model knows, or have a bad ICRC.  Only
-     * the LRH is decoded, and the BTH if there is one, for counters and P_Keys.
-     * There is no iov, and @length is what counts against an MTU.
+     * Set if the model cannot decode the bytes, or their ICRC is bad.  Only the
+     * LRH is decoded, and the BTH if there is one, for counters and P_Keys.
+     * There is no iov, and @length is the size that is checked against an MTU.
      */
     bool opaque;
 } IbPacket;
 
-/* To copy, which is much quicker than the "rep stos" that GCC makes of { } */
+/*
+ * An all-zero packet.  Copying it is much faster than the "rep stos" that GCC
+ * emits for an empty initializer.
+ */
 extern const IbPacket ib_blank_packet;
 
 /* Whether the decoded headers and the length fit the opcode and the VL */
 bool ib_packet_is_valid(const IbPacket *pkt);
 
-/* The bytes from the LRH to the ICRC, both included */
+/* The packet's size from the LRH to the ICRC, both included */
 uint32_t ib_packet_size(const IbPacket *pkt);
 
-/* The packet's GRH as it is on the wire */
+/* Write the packet's GRH as it is on the wire. */
 void ib_packet_write_grh(const IbPacket *pkt, uint8_t out[IB_GRH_SIZE]);
 
 #endif

@@ -15,12 +15,12 @@
 #define IB_NODE_DESC_SIZE 64
 #define IB_PORT_PKEYS   16
 #define IB_PORT_GUIDS   8
-#define IB_MAX_PORTS    63      /* with port 0, a set of them fits 64 bits */
+#define IB_MAX_PORTS    63      /* so that a port mask fits 64 bits */
 #define IB_VL_CAP       4       /* as in PortInfo: VL0 to VL7 */
 #define IB_VL_WEIGHTS   8       /* entries of each arbitration table */
 
 #define IB_GID_PREFIX_DEFAULT   0xfe80000000000000ULL
-#define IB_VENDOR_QEMU          0x525400    /* as in its MAC addresses */
+#define IB_VENDOR_QEMU          0x525400    /* the OUI of QEMU's MACs */
 
 typedef enum IbNodeType {
     IB_NODE_ADAPTER = 1,
@@ -57,7 +57,7 @@ enum { IB_SPEED_SDR = 1, IB_SPEED_DDR = 2, IB_SPEED_QDR = 4 };
 /* What a port_changed() call reports */
 enum {
     IB_CHANGED_STATE        = 1 << 0,
-    IB_CHANGED_LID          = 1 << 1,   /* or the LMC */
+    IB_CHANGED_LID          = 1 << 1,   /* the LID or the LMC */
     IB_CHANGED_PKEY         = 1 << 2,
     IB_CHANGED_GID          = 1 << 3,
     IB_CHANGED_SM           = 1 << 4,
@@ -71,13 +71,19 @@ typedef struct IbNode IbNode;
 typedef struct IbLinkOps IbLinkOps;
 
 /*
- * Takes the packets that leave a port, in place of the plain cable, and passes
- * them on with ib_port_arrive(): each at most once from within carry(), or
- * later from the run loop.  SMPs do not wait for ready(), which is optional.
+ * A link that replaces the plain cable.
  *
- * A wire with retrain() has its far end elsewhere, and so the port has no peer.
- * It is called when the port has dropped its link or may have become able to
- * make one.  The wire answers with ib_port_gain_link() and ib_port_lose_link().
+ * transmit() takes each packet that leaves the port.  The link passes it on
+ * with ib_port_arrive(), either at most once from within transmit(), or later
+ * from the run loop.
+ *
+ * ready() is optional, and says whether the link has room.  SMPs do not wait
+ * for it.
+ *
+ * retrain() is only for a link whose far end is elsewhere, so that the port has
+ * no peer.  It is called when the port has dropped its link or may have become
+ * able to train.  The link answers with ib_port_gain_link() and
+ * ib_port_lose_link().
  */
 struct IbLinkOps {
     void (*transmit)(IbLinkOps *ops, IbPort *from, const IbPacket *pkt);
@@ -90,7 +96,7 @@ struct IbPort {
     uint8_t number;
     IbPort *peer;
     IbLinkOps *link_ops;
-    const IbManagerOps *manager_ops;    /* these two are the agent's */
+    const IbManagerOps *manager_ops;    /* only the agents use these two */
     void *manager;
 
     /* Whether the cable is in; set with ib_port_plug(). */
@@ -129,13 +135,13 @@ struct IbPort {
     uint16_t mkey_lease;
     uint16_t mkey_violations;
     uint64_t mkey;
-    int64_t mkey_expiry;    /* 0 unless the lease is running out */
+    int64_t mkey_expiry;    /* the M_Key lease's end; 0 if not running */
 
     /* By input port, which is 0 on an adapter; SL0 in the top four bits */
     uint64_t sl_to_vl[IB_MAX_PORTS + 1];
     uint8_t vl_weights[2][IB_VL_WEIGHTS * 2];   /* low and high priority */
 
-    /* With timing: the end of its last packet, and when that arrives */
+    /* On a timed node: when the port's last packet has left, and arrives */
     int64_t busy_until;
     int64_t last_arrival;
 
@@ -144,8 +150,8 @@ struct IbPort {
 
 typedef struct IbNodeOps {
     /*
-     * A packet for one of the port's LIDs, or for a multicast LID, that the
-     * node's agents do not take.  This must not send.
+     * Receive a packet that is addressed to one of the port's LIDs or to a
+     * multicast LID, and that the node's agents do not take.  Must not send.
      */
     void (*receive)(IbPort *port, const IbPacket *pkt);
     /* Without this, the port drops opaque packets as malformed. */
@@ -153,13 +159,13 @@ typedef struct IbNodeOps {
 
     void (*port_changed)(IbPort *port, unsigned changes);
 
-    /* Switches only: the set of ports by which @dlid leaves */
+    /* Switches only: the mask of ports by which a packet for @dlid leaves */
     uint64_t (*route)(IbPort *ingress, uint16_t dlid);
 } IbNodeOps;
 
 /* How the link layer calls a node's management agents, if it has them */
 typedef struct IbAgentOps {
-    /* False leaves the packet to the node.  @port is the end port. */
+    /* Returns false to leave the packet to the node.  @port is an end port. */
     bool (*receive)(IbPort *port, IbPort *ingress, const IbPacket *pkt);
     void (*dropped)(IbPort *port, const IbPacket *pkt, IbDrop cause);
     void (*port_changed)(IbPort *port, unsigned changes);
@@ -167,7 +173,7 @@ typedef struct IbAgentOps {
 } IbAgentOps;
 
 typedef struct IbNodeInfo {
-    uint64_t guid;          /* port n has this plus n */
+    uint64_t guid;          /* the node's; port n has this GUID plus n */
     uint8_t port_count;
     IbMtu mtu;
     uint8_t width;
@@ -239,7 +245,9 @@ struct IbNode {
  */
 void ib_adapter_init(IbNode *node, const IbNodeInfo *info,
                      const IbNodeOps *ops);
-/* The same for a switch, whose only GUID is that of the node */
+/*
+ * Make @node a switch.  Its port 0 has the node's GUID; the others have none.
+ */
 void ib_switch_node_init(IbNode *node, const IbNodeInfo *info,
                          const IbNodeOps *ops);
 void ib_node_destroy(IbNode *node);
@@ -258,11 +266,11 @@ static inline bool ib_port_is_cabled(const IbPort *port)
     return port->peer || port->link_ops;
 }
 
-/* Lay a cable between two free ports.  It links while both are plugged. */
+/* Cable two free ports together.  The link is up while both are plugged. */
 void ib_port_connect(IbPort *a, IbPort *b);
 void ib_port_plug(IbPort *port, bool plugged);
 
-/* @wire is NULL for the plain cable. */
+/* @ops is NULL for the plain cable. */
 void ib_port_set_link_ops(IbPort *port, IbLinkOps *ops);
 
 /* Tell the node and its agents of the IB_CHANGED_* in @changes. */
@@ -282,17 +290,17 @@ void ib_port_lose_link(IbPort *port);
 /* Whether a packet for @dlid that arrived now could go on without waiting */
 bool ib_port_can_take(IbPort *port, uint16_t dlid);
 
-/* A packet comes off a wire. */
+/* Hand @port a packet that comes from its link; see IbLinkOps. */
 void ib_port_arrive(IbPort *port, const IbPacket *pkt);
 
 /*
  * Whether a packet for @dlid would get through without waiting.  If not, the
- * sender parks with ib_work_block().  A packet that would be dropped does not
- * wait.
+ * sender calls ib_work_block(), and is scheduled again when there is room.  A
+ * packet that would be dropped does not wait.
  */
 bool ib_port_ready(IbPort *port, uint16_t dlid);
 
-/* The same for the node's agents, which do not wait for its egress */
+/* As ib_port_ready(), but for agents, which do not wait for the egress */
 bool ib_port_link_ready(IbPort *port, uint16_t dlid);
 
 /*
@@ -301,29 +309,29 @@ bool ib_port_link_ready(IbPort *port, uint16_t dlid);
  */
 void ib_port_send(IbPort *port, const IbPacket *pkt);
 
-/* Send out of this very port of a switch, with no loopback and no routing. */
+/* Send out of one external port of a switch, with no loopback or routing. */
 void ib_port_transmit(IbPort *port, const IbPacket *pkt);
 
-/* The next latency of a timed node, with its jitter, in nanoseconds */
+/* Draw the next latency of a timed node, with its jitter, in nanoseconds. */
 int64_t ib_egress_latency(IbNode *node);
 /* Drop the delayed packets, and start the random numbers again. */
 void ib_egress_reset(IbNode *node);
 
-/* Count and trace a packet that ends here, P_Key and Q_Key violations too. */
+/* Count and trace a dropped packet.  The agents note a bad P_Key or Q_Key. */
 void ib_port_drop(IbPort *port, const IbPacket *pkt, IbDrop cause);
 
 /* The GID at @index, which is below IB_PORT_GUIDS */
 void ib_port_gid(const IbPort *port, unsigned index, uint8_t gid[IB_GID_SIZE]);
 bool ib_port_has_gid(const IbPort *port, const uint8_t gid[IB_GID_SIZE]);
 
-/* The same partition, and at least one full member */
+/* Whether two P_Keys name one partition, and at least one is a full member */
 static inline bool ib_pkey_match(uint16_t a, uint16_t b)
 {
     return (a & ~IB_PKEY_FULL) && !((a ^ b) & ~IB_PKEY_FULL) &&
            ((a | b) & IB_PKEY_FULL);
 }
 
-/* The index of an entry that matches, or -1 */
+/* The index of the first P_Key of the port that matches @pkey, or -1 */
 int ib_port_find_pkey(const IbPort *port, uint16_t pkey);
 
 /* An IbNode with its ports and agents */

@@ -11,7 +11,7 @@
 
 #define IB_VCRC_SIZE    2
 
-/* 28 is the longest extension, the AtomicETH. */
+/* The largest packet; 28 is the longest extension header, the AtomicETH. */
 #define IB_WIRE_MAX (IB_LRH_SIZE + IB_GRH_SIZE + IB_BTH_SIZE + 28 + \
                      IB_MAX_PAYLOAD + IB_ICRC_SIZE + IB_VCRC_SIZE)
 
@@ -22,8 +22,8 @@ static inline size_t ib_wire_size(const IbPacket *pkt)
 
 /*
  * Write the packet's ib_wire_size() bytes, at most IB_WIRE_MAX, and return
- * their number.  Without @crcs both CRC fields are zero, unless the packet has
- * its bytes: those keep their ICRC, right or wrong, and get a right VCRC.
+ * their number.  Without @crcs both CRC fields are zero, unless pkt->bytes is
+ * set: those bytes keep their ICRC, right or wrong, and get a right VCRC.
  */
 size_t ib_packet_flatten(const IbPacket *pkt, uint8_t *out, bool crcs);
 
@@ -35,15 +35,15 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
                      struct iovec *payload);
 
 /*
- * Take any untrusted bytes whose LRH gives their length; false for others.
- * With @need_vcrc the VCRC must be right.  A right VCRC shows that the sender
- * has computed its CRCs, so that a wrong ICRC then makes the packet opaque.
- * @pkt borrows @in and @payload.
+ * Make a packet of any untrusted bytes; false if the length in their LRH is not
+ * @size.  With @need_vcrc the VCRC must be right too.  A right VCRC shows that
+ * the sender has computed its CRCs, so a wrong ICRC then makes the packet
+ * opaque.  @pkt borrows @in and @payload.
  */
 bool ib_packet_from_wire(const uint8_t *in, size_t size, bool need_vcrc,
                          IbPacket *pkt, struct iovec *payload);
 
-/* False if both CRC fields are zero */
+/* Whether either CRC field is nonzero */
 bool ib_wire_has_crcs(const uint8_t *in, size_t size);
 
 /* Set the VCRC at the end of @size bytes. */

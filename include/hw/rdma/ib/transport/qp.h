@@ -14,8 +14,8 @@
 /* What differs from adapter to adapter */
 typedef struct IbHcaProfile {
     uint8_t max_sge;
-    uint8_t max_rd_atomic;      /* of one QP in each direction; at least 1 */
-    uint32_t max_in_flight;     /* sends that a QP has taken, not completed */
+    uint8_t max_rd_atomic;      /* per QP and direction; at least 1 */
+    uint32_t max_in_flight;     /* per QP: sends fetched but not completed */
     uint32_t max_groups;
     uint32_t max_group_members;
     uint32_t max_attachments;
@@ -59,7 +59,7 @@ typedef struct IbPath {
 
 typedef struct IbQpAttr {
     uint8_t state;
-    uint8_t enabled;        /* without it, nothing is sent or received */
+    uint8_t enabled;        /* if 0, the QP neither sends nor receives */
     uint8_t mtu;
     uint8_t min_rnr_timer;
     uint8_t max_dest_rd_atomic;
@@ -67,29 +67,29 @@ typedef struct IbQpAttr {
     uint8_t migration;
     uint32_t qkey;
     uint32_t dest_qp;
-    uint32_t send_psn;      /* the first one; see ib_qp_query() */
-    uint32_t receive_psn;   /* the one expected next */
+    uint32_t send_psn;      /* the initial PSN; see ib_qp_query() */
+    uint32_t receive_psn;   /* the PSN that is expected next */
     IbPath path;
     IbPath alternate;
 } IbQpAttr;
 
 typedef struct IbRequester {
-    QTAILQ_HEAD(, IbWorkRequest) requests; /* taken and not completed */
+    QTAILQ_HEAD(, IbWorkRequest) requests; /* fetched, not completed */
     uint32_t count;
-    uint32_t reads;         /* of them, reads and atomics that have left */
-    IbWorkRequest *current; /* the one that holds send_psn, if any */
+    uint32_t reads;         /* reads and atomics sent and not completed */
+    IbWorkRequest *current; /* the request that has send_psn, if any */
     bool draining;
 
-    uint64_t acked_psn;     /* the first that is not acknowledged */
-    uint64_t asked_psn;     /* the first after the last that wants an ACK */
-    uint64_t send_psn;      /* the next to send */
-    uint64_t new_psn;       /* the first that has never been sent */
+    uint64_t acked_psn;     /* the oldest PSN that is not acknowledged */
+    uint64_t asked_psn;     /* one past the last PSN that asked for an ACK */
+    uint64_t send_psn;      /* the PSN to send next */
+    uint64_t new_psn;       /* the lowest PSN that has never been sent */
 
-    uint8_t retries;        /* both since the last progress */
+    uint8_t retries;        /* both count from the last progress */
     uint8_t rnr_retries;
-    bool recovering;        /* it has gone back for acked_psn */
+    bool recovering;        /* a resend from acked_psn is under way */
     bool rnr_wait;
-    int64_t deadline;       /* of that wait or of the ACK; 0 for none */
+    int64_t deadline;       /* of the RNR wait or the ACK timer; 0 for none */
 } IbRequester;
 
 /* The answer to a read or an atomic */
@@ -99,27 +99,27 @@ typedef struct IbReply {
     uint32_t psn;
     uint32_t msn;
     uint32_t packets;       /* 0 if this entry is unused */
-    uint32_t first;         /* the packets asked for, and the next of them */
+    uint32_t first;         /* packets first to end - 1 are asked for */
     uint32_t next;
     uint32_t end;
     bool atomic;
-    bool owed;              /* it has not been sent to its end even once */
+    bool owed;              /* its last packet has never been sent */
 } IbReply;
 
 typedef struct IbResponder {
-    IbWorkRequest *receive; /* taken and not completed */
+    IbWorkRequest *receive; /* fetched, not completed */
     bool established;
     bool migration_refused; /* reported since the QP was last modified */
 
     uint32_t message;       /* IB_IS_SEND or IB_IS_WRITE while one arrives */
     uint32_t offset;
-    IbSge target;           /* of a write */
+    IbSge target;           /* the memory that an RDMA write goes to */
     uint32_t msn;
 
     bool ack_due;
-    bool nak_sent;          /* for the PSN that is expected */
+    bool nak_sent;          /* a NAK was queued for the expected PSN */
     uint8_t syndrome;
-    uint8_t failure;        /* the QP fails with this once its NAK has left */
+    uint8_t failure;        /* the QP's status once its NAK has left */
 } IbResponder;
 
 typedef struct IbHca IbHca;
@@ -131,19 +131,19 @@ typedef struct IbQp {
     uint32_t number;
     uint8_t reply_count;
     uint8_t service;
-    bool is_gsi;            /* it stands in for QP 1 of its port */
+    bool is_gsi;            /* the QP acts as QP1 of its port */
     bool shares_receives;
 
     IbQpAttr attr;
-    uint8_t pending_error;  /* what ib_qp_fail_later() was told */
+    uint8_t pending_error;  /* the cause given to ib_qp_fail_later() */
     IbRequester requester;
     IbResponder responder;
     IbWork work;
 } IbQp;
 
 /*
- * All that the transport knows of an adapter.  None of these may call back
- * into it, except for ib_qp_fail_later().
+ * What the transport needs from an adapter.  None of these functions may call
+ * back into the transport, except for ib_qp_fail_later().
  */
 typedef struct IbHcaOps {
     /* The QP that takes packets for @number on @port */
@@ -157,31 +157,35 @@ typedef struct IbHcaOps {
     bool (*check)(IbQp *qp, const IbSge *sge, IbAccess access);
 
     /*
-     * Check, and lend the bytes at the start of @sge: as many as lie together
-     * in host memory, which at least reach the next 4K boundary.
+     * Check the key, and set @piece to the start of @sge in host memory.  The
+     * piece is as long as is contiguous there, and reaches at least the next 4K
+     * boundary or the end of @sge.
      */
     bool (*map)(IbQp *qp, const IbSge *sge, IbAccess access,
                 struct iovec *piece);
 
-    /* Check, and store */
+    /* Check the key, and copy @data to @sge. */
     bool (*write)(IbQp *qp, const IbSge *sge, IbAccess access,
                   const void *data);
 
     /* Bind a window to the request's one SGE; false if that is refused */
     bool (*bind)(IbQp *qp, const IbWorkRequest *req);
 
-    /* Called in order for each queue, for unsignalled requests too */
+    /* Complete a request, even an unsignalled one; in order for each queue. */
     void (*complete)(IbQp *qp, const IbCompletion *done);
 
     void (*event)(IbQp *qp, IbEvent event);
 
     /*
-     * The QP has entered SQE or ERR; a move by its owner has IB_WC_FLUSHED as
-     * its cause.  @completed: a completion has already told of the cause.
+     * The QP has entered SQE or ERR.  If ib_qp_modify() moved it, @cause is
+     * IB_WC_FLUSHED.  @completed says that a completion has reported the cause.
      */
     void (*failed)(IbQp *qp, IbWcStatus cause, bool completed);
 
-    /* Optional: on entering ERR, leave even the first receive to the owner. */
+    /*
+     * Optional: true if no receive, not even the first, is to be flushed when
+     * the QP enters ERR for @cause.
+     */
     bool (*keeps_receives)(IbQp *qp, IbWcStatus cause);
 
     void (*port_changed)(IbHca *hca, IbPort *port, unsigned changes);
@@ -201,7 +205,7 @@ struct IbHca {
     bool flush_all;
 
     uint32_t member_count;
-    IbMember *members;      /* of multicast groups */
+    IbMember *members;      /* the QPs' attachments to multicast groups */
 };
 
 void ib_hca_init(IbHca *hca, const IbNodeInfo *info,
@@ -210,13 +214,16 @@ void ib_hca_init(IbHca *hca, const IbNodeInfo *info,
 void ib_hca_reset(IbHca *hca);
 void ib_hca_destroy(IbHca *hca);
 
-/* @qp is zeroed, and starts in RESET.  @replies last as long as it does. */
+/*
+ * The caller has zeroed @qp, which starts in RESET.  @replies has room for the
+ * profile's max_rd_atomic entries, and must last as long as @qp.
+ */
 void ib_qp_init(IbQp *qp, IbHca *hca, uint32_t number, IbService service,
                 IbReply *replies);
 
-/* Unlink it from the loop, its alarm and its groups.  Nothing completes. */
+/* Take @qp out of the run loop and its groups.  No request is completed. */
 void ib_qp_destroy(IbQp *qp);
-/* NULL if this item of the loop is no QP's */
+/* The QP that @work belongs to; NULL if it is some other item of the loop */
 IbQp *ib_qp_of_work(IbWork *work);
 
 /* What a state permits */
@@ -243,10 +250,13 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr);
 /* The attributes, with the PSN that the next new packet will have */
 IbQpAttr ib_qp_query(const IbQp *qp);
 
-/* The caller has checked the move and the attributes. */
+/* The caller has checked ib_qp_may_move() and ib_qp_attr_error(). */
 void ib_qp_modify(IbQp *qp, const IbQpAttr *attr);
 
-/* There are new requests: look now, or after the time that a doorbell takes. */
+/*
+ * The QP has new requests. ib_qp_schedule() runs it at once; ib_qp_doorbell()
+ * first adds the latency of a timed node.
+ */
 void ib_qp_schedule(IbQp *qp);
 void ib_qp_doorbell(IbQp *qp);
 
@@ -256,7 +266,7 @@ void ib_qp_fail_later(IbQp *qp, IbWcStatus cause);
 
 /* False if a limit is reached.  Attaching twice is attaching once. */
 bool ib_group_attach(IbQp *qp, const uint8_t *mgid, uint16_t mlid);
-/* False if it was not attached */
+/* False if the QP was not attached */
 bool ib_group_detach(IbQp *qp, const uint8_t *mgid, uint16_t mlid);
 unsigned ib_group_count(const IbHca *hca);
 

@@ -26,7 +26,7 @@ typedef enum IbWrOpcode {
 typedef enum IbWcStatus {
     IB_WC_SUCCESS,
     IB_WC_FLUSHED,
-    IB_WC_PURGED,           /* its owner has withdrawn it */
+    IB_WC_PURGED,           /* the QP's owner has withdrawn the request */
     IB_WC_LOCAL_LENGTH,
     IB_WC_LOCAL_OPERATION,
     IB_WC_LOCAL_PROTECTION,
@@ -37,7 +37,7 @@ typedef enum IbWcStatus {
     IB_WC_RETRY_EXCEEDED,
     IB_WC_RNR_EXCEEDED,
     IB_WC_BAD_RESPONSE,
-    /* No completion has these. */
+    /* These are only causes of a QP's failure; no completion has them. */
     IB_WC_INVALID_REQUEST,
     IB_WC_ACCESS_VIOLATION,
     IB_WC_CQ_FAILED,
@@ -57,7 +57,7 @@ bool ib_wc_status_completes(IbWcStatus status);
 const char *ib_wr_opcode_name(IbWrOpcode opcode);
 const char *ib_wc_status_name(IbWcStatus status);
 
-/* Reading through a local key needs no right. */
+/* Kinds of access through a memory key.  A local read needs no permission. */
 typedef enum IbAccess {
     IB_ACCESS_LOCAL_READ,
     IB_ACCESS_LOCAL_WRITE,
@@ -81,11 +81,11 @@ typedef struct IbAddress {
     IbGrh grh;
 } IbAddress;
 
-/* The one copy of a descriptor; freed with g_free() */
+/* The host's only copy of a WQE, which is read once; freed with g_free() */
 typedef struct IbWorkRequest {
     uint64_t id;
     uint8_t opcode;
-    uint8_t status;         /* not IB_WC_SUCCESS: it is to end with this */
+    uint8_t status;         /* unless success: the error to complete with */
     bool signalled;
     bool fence;
     bool solicited;
@@ -108,7 +108,7 @@ typedef struct IbWorkRequest {
     uint32_t qkey;
     uint16_t pkey_index;    /* QP1 only */
 
-    /* The transport's; PSNs are counted in 64 bits, so that none wraps. */
+    /* Private to the transport.  PSNs have 64 bits here, so none wraps. */
     uint64_t psn;
     uint32_t packets;
     QTAILQ_ENTRY(IbWorkRequest) link;
@@ -133,7 +133,10 @@ typedef struct IbCompletion {
     IbWcStatus status;
     uint32_t length;
 
-    /* A successful receive: its last packet, and where that matched */
+    /*
+     * For a successful receive: the message's last packet, and the path bits
+     * and P_Key index that the packet matched
+     */
     const IbPacket *packet;
     uint8_t path_bits;
     uint16_t pkey_index;
