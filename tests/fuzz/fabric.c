@@ -78,6 +78,10 @@ static void link_transmit(IbLinkOps *ops, IbPort *from, const IbPacket *pkt)
         apply_edits(&stranger.edits, payload, pkt->length);
         altered.iov = &iov;
         altered.iov_count = 1;
+        if (!pkt->opaque) {
+            /* Else the old bytes would travel on in place of the edits. */
+            altered.bytes = NULL;
+        }
         ib_port_arrive(from->peer, &altered);
     }
 }
