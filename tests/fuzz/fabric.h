@@ -6,6 +6,7 @@
 #ifndef FUZZ_FABRIC_H
 #define FUZZ_FABRIC_H
 
+#include "hw/rdma/ib/agent/smp.h"
 #include "hw/rdma/ib/core/port.h"
 #include "hw/rdma/ib/core/wire.h"
 #include "fuzz.h"

@@ -5,6 +5,7 @@
  */
 #include "qemu/osdep.h"
 #include "qemu/bswap.h"
+#include "hw/rdma/ehca/ehca.h"
 #include "hw/rdma/ib/agent/sa-mad.h"
 #include "fabric.h"
 
