@@ -128,20 +128,20 @@ static void ib_link_fault_end(IbFault *fault)
     }
 }
 
-#define OF_A_PACKET &ib_fault_qp, &ib_fault_port, &opcode_param, &traffic_param
-
 const IbFaultKind ib_link_fault_kinds[] = {
     {
         &packet_param,
         IB_PACKET_FAULT_DELAY,
-        IB_FAULT_PARAMS(&ib_fault_delay, OF_A_PACKET),
+        IB_FAULT_PARAMS(&ib_fault_delay, &ib_fault_qp, &ib_fault_port,
+                        &opcode_param, &traffic_param),
         .applies = ib_packet_fault_applies,
         .at_egress = ib_packet_fault_at_egress,
     },
     {
         &packet_param,
         IB_FAULT_ANY,
-        IB_FAULT_PARAMS(OF_A_PACKET),
+        IB_FAULT_PARAMS(&ib_fault_qp, &ib_fault_port, &opcode_param,
+                        &traffic_param),
         .applies = ib_packet_fault_applies,
         .at_egress = ib_packet_fault_at_egress,
     },
