@@ -220,10 +220,13 @@ static void ib_egress_free_first(IbEgress *egress)
 static bool ib_egress_unpack(const IbDelayedPacket *delayed, IbPacket *pkt,
                              struct iovec *payload)
 {
-    return ib_wire_has_crcs(delayed->bytes, delayed->size) ?
-           ib_packet_from_wire(delayed->bytes, delayed->size, false, pkt,
-                               payload) :
-           ib_packet_parse(delayed->bytes, delayed->size, pkt, payload);
+    const uint8_t *bytes = delayed->bytes;
+
+    if (!ib_wire_has_crcs(bytes, delayed->size) &&
+        ib_packet_parse(bytes, delayed->size, pkt, payload)) {
+        return true;
+    }
+    return ib_packet_from_wire(bytes, delayed->size, false, pkt, payload);
 }
 
 static void ib_egress_release(IbWork *work)
