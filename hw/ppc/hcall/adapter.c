@@ -7,7 +7,7 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-static uint64_t capabilities(const EhcaGeneration *gen)
+static uint64_t hcall_hca_capabilities(const EhcaGeneration *gen)
 {
     uint64_t caps = FIELD_DP64(0, HCA_CAP, SRQ, gen->srq);
 
@@ -62,7 +62,7 @@ int64_t h_query_hca(EhcaHcall *call)
         .vendor_part_id = cpu_to_be32(gen->device_id << 16),
         .hw_version = cpu_to_be32(gen->hw_version),
         .node_guid = cpu_to_be64(hca->node.guid),
-        .capabilities = cpu_to_be64(capabilities(gen)),
+        .capabilities = cpu_to_be64(hcall_hca_capabilities(gen)),
         .max_srq = cpu_to_be32(gen->srq ? max_qp : 0),
         .max_eq_interrupts = cpu_to_be32(ehca_resource_usage(s, EHCA_EQ).limit),
         .max_neq = cpu_to_be32(ehca_resource_usage(s, EHCA_EQ).limit),
@@ -83,7 +83,7 @@ int64_t h_query_port(EhcaHcall *call)
     uint32_t state;
     EhcaPortBlock block;
 
-    if (!hcall_port(call, call->in[5])) {
+    if (!hcall_require_port(call, call->in[5])) {
         return call->status;
     }
     port = ehca_port(call->s, call->in[5]);
@@ -132,7 +132,7 @@ int64_t h_modify_port(EhcaHcall *call)
     EhcaState *s = call->s;
     uint64_t port = call->in[5], value = call->in[6];
 
-    if (!hcall_port(call, port)) {
+    if (!hcall_require_port(call, port)) {
         return call->status;
     }
     ehca_port_set_capabilities(s, port, value);
@@ -155,13 +155,13 @@ int64_t h_modify_port(EhcaHcall *call)
  * H_ALIAS_EXIST: the port has such a QP, or the QP is special already
  * H_R_STATE:     the QP lacks pages, or has left RESET
  */
-static int64_t define_special(EhcaHcall *call, unsigned special)
+static int64_t hcall_define_aqp(EhcaHcall *call, unsigned special)
 {
     EhcaState *s = call->s;
-    const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
+    const EhcaQp *qp = hcall_require_handle(call, 5, EHCA_QP, H_RH_PARM);
     uint64_t port = call->in[6];
 
-    if (!qp || !hcall_port(call, port)) {
+    if (!qp || !hcall_require_port(call, port)) {
         return call->status;
     }
     if (qp->ib.service != IB_UD) {
@@ -186,12 +186,12 @@ static int64_t define_special(EhcaHcall *call, unsigned special)
 
 int64_t h_define_aqp0(EhcaHcall *call)
 {
-    return define_special(call, IB_QPN_SMI);
+    return hcall_define_aqp(call, IB_QPN_SMI);
 }
 
 int64_t h_define_aqp1(EhcaHcall *call)
 {
-    int64_t status = define_special(call, IB_QPN_GSI);
+    int64_t status = hcall_define_aqp(call, IB_QPN_GSI);
 
     if (status == H_SUCCESS) {
         call->out[4] = EHCA_QPN_PMA(call->in[6]);

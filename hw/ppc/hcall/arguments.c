@@ -7,8 +7,8 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-const void *hcall_resource(EhcaHcall *call, int reg, EhcaKind kind,
-                           int64_t status)
+const void *hcall_require_handle(EhcaHcall *call, int reg, EhcaKind kind,
+                                 int64_t status)
 {
     const EhcaResource *res = ehca_lookup_handle(call->s, call->in[reg]);
     const EhcaResource *freed =
@@ -32,9 +32,9 @@ const void *hcall_resource(EhcaHcall *call, int reg, EhcaKind kind,
 }
 
 /* An EQ that can take a CQ's or a QP's events */
-const EhcaEq *hcall_eq(EhcaHcall *call, int reg)
+const EhcaEq *hcall_require_eq(EhcaHcall *call, int reg)
 {
-    const EhcaEq *eq = hcall_resource(call, reg, EHCA_EQ, H_EQ_PARM);
+    const EhcaEq *eq = hcall_require_handle(call, reg, EHCA_EQ, H_EQ_PARM);
 
     if (eq && eq->notification) {
         hcall_refuse(call, H_EQ_PARM, EHCA_RULE_HANDLE,
@@ -48,7 +48,7 @@ const EhcaEq *hcall_eq(EhcaHcall *call, int reg)
     return NULL;
 }
 
-bool hcall_port(EhcaHcall *call, uint64_t port)
+bool hcall_require_port(EhcaHcall *call, uint64_t port)
 {
     if (port < 1 || port > ehca_hca(call->s)->node.port_count) {
         hcall_refuse(call, H_PORT_PARM, EHCA_RULE_ARGUMENT,
@@ -58,7 +58,7 @@ bool hcall_port(EhcaHcall *call, uint64_t port)
     return true;
 }
 
-bool hcall_room(EhcaHcall *call, EhcaKind kind)
+bool hcall_require_room(EhcaHcall *call, EhcaKind kind)
 {
     EhcaUsage usage = ehca_resource_usage(call->s, kind);
 
@@ -71,7 +71,7 @@ bool hcall_room(EhcaHcall *call, EhcaKind kind)
     return true;
 }
 
-bool hcall_keep(EhcaHcall *call, const EhcaResource *res)
+bool hcall_commit(EhcaHcall *call, const EhcaResource *res)
 {
     EhcaKind kind = res->kind;
 
@@ -88,8 +88,8 @@ bool hcall_keep(EhcaHcall *call, const EhcaResource *res)
 }
 
 /* RAM, aligned to its size */
-bool hcall_memory(EhcaHcall *call, uint64_t address, uint64_t size,
-                  int64_t status)
+bool hcall_require_ram(EhcaHcall *call, uint64_t address, uint64_t size,
+                       int64_t status)
 {
     if (address % size) {
         hcall_refuse(call, status, EHCA_RULE_ADDRESS, "0x%" PRIx64 " is not "
@@ -106,7 +106,7 @@ bool hcall_memory(EhcaHcall *call, uint64_t address, uint64_t size,
 int64_t hcall_write_block(EhcaHcall *call, int reg, const void *data,
                           size_t size)
 {
-    if (!hcall_memory(call, call->in[reg], EHCA_PAGE_SIZE, H_PARAMETER)) {
+    if (!hcall_require_ram(call, call->in[reg], EHCA_PAGE_SIZE, H_PARAMETER)) {
         return call->status;
     }
     ehca_dma_write(call->in[reg], data, size);
@@ -115,17 +115,18 @@ int64_t hcall_write_block(EhcaHcall *call, int reg, const void *data,
     return H_SUCCESS;
 }
 
-bool hcall_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
-                     uint8_t page_code, uint64_t list[HCALL_MAX_LIST])
+bool hcall_read_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
+                          uint8_t page_code, uint64_t list[HCALL_MAX_LIST])
 {
-    if (!hcall_memory(call, address, EHCA_PAGE_SIZE, H_PARAMETER)) {
+    if (!hcall_require_ram(call, address, EHCA_PAGE_SIZE, H_PARAMETER)) {
         return false;
     }
     ehca_dma_read(address, list, count * sizeof(*list));
     for (uint32_t i = 0; i < count; i++) {
         list[i] = be64_to_cpu(list[i]);
-        if (!hcall_memory(call, list[i], BIT(EHCA_PAGE_CODE_SHIFT(page_code)),
-                          H_MEM_PARM)) {
+        if (!hcall_require_ram(call, list[i],
+                               BIT(EHCA_PAGE_CODE_SHIFT(page_code)),
+                               H_MEM_PARM)) {
             return false;
         }
     }

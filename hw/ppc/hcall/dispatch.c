@@ -93,7 +93,7 @@ int64_t hcall_refuse_about(EhcaHcall *call, int64_t status, EhcaRule rule,
     return status;
 }
 
-static int64_t run(EhcaHcall *call, const HcallInfo *info)
+static int64_t hcall_run(EhcaHcall *call, const HcallInfo *info)
 {
     EhcaState *first = ehca_adapter(0);
     EhcaState *s = ehca_adapter(MIN(call->in[4] - ehca_adapter_handle(first),
@@ -117,8 +117,8 @@ static int64_t run(EhcaHcall *call, const HcallInfo *info)
     return status;
 }
 
-static target_ulong dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
-                             target_ulong opcode, target_ulong *args)
+static target_ulong hcall_dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
+                                   target_ulong opcode, target_ulong *args)
 {
     EhcaHcall call = { };
     const uint64_t *in = call.in, *out = call.out;
@@ -142,7 +142,7 @@ static target_ulong dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
     trace_ehca_hcall(call.name, in[4], in[5], in[6], in[7], in[8], in[9],
                      in[10], in[11], in[12]);
     ehca_hook_access();
-    status = run(&call, &calls[i]);
+    status = hcall_run(&call, &calls[i]);
     ehca_hook_hcall_done(&call, status);
     trace_ehca_hcall_return(call.name, hcall_status_name(status), out[4],
                             out[5], out[6], out[7], out[8], out[9], out[10]);
@@ -153,10 +153,10 @@ static target_ulong dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
 }
 
 /* A call can be registered only once, however many adapters there are. */
-static void register_calls(void)
+static void hcall_register_all(void)
 {
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
-        spapr_register_hypercall(calls[i].opcode, dispatch);
+        spapr_register_hypercall(calls[i].opcode, hcall_dispatch);
         ehca_hook_name_hcall(calls[i].opcode, calls[i].name);
     }
     for (size_t i = 0; i < ARRAY_SIZE(statuses); i++) {
@@ -164,4 +164,4 @@ static void register_calls(void)
     }
 }
 
-type_init(register_calls)
+type_init(hcall_register_all)

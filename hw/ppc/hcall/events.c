@@ -16,7 +16,7 @@
  */
 int64_t h_reset_events(EhcaHcall *call)
 {
-    const EhcaEq *eq = hcall_resource(call, 5, EHCA_EQ, H_RH_PARM);
+    const EhcaEq *eq = hcall_require_handle(call, 5, EHCA_EQ, H_RH_PARM);
 
     if (!eq) {
         return call->status;
@@ -53,11 +53,13 @@ int64_t h_query_int_state(EhcaHcall *call)
  */
 int64_t h_error_data(EhcaHcall *call)
 {
-    const EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
+    const EhcaResource *res = hcall_require_handle(call, 5, EHCA_KINDS,
+                                                   H_RH_PARM);
     uint64_t type, token, aer = 0;
     bool error;
 
-    if (!res || !hcall_memory(call, call->in[6], EHCA_PAGE_SIZE, H_PARAMETER)) {
+    if (!res ||
+        !hcall_require_ram(call, call->in[6], EHCA_PAGE_SIZE, H_PARAMETER)) {
         return call->status;
     }
     if (res->kind == EHCA_QP) {

@@ -25,15 +25,15 @@ int64_t hcall_refuse_about(EhcaHcall *call, int64_t status, EhcaRule rule,
  * Each of these checks an argument.  If it returns NULL or false, it has
  * refused the call, and the handler returns call->status.
  */
-const void *hcall_resource(EhcaHcall *call, int reg, EhcaKind kind,
-                           int64_t status);
-const EhcaEq *hcall_eq(EhcaHcall *call, int reg);
-bool hcall_port(EhcaHcall *call, uint64_t port);
-bool hcall_room(EhcaHcall *call, EhcaKind kind);
+const void *hcall_require_handle(EhcaHcall *call, int reg, EhcaKind kind,
+                                 int64_t status);
+const EhcaEq *hcall_require_eq(EhcaHcall *call, int reg);
+bool hcall_require_port(EhcaHcall *call, uint64_t port);
+bool hcall_require_room(EhcaHcall *call, EhcaKind kind);
 /* Reserve host memory for a new resource, or free it again. */
-bool hcall_keep(EhcaHcall *call, const EhcaResource *res);
-bool hcall_memory(EhcaHcall *call, uint64_t address, uint64_t size,
-                  int64_t status);
+bool hcall_commit(EhcaHcall *call, const EhcaResource *res);
+bool hcall_require_ram(EhcaHcall *call, uint64_t address, uint64_t size,
+                       int64_t status);
 
 /* Fill the control block whose address is in @reg; returns the status. */
 int64_t hcall_write_block(EhcaHcall *call, int reg, const void *data,
@@ -42,8 +42,8 @@ int64_t hcall_write_block(EhcaHcall *call, int reg, const void *data,
 #define HCALL_MAX_LIST (EHCA_PAGE_SIZE / sizeof(uint64_t))
 
 /* Read a list of @count pages of a region, and check them. */
-bool hcall_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
-                     uint8_t page_code, uint64_t list[HCALL_MAX_LIST]);
+bool hcall_read_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
+                          uint8_t page_code, uint64_t list[HCALL_MAX_LIST]);
 
 /* adapter.c */
 HcallFn h_query_hca, h_query_port, h_modify_port, h_define_aqp0, h_define_aqp1;

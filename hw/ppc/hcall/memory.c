@@ -7,7 +7,8 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-static bool check_range(EhcaHcall *call, uint64_t start, uint64_t length)
+static bool hcall_require_range(EhcaHcall *call, uint64_t start,
+                                uint64_t length)
 {
     uint64_t max = ehca_page_usage(call->s).limit * EHCA_PAGE_SIZE;
 
@@ -23,7 +24,7 @@ static bool check_range(EhcaHcall *call, uint64_t start, uint64_t length)
     return false;
 }
 
-static bool check_access(EhcaHcall *call, uint32_t access)
+static bool hcall_require_access(EhcaHcall *call, uint32_t access)
 {
     unsigned code = FIELD_EX32(access, ACCESS, PAGE_CODE);
 
@@ -40,7 +41,7 @@ static bool check_access(EhcaHcall *call, uint32_t access)
     return false;
 }
 
-static int64_t return_keys(EhcaHcall *call, const EhcaMr *mr)
+static int64_t hcall_return_keys(EhcaHcall *call, const EhcaMr *mr)
 {
     call->out[6] = mr->lkey;
     call->out[7] = mr->rkey;
@@ -60,17 +61,18 @@ int64_t h_alloc_mr(EhcaHcall *call)
     uint32_t access = call->in[8] >> 32;
     const EhcaMr *mr;
 
-    if (!check_range(call, start, length) || !check_access(call, access) ||
-        !hcall_room(call, EHCA_MR)) {
+    if (!hcall_require_range(call, start, length) ||
+        !hcall_require_access(call, access) ||
+        !hcall_require_room(call, EHCA_MR)) {
         return call->status;
     }
     mr = ehca_mr_new(call->s, NULL,
                      &(EhcaMrAttr) { start, length, access, call->in[9] });
-    if (!hcall_keep(call, &mr->res)) {
+    if (!hcall_commit(call, &mr->res)) {
         return call->status;
     }
     call->out[4] = mr->res.handle;
-    return return_keys(call, mr);
+    return hcall_return_keys(call, mr);
 }
 
 /*
@@ -84,37 +86,38 @@ int64_t h_alloc_mr(EhcaHcall *call)
  */
 int64_t h_register_smr(EhcaHcall *call)
 {
-    const EhcaMr *parent = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
+    const EhcaMr *parent = hcall_require_handle(call, 5, EHCA_MR, H_RH_PARM);
     uint64_t start = call->in[6];
     uint32_t access = call->in[7] >> 32;
-    const EhcaPageList *map;
+    const EhcaPageList *page_list;
     const EhcaMr *mr;
 
     if (!parent) {
         return call->status;
     }
-    map = ehca_mr_pages(call->s, parent);
-    if (!parent->length || !ehca_pages_complete(&map->pages)) {
+    page_list = ehca_mr_pages(call->s, parent);
+    if (!parent->length || !ehca_pages_complete(&page_list->pages)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                             "MR %u lacks pages", parent->res.number);
     }
     if (extract64(start ^ parent->start, 0,
-                  EHCA_PAGE_CODE_SHIFT(map->page_code))) {
+                  EHCA_PAGE_CODE_SHIFT(page_list->page_code))) {
         return hcall_refuse(call, H_MEM_PARM, EHCA_RULE_ADDRESS, "0x%" PRIx64
                             " is at another page offset than 0x%" PRIx64,
                             start, parent->start);
     }
-    if (!check_range(call, start, parent->length) ||
-        !check_access(call, access) || !hcall_room(call, EHCA_MR)) {
+    if (!hcall_require_range(call, start, parent->length) ||
+        !hcall_require_access(call, access) ||
+        !hcall_require_room(call, EHCA_MR)) {
         return call->status;
     }
     mr = ehca_mr_new(call->s, parent, &(EhcaMrAttr) { start, parent->length,
                                                       access, call->in[8] });
-    if (!hcall_keep(call, &mr->res)) {
+    if (!hcall_commit(call, &mr->res)) {
         return call->status;
     }
     call->out[4] = mr->res.handle;
-    return return_keys(call, mr);
+    return hcall_return_keys(call, mr);
 }
 
 /*
@@ -131,20 +134,20 @@ int64_t h_register_smr(EhcaHcall *call)
 int64_t h_reregister_pmr(EhcaHcall *call)
 {
     EhcaState *s = call->s;
-    const EhcaMr *mr = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
+    const EhcaMr *mr = hcall_require_handle(call, 5, EHCA_MR, H_RH_PARM);
     uint64_t start = call->in[6], length = call->in[7];
     uint32_t access = call->in[8] >> 32;
     uint8_t code = FIELD_EX32(access, ACCESS, PAGE_CODE);
     uint64_t list[HCALL_MAX_LIST], count;
     EhcaUsage pages = ehca_page_usage(s);
-    const EhcaPageList *map;
+    const EhcaPageList *page_list;
 
-    if (!mr || (length && !check_range(call, start, length)) ||
-        !check_access(call, access)) {
+    if (!mr || (length && !hcall_require_range(call, start, length)) ||
+        !hcall_require_access(call, access)) {
         return call->status;
     }
-    map = ehca_mr_pages(s, mr);
-    if (map->res.users > 1 || mr->res.users) {
+    page_list = ehca_mr_pages(s, mr);
+    if (page_list->res.users > 1 || mr->res.users) {
         return H_MR_CONDITION;
     }
     count = ehca_pages_spanned(start, length, code);
@@ -153,10 +156,10 @@ int64_t h_reregister_pmr(EhcaHcall *call)
                             " pages, but MR %u takes %zu", count,
                             mr->res.number, MIN(mr->capacity, HCALL_MAX_LIST));
     }
-    if (count && !hcall_page_list(call, call->in[9], count, code, list)) {
+    if (count && !hcall_read_page_list(call, call->in[9], count, code, list)) {
         return call->status;
     }
-    if (pages.used - map->pages.count + count > pages.limit) {
+    if (pages.used - page_list->pages.count + count > pages.limit) {
         return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
                             "max-pages is %" PRIu64, pages.limit);
     }
@@ -164,7 +167,7 @@ int64_t h_reregister_pmr(EhcaHcall *call)
                        &(EhcaMrAttr) { start, length, access, call->in[8] },
                        list, count);
     call->out[5] = start;
-    return return_keys(call, mr);
+    return hcall_return_keys(call, mr);
 }
 
 /*
@@ -176,7 +179,7 @@ int64_t h_reregister_pmr(EhcaHcall *call)
  */
 int64_t h_query_mr(EhcaHcall *call)
 {
-    const EhcaMr *mr = hcall_resource(call, 5, EHCA_MR, H_RH_PARM);
+    const EhcaMr *mr = hcall_require_handle(call, 5, EHCA_MR, H_RH_PARM);
 
     if (!mr) {
         return call->status;
@@ -197,11 +200,11 @@ int64_t h_alloc_mw(EhcaHcall *call)
 {
     const EhcaMw *mw;
 
-    if (!hcall_room(call, EHCA_MW)) {
+    if (!hcall_require_room(call, EHCA_MW)) {
         return call->status;
     }
     mw = ehca_mw_new(call->s, call->in[6]);
-    if (!hcall_keep(call, &mw->res)) {
+    if (!hcall_commit(call, &mw->res)) {
         return call->status;
     }
     call->out[4] = mw->res.handle;
@@ -217,7 +220,7 @@ int64_t h_alloc_mw(EhcaHcall *call)
  */
 int64_t h_query_mw(EhcaHcall *call)
 {
-    const EhcaMw *mw = hcall_resource(call, 5, EHCA_MW, H_RH_PARM);
+    const EhcaMw *mw = hcall_require_handle(call, 5, EHCA_MW, H_RH_PARM);
 
     if (!mw) {
         return call->status;

@@ -8,7 +8,7 @@
 #include "hcall.h"
 
 /* All that the block holds, in the model's terms */
-typedef struct Attributes {
+typedef struct HcallQpAttr {
     IbQpAttr ib;
     uint32_t state;             /* these two in the block's encoding */
     uint32_t migration;
@@ -22,13 +22,13 @@ typedef struct Attributes {
     uint32_t receive_sges;
     uint16_t srq_limit;
     uint32_t event_log;         /* the upper half of 64 bits */
-} Attributes;
+} HcallQpAttr;
 
 #define MASK(name) EHCA_BIT(EHCA_QP_BIT_##name)
 
 #define ATTR(name, member)                                  \
     { #member, EHCA_QP_BIT_##name, EHCA_QP_OFFSET_##name,   \
-      offsetof(Attributes, member), sizeof_field(Attributes, member) }
+      offsetof(HcallQpAttr, member), sizeof_field(HcallQpAttr, member) }
 
 static const struct {
     const char *name;
@@ -98,11 +98,11 @@ static const uint8_t state_codes[IB_QP_STATE_COUNT] = {
     [IB_QP_ERR] = EHCA_QPS_ERR,
 };
 
-static Attributes current_attributes(const EhcaQp *qp)
+static HcallQpAttr hcall_qp_attributes(const EhcaQp *qp)
 {
     IbQpAttr ib = ib_qp_query(&qp->ib);
 
-    return (Attributes) {
+    return (HcallQpAttr) {
         .ib = ib,
         .state = state_codes[ib.state],
         .migration = ib.migration + 1,
@@ -126,14 +126,14 @@ static Attributes current_attributes(const EhcaQp *qp)
  */
 int64_t h_query_qp(EhcaHcall *call)
 {
-    const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
+    const EhcaQp *qp = hcall_require_handle(call, 5, EHCA_QP, H_RH_PARM);
     uint8_t block[EHCA_QP_BLOCK_SIZE] = { };
-    Attributes attr;
+    HcallQpAttr attr;
 
     if (!qp) {
         return call->status;
     }
-    attr = current_attributes(qp);
+    attr = hcall_qp_attributes(qp);
     for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
         const uint8_t *member = (uint8_t *)&attr + fields[i].member;
 
@@ -147,11 +147,12 @@ int64_t h_query_qp(EhcaHcall *call)
     return hcall_write_block(call, 6, block, sizeof(block));
 }
 
-static bool read_fields(EhcaHcall *call, uint64_t mask, Attributes *attr)
+static bool hcall_read_qp_block(EhcaHcall *call, uint64_t mask,
+                                HcallQpAttr *attr)
 {
     uint8_t block[EHCA_QP_BLOCK_SIZE];
 
-    if (!hcall_memory(call, call->in[7], EHCA_PAGE_SIZE, H_PARAMETER)) {
+    if (!hcall_require_ram(call, call->in[7], EHCA_PAGE_SIZE, H_PARAMETER)) {
         return false;
     }
     ehca_dma_read(call->in[7], block, sizeof(block));
@@ -183,7 +184,8 @@ static bool read_fields(EhcaHcall *call, uint64_t mask, Attributes *attr)
 }
 
 /* Turn the block's encodings into attr->ib; returns what is wrong, if any. */
-static const char *decode(const EhcaQp *qp, uint64_t mask, Attributes *attr)
+static const char *hcall_decode_qp_attr(const EhcaQp *qp, uint64_t mask,
+                                        HcallQpAttr *attr)
 {
     IbQpAttr *ib = &attr->ib;
     IbQpState from = qp->ib.attr.state;
@@ -219,7 +221,8 @@ static const char *decode(const EhcaQp *qp, uint64_t mask, Attributes *attr)
 }
 
 /* Firmware binds no QP to a port that it has not activated. */
-static bool check_port(EhcaHcall *call, const EhcaQp *qp, const IbQpAttr *attr)
+static bool hcall_require_qp_port(EhcaHcall *call, const EhcaQp *qp,
+                                  const IbQpAttr *attr)
 {
     const IbQpAttr *old = &qp->ib.attr;
     uint8_t port = attr->path.port;
@@ -228,7 +231,7 @@ static bool check_port(EhcaHcall *call, const EhcaQp *qp, const IbQpAttr *attr)
         (old->state != IB_QP_RESET && port == old->path.port)) {
         return true;
     }
-    if (!hcall_port(call, port)) {
+    if (!hcall_require_port(call, port)) {
         return false;
     }
     if (qp->ib.is_gsi && port != old->path.port) {
@@ -255,20 +258,20 @@ static bool check_port(EhcaHcall *call, const EhcaQp *qp, const IbQpAttr *attr)
  */
 int64_t h_modify_qp(EhcaHcall *call)
 {
-    const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
+    const EhcaQp *qp = hcall_require_handle(call, 5, EHCA_QP, H_RH_PARM);
     uint64_t mask = call->in[6];
     const char *error;
-    Attributes attr;
+    HcallQpAttr attr;
     IbQpState to;
 
     if (!qp) {
         return call->status;
     }
-    attr = current_attributes(qp);
-    if (!read_fields(call, mask, &attr) ||
-        (mask & MASK(PORT) && !hcall_port(call, attr.ib.path.port)) ||
+    attr = hcall_qp_attributes(qp);
+    if (!hcall_read_qp_block(call, mask, &attr) ||
+        (mask & MASK(PORT) && !hcall_require_port(call, attr.ib.path.port)) ||
         (mask & MASK(ALT_PORT) &&
-         !hcall_port(call, attr.ib.alternate.port))) {
+         !hcall_require_port(call, attr.ib.alternate.port))) {
         return call->status;
     }
     if (!ehca_qp_complete(qp)) {
@@ -278,7 +281,7 @@ int64_t h_modify_qp(EhcaHcall *call)
     if (ehca_qp_is_srq(qp)) {
         attr.ib.path.port = attr.ib.alternate.port = 0;
     }
-    error = decode(qp, mask, &attr);
+    error = hcall_decode_qp_attr(qp, mask, &attr);
     to = attr.ib.state;
     if (to < IB_QP_STATE_COUNT &&
         (!ib_qp_may_move(&qp->ib, to) ||
@@ -292,7 +295,7 @@ int64_t h_modify_qp(EhcaHcall *call)
         return hcall_refuse(call, H_ATTR_PARM, EHCA_RULE_ARGUMENT, "QP %u: %s",
                             qp->res.number, error);
     }
-    if (!ehca_qp_is_srq(qp) && !check_port(call, qp, &attr.ib)) {
+    if (!ehca_qp_is_srq(qp) && !hcall_require_qp_port(call, qp, &attr.ib)) {
         return call->status;
     }
 

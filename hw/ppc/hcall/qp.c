@@ -9,8 +9,8 @@
 #include "qemu/host-utils.h"
 
 /* WQEs are a power of two in size, so that none straddles two pages. */
-static bool plan_queue(EhcaHcall *call, EhcaWqInit *wq, unsigned wrs,
-                       unsigned sges, unsigned small_code, bool srq)
+static bool hcall_parse_wq(EhcaHcall *call, EhcaWqInit *wq, unsigned wrs,
+                           unsigned sges, unsigned small_code, bool srq)
 {
     uint32_t size = MAX(pow2ceil(EHCA_WQE_SGES + sges * sizeof(EhcaSge)),
                         EHCA_WQE_MIN_SIZE);
@@ -44,9 +44,10 @@ static bool plan_queue(EhcaHcall *call, EhcaWqInit *wq, unsigned wrs,
     return false;
 }
 
-static bool plan_cq(EhcaHcall *call, EhcaWqInit *wq, int reg, int64_t status)
+static bool hcall_parse_cq(EhcaHcall *call, EhcaWqInit *wq, int reg,
+                           int64_t status)
 {
-    const EhcaCq *cq = hcall_resource(call, reg, EHCA_CQ, status);
+    const EhcaCq *cq = hcall_require_handle(call, reg, EHCA_CQ, status);
 
     if (cq && !ehca_pages_complete(&cq->ring.pages)) {
         hcall_refuse(call, status, EHCA_RULE_ORDER, "CQ %u lacks pages",
@@ -57,26 +58,26 @@ static bool plan_cq(EhcaHcall *call, EhcaWqInit *wq, int reg, int64_t status)
     return cq;
 }
 
-static bool plan_srq(EhcaHcall *call, EhcaQpInit *plan)
+static bool hcall_parse_srq(EhcaHcall *call, EhcaQpInit *init)
 {
     const EhcaQp *srq;
 
-    plan->srq = FIELD_EX64(call->in[12], QP_R12, SRQ_NUMBER);
-    srq = ehca_lookup(call->s, EHCA_QP, plan->srq);
+    init->srq = FIELD_EX64(call->in[12], QP_R12, SRQ_NUMBER);
+    srq = ehca_lookup(call->s, EHCA_QP, init->srq);
     if (!srq || !ehca_qp_is_srq(srq)) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_HANDLE,
-                     "there is no SRQ with number %u", plan->srq);
+                     "there is no SRQ with number %u", init->srq);
     } else if (!ehca_qp_complete(srq)) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ORDER, "SRQ %u lacks pages",
-                     plan->srq);
+                     init->srq);
     } else {
         return true;
     }
     return false;
 }
 
-static bool check_controls(EhcaHcall *call, unsigned shape, unsigned service,
-                           unsigned signalling)
+static bool hcall_require_qp_type(EhcaHcall *call, unsigned shape,
+                                  unsigned service, unsigned signalling)
 {
     if (shape == EHCA_SHAPE_LOW_LATENCY) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "low-latency QPs "
@@ -102,7 +103,7 @@ static bool check_controls(EhcaHcall *call, unsigned shape, unsigned service,
 }
 
 /* The pages to register; for a small queue, its bytes */
-static uint32_t queue_size(const EhcaWq *wq)
+static uint32_t hcall_wq_size(const EhcaWq *wq)
 {
     uint32_t bytes = ehca_ring_bytes(&wq->ring);
 
@@ -110,7 +111,7 @@ static uint32_t queue_size(const EhcaWq *wq)
 }
 
 /* One slot stays free for the end mark of a purge. */
-static uint32_t usable_wrs(const EhcaQp *qp, const EhcaWq *wq)
+static uint32_t hcall_wq_wrs(const EhcaQp *qp, const EhcaWq *wq)
 {
     return MAX(ehca_wq_depth(qp, wq), 1) - 1;
 }
@@ -132,7 +133,7 @@ int64_t h_alloc_qp(EhcaHcall *call)
     unsigned shape = FIELD_EX64(r5, QP_R5, SHAPE);
     unsigned service = FIELD_EX64(r5, QP_R5, SERVICE);
     unsigned signalling = FIELD_EX64(r5, QP_R5, SIGNALLING);
-    EhcaQpInit plan = {
+    EhcaQpInit init = {
         .service = service,
         .token = FIELD_EX64(call->in[9], QP_R9, TOKEN),
         .pd = FIELD_EX64(call->in[9], QP_R9, PD),
@@ -141,52 +142,56 @@ int64_t h_alloc_qp(EhcaHcall *call)
     const EhcaEq *eq;
     const EhcaQp *qp;
 
-    if (!check_controls(call, shape, service, signalling)) {
+    if (!hcall_require_qp_type(call, shape, service, signalling)) {
         return call->status;
     }
-    eq = hcall_eq(call, 8);
+    eq = hcall_require_eq(call, 8);
     if (!eq) {
         return call->status;
     }
-    plan.eq = eq->res.number;
+    init.eq = eq->res.number;
 
     if (shape == EHCA_SHAPE_SRQ) {
-        plan.srq_limit = FIELD_EX64(call->in[12], QP_R12, SRQ_LIMIT);
-    } else if (!plan_cq(call, &plan.sq, 6, H_SCQ_PARM) ||
-               !plan_cq(call, &plan.rq, 7, H_RCQ_PARM) ||
-               !plan_queue(call, &plan.sq, FIELD_EX64(r10, QP_R10, SEND_WRS),
-                           FIELD_EX64(r10, QP_R10, SEND_SGES),
-                           FIELD_EX64(r5, QP_R5, SMALL_SQ), false)) {
+        init.srq_limit = FIELD_EX64(call->in[12], QP_R12, SRQ_LIMIT);
+    } else if (!hcall_parse_cq(call, &init.sq, 6, H_SCQ_PARM) ||
+               !hcall_parse_cq(call, &init.rq, 7, H_RCQ_PARM) ||
+               !hcall_parse_wq(call, &init.sq,
+                               FIELD_EX64(r10, QP_R10, SEND_WRS),
+                               FIELD_EX64(r10, QP_R10, SEND_SGES),
+                               FIELD_EX64(r5, QP_R5, SMALL_SQ), false)) {
         return call->status;
     }
-    if (shape == EHCA_SHAPE_ATTACHED ? !plan_srq(call, &plan) :
-        !plan_queue(call, &plan.rq, FIELD_EX64(r10, QP_R10, RECEIVE_WRS),
-                    FIELD_EX64(r10, QP_R10, RECEIVE_SGES),
-                    FIELD_EX64(r5, QP_R5, SMALL_RQ), shape == EHCA_SHAPE_SRQ)) {
+    if (shape == EHCA_SHAPE_ATTACHED ?
+            !hcall_parse_srq(call, &init) :
+            !hcall_parse_wq(
+                call, &init.rq, FIELD_EX64(r10, QP_R10, RECEIVE_WRS),
+                FIELD_EX64(r10, QP_R10, RECEIVE_SGES),
+                FIELD_EX64(r5, QP_R5, SMALL_RQ), shape == EHCA_SHAPE_SRQ)) {
         return call->status;
     }
-    if (!hcall_room(call, EHCA_QP)) {
+    if (!hcall_require_room(call, EHCA_QP)) {
         return call->status;
     }
 
-    qp = ehca_qp_new(call->s, &plan);
-    if (!hcall_keep(call, &qp->res)) {
+    qp = ehca_qp_new(call->s, &init);
+    if (!hcall_commit(call, &qp->res)) {
         return call->status;
     }
     out[4] = qp->res.handle;
     out[5] = qp->res.number;
-    out[6] = FIELD_DP64(0, QP_OUT6, SEND_WRS, usable_wrs(qp, &qp->sq));
-    out[6] = FIELD_DP64(out[6], QP_OUT6, RECEIVE_WRS, usable_wrs(qp, &qp->rq));
+    out[6] = FIELD_DP64(0, QP_OUT6, SEND_WRS, hcall_wq_wrs(qp, &qp->sq));
+    out[6] = FIELD_DP64(out[6], QP_OUT6, RECEIVE_WRS,
+                        hcall_wq_wrs(qp, &qp->rq));
     out[7] = FIELD_DP64(0, QP_OUT7, SEND_SGES, ehca_wq_sges(&qp->sq));
     out[7] = FIELD_DP64(out[7], QP_OUT7, RECEIVE_SGES, ehca_wq_sges(&qp->rq));
-    out[8] = FIELD_DP64(0, QP_OUT8, SQ_SIZE, queue_size(&qp->sq));
-    out[8] = FIELD_DP64(out[8], QP_OUT8, RQ_SIZE, queue_size(&qp->rq));
+    out[8] = FIELD_DP64(0, QP_OUT8, SQ_SIZE, hcall_wq_size(&qp->sq));
+    out[8] = FIELD_DP64(out[8], QP_OUT8, RQ_SIZE, hcall_wq_size(&qp->rq));
     out[10] = ehca_register_page(call->s, &qp->res);
     return H_SUCCESS;
 }
 
 /* The address of the WQE that lies @before slots before the head */
-static uint64_t wqe_address(const EhcaWq *wq, unsigned before)
+static uint64_t hcall_wqe_address(const EhcaWq *wq, unsigned before)
 {
     const EhcaRing *ring = &wq->ring;
 
@@ -207,7 +212,7 @@ static uint64_t wqe_address(const EhcaWq *wq, unsigned before)
  */
 int64_t h_disable_and_getc(EhcaHcall *call)
 {
-    const EhcaQp *qp = hcall_resource(call, 6, EHCA_QP, H_RH_PARM);
+    const EhcaQp *qp = hcall_require_handle(call, 6, EHCA_QP, H_RH_PARM);
     uint64_t function = call->in[5];
 
     if (!qp) {
@@ -223,9 +228,10 @@ int64_t h_disable_and_getc(EhcaHcall *call)
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                             "QP %u lacks pages", qp->res.number);
     }
-    call->out[4] = wqe_address(&qp->sq, function == EHCA_GET_FAILED_WQE &&
-                                        qp->ib.attr.state == IB_QP_SQE);
-    call->out[5] = wqe_address(&qp->rq, !qp->srq && qp->ib.responder.receive);
+    call->out[4] = hcall_wqe_address(&qp->sq, function == EHCA_GET_FAILED_WQE &&
+                                              qp->ib.attr.state == IB_QP_SQE);
+    call->out[5] = hcall_wqe_address(&qp->rq,
+                                     !qp->srq && qp->ib.responder.receive);
     return H_SUCCESS;
 }
 
@@ -237,9 +243,10 @@ int64_t h_disable_and_getc(EhcaHcall *call)
  * H_MCG_PARM: not a multicast LID or GID; detach: not attached
  * H_MCG_FULL: attach: too many groups, members or attachments
  */
-static const EhcaQp *group_arguments(EhcaHcall *call, uint8_t mgid[IB_GID_SIZE])
+static const EhcaQp *hcall_parse_mcast(EhcaHcall *call,
+                                       uint8_t mgid[IB_GID_SIZE])
 {
-    const EhcaQp *qp = hcall_resource(call, 5, EHCA_QP, H_RH_PARM);
+    const EhcaQp *qp = hcall_require_handle(call, 5, EHCA_QP, H_RH_PARM);
 
     stq_be_p(mgid, call->in[8]);
     stq_be_p(mgid + 8, call->in[7]);
@@ -263,7 +270,7 @@ static const EhcaQp *group_arguments(EhcaHcall *call, uint8_t mgid[IB_GID_SIZE])
 int64_t h_attach_mcqp(EhcaHcall *call)
 {
     uint8_t mgid[IB_GID_SIZE];
-    const EhcaQp *qp = group_arguments(call, mgid);
+    const EhcaQp *qp = hcall_parse_mcast(call, mgid);
 
     if (qp && !ehca_qp_attach(call->s, qp, mgid, call->in[6])) {
         hcall_refuse(call, H_MCG_FULL, EHCA_RULE_LIMIT,
@@ -278,7 +285,7 @@ int64_t h_attach_mcqp(EhcaHcall *call)
 int64_t h_detach_mcqp(EhcaHcall *call)
 {
     uint8_t mgid[IB_GID_SIZE];
-    const EhcaQp *qp = group_arguments(call, mgid);
+    const EhcaQp *qp = hcall_parse_mcast(call, mgid);
 
     if (qp && !ehca_qp_detach(call->s, qp, mgid, call->in[6])) {
         hcall_refuse(call, H_MCG_PARM, EHCA_RULE_ORDER, "QP %u is not in that "

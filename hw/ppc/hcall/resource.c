@@ -7,7 +7,8 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-static bool check_entries(EhcaHcall *call, uint64_t entries, uint32_t max)
+static bool hcall_require_entries(EhcaHcall *call, uint64_t entries,
+                                  uint32_t max)
 {
     if (entries < 1 || entries > max) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%" PRIu64
@@ -27,8 +28,8 @@ static int64_t h_alloc_eq(EhcaHcall *call)
 {
     const EhcaEq *eq;
 
-    if (!check_entries(call, call->in[6], EHCA_MAX_EQ_ENTRIES) ||
-        !hcall_room(call, EHCA_EQ)) {
+    if (!hcall_require_entries(call, call->in[6], EHCA_MAX_EQ_ENTRIES) ||
+        !hcall_require_room(call, EHCA_EQ)) {
         return call->status;
     }
     eq = ehca_eq_new(call->s, FIELD_EX64(call->in[5], ALLOC, NOTIFICATION),
@@ -37,7 +38,7 @@ static int64_t h_alloc_eq(EhcaHcall *call)
         return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
                             "the machine has no interrupt source left");
     }
-    if (!hcall_keep(call, &eq->res)) {
+    if (!hcall_commit(call, &eq->res)) {
         return call->status;
     }
     call->out[4] = eq->res.handle;
@@ -56,16 +57,17 @@ static int64_t h_alloc_eq(EhcaHcall *call)
  */
 static int64_t h_alloc_cq(EhcaHcall *call)
 {
-    const EhcaEq *eq = hcall_eq(call, 6);
+    const EhcaEq *eq = hcall_require_eq(call, 6);
     const EhcaCq *cq;
 
     if (!eq ||
-        !check_entries(call, call->in[8], EHCA_MAX_CQE + EHCA_CQE_RESERVE) ||
-        !hcall_room(call, EHCA_CQ)) {
+        !hcall_require_entries(call, call->in[8],
+                               EHCA_MAX_CQE + EHCA_CQE_RESERVE) ||
+        !hcall_require_room(call, EHCA_CQ)) {
         return call->status;
     }
     cq = ehca_cq_new(call->s, eq, call->in[7], call->in[8]);
-    if (!hcall_keep(call, &cq->res)) {
+    if (!hcall_commit(call, &cq->res)) {
         return call->status;
     }
     call->out[4] = cq->res.handle;
@@ -109,7 +111,8 @@ int64_t h_alloc_resource(EhcaHcall *call)
  */
 int64_t h_free_resource(EhcaHcall *call)
 {
-    const EhcaResource *res = hcall_resource(call, 5, EHCA_KINDS, H_RH_PARM);
+    const EhcaResource *res = hcall_require_handle(call, 5, EHCA_KINDS,
+                                                   H_RH_PARM);
 
     if (!res) {
         return call->status;
@@ -128,8 +131,8 @@ int64_t h_free_resource(EhcaHcall *call)
 }
 
 /* What is common to rings and regions: @count pages of @code may follow. */
-static bool check_pages(EhcaHcall *call, const EhcaPages *pages, unsigned code,
-                        uint64_t count)
+static bool hcall_require_pages(EhcaHcall *call, const EhcaPages *pages,
+                                unsigned code, uint64_t count)
 {
     if (FIELD_EX64(call->in[5], RPAGES, PAGE_CODE) != code) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
@@ -148,9 +151,9 @@ static bool check_pages(EhcaHcall *call, const EhcaPages *pages, unsigned code,
 }
 
 /* @pages are those of @res, and of a QP those of the queue that r5 names. */
-static int64_t add_pages(EhcaHcall *call, const EhcaResource *res,
-                         const EhcaPages *pages, const uint64_t *list,
-                         uint32_t count)
+static int64_t hcall_add_pages(EhcaHcall *call, const EhcaResource *res,
+                               const EhcaPages *pages, const uint64_t *list,
+                               uint32_t count)
 {
     bool receive = FIELD_EX64(call->in[5], RPAGES, QUEUE);
 
@@ -162,8 +165,8 @@ static int64_t add_pages(EhcaHcall *call, const EhcaResource *res,
     return ehca_pages_complete(pages) ? H_SUCCESS : H_PAGE_REGISTERED;
 }
 
-static int64_t register_ring(EhcaHcall *call, const EhcaResource *res,
-                             const EhcaRing *ring)
+static int64_t hcall_register_ring(EhcaHcall *call, const EhcaResource *res,
+                                   const EhcaRing *ring)
 {
     uint32_t size = MIN(ehca_ring_bytes(ring), EHCA_PAGE_SIZE);
     unsigned count = size == EHCA_PAGE_SIZE;
@@ -173,14 +176,15 @@ static int64_t register_ring(EhcaHcall *call, const EhcaResource *res,
                             "must be %u for this queue, not %" PRIu64, count,
                             call->in[8]);
     }
-    if (!check_pages(call, &ring->pages, 0, 1) ||
-        !hcall_memory(call, call->in[7], size, H_MEM_PARM)) {
+    if (!hcall_require_pages(call, &ring->pages, 0, 1) ||
+        !hcall_require_ram(call, call->in[7], size, H_MEM_PARM)) {
         return call->status;
     }
-    return add_pages(call, res, &ring->pages, &call->in[7], 1);
+    return hcall_add_pages(call, res, &ring->pages, &call->in[7], 1);
 }
 
-static int64_t register_qp(EhcaHcall *call, const EhcaQp *qp, bool receive)
+static int64_t hcall_register_qp(EhcaHcall *call, const EhcaQp *qp,
+                                 bool receive)
 {
     const EhcaRing *ring = receive ? &qp->rq.ring : &qp->sq.ring;
     int64_t status;
@@ -194,14 +198,14 @@ static int64_t register_qp(EhcaHcall *call, const EhcaQp *qp, bool receive)
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER, "the send queue "
                             "of QP %u lacks pages", qp->res.number);
     }
-    status = register_ring(call, &qp->res, ring);
+    status = hcall_register_ring(call, &qp->res, ring);
     return status == H_SUCCESS && !ehca_qp_complete(qp) ? H_PAGE_REGISTERED :
                                                           status;
 }
 
-static int64_t register_region(EhcaHcall *call, const EhcaMr *mr)
+static int64_t hcall_register_mr(EhcaHcall *call, const EhcaMr *mr)
 {
-    const EhcaPageList *map = ehca_mr_pages(call->s, mr);
+    const EhcaPageList *page_list = ehca_mr_pages(call->s, mr);
     uint64_t list[HCALL_MAX_LIST], count = call->in[8];
 
     if (count < 1 || count > HCALL_MAX_LIST) {
@@ -209,18 +213,21 @@ static int64_t register_region(EhcaHcall *call, const EhcaMr *mr)
                             " pages; a call takes from 1 to %zu", count,
                             HCALL_MAX_LIST);
     }
-    if (!check_pages(call, &map->pages, map->page_code, count)) {
+    if (!hcall_require_pages(call, &page_list->pages, page_list->page_code,
+                             count)) {
         return call->status;
     }
     /* A single page comes without a list. */
     list[0] = call->in[7];
     if (count == 1 ?
-        !hcall_memory(call, list[0], BIT(EHCA_PAGE_CODE_SHIFT(map->page_code)),
-                      H_MEM_PARM) :
-        !hcall_page_list(call, call->in[7], count, map->page_code, list)) {
+            !hcall_require_ram(call, list[0],
+                               BIT(EHCA_PAGE_CODE_SHIFT(page_list->page_code)),
+                               H_MEM_PARM) :
+            !hcall_read_page_list(call, call->in[7], count,
+                                  page_list->page_code, list)) {
         return call->status;
     }
-    return add_pages(call, &mr->res, &map->pages, list, count);
+    return hcall_add_pages(call, &mr->res, &page_list->pages, list, count);
 }
 
 /*
@@ -236,7 +243,8 @@ static int64_t register_region(EhcaHcall *call, const EhcaMr *mr)
  */
 int64_t h_register_rpages(EhcaHcall *call)
 {
-    const EhcaResource *res = hcall_resource(call, 6, EHCA_KINDS, H_RH_PARM);
+    const EhcaResource *res = hcall_require_handle(call, 6, EHCA_KINDS,
+                                                   H_RH_PARM);
     unsigned queue = FIELD_EX64(call->in[5], RPAGES, QUEUE);
 
     if (!res) {
@@ -249,13 +257,15 @@ int64_t h_register_rpages(EhcaHcall *call)
     }
     switch (res->kind) {
     case EHCA_QP:
-        return register_qp(call, container_of(res, EhcaQp, res), queue);
+        return hcall_register_qp(call, container_of(res, EhcaQp, res), queue);
     case EHCA_CQ:
-        return register_ring(call, res, &container_of(res, EhcaCq, res)->ring);
+        return hcall_register_ring(call, res,
+                                   &container_of(res, EhcaCq, res)->ring);
     case EHCA_EQ:
-        return register_ring(call, res, &container_of(res, EhcaEq, res)->ring);
+        return hcall_register_ring(call, res,
+                                   &container_of(res, EhcaEq, res)->ring);
     case EHCA_MR:
-        return register_region(call, container_of(res, EhcaMr, res));
+        return hcall_register_mr(call, container_of(res, EhcaMr, res));
     default:
         return hcall_refuse(call, H_RH_PARM, EHCA_RULE_HANDLE,
                             "a window takes no pages");

@@ -44,7 +44,7 @@ void ehca_cq_inject(EhcaState *s, EhcaCq *cq, EhcaEvent event)
 }
 
 /* Inferred: one event is out at a time, which keeps the EQ from overrunning. */
-static void raise_event(EhcaState *s, EhcaCq *cq)
+static void ehca_cq_raise_event(EhcaState *s, EhcaCq *cq)
 {
     cq->event_held = cq->event_pending;
     if (!cq->event_pending) {
@@ -57,7 +57,7 @@ void ehca_cq_clear_pending(EhcaState *s, EhcaCq *cq)
 {
     cq->event_pending = false;
     if (cq->event_held) {
-        raise_event(s, cq);
+        ehca_cq_raise_event(s, cq);
     }
 }
 
@@ -66,11 +66,11 @@ void ehca_cq_notify(EhcaState *s, EhcaCq *cq, bool solicited)
 {
     if (cq->armed_next || (cq->armed_solicited && solicited)) {
         cq->armed_next = cq->armed_solicited = false;
-        raise_event(s, cq);
+        ehca_cq_raise_event(s, cq);
     }
 }
 
-static bool write_entry(EhcaRing *ring, EhcaCqe *cqe)
+static bool ehca_cq_write_entry(EhcaRing *ring, EhcaCqe *cqe)
 {
     uint64_t address = ehca_ring_address(ring, 0);
     uint8_t toggle = ring->toggle ? EHCA_CQE_TOGGLE : 0;
@@ -93,7 +93,7 @@ static bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe)
     if (cq->used == cq->ring.slots) {
         ehca_guest_error(s, EHCA_RULE_OVERRUN, "all %u entries of CQ %u are "
                          "in use", cq->used, cq->res.number);
-    } else if (!write_entry(&cq->ring, cqe)) {
+    } else if (!ehca_cq_write_entry(&cq->ring, cqe)) {
         ehca_guest_error(s, EHCA_RULE_ADDRESS, "a page of CQ %u is gone",
                          cq->res.number);
     } else {
@@ -117,7 +117,7 @@ void ehca_cq_credit(EhcaState *s, EhcaCq *cq, uint32_t count)
     cq->used -= count;
 }
 
-static void describe_packet(const IbCompletion *done, EhcaCqe *cqe)
+static void ehca_cqe_set_packet(const IbCompletion *done, EhcaCqe *cqe)
 {
     const IbPacket *pkt = done->packet;
 
@@ -165,7 +165,7 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
                                  ehca_status(done->status) |
                                  (receive ? EHCA_STATUS_RECEIVE : 0));
     } else if (receive) {
-        describe_packet(done, &cqe);
+        ehca_cqe_set_packet(done, &cqe);
     }
     trace_ehca_completion(s->index, cq->res.number, ib->number,
                           done->request->id, ib_wr_opcode_name(done->opcode),

@@ -115,8 +115,8 @@ void ehca_eq_release(EhcaState *s, EhcaResource *res)
  * The guest never says how far it has read.  So an overrun cannot be seen,
  * and the interrupt cannot be a level: it is one pulse for each entry.
  */
-static void post(EhcaState *s, EhcaEq *eq, EhcaEvent event, uint32_t subject,
-                 uint64_t eqe)
+static void ehca_eq_post(EhcaState *s, EhcaEq *eq, EhcaEvent event,
+                         uint32_t subject, uint64_t eqe)
 {
     eqe = FIELD_DP64(eqe, EQE, TOGGLE, eq->ring.toggle);
     eqe = FIELD_DP64(eqe, EQE, COMPLETION, event == EHCA_EVENT_COMPLETION);
@@ -138,23 +138,23 @@ static void post(EhcaState *s, EhcaEq *eq, EhcaEvent event, uint32_t subject,
     }
 }
 
-static void post_affiliated(EhcaState *s, uint32_t eq, EhcaEvent event,
-                            const EhcaResource *res, uint32_t token)
+static void ehca_eq_post_affiliated(EhcaState *s, uint32_t eq, EhcaEvent event,
+                                    const EhcaResource *res, uint32_t token)
 {
     uint64_t eqe = FIELD_DP64(0, EQE, NUMBER, res->number);
 
-    post(s, ehca_find(s, EHCA_EQ, eq), event, res->number,
-         FIELD_DP64(eqe, EQE, TOKEN, token));
+    ehca_eq_post(s, ehca_find(s, EHCA_EQ, eq), event, res->number,
+                 FIELD_DP64(eqe, EQE, TOKEN, token));
 }
 
 void ehca_cq_event(EhcaState *s, const EhcaCq *cq, EhcaEvent event)
 {
-    post_affiliated(s, cq->eq, event, &cq->res, cq->token);
+    ehca_eq_post_affiliated(s, cq->eq, event, &cq->res, cq->token);
 }
 
 void ehca_qp_event(EhcaState *s, const EhcaQp *qp, EhcaEvent event)
 {
-    post_affiliated(s, qp->eq, event, &qp->res, qp->token);
+    ehca_eq_post_affiliated(s, qp->eq, event, &qp->res, qp->token);
 }
 
 bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event)
@@ -172,8 +172,8 @@ bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event)
         }
     }
     if (oldest) {
-        post(s, oldest, event, port,
-             FIELD_DP64(eqe, NEQE, DETAIL, events[event].detail));
+        ehca_eq_post(s, oldest, event, port,
+                     FIELD_DP64(eqe, NEQE, DETAIL, events[event].detail));
     }
     return oldest;
 }

@@ -21,44 +21,44 @@
 /* An entry in the checker's table of pages, which is at least 1/4 full */
 #define CLAIM       64
 /* A node in the run loop's sequence of deadlines */
-#define ALARM       (48 + OVERHEAD)
+#define DEADLINE       (48 + OVERHEAD)
 
-static uint64_t ring_need(const EhcaRing *ring)
+static uint64_t ehca_ring_cost(const EhcaRing *ring)
 {
     return OVERHEAD + ring->pages.needed * (sizeof(uint64_t) + CLAIM);
 }
 
-static uint64_t wq_need(const EhcaWq *wq)
+static uint64_t ehca_wq_cost(const EhcaWq *wq)
 {
-    return ring_need(&wq->ring) + OVERHEAD +
+    return ehca_ring_cost(&wq->ring) + OVERHEAD +
            wq->ring.slots * sizeof(*wq->hashes);
 }
 
-static uint64_t request_need(const EhcaWq *wq)
+static uint64_t ehca_request_cost(const EhcaWq *wq)
 {
     return OVERHEAD + sizeof(IbWorkRequest) + ehca_wq_sges(wq) * sizeof(IbSge);
 }
 
-static uint64_t need(EhcaResource *res)
+static uint64_t ehca_resource_cost(EhcaResource *res)
 {
     EhcaQp *qp = container_of(res, EhcaQp, res);
 
     switch (res->kind) {
     case EHCA_QP:
-        return ALARM + wq_need(&qp->sq) + wq_need(&qp->rq) +
+        return DEADLINE + ehca_wq_cost(&qp->sq) + ehca_wq_cost(&qp->rq) +
                MIN(qp->sq.ring.slots, qp->ib.hca->profile->max_in_flight) *
-               request_need(&qp->sq) +
-               request_need(&ehca_receive_queue(qp)->rq);
+               ehca_request_cost(&qp->sq) +
+               ehca_request_cost(&ehca_receive_queue(qp)->rq);
     case EHCA_CQ:
-        return ring_need(&container_of(res, EhcaCq, res)->ring);
+        return ehca_ring_cost(&container_of(res, EhcaCq, res)->ring);
     case EHCA_EQ:
-        return ring_need(&container_of(res, EhcaEq, res)->ring);
+        return ehca_ring_cost(&container_of(res, EhcaEq, res)->ring);
     default:
         return 0;
     }
 }
 
-static bool reserve(EhcaState *s, EhcaResource *res, uint64_t bytes)
+static bool ehca_reserve_bytes(EhcaState *s, EhcaResource *res, uint64_t bytes)
 {
     bytes += OVERHEAD + ehca_kind_size(res->kind);
     if (bytes > res->reserved) {
@@ -75,15 +75,16 @@ static bool ehca_reserve(EhcaState *s, EhcaResource *res)
 {
     if (res->kind == EHCA_MR) {
         EhcaMr *mr = container_of(res, EhcaMr, res);
-        EhcaPageList *map = ehca_mr_page_list(s, mr);
+        EhcaPageList *list = ehca_mr_page_list(s, mr);
         /* Its list can be replaced by one that is as long as the first. */
-        uint64_t pages = MAX(mr->capacity, map->pages.needed);
+        uint64_t pages = MAX(mr->capacity, list->pages.needed);
 
-        if (!reserve(s, &map->res, OVERHEAD + pages * sizeof(uint64_t))) {
+        if (!ehca_reserve_bytes(s, &list->res,
+                                OVERHEAD + pages * sizeof(uint64_t))) {
             return false;
         }
     }
-    return reserve(s, res, need(res));
+    return ehca_reserve_bytes(s, res, ehca_resource_cost(res));
 }
 
 bool ehca_reserve_all(EhcaState *s)

@@ -25,7 +25,8 @@ uint64_t ehca_register_page(const EhcaState *s, const EhcaResource *res)
            FIELD_DP64(offset, WINDOW, IS_CQ, res->kind == EHCA_CQ);
 }
 
-static void *owner(EhcaState *s, hwaddr address, unsigned size)
+static void *ehca_mmio_require_owner(EhcaState *s, hwaddr address,
+                                     unsigned size)
 {
     EhcaKind kind = FIELD_EX64(address, WINDOW, IS_CQ) ? EHCA_CQ : EHCA_QP;
     uint32_t number = FIELD_EX64(address, WINDOW, NUMBER);
@@ -52,17 +53,17 @@ static void *owner(EhcaState *s, hwaddr address, unsigned size)
     return res;
 }
 
-static void no_register(EhcaState *s, const EhcaResource *res,
-                        const char *verb, unsigned offset)
+static void ehca_mmio_report_unknown(EhcaState *s, const EhcaResource *res,
+                                     const char *access, unsigned offset)
 {
     ehca_guest_error(s, EHCA_RULE_REGISTER, "%s %u has no register to %s at "
-                     "0x%x", ehca_kind_name(res->kind), res->number, verb,
+                     "0x%x", ehca_kind_name(res->kind), res->number, access,
                      offset);
 }
 
-static uint64_t value_of(EhcaState *s, hwaddr address, unsigned size)
+static uint64_t ehca_mmio_value(EhcaState *s, hwaddr address, unsigned size)
 {
-    EhcaResource *res = owner(s, address, size);
+    EhcaResource *res = ehca_mmio_require_owner(s, address, size);
     unsigned offset = FIELD_EX64(address, WINDOW, OFFSET);
 
     if (!res) {
@@ -82,22 +83,23 @@ static uint64_t value_of(EhcaState *s, hwaddr address, unsigned size)
             return FIELD_DP64(0, CQX, FLAG, cq->armed_next);
         }
     }
-    no_register(s, res, "read", offset);
+    ehca_mmio_report_unknown(s, res, "read", offset);
     return 0;
 }
 
-static uint64_t read_register(void *opaque, hwaddr address, unsigned size)
+static uint64_t ehca_mmio_read(void *opaque, hwaddr address, unsigned size)
 {
     EhcaState *s = opaque;
     uint64_t value;
 
     ehca_hook_access();
-    value = value_of(s, address, size);
+    value = ehca_mmio_value(s, address, size);
     ehca_hook_mmio_done(s->registers.addr + address, size, value, false);
     return value;
 }
 
-static void write_cq(EhcaState *s, EhcaCq *cq, unsigned offset, uint64_t value)
+static void ehca_mmio_write_cq(EhcaState *s, EhcaCq *cq, unsigned offset,
+                               uint64_t value)
 {
     bool flag = FIELD_EX64(value, CQX, FLAG);
     const char *name;
@@ -128,7 +130,7 @@ static void write_cq(EhcaState *s, EhcaCq *cq, unsigned offset, uint64_t value)
         cq->armed_next |= flag;
         break;
     default:
-        no_register(s, &cq->res, "write", offset);
+        ehca_mmio_report_unknown(s, &cq->res, "write", offset);
         return;
     }
     trace_ehca_cq_register(s->index, cq->res.number, name, value);
@@ -183,10 +185,11 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
     }
 }
 
-static void write_qp(EhcaState *s, EhcaQp *qp, unsigned offset, uint64_t value)
+static void ehca_mmio_write_qp(EhcaState *s, EhcaQp *qp, unsigned offset,
+                               uint64_t value)
 {
     if (offset != EHCA_QPX_SQA && offset != EHCA_QPX_RQA) {
-        no_register(s, &qp->res, "write", offset);
+        ehca_mmio_report_unknown(s, &qp->res, "write", offset);
         return;
     }
     ib_loop_enter();
@@ -196,26 +199,26 @@ static void write_qp(EhcaState *s, EhcaQp *qp, unsigned offset, uint64_t value)
     ehca_throttle_vcpu();
 }
 
-static void write_register(void *opaque, hwaddr address, uint64_t value,
-                           unsigned size)
+static void ehca_mmio_write(void *opaque, hwaddr address, uint64_t value,
+                            unsigned size)
 {
     EhcaState *s = opaque;
-    EhcaResource *res = owner(s, address, size);
+    EhcaResource *res = ehca_mmio_require_owner(s, address, size);
     unsigned offset = FIELD_EX64(address, WINDOW, OFFSET);
 
     ehca_hook_access();
     if (res && res->kind == EHCA_CQ) {
-        write_cq(s, container_of(res, EhcaCq, res), offset, value);
+        ehca_mmio_write_cq(s, container_of(res, EhcaCq, res), offset, value);
     } else if (res) {
-        write_qp(s, container_of(res, EhcaQp, res), offset, value);
+        ehca_mmio_write_qp(s, container_of(res, EhcaQp, res), offset, value);
     }
     ehca_hook_mmio_done(s->registers.addr + address, size, value, true);
 }
 
 /* Any access is let through, so that a wrong one can be named. */
-static const MemoryRegionOps register_ops = {
-    .read = read_register,
-    .write = write_register,
+static const MemoryRegionOps ehca_mmio_ops = {
+    .read = ehca_mmio_read,
+    .write = ehca_mmio_write,
     .endianness = DEVICE_BIG_ENDIAN,
     .valid = { .min_access_size = 1, .max_access_size = 8, .unaligned = true },
     .impl = { .min_access_size = 1, .max_access_size = 8, .unaligned = true },
@@ -223,6 +226,6 @@ static const MemoryRegionOps register_ops = {
 
 void ehca_registers_init(EhcaState *s)
 {
-    memory_region_init_io(&s->registers, OBJECT(s), &register_ops, s,
+    memory_region_init_io(&s->registers, OBJECT(s), &ehca_mmio_ops, s,
                           "ehca-registers", WINDOW_SIZE);
 }

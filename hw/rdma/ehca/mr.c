@@ -103,12 +103,12 @@ void ehca_mr_reregister(EhcaState *s, const EhcaMr *mr, const EhcaMrAttr *attr,
 
 void ehca_mr_release(EhcaState *s, EhcaResource *res)
 {
-    EhcaPageList *map = ehca_mr_page_list(s, container_of(res, EhcaMr, res));
+    EhcaPageList *list = ehca_mr_page_list(s, container_of(res, EhcaMr, res));
 
     /* Only a load that has failed leaves a region without its list. */
-    if (map && --map->res.users == 0) {
-        ehca_page_list_release(s, &map->res);
-        ehca_table_remove(s, &map->res);
+    if (list && --list->res.users == 0) {
+        ehca_page_list_release(s, &list->res);
+        ehca_table_remove(s, &list->res);
     }
 }
 
@@ -146,62 +146,65 @@ static const struct {
                                   true },
 };
 
-static bool contains(uint64_t start, uint64_t size, uint64_t va,
-                     uint64_t length)
+static bool ehca_range_contains(uint64_t start, uint64_t size, uint64_t va,
+                                uint64_t length)
 {
     return va >= start && length <= size && va - start <= size - length;
 }
 
 bool ehca_mr_contains(const EhcaMr *mr, uint64_t va, uint64_t length)
 {
-    return contains(mr->start, mr->length, va, length);
+    return ehca_range_contains(mr->start, mr->length, va, length);
 }
 
 /* What a key opens: a region, or the part of one that a window shows */
-typedef struct Grant {
+typedef struct EhcaGrant {
     const EhcaMr *mr;
     uint64_t start;
     uint64_t length;
     uint32_t access;
-} Grant;
+} EhcaGrant;
 
-static inline Grant find_grant(const EhcaState *s, uint32_t key, bool remote)
+static inline EhcaGrant ehca_find_grant(const EhcaState *s, uint32_t key,
+                                        bool remote)
 {
     uint32_t number = FIELD_EX32(key, KEY, NUMBER);
     const EhcaMr *mr = ehca_find(s, EHCA_MR, number);
     const EhcaMw *mw;
 
     if (mr && key == (remote ? mr->rkey : mr->lkey)) {
-        return (Grant) { mr, mr->start, mr->length, mr->access };
+        return (EhcaGrant) { mr, mr->start, mr->length, mr->access };
     }
     mw = ehca_find(s, EHCA_MW, number);
     if (mw && remote && key == mw->rkey) {
-        return (Grant) { ehca_find(s, EHCA_MR, mw->mr), mw->start, mw->length,
-                         mw->access };
+        return (EhcaGrant){ ehca_find(s, EHCA_MR, mw->mr), mw->start,
+                            mw->length, mw->access };
     }
-    return (Grant) { };
+    return (EhcaGrant) { };
 }
 
-static inline const char *grant_error(const EhcaState *s, const Grant *grant,
-                                      uint32_t pd, uint32_t rights,
-                                      const IbSge *sge)
+static inline const char *ehca_grant_error(const EhcaState *s,
+                                           const EhcaGrant *grant, uint32_t pd,
+                                           uint32_t rights, const IbSge *sge)
 {
-    return !grant->mr ? "no region or bound window has this key" :
+    return !grant->mr          ? "no region or bound window has this key" :
            grant->mr->pd != pd ? "the region is in another protection domain" :
-           (grant->access & rights) != rights ? "the key does not permit it" :
-           !contains(grant->start, grant->length, sge->va, sge->length) ?
-               "it is outside the key's range" :
+           (grant->access & rights) != rights ?
+                                 "the key does not permit it" :
+           !ehca_range_contains(grant->start, grant->length, sge->va,
+                                sge->length) ?
+                                 "it is outside the key's range" :
            !ehca_pages_complete(&ehca_mr_page_list(s, grant->mr)->pages) ?
-               "the region lacks pages" :
-           NULL;
+                                 "the region lacks pages" :
+                                 NULL;
 }
 
 /* A peer's mistake is not this guest's, whatever key it has used. */
-static void refuse(IbQp *ib, const char *what, const IbSge *sge, bool remote,
-                   const char *why)
+static void ehca_key_report(IbQp *ib, const char *what, const IbSge *sge,
+                            bool remote, const char *why)
 {
     EhcaState *s = ehca_of(ib->hca);
-    const EhcaResource *freed = find_grant(s, sge->key, remote).mr ? NULL :
+    const EhcaResource *freed = ehca_find_grant(s, sge->key, remote).mr ? NULL :
                                 ehca_hook_find_freed(s, EHCA_BY_KEY, sge->key);
 
     ehca_guest_error_about(s, remote ? EHCA_RULE_REMOTE_KEY :
@@ -211,20 +214,23 @@ static void refuse(IbQp *ib, const char *what, const IbSge *sge, bool remote,
                            ib->number, why, freed ? " any more" : "");
 }
 
-static const EhcaMr *lookup(IbQp *ib, const IbSge *sge, IbAccess access)
+static const EhcaMr *ehca_key_require(IbQp *ib, const IbSge *sge,
+                                      IbAccess access)
 {
     EhcaState *s = ehca_of(ib->hca);
     EhcaQp *qp = ehca_qp(ib);
     /* The buffers of an SRQ are in its own protection domain. */
     uint32_t pd = (access == IB_ACCESS_RECEIVE ? ehca_receive_queue(qp) :
                                                  qp)->pd;
-    Grant grant = find_grant(s, sge->key, accesses[access].remote);
-    const char *why = grant_error(s, &grant, pd, accesses[access].right, sge);
+    EhcaGrant grant = ehca_find_grant(s, sge->key, accesses[access].remote);
+    const char *why = ehca_grant_error(s, &grant, pd, accesses[access].right,
+                                       sge);
 
     trace_ehca_key_access(s->index, ib->number, accesses[access].name, sge->key,
                           sge->va, sge->length, why ?: "granted");
     if (why) {
-        refuse(ib, accesses[access].name, sge, accesses[access].remote, why);
+        ehca_key_report(ib, accesses[access].name, sge, accesses[access].remote,
+                        why);
         return NULL;
     }
     return grant.mr;
@@ -240,16 +246,16 @@ bool ehca_key_bind(IbQp *ib, const IbWorkRequest *req)
                       EHCA_ACCESS_BIND | EHCA_ACCESS_LOCAL_WRITE :
                       EHCA_ACCESS_BIND;
     EhcaMw *mw = ehca_find(s, EHCA_MW, FIELD_EX32(req->old_rkey, KEY, NUMBER));
-    Grant grant = find_grant(s, range->key, false);
+    EhcaGrant grant = ehca_find_grant(s, range->key, false);
     const char *why =
         !mw || mw->rkey != req->old_rkey ? "no window has the old key" :
         mw->pd != pd ? "the window is in another protection domain" :
         (req->rkey ^ mw->rkey) & ~KEY_OWNED_BY_GUEST ?
             "only the low byte of a window's key can change" :
-        range->length ? grant_error(s, &grant, pd, needed, range) : NULL;
+        range->length ? ehca_grant_error(s, &grant, pd, needed, range) : NULL;
 
     if (why) {
-        refuse(ib, "bind", range, false, why);
+        ehca_key_report(ib, "bind", range, false, why);
         return false;
     }
     ehca_unuse(s, EHCA_MR, mw->mr);
@@ -265,48 +271,49 @@ bool ehca_key_bind(IbQp *ib, const IbWorkRequest *req)
 }
 
 /* The address of @va; *@length is cut at the end of its page. */
-static inline uint64_t translate(IbQp *ib, const EhcaMr *mr, uint64_t va,
-                                 uint32_t *length)
+static inline uint64_t ehca_mr_translate(IbQp *ib, const EhcaMr *mr,
+                                         uint64_t va, uint32_t *length)
 {
-    const EhcaPageList *map = ehca_mr_page_list(ehca_of(ib->hca), mr);
-    unsigned shift = EHCA_PAGE_CODE_SHIFT(map->page_code);
+    const EhcaPageList *list = ehca_mr_page_list(ehca_of(ib->hca), mr);
+    unsigned shift = EHCA_PAGE_CODE_SHIFT(list->page_code);
     uint32_t offset = extract64(va, 0, shift);
 
     *length = MIN(*length, (1u << shift) - offset);
-    return map->pages.address[(va >> shift) - (mr->start >> shift)] + offset;
+    return list->pages.address[(va >> shift) - (mr->start >> shift)] + offset;
 }
 
 /*
  * A full packet is likely to have another behind it.  The host's CPU cannot
  * guess the next of the scattered pages, but can load it while we route.
  */
-static inline void look_ahead(IbQp *ib, const EhcaMr *mr, const IbSge *sge)
+static inline void ehca_mr_prefetch_next(IbQp *ib, const EhcaMr *mr,
+                                         const IbSge *sge)
 {
     uint32_t length = IB_MAX_PAYLOAD;
     uint64_t next = sge->va + length;
 
     if (sge->length == length && ehca_mr_contains(mr, next, length)) {
-        ehca_dma_prefetch(translate(ib, mr, next, &length));
+        ehca_dma_prefetch(ehca_mr_translate(ib, mr, next, &length));
     }
 }
 
 bool ehca_key_check(IbQp *ib, const IbSge *sge, IbAccess access)
 {
-    return lookup(ib, sge, access);
+    return ehca_key_require(ib, sge, access);
 }
 
 bool ehca_key_map(IbQp *ib, const IbSge *sge, IbAccess access,
                   struct iovec *piece)
 {
-    const EhcaMr *mr = lookup(ib, sge, access);
+    const EhcaMr *mr = ehca_key_require(ib, sge, access);
     uint32_t length = sge->length;
     uint64_t address;
 
     if (!mr) {
         return false;
     }
-    look_ahead(ib, mr, sge);
-    address = translate(ib, mr, sge->va, &length);
+    ehca_mr_prefetch_next(ib, mr, sge);
+    address = ehca_mr_translate(ib, mr, sge->va, &length);
     *piece = (struct iovec) { ehca_dma_borrow(address, length), length };
     return piece->iov_base;
 }
@@ -314,7 +321,7 @@ bool ehca_key_map(IbQp *ib, const IbSge *sge, IbAccess access,
 bool ehca_key_write(IbQp *ib, const IbSge *sge, IbAccess access,
                     const void *data)
 {
-    const EhcaMr *mr = lookup(ib, sge, access);
+    const EhcaMr *mr = ehca_key_require(ib, sge, access);
     uint32_t done = 0;
 
     if (!mr) {
@@ -322,13 +329,13 @@ bool ehca_key_write(IbQp *ib, const IbSge *sge, IbAccess access,
     }
     while (done < sge->length) {
         uint32_t length = sge->length - done;
-        uint64_t address = translate(ib, mr, sge->va + done, &length);
+        uint64_t address = ehca_mr_translate(ib, mr, sge->va + done, &length);
 
         if (!ehca_dma_write(address, (const uint8_t *)data + done, length)) {
             return false;
         }
         done += length;
     }
-    look_ahead(ib, mr, sge);
+    ehca_mr_prefetch_next(ib, mr, sge);
     return true;
 }

@@ -47,7 +47,7 @@ void ehca_port_clear_qkey_violations(EhcaState *s, uint8_t number)
     ehca_ib_port(s, number)->qkey_violations = 0;
 }
 
-static void announce(EhcaState *s, uint8_t number)
+static void ehca_port_announce(EhcaState *s, uint8_t number)
 {
     EhcaPort *port = &s->ports[number - 1];
     bool active = port->special[1] && !timer_pending(&port->activation) &&
@@ -62,14 +62,14 @@ static void announce(EhcaState *s, uint8_t number)
     }
 }
 
-static void activate(void *opaque)
+static void ehca_port_activate(void *opaque)
 {
     EhcaPort *port = opaque;
 
-    announce(port->adapter, port - port->adapter->ports + 1);
+    ehca_port_announce(port->adapter, port - port->adapter->ports + 1);
 }
 
-static void delay_activation(EhcaPort *port)
+static void ehca_port_delay_activation(EhcaPort *port)
 {
     timer_mod(&port->activation, qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) +
                                  ACTIVATION_DELAY_MS * SCALE_MS);
@@ -79,7 +79,7 @@ void ehca_ports_hold_activation(EhcaState *s)
 {
     for (unsigned i = 0; i < s->port_count; i++) {
         if (timer_pending(&s->ports[i].activation)) {
-            delay_activation(&s->ports[i]);
+            ehca_port_delay_activation(&s->ports[i]);
         }
     }
 }
@@ -89,7 +89,7 @@ void ehca_port_changed(IbHca *hca, IbPort *port, unsigned changes)
     EhcaState *s = ehca_of(hca);
     bool was_active = s->ports[port->number - 1].announced;
 
-    announce(s, port->number);
+    ehca_port_announce(s, port->number);
     if (!was_active || !s->ports[port->number - 1].announced) {
         return;
     }
@@ -109,7 +109,7 @@ IbPortState ehca_port_state(const EhcaState *s, uint8_t number)
     return s->ports[number - 1].announced ? state : MIN(state, IB_PORT_INIT);
 }
 
-static void update_link(EhcaState *s, uint8_t number)
+static void ehca_port_update_link(EhcaState *s, uint8_t number)
 {
     const EhcaPort *port = &s->ports[number - 1];
     bool up = port->cable && !port->shut_down;
@@ -122,14 +122,14 @@ static void update_link(EhcaState *s, uint8_t number)
 void ehca_port_set_cable(EhcaState *s, uint8_t number, bool in)
 {
     s->ports[number - 1].cable = in;
-    update_link(s, number);
+    ehca_port_update_link(s, number);
 }
 
 /* Inferred: it lasts until the next H_DEFINE_AQP1. */
 void ehca_port_shut_down(EhcaState *s, uint8_t number)
 {
     s->ports[number - 1].shut_down = true;
-    update_link(s, number);
+    ehca_port_update_link(s, number);
 }
 
 void ehca_port_set_capabilities(EhcaState *s, uint8_t number, uint32_t mask)
@@ -155,8 +155,8 @@ void ehca_port_define(EhcaState *s, uint8_t number, unsigned special,
     if (special == IB_QPN_GSI) {
         qp->ib.is_gsi = true;
         port->shut_down = false;
-        delay_activation(port);
-        update_link(s, number);
+        ehca_port_delay_activation(port);
+        ehca_port_update_link(s, number);
     }
 }
 
@@ -172,7 +172,7 @@ int ehca_qp_special(const EhcaState *s, const EhcaQp *qp)
     return -1;
 }
 
-static void deactivate(EhcaPort *port)
+static void ehca_port_deactivate(EhcaPort *port)
 {
     port->special[1] = 0;
     port->announced = port->activated = false;
@@ -186,7 +186,7 @@ void ehca_ports_forget_qp(EhcaState *s, const EhcaQp *qp)
             port->special[0] = 0;
         }
         if (port->special[1] == qp->res.number) {
-            deactivate(port);
+            ehca_port_deactivate(port);
         }
     }
 }
@@ -195,11 +195,11 @@ void ehca_ports_reset(EhcaState *s)
 {
     for (unsigned i = 0; i < EHCA_MAX_PORTS; i++) {
         s->ports[i].special[0] = 0;
-        deactivate(&s->ports[i]);
+        ehca_port_deactivate(&s->ports[i]);
     }
     for (uint8_t number = 1; number <= s->port_count; number++) {
         s->ports[number - 1].shut_down = false;
-        update_link(s, number);
+        ehca_port_update_link(s, number);
         ehca_port_set_capabilities(s, number, 0);
     }
 }
@@ -210,7 +210,8 @@ void ehca_ports_init(EhcaState *s)
         EhcaPort *port = &s->ports[i];
 
         port->adapter = s;
-        timer_init_ns(&port->activation, QEMU_CLOCK_VIRTUAL, activate, port);
+        timer_init_ns(&port->activation, QEMU_CLOCK_VIRTUAL, ehca_port_activate,
+                      port);
         if (i < s->port_count) {
             ehca_port_set_cable(s, i + 1, port->link_at_start);
         }

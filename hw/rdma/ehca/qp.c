@@ -64,7 +64,7 @@ void ehca_qp_release(EhcaState *s, EhcaResource *res)
     ehca_pages_release(s, &qp->rq.ring.pages);
 }
 
-static void recover_from_sqe(EhcaQp *qp)
+static void ehca_qp_recover_from_sqe(EhcaQp *qp)
 {
     EhcaWq *sq = &qp->sq;
 
@@ -96,7 +96,7 @@ void ehca_qp_modify(EhcaState *s, const EhcaQp *target, const EhcaQpAttr *attr)
         qp->rdma_control = 0;
         qp->error = IB_WC_SUCCESS;
     } else if (qp->ib.attr.state == IB_QP_SQE && attr->ib.state == IB_QP_RTS) {
-        recover_from_sqe(qp);
+        ehca_qp_recover_from_sqe(qp);
         qp->error = IB_WC_SUCCESS;
     }
     ib_qp_modify(&qp->ib, &attr->ib);
@@ -133,7 +133,7 @@ void ehca_qp_inject(EhcaState *s, EhcaQp *qp, EhcaEvent event)
     ehca_qp_event(s, qp, event);
 }
 
-static void failed(IbQp *ib, IbWcStatus cause, bool completed)
+static void ehca_qp_failed(IbQp *ib, IbWcStatus cause, bool completed)
 {
     EhcaQp *qp = ehca_qp(ib);
     bool unreported = !completed && cause != IB_WC_FLUSHED;
@@ -159,7 +159,7 @@ static void failed(IbQp *ib, IbWcStatus cause, bool completed)
  * and then complain of its real CQE.  IPoIB always has such sends when it stops
  * its UD QP, and needs no CQE to make it poll.
  */
-static bool keeps_receives(IbQp *ib, IbWcStatus cause)
+static bool ehca_qp_keeps_receives(IbQp *ib, IbWcStatus cause)
 {
     const EhcaQp *qp = ehca_qp(ib);
     const EhcaCq *send_cq = ehca_find(ehca_of(ib->hca), EHCA_CQ, qp->sq.cq);
@@ -168,7 +168,7 @@ static bool keeps_receives(IbQp *ib, IbWcStatus cause)
            qp->sq.cq != qp->rq.cq && send_cq && send_cq->used;
 }
 
-static void event(IbQp *ib, IbEvent what)
+static void ehca_qp_transport_event(IbQp *ib, IbEvent what)
 {
     static const EhcaEvent events[] = {
         [IB_EVENT_ESTABLISHED] = EHCA_EVENT_COMM_ESTABLISHED,
@@ -180,7 +180,7 @@ static void event(IbQp *ib, IbEvent what)
     ehca_qp_event(ehca_of(ib->hca), ehca_qp(ib), events[what]);
 }
 
-static IbQp *find_qp(IbHca *hca, IbPort *port, uint32_t number)
+static IbQp *ehca_find_qp(IbHca *hca, IbPort *port, uint32_t number)
 {
     EhcaState *s = ehca_of(hca);
     EhcaQp *qp;
@@ -193,7 +193,7 @@ static IbQp *find_qp(IbHca *hca, IbPort *port, uint32_t number)
 }
 
 const IbHcaOps ehca_hca_ops = {
-    .find_qp = find_qp,
+    .find_qp = ehca_find_qp,
     .take_send = ehca_take_send,
     .take_receive = ehca_take_receive,
     .check = ehca_key_check,
@@ -201,8 +201,8 @@ const IbHcaOps ehca_hca_ops = {
     .write = ehca_key_write,
     .bind = ehca_key_bind,
     .complete = ehca_complete,
-    .event = event,
-    .failed = failed,
-    .keeps_receives = keeps_receives,
+    .event = ehca_qp_transport_event,
+    .failed = ehca_qp_failed,
+    .keeps_receives = ehca_qp_keeps_receives,
     .port_changed = ehca_port_changed,
 };

@@ -9,7 +9,7 @@
 #include "ring.h"
 
 /* Doubling, but never beyond what the list will hold in the end */
-static uint32_t allocated(const EhcaPages *pages, uint32_t count)
+static uint32_t ehca_pages_capacity(const EhcaPages *pages, uint32_t count)
 {
     return count ? MIN(pow2ceil(count), pages->needed) : 0;
 }
@@ -17,12 +17,12 @@ static uint32_t allocated(const EhcaPages *pages, uint32_t count)
 bool ehca_pages_add(EhcaState *s, EhcaPages *pages, const uint64_t *address,
                     uint32_t count)
 {
-    uint32_t size = allocated(pages, pages->count + count);
+    uint32_t size = ehca_pages_capacity(pages, pages->count + count);
 
     if (count > s->max_pages - s->pages) {
         return false;
     }
-    if (size > allocated(pages, pages->count)) {
+    if (size > ehca_pages_capacity(pages, pages->count)) {
         pages->address = g_renew(uint64_t, pages->address, size);
     }
     for (uint32_t i = 0; i < count; i++) {

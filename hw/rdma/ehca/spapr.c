@@ -22,7 +22,7 @@
  */
 #define WINDOW_BASE 0x3f0000000000ULL
 
-static SpaprMachineState *machine(void)
+static SpaprMachineState *ehca_machine(void)
 {
     return SPAPR_MACHINE(qdev_get_machine());
 }
@@ -31,10 +31,10 @@ bool ehca_platform_check(Error **errp)
 {
     if (!object_dynamic_cast(qdev_get_machine(), TYPE_SPAPR_MACHINE)) {
         error_setg(errp, "ehca needs a pseries machine");
-    } else if (!machine()->ics) {
+    } else if (!ehca_machine()->ics) {
         error_setg(errp, "ehca needs the XICS interrupt controller; use "
                    "ic-mode=xics or ic-mode=dual");
-    } else if (!machine()->irq_map) {
+    } else if (!ehca_machine()->irq_map) {
         error_setg(errp, "ehca needs the MSI allocator of pseries-3.1 or "
                    "later");
     } else {
@@ -43,7 +43,7 @@ bool ehca_platform_check(Error **errp)
     return false;
 }
 
-static void add_node(Notifier *notifier, void *fdt)
+static void ehca_add_fdt_node(Notifier *notifier, void *fdt)
 {
     EhcaState *s = container_of(notifier, EhcaState, fdt_notifier);
     uint64_t handle = ehca_adapter_handle(s);
@@ -67,17 +67,17 @@ static void add_node(Notifier *notifier, void *fdt)
  * after that leaves sources without an EQ, and the machine's reset asserts
  * that none is left.
  */
-static void free_orphaned_irqs(void *unused)
+static void ehca_free_orphaned_irqs(void *unused)
 {
-    for (int i = 0; i < machine()->irq_map_nr; i++) {
+    for (int i = 0; i < ehca_machine()->irq_map_nr; i++) {
         ehca_irq_free(SPAPR_IRQ_MSI + i);
     }
 }
 
 /* So late that the handler runs after those of the sources' owners */
-static void watch_resets(Notifier *notifier, void *unused)
+static void ehca_watch_resets(Notifier *notifier, void *unused)
 {
-    qemu_register_reset(free_orphaned_irqs, NULL);
+    qemu_register_reset(ehca_free_orphaned_irqs, NULL);
 }
 
 /*
@@ -86,7 +86,7 @@ static void watch_resets(Notifier *notifier, void *unused)
  */
 void ehca_platform_add(EhcaState *s)
 {
-    static Notifier machine_ready = { .notify = watch_resets };
+    static Notifier machine_ready = { .notify = ehca_watch_resets };
 
     if (s->index == 0) {
         qemu_add_machine_init_done_notifier(&machine_ready);
@@ -94,13 +94,13 @@ void ehca_platform_add(EhcaState *s)
     memory_region_add_subregion(get_system_memory(), WINDOW_BASE +
                                 s->index * memory_region_size(&s->registers),
                                 &s->registers);
-    s->fdt_notifier.notify = add_node;
+    s->fdt_notifier.notify = ehca_add_fdt_node;
     spapr_add_fdt_notifier(&s->fdt_notifier);
 }
 
 bool ehca_irq_alloc(uint32_t *irq)
 {
-    SpaprMachineState *spapr = machine();
+    SpaprMachineState *spapr = ehca_machine();
     int source = spapr_irq_msi_alloc(spapr, 1, true, NULL);
 
     if (source < 0) {
@@ -118,7 +118,7 @@ bool ehca_irq_alloc(uint32_t *irq)
 
 bool ehca_irq_is_allocated(uint32_t irq)
 {
-    SpaprMachineState *spapr = machine();
+    SpaprMachineState *spapr = ehca_machine();
     uint32_t bit = irq - SPAPR_IRQ_MSI;
 
     return bit < spapr->irq_map_nr && test_bit(bit, spapr->irq_map);
@@ -128,12 +128,12 @@ bool ehca_irq_is_allocated(uint32_t irq)
 void ehca_irq_free(uint32_t irq)
 {
     if (ehca_irq_is_allocated(irq)) {
-        spapr_irq_free(machine(), irq, 1);
-        spapr_irq_msi_free(machine(), irq, 1);
+        spapr_irq_free(ehca_machine(), irq, 1);
+        spapr_irq_msi_free(ehca_machine(), irq, 1);
     }
 }
 
 void ehca_irq_pulse(uint32_t irq)
 {
-    qemu_irq_pulse(machine()->qirqs[irq]);
+    qemu_irq_pulse(ehca_machine()->qirqs[irq]);
 }

@@ -58,8 +58,8 @@ void ehca_tables_destroy(EhcaState *s)
     }
 }
 
-static uint64_t make_handle(const EhcaState *s, EhcaKind kind, uint32_t serial,
-                            uint32_t number)
+static uint64_t ehca_make_handle(const EhcaState *s, EhcaKind kind,
+                                 uint32_t serial, uint32_t number)
 {
     uint64_t handle = FIELD_DP64(0, HANDLE, TYPE, kinds[kind].type);
 
@@ -76,8 +76,8 @@ void *ehca_table_restore(EhcaState *s, EhcaKind kind, uint64_t handle)
     EhcaResource *res;
 
     if (slot >= table->size || table->slots[slot] ||
-        handle != make_handle(s, kind, FIELD_EX64(handle, HANDLE, SERIAL),
-                              number)) {
+        handle != ehca_make_handle(s, kind, FIELD_EX64(handle, HANDLE, SERIAL),
+                                   number)) {
         return NULL;
     }
     res = g_malloc0(kinds[kind].size);
@@ -100,7 +100,7 @@ void *ehca_table_add(EhcaState *s, EhcaKind kind)
         table->next = slot + 1;
     } while (table->slots[slot]);
     number = ehca_first_number(kind) + slot;
-    handle = make_handle(s, kind, ++s->serial, number);
+    handle = ehca_make_handle(s, kind, ++s->serial, number);
     trace_ehca_allocate(s->index, kinds[kind].name, number, handle);
     res = ehca_table_restore(s, kind, handle);
     ehca_hook_resource(s, res, EHCA_RESOURCE_ALLOCATED);

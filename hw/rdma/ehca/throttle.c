@@ -17,28 +17,28 @@
 #include "system/cpu-timers.h"
 
 /* Both must have passed since the last time. */
-#define WORK        (4 * MiB)
+#define MIN_WORK        (4 * MiB)
 #define INTERVAL_NS (4 * SCALE_MS)
 
-#define PATIENCE_MS 10
+#define TIMEOUT_MS 10
 
-static QemuCond turn_taken;
-static QEMUBH *turn;
+static QemuCond main_loop_ran;
+static QEMUBH *wake_bh;
 
-static void take_turn(void *unused)
+static void ehca_throttle_wake(void *unused)
 {
-    qemu_cond_broadcast(&turn_taken);
+    qemu_cond_broadcast(&main_loop_ran);
 }
 
 /* Not in the doorbell itself: other CPUs would be refused as re-entrant. */
-static void wait_for_main_loop(CPUState *cs, run_on_cpu_data unused)
+static void ehca_throttle_wait(CPUState *cs, run_on_cpu_data unused)
 {
-    if (!turn) {
-        qemu_cond_init(&turn_taken);
-        turn = qemu_bh_new_guarded(take_turn, NULL, NULL);
+    if (!wake_bh) {
+        qemu_cond_init(&main_loop_ran);
+        wake_bh = qemu_bh_new_guarded(ehca_throttle_wake, NULL, NULL);
     }
-    qemu_bh_schedule(turn);
-    qemu_cond_timedwait_bql(&turn_taken, PATIENCE_MS);
+    qemu_bh_schedule(wake_bh);
+    qemu_cond_timedwait_bql(&main_loop_ran, TIMEOUT_MS);
 }
 
 void ehca_throttle_vcpu(void)
@@ -47,13 +47,14 @@ void ehca_throttle_vcpu(void)
     uint64_t now;
 
     /* With icount, the CPU stops for every timer anyway. */
-    if (ib_loop_spent() - spent < WORK || !current_cpu || icount_enabled()) {
+    if (ib_loop_spent() - spent < MIN_WORK || !current_cpu ||
+        icount_enabled()) {
         return;
     }
     now = ib_loop_time();
     if (now - time >= INTERVAL_NS) {
         spent = ib_loop_spent();
         time = now;
-        async_run_on_cpu(current_cpu, wait_for_main_loop, RUN_ON_CPU_NULL);
+        async_run_on_cpu(current_cpu, ehca_throttle_wait, RUN_ON_CPU_NULL);
     }
 }

@@ -14,8 +14,9 @@
 #include "wqe.h"
 
 /* Copy a WQE: its header to @wqe, its id and SGEs to the new request. */
-static IbWorkRequest *fetch(const EhcaQp *qp, const EhcaWq *wq,
-                            uint32_t past_head, EhcaWqe *wqe, const char **flaw)
+static IbWorkRequest *ehca_wqe_fetch(const EhcaQp *qp, const EhcaWq *wq,
+                                     uint32_t past_head, EhcaWqe *wqe,
+                                     const char **flaw)
 {
     const EhcaRing *ring = &wq->ring;
     const uint8_t *slot = ehca_dma_borrow(ehca_ring_address(ring, past_head),
@@ -56,7 +57,7 @@ static IbWorkRequest *fetch(const EhcaQp *qp, const EhcaWq *wq,
     return req;
 }
 
-static void read_datagram(const EhcaWqe *wqe, IbWorkRequest *req)
+static void ehca_wqe_read_datagram(const EhcaWqe *wqe, IbWorkRequest *req)
 {
     const EhcaAddressVector *av = &wqe->av;
     IbAddress *address = &req->address;
@@ -79,7 +80,7 @@ static void read_datagram(const EhcaWqe *wqe, IbWorkRequest *req)
 }
 
 /* Inferred: the operands of an atomic are in the order that verbs give them. */
-static void read_remote(const EhcaWqe *wqe, IbWorkRequest *req)
+static void ehca_wqe_read_remote(const EhcaWqe *wqe, IbWorkRequest *req)
 {
     uint64_t first = be64_to_cpu(wqe->remote.operand1);
 
@@ -94,7 +95,7 @@ static void read_remote(const EhcaWqe *wqe, IbWorkRequest *req)
 }
 
 /* Inferred: the rights are the byte that holds them in an access word. */
-static void read_bind(const EhcaWqe *wqe, IbWorkRequest *req)
+static void ehca_wqe_read_bind(const EhcaWqe *wqe, IbWorkRequest *req)
 {
     req->rkey = be32_to_cpu(wqe->bind.rkey);
     req->old_rkey = be32_to_cpu(wqe->bind.old_rkey);
@@ -106,7 +107,8 @@ static void read_bind(const EhcaWqe *wqe, IbWorkRequest *req)
     };
 }
 
-static void read_send(const EhcaQp *qp, const EhcaWqe *wqe, IbWorkRequest *req)
+static void ehca_wqe_read_send(const EhcaQp *qp, const EhcaWqe *wqe,
+                               IbWorkRequest *req)
 {
     const EhcaState *s = ehca_of(qp->ib.hca);
 
@@ -118,11 +120,11 @@ static void read_send(const EhcaQp *qp, const EhcaWqe *wqe, IbWorkRequest *req)
     req->has_immediate = wqe->flags & EHCA_WQE_IMMEDIATE;
     req->immediate = be32_to_cpu(wqe->immediate);
     if (qp->ib.service == IB_UD) {
-        read_datagram(wqe, req);
+        ehca_wqe_read_datagram(wqe, req);
     } else if (req->opcode == IB_WR_BIND) {
-        read_bind(wqe, req);
+        ehca_wqe_read_bind(wqe, req);
     } else {
-        read_remote(wqe, req);
+        ehca_wqe_read_remote(wqe, req);
     }
 }
 
@@ -137,7 +139,7 @@ IbWorkRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq,
                              uint32_t past_head, const char **flaw)
 {
     EhcaWqe wqe;
-    IbWorkRequest *req = fetch(qp, wq, past_head, &wqe, flaw);
+    IbWorkRequest *req = ehca_wqe_fetch(qp, wq, past_head, &wqe, flaw);
 
     if (wq == &qp->rq) {
         req->opcode = IB_WR_RECEIVE;
@@ -146,14 +148,14 @@ IbWorkRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq,
     } else if (!ehca_is_send_optype(wqe.optype)) {
         *flaw = *flaw ?: "its optype is unknown";
     } else {
-        read_send(qp, &wqe, req);
+        ehca_wqe_read_send(qp, &wqe, req);
     }
     return req;
 }
 
 /* From @wq of @owner for @user, which differ if that is an SRQ */
-static IbWorkRequest *take(EhcaQp *user, EhcaQp *owner, EhcaWq *wq,
-                           uint32_t past_head)
+static IbWorkRequest *ehca_wqe_take(EhcaQp *user, EhcaQp *owner, EhcaWq *wq,
+                                    uint32_t past_head)
 {
     EhcaState *s = ehca_of(owner->ib.hca);
     const char *flaw = NULL;
@@ -179,7 +181,7 @@ IbWorkRequest *ehca_take_send(IbQp *ib)
     if (ib->requester.count == qp->sq.posted) {
         return NULL;
     }
-    req = take(qp, qp, &qp->sq, ib->requester.count);
+    req = ehca_wqe_take(qp, qp, &qp->sq, ib->requester.count);
     trace_ehca_send_wqe(ehca_of(ib->hca)->index, ib->number, req->id,
                         ib_wr_opcode_name(req->opcode), req->sge_count,
                         req->signalled);
@@ -187,7 +189,7 @@ IbWorkRequest *ehca_take_send(IbQp *ib)
 }
 
 /* Inferred: the event comes once, and the limit then reads as 0. */
-static void check_srq_limit(EhcaQp *srq)
+static void ehca_srq_signal_limit(EhcaQp *srq)
 {
     if (srq->srq_armed && srq->rq.posted < srq->srq_limit) {
         srq->srq_armed = false;
@@ -213,9 +215,9 @@ IbWorkRequest *ehca_take_receive(IbQp *ib)
         (ib->shares_receives && (attr->state != IB_QP_RTR || !attr->enabled))) {
         return NULL;
     }
-    req = take(ehca_qp(ib), qp, &qp->rq, 0);
+    req = ehca_wqe_take(ehca_qp(ib), qp, &qp->rq, 0);
     ehca_ring_advance(&qp->rq.ring, 1);
     qp->rq.posted--;
-    check_srq_limit(qp);
+    ehca_srq_signal_limit(qp);
     return req;
 }

@@ -441,7 +441,7 @@ static void ehca_late_irq_end(IbFault *fault)
     }
 }
 
-static bool ehca_match_irq(EhcaState *s, EhcaEq *eq)
+static bool ehca_apply_irq_fault(EhcaState *s, EhcaEq *eq)
 {
     IbFaultValues context = { };
     IbFault *fault;
@@ -457,7 +457,7 @@ static bool ehca_match_irq(EhcaState *s, EhcaEq *eq)
 
 bool ehca_hook_irq(EhcaState *s, EhcaEq *eq)
 {
-    return !ehca_has_faults(s) || !ehca_match_irq(s, eq);
+    return !ehca_has_faults(s) || !ehca_apply_irq_fault(s, eq);
 }
 
 /* CQEs */
@@ -476,14 +476,14 @@ static bool ehca_cqe_fault_applies(const IbFault *fault,
            (ib_fault_get(context, &cqe_param, 0) == CQE_ERROR);
 }
 
-static const IbFault *ehca_match_cqe(EhcaQp *qp, int64_t moment,
+static const IbFault *ehca_match_cqe(EhcaQp *qp, int64_t stage,
                                      IbWrOpcode opcode)
 {
     bool receive = ib_wr_opcode_is_receive(opcode);
     IbFaultValues context = { };
 
     ehca_describe_resource(&context, &qp->res);
-    ib_fault_put(&context, &cqe_param, moment);
+    ib_fault_put(&context, &cqe_param, stage);
     ib_fault_put(&context, &cq_param, receive ? qp->rq.cq : qp->sq.cq);
     ib_fault_put(&context, &queue_param, receive ? QUEUE_RECEIVE : QUEUE_SEND);
     ib_fault_put(&context, &opcode_param, opcode);

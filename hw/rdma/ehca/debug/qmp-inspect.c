@@ -76,7 +76,7 @@ static const EhcaQpState qp_states[IB_QP_STATE_COUNT] = {
     [IB_QP_ERR] = EHCA_QP_STATE_ERR,
 };
 
-static EhcaInfo *describe_adapter(EhcaState *s)
+static EhcaInfo *ehca_describe_adapter(EhcaState *s)
 {
     EhcaInfo *info = g_new0(EhcaInfo, 1);
 
@@ -112,7 +112,7 @@ EhcaInfoList *qmp_query_ehca(Error **errp)
     EhcaInfoList *list = NULL, **tail = &list;
 
     for (unsigned i = 0; ehca_adapter(i); i++) {
-        QAPI_LIST_APPEND(tail, describe_adapter(ehca_adapter(i)));
+        QAPI_LIST_APPEND(tail, ehca_describe_adapter(ehca_adapter(i)));
     }
     return list;
 }
@@ -231,7 +231,7 @@ EhcaMrInfoList *qmp_query_ehca_mrs(const char *adapter, bool has_first,
     }
     count = has_count ? count : UINT32_MAX;
     EHCA_FOR_SOME(mr, s, EHCA_MR, has_first ? first : 0, count) {
-        const EhcaPageList *map = ehca_mr_page_list(s, mr);
+        const EhcaPageList *page_list = ehca_mr_page_list(s, mr);
         EhcaMrInfo *info = g_new(EhcaMrInfo, 1);
 
         *info = (EhcaMrInfo) {
@@ -243,10 +243,10 @@ EhcaMrInfoList *qmp_query_ehca_mrs(const char *adapter, bool has_first,
             .pd = mr->pd,
             .lkey = mr->lkey,
             .rkey = mr->rkey,
-            .page_size = BIT(EHCA_PAGE_CODE_SHIFT(map->page_code)),
-            .pages = map->pages.count,
-            .pages_needed = map->pages.needed,
-            .shared = map->res.users > 1,
+            .page_size = BIT(EHCA_PAGE_CODE_SHIFT(page_list->page_code)),
+            .pages = page_list->pages.count,
+            .pages_needed = page_list->pages.needed,
+            .shared = page_list->res.users > 1,
             .windows = mr->res.users,
         };
         QAPI_LIST_APPEND(tail, info);
@@ -254,7 +254,7 @@ EhcaMrInfoList *qmp_query_ehca_mrs(const char *adapter, bool has_first,
     return list;
 }
 
-static EhcaSgeInfoList *describe_sges(const IbWorkRequest *req)
+static EhcaSgeInfoList *ehca_describe_sges(const IbWorkRequest *req)
 {
     EhcaSgeInfoList *list = NULL;
 
@@ -268,8 +268,8 @@ static EhcaSgeInfoList *describe_sges(const IbWorkRequest *req)
     return list;
 }
 
-static void describe_wqe(EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
-                         EhcaWqeInfo *info)
+static void ehca_describe_wqe(EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
+                              EhcaWqeInfo *info)
 {
     const char *flaw = NULL;
     g_autofree IbWorkRequest *req = ehca_read_wqe(qp, wq, past_head, &flaw);
@@ -280,7 +280,7 @@ static void describe_wqe(EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
         .id = req->id,
         .verb = g_strdup(ib_wr_opcode_name(req->opcode)),
         .signalled = req->signalled,
-        .sges = describe_sges(req),
+        .sges = ehca_describe_sges(req),
         .flaw = g_strdup(req->status == IB_WC_PURGED ? "purged" : flaw),
         .has_dest_lid = send && ud,
         .dest_lid = req->address.dlid,
@@ -293,7 +293,7 @@ static void describe_wqe(EhcaQp *qp, const EhcaWq *wq, uint32_t past_head,
     };
 }
 
-static void describe_cqe(uint64_t address, EhcaCqeInfo *info)
+static void ehca_describe_cqe(uint64_t address, EhcaCqeInfo *info)
 {
     EhcaCqe cqe = { };
 
@@ -309,7 +309,7 @@ static void describe_cqe(uint64_t address, EhcaCqeInfo *info)
     };
 }
 
-static void describe_eqe(uint64_t address, EhcaEqeInfo *info)
+static void ehca_describe_eqe(uint64_t address, EhcaEqeInfo *info)
 {
     uint64_t eqe = 0;
     EhcaEvent event;
@@ -373,13 +373,14 @@ EhcaEntryInfoList *qmp_query_ehca_ring(const char *adapter, EhcaRingKind kind,
         info->slot = (first + i) % ring->slots;
         info->address = ehca_ring_address(ring, past_head);
         if (owner == EHCA_EQ) {
-            describe_eqe(info->address, &info->u.eq);
+            ehca_describe_eqe(info->address, &info->u.eq);
         } else if (owner == EHCA_CQ) {
-            describe_cqe(info->address, &info->u.cq);
+            ehca_describe_cqe(info->address, &info->u.cq);
         } else {
-            describe_wqe(container_of(res, EhcaQp, res),
-                         container_of(ring, EhcaWq, ring), past_head,
-                         kind == EHCA_RING_KIND_SQ ? &info->u.sq : &info->u.rq);
+            ehca_describe_wqe(container_of(res, EhcaQp, res),
+                              container_of(ring, EhcaWq, ring), past_head,
+                              kind == EHCA_RING_KIND_SQ ? &info->u.sq :
+                                                          &info->u.rq);
         }
         QAPI_LIST_APPEND(tail, info);
     }

@@ -41,8 +41,8 @@ EhcaState *ehca_qmp_adapter(const char *name, Error **errp)
     return NULL;
 }
 
-static void inject_qp(EhcaState *s, EhcaEvent event, uint32_t number,
-                      Error **errp)
+static void ehca_qmp_inject_qp(EhcaState *s, EhcaEvent event, uint32_t number,
+                               Error **errp)
 {
     EhcaQp *qp = ehca_find(s, EHCA_QP, number);
 
@@ -56,8 +56,8 @@ static void inject_qp(EhcaState *s, EhcaEvent event, uint32_t number,
     }
 }
 
-static void inject_cq(EhcaState *s, EhcaEvent event, uint32_t number,
-                      Error **errp)
+static void ehca_qmp_inject_cq(EhcaState *s, EhcaEvent event, uint32_t number,
+                               Error **errp)
 {
     EhcaCq *cq = ehca_find(s, EHCA_CQ, number);
 
@@ -69,8 +69,8 @@ static void inject_cq(EhcaState *s, EhcaEvent event, uint32_t number,
     }
 }
 
-static bool check_subject(EhcaEvent event, EhcaSubject subject,
-                          const char *name, bool given, Error **errp)
+static bool ehca_qmp_require_subject(EhcaEvent event, EhcaSubject subject,
+                                     const char *name, bool given, Error **errp)
 {
     if (given != (ehca_event_subject(event) == subject)) {
         error_setg(errp, "Event '%s' %s '%s'", EhcaEvent_str(event),
@@ -88,17 +88,19 @@ void qmp_ehca_inject_event(const char *adapter, EhcaEvent event,
     EhcaState *s = ehca_qmp_adapter(adapter, errp);
     QDict *arguments;
 
-    if (!s || !check_subject(event, EHCA_SUBJECT_QP, "qp", has_qp, errp) ||
-        !check_subject(event, EHCA_SUBJECT_CQ, "cq", has_cq, errp) ||
-        !check_subject(event, EHCA_SUBJECT_PORT, "port", has_port, errp) ||
+    if (!s ||
+        !ehca_qmp_require_subject(event, EHCA_SUBJECT_QP, "qp", has_qp, errp) ||
+        !ehca_qmp_require_subject(event, EHCA_SUBJECT_CQ, "cq", has_cq, errp) ||
+        !ehca_qmp_require_subject(event, EHCA_SUBJECT_PORT, "port", has_port,
+                                  errp) ||
         (has_port && !ib_qmp_check_port(ehca_ib_debug(s), port, errp))) {
         return;
     }
     ehca_hook_access();
     if (has_qp) {
-        inject_qp(s, event, qp, errp);
+        ehca_qmp_inject_qp(s, event, qp, errp);
     } else if (has_cq) {
-        inject_cq(s, event, cq, errp);
+        ehca_qmp_inject_cq(s, event, cq, errp);
     } else if (!ehca_adapter_event(s, has_port ? port : 0, event)) {
         error_setg(errp, "The guest has no queue for event '%s'; is its "
                    "driver loaded?", EhcaEvent_str(event));

@@ -45,7 +45,7 @@ static struct {
 /* True from the header on, until the file cannot be written */
 bool ehca_hook_dma_wanted;
 
-static void flush(void)
+static void ehca_recorder_flush(void)
 {
     if (qemu_write_full(recorder.fd, recorder.text->str, recorder.text->len) !=
         recorder.text->len) {
@@ -56,7 +56,7 @@ static void flush(void)
     g_string_truncate(recorder.text, 0);
 }
 
-static ShadowPage *shadow_page(uint64_t address)
+static ShadowPage *ehca_shadow_page(uint64_t address)
 {
     ShadowPage *page;
 
@@ -70,8 +70,8 @@ static ShadowPage *shadow_page(uint64_t address)
     return page;
 }
 
-static void note_read(ShadowPage *page, size_t at, const uint8_t *data,
-                      size_t length)
+static void ehca_recorder_note_read(ShadowPage *page, size_t at,
+                                    const uint8_t *data, size_t length)
 {
     size_t first = length, last = 0;
 
@@ -95,12 +95,12 @@ void ehca_hook_dma(uint64_t address, const void *bytes, size_t length,
     const uint8_t *data = bytes;
 
     while (length) {
-        ShadowPage *page = shadow_page(address);
+        ShadowPage *page = ehca_shadow_page(address);
         size_t at = address - page->address;
         size_t part = MIN(length, EHCA_PAGE_SIZE - at);
 
         if (!is_write) {
-            note_read(page, at, data, part);
+            ehca_recorder_note_read(page, at, data, part);
         } else {
             if (bitmap_empty(page->written, EHCA_PAGE_SIZE)) {
                 g_ptr_array_add(recorder.written, page);
@@ -115,7 +115,7 @@ void ehca_hook_dma(uint64_t address, const void *bytes, size_t length,
     }
 }
 
-static void check_stores(void)
+static void ehca_recorder_expect_stores(void)
 {
     for (unsigned i = 0; i < recorder.written->len; i++) {
         ShadowPage *page = g_ptr_array_index(recorder.written, i);
@@ -148,7 +148,7 @@ void ehca_hook_access(void)
         g_string_append_printf(recorder.text, "clock_set %" PRId64 "\n", now);
         recorder.time = now;
     }
-    check_stores();
+    ehca_recorder_expect_stores();
 }
 
 static void G_GNUC_PRINTF(1, 2) ehca_recorder_end(const char *format, ...)
@@ -162,8 +162,8 @@ static void G_GNUC_PRINTF(1, 2) ehca_recorder_end(const char *format, ...)
     g_string_append_vprintf(recorder.text, format, args);
     va_end(args);
     g_string_append_c(recorder.text, '\n');
-    check_stores();
-    flush();
+    ehca_recorder_expect_stores();
+    ehca_recorder_flush();
 }
 
 void ehca_hook_mmio_done(uint64_t address, unsigned size, uint64_t value,
@@ -202,14 +202,14 @@ void ehca_hook_hcall_done(const EhcaHcall *call, int64_t status)
 }
 
 /* A path in QOM would depend on devices that a replay does not have. */
-static char *replay_id(EhcaState *s)
+static char *ehca_replay_id(EhcaState *s)
 {
     return g_strdup(DEVICE(s)->id) ?: g_strdup_printf("unnamed-%u", s->index);
 }
 
 void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments)
 {
-    g_autofree char *adapter = replay_id(s);
+    g_autofree char *adapter = ehca_replay_id(s);
     g_autoptr(GString) json = NULL;
 
     qdict_put_str(arguments, "adapter", adapter);
@@ -257,14 +257,14 @@ void ehca_recorder_reset(void)
     }
 }
 
-static bool is_set(Object *obj, const char *name)
+static bool ehca_property_is_set(Object *obj, const char *name)
 {
     g_autofree char *value = object_property_print(obj, name, false, NULL);
 
     return value && *value;
 }
 
-static void describe_adapter(EhcaState *s)
+static void ehca_recorder_describe(EhcaState *s)
 {
     static const char *const names[] = {
         "model", "ports", "guid", "link", "link2", "timing", "seed", "fault",
@@ -272,7 +272,7 @@ static void describe_adapter(EhcaState *s)
         "max-mr", "max-mw", "max-eq", "max-pages",
     };
     g_autoptr(QDict) properties = qdict_new();
-    g_autofree char *id = replay_id(s);
+    g_autofree char *id = ehca_replay_id(s);
     g_autoptr(GString) json = NULL;
 
     qdict_put_str(properties, "id", id);
@@ -287,14 +287,15 @@ static void describe_adapter(EhcaState *s)
     }
     json = qobject_to_json(QOBJECT(properties));
     g_string_append_printf(recorder.text, "# adapter %s\n", json->str);
-    if (is_set(OBJECT(s), "switch") || is_set(OBJECT(s), "netdev") ||
-        is_set(OBJECT(s), "netdev2")) {
+    if (ehca_property_is_set(OBJECT(s), "switch") ||
+        ehca_property_is_set(OBJECT(s), "netdev") ||
+        ehca_property_is_set(OBJECT(s), "netdev2")) {
         warn_report("ehca%u is not on the built-in switch, so the recording "
                     "will not replay: it leaves out the fabric", s->index);
     }
 }
 
-static void write_header(Notifier *notifier, void *data)
+static void ehca_recorder_write_header(Notifier *notifier, void *data)
 {
     static const IbCommandWatcher watcher = {
         .begin = ehca_hook_access,
@@ -306,7 +307,7 @@ static void write_header(Notifier *notifier, void *data)
                     "# ehca-recording %d\n# memory %" PRIu64 "\n",
                     FORMAT_VERSION, (uint64_t)current_machine->ram_size);
     for (unsigned i = 0; ehca_adapter(i); i++) {
-        describe_adapter(ehca_adapter(i));
+        ehca_recorder_describe(ehca_adapter(i));
     }
     for (unsigned i = 0; (debug = ib_debug_node(i)); i++) {
         if (debug->faults.count && !ehca_recorder_adapter(debug)) {
@@ -315,10 +316,10 @@ static void write_header(Notifier *notifier, void *data)
     }
     ib_qmp_watch(&watcher);
     ehca_hook_dma_wanted = true;
-    flush();
+    ehca_recorder_flush();
 }
 
-static void write_trailer(Notifier *notifier, void *data)
+static void ehca_recorder_write_trailer(Notifier *notifier, void *data)
 {
     ehca_hook_access();
     ehca_recorder_end("# end");
@@ -339,9 +340,9 @@ bool ehca_recorder_open(const char *path, Error **errp)
                                             NULL);
     recorder.written = g_ptr_array_new();
     recorder.text = g_string_new(NULL);
-    recorder.machine_done.notify = write_header;
+    recorder.machine_done.notify = ehca_recorder_write_header;
     qemu_add_machine_init_done_notifier(&recorder.machine_done);
-    recorder.exit.notify = write_trailer;
+    recorder.exit.notify = ehca_recorder_write_trailer;
     qemu_add_exit_notifier(&recorder.exit);
     return true;
 }
