@@ -7,6 +7,12 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
+/* The blocks hold these enums of the fabric unchanged, in PortInfo's coding. */
+QEMU_BUILD_BUG_ON(IB_PORT_DOWN != 1 || IB_PORT_INIT != 2 ||
+                  IB_PORT_ARMED != 3 || IB_PORT_ACTIVE != 4);
+QEMU_BUILD_BUG_ON(IB_MTU_256 != 1 || IB_MTU_512 != 2 || IB_MTU_1024 != 3 ||
+                  IB_MTU_2048 != 4 || IB_MTU_4096 != 5);
+
 static uint64_t hcall_hca_capabilities(const EhcaGeneration *gen)
 {
     uint64_t caps = FIELD_DP64(0, HCA_CAP, SRQ, gen->srq);

@@ -8,6 +8,30 @@
 #include "hcall.h"
 
 /*
+ * IB_WC_FLUSHED is the guest's own move to ERR.  It gives an aer of 0, for
+ * which print_error_data logs nothing.
+ */
+static const uint8_t aer_codes[IB_WC_STATUS_COUNT] = {
+    [IB_WC_FLUSHED] = EHCA_AER_NONE,
+    [IB_WC_PURGED] = EHCA_AER_PURGED,
+    [IB_WC_LOCAL_LENGTH] = EHCA_AER_LOCAL_LENGTH,
+    [IB_WC_LOCAL_OPERATION] = EHCA_AER_LOCAL_OPERATION,
+    [IB_WC_LOCAL_PROTECTION] = EHCA_AER_LOCAL_PROTECTION,
+    [IB_WC_BIND_FAILED] = EHCA_AER_BIND_FAILED,
+    [IB_WC_REMOTE_INVALID] = EHCA_AER_REMOTE_INVALID,
+    [IB_WC_REMOTE_ACCESS] = EHCA_AER_REMOTE_ACCESS,
+    [IB_WC_REMOTE_OPERATION] = EHCA_AER_REMOTE_OPERATION,
+    [IB_WC_RETRY_EXCEEDED] = EHCA_AER_RETRY_EXCEEDED,
+    [IB_WC_RNR_EXCEEDED] = EHCA_AER_RNR_EXCEEDED,
+    [IB_WC_BAD_RESPONSE] = EHCA_AER_BAD_RESPONSE,
+    [IB_WC_INVALID_REQUEST] = EHCA_AER_INVALID_REQUEST,
+    [IB_WC_ACCESS_VIOLATION] = EHCA_AER_ACCESS_VIOLATION,
+    [IB_WC_CQ_FAILED] = EHCA_AER_CQ_FAILED,
+    [IB_WC_SRQ_FAILED] = EHCA_AER_SRQ_FAILED,
+    [IB_WC_CATASTROPHIC] = EHCA_AER_CATASTROPHIC,
+};
+
+/*
  * H_RESET_EVENTS
  * In:  r5 NEQ handle; r6 event mask
  * H_RH_PARM: no such notification queue
@@ -68,8 +92,7 @@ int64_t h_error_data(EhcaHcall *call)
         type = EHCA_ERROR_TYPE_QP;
         token = qp->token;
         error = qp->error;
-        /* The driver keeps silent about 0, which suits a move of its own. */
-        aer = qp->error == IB_WC_FLUSHED ? 0 : qp->error;
+        aer = aer_codes[qp->error];
     } else if (res->kind == EHCA_CQ) {
         const EhcaCq *cq = container_of(res, EhcaCq, res);
 

@@ -98,6 +98,11 @@ static const uint8_t state_codes[IB_QP_STATE_COUNT] = {
     [IB_QP_ERR] = EHCA_QPS_ERR,
 };
 
+/* The block's migration state is the transport's plus 1. */
+QEMU_BUILD_BUG_ON(IB_MIGRATED + 1 != EHCA_MIG_MIGRATED ||
+                  IB_REARM + 1 != EHCA_MIG_REARM ||
+                  IB_ARMED + 1 != EHCA_MIG_ARMED);
+
 static HcallQpAttr hcall_qp_attributes(const EhcaQp *qp)
 {
     IbQpAttr ib = ib_qp_query(&qp->ib);

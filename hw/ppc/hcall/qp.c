@@ -8,13 +8,18 @@
 #include "hcall.h"
 #include "qemu/host-utils.h"
 
+/* The service type goes from the hcall to the transport unchanged. */
+QEMU_BUILD_BUG_ON((int)IB_RC != EHCA_SERVICE_RC ||
+                  (int)IB_UC != EHCA_SERVICE_UC ||
+                  (int)IB_UD != EHCA_SERVICE_UD);
+
 /* WQEs are a power of two in size, so that none straddles two pages. */
 static bool hcall_parse_wq(EhcaHcall *call, EhcaWqInit *wq, unsigned wrs,
                            unsigned sges, unsigned small_code, bool srq)
 {
     uint32_t size = MAX(pow2ceil(EHCA_WQE_SGES + sges * sizeof(EhcaSge)),
                         EHCA_WQE_MIN_SIZE);
-    uint32_t small_bytes = EHCA_WQE_MIN_SIZE << small_code;
+    uint32_t small_bytes = EHCA_SMALL_BYTES(small_code);
 
     wq->entry_size = size;
     if (wrs < 1 || wrs > EHCA_MAX_WR + EHCA_WR_RESERVE || sges > EHCA_MAX_SGE) {
@@ -31,7 +36,8 @@ static bool hcall_parse_wq(EhcaHcall *call, EhcaWqInit *wq, unsigned wrs,
     } else if (!ehca_generation(call->s)->small_queues) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
                      "this model has no small queues");
-    } else if ((small_code != 2 && small_code != 3) ||
+    } else if ((small_code != EHCA_SMALL_512 &&
+                small_code != EHCA_SMALL_1024) ||
                size * wrs > small_bytes) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "small queue code "
                      "%u does not suit %u WQEs of %u bytes", small_code, wrs,

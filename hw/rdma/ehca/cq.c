@@ -7,7 +7,6 @@
 #include "qemu/osdep.h"
 #include "codes.h"
 #include "cq.h"
-#include "dma.h"
 #include "eq.h"
 #include "ring.h"
 #include "table.h"

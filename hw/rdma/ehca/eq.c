@@ -12,6 +12,9 @@
 #include "table.h"
 #include "trace.h"
 
+/* An event for which the table names no subject is the adapter's. */
+QEMU_BUILD_BUG_ON(EHCA_SUBJECT_ADAPTER != 0);
+
 static const struct {
     uint8_t code;
     EhcaSubject subject;
@@ -159,7 +162,7 @@ void ehca_qp_event(EhcaState *s, const EhcaQp *qp, EhcaEvent event)
 
 bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event)
 {
-    bool notification = events[event].code >= EHCA_NEQE_PORT_AVAILABILITY;
+    bool notification = events[event].code >= EHCA_NEQE_FIRST;
     uint64_t eqe = FIELD_DP64(0, NEQE, PORT, port);
     EhcaEq *eq, *oldest = NULL;
 

@@ -50,7 +50,8 @@ void ehca_port_clear_qkey_violations(EhcaState *s, uint8_t number)
 static void ehca_port_announce(EhcaState *s, uint8_t number)
 {
     EhcaPort *port = &s->ports[number - 1];
-    bool active = port->special[1] && !timer_pending(&port->activation) &&
+    bool active = port->special[IB_QPN_GSI] &&
+                  !timer_pending(&port->activation) &&
                   ehca_ib_port(s, number)->state == IB_PORT_ACTIVE;
 
     if (active != port->announced) {
@@ -106,7 +107,8 @@ IbPortState ehca_port_state(const EhcaState *s, uint8_t number)
 {
     IbPortState state = ehca_ib_port(s, number)->state;
 
-    return s->ports[number - 1].announced ? state : MIN(state, IB_PORT_INIT);
+    return s->ports[number - 1].announced || state == IB_PORT_DOWN ?
+           state : IB_PORT_INIT;
 }
 
 static void ehca_port_update_link(EhcaState *s, uint8_t number)
@@ -174,7 +176,7 @@ int ehca_qp_special(const EhcaState *s, const EhcaQp *qp)
 
 static void ehca_port_deactivate(EhcaPort *port)
 {
-    port->special[1] = 0;
+    port->special[IB_QPN_GSI] = 0;
     port->announced = port->activated = false;
     timer_del(&port->activation);
 }
@@ -182,10 +184,10 @@ static void ehca_port_deactivate(EhcaPort *port)
 void ehca_ports_forget_qp(EhcaState *s, const EhcaQp *qp)
 {
     for (EhcaPort *port = s->ports; port < s->ports + s->port_count; port++) {
-        if (port->special[0] == qp->res.number) {
-            port->special[0] = 0;
+        if (port->special[IB_QPN_SMI] == qp->res.number) {
+            port->special[IB_QPN_SMI] = 0;
         }
-        if (port->special[1] == qp->res.number) {
+        if (port->special[IB_QPN_GSI] == qp->res.number) {
             ehca_port_deactivate(port);
         }
     }
@@ -194,7 +196,7 @@ void ehca_ports_forget_qp(EhcaState *s, const EhcaQp *qp)
 void ehca_ports_reset(EhcaState *s)
 {
     for (unsigned i = 0; i < EHCA_MAX_PORTS; i++) {
-        s->ports[i].special[0] = 0;
+        s->ports[i].special[IB_QPN_SMI] = 0;
         ehca_port_deactivate(&s->ports[i]);
     }
     for (uint8_t number = 1; number <= s->port_count; number++) {

@@ -186,7 +186,7 @@ static IbQp *ehca_find_qp(IbHca *hca, IbPort *port, uint32_t number)
     EhcaQp *qp;
 
     if (number == IB_QPN_GSI) {
-        number = s->ports[port->number - 1].special[1];
+        number = s->ports[port->number - 1].special[IB_QPN_GSI];
     }
     qp = ehca_find(s, EHCA_QP, number);
     return qp && !ehca_qp_is_srq(qp) ? &qp->ib : NULL;

@@ -157,14 +157,13 @@ void *ehca_find_next(const EhcaState *s, EhcaKind kind, const void *after)
     return ehca_find_from(s, kind, res ? res->number + 1 : 0);
 }
 
-bool ehca_use(EhcaState *s, EhcaKind kind, uint32_t number)
+void ehca_use(EhcaState *s, EhcaKind kind, uint32_t number)
 {
     EhcaResource *res = ehca_find(s, kind, number);
 
     if (res) {
         res->users++;
     }
-    return res;
 }
 
 /* A reset frees a table in any order, so the other may be gone. */

@@ -22,13 +22,13 @@ void *ehca_table_restore(EhcaState *s, EhcaKind kind, uint64_t handle);
 void ehca_table_remove(EhcaState *s, EhcaResource *res);
 
 /* Count and uncount a reference; ehca_use() is false if there is none such. */
-bool ehca_use(EhcaState *s, EhcaKind kind, uint32_t number);
+void ehca_use(EhcaState *s, EhcaKind kind, uint32_t number);
 void ehca_unuse(EhcaState *s, EhcaKind kind, uint32_t number);
 
 /* Below 8 are QP0, QP1 and the agents' QPs. */
 static inline uint32_t ehca_first_number(EhcaKind kind)
 {
-    return kind == EHCA_QP ? 8 : 1;
+    return kind == EHCA_QP ? EHCA_QPN_FIRST : 1;
 }
 
 static inline void *ehca_find(const EhcaState *s, EhcaKind kind,

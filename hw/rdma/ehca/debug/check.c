@@ -14,7 +14,7 @@
 #include "debug.h"
 
 /* Small queues share a page in parts of this size. */
-#define PAGE_PART 512
+#define PAGE_PART EHCA_SMALL_BYTES(EHCA_SMALL_512)
 
 /* Of the slots of one doorbell; those beyond go unchecked. */
 #define MAX_HASHED_BYTES (1 * MiB)

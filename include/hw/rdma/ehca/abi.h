@@ -37,6 +37,16 @@
 #define EHCA_MAX_GROUP_MEMBERS  64
 #define EHCA_MAX_ATTACHMENTS    2048
 
+#define EHCA_VENDOR_ID      0x000255    /* an OUI of IBM's */
+
+/*
+ * The QPs of a port's performance and baseboard agents.  The numbers are the
+ * model's choice; ehca_define_sqp gets them from H_DEFINE_AQP1.
+ */
+#define EHCA_QPN_PMA(port)  (2 * (port))
+#define EHCA_QPN_BMA(port)  (2 * (port) + 1)
+#define EHCA_QPN_FIRST      8           /* of the QPs that a guest allocates */
+
 /* Event queue entries */
 #define EHCA_EQE_SIZE 8
 EHCA_FIELD(EQE, TOGGLE, 0, 0)
@@ -73,6 +83,9 @@ enum {
     EHCA_NEQE_TRACE_STOPPED         = 0x33,
     EHCA_NEQE_UTIL                  = 0x34,
 };
+
+/* Identifiers from here on go to the notification queue (NEQ). */
+#define EHCA_NEQE_FIRST         0x30
 
 /* The detail of a port's NEQE: available, disruptive, or reregister */
 #define EHCA_NEQE_DETAIL_SET    0x80
@@ -270,13 +283,23 @@ EHCA_FIELD(QP_OUT7, RECEIVE_SGES, 24, 31)
 EHCA_FIELD(QP_OUT8, SQ_SIZE, 0, 31)
 EHCA_FIELD(QP_OUT8, RQ_SIZE, 32, 63)
 
+/* SHAPE: the driver's enum ehca_ext_qp_type */
 enum {
-    EHCA_SHAPE_PLAIN,
-    EHCA_SHAPE_LOW_LATENCY,
-    EHCA_SHAPE_ATTACHED,
-    EHCA_SHAPE_SRQ
+    EHCA_SHAPE_PLAIN = 0,
+    EHCA_SHAPE_LOW_LATENCY = 1,
+    EHCA_SHAPE_ATTACHED = 2,    /* takes its receives from an SRQ */
+    EHCA_SHAPE_SRQ = 3,
 };
-enum { EHCA_SIGNAL_BY_WQE = 1, EHCA_SIGNAL_ALL };
+
+/* SERVICE: the driver's enum ehca_service_type */
+enum { EHCA_SERVICE_RC = 0, EHCA_SERVICE_UC = 1, EHCA_SERVICE_UD = 3 };
+
+/* SIGNALLING */
+enum { EHCA_SIGNAL_BY_WQE = 1, EHCA_SIGNAL_ALL = 2 };
+
+/* SMALL_SQ and SMALL_RQ, or 0 for a queue of whole pages (init_qp_queue) */
+enum { EHCA_SMALL_512 = 2, EHCA_SMALL_1024 = 3 };
+#define EHCA_SMALL_BYTES(code) (128u << (code))
 
 /* H_REGISTER_RPAGES: r5 */
 EHCA_FIELD(RPAGES, PAGE_CODE, 48, 55)
@@ -404,6 +427,27 @@ EHCA_FIELD(ERROR, TYPE, 0, 7)
 #define EHCA_ERROR_TYPE_QP 1
 #define EHCA_ERROR_TYPE_CQ 4
 
+/* Why a QP has failed, in its error data's aer; the codes are the model's. */
+enum {
+    EHCA_AER_NONE = 0,
+    EHCA_AER_PURGED = 2,
+    EHCA_AER_LOCAL_LENGTH = 3,
+    EHCA_AER_LOCAL_OPERATION = 4,
+    EHCA_AER_LOCAL_PROTECTION = 5,
+    EHCA_AER_BIND_FAILED = 6,
+    EHCA_AER_REMOTE_INVALID = 7,
+    EHCA_AER_REMOTE_ACCESS = 8,
+    EHCA_AER_REMOTE_OPERATION = 9,
+    EHCA_AER_RETRY_EXCEEDED = 10,
+    EHCA_AER_RNR_EXCEEDED = 11,
+    EHCA_AER_BAD_RESPONSE = 12,
+    EHCA_AER_INVALID_REQUEST = 13,
+    EHCA_AER_ACCESS_VIOLATION = 14,
+    EHCA_AER_CQ_FAILED = 15,
+    EHCA_AER_SRQ_FAILED = 16,
+    EHCA_AER_CATASTROPHIC = 17,
+};
+
 /*
  * The block of H_QUERY_QP and H_MODIFY_QP.  An attribute has a bit in the
  * modify mask and an offset, and takes 4 bytes unless it is a GID.
@@ -465,6 +509,10 @@ EHCA_QP_ATTR(EVENT_LOG, 50, 0x100)
 
 #define EHCA_QP_ARM_SRQ_LIMIT   0x10000000  /* in EVENT_LOG */
 
+/* MIGRATION (internal_modify_qp) */
+enum { EHCA_MIG_MIGRATED = 1, EHCA_MIG_REARM = 2, EHCA_MIG_ARMED = 3 };
+
+/* STATE: the driver's enum ehca_qp_state */
 enum {
     EHCA_QPS_RESET = 1,
     EHCA_QPS_INIT = 2,

@@ -14,12 +14,6 @@
 
 typedef struct EhcaState EhcaState;
 
-#define EHCA_VENDOR_ID      0x000255    /* an OUI of IBM's */
-
-/* The QPs of a port's performance and baseboard agents (ehca_create_sqp) */
-#define EHCA_QPN_PMA(port)  (2 * (port))
-#define EHCA_QPN_BMA(port)  (2 * (port) + 1)
-
 typedef struct EhcaGeneration {
     uint32_t hw_version;
     uint16_t device_id;
