@@ -23,6 +23,7 @@ static uint64_t hcall_hca_capabilities(const EhcaGeneration *gen)
 
 /*
  * H_QUERY_HCA
+ * Driver: hipz_h_query_hca, from ehca_sense_attributes and ehca_query_device
  * In:  r5 address of the block
  * H_PARAMETER: the block is not an aligned page of RAM
  */
@@ -49,7 +50,10 @@ int64_t h_query_hca(EhcaHcall *call)
         .max_groups = cpu_to_be32(EHCA_MAX_GROUPS),
         .max_attachments = cpu_to_be32(EHCA_MAX_ATTACHMENTS),
         .max_group_members = cpu_to_be32(EHCA_MAX_GROUP_MEMBERS),
-        /* These two take nothing from the adapter. */
+        /*
+         * PDs and address handles use no adapter resource, so they have no
+         * limit.
+         */
         .max_pd = cpu_to_be32(INT32_MAX),
         .max_ah = cpu_to_be32(INT32_MAX),
         .max_cqe = cpu_to_be32(EHCA_MAX_CQE),
@@ -79,6 +83,8 @@ int64_t h_query_hca(EhcaHcall *call)
 
 /*
  * H_QUERY_PORT
+ * Driver: hipz_h_query_port, from ehca_query_port, ehca_query_pkey and
+ *         ehca_query_gid
  * In:  r5 port; r6 address of the block
  * H_PORT_PARM: no such port
  * H_PARAMETER: the block is not an aligned page of RAM
@@ -103,7 +109,10 @@ int64_t h_query_port(EhcaHcall *call)
         .qkey_violations = cpu_to_be32(port->qkey_violations),
         .sm_sl = cpu_to_be32(port->sm_sl),
         .sm_lid = cpu_to_be32(port->sm_lid),
-        /* The driver hands this back to H_MODIFY_PORT. */
+        /*
+         * ehca_modify_port passes this mask back to H_MODIFY_PORT, where two of
+         * its bits would be commands.
+         */
         .capabilities = cpu_to_be32(port->capabilities & ~EHCA_PORT_COMMANDS),
         .pkey_count = cpu_to_be32(IB_PORT_PKEYS),
         .gid_count = cpu_to_be32(IB_PORT_GUIDS),
@@ -128,10 +137,12 @@ int64_t h_query_port(EhcaHcall *call)
 
 /*
  * H_MODIFY_PORT
+ * Driver: hipz_h_modify_port, from ehca_modify_port
  * In:  r5 port; r6 capability mask and commands
  * H_PORT_PARM: no such port
  *
- * The init type would lie on four capabilities, so it is never one.
+ * InitType (bits 44-47) overlaps four capability bits of r6; treat them as
+ * capabilities.
  */
 int64_t h_modify_port(EhcaHcall *call)
 {
@@ -153,13 +164,16 @@ int64_t h_modify_port(EhcaHcall *call)
 
 /*
  * H_DEFINE_AQP0, H_DEFINE_AQP1
+ * Driver: hipz_h_define_aqp1, from ehca_define_sqp; hipz_h_define_aqp0 has no
+ *         caller
  * In:  r5 QP handle; r6 port
- * Out: AQP1 only: r4 number of the PMA's QP; r5 that of the BMA's
+ * Out: AQP1 only: r4 QP number of the performance agent; r5 QP number of the
+ *      baseboard agent
  * H_RH_PARM:     no such QP
  * H_PORT_PARM:   no such port
  * H_ST_PARM:     the QP is not UD
- * H_ALIAS_EXIST: the port has such a QP, or the QP is special already
- * H_R_STATE:     the QP lacks pages, or has left RESET
+ * H_ALIAS_EXIST: the port has this special QP, or the QP is a special QP
+ * H_R_STATE:     the QP's pages are not all registered, or it has left RESET
  */
 static int64_t hcall_define_aqp(EhcaHcall *call, unsigned special)
 {
@@ -176,15 +190,19 @@ static int64_t hcall_define_aqp(EhcaHcall *call, unsigned special)
     }
     if (ehca_port_has_special(s, port, special)) {
         return hcall_refuse(call, H_ALIAS_EXIST, EHCA_RULE_IN_USE,
-                            "port %" PRIu64 " has one already", port);
+                            "port %" PRIu64 " already has an AQP%u", port,
+                            special);
     }
     if (ehca_qp_special(s, qp) >= 0) {
         return hcall_refuse(call, H_ALIAS_EXIST, EHCA_RULE_IN_USE,
-                            "QP %u is special already", qp->res.number);
+                            "QP %u is already a port's AQP0 or AQP1",
+                            qp->res.number);
     }
     if (!ehca_qp_complete(qp) || qp->ib.attr.state != IB_QP_RESET) {
-        return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER, "QP %u lacks "
-                            "pages or is not in RESET", qp->res.number);
+        return hcall_refuse(
+            call, H_R_STATE, EHCA_RULE_ORDER,
+            "QP %u is not in RESET, or its pages are not all registered",
+            qp->res.number);
     }
     ehca_port_define(s, port, special, qp);
     return H_SUCCESS;

@@ -24,14 +24,14 @@ const void *hcall_require_handle(EhcaHcall *call, int reg, EhcaKind kind,
     /* EHCA_KINDS stands for any kind. */
     if (!res || (kind != EHCA_KINDS && res->kind != kind)) {
         hcall_refuse(call, status, EHCA_RULE_HANDLE, "r%d is 0x%" PRIx64
-                     ", the handle of no %s", reg, call->in[reg],
+                     ", which is not the handle of any %s", reg, call->in[reg],
                      kind == EHCA_KINDS ? "resource" : ehca_kind_name(kind));
         return NULL;
     }
     return res;
 }
 
-/* An EQ that can take a CQ's or a QP's events */
+/* Requires an EQ that can take a CQ's or a QP's events. */
 const EhcaEq *hcall_require_eq(EhcaHcall *call, int reg)
 {
     const EhcaEq *eq = hcall_require_handle(call, reg, EHCA_EQ, H_EQ_PARM);
@@ -40,7 +40,8 @@ const EhcaEq *hcall_require_eq(EhcaHcall *call, int reg)
         hcall_refuse(call, H_EQ_PARM, EHCA_RULE_HANDLE,
                      "EQ %u is a notification queue", eq->res.number);
     } else if (eq && !ehca_pages_complete(&eq->ring.pages)) {
-        hcall_refuse(call, H_EQ_PARM, EHCA_RULE_ORDER, "EQ %u lacks pages",
+        hcall_refuse(call, H_EQ_PARM, EHCA_RULE_ORDER,
+                     "the pages of EQ %u are not all registered",
                      eq->res.number);
     } else {
         return eq;
@@ -87,7 +88,7 @@ bool hcall_commit(EhcaHcall *call, const EhcaResource *res)
     return true;
 }
 
-/* RAM, aligned to its size */
+/* Requires @size bytes of RAM at @address, aligned to @size. */
 bool hcall_require_ram(EhcaHcall *call, uint64_t address, uint64_t size,
                        int64_t status)
 {

@@ -12,9 +12,13 @@ typedef struct HcallInfo {
     target_ulong opcode;
     const char *name;
     HcallFn *fn;
-    int handle_reg;         /* where its resource and its port are, or 0 */
+    /* The registers that hold the call's resource handle and port, or 0 */
+    int handle_reg;
     int port_reg;
-    /* A driver must be able to learn why its adapter has failed, and leave. */
+    /*
+     * The call still works after an adapter failure, so that a driver can read
+     * the error data and free its resources.
+     */
     bool after_failure;
 } HcallInfo;
 
@@ -58,7 +62,7 @@ static const struct {
     STATUS(H_MASK_PARM), STATUS(H_MCG_FULL), STATUS(H_ALIAS_EXIST),
     STATUS(H_MR_CONDITION), STATUS(H_NOT_ENOUGH_RESOURCES), STATUS(H_R_STATE),
 
-    /* Only faults give these. */
+    /* Only injected faults return these statuses. */
     STATUS(H_BUSY), STATUS(H_CONSTRAINED), STATUS(H_HARDWARE),
     STATUS(H_FUNCTION), STATUS(H_NO_MEM), STATUS(H_AUTHORITY),
     STATUS(H_TABLE_FULL),
@@ -152,7 +156,7 @@ static target_ulong hcall_dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
     return status;
 }
 
-/* A call can be registered only once, however many adapters there are. */
+/* An hcall can be registered only once, so all adapters share its handler. */
 static void hcall_register_all(void)
 {
     for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {

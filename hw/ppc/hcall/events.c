@@ -33,10 +33,11 @@ static const uint8_t aer_codes[IB_WC_STATUS_COUNT] = {
 
 /*
  * H_RESET_EVENTS
+ * Driver: hipz_h_reset_event, from ehca_tasklet_neq
  * In:  r5 NEQ handle; r6 event mask
  * H_RH_PARM: no such notification queue
  *
- * Inferred: each entry has its own pulse, so there is nothing to re-arm.
+ * Inferred: each NEQ entry pulses the interrupt, so there is nothing to re-arm.
  */
 int64_t h_reset_events(EhcaHcall *call)
 {
@@ -54,10 +55,12 @@ int64_t h_reset_events(EhcaHcall *call)
 
 /*
  * H_QUERY_INT_STATE
+ * Driver: hipz_h_query_int_state, from ehca_process_eq
  * In:  r5 interrupt source
- * H_PARAMETER: it is not the source of one of the adapter's EQs
+ * H_PARAMETER: r5 is not the source of one of the adapter's EQs
  *
- * An entry and its pulse are one step here, so the source is always idle.
+ * The model writes an EQ entry and pulses its interrupt in one step, so the
+ * source is always idle.
  */
 int64_t h_query_int_state(EhcaHcall *call)
 {
@@ -70,10 +73,11 @@ int64_t h_query_int_state(EhcaHcall *call)
 
 /*
  * H_ERROR_DATA
+ * Driver: hipz_h_error_data, from ehca_error_data
  * In:  r5 QP or CQ handle; r6 address of the block
  * H_RH_PARM:   no such QP or CQ
  * H_PARAMETER: the block is not an aligned page of RAM
- * H_R_STATE:   it has had no error; this is no mistake of the guest's
+ * H_R_STATE:   the QP or CQ has had no error; no rule is broken
  */
 int64_t h_error_data(EhcaHcall *call)
 {

@@ -13,7 +13,7 @@
 /* A handler returns the status.  A call that is refused has had no effect. */
 typedef int64_t HcallFn(EhcaHcall *call);
 
-/* Report the guest's mistake as ehca_guest_error_about(); returns @status. */
+/* Report the guest's mistake, set call->status, and return @status. */
 int64_t hcall_refuse_about(EhcaHcall *call, int64_t status, EhcaRule rule,
                            const EhcaResource *res, const char *format, ...)
     G_GNUC_PRINTF(5, 6);
@@ -22,15 +22,17 @@ int64_t hcall_refuse_about(EhcaHcall *call, int64_t status, EhcaRule rule,
     hcall_refuse_about(call, status, rule, NULL, __VA_ARGS__)
 
 /*
- * Each of these checks an argument.  If it returns NULL or false, it has
- * refused the call, and the handler returns call->status.
+ * Every hcall_require_*(), hcall_parse_*(), hcall_read_*() and hcall_commit()
+ * is an action, not a predicate.  When it returns NULL or false it has refused
+ * the call: it has reported the mistake and set call->status, which the handler
+ * then returns.
  */
 const void *hcall_require_handle(EhcaHcall *call, int reg, EhcaKind kind,
                                  int64_t status);
 const EhcaEq *hcall_require_eq(EhcaHcall *call, int reg);
 bool hcall_require_port(EhcaHcall *call, uint64_t port);
 bool hcall_require_room(EhcaHcall *call, EhcaKind kind);
-/* Reserve host memory for a new resource, or free it again. */
+/* Reserve host memory for the new @res; if there is no room, free @res. */
 bool hcall_commit(EhcaHcall *call, const EhcaResource *res);
 bool hcall_require_ram(EhcaHcall *call, uint64_t address, uint64_t size,
                        int64_t status);
@@ -41,7 +43,7 @@ int64_t hcall_write_block(EhcaHcall *call, int reg, const void *data,
 
 #define HCALL_MAX_LIST (EHCA_PAGE_SIZE / sizeof(uint64_t))
 
-/* Read a list of @count pages of a region, and check them. */
+/* Read @count page addresses of a region; each must be aligned RAM. */
 bool hcall_read_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
                           uint8_t page_code, uint64_t list[HCALL_MAX_LIST]);
 
@@ -50,7 +52,6 @@ HcallFn h_query_hca, h_query_port, h_modify_port, h_define_aqp0, h_define_aqp1;
 /* events.c */
 HcallFn h_reset_events, h_query_int_state, h_error_data;
 /* resource.c */
-
 HcallFn h_alloc_resource, h_free_resource, h_register_rpages;
 /* memory.c */
 HcallFn h_alloc_mr, h_alloc_mw, h_register_smr, h_reregister_pmr;

@@ -13,8 +13,10 @@ static bool hcall_require_range(EhcaHcall *call, uint64_t start,
     uint64_t max = ehca_page_usage(call->s).limit * EHCA_PAGE_SIZE;
 
     if (length < 1 || length > max) {
-        hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT, "%" PRIu64
-                     " bytes; from 1 to %" PRIu64 " are possible", length, max);
+        hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT,
+                     "the region's length is %" PRIu64
+                     ", but must be from 1 to %" PRIu64,
+                     length, max);
     } else if (start + (length - 1) < start) {
         hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT,
                      "the region wraps around");
@@ -50,10 +52,11 @@ static int64_t hcall_return_keys(EhcaHcall *call, const EhcaMr *mr)
 
 /*
  * H_ALLOC_RESOURCE, type 5
+ * Driver: hipz_h_alloc_resource_mr, from ehca_reg_mr
  * In:  r6 start; r7 length; r8 access word, in the upper half; r9 PD
  * Out: r4 handle; r6 L_Key; r7 R_Key
- * H_MLENGTH_PARM:    empty, too long, or wrapping around
- * H_MEM_ACCESS_PARM: no such page size; remote writes without local ones
+ * H_MLENGTH_PARM:    the region is empty or too long, or wraps around
+ * H_MEM_ACCESS_PARM: no such page size; remote write without local write
  */
 int64_t h_alloc_mr(EhcaHcall *call)
 {
@@ -77,12 +80,15 @@ int64_t h_alloc_mr(EhcaHcall *call)
 
 /*
  * H_REGISTER_SMR
+ * Driver: hipz_h_register_smr, from ehca_reg_smr and ehca_reg_maxmr
  * In:  r5 parent's handle; r6 start; r7 access word, in the upper half; r8 PD
  * Out: r4 handle; r6 L_Key; r7 R_Key
  * H_RH_PARM:  no such region
- * H_R_STATE:  the parent lacks pages
+ * H_R_STATE:  the parent's pages are not all registered
  * H_MEM_PARM: the start is at another offset in its page than the parent's
- * and as for allocation.  The new region may have rights that the parent lacks.
+ * The other statuses are those of h_alloc_mr().
+ *
+ * The new region may have rights that the parent does not have.
  */
 int64_t h_register_smr(EhcaHcall *call)
 {
@@ -98,7 +104,8 @@ int64_t h_register_smr(EhcaHcall *call)
     page_list = ehca_mr_pages(call->s, parent);
     if (!parent->length || !ehca_pages_complete(&page_list->pages)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
-                            "MR %u lacks pages", parent->res.number);
+                            "the pages of MR %u are not all registered",
+                            parent->res.number);
     }
     if (extract64(start ^ parent->start, 0,
                   EHCA_PAGE_CODE_SHIFT(page_list->page_code))) {
@@ -122,14 +129,16 @@ int64_t h_register_smr(EhcaHcall *call)
 
 /*
  * H_REREGISTER_PMR
+ * Driver: hipz_h_reregister_pmr, from ehca_rereg_mr_rereg1 and
+ *         ehca_unmap_one_fmr
  * In:  r5 handle; r6 start; r7 length, 0 to unmap an FMR; r8 access word and
  *      PD; r9 address of the page list, also for a single page
  * Out: r5 start; r6 L_Key; r7 R_Key
  * H_RH_PARM:      no such region
- * H_MR_CONDITION: it is shared or has a window bound to it; the driver then
- *                 frees it and allocates another
+ * H_MR_CONDITION: the region is shared or has a window bound to it;
+ *                 ehca_rereg_mr then frees it and allocates another
  * H_MLENGTH_PARM: more pages than at its allocation, or than one list holds
- * and as for allocation and for H_REGISTER_RPAGES.
+ * The other statuses are those of h_alloc_mr() and H_REGISTER_RPAGES.
  */
 int64_t h_reregister_pmr(EhcaHcall *call)
 {
@@ -152,16 +161,19 @@ int64_t h_reregister_pmr(EhcaHcall *call)
     }
     count = ehca_pages_spanned(start, length, code);
     if (count > MIN(mr->capacity, HCALL_MAX_LIST)) {
-        return hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT, "%" PRIu64
-                            " pages, but MR %u takes %zu", count,
-                            mr->res.number, MIN(mr->capacity, HCALL_MAX_LIST));
+        return hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT,
+                            "the new range spans %" PRIu64
+                            " pages, but MR %u takes at most %zu",
+                            count, mr->res.number,
+                            MIN(mr->capacity, HCALL_MAX_LIST));
     }
     if (count && !hcall_read_page_list(call, call->in[9], count, code, list)) {
         return call->status;
     }
     if (pages.used - page_list->pages.count + count > pages.limit) {
-        return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
-                            "max-pages is %" PRIu64, pages.limit);
+        return hcall_refuse(
+            call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
+            "the pages would exceed max-pages, which is %" PRIu64, pages.limit);
     }
     ehca_mr_reregister(s, mr,
                        &(EhcaMrAttr) { start, length, access, call->in[8] },
@@ -172,6 +184,7 @@ int64_t h_reregister_pmr(EhcaHcall *call)
 
 /*
  * H_QUERY_MR
+ * Driver: hipz_h_query_mr, from ehca_query_mr
  * In:  r5 handle
  * Out: r4 length; r5 start; r6 and r7 the same for remote access; r8 access
  *      word and PD; r9 L_Key and R_Key
@@ -193,6 +206,7 @@ int64_t h_query_mr(EhcaHcall *call)
 
 /*
  * H_ALLOC_RESOURCE, type 6
+ * Driver: hipz_h_alloc_resource_mw, from ehca_alloc_mw
  * In:  r6 PD
  * Out: r4 handle; r7 R_Key
  */
@@ -214,6 +228,7 @@ int64_t h_alloc_mw(EhcaHcall *call)
 
 /*
  * H_QUERY_MW
+ * Driver: hipz_h_query_mw, which has no caller
  * In:  r5 handle
  * Out: r7 R_Key; r8 PD
  * H_RH_PARM: no such window

@@ -7,10 +7,11 @@
 #include "qemu/osdep.h"
 #include "hcall.h"
 
-/* All that the block holds, in the model's terms */
+/* The attributes of the QP control block, in host byte order */
 typedef struct HcallQpAttr {
     IbQpAttr ib;
-    uint32_t state;             /* these two in the block's encoding */
+    /* state and migration keep the block's encoding. */
+    uint32_t state;
     uint32_t migration;
     uint32_t grh_flag;
     uint32_t alternate_grh_flag;
@@ -21,7 +22,7 @@ typedef struct HcallQpAttr {
     uint32_t send_sges;
     uint32_t receive_sges;
     uint16_t srq_limit;
-    uint32_t event_log;         /* the upper half of 64 bits */
+    uint32_t event_log;         /* the upper half of a 64-bit field */
 } HcallQpAttr;
 
 #define MASK(name) EHCA_BIT(EHCA_QP_BIT_##name)
@@ -125,6 +126,8 @@ static HcallQpAttr hcall_qp_attributes(const EhcaQp *qp)
 
 /*
  * H_QUERY_QP
+ * Driver: hipz_h_query_qp, from ehca_query_qp, ehca_query_srq and
+ *         internal_modify_qp
  * In:  r5 QP handle; r6 address of the block
  * H_RH_PARM:   no such QP
  * H_PARAMETER: the block is not an aligned page of RAM
@@ -183,12 +186,12 @@ static bool hcall_read_qp_block(EhcaHcall *call, uint64_t mask,
     }
     if (mask) {
         hcall_refuse(call, H_MASK_PARM, EHCA_RULE_ARGUMENT,
-                     "mask bit %d stands for no attribute", clz64(mask));
+                     "mask bit %d does not name an attribute", clz64(mask));
     }
     return !mask;
 }
 
-/* Turn the block's encodings into attr->ib; returns what is wrong, if any. */
+/* Decode the block's fields into attr->ib; returns an error text, or NULL. */
 static const char *hcall_decode_qp_attr(const EhcaQp *qp, uint64_t mask,
                                         HcallQpAttr *attr)
 {
@@ -200,7 +203,10 @@ static const char *hcall_decode_qp_attr(const EhcaQp *qp, uint64_t mask,
            state_codes[ib->state] != attr->state) {
         ib->state++;
     }
-    /* The oldest driver counts from 0; its "migrated" is the only 0 here. */
+    /*
+     * In driver 0015, internal_modify_qp does not add 1 to the migration state,
+     * so take 0 as "migrated" too.
+     */
     ib->migration = MIN(MAX(attr->migration, 1) - 1, UINT8_MAX);
     ib->path.address.has_grh = attr->grh_flag != 0;
     ib->alternate.address.has_grh = attr->alternate_grh_flag != 0;
@@ -208,24 +214,28 @@ static const char *hcall_decode_qp_attr(const EhcaQp *qp, uint64_t mask,
     if ((mask & (MASK(SGID_INDEX) | MASK(DGID)) && !attr->grh_flag) ||
         (mask & (MASK(ALT_SGID_INDEX) | MASK(ALT_DGID)) &&
          !attr->alternate_grh_flag)) {
-        return "a GID without the GRH flag";
+        return "a GID is set, but the GRH flag is not";
     }
     if (attr->send_depth > ehca_wq_depth(qp, &qp->sq) ||
         attr->receive_depth > ehca_wq_depth(qp, &qp->rq)) {
-        return "queues cannot grow";
+        return "a work queue cannot grow";
     }
     if (attr->srq_limit > (ehca_qp_is_srq(qp) ? attr->receive_depth : 0)) {
-        return "a limit above the SRQ's size";
+        return "the SRQ limit is above the SRQ's size";
     }
     if ((from != IB_QP_RESET && from != IB_QP_INIT &&
          mask & (MASK(RECEIVE_PSN) | MASK(DEST_QP) | MASK(MTU))) ||
         (ib_qp_has_been_rts(from) && mask & MASK(SEND_PSN))) {
-        return "a PSN, MTU or destination QP that is in use already";
+        return "a PSN, MTU or destination QP cannot change once it is in use";
     }
     return ib_qp_attr_error(&qp->ib, ib);
 }
 
-/* Firmware binds no QP to a port that it has not activated. */
+/*
+ * A QP can be bound only to a port that the guest has seen active.  The driver
+ * expects that: ehca_define_sqp waits for the port, or ehca_recover_sqp
+ * modifies QP1 once the port is active.
+ */
 static bool hcall_require_qp_port(EhcaHcall *call, const EhcaQp *qp,
                                   const IbQpAttr *attr)
 {
@@ -253,13 +263,16 @@ static bool hcall_require_qp_port(EhcaHcall *call, const EhcaQp *qp,
 
 /*
  * H_MODIFY_QP
+ * Driver: hipz_h_modify_qp, from internal_modify_qp, ehca_create_srq and
+ *         ehca_modify_srq
  * In:  r5 QP handle; r6 mask; r7 address of the block
  * H_RH_PARM:   no such QP
  * H_PARAMETER: the block is not an aligned page of RAM
- * H_MASK_PARM: a mask bit stands for no attribute
+ * H_MASK_PARM: a mask bit does not name an attribute
  * H_PORT_PARM: no port, no such port, or one that has not been activated
  * H_ATTR_PARM: a value is out of range, or cannot change any more
- * H_R_STATE:   the QP lacks pages, or cannot move to that state
+ * H_R_STATE:   the QP's pages are not all registered, or the QP cannot move to
+ *              that state
  */
 int64_t h_modify_qp(EhcaHcall *call)
 {
@@ -281,7 +294,8 @@ int64_t h_modify_qp(EhcaHcall *call)
     }
     if (!ehca_qp_complete(qp)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
-                            "QP %u lacks pages", qp->res.number);
+                            "the pages of QP %u are not all registered",
+                            qp->res.number);
     }
     if (ehca_qp_is_srq(qp)) {
         attr.ib.path.port = attr.ib.alternate.port = 0;

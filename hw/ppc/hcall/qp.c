@@ -23,13 +23,15 @@ static bool hcall_parse_wq(EhcaHcall *call, EhcaWqInit *wq, unsigned wrs,
 
     wq->entry_size = size;
     if (wrs < 1 || wrs > EHCA_MAX_WR + EHCA_WR_RESERVE || sges > EHCA_MAX_SGE) {
-        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%u WRs of %u SGEs;"
-                     " from 1 to %u of up to %u are possible", wrs, sges,
-                     EHCA_MAX_WR + EHCA_WR_RESERVE, EHCA_MAX_SGE);
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                     "a queue of %u WRs with %u SGEs is out of range: it takes "
+                     "1 to %u WRs and at most %u SGEs",
+                     wrs, sges, EHCA_MAX_WR + EHCA_WR_RESERVE, EHCA_MAX_SGE);
     } else if (!small_code) {
         /*
-         * The driver keeps a part of each request's id by its slot.  An SRQ's
-         * requests complete out of order, so it could reuse a slot too soon.
+         * internal_post_recv keeps a part of each request's id in a table by
+         * slot.  An SRQ's requests complete out of order, so the driver could
+         * reuse a slot too soon; twice the slots prevent that.
          */
         wq->bytes = size * wrs * (srq ? 2 : 1);
         return true;
@@ -56,7 +58,8 @@ static bool hcall_parse_cq(EhcaHcall *call, EhcaWqInit *wq, int reg,
     const EhcaCq *cq = hcall_require_handle(call, reg, EHCA_CQ, status);
 
     if (cq && !ehca_pages_complete(&cq->ring.pages)) {
-        hcall_refuse(call, status, EHCA_RULE_ORDER, "CQ %u lacks pages",
+        hcall_refuse(call, status, EHCA_RULE_ORDER,
+                     "the pages of CQ %u are not all registered",
                      cq->res.number);
         return false;
     }
@@ -74,8 +77,8 @@ static bool hcall_parse_srq(EhcaHcall *call, EhcaQpInit *init)
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_HANDLE,
                      "there is no SRQ with number %u", init->srq);
     } else if (!ehca_qp_complete(srq)) {
-        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ORDER, "SRQ %u lacks pages",
-                     init->srq);
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ORDER,
+                     "the pages of SRQ %u are not all registered", init->srq);
     } else {
         return true;
     }
@@ -97,7 +100,8 @@ static bool hcall_require_qp_type(EhcaHcall *call, unsigned shape,
     } else if (service != IB_RC && service != IB_UD &&
                (service != IB_UC || shape != EHCA_SHAPE_PLAIN)) {
         hcall_refuse(call, H_ST_PARM, EHCA_RULE_ARGUMENT,
-                     "service type %u is not supported here", service);
+                     "service type %u is not supported for this QP type",
+                     service);
     } else if (signalling != EHCA_SIGNAL_BY_WQE &&
                signalling != EHCA_SIGNAL_ALL) {
         hcall_refuse(call, H_SIGT_PARM, EHCA_RULE_ARGUMENT,
@@ -108,7 +112,7 @@ static bool hcall_require_qp_type(EhcaHcall *call, unsigned shape,
     return false;
 }
 
-/* The pages to register; for a small queue, its bytes */
+/* A queue's size as the guest is told: pages, or bytes for a small queue */
 static uint32_t hcall_wq_size(const EhcaWq *wq)
 {
     uint32_t bytes = ehca_ring_bytes(&wq->ring);
@@ -116,7 +120,10 @@ static uint32_t hcall_wq_size(const EhcaWq *wq)
     return bytes < EHCA_PAGE_SIZE ? bytes : wq->ring.pages.needed;
 }
 
-/* One slot stays free for the end mark of a purge. */
+/*
+ * One slot stays free: internal_modify_qp marks the end of the WQEs there
+ * before prepare_sqe_rts purges them.
+ */
 static uint32_t hcall_wq_wrs(const EhcaQp *qp, const EhcaWq *wq)
 {
     return MAX(ehca_wq_depth(qp, wq), 1) - 1;
@@ -124,14 +131,16 @@ static uint32_t hcall_wq_wrs(const EhcaQp *qp, const EhcaWq *wq)
 
 /*
  * H_ALLOC_RESOURCE, type 1
+ * Driver: hipz_h_alloc_resource_qp, from internal_create_qp
  * In:  r5 controls; r6 send CQ; r7 receive CQ; r8 EQ; r9 token and PD;
  *      r10 WR and SGE counts; r12 the SRQ's number, or an SRQ's limit
  * Out: r4 handle; r5 number; r6 WR counts; r7 SGE counts, which fix the sizes
  *      of the WQEs; r8 queue sizes; r10 register page
- * H_PARAMETER: low latency; a count or small size; no such SRQ; a feature
- *              that the model lacks
+ * H_PARAMETER: a low-latency QP; a bad count or small queue size; no such SRQ;
+ *              a feature that this generation does not have
  * H_ST_PARM, H_SIGT_PARM: no such service or signalling type; UC on an SRQ
- * H_EQ_PARM, H_SCQ_PARM, H_RCQ_PARM: no such queue, or one that lacks pages
+ * H_EQ_PARM, H_SCQ_PARM, H_RCQ_PARM: no such queue, or its pages are not all
+ *              registered
  */
 int64_t h_alloc_qp(EhcaHcall *call)
 {
@@ -207,12 +216,14 @@ static uint64_t hcall_wqe_address(const EhcaWq *wq, unsigned before)
 
 /*
  * H_DISABLE_AND_GETC
+ * Driver: function 1 from hipz_h_destroy_qp; hipz_h_disable_and_get_wqe, with
+ *         function 2 from prepare_sqe_rts and 4 from check_for_left_cqes
  * In:  r5 function; r6 QP handle
  * Out: r4, r5 addresses of the first send and receive WQE that have not
  *      completed; in SQE, function 2 gives the send WQE that failed
  * H_RH_PARM:   no such QP
  * H_PARAMETER: no such function; function 4 on a QP attached to an SRQ
- * H_R_STATE:   function 2 or 4 on a QP that lacks pages
+ * H_R_STATE:   function 2 or 4 on a QP whose pages are not all registered
  *
  * Only function 1 disables the QP: the driver sends no enable after the others.
  */
@@ -228,11 +239,13 @@ int64_t h_disable_and_getc(EhcaHcall *call)
         ehca_qp_disable(call->s, qp);
     } else if (function != EHCA_GET_FAILED_WQE &&
                (function != EHCA_GET_NEXT_WQES || qp->srq)) {
-        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "QP %u has "
-                            "no function %" PRIu64, qp->res.number, function);
+        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                            "QP %u does not support function %" PRIu64,
+                            qp->res.number, function);
     } else if (!ehca_qp_complete(qp)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
-                            "QP %u lacks pages", qp->res.number);
+                            "the pages of QP %u are not all registered",
+                            qp->res.number);
     }
     call->out[4] = hcall_wqe_address(&qp->sq, function == EHCA_GET_FAILED_WQE &&
                                               qp->ib.attr.state == IB_QP_SQE);
@@ -243,6 +256,8 @@ int64_t h_disable_and_getc(EhcaHcall *call)
 
 /*
  * H_ATTACH_MCQP, H_DETACH_MCQP
+ * Driver: hipz_h_attach_mcqp and hipz_h_detach_mcqp, from ehca_attach_mcast and
+ *         ehca_detach_mcast
  * In:  r5 QP handle; r6 MLID; r7 second half of the MGID; r8 its first half
  * H_RH_PARM:  no such QP
  * H_ST_PARM:  the QP is not UD
@@ -280,8 +295,8 @@ int64_t h_attach_mcqp(EhcaHcall *call)
 
     if (qp && !ehca_qp_attach(call->s, qp, mgid, call->in[6])) {
         hcall_refuse(call, H_MCG_FULL, EHCA_RULE_LIMIT,
-                     "the limits are %d "
-                     "groups, %d members of each and %d in all",
+                     "a multicast limit is reached: %d groups, %d members of "
+                     "each and %d in all",
                      EHCA_MAX_GROUPS, EHCA_MAX_GROUP_MEMBERS,
                      EHCA_MAX_ATTACHMENTS);
     }
@@ -294,8 +309,9 @@ int64_t h_detach_mcqp(EhcaHcall *call)
     const EhcaQp *qp = hcall_parse_mcast(call, mgid);
 
     if (qp && !ehca_qp_detach(call->s, qp, mgid, call->in[6])) {
-        hcall_refuse(call, H_MCG_PARM, EHCA_RULE_ORDER, "QP %u is not in that "
-                     "group", qp->res.number);
+        hcall_refuse(call, H_MCG_PARM, EHCA_RULE_ORDER,
+                     "QP %u is not attached to that multicast group",
+                     qp->res.number);
     }
     return call->status;
 }

@@ -11,8 +11,10 @@ static bool hcall_require_entries(EhcaHcall *call, uint64_t entries,
                                   uint32_t max)
 {
     if (entries < 1 || entries > max) {
-        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%" PRIu64
-                     " entries; from 1 to %u are possible", entries, max);
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                     "the number of entries is %" PRIu64
+                     ", but must be from 1 to %u",
+                     entries, max);
         return false;
     }
     return true;
@@ -20,6 +22,7 @@ static bool hcall_require_entries(EhcaHcall *call, uint64_t entries,
 
 /*
  * H_ALLOC_RESOURCE, type 3
+ * Driver: hipz_h_alloc_resource_eq, from ehca_create_eq
  * In:  r5 bit 0 for a notification queue; r6 entries
  * Out: r4 handle; r7 entries; r8 pages; r9 interrupt source
  * H_PARAMETER: no entries, or too many
@@ -50,9 +53,10 @@ static int64_t h_alloc_eq(EhcaHcall *call)
 
 /*
  * H_ALLOC_RESOURCE, type 2
+ * Driver: hipz_h_alloc_resource_cq, from ehca_create_cq
  * In:  r6 EQ handle; r7 token; r8 entries
  * Out: r4 handle; r7 entries; r8 pages; r9 and r10 register page
- * H_EQ_PARM:   no such EQ, a notification queue, or one that lacks pages
+ * H_EQ_PARM:   no such EQ, an NEQ, or its pages are not all registered
  * H_PARAMETER: no entries, or too many
  */
 static int64_t h_alloc_cq(EhcaHcall *call)
@@ -89,7 +93,7 @@ static HcallFn *const allocators[UINT8_MAX + 1] = {
  * H_ALLOC_RESOURCE
  * In:  r5 type and controls; the rest depends on the type
  * H_RT_PARM:              no such type
- * H_NOT_ENOUGH_RESOURCES: all of that type are in use, or max-memory is
+ * H_NOT_ENOUGH_RESOURCES: all of that type are in use, or max-memory is reached
  */
 int64_t h_alloc_resource(EhcaHcall *call)
 {
@@ -104,10 +108,14 @@ int64_t h_alloc_resource(EhcaHcall *call)
 
 /*
  * H_FREE_RESOURCE
+ * Driver: hipz_h_destroy_eq, _cq and _qp, from ehca_destroy_eq, ehca_destroy_cq
+ *         and internal_destroy_qp; hipz_h_free_resource_mr and _mw, from
+ *         ehca_dereg_mr and ehca_dealloc_mw
  * In:  r5 handle; r6 1 to free a CQ that has failed
  * H_RH_PARM:  no such resource
  * H_RESOURCE: another resource refers to it
- * H_R_STATE:  a CQ has failed; the driver then reads its error data
+ * H_R_STATE:  a CQ has failed; ehca_destroy_cq then reads its error data,
+ *             and frees it with r6 = 1
  */
 int64_t h_free_resource(EhcaHcall *call)
 {
@@ -130,7 +138,7 @@ int64_t h_free_resource(EhcaHcall *call)
     return H_SUCCESS;
 }
 
-/* What is common to rings and regions: @count pages of @code may follow. */
+/* Requires page size @code in r5, and that @pages still needs @count pages. */
 static bool hcall_require_pages(EhcaHcall *call, const EhcaPages *pages,
                                 unsigned code, uint64_t count)
 {
@@ -141,16 +149,16 @@ static bool hcall_require_pages(EhcaHcall *call, const EhcaPages *pages,
         hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                      "all %u pages are registered already", pages->needed);
     } else if (count > pages->needed - pages->count) {
-        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%" PRIu64 " pages,"
-                     " but only %u are missing", count,
-                     pages->needed - pages->count);
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                     "%" PRIu64 " pages are given, but only %u are missing",
+                     count, pages->needed - pages->count);
     } else {
         return true;
     }
     return false;
 }
 
-/* @pages are those of @res, and of a QP those of the queue that r5 names. */
+/* @pages belongs to @res; for a QP, to the queue that r5 names. */
 static int64_t hcall_add_pages(EhcaHcall *call, const EhcaResource *res,
                                const EhcaPages *pages, const uint64_t *list,
                                uint32_t count)
@@ -158,9 +166,10 @@ static int64_t hcall_add_pages(EhcaHcall *call, const EhcaResource *res,
     bool receive = FIELD_EX64(call->in[5], RPAGES, QUEUE);
 
     if (!ehca_register_pages(call->s, res, receive, list, count)) {
-        return hcall_refuse(call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
-                            "max-pages is %" PRIu64,
-                            ehca_page_usage(call->s).limit);
+        return hcall_refuse(
+            call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
+            "the pages would exceed max-pages, which is %" PRIu64,
+            ehca_page_usage(call->s).limit);
     }
     return ehca_pages_complete(pages) ? H_SUCCESS : H_PAGE_REGISTERED;
 }
@@ -172,9 +181,10 @@ static int64_t hcall_register_ring(EhcaHcall *call, const EhcaResource *res,
     unsigned count = size == EHCA_PAGE_SIZE;
 
     if (call->in[8] != count) {
-        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "the count "
-                            "must be %u for this queue, not %" PRIu64, count,
-                            call->in[8]);
+        return hcall_refuse(
+            call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+            "the page count must be %u for this queue, not %" PRIu64, count,
+            call->in[8]);
     }
     if (!hcall_require_pages(call, &ring->pages, 0, 1) ||
         !hcall_require_ram(call, call->in[7], size, H_MEM_PARM)) {
@@ -195,8 +205,10 @@ static int64_t hcall_register_qp(EhcaHcall *call, const EhcaQp *qp,
                             receive ? "receive" : "send");
     }
     if (receive && !ehca_pages_complete(&qp->sq.ring.pages)) {
-        return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER, "the send queue "
-                            "of QP %u lacks pages", qp->res.number);
+        return hcall_refuse(
+            call, H_R_STATE, EHCA_RULE_ORDER,
+            "the pages of QP %u's send queue are not all registered",
+            qp->res.number);
     }
     status = hcall_register_ring(call, &qp->res, ring);
     return status == H_SUCCESS && !ehca_qp_complete(qp) ? H_PAGE_REGISTERED :
@@ -209,9 +221,10 @@ static int64_t hcall_register_mr(EhcaHcall *call, const EhcaMr *mr)
     uint64_t list[HCALL_MAX_LIST], count = call->in[8];
 
     if (count < 1 || count > HCALL_MAX_LIST) {
-        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "%" PRIu64
-                            " pages; a call takes from 1 to %zu", count,
-                            HCALL_MAX_LIST);
+        return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                            "the page count is %" PRIu64
+                            ", but must be from 1 to %zu",
+                            count, HCALL_MAX_LIST);
     }
     if (!hcall_require_pages(call, &page_list->pages, page_list->page_code,
                              count)) {
@@ -232,13 +245,16 @@ static int64_t hcall_register_mr(EhcaHcall *call, const EhcaMr *mr)
 
 /*
  * H_REGISTER_RPAGES
+ * Driver: hipz_h_register_rpage, through a wrapper for each type, from
+ *         ehca_create_eq, ehca_create_cq, init_qp_queue and ehca_reg_mr_rpages
  * In:  r5 page size code and queue (1: receive); r6 handle; r7 a page or a
  *      list of them; r8 count, which is 0 for a small queue
- * H_PAGE_REGISTERED:      the resource needs more
+ * H_PAGE_REGISTERED:      the resource needs more pages
  * H_RH_PARM:              no such resource, or a window
  * H_PARAMETER:            wrong code, queue or count; a bad list address
  * H_MEM_PARM:             a page is not aligned or not RAM
- * H_R_STATE:              it has all its pages; an RQ's before the SQ's
+ * H_R_STATE:              the resource has all its pages, or a receive queue's
+ *                         page comes before the send queue is complete
  * H_NOT_ENOUGH_RESOURCES: max-pages is reached
  */
 int64_t h_register_rpages(EhcaHcall *call)

@@ -1,5 +1,6 @@
 /*
- * Between the adapter's optypes and statuses and the transport's
+ * Translation between the eHCA's optypes and CQE statuses and the transport's
+ * opcodes and statuses
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,5 +1,6 @@
 /*
- * Between the adapter's optypes and statuses and the transport's
+ * Translation between the eHCA's optypes and CQE statuses and the transport's
+ * opcodes and statuses
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,7 +11,7 @@
 #include "hw/rdma/ehca/ehca.h"
 
 uint8_t ehca_optype(IbWrOpcode opcode);
-/* Without EHCA_STATUS_ERROR and EHCA_STATUS_RECEIVE */
+/* The CQE status code, without EHCA_STATUS_ERROR and EHCA_STATUS_RECEIVE */
 uint32_t ehca_status(IbWcStatus status);
 
 /* IB_WR_OPCODE_COUNT if there is no such optype */

@@ -42,7 +42,10 @@ void ehca_cq_inject(EhcaState *s, EhcaCq *cq, EhcaEvent event)
     ehca_cq_event(s, cq, event);
 }
 
-/* Inferred: one event is out at a time, which keeps the EQ from overrunning. */
+/*
+ * Inferred: a CQ has one completion event outstanding, until reset_eq_pending
+ * clears it.  That keeps the EQ from overrunning.
+ */
 static void ehca_cq_raise_event(EhcaState *s, EhcaCq *cq)
 {
     cq->event_held = cq->event_pending;
@@ -60,7 +63,7 @@ void ehca_cq_clear_pending(EhcaState *s, EhcaCq *cq)
     }
 }
 
-/* Inferred: arming is for one event. */
+/* Inferred: arming a CQ (ehca_req_notify_cq) lasts for one event. */
 void ehca_cq_notify(EhcaState *s, EhcaCq *cq, bool solicited)
 {
     if (cq->armed_next || (cq->armed_solicited && solicited)) {
@@ -78,12 +81,15 @@ static bool ehca_cq_write_entry(EhcaRing *ring, EhcaCqe *cqe)
     if (!ehca_dma_write(address, cqe, sizeof(*cqe))) {
         return false;
     }
-    /* The toggle makes the entry valid, so it goes last, wherever it lies. */
+    /*
+     * The toggle bit makes the CQE valid (ipz_qeit_get_inc_valid), so it is
+     * written last, though it is not the last byte.
+     */
     smp_wmb();
     return ehca_dma_write(address + offsetof(EhcaCqe, toggle), &toggle, 1);
 }
 
-/* False if the CQ cannot take the entry */
+/* Write @cqe to the CQ; false if the CQ has failed, or fails now. */
 static bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe)
 {
     if (cq->error) {
@@ -93,8 +99,8 @@ static bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe)
         ehca_guest_error(s, EHCA_RULE_OVERRUN, "all %u entries of CQ %u are "
                          "in use", cq->used, cq->res.number);
     } else if (!ehca_cq_write_entry(&cq->ring, cqe)) {
-        ehca_guest_error(s, EHCA_RULE_ADDRESS, "a page of CQ %u is gone",
-                         cq->res.number);
+        ehca_guest_error(s, EHCA_RULE_ADDRESS,
+                         "a page of CQ %u is no longer in RAM", cq->res.number);
     } else {
         ehca_ring_advance(&cq->ring, 1);
         cq->used++;
@@ -108,9 +114,10 @@ static bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe)
 void ehca_cq_credit(EhcaState *s, EhcaCq *cq, uint32_t count)
 {
     if (count > cq->used) {
-        ehca_guest_error(s, EHCA_RULE_CREDITS, "%u entries given back to CQ "
-                         "%u, which has %u in use", count, cq->res.number,
-                         cq->used);
+        ehca_guest_error(s, EHCA_RULE_CREDITS,
+                         "%u entries are given back to CQ "
+                         "%u, which has %u in use",
+                         count, cq->res.number, cq->used);
         count = cq->used;
     }
     cq->used -= count;

@@ -14,7 +14,7 @@ void ehca_complete(IbQp *ib, const IbCompletion *done);
 void ehca_cq_notify(EhcaState *s, EhcaCq *cq, bool solicited);
 void ehca_cq_credit(EhcaState *s, EhcaCq *cq, uint32_t count);
 void ehca_cq_clear_pending(EhcaState *s, EhcaCq *cq);
-/* Raise an event without its cause; an error also fails the CQ. */
+/* Inject @event; an error event also fails the CQ. */
 void ehca_cq_inject(EhcaState *s, EhcaCq *cq, EhcaEvent event);
 
 #endif

@@ -9,7 +9,10 @@
 
 #include "state.h"
 
-/* This writes no guest memory and leaves the subnet alone. */
+/*
+ * Free all resources.  This writes no guest memory and does not disturb the
+ * subnet.
+ */
 void ehca_reset(EhcaState *s);
 
 #endif

@@ -115,8 +115,9 @@ void ehca_eq_release(EhcaState *s, EhcaResource *res)
 }
 
 /*
- * The guest never says how far it has read.  So an overrun cannot be seen,
- * and the interrupt cannot be a level: it is one pulse for each entry.
+ * The guest never tells the adapter how far it has read an EQ (ehca_poll_eq).
+ * So the model cannot see an overrun, and the interrupt cannot be a level: it
+ * is one pulse for each entry.
  */
 static void ehca_eq_post(EhcaState *s, EhcaEq *eq, EhcaEvent event,
                          uint32_t subject, uint64_t eqe)
@@ -129,11 +130,13 @@ static void ehca_eq_post(EhcaState *s, EhcaEq *eq, EhcaEvent event,
     ehca_hook_history(s, "event", EhcaEvent_str(event),
                      subject, eqe, NULL);
 
-    /* What the event tells of must be visible before it is. */
+    /*
+     * The CQE or data that the event announces must be visible before the EQE.
+     */
     smp_wmb();
     if (!ehca_dma_store(ehca_ring_address(&eq->ring, 0), eqe)) {
-        ehca_guest_error(s, EHCA_RULE_ADDRESS, "a page of EQ %u is gone",
-                         eq->res.number);
+        ehca_guest_error(s, EHCA_RULE_ADDRESS,
+                         "a page of EQ %u is no longer in RAM", eq->res.number);
     }
     ehca_ring_advance(&eq->ring, 1);
     if (ehca_hook_irq(s, eq)) {
@@ -166,7 +169,9 @@ bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event)
     uint64_t eqe = FIELD_DP64(0, NEQE, PORT, port);
     EhcaEq *eq, *oldest = NULL;
 
-    /* Handles of one kind grow with their serial numbers. */
+    /*
+     * The oldest EQ has the lowest handle, since handles hold a serial number.
+     */
     EHCA_FOREACH(eq, s, EHCA_EQ) {
         if (eq->notification == notification &&
             ehca_pages_complete(&eq->ring.pages) &&

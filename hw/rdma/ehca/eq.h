@@ -18,13 +18,16 @@ typedef enum EhcaSubject {
 
 void ehca_eq_release(EhcaState *s, EhcaResource *res);
 
-/* EHCA_EVENT__MAX if the entry holds none */
+/* The event in @eqe, or EHCA_EVENT__MAX if it holds none */
 EhcaEvent ehca_event_of(uint64_t eqe);
 EhcaSubject ehca_event_subject(EhcaEvent event);
 
 void ehca_cq_event(EhcaState *s, const EhcaCq *cq, EhcaEvent event);
 void ehca_qp_event(EhcaState *s, const EhcaQp *qp, EhcaEvent event);
-/* Of the adapter (port 0) or a port; false if the guest has no queue for it */
+/*
+ * Post an event of a port, or of the adapter if @port is 0; false if the guest
+ * has no queue for it.
+ */
 bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event);
 
 #endif

@@ -1,8 +1,9 @@
 /*
- * What all resources share: their host memory, their pages and their end
+ * What all resources share: host memory limits, page registration and freeing
  *
- * A resource reserves, when it is allocated, the most that it can come to
- * need.  So it is an hcall that is refused, and never a message half way.
+ * When it is allocated, a resource reserves the most host memory that it can
+ * ever need.  So max-memory only ever refuses an hcall, and never fails a
+ * message halfway.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -16,7 +17,7 @@
 #include "ring.h"
 #include "table.h"
 
-/* What the allocator adds to each block, at most */
+/* The most that malloc adds to each block */
 #define OVERHEAD    24
 /* An entry in the checker's table of pages, which is at least 1/4 full */
 #define CLAIM       64
@@ -76,7 +77,7 @@ static bool ehca_reserve(EhcaState *s, EhcaResource *res)
     if (res->kind == EHCA_MR) {
         EhcaMr *mr = container_of(res, EhcaMr, res);
         EhcaPageList *list = ehca_mr_page_list(s, mr);
-        /* Its list can be replaced by one that is as long as the first. */
+        /* H_REREGISTER_PMR can bring up to mr->capacity pages. */
         uint64_t pages = MAX(mr->capacity, list->pages.needed);
 
         if (!ehca_reserve_bytes(s, &list->res,

@@ -1,5 +1,5 @@
 /*
- * All of an adapter's resources at once
+ * Reserving and freeing all of an adapter's resources
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -9,7 +9,7 @@
 
 #include "state.h"
 
-/* After a load; false if max-memory has no room for them */
+/* Reserve host memory for loaded resources; false if max-memory is too low. */
 bool ehca_reserve_all(EhcaState *s);
 void ehca_free_all(EhcaState *s);
 

@@ -25,6 +25,7 @@ uint64_t ehca_register_page(const EhcaState *s, const EhcaResource *res)
            FIELD_DP64(offset, WINDOW, IS_CQ, res->kind == EHCA_CQ);
 }
 
+/* The QP or CQ of a register access; or report the mistake and return NULL. */
 static void *ehca_mmio_require_owner(EhcaState *s, hwaddr address,
                                      unsigned size)
 {
@@ -36,13 +37,15 @@ static void *ehca_mmio_require_owner(EhcaState *s, hwaddr address,
                                       ehca_hook_find_freed(s, by, number);
 
     if (freed) {
-        ehca_guest_error_about(s, EHCA_RULE_USE_AFTER_FREE, freed, "access to "
-                               "the registers of %s %u, which has been freed",
-                               ehca_kind_name(kind), number);
+        ehca_guest_error_about(
+            s, EHCA_RULE_USE_AFTER_FREE, freed,
+            "the guest accesses the registers of %s %u, which has been freed",
+            ehca_kind_name(kind), number);
     } else if (!res) {
-        ehca_guest_error(s, EHCA_RULE_HANDLE, "access to the registers of "
-                         "%s %u, which does not exist", ehca_kind_name(kind),
-                         number);
+        ehca_guest_error(
+            s, EHCA_RULE_HANDLE,
+            "the guest accesses the registers of %s %u, which does not exist",
+            ehca_kind_name(kind), number);
     } else if (size != 8 || address % 8) {
         ehca_guest_error(s, EHCA_RULE_REGISTER, "access of %u bytes at 0x%x "
                          "of %s %u; registers take 8 aligned bytes", size,
@@ -105,8 +108,10 @@ static void ehca_mmio_write_cq(EhcaState *s, EhcaCq *cq, unsigned offset,
     const char *name;
 
     if (!ehca_pages_complete(&cq->ring.pages)) {
-        ehca_guest_error(s, EHCA_RULE_ORDER, "write to the registers of CQ %u, "
-                         "which lacks pages", cq->res.number);
+        ehca_guest_error(s, EHCA_RULE_ORDER,
+                         "the guest writes a register of CQ %u, whose pages "
+                         "are not all registered",
+                         cq->res.number);
         return;
     }
     switch (offset) {
@@ -120,7 +125,10 @@ static void ehca_mmio_write_cq(EhcaState *s, EhcaCq *cq, unsigned offset,
             ehca_cq_clear_pending(s, cq);
         }
         break;
-    /* A 32-bit process can store a 0 by accident, so that does not disarm. */
+    /*
+     * A 32-bit process can store a 0 by accident, so a 0 does not disarm the
+     * CQ.
+     */
     case EHCA_CQX_N0:
         name = "arm-solicited";
         cq->armed_solicited |= flag;
@@ -153,20 +161,30 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
         return;
     }
     if (!ehca_qp_complete(qp)) {
-        ehca_guest_error(s, EHCA_RULE_ORDER, "doorbell of QP %u, which lacks "
-                         "pages", number);
+        ehca_guest_error(s, EHCA_RULE_ORDER,
+                         "the guest rings a doorbell of QP %u, whose pages are "
+                         "not all registered",
+                         number);
         return;
     }
     if (wq == &qp->rq && !ib_qp_may(&qp->ib, IB_MAY_POST_RECEIVE)) {
-        /* No mistake: a driver that waits for its port rings these again. */
+        /*
+         * Not a mistake: with nr_ports=-1 the driver posts receives to QP1 in
+         * RESET, and ehca_recover_sqp rings for them again once the port is
+         * active.
+         */
         ehca_ports_hold_activation(s);
         return;
     }
-    /* In ERR a later driver takes its requests back without telling. */
+    /*
+     * In ERR, drivers 0027 and 0029 flush in software (generate_flush_cqes) and
+     * reuse the slots, so skip the overrun check.
+     */
     if (count > room && (qp->ib.attr.state != IB_QP_ERR || s->hca.flush_all)) {
-        ehca_guest_error(s, EHCA_RULE_OVERRUN, "%u WQEs rung on the %s queue "
-                         "of QP %u, which has room for %u", count, name,
-                         number, room);
+        ehca_guest_error(s, EHCA_RULE_OVERRUN,
+                         "%u WQEs are posted to the %s queue "
+                         "of QP %u, which has room for %u",
+                         count, name, number, room);
     }
     ehca_hook_wqe(qp, wq, EHCA_WQES_POSTED, MIN(count, room));
     wq->posted += MIN(count, room);
@@ -177,8 +195,9 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
         }
     } else if (count && !ehca_qp_is_srq(qp)) {
         /*
-         * Inferred.  Later drivers flush such a request themselves when they
-         * are polled, and their consumers wait for an event to poll.
+         * Inferred: raise the CQ's event.  generate_flush_cqes flushes this
+         * request only when the CQ is polled, and consumers wait for an event
+         * to poll.
          */
         ehca_cq_notify(s, ehca_find(s, EHCA_CQ, wq->cq), true);
         ib_qp_schedule(&qp->ib);
@@ -215,7 +234,7 @@ static void ehca_mmio_write(void *opaque, hwaddr address, uint64_t value,
     ehca_hook_mmio_done(s->registers.addr + address, size, value, true);
 }
 
-/* Any access is let through, so that a wrong one can be named. */
+/* Accept any size and alignment, so that the checker can report a wrong one. */
 static const MemoryRegionOps ehca_mmio_ops = {
     .read = ehca_mmio_read,
     .write = ehca_mmio_write,

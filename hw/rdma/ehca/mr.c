@@ -36,7 +36,7 @@ static uint32_t ehca_key_new(EhcaState *s, const EhcaResource *res,
     return FIELD_DP32(key, KEY, NUMBER, res->number);
 }
 
-/* The range does not wrap. */
+/* The pages that a range touches.  The range must not wrap around. */
 uint64_t ehca_pages_spanned(uint64_t start, uint64_t length, uint8_t page_code)
 {
     unsigned shift = EHCA_PAGE_CODE_SHIFT(page_code);
@@ -105,7 +105,7 @@ void ehca_mr_release(EhcaState *s, EhcaResource *res)
 {
     EhcaPageList *list = ehca_mr_page_list(s, container_of(res, EhcaMr, res));
 
-    /* Only a load that has failed leaves a region without its list. */
+    /* A region has no page list only after a failed load of saved state. */
     if (list && --list->res.users == 0) {
         ehca_page_list_release(s, &list->res);
         ehca_table_remove(s, &list->res);
@@ -157,7 +157,7 @@ bool ehca_mr_contains(const EhcaMr *mr, uint64_t va, uint64_t length)
     return ehca_range_contains(mr->start, mr->length, va, length);
 }
 
-/* What a key opens: a region, or the part of one that a window shows */
+/* What a key gives access to: a region, or a window's part of one */
 typedef struct EhcaGrant {
     const EhcaMr *mr;
     uint64_t start;
@@ -190,16 +190,19 @@ static inline const char *ehca_grant_error(const EhcaState *s,
     return !grant->mr          ? "no region or bound window has this key" :
            grant->mr->pd != pd ? "the region is in another protection domain" :
            (grant->access & rights) != rights ?
-                                 "the key does not permit it" :
+                                 "the key does not permit this access" :
            !ehca_range_contains(grant->start, grant->length, sge->va,
                                 sge->length) ?
-                                 "it is outside the key's range" :
+                                 "the access is outside the key's range" :
            !ehca_pages_complete(&ehca_mr_page_list(s, grant->mr)->pages) ?
-                                 "the region lacks pages" :
+                                 "the region's pages are not all registered" :
                                  NULL;
 }
 
-/* A peer's mistake is not this guest's, whatever key it has used. */
+/*
+ * Report a refused access.  A remote one is the peer's mistake, so it counts as
+ * bad-remote-key even if the key is stale.
+ */
 static void ehca_key_report(IbQp *ib, const char *what, const IbSge *sge,
                             bool remote, const char *why)
 {
@@ -214,6 +217,7 @@ static void ehca_key_report(IbQp *ib, const char *what, const IbSge *sge,
                            ib->number, why, freed ? " any more" : "");
 }
 
+/* The region that permits the access; or report the mistake and return NULL. */
 static const EhcaMr *ehca_key_require(IbQp *ib, const IbSge *sge,
                                       IbAccess access)
 {
@@ -236,7 +240,7 @@ static const EhcaMr *ehca_key_require(IbQp *ib, const IbSge *sge,
     return grant.mr;
 }
 
-/* Inferred, as no driver binds.  A length of 0 unbinds. */
+/* Inferred, since ehca_bind_mw is a stub.  A length of 0 unbinds the window. */
 bool ehca_key_bind(IbQp *ib, const IbWorkRequest *req)
 {
     EhcaState *s = ehca_of(ib->hca);
@@ -270,7 +274,7 @@ bool ehca_key_bind(IbQp *ib, const IbWorkRequest *req)
     return true;
 }
 
-/* The address of @va; *@length is cut at the end of its page. */
+/* The guest-physical address of @va; *@length is cut at the end of its page. */
 static inline uint64_t ehca_mr_translate(IbQp *ib, const EhcaMr *mr,
                                          uint64_t va, uint32_t *length)
 {
@@ -283,8 +287,8 @@ static inline uint64_t ehca_mr_translate(IbQp *ib, const EhcaMr *mr,
 }
 
 /*
- * A full packet is likely to have another behind it.  The host's CPU cannot
- * guess the next of the scattered pages, but can load it while we route.
+ * A full packet is likely to be followed by another.  The host's CPU cannot
+ * predict the region's next page, so prefetch it while this packet is routed.
  */
 static inline void ehca_mr_prefetch_next(IbQp *ib, const EhcaMr *mr,
                                          const IbSge *sge)

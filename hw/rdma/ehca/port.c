@@ -15,10 +15,11 @@
 #include "trace.h"
 
 /*
- * A driver that does not wait for its port goes on to post receives in RESET,
- * and rings them again on the event.  It counts wrongly if the event comes
- * while it posts, which on hardware took far too long to happen.  So the event
- * waits until the guest has left its doorbells alone for this long.
+ * With nr_ports=-1, ehca_define_sqp does not wait for the port, so receives are
+ * posted to QP1 in RESET, and ehca_recover_sqp rings for them again on the
+ * port-active event.  The driver counts them wrongly if the event comes while
+ * they are being posted; on hardware it came much later.  So the event waits
+ * until no such doorbell has come for this long.
  */
 #define ACTIVATION_DELAY_MS 200
 
@@ -127,7 +128,7 @@ void ehca_port_set_cable(EhcaState *s, uint8_t number, bool in)
     ehca_port_update_link(s, number);
 }
 
-/* Inferred: it lasts until the next H_DEFINE_AQP1. */
+/* Inferred: a shutdown lasts until the next H_DEFINE_AQP1. */
 void ehca_port_shut_down(EhcaState *s, uint8_t number)
 {
     s->ports[number - 1].shut_down = true;

@@ -1,5 +1,7 @@
 /*
- * Ports as the guest sees them.  A port counts from 1, and exists.
+ * Ports as the guest sees them
+ *
+ * A port number counts from 1, and the caller has checked that the port exists.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,5 +1,5 @@
 /*
- * Queue pairs: their life, their states and their events
+ * Queue pairs: creation, state changes, errors and events
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,7 +14,7 @@
 #include "table.h"
 #include "wqe.h"
 
-/* A number that is 0 refers to nothing, and is not counted. */
+/* Count @qp as a user of its EQ, CQs and SRQ.  A number of 0 means none. */
 void ehca_qp_count_references(EhcaState *s, const EhcaQp *qp)
 {
     ehca_use(s, EHCA_EQ, qp->eq);
@@ -70,14 +70,18 @@ static void ehca_qp_recover_from_sqe(EhcaQp *qp)
 
     if (qp->ib.service == IB_UD) {
         /*
-         * The driver has marked the failed WQE and all behind it for purging,
-         * and rings for all but one of them.
+         * prepare_sqe_rts has marked the failed WQE and all later ones for
+         * purging, and internal_modify_qp rings for all but one of them.  So go
+         * back to the failed WQE, and count it as posted.
          */
         ehca_ring_advance(&sq->ring, sq->ring.slots - 1);
         sq->posted = 1;
         ehca_hook_wqe(qp, sq, EHCA_WQES_REWRITTEN, 0);
     } else {
-        /* Inferred: it purges nothing, but has reported these as flushed. */
+        /*
+         * Inferred: skip the waiting WQEs.  The driver purges none on a UC QP,
+         * but generate_flush_cqes has reported them as flushed.
+         */
         ehca_ring_advance(&sq->ring, sq->posted);
         sq->posted = 0;
     }
@@ -137,14 +141,15 @@ static void ehca_qp_failed(IbQp *ib, IbWcStatus cause, bool completed)
 {
     EhcaQp *qp = ehca_qp(ib);
     bool unreported = !completed && cause != IB_WC_FLUSHED;
-    /* There is no last-WQE event; the driver derives it from this one. */
+    /*
+     * There is no last-WQE event; qp_event_callback derives it from a QP error.
+     */
     bool last_wqe = ib->shares_receives && ib->attr.state == IB_QP_ERR;
 
     if ((cause == IB_WC_LOCAL_LENGTH || cause == IB_WC_LOCAL_OPERATION) &&
         !qp->error_reported) {
         ehca_guest_error(ehca_of(ib->hca), EHCA_RULE_WQE,
-                         "a request of QP %u "
-                         "has a %s error",
+                         "a work request of QP %u fails with a %s error",
                          ib->number, ib_wc_status_name(cause));
     }
     qp->error = cause;
@@ -155,9 +160,10 @@ static void ehca_qp_failed(IbQp *ib, IbWcStatus cause, bool completed)
 }
 
 /*
- * At an error CQE, later drivers flush every send that they have not polled,
- * and then complain of its real CQE.  IPoIB always has such sends when it stops
- * its UD QP, and needs no CQE to make it poll.
+ * Whether to write no flush CQE for the receive queue.  At an error CQE,
+ * ehca_poll_cq_one of drivers 0027 and 0029 has every unpolled send flushed in
+ * software, and then warns "Double cqe" at the send's real CQE.  IPoIB always
+ * has such sends when it stops its UD QP, and needs no CQE to make it poll.
  */
 static bool ehca_qp_keeps_receives(IbQp *ib, IbWcStatus cause)
 {

@@ -11,7 +11,7 @@
 
 void ehca_qp_count_references(EhcaState *s, const EhcaQp *qp);
 void ehca_qp_release(EhcaState *s, EhcaResource *res);
-/* Raise an event without its cause; an error also fails the QP. */
+/* Inject @event; an error event also fails the QP. */
 void ehca_qp_inject(EhcaState *s, EhcaQp *qp, EhcaEvent event);
 
 extern const IbHcaOps ehca_hca_ops;

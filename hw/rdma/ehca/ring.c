@@ -8,7 +8,7 @@
 #include "qemu/host-utils.h"
 #include "ring.h"
 
-/* Doubling, but never beyond what the list will hold in the end */
+/* The array's size for @count pages: a power of two, up to pages->needed */
 static uint32_t ehca_pages_capacity(const EhcaPages *pages, uint32_t count)
 {
     return count ? MIN(pow2ceil(count), pages->needed) : 0;
@@ -52,7 +52,7 @@ void ehca_ring_init(EhcaRing *ring, uint32_t entry_size, uint32_t bytes,
     };
 }
 
-/* By one lap at most */
+/* @count is at most the number of slots. */
 void ehca_ring_advance(EhcaRing *ring, uint32_t count)
 {
     ring->head += count;

@@ -9,7 +9,10 @@
 
 #include "state.h"
 
-/* False if max-pages has no room; @count is at most what is still needed. */
+/*
+ * Append @count pages, no more than are still needed; false if that would
+ * exceed max-pages.
+ */
 bool ehca_pages_add(EhcaState *s, EhcaPages *pages, const uint64_t *address,
                     uint32_t count);
 void ehca_pages_release(EhcaState *s, EhcaPages *pages);

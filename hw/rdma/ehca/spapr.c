@@ -1,5 +1,5 @@
 /*
- * The adapter's place in a pSeries machine
+ * The adapter in a pSeries machine: device tree, register window, interrupts
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,8 +17,8 @@
 #include "spapr.h"
 
 /*
- * Above the windows of all PCI host bridges but the last, and below 2^46,
- * which is as far as a kernel with 64K pages can map a 4K frame.
+ * The registers lie above the windows of all PCI host bridges but the last, and
+ * below 2^46, which is as far as a kernel with 64K pages can map a 4K frame.
  */
 #define WINDOW_BASE 0x3f0000000000ULL
 
@@ -48,7 +48,10 @@ static void ehca_add_fdt_node(Notifier *notifier, void *fdt)
     EhcaState *s = container_of(notifier, EhcaState, fdt_notifier);
     uint64_t handle = ehca_adapter_handle(s);
     uint32_t unit = handle;
-    /* SLOF reboots at negotiation unless this has the root's cell counts. */
+    /*
+     * SLOF reboots at ibm,client-architecture-support unless "reg" has the root
+     * node's cell counts.
+     */
     uint64_t reg[] = { cpu_to_be64(unit), 0 };
     g_autofree char *name = g_strdup_printf("lhca@%x", unit);
     g_autofree char *location = g_strdup_printf("U0000.000.QEMU-P1-C%u",
@@ -74,15 +77,19 @@ static void ehca_free_orphaned_irqs(void *unused)
     }
 }
 
-/* So late that the handler runs after those of the sources' owners */
+/*
+ * Register this late, so that the handler runs after those of the devices that
+ * own interrupt sources.
+ */
 static void ehca_watch_resets(Notifier *notifier, void *unused)
 {
     qemu_register_reset(ehca_free_orphaned_irqs, NULL);
 }
 
 /*
- * A new node goes in front of its siblings, and so does a new notifier.  The
- * guest therefore finds the adapters in the order of their creation.
+ * A new device tree node goes in front of its siblings, and a new notifier in
+ * front of the others.  The two reversals cancel, so the guest finds the
+ * adapters in the order of their creation.
  */
 void ehca_platform_add(EhcaState *s)
 {
@@ -110,7 +117,7 @@ bool ehca_irq_alloc(uint32_t *irq)
         spapr_irq_msi_free(spapr, source, 1);
         return false;
     }
-    /* A source that has been freed before is left unmasked. */
+    /* QEMU leaves a freed source unmasked, so mask it for its new owner. */
     ics_write_xive(spapr->ics, source - spapr->ics->offset, 0, 0xff, 0xff);
     *irq = source;
     return true;
@@ -124,7 +131,7 @@ bool ehca_irq_is_allocated(uint32_t irq)
     return bit < spapr->irq_map_nr && test_bit(bit, spapr->irq_map);
 }
 
-/* An EQ of a load that has failed may never have had a source. */
+/* After a failed load of saved state, an EQ's source may not be allocated. */
 void ehca_irq_free(uint32_t irq)
 {
     if (ehca_irq_is_allocated(irq)) {

@@ -9,7 +9,7 @@
 
 #define FIRST_HANDLE    0x1000000023000100ULL
 
-/* Adapters cannot be plugged or unplugged, so this has no holes. */
+/* Adapters cannot be hot-plugged or unplugged, so this array has no holes. */
 static EhcaState *adapters[EHCA_MAX_ADAPTERS];
 
 EhcaState *ehca_adapter(unsigned index)

@@ -23,7 +23,8 @@ typedef struct EhcaTable {
     EhcaResource **slots;
     uint32_t size;
     uint32_t count;
-    uint32_t next;          /* numbers go round, so that a stale one shows */
+    /* slots are used round-robin, so that a stale number is noticed */
+    uint32_t next;
 } EhcaTable;
 
 typedef struct EhcaPort {
@@ -32,9 +33,10 @@ typedef struct EhcaPort {
     bool cable;
     bool shut_down;
     uint32_t special[2];    /* the numbers of AQP0 and AQP1, or 0 */
-    QEMUTimer activation;   /* pending from H_DEFINE_AQP1 on */
-    bool announced;         /* the guest was last told that it is active */
-    bool activated;         /* it has been told so since H_DEFINE_AQP1 */
+    /* delays the port-active event after H_DEFINE_AQP1 */
+    QEMUTimer activation;
+    bool announced;         /* the last port event said "active" */
+    bool activated;         /* some event since H_DEFINE_AQP1 said so */
 } EhcaPort;
 
 struct EhcaState {

@@ -8,7 +8,10 @@
 #include "table.h"
 #include "trace.h"
 
-/* Freeing and registering name no type, so a handle has to. */
+/*
+ * H_FREE_RESOURCE and H_REGISTER_RPAGES take no resource type, so the handle
+ * holds it.  The layout is the model's own.
+ */
 EHCA_FIELD(HANDLE, TYPE, 0, 7)
 EHCA_FIELD(HANDLE, ADAPTER, 8, 15)
 EHCA_FIELD(HANDLE, SERIAL, 16, 47)
@@ -42,7 +45,7 @@ size_t ehca_kind_size(EhcaKind kind)
     return kinds[kind].size;
 }
 
-/* The sizes are properties. */
+/* The max-* properties have set the tables' sizes. */
 void ehca_tables_init(EhcaState *s)
 {
     s->tables[EHCA_PAGE_LIST].size = s->tables[EHCA_MR].size;
@@ -166,7 +169,7 @@ void ehca_use(EhcaState *s, EhcaKind kind, uint32_t number)
     }
 }
 
-/* A reset frees a table in any order, so the other may be gone. */
+/* A reset frees a table in any order, so the resource may be gone already. */
 void ehca_unuse(EhcaState *s, EhcaKind kind, uint32_t number)
 {
     EhcaResource *res = ehca_find(s, kind, number);

@@ -14,18 +14,22 @@ size_t ehca_kind_size(EhcaKind kind);
 void ehca_tables_init(EhcaState *s);
 void ehca_tables_destroy(EhcaState *s);
 
-/* A zeroed resource in a table that is not full */
+/* Allocate a zeroed resource.  The table must not be full. */
 void *ehca_table_add(EhcaState *s, EhcaKind kind);
-/* The same for a load; NULL if the handle cannot be a free slot's */
+/*
+ * Allocate a loaded resource; NULL if @handle is invalid or its slot is used.
+ */
 void *ehca_table_restore(EhcaState *s, EhcaKind kind, uint64_t handle);
 /* Free a resource that holds nothing any more. */
 void ehca_table_remove(EhcaState *s, EhcaResource *res);
 
-/* Count and uncount a reference; ehca_use() is false if there is none such. */
+/*
+ * Count or uncount a user of a resource; nothing happens if it does not exist.
+ */
 void ehca_use(EhcaState *s, EhcaKind kind, uint32_t number);
 void ehca_unuse(EhcaState *s, EhcaKind kind, uint32_t number);
 
-/* Below 8 are QP0, QP1 and the agents' QPs. */
+/* QP numbers below EHCA_QPN_FIRST are QP0, QP1 and the agents' QPs. */
 static inline uint32_t ehca_first_number(EhcaKind kind)
 {
     return kind == EHCA_QP ? EHCA_QPN_FIRST : 1;
@@ -64,7 +68,7 @@ void *ehca_find_next(const EhcaState *s, EhcaKind kind, const void *after);
     for (var = ehca_find_next(s, kind, NULL); var;  \
          var = ehca_find_next(s, kind, var))
 
-/* At most @count, which it counts down, from number @first on */
+/* Visit at most @count resources from number @first on; decrements @count. */
 #define EHCA_FOR_SOME(var, s, kind, first, count)               \
     for (var = ehca_find_from(s, kind, first); var && count--;  \
          var = ehca_find_next(s, kind, var))

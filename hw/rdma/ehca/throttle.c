@@ -1,10 +1,10 @@
 /*
  * Keeping a busy guest from starving QEMU's main loop
  *
- * A CPU that rings without a pause takes the BQL again before a thread that
- * waits for it has woken up, and so can hold the monitor off for seconds.  Now
- * and then such a CPU is made to wait until the main loop has had a turn.  The
- * guest sees no more of this than of the host's scheduler.
+ * A vCPU that rings doorbells without a pause retakes the BQL before a thread
+ * that waits for it has woken up, and so can hold the monitor off for seconds.
+ * Now and then such a vCPU is made to wait until the main loop has run once.
+ * To the guest this looks like the host's scheduler.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -16,7 +16,7 @@
 #include "qemu/units.h"
 #include "system/cpu-timers.h"
 
-/* Both must have passed since the last time. */
+/* Throttle only after this much work and this much time since the last wait. */
 #define MIN_WORK        (4 * MiB)
 #define INTERVAL_NS (4 * SCALE_MS)
 
@@ -30,7 +30,10 @@ static void ehca_throttle_wake(void *unused)
     qemu_cond_broadcast(&main_loop_ran);
 }
 
-/* Not in the doorbell itself: other CPUs would be refused as re-entrant. */
+/*
+ * This runs after the doorbell's MMIO handler has returned.  Inside it, QEMU
+ * would refuse other vCPUs' accesses as re-entrant.
+ */
 static void ehca_throttle_wait(CPUState *cs, run_on_cpu_data unused)
 {
     if (!wake_bh) {

@@ -28,14 +28,16 @@ static IbWorkRequest *ehca_wqe_fetch(const EhcaQp *qp, const EhcaWq *wq,
 
     if (slot) {
         memcpy(wqe, slot, sizeof(*wqe));
-        /* The guest's other CPUs run on; only the copy may be read again. */
+        /* Other vCPUs can change the WQE now, so read only the copy. */
         barrier();
     } else {
         memset(wqe, 0, sizeof(*wqe));
-        *flaw = "its page is gone";
+        *flaw = "its page is no longer in RAM";
     }
     if (send && wqe->optype == EHCA_OP_BIND) {
-        /* Its range lies where the SGEs would, and becomes the only one. */
+        /*
+         * A bind's range lies where the SGEs would, and becomes its only SGE.
+         */
         wqe->sge_count = 1;
     } else if (sge_offset + wqe->sge_count * sizeof(EhcaSge) >
                ring->entry_size) {
@@ -79,7 +81,10 @@ static void ehca_wqe_read_datagram(const EhcaWqe *wqe, IbWorkRequest *req)
     }
 }
 
-/* Inferred: the operands of an atomic are in the order that verbs give them. */
+/*
+ * Inferred, since ehca_write_swqe posts no atomics: the operands are in the
+ * order that the verbs API gives them.
+ */
 static void ehca_wqe_read_remote(const EhcaWqe *wqe, IbWorkRequest *req)
 {
     uint64_t first = be64_to_cpu(wqe->remote.operand1);
@@ -94,7 +99,7 @@ static void ehca_wqe_read_remote(const EhcaWqe *wqe, IbWorkRequest *req)
     }
 }
 
-/* Inferred: the rights are the byte that holds them in an access word. */
+/* Inferred: the rights byte is bits 16-23 of a region's access word. */
 static void ehca_wqe_read_bind(const EhcaWqe *wqe, IbWorkRequest *req)
 {
     req->rkey = be32_to_cpu(wqe->bind.rkey);
@@ -114,6 +119,10 @@ static void ehca_wqe_read_send(const EhcaQp *qp, const EhcaWqe *wqe,
 
     req->opcode = ehca_wr_opcode(wqe->optype);
     req->signalled = qp->signal_all || (wqe->flags & EHCA_WQE_SIGNALLED);
+    /*
+     * ehca_write_swqe never sets the solicited flag, and sets the fence flag
+     * only on UC QPs; the always-* properties make up for that.
+     */
     req->solicited = s->always_solicit || (wqe->flags & EHCA_WQE_SOLICITED);
     req->fence = (wqe->flags & EHCA_WQE_FENCE) ||
                  (s->always_fence && req->opcode != IB_WR_READ);
@@ -153,7 +162,7 @@ IbWorkRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq,
     return req;
 }
 
-/* From @wq of @owner for @user, which differ if that is an SRQ */
+/* Take a WQE from @wq of @owner for @user; they differ if @owner is an SRQ. */
 static IbWorkRequest *ehca_wqe_take(EhcaQp *user, EhcaQp *owner, EhcaWq *wq,
                                     uint32_t past_head)
 {
@@ -163,7 +172,7 @@ static IbWorkRequest *ehca_wqe_take(EhcaQp *user, EhcaQp *owner, EhcaWq *wq,
 
     ehca_hook_wqe(owner, wq, EHCA_WQE_USED, past_head);
     if (flaw && !req->status) {
-        ehca_guest_error(s, EHCA_RULE_WQE, "a %s WQE of QP %u: %s",
+        ehca_guest_error(s, EHCA_RULE_WQE, "a %s WQE of QP %u is invalid: %s",
                          wq == &owner->sq ? "send" : "receive",
                          owner->res.number, flaw);
         req->status = IB_WC_LOCAL_OPERATION;
@@ -188,7 +197,7 @@ IbWorkRequest *ehca_take_send(IbQp *ib)
     return req;
 }
 
-/* Inferred: the event comes once, and the limit then reads as 0. */
+/* Inferred: the SRQ limit event comes once, and the limit then reads as 0. */
 static void ehca_srq_signal_limit(EhcaQp *srq)
 {
     if (srq->srq_armed && srq->rq.posted < srq->srq_limit) {
@@ -204,7 +213,7 @@ IbWorkRequest *ehca_take_receive(IbQp *ib)
     const IbQpAttr *attr = &qp->ib.attr;
     IbWorkRequest *req;
 
-    /* An SRQ has no CQ, so even in ERR only its QPs can take its WQEs. */
+    /* An SRQ has no CQ to flush to, so only attached QPs take its WQEs. */
     if (ehca_qp_is_srq(ehca_qp(ib))) {
         return NULL;
     }

@@ -9,7 +9,7 @@
 
 #include "state.h"
 
-/* A copy of a WQE.  If it is malformed, *@flaw says how. */
+/* Decode a WQE into a new request.  If it is malformed, *@flaw says how. */
 IbWorkRequest *ehca_read_wqe(const EhcaQp *qp, const EhcaWq *wq,
                              uint32_t past_head, const char **flaw);
 IbWorkRequest *ehca_take_send(IbQp *ib);

@@ -276,12 +276,12 @@ EHCA_TEST(pages, unfinished_cq_is_unusable, OPENED)
     assert_refused(f, hca_alloc_qp(f->hca, &qp, &attr), H_RCQ_PARM);
 
     hca_credit_cq(&u.cq, 0);
-    assert_logged(f, "lacks pages");
+    assert_logged(f, "pages are not all registered");
     hca_ack_cq_event(&u.cq);
-    assert_logged(f, "lacks pages");
+    assert_logged(f, "pages are not all registered");
     for (size_t i = 0; i < ARRAY_SIZE(arms); i++) {
         hca_arm_cq(&u.cq, arms[i]);
-        assert_logged(f, "lacks pages");
+        assert_logged(f, "pages are not all registered");
         g_assert_cmphex(qtest_readq(f->qts, u.cq.regs + arms[i]), ==, 0);
     }
 

@@ -1,5 +1,5 @@
 /*
- * The checker: its reports, and the rules that need a memory of their own
+ * The checker: its reports, and the rules that keep state of their own
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -16,7 +16,7 @@
 /* Small queues share a page in parts of this size. */
 #define PAGE_PART EHCA_SMALL_BYTES(EHCA_SMALL_512)
 
-/* Of the slots of one doorbell; those beyond go unchecked. */
+/* The bytes of WQEs that one doorbell hashes; later WQEs go unchecked. */
 #define MAX_HASHED_BYTES (1 * MiB)
 
 static const IbRule rules[EHCA_RULES] = {
@@ -40,7 +40,7 @@ static const IbRule rules[EHCA_RULES] = {
     [EHCA_RULE_LEAK] = { "leak" },
 };
 
-/* For all adapters: by page number, a bit for each part that is in a ring */
+/* Ring memory of all adapters: page number -> a bit for each part in use */
 static GHashTable *claims;
 
 static bool ehca_check_enabled(const EhcaState *s)
@@ -48,7 +48,7 @@ static bool ehca_check_enabled(const EhcaState *s)
     return s->check != EHCA_CHECK_MODE_OFF;
 }
 
-/* The stack of the CPU that is in the adapter now; empty if none is */
+/* The stack of the vCPU that is calling the adapter; empty if none is */
 void ehca_guest_stack(EhcaState *s, IbStack *stack)
 {
     stack->depth = 0;
@@ -129,7 +129,8 @@ const EhcaResource *ehca_hook_find_freed(EhcaState *s, EhcaFreedBy by,
 
 /*
  * The guest frees its last EQ, which a driver does as it unloads (ehca_remove).
- * QPs and CQs would have kept the EQ from being freed, so only these are left.
+ * QPs and CQs would have kept the EQ from being freed, so only MRs and MWs
+ * can be left.
  */
 static void ehca_check_leaks(EhcaState *s)
 {
@@ -139,15 +140,16 @@ static void ehca_check_leaks(EhcaState *s)
         const EhcaResource *res = ehca_find_next(s, kinds[i], NULL);
 
         if (res) {
-            ehca_guest_error_about(s, EHCA_RULE_LEAK, res, "the last EQ is "
-                                   "gone, but %s %u is left, of %u in all",
+            ehca_guest_error_about(s, EHCA_RULE_LEAK, res,
+                                   "the last EQ is freed while %s %u is still "
+                                   "allocated (%u in all)",
                                    ehca_kind_name(kinds[i]), res->number,
                                    s->tables[kinds[i]].count);
         }
     }
 }
 
-/* Set or clear the parts of a page of @ring; returns those that were set. */
+/* Claim or release a page of @ring; returns its parts that were claimed. */
 static unsigned ehca_claim_page(const EhcaRing *ring, uint32_t index, bool set)
 {
     uint64_t address = ring->pages.address[index];
@@ -238,7 +240,7 @@ void ehca_hook_resource(EhcaState *s, EhcaResource *res,
     }
 }
 
-/* Of a WQE's header and the SGEs that it has; never 0, which is "unknown" */
+/* Hash a WQE's header and its SGEs; never 0, which means "not hashed". */
 static uint32_t ehca_wqe_hash(const EhcaRing *ring, uint32_t past_head)
 {
     const uint8_t *wqe = ehca_dma_borrow(ehca_ring_address(ring, past_head),
@@ -252,7 +254,9 @@ static uint32_t ehca_wqe_hash(const EhcaRing *ring, uint32_t past_head)
     size = sizeof(EhcaWqe) +
            wqe[offsetof(EhcaWqe, sge_count)] * sizeof(EhcaSge);
     size = MIN(size, ring->entry_size);
-    /* No multiplication waits for another, as they do in xxhash. */
+    /*
+     * Unlike xxhash's, these multiplications are independent, so they pipeline.
+     */
     for (uint32_t at = 0; at < size; at += 16) {
         hash = rol64(hash, 19) + ldq_he_p(wqe + at) * XXH_PRIME64_1 +
                ldq_be_p(wqe + at + 8) * XXH_PRIME64_2;
@@ -281,10 +285,11 @@ static void ehca_check_wqe_hash(EhcaQp *qp, EhcaWq *wq, uint32_t past_head)
     if (wq->hashes && wq->hashes[slot] && qp->ib.attr.state != IB_QP_ERR &&
         wq->hashes[slot] != ehca_wqe_hash(&wq->ring, past_head)) {
         wq->hashes[slot] = 0;
-        ehca_guest_error(ehca_of(qp->ib.hca), EHCA_RULE_WQE_CHANGED, "the %s "
-                         "WQE in slot %u of QP %u has changed since it was "
-                         "rung", wq == &qp->sq ? "send" : "receive", slot,
-                         qp->res.number);
+        ehca_guest_error(
+            ehca_of(qp->ib.hca), EHCA_RULE_WQE_CHANGED,
+            "the %s "
+            "WQE in slot %u of QP %u has changed since it was posted",
+            wq == &qp->sq ? "send" : "receive", slot, qp->res.number);
     }
 }
 

@@ -1,5 +1,5 @@
 /*
- * The adapter's debugging tools, joined to those of every node
+ * The glue between the adapter and the debugging tools that any node has
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -13,7 +13,7 @@
 
 #define EHCA_FREED_RESOURCES 256
 
-/* What is remembered of a resource, or of a region's keys, that has gone */
+/* The checker's copy of a freed resource, or of a region's replaced keys */
 typedef struct EhcaFreedResource {
     EhcaResource res;
     uint32_t keys[2];
@@ -26,7 +26,7 @@ struct EhcaDebug {
     EhcaFreedResource freed[EHCA_FREED_RESOURCES];
 };
 
-/* The tools that the adapter has as any node does */
+/* The adapter's faults, history and reports, which any node has */
 static inline IbDebug *ehca_ib_debug(const EhcaState *s)
 {
     return s->hca.node.hooks.debug;
@@ -48,7 +48,7 @@ extern const IbFaultParam ehca_fault_on, ehca_fault_type;
 /* recorder.c */
 bool ehca_recorder_open(const char *path, Error **errp);
 void ehca_recorder_reset(void);
-/* End what ehca_hook_access() has begun.  This takes @arguments over. */
+/* Record a QMP command begun with ehca_hook_access(); frees @arguments. */
 void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments);
 
 /* qmp.c: the adapter that a command names, or the only one */

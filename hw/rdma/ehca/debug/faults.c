@@ -35,7 +35,7 @@ enum { QUEUE_SEND, QUEUE_RECEIVE };
             #field                                                             \
     }
 
-/* Of IbName, each with a zeroed one at its end */
+/* Arrays of IbName, each terminated by a zeroed element */
 static GArray *hcall_names, *status_names;
 
 void ehca_hook_name_hcall(uint64_t opcode, const char *name)
@@ -114,7 +114,7 @@ static int64_t ehca_fault_event_subject(int64_t event)
     return ehca_event_subject(event);
 }
 
-/* The parameters that name a kind */
+/* The parameters that name a kind of fault */
 static const IbFaultParam hcall_param = {
     "hcall", .add_words = ehca_fault_add_hcalls,
 };
@@ -135,7 +135,7 @@ static const IbFaultParam adapter_param = {
     "adapter", .words = IB_NAMES({ 0, "fail" }),
 };
 
-/* What a fault does */
+/* The parameters that say what a fault does */
 static const IbFaultParam hcall_status = {
     "status", .add_words = ehca_fault_add_hcall_statuses,
     .parse = ehca_fault_parse_status,
@@ -161,7 +161,7 @@ static const IbFaultParam value_param = {
     "value", IB_FAULT_NUMBER, .max = UINT64_MAX,
 };
 
-/* What it applies to */
+/* The parameters that select what a fault applies to */
 const IbFaultParam ehca_fault_on = { "on", .add_words = ehca_fault_add_hcalls };
 const IbFaultParam ehca_fault_type = {
     "type",
@@ -223,10 +223,10 @@ static const char *ehca_alteration_conflict(const IbFault *fault,
 
     if (!ib_fault_has(&fault->params, set) ||
         !ib_fault_has(&fault->params, &value_param)) {
-        return "it needs both set and value";
+        return "the fault needs both set and value";
     }
     return bytes < 8 && value >> (8 * bytes) ?
-           "the value is too large for what is set" : NULL;
+           "the value is too large for the field that set names" : NULL;
 }
 
 /* Hcalls */
@@ -242,7 +242,7 @@ static const char *ehca_hcall_fault_conflict(const IbFault *fault)
         return ehca_alteration_conflict(fault, &hcall_set, block ? 4 : 8);
     }
     return ib_fault_has(params, &hcall_status) ?
-           NULL : "it needs a status, or set and value";
+           NULL : "the fault needs a status, or set and value";
 }
 
 static bool ehca_hcall_fault_applies(const IbFault *fault,
@@ -290,7 +290,7 @@ static void ehca_describe_hcall(IbFaultValues *context, const EhcaHcall *call)
 
 void ehca_hook_before_hcall(EhcaHcall *call)
 {
-    /* A sweep finds the sites of the driver's calls in this trace. */
+    /* "ehca-run sweep" finds the driver's call sites in this trace event. */
     if (trace_event_get_state_backends(TRACE_EHCA_HCALL_STACK)) {
         g_autofree char *text = NULL;
         IbStack stack;
@@ -347,7 +347,10 @@ int64_t ehca_hook_run_hcall(EhcaHcall *call, int64_t (*fn)(EhcaHcall *call))
 
 /* Events */
 
-/* The number that an action names, else that of its hcall's resource, or 0 */
+/*
+ * The number of the @kind of resource that @fault names, else that of the hcall
+ * which triggered it, else 0
+ */
 static int64_t ehca_action_number(const IbFault *fault,
                                   const IbFaultValues *context, EhcaKind kind)
 {
@@ -391,7 +394,10 @@ static bool ehca_event_fault_act(IbFault *fault, const IbFaultValues *context)
     }
 }
 
-/* Inferred.  The failure waits for a driver to see it, and ends at a reset. */
+/*
+ * Inferred: the adapter fails only once the guest has an NEQ for the event, and
+ * stays failed until a reset.
+ */
 static bool ehca_adapter_fault_act(IbFault *fault, const IbFaultValues *context)
 {
     EhcaState *s = ehca_of_fault(fault);
@@ -428,7 +434,7 @@ static bool ehca_spurious_irq_act(IbFault *fault, const IbFaultValues *context)
     return false;
 }
 
-/* Interrupts that are late together come as one. */
+/* Interrupts of an EQ that one fault has delayed are delivered as one. */
 static void ehca_late_irq_end(IbFault *fault)
 {
     EhcaEq *eq;
@@ -468,7 +474,10 @@ static const char *ehca_cqe_fault_conflict(const IbFault *fault)
         fault, &cqe_set, ib_fault_get(&fault->params, &cqe_set, 0) / SET_SIZE);
 }
 
-/* A request fails as it is taken, and a CQE is changed as it is written. */
+/*
+ * cqe=error matches when the QP takes a request; the other CQE faults match
+ * when the CQE is written.
+ */
 static bool ehca_cqe_fault_applies(const IbFault *fault,
                                    const IbFaultValues *context)
 {
@@ -549,7 +558,10 @@ const IbFaultKind ehca_fault_kinds[] = {
         .act = ehca_event_fault_act,
     },
     {
-        /* An event may lie about its port, as broken firmware might. */
+        /*
+         * An event may name a port that does not exist, as broken firmware
+         * might.
+         */
         &event_param,
         EHCA_SUBJECT_PORT,
         IB_FAULT_PARAMS(&ib_fault_port),

@@ -349,8 +349,9 @@ EhcaEntryInfoList *qmp_query_ehca_ring(const char *adapter, EhcaRingKind kind,
     ring = res ? ehca_ring_of(res, kind == EHCA_RING_KIND_RQ) : NULL;
     if (!ring || !ring->slots || !ehca_pages_complete(&ring->pages)) {
         error_setg(errp, "%s %u %s", ehca_kind_name(owner), number,
-                   !ring ? "does not exist" :
-                   ring->slots ? "lacks pages" : "has no such queue");
+                   !ring       ? "does not exist" :
+                   ring->slots ? "has pages that are not registered" :
+                                 "has no such queue");
         return NULL;
     }
     if ((has_first && first >= ring->slots) ||

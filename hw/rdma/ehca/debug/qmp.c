@@ -1,6 +1,6 @@
 /*
- * The QMP commands that inject events, and the adapter's names for those
- * of every node
+ * The QMP command that injects events, and the ehca-* aliases of the commands
+ * that any node has
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

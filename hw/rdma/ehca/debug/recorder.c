@@ -1,9 +1,10 @@
 /*
  * Recording what a guest does with the machine's adapters, as a qtest script
  *
- * The script has to put in memory what an operation is going to read, so an
- * operation is written once it is over.  A shadow of the replay's memory keeps
- * out what is there already.  docs/recording.rst has the format.
+ * The script must first write to memory whatever an operation will read, so
+ * each operation is written to the file after it has finished.  A shadow copy
+ * of the replay's memory avoids writing bytes that are there already.
+ * docs/recording.rst has the format.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -42,7 +43,7 @@ static struct {
     Notifier exit;
 } recorder;
 
-/* True from the header on, until the file cannot be written */
+/* True from when the header is written until a write to the file fails */
 bool ehca_hook_dma_wanted;
 
 static void ehca_recorder_flush(void)
@@ -135,7 +136,10 @@ static void ehca_recorder_expect_stores(void)
     g_ptr_array_set_size(recorder.written, 0);
 }
 
-/* What has touched memory since the last operation was set off by a timer. */
+/*
+ * Any DMA since the last operation came from a timer, so advance the replay's
+ * clock and check those stores first.
+ */
 void ehca_hook_access(void)
 {
     int64_t now;
@@ -201,7 +205,10 @@ void ehca_hook_hcall_done(const EhcaHcall *call, int64_t status)
                       call->name, call->opcode, in->str, status, out->str);
 }
 
-/* A path in QOM would depend on devices that a replay does not have. */
+/*
+ * The adapter's ID in a replay.  A QOM path would depend on devices that the
+ * replay does not have.
+ */
 static char *ehca_replay_id(EhcaState *s)
 {
     return g_strdup(DEVICE(s)->id) ?: g_strdup_printf("unnamed-%u", s->index);
@@ -232,7 +239,7 @@ static void ehca_recorder_warn_of(const IbDebug *debug)
         debug->label);
 }
 
-/* The format has the adapter's own commands, whichever the user has sent. */
+/* A recording holds the ehca-* form of a command, whichever form was sent. */
 static void ehca_recorder_end_command(IbDebug *debug, const char *command,
                                       QDict *arguments)
 {
@@ -247,7 +254,7 @@ static void ehca_recorder_end_command(IbDebug *debug, const char *command,
     }
 }
 
-/* Firmware is loaded anew, so nothing is known of memory any more. */
+/* A reset reloads the firmware, so the shadow of memory is no longer valid. */
 void ehca_recorder_reset(void)
 {
     if (ehca_hook_dma_wanted && recorder.time) {
@@ -281,7 +288,10 @@ static void ehca_recorder_describe(EhcaState *s)
                       object_property_get_qobject(OBJECT(s), names[i],
                                                   &error_abort));
     }
-    /* A replayer that does not know this one can still take most scripts. */
+    /*
+     * Omit the default, so that a replayer without max-memory can take most
+     * scripts.
+     */
     if (s->max_memory != EHCA_DEFAULT_MEMORY) {
         qdict_put(properties, "max-memory", qnum_from_uint(s->max_memory));
     }

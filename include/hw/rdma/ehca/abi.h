@@ -1,8 +1,9 @@
 /*
  * The eHCA's guest ABI: queue entries, registers, hcall arguments and blocks
  *
- * The source is Linux's ehca driver, as docs/specs/ehca.rst explains.  All of
- * it is big-endian.
+ * The source is Linux's ehca driver, as docs/specs/ehca.rst explains; each
+ * section names the driver's struct, header or function.  Everything is big-
+ * endian.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -18,14 +19,17 @@
 #define EHCA_FIELD(reg, field, first, last) \
     FIELD(reg, field, 63 - (last), (last) - (first) + 1)
 
-/* Of queues and control blocks, whatever the guest's own page size */
+/* The page of queues and control blocks, whatever the guest's own page size */
 #define EHCA_PAGE_SHIFT     12
 #define EHCA_PAGE_SIZE      (1u << EHCA_PAGE_SHIFT)
 
 #define EHCA_MAX_PORTS      2
 #define EHCA_MAX_EQ_ENTRIES (1u << 19)
 
-/* The driver asks for a little more than its consumer, who sees the limit. */
+/*
+ * Consumers see the limits, but the driver asks for a little more than they do
+ * (ehca_create_cq, hipz_h_alloc_resource_qp), so the hcalls allow a reserve.
+ */
 #define EHCA_MAX_CQE        (1u << 18)
 #define EHCA_CQE_RESERVE    20
 #define EHCA_MAX_WR         16384
@@ -47,7 +51,7 @@
 #define EHCA_QPN_BMA(port)  (2 * (port) + 1)
 #define EHCA_QPN_FIRST      8           /* of the QPs that a guest allocates */
 
-/* Event queue entries */
+/* Event queue entries: the EQE_* and NEQE_* masks of ehca_irq.c */
 #define EHCA_EQE_SIZE 8
 EHCA_FIELD(EQE, TOGGLE, 0, 0)
 EHCA_FIELD(EQE, COMPLETION, 1, 1)
@@ -57,7 +61,7 @@ EHCA_FIELD(EQE, TOKEN, 32, 63)
 EHCA_FIELD(NEQE, PORT, 8, 15)
 EHCA_FIELD(NEQE, DETAIL, 16, 23)
 
-/* The identifier of an EQE or NEQE */
+/* The identifier of an EQE (parse_identifier) or NEQE (parse_ec) */
 enum {
     EHCA_EQE_PATH_MIGRATED          = 0x02,
     EHCA_EQE_COMM_ESTABLISHED       = 0x03,
@@ -90,7 +94,7 @@ enum {
 /* The detail of a port's NEQE: available, disruptive, or reregister */
 #define EHCA_NEQE_DETAIL_SET    0x80
 
-/* The optype of WQEs and CQEs */
+/* The optype of WQEs and CQEs: ehca_qes.h, and ib_wc_opcode in ehca_reqs.c */
 enum {
     EHCA_OP_RECEIVE         = 0x01,
     EHCA_OP_RECEIVE_WRITE   = 0x02,
@@ -102,6 +106,7 @@ enum {
     EHCA_OP_SEND            = 0x80,
 };
 
+/* The driver's struct ehca_cqe */
 typedef struct EhcaCqe {
     uint64_t id;
     uint8_t optype;
@@ -134,7 +139,7 @@ QEMU_BUILD_BUG_ON(offsetof(EhcaCqe, toggle) != 0x3b || sizeof(EhcaCqe) != 64);
 #define EHCA_STATUS_ERROR       0x80000000
 #define EHCA_STATUS_RECEIVE     0x20
 
-/* The rest of a CQE's status word */
+/* The rest of a CQE's status word (map_ib_wc_status) */
 enum {
     EHCA_STATUS_LOCAL_LENGTH        = 0x0001,
     EHCA_STATUS_LOCAL_OPERATION     = 0x0002,
@@ -150,12 +155,14 @@ enum {
     EHCA_STATUS_PURGED              = 0x0010,
 };
 
+/* The driver's struct ehca_vsgentry */
 typedef struct EhcaSge {
     uint64_t va;
     uint32_t key;
     uint32_t length;
 } EhcaSge;
 
+/* The driver's struct ehca_ud_av */
 typedef struct EhcaAddressVector {
     uint8_t sl;
     uint8_t has_grh;
@@ -169,11 +176,15 @@ typedef struct EhcaAddressVector {
 } EhcaAddressVector;
 QEMU_BUILD_BUG_ON(sizeof(EhcaAddressVector) != 64);
 
-/* The boundary between the first two is one bit off that on the wire. */
+/*
+ * The address vector's grh word.  The traffic class has one bit more, and the
+ * flow label one less, than in a packet's GRH (ehca_create_ah).
+ */
 EHCA_FIELD(AV_GRH, TRAFFIC_CLASS, 4, 12)
 EHCA_FIELD(AV_GRH, FLOW_LABEL, 13, 31)
 EHCA_FIELD(AV_GRH, HOP_LIMIT, 56, 63)
 
+/* The driver's struct ehca_wqe */
 typedef struct EhcaWqe {
     uint64_t id;
     uint8_t optype;
@@ -224,12 +235,12 @@ QEMU_BUILD_BUG_ON(offsetof(EhcaWqe, av) != 0x20 ||
 #define EHCA_WQE_SGES           0x40
 #define EHCA_WQE_MIN_SIZE       128
 
-/* The register page of a QP */
+/* The register page of a QP: the driver's struct hipz_qptemm */
 #define EHCA_QPX_SQA            0x20
 #define EHCA_QPX_RQA            0x30
 EHCA_FIELD(QPX, ADDED, 48, 63)
 
-/* The register page of a CQ */
+/* The register page of a CQ: the driver's struct hipz_cqtemm */
 #define EHCA_CQX_FEC            0x30
 #define EHCA_CQX_FECA           0x38
 #define EHCA_CQX_EP             0x40
@@ -238,7 +249,7 @@ EHCA_FIELD(QPX, ADDED, 48, 63)
 EHCA_FIELD(CQX, FLAG, 0, 0)
 EHCA_FIELD(CQX, COUNT, 32, 63)
 
-/* The access word of a region */
+/* The access word of a region: HIPZ_ACCESSCTRL_* in hipz_hw.h */
 #define EHCA_ACCESS_LOCAL_WRITE     0x00800000
 #define EHCA_ACCESS_REMOTE_WRITE    0x00400000
 #define EHCA_ACCESS_REMOTE_READ     0x00200000
@@ -248,7 +259,7 @@ FIELD(ACCESS, PAGE_CODE, 24, 4)
 
 #define EHCA_PAGE_CODE_SHIFT(code)  (EHCA_PAGE_SHIFT + 4 * (code))
 
-/* H_ALLOC_RESOURCE: r5 */
+/* H_ALLOC_RESOURCE: r5 (hipz_h_alloc_resource_* in hcp_if.c) */
 EHCA_FIELD(ALLOC, NOTIFICATION, 0, 0)
 EHCA_FIELD(ALLOC, TYPE, 56, 63)
 
@@ -261,7 +272,7 @@ enum {
     EHCA_TYPE_MW = 6,
 };
 
-/* H_ALLOC_RESOURCE of a QP: its input and output registers */
+/* H_ALLOC_RESOURCE of a QP, inputs and outputs: H_ALL_RES_QP_* in hcp_if.c */
 EHCA_FIELD(QP_R5, SHAPE, 9, 11)
 EHCA_FIELD(QP_R5, SERVICE, 13, 15)
 EHCA_FIELD(QP_R5, SIGNALLING, 22, 23)
@@ -301,27 +312,33 @@ enum { EHCA_SIGNAL_BY_WQE = 1, EHCA_SIGNAL_ALL = 2 };
 enum { EHCA_SMALL_512 = 2, EHCA_SMALL_1024 = 3 };
 #define EHCA_SMALL_BYTES(code) (128u << (code))
 
-/* H_REGISTER_RPAGES: r5 */
+/* H_REGISTER_RPAGES: r5 (hipz_h_register_rpage) */
 EHCA_FIELD(RPAGES, PAGE_CODE, 48, 55)
 EHCA_FIELD(RPAGES, QUEUE, 56, 63)
 
-/* H_DISABLE_AND_GETC: r5 */
+/* H_DISABLE_AND_GETC: r5 (hipz_h_destroy_qp, hipz_h_disable_and_get_wqe) */
 enum {
     EHCA_DISABLE_FOR_FREE = 1,
     EHCA_GET_FAILED_WQE = 2,
     EHCA_GET_NEXT_WQES = 4
 };
 
-/* Two commands of H_MODIFY_PORT lie inside the capability mask. */
+/*
+ * Two commands of H_MODIFY_PORT lie inside the capability mask: H_MP_* in
+ * hcp_if.c
+ */
 EHCA_FIELD(PORT, SHUT_DOWN, 48, 48)
 EHCA_FIELD(PORT, CLEAR_QKEY_COUNTER, 49, 49)
 #define EHCA_PORT_COMMANDS \
     (R_PORT_SHUT_DOWN_MASK | R_PORT_CLEAR_QKEY_COUNTER_MASK)
 
-/* IsSM, LED info, and CM, SNMP, reinit, device and vendor management */
+/*
+ * The capabilities that a guest may set: IsSM, LED info, and CM, SNMP, reinit,
+ * device and vendor management
+ */
 #define EHCA_GUEST_CAPABILITIES  0x001f0202
 
-/* The blocks of H_QUERY_HCA, H_QUERY_PORT and H_ERROR_DATA */
+/* The block of H_QUERY_HCA: the driver's struct hipz_query_hca */
 typedef struct QEMU_PACKED EhcaHcaBlock {
     uint32_t reserved1;
     uint32_t cur_qp;
@@ -380,6 +397,7 @@ EHCA_FIELD(HCA_CAP, SRQ, 13, 13)
 EHCA_FIELD(HCA_CAP, SMALL_QUEUES, 18, 18)
 EHCA_FIELD(HCA_CAP, PARALLEL_HCALLS, 19, 19)
 
+/* The block of H_QUERY_PORT: the driver's struct hipz_query_port */
 typedef struct QEMU_PACKED EhcaPortBlock {
     uint32_t state;
     uint32_t pkey_violations;
@@ -411,7 +429,10 @@ QEMU_BUILD_BUG_ON(offsetof(EhcaPortBlock, max_message) != 0x84 ||
                   offsetof(EhcaPortBlock, guids) != 0x800 ||
                   sizeof(EhcaPortBlock) != 4088);
 
-/* The driver reads length, handle, type and aer; the rest is the model's. */
+/*
+ * The block of H_ERROR_DATA.  ehca_error_data and print_error_data read length,
+ * handle, type and aer; the other fields are the model's.
+ */
 typedef struct EhcaErrorBlock {
     uint64_t length;
     uint64_t handle;
@@ -449,8 +470,9 @@ enum {
 };
 
 /*
- * The block of H_QUERY_QP and H_MODIFY_QP.  An attribute has a bit in the
- * modify mask and an offset, and takes 4 bytes unless it is a GID.
+ * The block of H_QUERY_QP and H_MODIFY_QP: the driver's struct
+ * hcp_modify_qp_control_block.  An attribute has a bit in the modify mask and
+ * an offset, and takes 4 bytes unless it is a GID.
  */
 #define EHCA_QP_BLOCK_SIZE  512
 #define EHCA_QP_QUERY_ONLY  (-1)

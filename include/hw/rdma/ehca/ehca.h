@@ -32,10 +32,10 @@ uint64_t ehca_adapter_handle(const EhcaState *s);
 const EhcaGeneration *ehca_generation(const EhcaState *s);
 const IbHca *ehca_hca(const EhcaState *s);
 bool ehca_has_failed(const EhcaState *s);
-/* Call this after a vCPU has made the run loop work. */
+/* Call this after a vCPU's hcall or doorbell has run the fabric's scheduler. */
 void ehca_throttle_vcpu(void);
 
-/* Its limits, and how much of each is in use */
+/* The adapter's limits, and how much of each is in use */
 typedef struct EhcaUsage {
     uint64_t used;
     uint64_t limit;
@@ -52,7 +52,7 @@ bool ehca_dma_write(uint64_t address, const void *data, size_t length);
 
 /* Ports */
 const IbPort *ehca_port(const EhcaState *s, uint8_t number);
-/* The state as the guest sees it */
+/* The port's state as the guest sees it */
 IbPortState ehca_port_state(const EhcaState *s, uint8_t number);
 /* Whether the guest has seen the port active since H_DEFINE_AQP1 */
 bool ehca_port_was_activated(const EhcaState *s, uint8_t number);
@@ -69,11 +69,12 @@ void ehca_port_shut_down(EhcaState *s, uint8_t number);
 const char *ehca_kind_name(EhcaKind kind);
 const void *ehca_lookup(const EhcaState *s, EhcaKind kind, uint32_t number);
 const EhcaResource *ehca_lookup_handle(const EhcaState *s, uint64_t handle);
+/* The guest-physical address of a QP's or CQ's page of registers */
 uint64_t ehca_register_page(const EhcaState *s, const EhcaResource *res);
 
 /*
- * Every ehca_*_new() needs room in its table, and is followed by this.  If
- * max-memory cannot hold the resource, it is freed and the result is false.
+ * Every ehca_*_new() needs room in its table, and must be followed by this
+ * call.  If max-memory cannot hold @res, it frees @res and returns false.
  */
 bool ehca_resource_commit(EhcaState *s, const EhcaResource *res);
 
@@ -83,7 +84,7 @@ bool ehca_register_pages(EhcaState *s, const EhcaResource *res, bool receive,
 /* No other resource may refer to @res. */
 void ehca_free_resource(EhcaState *s, const EhcaResource *res);
 
-/* EQs and CQs.  There is no new EQ if the machine has no interrupt left. */
+/* EQs and CQs.  ehca_eq_new() gives NULL if no interrupt source is left. */
 const EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries);
 const EhcaEq *ehca_eq_of_irq(const EhcaState *s, uint64_t irq);
 const EhcaCq *ehca_cq_new(EhcaState *s, const EhcaEq *eq, uint32_t token,
@@ -120,9 +121,10 @@ void ehca_qp_modify(EhcaState *s, const EhcaQp *qp, const EhcaQpAttr *attr);
 void ehca_qp_disable(EhcaState *s, const EhcaQp *qp);
 /* 0 or 1 if @qp is a port's AQP0 or AQP1, else -1 */
 int ehca_qp_special(const EhcaState *s, const EhcaQp *qp);
-/* False if a limit is reached; if the QP was not attached */
+/* Attach to a multicast group; false if a limit is reached. */
 bool ehca_qp_attach(EhcaState *s, const EhcaQp *qp, const uint8_t *mgid,
                     uint16_t mlid);
+/* Detach from a multicast group; false if @qp was not attached. */
 bool ehca_qp_detach(EhcaState *s, const EhcaQp *qp, const uint8_t *mgid,
                     uint16_t mlid);
 
@@ -139,7 +141,7 @@ const EhcaPageList *ehca_mr_pages(const EhcaState *s, const EhcaMr *mr);
 /* The region shares the pages of @parent, if that is given. */
 const EhcaMr *ehca_mr_new(EhcaState *s, const EhcaMr *parent,
                           const EhcaMrAttr *attr);
-/* New keys and all new pages, for a region that shares its pages with none */
+/* Replace the keys and all pages of @mr, which must not share its pages. */
 void ehca_mr_reregister(EhcaState *s, const EhcaMr *mr, const EhcaMrAttr *attr,
                         const uint64_t *address, uint32_t count);
 const EhcaMw *ehca_mw_new(EhcaState *s, uint32_t pd);

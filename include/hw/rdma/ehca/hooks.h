@@ -17,7 +17,7 @@ typedef struct EhcaDebug EhcaDebug;
 
 /* The guest's mistakes; docs/checker.rst explains each rule. */
 typedef enum EhcaRule {
-    EHCA_RULE_HANDLE,       /* of nothing, or of the wrong kind */
+    EHCA_RULE_HANDLE,       /* unknown, or of the wrong kind */
     EHCA_RULE_ARGUMENT,
     EHCA_RULE_ADDRESS,      /* not RAM, or not aligned */
     EHCA_RULE_ORDER,        /* used before it is ready */
@@ -38,14 +38,14 @@ typedef enum EhcaRule {
     EHCA_RULES,
 } EhcaRule;
 
-/* The one way to say that the guest did wrong.  @res may be NULL, or freed. */
+/* Report a mistake of the guest's.  @res may be NULL, or a freed resource. */
 void ehca_guest_error_about(EhcaState *s, EhcaRule rule,
                             const EhcaResource *res, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
 #define ehca_guest_error(s, rule, ...) \
     ehca_guest_error_about(s, rule, NULL, __VA_ARGS__)
 
-/* For such a report: the last freed resource that had @value, or NULL */
+/* ehca_hook_find_freed() gives the last freed resource with @value, or NULL. */
 typedef enum EhcaFreedBy {
     EHCA_BY_HANDLE,
     EHCA_BY_KEY,
@@ -56,7 +56,7 @@ typedef enum EhcaFreedBy {
 const EhcaResource *ehca_hook_find_freed(EhcaState *s, EhcaFreedBy by,
                                          uint64_t value);
 
-/* The device: ehca_hook_realize() comes before it is cabled, the rest after. */
+/* ehca_hook_realize() runs before the ports are cabled, these events after. */
 typedef enum EhcaDeviceEvent {
     EHCA_DEVICE_REALIZED,
     EHCA_DEVICE_RESET,
@@ -75,7 +75,7 @@ typedef enum EhcaResourceEvent {
 
 void ehca_hook_resource(EhcaState *s, EhcaResource *res,
                         EhcaResourceEvent event);
-/* A page has joined @ring. */
+/* The guest has registered another page of @ring. */
 void ehca_hook_ring_page(EhcaState *s, const EhcaResource *res,
                          const EhcaRing *ring);
 
@@ -87,23 +87,29 @@ typedef enum EhcaWqeEvent {
 } EhcaWqeEvent;
 
 void ehca_hook_wqe(EhcaQp *qp, EhcaWq *wq, EhcaWqeEvent event, uint32_t n);
-/* @qp has taken a request, to which this may give an error status. */
+/* @qp has taken @req; a fault may give it an error status. */
 void ehca_hook_request(EhcaQp *qp, IbWorkRequest *req);
 /* This may alter @cqe, and returns how many times it is to be written. */
 unsigned ehca_hook_cqe(EhcaQp *qp, const IbCompletion *done, EhcaCqe *cqe);
-/* An entry has been written; false holds its interrupt back. */
+/*
+ * An EQE has been written; returns false if a fault drops or delays its
+ * interrupt.
+ */
 bool ehca_hook_irq(EhcaState *s, EhcaEq *eq);
 
 /* For the history.  The strings are constants, and @result may be NULL. */
 void ehca_hook_history(EhcaState *s, const char *kind, const char *name,
                        uint32_t subject, uint64_t value, const char *result);
 
-/* Guest memory, only while ehca_hook_dma_wanted */
+/* The adapter accesses guest memory; call this only if ehca_hook_dma_wanted. */
 extern bool ehca_hook_dma_wanted;
 void ehca_hook_dma(uint64_t address, const void *bytes, size_t length,
                    bool is_write);
 
-/* A register access or an hcall begins, and one of the next two ends it. */
+/*
+ * ehca_hook_access() begins a register access or an hcall, and
+ * ehca_hook_mmio_done() or ehca_hook_hcall_done() ends it.
+ */
 typedef struct EhcaHcall EhcaHcall;
 
 void ehca_hook_access(void);

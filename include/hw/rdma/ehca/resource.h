@@ -34,19 +34,21 @@ typedef struct EhcaResource {
     uint32_t number;
     uint32_t users;         /* resources that refer to it */
     EhcaKind kind;
-    bool freed;             /* it is the checker's copy of one that is gone */
+    bool freed;             /* the checker's copy of a freed resource */
     uint64_t reserved;      /* bytes of max-memory */
     IbStack allocated;
 } EhcaResource;
 
-/* Guest-physical addresses; the list grows as they arrive. */
+/* The guest-physical addresses of the pages that are registered so far */
 typedef struct EhcaPages {
     uint32_t needed;
     uint32_t count;
     uint64_t *address;
 } EhcaPages;
 
-/* One below EHCA_PAGE_SIZE bytes is a small queue, inside a shared page. */
+/*
+ * A ring of less than EHCA_PAGE_SIZE bytes is a small queue, in a shared page.
+ */
 typedef struct EhcaRing {
     EhcaPages pages;
     uint32_t entry_size;
@@ -60,7 +62,7 @@ typedef struct EhcaEq {
     EhcaRing ring;
     bool notification;
     uint32_t irq;
-    uint32_t late_fault;    /* the id of one that holds its interrupt back */
+    uint32_t late_fault;    /* id of the fault that delays its interrupt */
 } EhcaEq;
 
 typedef struct EhcaCq {
@@ -76,20 +78,23 @@ typedef struct EhcaCq {
     bool error;
 } EhcaCq;
 
-/* Its head is the oldest WQE that has not completed (RQ: not been taken). */
+/*
+ * A work queue.  The head of a send queue is the oldest WQE that has not
+ * completed; that of a receive queue is the next WQE to be taken.
+ */
 typedef struct EhcaWq {
     EhcaRing ring;
-    uint32_t posted;        /* rung, from the head on */
+    uint32_t posted;        /* WQEs posted, from the head on */
     uint32_t cq;
-    uint32_t *hashes;       /* the checker's: each slot's hash when rung */
+    uint32_t *hashes;       /* the checker's hash of each posted WQE */
 } EhcaWq;
 
 typedef struct EhcaQp {
     EhcaResource res;
     IbQp ib;
     IbReply replies[EHCA_MAX_RD_ATOMIC];
-    EhcaWq sq;              /* an SRQ has none */
-    EhcaWq rq;              /* nor has a QP that is attached to one */
+    EhcaWq sq;              /* no slots in an SRQ */
+    EhcaWq rq;              /* no slots in a QP attached to an SRQ */
     uint32_t eq;
     uint32_t srq;
     uint32_t token;
@@ -99,10 +104,13 @@ typedef struct EhcaQp {
     uint16_t srq_limit;
     uint8_t rdma_control;
     uint8_t error;          /* an IbWcStatus, for the error data */
-    bool error_reported;    /* a request will fail, and needs no report */
+    /*
+     * The next failure is injected or reported already, so it is not bad-wqe.
+     */
+    bool error_reported;
 } EhcaQp;
 
-/* The pages of a region, and of those that share it */
+/* The pages of a region, and of the regions that share them */
 typedef struct EhcaPageList {
     EhcaResource res;
     EhcaPages pages;
@@ -111,7 +119,7 @@ typedef struct EhcaPageList {
 
 typedef struct EhcaMr {
     EhcaResource res;
-    uint32_t map;
+    uint32_t map;           /* the number of its EhcaPageList */
     uint64_t start;
     uint64_t length;        /* 0 for an FMR that is not mapped */
     uint32_t access;
@@ -155,7 +163,7 @@ static inline uint32_t ehca_ring_slot(const EhcaRing *ring, uint32_t past_head)
     return slot < ring->slots ? slot : slot - ring->slots;
 }
 
-/* The ring has all its pages. */
+/* Requires that all pages of @ring are registered. */
 static inline uint64_t ehca_ring_address(const EhcaRing *ring,
                                          uint32_t past_head)
 {
@@ -170,7 +178,10 @@ static inline uint32_t ehca_ring_bytes(const EhcaRing *ring)
     return ring->slots * ring->entry_size;
 }
 
-/* The slots that the guest is told of: an SRQ has as many again in reserve. */
+/*
+ * The slots that the guest is told of.  An SRQ's ring has twice as many, unless
+ * it is a small queue.
+ */
 static inline uint32_t ehca_wq_depth(const EhcaQp *qp, const EhcaWq *wq)
 {
     bool small = ehca_ring_bytes(&wq->ring) < EHCA_PAGE_SIZE;
