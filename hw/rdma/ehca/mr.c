@@ -177,8 +177,8 @@ static inline EhcaGrant ehca_find_grant(const EhcaState *s, uint32_t key,
     }
     mw = ehca_find(s, EHCA_MW, number);
     if (mw && remote && key == mw->rkey) {
-        return (EhcaGrant){ ehca_find(s, EHCA_MR, mw->mr), mw->start,
-                            mw->length, mw->access };
+        return (EhcaGrant) { ehca_find(s, EHCA_MR, mw->mr), mw->start,
+                             mw->length, mw->access };
     }
     return (EhcaGrant) { };
 }
@@ -187,16 +187,16 @@ static inline const char *ehca_grant_error(const EhcaState *s,
                                            const EhcaGrant *grant, uint32_t pd,
                                            uint32_t rights, const IbSge *sge)
 {
-    return !grant->mr          ? "no region or bound window has this key" :
+    return !grant->mr ? "no region or bound window has this key" :
            grant->mr->pd != pd ? "the region is in another protection domain" :
            (grant->access & rights) != rights ?
-                                 "the key does not permit this access" :
+               "the key does not permit this access" :
            !ehca_range_contains(grant->start, grant->length, sge->va,
                                 sge->length) ?
-                                 "the access is outside the key's range" :
+               "the access is outside the key's range" :
            !ehca_pages_complete(&ehca_mr_page_list(s, grant->mr)->pages) ?
-                                 "the region's pages are not all registered" :
-                                 NULL;
+               "the region's pages are not all registered" :
+           NULL;
 }
 
 /*

@@ -17,7 +17,7 @@
 #include "system/cpu-timers.h"
 
 /* Throttle only after this much work and this much time since the last wait. */
-#define MIN_WORK        (4 * MiB)
+#define MIN_WORK    (4 * MiB)
 #define INTERVAL_NS (4 * SCALE_MS)
 
 #define TIMEOUT_MS 10

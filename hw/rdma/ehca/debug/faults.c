@@ -531,10 +531,6 @@ unsigned ehca_hook_cqe(EhcaQp *qp, const IbCompletion *done, EhcaCqe *cqe)
     return fault && fault->what == CQE_DUPLICATE ? 2 : 1;
 }
 
-#define OF_AN_IRQ   &ehca_fault_type, &eq_param
-#define OF_A_CQE    &ib_fault_qp, &cq_param, &ib_fault_port, &queue_param, \
-                    &opcode_param
-
 const IbFaultKind ehca_fault_kinds[] = {
     {
         &hcall_param,
@@ -576,36 +572,39 @@ const IbFaultKind ehca_fault_kinds[] = {
     {
         &irq_param,
         IRQ_LOST,
-        IB_FAULT_PARAMS(OF_AN_IRQ),
+        IB_FAULT_PARAMS(&ehca_fault_type, &eq_param),
     },
     {
         &irq_param,
         IRQ_LATE,
-        IB_FAULT_PARAMS(&ib_fault_delay, OF_AN_IRQ),
+        IB_FAULT_PARAMS(&ib_fault_delay, &ehca_fault_type, &eq_param),
         .end = ehca_late_irq_end,
     },
     {
         &irq_param,
         IRQ_SPURIOUS,
-        IB_FAULT_PARAMS(OF_AN_IRQ),
+        IB_FAULT_PARAMS(&ehca_fault_type, &eq_param),
         .act = ehca_spurious_irq_act,
     },
     {
         &cqe_param,
         CQE_ERROR,
-        IB_FAULT_PARAMS(&cqe_status, OF_A_CQE),
+        IB_FAULT_PARAMS(&cqe_status, &ib_fault_qp, &cq_param, &ib_fault_port,
+                        &queue_param, &opcode_param),
         .applies = ehca_cqe_fault_applies,
     },
     {
         &cqe_param,
         CQE_DUPLICATE,
-        IB_FAULT_PARAMS(OF_A_CQE),
+        IB_FAULT_PARAMS(&ib_fault_qp, &cq_param, &ib_fault_port, &queue_param,
+                        &opcode_param),
         .applies = ehca_cqe_fault_applies,
     },
     {
         &cqe_param,
         CQE_ALTER,
-        IB_FAULT_PARAMS(&cqe_set, &value_param, OF_A_CQE),
+        IB_FAULT_PARAMS(&cqe_set, &value_param, &ib_fault_qp, &cq_param,
+                        &ib_fault_port, &queue_param, &opcode_param),
         .conflict = ehca_cqe_fault_conflict,
         .applies = ehca_cqe_fault_applies,
     },
