@@ -258,10 +258,15 @@ class TestReference:
 
     def test_architecture_names_what_exists(self):
         page, model = PAGES['architecture'], CHECKOUT / 'hw/rdma'
-        files = re.findall(r'``((?:ehca|ib|fabric)/\S+[c*])``', page)
-        places = re.findall(r'``(\w+\()\)``\s+in\s+``(\S+)``', page)
-        assert files and places
-        assert [name for name in files if not any(model.glob(name))] == []
-        for function, name in places:
+        files = re.findall(r'``((?:ehca|ib|debug|fabric)/\S+\.c)``', page)
+        steps = re.findall(r'(?m)^\d+\. ``(\S+)``:.*?``(\w+\()\)``', page)
+        assert files and 0 < len(steps) <= 10
+        assert len({name for name, _ in steps}) == len(steps)
+        assert [name for name in files if not (model / name).exists()] == []
+        for name, function in steps:
             assert re.search(rf'(?m)^\w.*\b{re.escape(function)}',
                              (model / name).read_text()), name
+        source = ''.join(path.read_text() for top in ('hw', 'include')
+                         for path in (CHECKOUT / top).rglob('*.[ch]'))
+        names = re.findall(r'``((?:ib|ehca|hcall)_\w+\(|Ib\w+)\)?``', page)
+        assert [name for name in names if name not in source] == []

@@ -119,7 +119,7 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     if (!ehca_platform_check(errp) || !ehca_check_properties(s, errp)) {
         return;
     }
-    if (!ehca_adapter_number(s)) {
+    if (!ehca_adapter_assign_index(s)) {
         error_setg(errp, "a machine takes at most %d ehca adapters",
                    EHCA_MAX_ADAPTERS);
         return;

@@ -17,7 +17,7 @@ EhcaState *ehca_adapter(unsigned index)
     return index < EHCA_MAX_ADAPTERS ? adapters[index] : NULL;
 }
 
-bool ehca_adapter_number(EhcaState *s)
+bool ehca_adapter_assign_index(EhcaState *s)
 {
     s->index = 0;
     while (ehca_adapter(s->index)) {

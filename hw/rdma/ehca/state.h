@@ -82,7 +82,7 @@ static inline EhcaQp *ehca_qp(IbQp *ib)
 }
 
 /* Give @s its index and handle; false if the machine has too many adapters. */
-bool ehca_adapter_number(EhcaState *s);
+bool ehca_adapter_assign_index(EhcaState *s);
 void ehca_adapter_add(EhcaState *s);
 
 #endif
