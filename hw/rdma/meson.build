@@ -4,6 +4,7 @@ subdir('ib')
 subdir('debug')
 subdir('fabric')
 subdir('ehca')
+ib_sources += files('format1.c')
 
 # A packet passes many small functions in many files, so these are optimised
 # together when they are linked.  With all of QEMU, every link would be slow.

@@ -249,7 +249,7 @@ class BareMachine(contextlib.ExitStack):
         return [int(value, 0) for value in values]
 
     def run_main_loop(self):
-        """Return when QEMU's main loop has made at least one whole turn."""
+        """Return when QEMU's main loop has run at least once in full."""
         for _ in range(3):
             self.qmp('query-status')
 

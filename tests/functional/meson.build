@@ -10,7 +10,7 @@ foreach name : ['driver', 'ipoib', 'gateway', 'verbs', 'debugging', 'defects',
                 'cluster', 'cluster_kernel', 'replay', 'launcher', 'counters',
                 'migration', 'determinism', 'soak', 'opensm', 'roce',
                 'install', 'manual', 'capture', 'builtin', 'released_python',
-                'patches', 'patch_series', 'stubs']
+                'patches', 'patch_series', 'stubs', 'vmstate']
   test(name.replace('_', '-'), python,
        args: ['-B', files('run_tap.py', f'test_@name@.py')],
        env: {'EHCA_BUILD': build_root, 'PYTHONDONTWRITEBYTECODE': '1'},

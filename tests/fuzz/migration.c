@@ -2,23 +2,30 @@
  * eHCA fuzzers: the migration stream
  *
  * An input has no stream of its own, which a new format would make worthless.
- * It works the machine, and says how to alter what is then saved.
+ * It works the machine, and says how to alter what is then saved, or which
+ * section to replace with an altered one of format 1 from tests/streams.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
 #include <zlib.h>
-#include "hw/rdma/ib/sealed.h"
+#include "migration/savevm.h"
 #include "fabric.h"
 #include "medium.h"
 #include "qapi/error.h"
 #include "rig.h"
 
-/* Offsets in a frame */
-enum { SEAL_LENGTH = 8, SEAL_CRC = 12, SEAL_BODY = 16 };
-#define CRC_SIZE    4
-/* Between a section's name and its frame: the instance and the version */
-#define SECTION_IDS 8
+/* A section's header: a type, an ID, a name, an instance and a version */
+enum { AT_ID = 1, AT_NAME_LENGTH = 5, AT_NAME = 6, AFTER_NAME = 8 };
+
+/* Offsets in a frame of format 1 */
+enum { FRAME_LENGTH = 8, FRAME_CRC = 12, FRAME_BODY = 16 };
+
+/* Where the contents of a section lie in a stream */
+typedef struct Section {
+    size_t start, size;
+    const uint8_t *name;        /* its length, and then its letters */
+} Section;
 
 static void get_busy(void)
 {
@@ -41,25 +48,42 @@ static void get_busy(void)
     post_everything();
 }
 
-/* The offset of one device's frame; the adapter's has the most to check. */
-static size_t any_frame(Input *in, const GByteArray *stream)
+/* The section whose header is at @at; its footer repeats its ID. */
+static Section section_at(const GByteArray *stream, size_t at)
 {
-    const uint32_t magic = cpu_to_be32(IB_SEAL_MAGIC);
-    const uint8_t *at = stream->data, *end = at + stream->len;
-    size_t frames[16], adapters = 0;
+    const uint8_t *header = stream->data + at, *end;
+    size_t start = at + AT_NAME + header[AT_NAME_LENGTH] + AFTER_NAME;
+    uint8_t footer[5] = { QEMU_VM_SECTION_FOOTER };
+
+    memcpy(footer + AT_ID, header + AT_ID, 4);
+    end = memmem(stream->data + start, stream->len - start, footer,
+                 sizeof(footer));
+    g_assert(end);
+    return (Section) { start, end - stream->data - start,
+                       header + AT_NAME_LENGTH };
+}
+
+/* One of our sections; the adapter's has the most to check. */
+static Section any_section(Input *in, const GByteArray *stream)
+{
+    Section sections[16], adapters = { };
     unsigned count = 0, choice = take(in, 1);
 
-    while ((at = memmem(at, end - at, &magic, sizeof(magic)))) {
-        g_assert(count < ARRAY_SIZE(frames));
-        if (!memcmp(at - SECTION_IDS - strlen(TYPE_EHCA), TYPE_EHCA,
-                    strlen(TYPE_EHCA))) {
-            adapters = at - stream->data;
+    for (size_t at = 0; stream->data[at] == QEMU_VM_SECTION_FULL;) {
+        const uint8_t *name = stream->data + at + AT_NAME;
+        Section section = section_at(stream, at);
+
+        if (!memcmp(name, TYPE_EHCA, strlen(TYPE_EHCA))) {
+            adapters = section;
         }
-        frames[count++] = at - stream->data;
-        at += SEAL_BODY + ldl_be_p(at + SEAL_LENGTH);
+        if (adapters.start == section.start || !memcmp(name, "ib-", 3)) {
+            g_assert(count < ARRAY_SIZE(sections));
+            sections[count++] = section;
+        }
+        at = section.start + section.size + AT_NAME_LENGTH;
     }
-    g_assert(adapters);
-    return choice < 128 ? frames[choice % count] : adapters;
+    g_assert(adapters.size);
+    return choice < 128 ? sections[choice % count] : adapters;
 }
 
 /*
@@ -116,62 +140,132 @@ static void alter(Input *in, GByteArray *body)
     }
 }
 
-static void forge_frame(Input *in, GByteArray *stream)
+static void alter_some(Input *in, GByteArray *body)
 {
-    size_t at = any_frame(in, stream);
-    size_t length = ldl_be_p(stream->data + at + SEAL_LENGTH);
-    size_t after = at + SEAL_BODY + length + CRC_SIZE;
-    size_t rest = stream->len - after;
-    g_autoptr(GByteArray) body = g_byte_array_new();
-    uint8_t *frame;
-
-    g_byte_array_append(body, stream->data + at + SEAL_BODY, length);
     for (unsigned count = ONE_OF(in, 1, 1, 2, 3); count--;) {
         alter(in, body);
     }
-    g_byte_array_set_size(stream, stream->len + body->len);
-    frame = stream->data + at;
-    memmove(frame + SEAL_BODY + body->len + CRC_SIZE, stream->data + after,
-            rest);
-    g_byte_array_set_size(stream, stream->len - length);
-    memcpy(frame + SEAL_BODY, body->data, body->len);
-    stl_be_p(frame + SEAL_BODY + body->len, crc32(0, body->data, body->len));
-    stl_be_p(frame + SEAL_LENGTH, body->len);
-    stl_be_p(frame + SEAL_CRC, crc32(0, frame, SEAL_CRC));
 }
 
-/* Damage that no CRC covers up */
-static void break_frame(Input *in, GByteArray *stream)
+/* This takes @contents over. */
+static void replace_section(GByteArray *stream, Section section,
+                            GByteArray *contents)
 {
-    size_t at = any_frame(in, stream);
-    size_t size = SEAL_BODY + ldl_be_p(stream->data + at + SEAL_LENGTH);
-    uint8_t flip = take(in, 1);
+    size_t after = section.start + section.size;
 
-    at += take(in, below(in, 3)) % (size + CRC_SIZE);
-    if (flip) {
-        stream->data[at] ^= flip;
-    } else {
-        g_byte_array_set_size(stream, at);
+    g_byte_array_append(contents, stream->data + after, stream->len - after);
+    g_byte_array_set_size(stream, section.start);
+    g_byte_array_append(stream, contents->data, contents->len);
+    g_byte_array_unref(contents);
+}
+
+static void alter_section(Input *in, GByteArray *stream)
+{
+    Section section = any_section(in, stream);
+    GByteArray *body = g_byte_array_new();
+
+    g_byte_array_append(body, stream->data + section.start, section.size);
+    alter_some(in, body);
+    replace_section(stream, section, body);
+}
+
+/* What the first release saved, uncompressed and end to end */
+static const GString *format_1_streams(void)
+{
+    static GString *streams;
+    char chunk[4096];
+    FILE *xz;
+
+    if (!streams) {
+        streams = g_string_new(NULL);
+        xz = popen("xz -dc \"${EHCA_STREAMS:-tests/streams}\"/v1-*.xz", "r");
+        for (size_t size; (size = fread(chunk, 1, sizeof(chunk), xz));) {
+            g_string_append_len(streams, chunk, size);
+        }
+        if (pclose(xz)) {
+            fail("EHCA_STREAMS must name the folder tests/streams");
+        }
     }
+    return streams;
+}
+
+/* The body of a kept frame of the same type as @section */
+static GByteArray *any_format_1_body(Input *in, Section section)
+{
+    const GString *streams = format_1_streams();
+    const char *end = streams->str + streams->len, *frames[16], *frame;
+    size_t length = 1 + section.name[0];
+    unsigned count = 0;
+
+    for (const char *at = streams->str;
+         (at = memmem(at, end - at, section.name, length)); at++) {
+        if (!memcmp(at + length + AFTER_NAME, "IBST", 4)) {
+            g_assert(count < ARRAY_SIZE(frames));
+            frames[count++] = at + length + AFTER_NAME;
+        }
+    }
+    g_assert(count);
+    frame = frames[below(in, count)];
+    return g_byte_array_append(g_byte_array_new(),
+                               (const uint8_t *)frame + FRAME_BODY,
+                               ldl_be_p(frame + FRAME_LENGTH));
+}
+
+/* With @wrong_crc, a bit is flipped after the CRCs have been computed. */
+static void forge_format_1(Input *in, GByteArray *stream, bool wrong_crc)
+{
+    Section section = any_section(in, stream);
+    GByteArray *frame = any_format_1_body(in, section);
+    uint8_t header[FRAME_BODY] = { 'I', 'B', 'S', 'T', 0, 0, 0, 1 }, crc[4];
+
+    alter_some(in, frame);
+    stl_be_p(header + FRAME_LENGTH, frame->len);
+    stl_be_p(header + FRAME_CRC, crc32(0, header, FRAME_CRC));
+    stl_be_p(crc, crc32(0, frame->data, frame->len));
+    g_byte_array_prepend(frame, header, sizeof(header));
+    g_byte_array_append(frame, crc, sizeof(crc));
+    if (wrong_crc) {
+        size_t at = take(in, below(in, 4)) % frame->len;
+
+        frame->data[at] ^= 1 << below(in, 8);
+    }
+    stl_be_p(stream->data + section.start - sizeof(uint32_t), 1);
+    replace_section(stream, section, frame);
+}
+
+static void truncate_section(Input *in, GByteArray *stream)
+{
+    Section section = any_section(in, stream);
+
+    g_byte_array_set_size(stream, section.start + take(in, 3) % section.size);
 }
 
 /* The input's first steps come before the save, and the others after. */
 static void load_altered(Input *in)
 {
     g_autoptr(State) state = NULL;
-    bool broken;
+    enum { FORMAT_1 = 24, WRONG_CRC = 30, TRUNCATED };
+    unsigned damage;
 
     take_steps(in, below(in, 8));
     state = state_save();
-    broken = below(in, 32) == 31;
-    (broken ? break_frame : forge_frame)(in, state_stream(state));
+    damage = below(in, 32);
+    if (damage == TRUNCATED) {
+        truncate_section(in, state_stream(state));
+    } else if (damage >= FORMAT_1) {
+        forge_format_1(in, state_stream(state), damage == WRONG_CRC);
+    } else {
+        alter_section(in, state_stream(state));
+    }
     if (state_load(state)) {
-        g_assert(!broken);
+        g_assert(damage != TRUNCATED && damage != WRONG_CRC);
         post_everything();
         machine_wait(3 * NANOSECONDS_PER_SECOND);
     } else {
-        forget_irqs();
+        /* If QEMU has refused a footer, the adapter may have been loaded. */
         machine_wait(SCALE_MS);
+        ehca_reset(adapter);
+        forget_irqs();
     }
 }
 

@@ -17,6 +17,8 @@
 
 /* The magic number and the version */
 #define STREAM_HEADER   8
+/* QEMU peeks this far for a subsection; a whole stream has its vmdesc there. */
+#define STREAM_PADDING  (2 + UINT8_MAX)
 
 struct State {
     GByteArray *stream;
@@ -90,8 +92,9 @@ bool state_load(const State *state)
     g_autoptr(QIOChannelBuffer) buffer = qio_channel_buffer_new(0);
     g_autoptr(QEMUFile) f = qemu_file_new_input(QIO_CHANNEL(buffer));
 
-    buffer->data = g_memdup2(state->stream->data, state->stream->len);
-    buffer->capacity = buffer->usage = state->stream->len;
+    buffer->capacity = buffer->usage = state->stream->len + STREAM_PADDING;
+    buffer->data = g_malloc0(buffer->usage);
+    memcpy(buffer->data, state->stream->data, state->stream->len);
 
     ehca_reset(adapter);
     cpus_set_virtual_clock(state->time);

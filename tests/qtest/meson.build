@@ -55,6 +55,7 @@ executable('ehca-qtest', files(
   'fabric/roce-test.c',
   'fabric/umad-test.c',
 
+  'migration/format-test.c',
   'migration/kept/adapter.c',
   'migration/kept/file.c',
   'migration/kept/gateways.c',

@@ -7,7 +7,6 @@
 #include "qemu/osdep.h"
 #include "io/channel-buffer.h"
 #include "migration/qemu-file.h"
-#include "migration/vmstate.h"
 #include "qemu/error-report.h"
 #include "qemu/iov.h"
 #include "system/cpu-timers.h"
@@ -363,6 +362,7 @@ int load_state(const VMStateDescription *vmsd, void *object, GBytes *state)
     memcpy(buffer->data, g_bytes_get_data(state, NULL), size);
     buffer->usage = size;
     status = vmstate_load_state(file, vmsd, object, vmsd->version_id);
+    ib_undo_finish(status);
     qemu_fclose(file);
     return status;
 }

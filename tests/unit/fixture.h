@@ -11,6 +11,7 @@
 #include "hw/rdma/fabric/switch.h"
 #include "hw/rdma/ib/agent/agent.h"
 #include "qemu/timer.h"
+#include "hw/rdma/ib/vmstate.h"
 
 typedef struct UnitTest {
     const char *path;

@@ -89,7 +89,7 @@ static void send_next(IbWork *work)
     Source *source = container_of(work, Source, work);
     IbPacket pkt = datagram(source->port, source->dlid, 100);
 
-    if (!ib_port_ready(source->port, source->dlid)) {
+    if (!ib_port_request_room(source->port, source->dlid)) {
         ib_work_block(work);
         return;
     }

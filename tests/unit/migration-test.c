@@ -90,7 +90,7 @@ UNIT_TEST("/migration/at-rest", test_at_rest)
 
 static unsigned steps_left;
 
-/* Takes turns with the other work, and ends the run after so many steps. */
+/* Alternates with the other work, and ends the run after so many steps. */
 static void brake(IbWork *work)
 {
     if (steps_left--) {
@@ -190,7 +190,7 @@ UNIT_TEST("/migration/bad-streams", test_bad_streams)
 {
     Subnet s = make_subnet();
     GBytes *state;
-    uint8_t *bytes;
+    uint8_t *bytes, *count;
     size_t size;
 
     assert_refused(&s, 3, save_state(&vmstate_ib_node, &s.a->node));
@@ -201,12 +201,15 @@ UNIT_TEST("/migration/bad-streams", test_bad_streams)
     s.a = new_adapter(TEST_GUID(1), IB_MTU_4096);
     assert_refused(&s, 2, state);
 
-    /* The length of the empty queue is last but for the end mark. */
+    /* A queue of one SMP is last but for the end mark. */
     s = make_subnet();
+    s.a->node.agent->smi.count = 1;
     bytes = g_bytes_unref_to_data(save_state(&vmstate_ib_node, &s.a->node),
                                   &size);
     bytes = g_realloc(bytes, size + 0x10000);
     memset(bytes + size, 1, 0x10000);
-    bytes[size - 2] = UINT8_MAX;
+    count = &bytes[size - 2 - (7 + IB_MAD_SIZE)];
+    g_assert_cmpuint(*count, ==, 1);
+    *count = UINT8_MAX;
     assert_refused(&s, 2, g_bytes_new_take(bytes, size + 0x10000));
 }

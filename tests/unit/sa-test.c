@@ -448,13 +448,17 @@ UNIT_TEST("/sa/bad-state", test_bad_state)
 
     for (unsigned i = 0; i < ARRAY_SIZE(bad); i++) {
         g_autoptr(GBytes) state = NULL;
+        IbSaMember good;
 
         make_ring();
         join_group(ca[0], 0);
+        good = sm->sa.members[0];
         sm->sa.members[0] = bad[i];
         state = save_state(&vmstate_ib_sa, &sm->sa);
+        sm->sa.members[0] = good;
         g_assert_cmpint(load_state(&vmstate_ib_sa, &sm->sa, state), <, 0);
-        g_assert_cmpuint(sm->sa.member_count, ==, 0);
+        g_assert_cmpuint(sm->sa.member_count, ==, 1);
+        g_assert_cmpmem(sm->sa.members, sizeof(good), &good, sizeof(good));
         g_free(take_reports());
         fixture_clear();
     }

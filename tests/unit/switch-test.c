@@ -198,7 +198,7 @@ UNIT_TEST("/switch/loops", test_loops)
 
     sw->linear[3] = 3;
     other->linear[3] = 2;
-    g_assert_false(ib_port_ready(a->port, 3));
+    g_assert_false(ib_port_request_room(a->port, 3));
     send_datagram(a->port, 3);
     assert_received(0, 0, 0);
     g_assert_cmpuint(switch_port(sw, 4)->counters.drops[IB_DROP_NO_ROUTE],
@@ -222,17 +222,17 @@ UNIT_TEST("/switch/ready", test_ready)
 
     make_star();
     new_link(switch_port(sw, 2))->full = true;
-    g_assert_false(ib_port_ready(a->port, 3));
-    g_assert_false(ib_port_ready(a->port, 0xc000));
-    g_assert_false(ib_port_ready(switch_port(sw, 0), 3));
-    g_assert_true(ib_port_ready(a->port, 4));
-    g_assert_true(ib_port_ready(a->port, 99));
-    g_assert_true(ib_port_ready(b->port, 3));
+    g_assert_false(ib_port_request_room(a->port, 3));
+    g_assert_false(ib_port_request_room(a->port, 0xc000));
+    g_assert_false(ib_port_request_room(switch_port(sw, 0), 3));
+    g_assert_true(ib_port_request_room(a->port, 4));
+    g_assert_true(ib_port_request_room(a->port, 99));
+    g_assert_true(ib_port_request_room(b->port, 3));
 
     ib_work_init(&work, count_run);
     ib_work_block(&work);
     ib_port_plug(b->port, false);
-    g_assert_true(ib_port_ready(a->port, 3));
+    g_assert_true(ib_port_request_room(a->port, 3));
     settle();
     g_assert_cmpuint(runs, ==, 1);
 }

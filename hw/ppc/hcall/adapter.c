@@ -198,7 +198,7 @@ static int64_t hcall_define_aqp(EhcaHcall *call, unsigned special)
                             "QP %u is already a port's AQP0 or AQP1",
                             qp->res.number);
     }
-    if (!ehca_qp_complete(qp) || qp->ib.attr.state != IB_QP_RESET) {
+    if (!ehca_qp_registered(qp) || qp->ib.attr.state != IB_QP_RESET) {
         return hcall_refuse(
             call, H_R_STATE, EHCA_RULE_ORDER,
             "QP %u is not in RESET, or its pages are not all registered",

@@ -39,7 +39,7 @@ const EhcaEq *hcall_require_eq(EhcaHcall *call, int reg)
     if (eq && eq->notification) {
         hcall_refuse(call, H_EQ_PARM, EHCA_RULE_HANDLE,
                      "EQ %u is a notification queue", eq->res.number);
-    } else if (eq && !ehca_pages_complete(&eq->ring.pages)) {
+    } else if (eq && !ehca_pages_registered(&eq->ring.pages)) {
         hcall_refuse(call, H_EQ_PARM, EHCA_RULE_ORDER,
                      "the pages of EQ %u are not all registered",
                      eq->res.number);

@@ -102,7 +102,7 @@ int64_t h_register_smr(EhcaHcall *call)
         return call->status;
     }
     page_list = ehca_mr_pages(call->s, parent);
-    if (!parent->length || !ehca_pages_complete(&page_list->pages)) {
+    if (!parent->length || !ehca_pages_registered(&page_list->pages)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                             "the pages of MR %u are not all registered",
                             parent->res.number);

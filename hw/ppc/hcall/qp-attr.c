@@ -292,7 +292,7 @@ int64_t h_modify_qp(EhcaHcall *call)
          !hcall_require_port(call, attr.ib.alternate.port))) {
         return call->status;
     }
-    if (!ehca_qp_complete(qp)) {
+    if (!ehca_qp_registered(qp)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                             "the pages of QP %u are not all registered",
                             qp->res.number);

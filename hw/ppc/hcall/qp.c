@@ -57,7 +57,7 @@ static bool hcall_parse_cq(EhcaHcall *call, EhcaWqInit *wq, int reg,
 {
     const EhcaCq *cq = hcall_require_handle(call, reg, EHCA_CQ, status);
 
-    if (cq && !ehca_pages_complete(&cq->ring.pages)) {
+    if (cq && !ehca_pages_registered(&cq->ring.pages)) {
         hcall_refuse(call, status, EHCA_RULE_ORDER,
                      "the pages of CQ %u are not all registered",
                      cq->res.number);
@@ -76,7 +76,7 @@ static bool hcall_parse_srq(EhcaHcall *call, EhcaQpInit *init)
     if (!srq || !ehca_qp_is_srq(srq)) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_HANDLE,
                      "there is no SRQ with number %u", init->srq);
-    } else if (!ehca_qp_complete(srq)) {
+    } else if (!ehca_qp_registered(srq)) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ORDER,
                      "the pages of SRQ %u are not all registered", init->srq);
     } else {
@@ -210,7 +210,7 @@ static uint64_t hcall_wqe_address(const EhcaWq *wq, unsigned before)
 {
     const EhcaRing *ring = &wq->ring;
 
-    return ring->slots && ehca_pages_complete(&ring->pages) ?
+    return ring->slots && ehca_pages_registered(&ring->pages) ?
            ehca_ring_address(ring, ring->slots - before) : 0;
 }
 
@@ -242,7 +242,7 @@ int64_t h_disable_and_getc(EhcaHcall *call)
         return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
                             "QP %u does not support function %" PRIu64,
                             qp->res.number, function);
-    } else if (!ehca_qp_complete(qp)) {
+    } else if (!ehca_qp_registered(qp)) {
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                             "the pages of QP %u are not all registered",
                             qp->res.number);

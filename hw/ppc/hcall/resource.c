@@ -145,7 +145,7 @@ static bool hcall_require_pages(EhcaHcall *call, const EhcaPages *pages,
     if (FIELD_EX64(call->in[5], RPAGES, PAGE_CODE) != code) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
                      "the page size code must be %u", code);
-    } else if (ehca_pages_complete(pages)) {
+    } else if (ehca_pages_registered(pages)) {
         hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                      "all %u pages are registered already", pages->needed);
     } else if (count > pages->needed - pages->count) {
@@ -171,7 +171,7 @@ static int64_t hcall_add_pages(EhcaHcall *call, const EhcaResource *res,
             "the pages would exceed max-pages, which is %" PRIu64,
             ehca_page_usage(call->s).limit);
     }
-    return ehca_pages_complete(pages) ? H_SUCCESS : H_PAGE_REGISTERED;
+    return ehca_pages_registered(pages) ? H_SUCCESS : H_PAGE_REGISTERED;
 }
 
 static int64_t hcall_register_ring(EhcaHcall *call, const EhcaResource *res,
@@ -204,14 +204,14 @@ static int64_t hcall_register_qp(EhcaHcall *call, const EhcaQp *qp,
                             "no %s queue", qp->res.number,
                             receive ? "receive" : "send");
     }
-    if (receive && !ehca_pages_complete(&qp->sq.ring.pages)) {
+    if (receive && !ehca_pages_registered(&qp->sq.ring.pages)) {
         return hcall_refuse(
             call, H_R_STATE, EHCA_RULE_ORDER,
             "the pages of QP %u's send queue are not all registered",
             qp->res.number);
     }
     status = hcall_register_ring(call, &qp->res, ring);
-    return status == H_SUCCESS && !ehca_qp_complete(qp) ? H_PAGE_REGISTERED :
+    return status == H_SUCCESS && !ehca_qp_registered(qp) ? H_PAGE_REGISTERED :
                                                           status;
 }
 

@@ -7,12 +7,13 @@ ib_debug_sources = files(
   'fault-link.c',
   'fault-spec.c',
   'fault.c',
+  'vmstate.c',
 )
 
 system_ss.add(when: 'CONFIG_INFINIBAND',
               if_true: [ib_debug_sources,
                         files('linux-modules.c', 'nodes.c', 'qmp.c',
-                              'report.c', 'vmstate.c')],
+                              'report.c')],
               if_false: files('qmp-stub.c'))
 specific_ss.add(when: ['CONFIG_INFINIBAND', 'CONFIG_PSERIES'],
                 if_true: files('backtrace-ppc.c'))

@@ -11,6 +11,7 @@
 #include "qapi/qapi-commands-infiniband.h"
 #include "qobject/qjson.h"
 #include "qobject/qdict.h"
+#include "hw/rdma/ib/vmstate.h"
 
 static const IbCommandWatcher *watcher;
 
@@ -39,6 +40,9 @@ static IbDebug *ib_qmp_node(const char *name, Error **errp)
 {
     IbDebug *debug;
 
+    if (!ib_vmstate_check_idle(errp)) {
+        return NULL;
+    }
     for (unsigned i = 0; (debug = ib_debug_node(i)); i++) {
         if (ib_debug_is_named(debug, name)) {
             return debug;
@@ -102,6 +106,9 @@ IbNodeSummaryList *qmp_query_ib_nodes(Error **errp)
     IbNodeSummaryList *list = NULL, **tail = &list;
     IbDebug *debug;
 
+    if (!ib_vmstate_check_idle(errp)) {
+        return NULL;
+    }
     for (unsigned i = 0; (debug = ib_debug_node(i)); i++) {
         const IbNode *node = debug->node;
         IbNodeSummary *info = g_new(IbNodeSummary, 1);

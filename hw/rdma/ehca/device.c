@@ -9,6 +9,7 @@
 #include "qapi/error.h"
 #include "qemu/units.h"
 #include "system/reset.h"
+#include "system/runstate.h"
 #include "qapi/visitor.h"
 #include "hw/rdma/ib/agent/agent.h"
 #include "device.h"
@@ -112,6 +113,13 @@ static void ehca_init_hca(EhcaState *s)
     ehca_ports_init(s);
 }
 
+static void ehca_run_state_changed(void *unused, bool running, RunState state)
+{
+    if (running) {
+        ib_undo_finish(false);
+    }
+}
+
 static void ehca_realize(DeviceState *dev, Error **errp)
 {
     EhcaState *s = EHCA(dev);
@@ -143,6 +151,7 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     ehca_platform_add(s);
     /* The adapter is on no bus that would reset it. */
     qemu_register_resettable(OBJECT(s));
+    qemu_add_vm_change_state_handler(ehca_run_state_changed, NULL);
 }
 
 void ehca_reset(EhcaState *s)
@@ -158,7 +167,11 @@ void ehca_reset(EhcaState *s)
 
 static void ehca_reset_hold(Object *obj, ResetType type)
 {
-    ehca_reset(EHCA(obj));
+    /* A load that waits for bytes still points to its resources. */
+    if (!ib_vmstate_is_loading(obj)) {
+        ib_undo_if_missed(obj);
+        ehca_reset(EHCA(obj));
+    }
 }
 
 static void ehca_visit_enum(Object *obj, Visitor *v, const char *name,

@@ -174,7 +174,7 @@ bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event)
      */
     EHCA_FOREACH(eq, s, EHCA_EQ) {
         if (eq->notification == notification &&
-            ehca_pages_complete(&eq->ring.pages) &&
+            ehca_pages_registered(&eq->ring.pages) &&
             (!oldest || eq->res.handle < oldest->res.handle)) {
             oldest = eq;
         }

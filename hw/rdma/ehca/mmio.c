@@ -107,7 +107,7 @@ static void ehca_mmio_write_cq(EhcaState *s, EhcaCq *cq, unsigned offset,
     bool flag = FIELD_EX64(value, CQX, FLAG);
     const char *name;
 
-    if (!ehca_pages_complete(&cq->ring.pages)) {
+    if (!ehca_pages_registered(&cq->ring.pages)) {
         ehca_guest_error(s, EHCA_RULE_ORDER,
                          "the guest writes a register of CQ %u, whose pages "
                          "are not all registered",
@@ -160,7 +160,7 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
                          number, name);
         return;
     }
-    if (!ehca_qp_complete(qp)) {
+    if (!ehca_qp_registered(qp)) {
         ehca_guest_error(s, EHCA_RULE_ORDER,
                          "the guest rings a doorbell of QP %u, whose pages are "
                          "not all registered",

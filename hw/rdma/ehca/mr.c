@@ -80,8 +80,8 @@ const EhcaMr *ehca_mr_new(EhcaState *s, const EhcaMr *parent,
     EhcaPageList *list = parent ? ehca_mr_page_list(s, parent) :
                                   ehca_table_add(s, EHCA_PAGE_LIST);
 
-    mr->map = list->res.number;
-    ehca_use(s, EHCA_PAGE_LIST, mr->map);
+    mr->page_list = list->res.number;
+    ehca_use(s, EHCA_PAGE_LIST, mr->page_list);
     if (!parent) {
         ehca_page_list_renew(s, list, attr);
     }
@@ -194,7 +194,7 @@ static inline const char *ehca_grant_error(const EhcaState *s,
            !ehca_range_contains(grant->start, grant->length, sge->va,
                                 sge->length) ?
                "the access is outside the key's range" :
-           !ehca_pages_complete(&ehca_mr_page_list(s, grant->mr)->pages) ?
+           !ehca_pages_registered(&ehca_mr_page_list(s, grant->mr)->pages) ?
                "the region's pages are not all registered" :
            NULL;
 }

@@ -1,5 +1,5 @@
 /*
- * Saving and loading an adapter's resources
+ * The saved state of an adapter's resources
  *
  * Each count is checked before it is used.  Whether the resources fit together
  * is left to load-check.c.
@@ -8,13 +8,17 @@
  */
 
 #include "qemu/osdep.h"
-#include "migration/qemu-file-types.h"
 #include "qemu/error-report.h"
+#include "hw/rdma/ib/vmstate.h"
+#include "migration/qemu-file-types.h"
 #include "ring.h"
 #include "table.h"
 #include "vmstate.h"
 
-static const VMStateDescription vmstate_ring = {
+#define VMSTATE_EHCA_ALLOCATED(type) \
+    VMSTATE_STRUCT(res.allocated, type, 0, vmstate_ehca_stack, IbStack)
+
+static const VMStateDescription vmstate_ehca_ring = {
     .name = "ehca-ring",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT32(entry_size, EhcaRing),
@@ -25,22 +29,23 @@ static const VMStateDescription vmstate_ring = {
     },
 };
 
-static const VMStateDescription vmstate_wq = {
+static const VMStateDescription vmstate_ehca_wq = {
     .name = "ehca-wq",
     .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(ring, EhcaWq, 0, vmstate_ring, EhcaRing),
+        VMSTATE_STRUCT(ring, EhcaWq, 0, vmstate_ehca_ring, EhcaRing),
         VMSTATE_UINT32(posted, EhcaWq),
         VMSTATE_UINT32(cq, EhcaWq),
         VMSTATE_END_OF_LIST()
     },
 };
 
-static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
-    [EHCA_QP].name = "ehca-qp",
-    [EHCA_QP].fields = (const VMStateField[]) {
+static const VMStateDescription vmstate_ehca_qp = {
+    .name = "ehca-qp",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_ALLOCATED(EhcaQp),
         VMSTATE_STRUCT(ib, EhcaQp, 0, vmstate_ib_qp, IbQp),
-        VMSTATE_STRUCT(sq, EhcaQp, 0, vmstate_wq, EhcaWq),
-        VMSTATE_STRUCT(rq, EhcaQp, 0, vmstate_wq, EhcaWq),
+        VMSTATE_STRUCT(sq, EhcaQp, 0, vmstate_ehca_wq, EhcaWq),
+        VMSTATE_STRUCT(rq, EhcaQp, 0, vmstate_ehca_wq, EhcaWq),
         VMSTATE_UINT32(eq, EhcaQp),
         VMSTATE_UINT32(srq, EhcaQp),
         VMSTATE_UINT32(token, EhcaQp),
@@ -53,9 +58,13 @@ static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
         VMSTATE_BOOL(error_reported, EhcaQp),
         VMSTATE_END_OF_LIST()
     },
-    [EHCA_CQ].name = "ehca-cq",
-    [EHCA_CQ].fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(ring, EhcaCq, 0, vmstate_ring, EhcaRing),
+};
+
+static const VMStateDescription vmstate_ehca_cq = {
+    .name = "ehca-cq",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_ALLOCATED(EhcaCq),
+        VMSTATE_STRUCT(ring, EhcaCq, 0, vmstate_ehca_ring, EhcaRing),
         VMSTATE_UINT32(eq, EhcaCq),
         VMSTATE_UINT32(token, EhcaCq),
         VMSTATE_UINT32(used, EhcaCq),
@@ -66,16 +75,24 @@ static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
         VMSTATE_BOOL(error, EhcaCq),
         VMSTATE_END_OF_LIST()
     },
-    [EHCA_EQ].name = "ehca-eq",
-    [EHCA_EQ].fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(ring, EhcaEq, 0, vmstate_ring, EhcaRing),
+};
+
+static const VMStateDescription vmstate_ehca_eq = {
+    .name = "ehca-eq",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_ALLOCATED(EhcaEq),
+        VMSTATE_STRUCT(ring, EhcaEq, 0, vmstate_ehca_ring, EhcaRing),
         VMSTATE_BOOL(notification, EhcaEq),
         VMSTATE_UINT32(irq, EhcaEq),
         VMSTATE_UINT32(late_fault, EhcaEq),
         VMSTATE_END_OF_LIST()
     },
-    [EHCA_MW].name = "ehca-mw",
-    [EHCA_MW].fields = (const VMStateField[]) {
+};
+
+static const VMStateDescription vmstate_ehca_mw = {
+    .name = "ehca-mw",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_ALLOCATED(EhcaMw),
         VMSTATE_UINT32(pd, EhcaMw),
         VMSTATE_UINT32(rkey, EhcaMw),
         VMSTATE_UINT32(mr, EhcaMw),
@@ -84,9 +101,13 @@ static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
         VMSTATE_UINT32(access, EhcaMw),
         VMSTATE_END_OF_LIST()
     },
-    [EHCA_MR].name = "ehca-mr",
-    [EHCA_MR].fields = (const VMStateField[]) {
-        VMSTATE_UINT32(map, EhcaMr),
+};
+
+static const VMStateDescription vmstate_ehca_mr = {
+    .name = "ehca-mr",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_ALLOCATED(EhcaMr),
+        VMSTATE_UINT32(page_list, EhcaMr),
         VMSTATE_UINT64(start, EhcaMr),
         VMSTATE_UINT64(length, EhcaMr),
         VMSTATE_UINT32(access, EhcaMr),
@@ -96,121 +117,229 @@ static const VMStateDescription vmstate_resource[EHCA_KINDS] = {
         VMSTATE_UINT32(capacity, EhcaMr),
         VMSTATE_END_OF_LIST()
     },
-    [EHCA_PAGE_LIST].name = "ehca-page-list",
-    [EHCA_PAGE_LIST].fields = (const VMStateField[]) {
+};
+
+static const VMStateDescription vmstate_ehca_page_list = {
+    .name = "ehca-page-list",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_ALLOCATED(EhcaPageList),
         VMSTATE_UINT8(page_code, EhcaPageList),
         VMSTATE_END_OF_LIST()
     },
 };
 
-/* The page lists follow a resource's fields, since they count on the quota. */
-static const size_t page_lists[EHCA_KINDS][3] = {
-    [EHCA_QP] = { offsetof(EhcaQp, sq.ring.pages),
-                  offsetof(EhcaQp, rq.ring.pages) },
-    [EHCA_CQ] = { offsetof(EhcaCq, ring.pages) },
-    [EHCA_EQ] = { offsetof(EhcaEq, ring.pages) },
-    [EHCA_PAGE_LIST] = { offsetof(EhcaPageList, pages) },
-};
+/* A list of pages, with the adapter whose max-pages it counts against */
+typedef struct EhcaSavedPages {
+    EhcaState *s;
+    EhcaPages *pages;
+    uint32_t needed;
+    uint32_t count;
+} EhcaSavedPages;
 
-static int save_resource(QEMUFile *f, EhcaResource *res)
+static int ehca_addresses_put(QEMUFile *f, void *opaque, size_t size,
+                              const VMStateField *field, JSONWriter *vmdesc)
 {
-    int ret;
+    const EhcaPages *pages = ((EhcaSavedPages *)opaque)->pages;
 
-    qemu_put_be64(f, res->handle);
-    ret = vmstate_save_state(f, &vmstate_ehca_stack, &res->allocated, NULL) ?:
-          vmstate_save_state(f, &vmstate_resource[res->kind], res, NULL);
-    for (const size_t *at = page_lists[res->kind]; *at; at++) {
-        const EhcaPages *pages = (EhcaPages *)((char *)res + *at);
-
-        qemu_put_be32(f, pages->needed);
-        qemu_put_be32(f, pages->count);
-        for (uint32_t i = 0; i < pages->count; i++) {
-            qemu_put_be64(f, pages->address[i]);
-        }
+    for (uint32_t i = 0; i < pages->count; i++) {
+        qemu_put_be64(f, pages->address[i]);
     }
-    return ret;
+    return 0;
 }
 
-static bool load_pages(QEMUFile *f, EhcaState *s, EhcaPages *pages)
+/* Unlike a VMSTATE_VARRAY_*_ALLOC, this takes memory only as bytes arrive. */
+static int ehca_addresses_get(QEMUFile *f, void *opaque, size_t size,
+                              const VMStateField *field)
 {
-    uint32_t count;
+    const EhcaSavedPages *saved = opaque;
 
-    pages->needed = qemu_get_be32(f);
-    count = qemu_get_be32(f);
-    while (count <= pages->needed && pages->count < count) {
+    if (saved->count > saved->needed) {
+        error_report("a saved list has more pages than it needs");
+        return -EINVAL;
+    }
+    saved->pages->needed = saved->needed;
+    while (saved->pages->count < saved->count && !qemu_file_get_error(f)) {
         uint64_t address = qemu_get_be64(f);
 
-        if (qemu_file_get_error(f) || !ehca_pages_add(s, pages, &address, 1)) {
-            return false;
-        }
-    }
-    return pages->count == count;
-}
-
-static bool load_resource(QEMUFile *f, EhcaState *s, EhcaKind kind)
-{
-    EhcaResource *res = ehca_table_restore(s, kind, qemu_get_be64(f));
-
-    if (!res) {
-        return false;
-    }
-    if (kind == EHCA_QP) {
-        EhcaQp *qp = container_of(res, EhcaQp, res);
-
-        ib_qp_init(&qp->ib, &s->hca, res->number, IB_UD, qp->replies);
-    }
-    if (vmstate_load_state(f, &vmstate_ehca_stack, &res->allocated, 0) ||
-        vmstate_load_state(f, &vmstate_resource[kind], res, 0)) {
-        return false;
-    }
-    for (const size_t *at = page_lists[kind]; *at; at++) {
-        if (!load_pages(f, s, (EhcaPages *)((char *)res + *at))) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static int put_tables(QEMUFile *f, void *opaque, size_t size,
-                      const VMStateField *field, JSONWriter *vmdesc)
-{
-    EhcaState *s = opaque;
-    EhcaResource *res;
-    int ret = 0;
-
-    for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
-        qemu_put_be32(f, s->tables[kind].next);
-        qemu_put_be32(f, s->tables[kind].count);
-        EHCA_FOREACH(res, s, kind) {
-            ret = ret ?: save_resource(f, res);
-        }
-    }
-    return ret;
-}
-
-static int get_tables(QEMUFile *f, void *opaque, size_t size,
-                      const VMStateField *field)
-{
-    EhcaState *s = opaque;
-
-    for (EhcaKind kind = 0; kind < EHCA_KINDS; kind++) {
-        uint32_t count;
-
-        s->tables[kind].next = qemu_get_be32(f);
-        count = qemu_get_be32(f);
-        while (s->tables[kind].count < count) {
-            if (!load_resource(f, s, kind)) {
-                error_report("the stream has a damaged %s",
-                             ehca_kind_name(kind));
-                return -EINVAL;
-            }
+        if (!ehca_pages_add(saved->s, saved->pages, &address, 1)) {
+            error_report("the saved resources need more than 'max-pages'");
+            return -EINVAL;
         }
     }
     return 0;
 }
 
-const VMStateInfo vmstate_info_ehca_tables = {
+static const VMStateInfo vmstate_info_ehca_addresses = {
+    .name = "ehca-addresses",
+    .get = ehca_addresses_get,
+    .put = ehca_addresses_put,
+};
+
+static const VMStateDescription vmstate_ehca_pages = {
+    .name = "ehca-pages",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT32(needed, EhcaSavedPages),
+        VMSTATE_UINT32(count, EhcaSavedPages),
+        {
+            .name = "addresses",
+            .size = sizeof(uint64_t),
+            .info = &vmstate_info_ehca_addresses,
+            .flags = VMS_SINGLE,
+        },
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+/* An element of a saved table */
+typedef struct EhcaSlot {
+    EhcaState *s;
+    EhcaKind kind;
+    uint64_t handle;
+    EhcaResource *res;
+    EhcaSavedPages pages[2];    /* the second is a QP's receive queue */
+} EhcaSlot;
+
+static EhcaSavedPages ehca_saved_pages(EhcaState *s, EhcaPages *pages)
+{
+    return (EhcaSavedPages) { s, pages, pages->needed, pages->count };
+}
+
+static void ehca_slot_set(EhcaSlot *slot, EhcaResource *res)
+{
+    slot->res = res;
+    slot->handle = res->handle;
+    if (res->kind == EHCA_PAGE_LIST) {
+        slot->pages[0] = ehca_saved_pages(
+            slot->s, &container_of(res, EhcaPageList, res)->pages);
+    } else if (res->kind != EHCA_MR && res->kind != EHCA_MW) {
+        slot->pages[0] = ehca_saved_pages(slot->s,
+                                          &ehca_ring_of(res, false)->pages);
+        slot->pages[1] = ehca_saved_pages(slot->s,
+                                          &ehca_ring_of(res, true)->pages);
+    }
+}
+
+/* The handle says where the resource goes, whose fields follow. */
+static int ehca_handle_post_load(void *opaque, int version_id)
+{
+    EhcaSlot *slot = opaque;
+    EhcaResource *res = ehca_table_restore(slot->s, slot->kind, slot->handle);
+
+    if (!res) {
+        error_report("the handle 0x%" PRIx64 " fits no free slot for a %s",
+                     slot->handle, ehca_kind_name(slot->kind));
+        return -EINVAL;
+    }
+    if (slot->kind == EHCA_QP) {
+        EhcaQp *qp = container_of(res, EhcaQp, res);
+
+        ib_qp_init(&qp->ib, &slot->s->hca, res->number, IB_UD, qp->replies);
+    }
+    ehca_slot_set(slot, res);
+    return 0;
+}
+
+static const VMStateDescription vmstate_ehca_handle = {
+    .name = "ehca-handle",
+    .post_load = ehca_handle_post_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(handle, EhcaSlot),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static void ehca_table_save(IbListStream *list, void *s)
+{
+    EhcaSlot slot = { .s = s, .kind = list->field->start };
+    EhcaResource *res;
+
+    EHCA_FOREACH(res, s, slot.kind) {
+        ehca_slot_set(&slot, res);
+        ib_list_put(list, &slot);
+    }
+}
+
+static bool ehca_slot_load(IbListStream *list, void *s)
+{
+    return ib_list_get(list,
+                       &(EhcaSlot) { .s = s, .kind = list->field->start });
+}
+
+#define VMSTATE_EHCA_RESOURCE(vmsd_)                                    \
+    { .name = "handle", .vmsd = &vmstate_ehca_handle,                   \
+      .flags = VMS_STRUCT },                                            \
+    VMSTATE_STRUCT_POINTER(res, EhcaSlot, vmsd_, EhcaResource)
+
+#define VMSTATE_EHCA_PAGES(name, index) \
+    VMSTATE_IB_STRUCT(name, EhcaSlot, pages[index], vmstate_ehca_pages)
+
+static const VMStateDescription vmstate_ehca_qp_slot = {
+    .name = "ehca-qp-slot",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_RESOURCE(vmstate_ehca_qp),
+        VMSTATE_EHCA_PAGES("sq-pages", 0),
+        VMSTATE_EHCA_PAGES("rq-pages", 1),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_ehca_cq_slot = {
+    .name = "ehca-cq-slot",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_RESOURCE(vmstate_ehca_cq),
+        VMSTATE_EHCA_PAGES("pages", 0),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_ehca_eq_slot = {
+    .name = "ehca-eq-slot",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_RESOURCE(vmstate_ehca_eq),
+        VMSTATE_EHCA_PAGES("pages", 0),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_ehca_mw_slot = {
+    .name = "ehca-mw-slot",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_RESOURCE(vmstate_ehca_mw),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_ehca_mr_slot = {
+    .name = "ehca-mr-slot",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_RESOURCE(vmstate_ehca_mr),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_ehca_page_list_slot = {
+    .name = "ehca-page-list-slot",
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_RESOURCE(vmstate_ehca_page_list),
+        VMSTATE_EHCA_PAGES("pages", 0),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+#define VMSTATE_EHCA_TABLE(name, kind, slot)                            \
+    VMSTATE_UINT32(tables[kind].next, EhcaState),                       \
+    VMSTATE_IB_LIST_WITH(name, slot, ehca_table_save, ehca_slot_load, kind)
+
+const VMStateDescription vmstate_ehca_tables = {
     .name = "ehca-tables",
-    .get = get_tables,
-    .put = put_tables,
+    .fields = (const VMStateField[]) {
+        VMSTATE_EHCA_TABLE("qps", EHCA_QP, vmstate_ehca_qp_slot),
+        VMSTATE_EHCA_TABLE("cqs", EHCA_CQ, vmstate_ehca_cq_slot),
+        VMSTATE_EHCA_TABLE("eqs", EHCA_EQ, vmstate_ehca_eq_slot),
+        VMSTATE_EHCA_TABLE("mws", EHCA_MW, vmstate_ehca_mw_slot),
+        VMSTATE_EHCA_TABLE("mrs", EHCA_MR, vmstate_ehca_mr_slot),
+        VMSTATE_EHCA_TABLE("page-lists", EHCA_PAGE_LIST,
+                           vmstate_ehca_page_list_slot),
+        VMSTATE_END_OF_LIST()
+    },
 };

@@ -58,7 +58,7 @@ static inline EhcaQp *ehca_receive_queue(EhcaQp *qp)
 static inline EhcaPageList *ehca_mr_page_list(const EhcaState *s,
                                               const EhcaMr *mr)
 {
-    return ehca_find(s, EHCA_PAGE_LIST, mr->map);
+    return ehca_find(s, EHCA_PAGE_LIST, mr->page_list);
 }
 
 void *ehca_find_from(const EhcaState *s, EhcaKind kind, uint32_t number);

@@ -7,89 +7,125 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/ib/sealed.h"
-#include "migration/qemu-file-types.h"
+#include "qapi/error.h"
 #include "qemu/error-report.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "lifecycle.h"
 #include "qp.h"
 #include "table.h"
 #include "vmstate.h"
 
-/* In the list of turns, beside the numbers of QPs */
-enum { TURN_END, TURN_EGRESS };
+/* One of the adapter's items in the run loop */
+typedef struct EhcaSavedWork {
+    uint32_t qp;            /* 0 for the egress */
+    int64_t due;            /* 0 for now */
+} EhcaSavedWork;
 
-typedef struct TurnWriter {
-    QEMUFile *file;
+static const VMStateDescription vmstate_ehca_work = {
+    .name = "ehca-work",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT32(qp, EhcaSavedWork),
+        VMSTATE_INT64(due, EhcaSavedWork),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+typedef struct EhcaWorkWriter {
+    IbListStream *list;
     const IbHca *hca;
-} TurnWriter;
+} EhcaWorkWriter;
 
 /* The loop also has the items of other devices. */
-static void put_turn(IbWork *work, int64_t due, void *opaque)
+static void ehca_work_save(IbWork *work, int64_t due, void *opaque)
 {
-    const TurnWriter *w = opaque;
+    const EhcaWorkWriter *w = opaque;
     const IbQp *qp = ib_qp_of_work(work);
 
     if (qp ? qp->hca == w->hca : work == &w->hca->node.egress.work) {
-        qemu_put_be32(w->file, qp ? qp->number : TURN_EGRESS);
-        qemu_put_be64(w->file, due);
+        ib_list_put(w->list, &(EhcaSavedWork) { qp ? qp->number : 0, due });
     }
 }
 
-/*
- * Who is next decides the order of completions, and a turn out of time would
- * cut a doorbell's latency short.  What was blocked looks again, and first, so
- * that it keeps its place.  Each turn is a number and a time; 0 is now.
- */
-static int put_turns(QEMUFile *f, void *opaque, size_t size,
-                     const VMStateField *field, JSONWriter *vmdesc)
+static void ehca_schedule_save(IbListStream *list, void *opaque)
 {
     EhcaState *s = opaque;
 
-    ib_loop_foreach(put_turn, &(TurnWriter) { f, &s->hca });
-    qemu_put_be32(f, TURN_END);
-    return 0;
+    ib_loop_foreach(ehca_work_save, &(EhcaWorkWriter) { list, &s->hca });
 }
 
-static int get_turns(QEMUFile *f, void *opaque, size_t size,
-                     const VMStateField *field)
+static bool ehca_work_load(IbListStream *list, void *opaque)
 {
     EhcaState *s = opaque;
-    uint32_t number;
+    EhcaSavedWork saved;
+    EhcaQp *qp;
+
+    /* An item can be both ready and waiting for a deadline. */
+    if (list->count == 2 * (s->tables[EHCA_QP].count + 1) ||
+        !ib_list_get(list, &saved)) {
+        return false;
+    }
+    qp = ehca_find(s, EHCA_QP, saved.qp);
+    if (qp && saved.due > 0) {
+        ib_work_schedule_at(&qp->ib.work, saved.due);
+    } else if (!saved.due && (qp || !saved.qp)) {
+        ib_work_schedule(qp ? &qp->ib.work : &s->hca.node.egress.work);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Each QP and the egress have scheduled themselves as they were loaded. */
+static int ehca_schedule_pre_load(void *opaque)
+{
+    EhcaState *s = opaque;
     EhcaQp *qp;
 
     ib_work_cancel(&s->hca.node.egress.work);
     EHCA_FOREACH(qp, s, EHCA_QP) {
         ib_work_cancel(&qp->ib.work);
     }
-    while ((number = qemu_get_be32(f)) != TURN_END) {
-        int64_t due = qemu_get_be64(f);
-
-        qp = ehca_find(s, EHCA_QP, number);
-        if (qp && due > 0) {
-            ib_work_schedule_at(&qp->ib.work, due);
-        } else if (!due && (qp || number == TURN_EGRESS)) {
-            ib_work_schedule(qp ? &qp->ib.work : &s->hca.node.egress.work);
-        } else {
-            error_report("the stream has an impossible turn");
-            return -EINVAL;
-        }
-    }
     return 0;
 }
 
-static const VMStateInfo vmstate_info_ehca_turns = {
-    .name = "ehca-turns",
-    .get = get_turns,
-    .put = put_turns,
+/*
+ * The order of the items decides the order of completions, and a QP that ran
+ * early would cut a doorbell's latency short.  A blocked item is saved as ready
+ * and before the others, so that it keeps its place.
+ */
+static const VMStateDescription vmstate_ehca_schedule = {
+    .name = "ehca-schedule",
+    .pre_load = ehca_schedule_pre_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_IB_LIST("schedule", vmstate_ehca_work, ehca_schedule_save,
+                        ehca_work_load),
+        VMSTATE_END_OF_LIST()
+    },
 };
 
-/* This also clears away what a refused stream has left. */
+static void ehca_empty(void *opaque)
+{
+    EhcaState *s = opaque;
+
+    ib_hca_reset(&s->hca);
+    ehca_free_all(s);
+    for (unsigned i = 0; i < EHCA_MAX_PORTS; i++) {
+        timer_del(&s->ports[i].activation);
+    }
+}
+
+/* QEMU resets the machine before a load, so there are no resources to keep. */
 static int ehca_pre_load(void *opaque)
 {
     EhcaState *s = opaque;
 
-    ehca_free_all(s);
-    ib_hca_reset(&s->hca);
+    ehca_empty(s);
+    for (unsigned i = 0; i < EHCA_MAX_PORTS; i++) {
+        IB_UNDO_KEEP(&s->ports[i], cable, special);
+        IB_UNDO_KEEP(&s->ports[i], announced, activated);
+    }
+    IB_UNDO_KEEP(s, failed, failed);
+    ib_undo_call(ehca_empty, s, NULL);
     return 0;
 }
 
@@ -111,19 +147,18 @@ static void ehca_count_references(EhcaState *s)
         ehca_use(s, EHCA_MR, mw->mr);
     }
     EHCA_FOREACH(mr, s, EHCA_MR) {
-        ehca_use(s, EHCA_PAGE_LIST, mr->map);
+        ehca_use(s, EHCA_PAGE_LIST, mr->page_list);
     }
 }
 
 static int ehca_post_load(void *opaque, int version_id)
 {
     EhcaState *s = opaque;
-    const char *what;
+    Error *error = NULL;
 
     ehca_count_references(s);
-    what = ehca_check_load(s);
-    if (what) {
-        error_report("the stream has an impossible %s", what);
+    if (!ehca_check_load(s, &error)) {
+        error_report_err(error);
         return -EINVAL;
     }
     if (!ehca_reserve_all(s)) {
@@ -134,7 +169,7 @@ static int ehca_post_load(void *opaque, int version_id)
     return 0;
 }
 
-static const VMStateDescription vmstate_port = {
+static const VMStateDescription vmstate_ehca_port = {
     .name = "ehca-port",
     .fields = (const VMStateField[]) {
         VMSTATE_BOOL(cable, EhcaPort),
@@ -148,13 +183,16 @@ static const VMStateDescription vmstate_port = {
 };
 
 /* A device without a bus is known only by its position, hence the GUID. */
-static const VMStateDescription vmstate_body = {
-    .name = "ehca",
+static const VMStateDescription vmstate_ehca_body = {
+    .name = TYPE_EHCA,
+    .version_id = IB_VMSTATE_VERSION,
+    .minimum_version_id = IB_VMSTATE_VERSION,
     .pre_load = ehca_pre_load,
     .post_load = ehca_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_UINT64_EQUAL(guid, EhcaState, IB_DIFFERS("guid")),
-        VMSTATE_UINT32_EQUAL(model, EhcaState, IB_DIFFERS("model")),
+        VMSTATE_UINT16_EQUAL(hca.node.device_id, EhcaState,
+                             IB_DIFFERS("model")),
         VMSTATE_UINT8_EQUAL(port_count, EhcaState, IB_DIFFERS("ports")),
         VMSTATE_UINT32_EQUAL(tables[EHCA_QP].size, EhcaState,
                              IB_DIFFERS("max-qp")),
@@ -173,26 +211,23 @@ static const VMStateDescription vmstate_body = {
         VMSTATE_IB_FLAG_EQUAL(always_fence, EhcaState, "always-fence"),
 
         VMSTATE_STRUCT(hca, EhcaState, 0, vmstate_ib_hca, IbHca),
-        VMSTATE_STRUCT_ARRAY(ports, EhcaState, EHCA_MAX_PORTS, 0, vmstate_port,
-                             EhcaPort),
+        VMSTATE_STRUCT_ARRAY(ports, EhcaState, EHCA_MAX_PORTS, 0,
+                             vmstate_ehca_port, EhcaPort),
         VMSTATE_UINT32(serial, EhcaState),
         VMSTATE_BOOL(failed, EhcaState),
-        { .name = "faults", .info = &vmstate_info_ehca_faults,
-          .flags = VMS_SINGLE },
-        { .name = "tables", .info = &vmstate_info_ehca_tables,
-          .flags = VMS_SINGLE },
-        { .name = "turns", .info = &vmstate_info_ehca_turns,
-          .flags = VMS_SINGLE },
-        { .name = "freed", .info = &vmstate_info_ehca_freed,
-          .flags = VMS_SINGLE },
+        { .name = "tables", .vmsd = &vmstate_ehca_tables, .flags = VMS_STRUCT },
+        { .name = "schedule", .vmsd = &vmstate_ehca_schedule,
+          .flags = VMS_STRUCT },
+        VMSTATE_STRUCT_POINTER(debug, EhcaState, vmstate_ehca_checker,
+                               EhcaDebug),
         VMSTATE_END_OF_LIST()
     },
 };
 
-static char *adapter_name(void *opaque)
+static char *ehca_section_label(void *opaque)
 {
     return g_strdup_printf("ehca%u", EHCA(opaque)->index);
 }
 
 const VMStateDescription vmstate_ehca =
-    IB_SEALED("ehca", vmstate_body, adapter_name);
+    IB_VMSTATE_SECTION(TYPE_EHCA, vmstate_ehca_body, ehca_section_label);

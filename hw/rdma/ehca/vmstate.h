@@ -7,14 +7,14 @@
 #ifndef HW_RDMA_EHCA_VMSTATE_H
 #define HW_RDMA_EHCA_VMSTATE_H
 
-#include "migration/vmstate.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "state.h"
 
-/* table-vmstate.c: for a field that is the whole EhcaState */
-extern const VMStateInfo vmstate_info_ehca_tables;
+/* table-vmstate.c: of an EhcaState */
+extern const VMStateDescription vmstate_ehca_tables;
 
-/* load-check.c: NULL, or the name of something that cannot be right */
-const char *ehca_check_load(EhcaState *s);
+/* load-check.c */
+bool ehca_check_load(EhcaState *s, Error **errp);
 
 extern const VMStateDescription vmstate_ehca;
 

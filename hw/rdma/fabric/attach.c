@@ -6,8 +6,6 @@
 
 #include "qemu/osdep.h"
 #include "qapi/error.h"
-#include "hw/rdma/fabric/sm.h"
-#include "migration/vmstate.h"
 #include "device.h"
 
 static NICConf *attach_port_netdev(IbAttachment *a, unsigned number)
@@ -71,15 +69,6 @@ static IbSwitchDevice *attach_find_switch(IbAttachment *a, unsigned needed,
     return s;
 }
 
-/* Two adapters cabled back to back have no switch to run a manager. */
-static void attach_add_manager(IbPort *port, uint8_t priority)
-{
-    IbSm *sm = g_new(IbSm, 1);
-
-    ib_sm_init(sm, port, priority);
-    vmstate_register_any(NULL, &vmstate_ib_port_manager, sm);
-}
-
 bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
 {
     int netdevs = attach_check_netdevs(a, node, errp);
@@ -109,8 +98,9 @@ bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
             continue;
         }
         ib_netdev_connect(port, conf, &a->options, owner);
+        /* Two adapters cabled back to back have no switch to run a manager. */
         if (a->managed) {
-            attach_add_manager(port, a->priority);
+            ib_port_manager_add(owner, port, a->priority);
         }
     }
     return true;

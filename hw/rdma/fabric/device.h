@@ -16,6 +16,9 @@ IbNode *ib_switch_device_node(IbSwitchDevice *s);
 /* The lowest port past @after that has no cable, or NULL */
 IbPort *ib_switch_free_port(IbSwitchDevice *s, unsigned after);
 
+/* sm/device.c */
+void ib_port_manager_add(DeviceState *owner, IbPort *port, uint8_t priority);
+
 /* guid.c: no two nodes of a machine share a GUID. */
 bool ib_check_guid_range(uint64_t first, uint64_t count, Error **errp);
 bool ib_check_guids(const IbNode *node, Error **errp);

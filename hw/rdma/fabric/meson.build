@@ -41,6 +41,7 @@ ib_fabric_devices = files(
   'roce/neighbours.c',
   'roce/subnet.c',
   'roce/vmstate.c',
+  'sm/device.c',
   'switch/device.c',
   'umad/client.c',
   'umad/device.c',

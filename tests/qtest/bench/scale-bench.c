@@ -21,25 +21,6 @@ static void result(const char *name, int64_t size, int64_t count, int64_t total)
                    count, total);
 }
 
-/* Add a region whose page list, used for every call, repeats one page. */
-static void add_region(Fixture *f, uint64_t pages)
-{
-    uint64_t list = new_page(f), handle;
-
-    for (int i = 0; i < HCA_PAGE_LIST_MAX; i++) {
-        qtest_writeq(f->qts, list + 8 * i, list);
-    }
-    assert_ok(hca_call(f->fw, H_ALLOC_RESOURCE, HCA_RES_MR, 0,
-                       pages * HCA_PAGE_SIZE));
-    handle = HCA_OUT(f->fw, 4);
-    for (; pages; pages -= HCA_PAGE_LIST_MAX) {
-        assert_status(hca_call(f->fw, H_REGISTER_RPAGES, 0, handle, list,
-                               HCA_PAGE_LIST_MAX),
-                      pages > HCA_PAGE_LIST_MAX ? H_PAGE_REGISTERED :
-                                                  H_SUCCESS);
-    }
-}
-
 static void time_saves(Fixture *f, int scale)
 {
     g_autofree char *path = temp_file();
@@ -62,7 +43,7 @@ static void grow(Fixture *f, int times)
     g_free(add_connected_qps(f, times * USUAL_QPS));
     result("qp-bytes", times, times * USUAL_QPS, heap_size(f) - before);
     before = heap_size(f);
-    add_region(f, times * USUAL_PAGES);
+    add_large_region(f, times * USUAL_PAGES);
     result("page-bytes", times, times * USUAL_PAGES, heap_size(f) - before);
 }
 

@@ -106,7 +106,7 @@ EHCA_TEST(fault_spec, limit, UNOPENED)
 EHCA_TEST(fault_spec, occurrences, UNOPENED)
 {
     static const struct {
-        const char *keys;
+        const char *parameters;
         uint32_t bits;
     } rows[] = {
         { "", UINT32_MAX }, { "nth=3", 0x4 }, { "count=3", 0x7 },
@@ -115,7 +115,7 @@ EHCA_TEST(fault_spec, occurrences, UNOPENED)
 
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++) {
         int64_t id = add_fault(f, "hcall=query-hca,status=hardware,%s",
-                               rows[i].keys);
+                               rows[i].parameters);
 
         g_assert_cmphex(failures(f), ==, rows[i].bits);
         end_fault(f, id, ctpop32(rows[i].bits));

@@ -217,6 +217,37 @@ NODE_TEST(gateway, ADAPTER " -netdev hubport,id=n,hubid=0 -device ib-gateway,"
     g_assert_true(qtest_qom_get_bool(f->qts, "gw", "joined"));
 }
 
+/* The stream's faults replace those of the destination's command line. */
+NODE_TEST(migration, ADAPTER " -netdev hubport,id=n,hubid=0 -device "
+          "ib-gateway,id=gw,netdev=n,fault=packet=duplicate")
+{
+    g_autoptr(QList) faults = NULL;
+    Endpoint a, b;
+
+    open_pair(f, &a, &b);
+    settle(f);
+    disarm(f, "gw", 1);
+    g_free(arm(f, "gw", "'type': 'link', 'action': 'down', 'after': 9000"));
+    g_free(arm(f, SWITCH, "'type': 'packet', 'action': 'delay', "
+                          "'delay': 5000, 'count': 1"));
+    post_recv(&b, 1, 100);
+    post_send(&a, &b, 1, 100);
+    machine_migrate(f);
+
+    faults = query(f, "query-ib-faults", "gw");
+    g_assert_cmpuint(qlist_size(faults), ==, 1);
+    step_clock(f, 4999);
+    assert_no_wc_yet(&b.recv_cq);
+    step_clock(f, 1);
+    expect_wc(&b.recv_cq, 1, HCA_WC_OK);
+    assert_received(&b, 100);
+    assert_state(f, "gw", "1", "active");
+    step_clock(f, 4000);
+    assert_state(f, "gw", "1", "down");
+    g_assert_cmpint(disarm(f, SWITCH, 1), ==, 1);
+    g_assert_cmpint(disarm(f, "gw", 2), ==, 1);
+}
+
 NODE_TEST(adapter, ADAPTER)
 {
     g_autoptr(QList) reports = NULL, after_reset = NULL;

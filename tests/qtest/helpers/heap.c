@@ -43,6 +43,53 @@ int64_t heap_size(Fixture *f)
     return total;
 }
 
+static int64_t peak_rss(Fixture *f)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/status",
+                                            qtest_pid(f->qts));
+    g_autofree char *text = NULL;
+    int64_t value;
+
+    g_assert_true(g_file_get_contents(path, &text, NULL, NULL));
+    g_assert_cmpint(sscanf(strstr(text, "VmHWM:"), "VmHWM: %" SCNd64, &value),
+                    ==, 1);
+    return value * KiB;
+}
+
+int64_t peak_growth(Fixture *f, void (*action)(Fixture *f, const char *path),
+                    const char *path)
+{
+    g_autofree char *refs = g_strdup_printf("/proc/%d/clear_refs",
+                                            qtest_pid(f->qts));
+    int fd = open(refs, O_WRONLY);
+    int64_t before;
+
+    /* This sets the peak to the present size. */
+    g_assert_cmpint(write(fd, "5", 1), ==, 1);
+    close(fd);
+    before = peak_rss(f);
+    action(f, path);
+    return peak_rss(f) - before;
+}
+
+void add_large_region(Fixture *f, uint64_t pages)
+{
+    uint64_t list = new_page(f), handle;
+
+    for (int i = 0; i < HCA_PAGE_LIST_MAX; i++) {
+        qtest_writeq(f->qts, list + 8 * i, list);
+    }
+    assert_ok(hca_call(f->fw, H_ALLOC_RESOURCE, HCA_RES_MR, 0,
+                       pages * HCA_PAGE_SIZE));
+    handle = HCA_OUT(f->fw, 4);
+    for (; pages; pages -= HCA_PAGE_LIST_MAX) {
+        assert_status(hca_call(f->fw, H_REGISTER_RPAGES, 0, handle, list,
+                               HCA_PAGE_LIST_MAX),
+                      pages > HCA_PAGE_LIST_MAX ? H_PAGE_REGISTERED :
+                                                  H_SUCCESS);
+    }
+}
+
 static void remove_suppressions(void *path)
 {
     g_unsetenv("LSAN_OPTIONS");

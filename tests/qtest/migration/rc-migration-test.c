@@ -4,12 +4,13 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include "qemu/bswap.h"
 #include "connection.h"
 
 #define EHCA_TEST_MIGRATION(name) \
     EHCA_TEST_WITH(rc_migration, name, PORTS_UP, "-device ehca")
 
-/* The QPs take turns, so every message is under way and none is finished. */
+/* The QPs run round-robin, so all messages are under way and none is done. */
 EHCA_TEST_MIGRATION(in_mid_message)
 {
     static const struct {
@@ -148,4 +149,27 @@ EHCA_TEST_MIGRATION(failed_qps)
     run_op(&rc.a, &rc.b, HCA_OP_SEND, 10000);
     move_to(&uc.a, HCA_QPS_RTS);
     run_op(&uc.a, &uc.b, HCA_OP_SEND, 10000);
+}
+
+/* After each struct, QEMU takes 05, a length and its name for a subsection. */
+EHCA_TEST_MIGRATION(subsection_lookalike)
+{
+    const uint64_t lookalike = ldq_be_p("\5\7ib-sge");
+    HcaSend wr;
+    HcaSge sge;
+    Pair p;
+
+    open_connection(f, &p, HCA_RC);
+    sge = hca_sge(&p.a.in, 0, 8);
+    wr = request(HCA_OP_FETCH_ADD, 1, &sge, &p.b.in, 0);
+    wr.compare_add = lookalike;
+    for (int i = 0; i < 2; i++) {
+        hca_post_send(&p.a.qp, &wr);
+        expect_wc(&p.a.send_cq, 1, HCA_WC_OK);
+    }
+    g_assert_cmphex(first_word(&p.a.in), ==, lookalike);
+    machine_migrate(f);
+    hca_post_send(&p.a.qp, &wr);
+    expect_wc(&p.a.send_cq, 1, HCA_WC_OK);
+    g_assert_cmphex(first_word(&p.a.in), ==, 2 * lookalike);
 }

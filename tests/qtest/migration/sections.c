@@ -106,17 +106,29 @@ void sections_append(GByteArray *sections, const char *name, uint32_t version,
     g_byte_array_append(sections, footer, sizeof(footer));
 }
 
-size_t section_offset(GBytes *stream, const char *name)
+static Section find_section(GBytes *stream, const char *name)
 {
     const uint8_t *bytes = g_bytes_get_data(stream, NULL);
 
     for (Section s = { }; next_section(stream, &s);) {
         if (bytes[s.start + AT_NAME_LENGTH] == strlen(name) &&
             !memcmp(bytes + s.start + AT_NAME, name, strlen(name))) {
-            return s.contents;
+            return s;
         }
     }
     g_error("the stream has no section '%s'", name);
+}
+
+size_t section_offset(GBytes *stream, const char *name)
+{
+    return find_section(stream, name).contents;
+}
+
+size_t section_size(GBytes *stream, const char *name)
+{
+    Section s = find_section(stream, name);
+
+    return s.end - FOOTER_SIZE - s.contents;
 }
 
 uint32_t crc32_of(const void *bytes, size_t size)

@@ -20,6 +20,7 @@ void sections_append(GByteArray *sections, const char *name, uint32_t version,
 
 /* Where the contents of the first section that is called @name start */
 size_t section_offset(GBytes *stream, const char *name);
+size_t section_size(GBytes *stream, const char *name);
 
 /*
  * In format 1 a section holds one frame: "IBST", the version, the length of

@@ -97,7 +97,7 @@ static void test_migrate(const void *devices)
     forget(&results);
 }
 
-/* Leave timers, marked work and traps for the load to get rid of. */
+/* Leave timers, scheduled work and traps for the load to get rid of. */
 static void vandalize(Fixture *f)
 {
     add_fault(f, "link=flap,every=1ms,port=1");

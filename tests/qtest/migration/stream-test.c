@@ -1,9 +1,9 @@
 /*
  * eHCA qtests: streams that are damaged or foreign
  *
- * The tests of damage are about format 1, which the emulator need not write.
+ * The emulator does not write format 1.  For the tests of that format,
  * tests/streams/frames has the sections that the first release saved at the
- * same points of these tests, and they replace the emulator's own.
+ * same points, and they replace the emulator's own.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -119,15 +119,15 @@ static Fixture *start_used(void)
     return f;
 }
 
-static void test_truncated(const void *unused)
+static void test_truncated(const void *format_1)
 {
     Fixture *f = start_used();
     Stream s;
 
-    save_stream(f, &s, true);
+    save_stream(f, &s, GPOINTER_TO_INT(format_1));
     for (int i = 0; i < FRAMES; i++) {
         const char *frame = find_frame(&s, sections[i]);
-        size_t size = frame_size(frame);
+        size_t size = section_size(s.bytes, sections[i]);
         const size_t cuts[] = { FRAME_LENGTH, size / 2, size - 1 };
 
         for (size_t n = 0; n < ARRAY_SIZE(cuts); n++) {
@@ -199,6 +199,18 @@ static void alter(Fixture *f, const Stream *s, int frame, size_t offset,
                 forged, words);
 }
 
+static void alter_byte(Fixture *f, const Stream *s, const char *good,
+                       const char *device, const char *words)
+{
+    const char bad = *good ^ 0x41;
+    g_autofree char *said = NULL;
+
+    overwrite(s, good - start_of(s), &bad, 1);
+    said = qtest_hmp(f->qts, "loadvm s0");
+    assert_says(said, device, words);
+    overwrite(s, good - start_of(s), good, 1);
+}
+
 static void assert_reset_helps(Fixture *f)
 {
     Endpoint a, b;
@@ -248,6 +260,48 @@ EHCA_TEST_WITH(stream, altered, UNOPENED, "-device ehca")
           frame_size(find_frame(&s, "ehca")) - FRAME_TRAILER - 1, true,
           "ehca0: ");
     assert_no_resources(f);
+    assert_reset_helps(f);
+
+    snapshot(f, "loadvm", 0);
+    g_assert_cmpint(resource_count(f, "qp"), ==, 2);
+    set_link(f, 2, true);
+    drop_stream(&s);
+}
+
+/* Format 2 has no checksum, so these are bytes that a validator looks at. */
+EHCA_TEST_WITH(stream, refused, UNOPENED, "-device ehca")
+{
+    Stream s = { temp_file() };
+    const char *start;
+    size_t size;
+
+    excuse_qemu_leaks();
+    machine_replace(f, "");
+    attach_adapter(f, f->hca, 0, PORTS_UP);
+
+    /* The machine has a link that the snapshot's switch knows nothing of. */
+    attach_image(f, s.path, true);
+    set_link(f, 2, false);
+    snapshot(f, "savevm", 0);
+    set_link(f, 2, true);
+    s.bytes = read_file(s.path);
+
+    /* The first field of each section */
+    alter_byte(f, &s, find_frame(&s, "ib-switch"), "ib-switch",
+               "'managed' differs");
+    assert_reset_helps(f);
+    start = find_frame(&s, "ehca");
+    alter_byte(f, &s, start, "ehca0", "'guid' differs");
+    assert_reset_helps(f);
+
+    /* The end of the last list, when all resources have been made */
+    size = section_size(s.bytes, "ehca");
+    alter_byte(f, &s, start + size - 1, "ehca0", "saved schedule is invalid");
+    assert_no_resources(f);
+    assert_reset_helps(f);
+
+    /* A later version, which QEMU refuses after it has loaded the switch */
+    alter_byte(f, &s, start - 1, "savevm", "unsupported version 67 for 'ehca'");
     assert_reset_helps(f);
 
     snapshot(f, "loadvm", 0);
@@ -312,6 +366,8 @@ static void test_altered_fabric(const void *unused)
 static void __attribute__((constructor)) add_streams(void)
 {
     add_plain_test("stream/truncated", test_truncated, NULL);
+    add_plain_test("stream/truncated-format-1", test_truncated,
+                   GINT_TO_POINTER(true));
     add_plain_test("stream/mismatched", test_mismatched, NULL);
     add_plain_test("stream/mismatched-format-1", test_mismatched,
                    GINT_TO_POINTER(true));

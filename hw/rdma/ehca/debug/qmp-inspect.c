@@ -14,6 +14,7 @@
 #include "qapi/error.h"
 #include "qapi/qapi-commands-ehca.h"
 #include "qapi/qapi-commands-ehca-debug.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "debug.h"
 
 #define MAX_ENTRIES 256
@@ -111,6 +112,9 @@ EhcaInfoList *qmp_query_ehca(Error **errp)
 {
     EhcaInfoList *list = NULL, **tail = &list;
 
+    if (!ib_vmstate_check_idle(errp)) {
+        return NULL;
+    }
     for (unsigned i = 0; ehca_adapter(i); i++) {
         QAPI_LIST_APPEND(tail, ehca_describe_adapter(ehca_adapter(i)));
     }
@@ -347,7 +351,7 @@ EhcaEntryInfoList *qmp_query_ehca_ring(const char *adapter, EhcaRingKind kind,
     }
     res = ehca_find(s, owner, number);
     ring = res ? ehca_ring_of(res, kind == EHCA_RING_KIND_RQ) : NULL;
-    if (!ring || !ring->slots || !ehca_pages_complete(&ring->pages)) {
+    if (!ring || !ring->slots || !ehca_pages_registered(&ring->pages)) {
         error_setg(errp, "%s %u %s", ehca_kind_name(owner), number,
                    !ring       ? "does not exist" :
                    ring->slots ? "has pages that are not registered" :

@@ -16,12 +16,16 @@
 #include "qapi/qapi-commands-ehca-debug.h"
 #include "qobject/qdict.h"
 #include "qobject/qjson.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "debug.h"
 
 EhcaState *ehca_qmp_adapter(const char *name, Error **errp)
 {
     EhcaState *s;
 
+    if (!ib_vmstate_check_idle(errp)) {
+        return NULL;
+    }
     if (!ehca_adapter(0)) {
         error_setg(errp, "The machine has no ehca adapter");
         return NULL;

@@ -1,27 +1,23 @@
 /*
- * Saving and loading the checker's memory: stacks, and what has been freed
+ * The checker's saved state: stacks, and the freed resources
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "migration/qemu-file-types.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "debug.h"
 
-static bool stack_valid(void *opaque, int version_id)
+static bool ehca_stack_is_valid(void *opaque, int version_id)
 {
-    IbStack *stack = opaque;
-    bool valid = stack->depth <= IB_STACK_DEPTH;
-
-    stack->depth *= valid;
-    return valid;
+    return ((IbStack *)opaque)->depth <= IB_STACK_DEPTH;
 }
 
 const VMStateDescription vmstate_ehca_stack = {
     .name = "ehca-stack",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT32(depth, IbStack),
-        VMSTATE_VALIDATE("depth", stack_valid),
+        VMSTATE_VALIDATE("depth", ehca_stack_is_valid),
         {
             .name = "frames",
             .info = &vmstate_info_uint64,
@@ -34,77 +30,98 @@ const VMStateDescription vmstate_ehca_stack = {
     },
 };
 
-static bool ehca_freed_valid(void *opaque, int version_id)
-{
-    return ((EhcaFreedResource *)opaque)->res.kind < EHCA_KINDS;
-}
+typedef struct EhcaSavedFree {
+    uint8_t kind;
+    EhcaFreedResource entry;
+} EhcaSavedFree;
 
-static const VMStateDescription vmstate_freed = {
-    .name = "ehca-freed",
-    .fields =
-        (const VMStateField[]){
-            VMSTATE_UINT64(res.handle, EhcaFreedResource),
-            VMSTATE_UINT32(res.number, EhcaFreedResource),
-            VMSTATE_UINT32(res.kind, EhcaFreedResource),
-            VMSTATE_VALIDATE("kind", ehca_freed_valid),
-            VMSTATE_STRUCT(res.allocated, EhcaFreedResource, 0,
-                           vmstate_ehca_stack, IbStack),
-            VMSTATE_UINT32_ARRAY(keys, EhcaFreedResource, 2),
-            VMSTATE_STRUCT(freed, EhcaFreedResource, 0, vmstate_ehca_stack,
-                           IbStack),
-            VMSTATE_END_OF_LIST() },
+static const VMStateDescription vmstate_ehca_freed_resource = {
+    .name = "ehca-freed-resource",
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(entry.res.handle, EhcaSavedFree),
+        VMSTATE_UINT32(entry.res.number, EhcaSavedFree),
+        VMSTATE_UINT8(kind, EhcaSavedFree),
+        VMSTATE_STRUCT(entry.res.allocated, EhcaSavedFree, 0,
+                       vmstate_ehca_stack, IbStack),
+        VMSTATE_UINT32_ARRAY(entry.keys, EhcaSavedFree, 2),
+        VMSTATE_STRUCT(entry.freed, EhcaSavedFree, 0, vmstate_ehca_stack,
+                       IbStack),
+        VMSTATE_END_OF_LIST()
+    },
 };
 
-static int ehca_freed_put(QEMUFile *f, void *opaque, size_t size,
-                          const VMStateField *field, JSONWriter *vmdesc)
+static unsigned ehca_freed_entries(const EhcaDebug *debug)
 {
-    EhcaDebug *debug = ((EhcaState *)opaque)->debug;
-    int ret = 0;
-
-    qemu_put_be64(f, debug->free_count);
-    for (unsigned i = 0;
-         !ret && i < MIN(debug->free_count, EHCA_FREED_RESOURCES); i++) {
-        ret = vmstate_save_state(f, &vmstate_freed, &debug->freed[i], NULL);
-    }
-    return ret;
+    return MIN(debug->free_count, EHCA_FREED_RESOURCES);
 }
 
-static int ehca_freed_get(QEMUFile *f, void *opaque, size_t size,
-                          const VMStateField *field)
+static void ehca_freed_save(IbListStream *list, void *opaque)
 {
-    EhcaDebug *debug = ((EhcaState *)opaque)->debug;
-    uint64_t count = qemu_get_be64(f);
-    int ret = 0;
+    const EhcaDebug *debug = opaque;
 
-    for (unsigned i = 0; !ret && i < MIN(count, EHCA_FREED_RESOURCES); i++) {
-        ret = vmstate_load_state(f, &vmstate_freed, &debug->freed[i], 0);
-        debug->freed[i].res.freed = true;
+    for (unsigned i = 0; i < ehca_freed_entries(debug); i++) {
+        ib_list_put(list, &(EhcaSavedFree) { debug->freed[i].res.kind,
+                                             debug->freed[i] });
     }
-    debug->free_count = ret ? 0 : count;
-    return ret;
 }
 
-const VMStateInfo vmstate_info_ehca_freed = {
-    .name = "ehca-freed",
-    .get = ehca_freed_get,
-    .put = ehca_freed_put,
+static bool ehca_freed_load(IbListStream *list, void *opaque)
+{
+    EhcaDebug *debug = opaque;
+    EhcaSavedFree saved = { .entry.res.freed = true };
+
+    if (list->count == ehca_freed_entries(debug) ||
+        !ib_list_get(list, &saved) || saved.kind >= EHCA_KINDS) {
+        return false;
+    }
+    saved.entry.res.kind = saved.kind;
+    debug->freed[list->count] = saved.entry;
+    return true;
+}
+
+static bool ehca_freed_needed(void *opaque)
+{
+    return ((EhcaDebug *)opaque)->free_count;
+}
+
+/* A list that is shorter than its count must not revive old entries. */
+static int ehca_freed_pre_load(void *opaque)
+{
+    EhcaDebug *debug = opaque;
+
+    memset(debug->freed, 0, sizeof(*debug->freed) * EHCA_FREED_RESOURCES);
+    return 0;
+}
+
+static const VMStateDescription vmstate_ehca_freed = {
+    .name = "ehca-checker/freed",
+    .needed = ehca_freed_needed,
+    .pre_load = ehca_freed_pre_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(free_count, EhcaDebug),
+        VMSTATE_IB_LIST("freed-resources", vmstate_ehca_freed_resource,
+                        ehca_freed_save, ehca_freed_load),
+        VMSTATE_END_OF_LIST()
+    },
 };
 
-static int ehca_faults_put(QEMUFile *f, void *opaque, size_t size,
-                           const VMStateField *field, JSONWriter *vmdesc)
+static int ehca_checker_pre_load(void *opaque)
 {
-    return vmstate_info_ib_faults.put(f, ehca_ib_debug(opaque), size, field,
-                                      vmdesc);
+    EhcaDebug *debug = opaque;
+
+    debug->free_count = 0;
+    IB_UNDO_KEEP(debug, free_count, free_count);
+    return 0;
 }
 
-static int ehca_faults_get(QEMUFile *f, void *opaque, size_t size,
-                           const VMStateField *field)
-{
-    return vmstate_info_ib_faults.get(f, ehca_ib_debug(opaque), size, field);
-}
-
-const VMStateInfo vmstate_info_ehca_faults = {
-    .name = "ehca-faults",
-    .get = ehca_faults_get,
-    .put = ehca_faults_put,
+const VMStateDescription vmstate_ehca_checker = {
+    .name = "ehca-checker",
+    .pre_load = ehca_checker_pre_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ehca_freed,
+        NULL
+    },
 };

@@ -1,56 +1,47 @@
 /*
- * The saved form of a gateway's queue
+ * The saved state of a gateway's queue
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "qemu/error-report.h"
-#include "migration/qemu-file-types.h"
 #include "vmstate.h"
 
-static int gateway_put_queue(QEMUFile *f, void *opaque, size_t size,
-                             const VMStateField *field, JSONWriter *vmdesc)
-{
-    const IbGatewayQueue *queue = opaque;
-    const IbGatewayFrame *frame;
+const VMStateDescription vmstate_ib_gateway_frame = {
+    .name = "ib-gateway-frame",
+    .fields = (const VMStateField[]) {
+        VMSTATE_IB_BYTES(data, IbGatewayFrame, size, ETH_HLEN + IB_WIRE_MAX),
+        VMSTATE_END_OF_LIST()
+    },
+};
 
-    qemu_put_be32(f, queue->count);
-    QTAILQ_FOREACH(frame, &queue->frames, link) {
-        qemu_put_be16(f, frame->size);
-        qemu_put_buffer(f, frame->data, frame->size);
-    }
-    return 0;
-}
-
-/* QEMU's loader of lists has no cap, and leaks an element that it refuses. */
-static int gateway_get_queue(QEMUFile *f, void *opaque, size_t size,
-                             const VMStateField *field)
+void ib_gateway_queue_save(IbListStream *list, void *opaque)
 {
     IbGatewayQueue *queue = opaque;
-    uint32_t count = qemu_get_be32(f);
+    IbGatewayFrame *frame;
 
-    ib_gateway_clear_queue(queue);
-    if (count > IB_GATEWAY_QUEUE) {
-        error_report("a gateway's saved queue has more than %d frames",
-                     IB_GATEWAY_QUEUE);
-        return -EINVAL;
+    QTAILQ_FOREACH(frame, &queue->frames, link) {
+        ib_list_put(list, frame);
     }
-    while (queue->count < count) {
-        IbGatewayFrame *frame = ib_gateway_enqueue(queue, 0);
-
-        frame->size = qemu_get_be16(f);
-        if (frame->size < ETH_HLEN || frame->size > size ||
-            qemu_get_buffer(f, frame->data, frame->size) != frame->size) {
-            error_report("a gateway's saved frame is truncated, or not of %d "
-                         "to %zu bytes", ETH_HLEN, size);
-            ib_gateway_release(queue, frame);
-            return -EINVAL;
-        }
-    }
-    return 0;
 }
 
-const VMStateInfo vmstate_info_ib_gateway_queue = {
-    "ib-frames", gateway_get_queue, gateway_put_queue
-};
+bool ib_gateway_frame_load(IbListStream *list, void *opaque)
+{
+    IbGatewayQueue *queue = opaque;
+    IbGatewayFrame *frame = ib_gateway_enqueue(queue, 0);
+
+    return frame && ib_list_get(list, frame) && frame->size >= ETH_HLEN &&
+           frame->size <= list->field->start;
+}
+
+static void ib_gateway_queue_undo_load(void *queue)
+{
+    ib_gateway_clear_queue(queue);
+}
+
+int ib_gateway_queue_pre_load(void *queue)
+{
+    ib_gateway_clear_queue(queue);
+    ib_undo_call(ib_gateway_queue_undo_load, queue, NULL);
+    return 0;
+}

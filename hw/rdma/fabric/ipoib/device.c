@@ -10,24 +10,24 @@
 #include "hw/rdma/fabric/device.h"
 #include "device.h"
 
-static IbNic *gateway_nic(IbGateway *gw)
+static IbNic *ipoib_device_nic(IbGateway *gw)
 {
     return &container_of(gw, IbGatewayDevice, gw)->parent_obj;
 }
 
-static bool gateway_send(IbGateway *gw, const uint8_t *frame, size_t size)
+static bool ipoib_device_send(IbGateway *gw, const uint8_t *frame, size_t size)
 {
-    return ib_nic_send(gateway_nic(gw), frame, size);
+    return ib_nic_send(ipoib_device_nic(gw), frame, size);
 }
 
-static void gateway_room(IbGateway *gw)
+static void ipoib_device_room(IbGateway *gw)
 {
-    ib_nic_room(gateway_nic(gw));
+    ib_nic_room(ipoib_device_nic(gw));
 }
 
-static IbNode *gateway_create(IbNic *nic, Error **errp)
+static IbNode *ipoib_device_create(IbNic *nic, Error **errp)
 {
-    static const IbGatewayOps ops = { gateway_send, gateway_room };
+    static const IbGatewayOps ops = { ipoib_device_send, ipoib_device_room };
     IbGatewayDevice *s = IB_GATEWAY(nic);
 
     if (s->mtu < IB_GATEWAY_MIN_MTU || s->mtu > IB_GATEWAY_MAX_MTU) {
@@ -39,27 +39,27 @@ static IbNode *gateway_create(IbNic *nic, Error **errp)
     return &s->gw.node;
 }
 
-static void gateway_destroy(IbNic *nic)
+static void ipoib_device_destroy(IbNic *nic)
 {
     ib_gateway_destroy(&IB_GATEWAY(nic)->gw);
 }
 
-static bool gateway_has_room(IbNic *nic)
+static bool ipoib_device_has_room(IbNic *nic)
 {
     return ib_gateway_has_room(&IB_GATEWAY(nic)->gw);
 }
 
-static void gateway_receive(IbNic *nic, const uint8_t *frame, size_t size)
+static void ipoib_device_receive(IbNic *nic, const uint8_t *frame, size_t size)
 {
     ib_gateway_from_ethernet(&IB_GATEWAY(nic)->gw, frame, size);
 }
 
-static void gateway_resume(IbNic *nic)
+static void ipoib_device_resume(IbNic *nic)
 {
     ib_gateway_resume(&IB_GATEWAY(nic)->gw);
 }
 
-static bool gateway_get_joined(Object *obj, Error **errp)
+static bool ipoib_device_get_joined(Object *obj, Error **errp)
 {
     return IB_GATEWAY(obj)->gw.group.joined;
 }
@@ -68,7 +68,7 @@ static void ib_gateway_instance_init(Object *obj)
 {
     IbGateway *gw = &IB_GATEWAY(obj)->gw;
 
-    object_property_add_bool(obj, "joined", gateway_get_joined, NULL);
+    object_property_add_bool(obj, "joined", ipoib_device_get_joined, NULL);
     object_property_set_description(obj, "joined",
         "read-only: whether the gateway has joined the broadcast group");
     for (IbGatewayDrop cause = 0; cause < IB_GATEWAY_DROP_COUNT; cause++) {
@@ -95,11 +95,11 @@ static void ib_gateway_class_init(ObjectClass *klass, void *data)
     dc->vmsd = &vmstate_ib_gateway_device;
     device_class_set_props(dc, ib_gateway_properties);
     ib_describe_properties(klass, ib_gateway_help);
-    nc->create = gateway_create;
-    nc->destroy = gateway_destroy;
-    nc->has_room = gateway_has_room;
-    nc->receive = gateway_receive;
-    nc->resume = gateway_resume;
+    nc->create = ipoib_device_create;
+    nc->destroy = ipoib_device_destroy;
+    nc->has_room = ipoib_device_has_room;
+    nc->receive = ipoib_device_receive;
+    nc->resume = ipoib_device_resume;
 }
 
 static const TypeInfo ib_gateway_types[] = {

@@ -364,7 +364,7 @@ static bool ipoib_send_datagram(IbGateway *gw, const IbStation *host,
         .iov = iov,
     };
 
-    if (!ib_port_ready(gw->port, pkt.dlid)) {
+    if (!ib_port_request_room(gw->port, pkt.dlid)) {
         return false;
     }
     memcpy(header, frame->data + FRAME_TYPE, 2);

@@ -24,25 +24,23 @@
 
 #define DHCP_CHADDR_SIZE    16
 
-/* The values index arrays in the saved state. */
 typedef enum IbGatewaySide {
-    IB_SIDE_IPOIB = 0,
-    IB_SIDE_ETHERNET = 1,
+    IB_SIDE_IPOIB,
+    IB_SIDE_ETHERNET,
     IB_SIDE_COUNT,
 } IbGatewaySide;
 
-/* The values index arrays in the saved state. */
 typedef enum IbGatewayDrop {
-    IB_GATEWAY_NOT_JOINED = 0,
-    IB_GATEWAY_MALFORMED = 1,
-    IB_GATEWAY_PROTOCOL = 2,
-    IB_GATEWAY_MULTICAST = 3,
-    IB_GATEWAY_UNKNOWN_SOURCE = 4,
-    IB_GATEWAY_UNKNOWN_DESTINATION = 5,
-    IB_GATEWAY_LOOP = 6,
-    IB_GATEWAY_TOO_LONG = 7,
-    IB_GATEWAY_NO_PATH = 8,
-    IB_GATEWAY_QUEUE_FULL = 9,
+    IB_GATEWAY_NOT_JOINED,
+    IB_GATEWAY_MALFORMED,
+    IB_GATEWAY_PROTOCOL,
+    IB_GATEWAY_MULTICAST,
+    IB_GATEWAY_UNKNOWN_SOURCE,
+    IB_GATEWAY_UNKNOWN_DESTINATION,
+    IB_GATEWAY_LOOP,
+    IB_GATEWAY_TOO_LONG,
+    IB_GATEWAY_NO_PATH,
+    IB_GATEWAY_QUEUE_FULL,
     IB_GATEWAY_DROP_COUNT,
 } IbGatewayDrop;
 

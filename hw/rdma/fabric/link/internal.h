@@ -8,6 +8,7 @@
 #define HW_RDMA_FABRIC_LINK_INTERNAL_H
 
 #include "qemu/timer.h"
+#include "hw/qdev-core.h"
 #include "protocol.h"
 
 /* The caps on the queues, in packets */
@@ -46,7 +47,11 @@ void remote_forward(IbRemote *r, const IbPacket *pkt);
 
 #define TICK_NS         (NANOSECONDS_PER_SECOND / IB_REMOTE_TICKS_PER_S)
 
+#define TYPE_IB_NETDEV "ib-netdev"
+
 typedef struct Cable {
+    DeviceState parent_obj;
+
     IbRemote remote;
     DeviceState *owner;
     NetClientState *nc;
@@ -60,6 +65,8 @@ typedef struct Cable {
     QEMUTimer retry;
     int64_t retry_delay;
 } Cable;
+
+DECLARE_INSTANCE_CHECKER(Cable, IB_NETDEV, TYPE_IB_NETDEV)
 
 static inline int64_t cable_now(void)
 {

@@ -17,7 +17,6 @@
 #include "qemu/timer.h"
 #include "hw/rdma/fabric/netdev.h"
 #include "hw/rdma/fabric/remote.h"
-#include "migration/vmstate.h"
 #include "system/replay.h"
 #include "internal.h"
 
@@ -261,7 +260,7 @@ void ib_netdev_connect(IbPort *port, NICConf *conf,
         .crcs = options->crcs,
         .timeout = options->timeout,
     };
-    Cable *c = g_new0(Cable, 1);
+    Cable *c = IB_NETDEV(qdev_new(TYPE_IB_NETDEV));
 
     c->owner = owner;
     c->is_stream = is_stream;
@@ -279,7 +278,8 @@ void ib_netdev_connect(IbPort *port, NICConf *conf,
 
     qemu_guest_getrandom_nofail(&config.session, sizeof(config.session));
     ib_remote_init(&c->remote, port, &config);
-    vmstate_register_any(NULL, &vmstate_cable, c);
+    object_property_add_child(OBJECT(owner), "cable[*]", OBJECT(c));
+    qdev_realize_and_unref(DEVICE(c), NULL, &error_abort);
     cables = g_slist_append(cables, c);
 }
 
@@ -337,3 +337,25 @@ IbLinkInfoList *qmp_query_ib_links(Error **errp)
     }
     return list;
 }
+
+static void cable_class_init(ObjectClass *klass, void *data)
+{
+    DeviceClass *dc = DEVICE_CLASS(klass);
+
+    dc->desc = "InfiniBand cable over a netdev";
+    dc->vmsd = &vmstate_cable;
+    dc->hotpluggable = false;
+    /* The 'netdev' property of an adapter or an ib-link creates it. */
+    dc->user_creatable = false;
+}
+
+static const TypeInfo cable_types[] = {
+    {
+        .name = TYPE_IB_NETDEV,
+        .parent = TYPE_DEVICE,
+        .instance_size = sizeof(Cable),
+        .class_init = cable_class_init,
+    },
+};
+
+DEFINE_TYPES(cable_types)

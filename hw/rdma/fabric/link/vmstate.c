@@ -10,71 +10,85 @@
 #include "qemu/osdep.h"
 #include "qemu/error-report.h"
 #include "hw/rdma/ib/core/wire.h"
-#include "migration/qemu-file-types.h"
-#include "hw/rdma/fabric/vmstate.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "internal.h"
 
-static void remote_put_packet(void *item, void *file)
-{
-    const QueuedPacket *queued = item;
+static const VMStateDescription vmstate_remote_packet = {
+    .name = "ib-remote-packet",
+    .fields = (const VMStateField[]) {
+        VMSTATE_IB_BYTES(bytes, QueuedPacket, size, IB_WIRE_MAX),
+        VMSTATE_END_OF_LIST()
+    },
+};
 
-    qemu_put_be16(file, queued->size);
-    qemu_put_buffer(file, queued->bytes, queued->size);
+static void remote_packet_save(void *queued, void *list)
+{
+    ib_list_put(list, queued);
 }
 
-static void remote_put_flow(void *item, void *file)
-{
-    g_queue_foreach(&((Flow *)item)->packets, remote_put_packet, file);
-}
-
-/* Two lists of packets, each ending with a size of 0: outbound, inbound */
-static int remote_put_queues(QEMUFile *file, void *opaque, size_t size,
-                             const VMStateField *field, JSONWriter *vmdesc)
+static void remote_outbound_save(IbListStream *list, void *opaque)
 {
     IbRemote *r = opaque;
 
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
-        g_queue_foreach(&r->lanes[i].queue, remote_put_packet, file);
+        g_queue_foreach(&r->lanes[i].queue, remote_packet_save, list);
     }
-    qemu_put_be16(file, 0);
-    g_queue_foreach(&r->flows, remote_put_flow, file);
-    qemu_put_be16(file, 0);
-    return 0;
 }
 
-static bool remote_get_list(QEMUFile *file, IbRemote *r,
-                            bool (*add)(IbRemote *r, const IbPacket *pkt))
+static void remote_inbound_save(IbListStream *list, void *opaque)
 {
-    uint8_t bytes[IB_WIRE_MAX];
+    IbRemote *r = opaque;
+
+    for (const GList *item = r->flows.head; item; item = item->next) {
+        g_queue_foreach(&((Flow *)item->data)->packets, remote_packet_save,
+                        list);
+    }
+}
+
+static bool remote_packet_load(IbListStream *list, IbRemote *r,
+                               bool (*add)(IbRemote *r, const IbPacket *pkt))
+{
+    g_autofree QueuedPacket *saved = g_malloc(sizeof(*saved) + IB_WIRE_MAX);
     struct iovec payload;
     IbPacket pkt;
-    size_t size;
 
-    while ((size = qemu_get_be16(file))) {
-        if (!r->up || size > sizeof(bytes) ||
-            qemu_get_buffer(file, bytes, size) != size ||
-            !ib_packet_from_wire(bytes, size, false, &pkt, &payload) ||
-            !add(r, &pkt)) {
-            return false;
-        }
-    }
-    return true;
+    return r->up && ib_list_get(list, saved) &&
+           ib_packet_from_wire(saved->bytes, saved->size, false, &pkt,
+                               &payload) &&
+           add(r, &pkt);
 }
 
-static int remote_get_queues(QEMUFile *file, void *opaque, size_t size,
-                             const VMStateField *field)
+static bool remote_outbound_load(IbListStream *list, void *r)
 {
-    return remote_get_list(file, opaque, remote_enqueue) &&
-           remote_get_list(file, opaque, remote_hold) ? 0 : -EINVAL;
+    return remote_packet_load(list, r, remote_enqueue);
 }
 
-static const VMStateInfo vmstate_info_queues = {
-    .name = "ib-remote-queues",
-    .get = remote_get_queues,
-    .put = remote_put_queues,
+static bool remote_inbound_load(IbListStream *list, void *r)
+{
+    return remote_packet_load(list, r, remote_hold);
+}
+
+static bool remote_queues_needed(void *opaque)
+{
+    const IbRemote *r = opaque;
+
+    return r->backlog || r->lanes[IB_LANE_SMP].queue.length ||
+           r->lanes[IB_LANE_DATA].queue.length;
+}
+
+static const VMStateDescription vmstate_remote_queues = {
+    .name = "ib-remote/queues",
+    .needed = remote_queues_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_IB_LIST("outbound-packets", vmstate_remote_packet,
+                        remote_outbound_save, remote_outbound_load),
+        VMSTATE_IB_LIST("inbound-packets", vmstate_remote_packet,
+                        remote_inbound_save, remote_inbound_load),
+        VMSTATE_END_OF_LIST()
+    },
 };
 
-static const VMStateDescription vmstate_link_params = {
+static const VMStateDescription vmstate_remote_params = {
     .name = "ib-remote-params",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT32(session, IbLinkParams),
@@ -85,12 +99,13 @@ static const VMStateDescription vmstate_link_params = {
         VMSTATE_UINT8(speeds, IbLinkParams),
         VMSTATE_UINT8(mtu, IbLinkParams),
         VMSTATE_BOOL(crcs, IbLinkParams),
-        VMSTATE_UINT16_ARRAY(windows, IbLinkParams, IB_LANE_COUNT),
+        VMSTATE_UINT16(windows[IB_LANE_SMP], IbLinkParams),
+        VMSTATE_UINT16(windows[IB_LANE_DATA], IbLinkParams),
         VMSTATE_END_OF_LIST()
     },
 };
 
-static const VMStateDescription vmstate_lane = {
+static const VMStateDescription vmstate_remote_lane = {
     .name = "ib-remote-lane",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT32(sent, IbLane),
@@ -122,29 +137,8 @@ static bool remote_state_is_valid(const IbRemote *r)
     return !r->up || remote_params_valid(&r->peer);
 }
 
-static int remote_check_state(QEMUFile *f, void *opaque, size_t size,
-                              const VMStateField *field)
+static void remote_resume(IbRemote *r)
 {
-    const IbRemote *r = opaque;
-
-    if (!remote_state_is_valid(r)) {
-        error_report("the saved link has a value out of range, or belongs to "
-                     "a port with another GUID, number or model");
-        return -EINVAL;
-    }
-    return 0;
-}
-
-static int remote_pre_load(void *opaque)
-{
-    remote_queues_clear(opaque);
-    return 0;
-}
-
-static int remote_post_load(void *opaque, int version_id)
-{
-    IbRemote *r = opaque;
-
     if (!r->up) {
         /* The peer may have come up since the save; make it train again. */
         r->peer.session = 0;
@@ -155,40 +149,76 @@ static int remote_post_load(void *opaque, int version_id)
     if (r->backlog) {
         ib_work_schedule(&r->drain);
     }
+}
+
+/* The packets that waited are lost, but the peer's holds still apply. */
+static void remote_undo_load(void *opaque)
+{
+    IbRemote *r = opaque;
+    uint8_t hold_count = r->hold_count;
+
+    remote_queues_clear(r);
+    r->hold_count = hold_count;
+    remote_resume(r);
+}
+
+static int remote_pre_load(void *opaque)
+{
+    IbRemote *r = opaque;
+
+    IB_UNDO_KEEP(r, up, hello_due);
+    for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
+        IB_UNDO_KEEP(&r->lanes[i], sent, granted);
+    }
+    IB_UNDO_KEEP(r, hold_count, holds);
+    IB_UNDO_KEEP(r, counters, counters);
+    ib_undo_call(remote_undo_load, r, NULL);
+    remote_queues_clear(r);
+    return 0;
+}
+
+static int remote_post_load(void *opaque, int version_id)
+{
+    IbRemote *r = opaque;
+
+    if (!remote_state_is_valid(r)) {
+        error_report("the saved link has a value out of range, or belongs to "
+                     "a port with another GUID, number or model");
+        return -EINVAL;
+    }
+    remote_resume(r);
     return 0;
 }
 
 /* A frame that waits for the socket counts as being on the wire. */
 const VMStateDescription vmstate_ib_remote = {
     .name = "ib-remote",
-    .version_id = 1,
-    .minimum_version_id = 1,
     .pre_load = remote_pre_load,
     .post_load = remote_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_BOOL(up, IbRemote),
-        VMSTATE_STRUCT(own, IbRemote, 0, vmstate_link_params, IbLinkParams),
-        VMSTATE_STRUCT(peer, IbRemote, 0, vmstate_link_params, IbLinkParams),
+        VMSTATE_STRUCT(own, IbRemote, 0, vmstate_remote_params, IbLinkParams),
+        VMSTATE_STRUCT(peer, IbRemote, 0, vmstate_remote_params, IbLinkParams),
         VMSTATE_UINT8(peer_version, IbRemote),
         VMSTATE_UINT32(silent_ticks, IbRemote),
         VMSTATE_BOOL(hello_due, IbRemote),
-        VMSTATE_STRUCT_ARRAY(lanes, IbRemote, IB_LANE_COUNT, 0, vmstate_lane,
-                             IbLane),
+        VMSTATE_IB_STRUCT("lane-smp", IbRemote,
+                          lanes[IB_LANE_SMP], vmstate_remote_lane),
+        VMSTATE_IB_STRUCT("lane-data", IbRemote,
+                          lanes[IB_LANE_DATA], vmstate_remote_lane),
         VMSTATE_UINT16_ARRAY(holds, IbRemote, IB_REMOTE_HOLDS),
         VMSTATE_UINT8(hold_count, IbRemote),
-        VMSTATE_IB_LOAD_STEP("link state", remote_check_state),
         VMSTATE_UINT64(counters.frames_sent, IbRemote),
         VMSTATE_UINT64(counters.frames_received, IbRemote),
         VMSTATE_UINT64(counters.junk_frames, IbRemote),
         VMSTATE_UINT64(counters.stale_frames, IbRemote),
         VMSTATE_UINT64(counters.bad_packets, IbRemote),
         VMSTATE_UINT64(counters.lost_packets, IbRemote),
-        {
-            .name = "queues",
-            .info = &vmstate_info_queues,
-            .flags = VMS_SINGLE,
-        },
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_remote_queues,
+        NULL
     },
 };
 
@@ -196,7 +226,7 @@ const VMStateDescription vmstate_ib_remote = {
  * A load may turn the clock back, so arm the timers again.  Assume that the
  * netdev is connected; the next tick corrects that.
  */
-static int cable_post_load(void *opaque, int version_id)
+static void cable_rearm(void *opaque)
 {
     Cable *c = opaque;
 
@@ -205,11 +235,26 @@ static int cable_post_load(void *opaque, int version_id)
     if (timer_pending(&c->retry)) {
         timer_mod(&c->retry, cable_now() + c->retry_delay);
     }
+}
+
+/* A stream that is refused has set the clock all the same. */
+static int cable_pre_load(void *cable)
+{
+    ib_undo_call(cable_rearm, cable, NULL);
     return 0;
 }
 
-static const VMStateDescription vmstate_body = {
-    .name = "ib-netdev",
+static int cable_post_load(void *cable, int version_id)
+{
+    cable_rearm(cable);
+    return 0;
+}
+
+static const VMStateDescription vmstate_cable_body = {
+    .name = TYPE_IB_NETDEV,
+    .version_id = IB_VMSTATE_VERSION,
+    .minimum_version_id = IB_VMSTATE_VERSION,
+    .pre_load = cable_pre_load,
     .post_load = cable_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_STRUCT(remote, Cable, 0, vmstate_ib_remote, IbRemote),
@@ -217,11 +262,11 @@ static const VMStateDescription vmstate_body = {
     },
 };
 
-static char *cable_name(void *opaque)
+static char *cable_label(void *opaque)
 {
     return g_strdup_printf("InfiniBand link on netdev '%s'",
                            ((Cable *)opaque)->remote.config.name);
 }
 
 const VMStateDescription vmstate_cable =
-    IB_SEALED("ib-netdev", vmstate_body, cable_name);
+    IB_VMSTATE_SECTION(TYPE_IB_NETDEV, vmstate_cable_body, cable_label);

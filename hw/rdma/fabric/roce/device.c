@@ -40,7 +40,7 @@ void roce_drop(IbRoce *s, RoceDrop cause)
     trace_ib_gateway_drop(s->node.guid, "RoCE", drop_names[cause]);
 }
 
-static bool roce_check_addresses(IbRoce *s, Error **errp)
+static bool roce_parse_addresses(IbRoce *s, Error **errp)
 {
     const char *text = s->address ?: DEFAULT_ADDRESS;
     struct in_addr address;
@@ -75,7 +75,7 @@ static IbNode *roce_create(IbNic *nic, Error **errp)
         error_setg(errp, "'mac' must be a unicast address");
         return NULL;
     }
-    if (!roce_check_addresses(s, errp)) {
+    if (!roce_parse_addresses(s, errp)) {
         return NULL;
     }
     /* QEMU's own default is the same in every process. */

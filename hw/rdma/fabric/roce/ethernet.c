@@ -33,6 +33,7 @@ uint8_t *roce_ethernet_output(IbRoce *s, const uint8_t *to, uint16_t type,
     }
     if (queue->count == ROCE_ROOM_BELOW) {
         s->hold_until = ib_loop_time() + HOLD_NS;
+        ib_work_schedule_at(&s->ingress_work, s->hold_until);
     }
     if (to) {
         memcpy(frame->data + FRAME_DESTINATION, to, ETH_ALEN);

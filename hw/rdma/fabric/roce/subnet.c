@@ -138,7 +138,7 @@ static IbGatewayResult roce_subnet_send_frame(IbRoce *s, IbGatewayFrame *frame)
     if (!n) {
         return result;
     }
-    if (!ib_port_ready(s->port, in.pkt.dlid)) {
+    if (!ib_port_request_room(s->port, in.pkt.dlid)) {
         return IB_GATEWAY_BLOCKED;
     }
     in.pkt.sl = n->sl;
@@ -176,17 +176,20 @@ static bool roce_ingress_ready(IbLinkOps *link_ops, IbPort *from, uint16_t dlid)
 {
     IbRoce *s = container_of(link_ops, IbRoce, ingress);
 
-    if (s->ethernet.queue.count < ROCE_ROOM_BELOW ||
-        ib_loop_time() >= s->hold_until) {
-        return true;
-    }
-    ib_work_schedule_at(&s->ingress_work, s->hold_until);
-    return false;
+    return s->ethernet.queue.count < ROCE_ROOM_BELOW ||
+           ib_loop_time() >= s->hold_until;
 }
 
+/* The hold may have been renewed since this was scheduled. */
 static void roce_ingress_unblock(IbWork *work)
 {
-    ib_loop_unblock();
+    IbRoce *s = container_of(work, IbRoce, ingress_work);
+
+    if (ib_loop_time() < s->hold_until) {
+        ib_work_schedule_at(work, s->hold_until);
+    } else {
+        ib_loop_unblock();
+    }
 }
 
 void roce_subnet_cabled(IbRoce *s)

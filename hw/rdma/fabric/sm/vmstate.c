@@ -6,7 +6,7 @@
 
 #include "qemu/osdep.h"
 #include "qemu/error-report.h"
-#include "hw/rdma/fabric/vmstate.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "sa-internal.h"
 #include "sweep.h"
 
@@ -23,25 +23,16 @@ static bool sa_tables_valid(const IbSa *sa)
     return true;
 }
 
-static int sa_check_table_size(QEMUFile *f, void *opaque, size_t size,
-                               const VMStateField *field)
+static bool sa_table_fits(void *opaque, int version_id)
 {
-    IbSaTable *table = opaque;
-
-    if (table->size > SA_TABLE_MAX_SIZE) {
-        error_report("a saved SA response is longer than %d bytes",
-                     SA_TABLE_MAX_SIZE);
-        table->size = 0;
-        return -EINVAL;
-    }
-    return 0;
+    return ((IbSaTable *)opaque)->size <= SA_TABLE_MAX_SIZE;
 }
 
 static const VMStateDescription vmstate_ib_sa_table = {
     .name = "ib-sa-table",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT32(size, IbSaTable),
-        VMSTATE_IB_LOAD_STEP("table size", sa_check_table_size),
+        VMSTATE_VALIDATE("response size", sa_table_fits),
         VMSTATE_VBUFFER_ALLOC_UINT32(records, IbSaTable, 0, NULL, size),
         VMSTATE_STRUCT(gmp, IbSaTable, 0, vmstate_ib_gmp, IbGmp),
         VMSTATE_UINT32(acked, IbSaTable),
@@ -53,13 +44,50 @@ static const VMStateDescription vmstate_ib_sa_table = {
     },
 };
 
-static bool sa_groups_valid(const IbSa *sa)
+static bool sa_tables_needed(void *opaque)
 {
+    const IbSa *sa = opaque;
+
+    for (unsigned i = 0; i < IB_SA_TABLES; i++) {
+        if (sa->tables[i].size) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A stream that had this subsection twice would otherwise leak the records. */
+static int sa_tables_pre_load(void *sa)
+{
+    sa_tables_clear(sa);
+    return 0;
+}
+
+static const VMStateDescription vmstate_sa_tables = {
+    .name = "ib-sa/responses",
+    .needed = sa_tables_needed,
+    .pre_load = sa_tables_pre_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT_ARRAY(tables, IbSa, IB_SA_TABLES, 0, vmstate_ib_sa_table,
+                             IbSaTable),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+/* NULL, or what is wrong with a loaded SA */
+static const char *sa_check_load(const IbSa *sa)
+{
+    if (sa->ports[0].guid) {
+        return "a port has LID 0";
+    }
+    if (!sa_group_exists(sa, SA_BROADCAST_GROUP)) {
+        return "the broadcast group is missing";
+    }
     for (unsigned group = 0; group < sa->group_top; group++) {
         if (sa_group_exists(sa, group) &&
             ib_get(sa->groups[group].record, IB_MC_MLID) !=
                 IB_LID_MULTICAST + group) {
-            return false;
+            return "a group has the wrong MLID";
         }
     }
     for (unsigned i = 0; i < sa->member_count; i++) {
@@ -68,13 +96,18 @@ static bool sa_groups_valid(const IbSa *sa)
         if (!sa_group_exists(sa, member->group) || member->lid >= IB_SM_LIDS ||
             !sa->ports[member->lid].guid || !member->state ||
             member->state & ~SA_JOIN_STATES) {
-            return false;
+            return "a member has an unknown group, port or join state";
         }
     }
-    return sa_group_exists(sa, SA_BROADCAST_GROUP);
+    for (unsigned i = 0; i < sa->delayed_count; i++) {
+        if (sa->delayed[i].remote_lid >= IB_SM_LIDS) {
+            return "a delayed response is for a LID out of range";
+        }
+    }
+    return sa_tables_valid(sa) ? NULL : "an RMPP transfer is out of range";
 }
 
-static const VMStateDescription vmstate_port = {
+static const VMStateDescription vmstate_sa_port = {
     .name = "ib-sa-port",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT64(guid, IbSaPort),
@@ -85,7 +118,7 @@ static const VMStateDescription vmstate_port = {
     },
 };
 
-static const VMStateDescription vmstate_group = {
+static const VMStateDescription vmstate_sa_group = {
     .name = "ib-sa-group",
     .fields = (const VMStateField[]) {
         VMSTATE_BUFFER(record, IbSaGroup),
@@ -93,7 +126,7 @@ static const VMStateDescription vmstate_group = {
     },
 };
 
-static const VMStateDescription vmstate_member = {
+static const VMStateDescription vmstate_sa_member = {
     .name = "ib-sa-member",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT16(group, IbSaMember),
@@ -103,42 +136,36 @@ static const VMStateDescription vmstate_member = {
     },
 };
 
+static void sa_undo_load(void *sa)
+{
+    sa_tables_clear(sa);
+}
+
 static int sa_pre_load(void *opaque)
-{
-    ib_sa_reset(opaque);
-    return 0;
-}
-
-static bool sa_counts_valid(const IbSa *sa)
-{
-    return sa->group_top <= IB_SA_GROUPS && sa->member_count <= IB_SA_MEMBERS &&
-           sa->delayed_count <= IB_SA_DELAYED;
-}
-
-/* The SA outlives a load that fails, so this and sa_post_load() reset it. */
-static int sa_check_counts(QEMUFile *f, void *opaque, size_t size,
-                           const VMStateField *field)
 {
     IbSa *sa = opaque;
 
-    if (!sa_counts_valid(sa)) {
-        error_report("the saved SA has too many groups, members or responses");
-        ib_sa_reset(sa);
-        return -EINVAL;
-    }
+    IB_UNDO_KEEP(sa, ports, delayed);
+    ib_undo_call(sa_undo_load, sa, NULL);
+    ib_sa_reset(sa);
     return 0;
+}
+
+static bool sa_counts_valid(void *opaque, int version_id)
+{
+    const IbSa *sa = opaque;
+
+    return sa->group_top <= IB_SA_GROUPS && sa->member_count <= IB_SA_MEMBERS &&
+           sa->delayed_count <= IB_SA_DELAYED;
 }
 
 static int sa_post_load(void *opaque, int version_id)
 {
     IbSa *sa = opaque;
-    bool valid = !sa->ports[0].guid && sa_groups_valid(sa);
+    const char *error = sa_check_load(sa);
 
-    for (unsigned i = 0; i < sa->delayed_count; i++) {
-        valid &= sa->delayed[i].remote_lid < IB_SM_LIDS;
-    }
-    if (!valid || !sa_tables_valid(sa)) {
-        ib_sa_reset(sa);
+    if (error) {
+        error_report("the saved SA is not valid: %s", error);
         return -EINVAL;
     }
     sa_tables_schedule(sa);
@@ -150,7 +177,7 @@ const VMStateDescription vmstate_ib_sa = {
     .pre_load = sa_pre_load,
     .post_load = sa_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT_ARRAY(ports, IbSa, IB_SM_LIDS, 0, vmstate_port,
+        VMSTATE_STRUCT_ARRAY(ports, IbSa, IB_SM_LIDS, 0, vmstate_sa_port,
                              IbSaPort),
         VMSTATE_UINT8(trunk.mtu, IbSa),
         VMSTATE_UINT8(trunk.rate, IbSa),
@@ -158,23 +185,46 @@ const VMStateDescription vmstate_ib_sa = {
         VMSTATE_UINT32(group_top, IbSa),
         VMSTATE_UINT32(member_count, IbSa),
         VMSTATE_UINT32(delayed_count, IbSa),
-        VMSTATE_IB_LOAD_STEP("counts", sa_check_counts),
+        VMSTATE_VALIDATE("counts of groups, members and responses",
+                         sa_counts_valid),
         VMSTATE_STRUCT_VARRAY_UINT32(groups, IbSa, group_top, 0,
-                                     vmstate_group, IbSaGroup),
+                                     vmstate_sa_group, IbSaGroup),
         VMSTATE_STRUCT_VARRAY_UINT32(members, IbSa, member_count, 0,
-                                     vmstate_member, IbSaMember),
+                                     vmstate_sa_member, IbSaMember),
         VMSTATE_STRUCT_VARRAY_UINT32(delayed, IbSa, delayed_count, 0,
                                      vmstate_ib_gmp, IbGmp),
-        VMSTATE_STRUCT_ARRAY(tables, IbSa, IB_SA_TABLES, 0, vmstate_ib_sa_table,
-                             IbSaTable),
         VMSTATE_END_OF_LIST()
     },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_sa_tables,
+        NULL
+    },
 };
+
+/* A leave whose routes are half written must be finished after the load. */
+static int sm_pre_save(void *opaque)
+{
+    IbSm *sm = opaque;
+
+    if (sm->sweep && sm->sweep == sm->map) {
+        sm->sa.unrouted |= sm->sweep->blocks;
+    }
+    return 0;
+}
+
+static void sm_undo_load(void *sm)
+{
+    sm_schedule_sweep(sm);
+}
 
 static int sm_pre_load(void *opaque)
 {
     IbSm *sm = opaque;
 
+    /* After a refusal, the half-written routes are still to be finished. */
+    sm_pre_save(sm);
+    IB_UNDO_KEEP(sm, state, guids);
+    ib_undo_call(sm_undo_load, sm, NULL);
     sm_stop(sm);
     sm->stale = false;
     /* The load turns the TID counter back, so old TIDs will be reused. */
@@ -189,26 +239,13 @@ static int sm_post_load(void *opaque, int version_id)
 
     if (sm->guids[0] || sm->failures > SM_MAX_FAILURES ||
         sm->timeout_shift > SM_MAX_TIMEOUT_SHIFT ||
-
         (sm->state != IB_SM_DISCOVERING && sm->state != IB_SM_STANDBY &&
          sm->state != IB_SM_MASTER)) {
-        sm->guids[0] = sm->failures = sm->timeout_shift = 0;
-        sm->state = IB_SM_DISCOVERING;
+        error_report("the saved subnet manager has a value out of range");
         return -EINVAL;
     }
     if (!sm->settled || sm_has_group_work(sm)) {
         sm_schedule_sweep(sm);
-    }
-    return 0;
-}
-
-/* A leave whose routes are half written must be finished after the load. */
-static int sm_pre_save(void *opaque)
-{
-    IbSm *sm = opaque;
-
-    if (sm->sweep && sm->sweep == sm->map) {
-        sm->sa.unrouted |= sm->sweep->blocks;
     }
     return 0;
 }
@@ -231,12 +268,3 @@ const VMStateDescription vmstate_ib_sm = {
         VMSTATE_END_OF_LIST()
     },
 };
-
-static char *sm_port_manager_name(void *opaque)
-{
-    return g_strdup_printf("subnet manager on port 0x%016" PRIx64,
-                           ((IbSm *)opaque)->port->guids[0]);
-}
-
-const VMStateDescription vmstate_ib_port_manager =
-    IB_SEALED("ib-port-manager", vmstate_ib_sm, sm_port_manager_name);

@@ -153,8 +153,8 @@ void ib_trap_repress(IbPort *port, const uint8_t *smp);
 void ib_trap_timeout(void *node);
 void ib_trap_set_timer(IbNode *node);
 
-/* vmstate.c */
-extern const VMStateDescription vmstate_ib_agent;
-extern const VMStateInfo vmstate_info_ib_traps;   /* of an IbPort */
+/* vmstate.c: clear the agents, which a node's subsection may then load. */
+void ib_agent_prepare_load(IbNode *node);
+extern const VMStateDescription vmstate_ib_node_agents;
 
 #endif

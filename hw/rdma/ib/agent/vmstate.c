@@ -1,12 +1,17 @@
 /*
- * Saving and loading a node's agents
+ * The saved state of a node's agents
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "migration/vmstate.h"
+#include "qemu/cutils.h"
+#include "qemu/error-report.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "internal.h"
+
+/* A new counter or trap goes into a subsection. */
+QEMU_BUILD_BUG_ON(PMA_COUNTERS != 15 || IB_TRAP_COUNT != 5);
 
 const VMStateDescription vmstate_ib_gmp = {
     .name = "ib-gmp",
@@ -28,7 +33,7 @@ const VMStateDescription vmstate_ib_gmp = {
     },
 };
 
-static const VMStateDescription vmstate_queued = {
+static const VMStateDescription vmstate_ib_queued_gmp = {
     .name = "ib-queued-gmp",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT8(port, IbQueuedGmp),
@@ -37,25 +42,26 @@ static const VMStateDescription vmstate_queued = {
     },
 };
 
-/* The node outlives a load that fails, so a bad queue is emptied. */
-static bool gsi_count_is_valid(void *opaque, int version_id)
+static bool ib_gsi_count_is_valid(void *opaque, int version_id)
 {
-    IbGsi *gsi = opaque;
-    bool valid = gsi->count <= IB_GSI_QUEUE;
-
-    gsi->count *= valid;
-    return valid;
+    return ((IbAgent *)opaque)->gsi.count <= IB_GSI_QUEUE;
 }
 
-static int gsi_post_load(void *opaque, int version_id)
+static bool ib_gsi_needed(void *opaque)
 {
-    IbGsi *gsi = opaque;
+    return ((IbAgent *)opaque)->gsi.count;
+}
+
+static int ib_gsi_post_load(void *opaque, int version_id)
+{
+    IbGsi *gsi = &((IbAgent *)opaque)->gsi;
 
     for (unsigned i = 0; i < gsi->count; i++) {
         const IbPort *port = ib_node_port(gsi->node, gsi->queue[i].port);
 
         if (!port || !ib_port_is_end(port)) {
-            gsi->count = 0;
+            error_report("a saved GMP is queued at port %u, which is not an "
+                         "end port of the node", gsi->queue[i].port);
             return -EINVAL;
         }
     }
@@ -66,18 +72,19 @@ static int gsi_post_load(void *opaque, int version_id)
 }
 
 static const VMStateDescription vmstate_ib_gsi = {
-    .name = "ib-gsi",
-    .post_load = gsi_post_load,
+    .name = "ib-agent/gmps",
+    .needed = ib_gsi_needed,
+    .post_load = ib_gsi_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT8(count, IbGsi),
-        VMSTATE_VALIDATE("queue length", gsi_count_is_valid),
-        VMSTATE_STRUCT_VARRAY_UINT8(queue, IbGsi, count, 0, vmstate_queued,
-                                    IbQueuedGmp),
+        VMSTATE_UINT8(gsi.count, IbAgent),
+        VMSTATE_VALIDATE("queue length", ib_gsi_count_is_valid),
+        VMSTATE_STRUCT_VARRAY_UINT8(gsi.queue, IbAgent, gsi.count, 0,
+                                    vmstate_ib_queued_gmp, IbQueuedGmp),
         VMSTATE_END_OF_LIST()
     },
 };
 
-static const VMStateDescription vmstate_queued_smp = {
+static const VMStateDescription vmstate_ib_queued_smp = {
     .name = "ib-queued-smp",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT8(port, IbQueuedSmp),
@@ -90,33 +97,26 @@ static const VMStateDescription vmstate_queued_smp = {
     },
 };
 
-static int smi_pre_load(void *opaque)
+static bool ib_smi_count_is_valid(void *opaque, int version_id)
 {
-    IbSmi *smi = opaque;
-
-    ib_work_cancel(&smi->work);
-    return 0;
+    return ((IbAgent *)opaque)->smi.count <= IB_SMI_QUEUE;
 }
 
-static bool smi_count_is_valid(void *opaque, int version_id)
+static bool ib_smi_needed(void *opaque)
 {
-    IbSmi *smi = opaque;
-
-    if (smi->count > IB_SMI_QUEUE) {
-        /* The node outlives a load that fails. */
-        smi->count = 0;
-        return false;
-    }
-    return true;
+    return ((IbAgent *)opaque)->smi.count;
 }
 
-static int smi_post_load(void *opaque, int version_id)
+static int ib_smi_post_load(void *opaque, int version_id)
 {
-    IbSmi *smi = opaque;
+    IbSmi *smi = &((IbAgent *)opaque)->smi;
 
     for (unsigned i = 0; i < smi->count; i++) {
-        if (!ib_node_port(smi->node, smi->queue[i].port)) {
-            smi->count = 0;
+        const IbPort *port = ib_node_port(smi->node, smi->queue[i].port);
+
+        if (!port) {
+            error_report("a saved SMP is queued at port %u, which the node "
+                         "does not have", smi->queue[i].port);
             return -EINVAL;
         }
     }
@@ -127,44 +127,35 @@ static int smi_post_load(void *opaque, int version_id)
 }
 
 static const VMStateDescription vmstate_ib_smi = {
-    .name = "ib-smi",
-    .pre_load = smi_pre_load,
-    .post_load = smi_post_load,
+    .name = "ib-agent/smps",
+    .needed = ib_smi_needed,
+    .post_load = ib_smi_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT8(count, IbSmi),
-        VMSTATE_VALIDATE("queue length", smi_count_is_valid),
-        VMSTATE_STRUCT_VARRAY_UINT8(queue, IbSmi, count, 0, vmstate_queued_smp,
-                                    IbQueuedSmp),
+        VMSTATE_UINT8(smi.count, IbAgent),
+        VMSTATE_VALIDATE("queue length", ib_smi_count_is_valid),
+        VMSTATE_STRUCT_VARRAY_UINT8(smi.queue, IbAgent, smi.count, 0,
+                                    vmstate_ib_queued_smp, IbQueuedSmp),
         VMSTATE_END_OF_LIST()
     },
 };
 
-static int sampler_post_load(void *opaque, int version_id)
+static int ib_sampler_post_load(void *opaque, int version_id)
 {
     PmaSampler *s = opaque;
-    bool valid = s->status == PMA_DONE ||
-                 (s->status <= PMA_RUNNING && ib_node_port(s->node, s->port) &&
-                  s->begin >= 0 && s->end >= s->begin);
 
-    if (!valid) {
-        s->status = PMA_DONE;
+    if (s->status != PMA_DONE &&
+        (s->status > PMA_RUNNING || !ib_node_port(s->node, s->port) ||
+         s->begin < 0 || s->end < s->begin)) {
+        error_report("the saved PortSamplesControl is out of range");
+        return -EINVAL;
     }
     ib_pma_set_timer(s);
-    return valid ? 0 : -EINVAL;
-}
-
-static int sampler_pre_load(void *opaque)
-{
-    PmaSampler *s = opaque;
-
-    timer_del(&s->timer);
     return 0;
 }
 
 static const VMStateDescription vmstate_ib_sampler = {
     .name = "ib-sampler",
-    .pre_load = sampler_pre_load,
-    .post_load = sampler_post_load,
+    .post_load = ib_sampler_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_UINT8(status, PmaSampler),
         VMSTATE_UINT8(port, PmaSampler),
@@ -179,17 +170,42 @@ static const VMStateDescription vmstate_ib_sampler = {
     },
 };
 
-static const VMStateDescription vmstate_ib_pma = {
-    .name = "ib-pma",
+/* One row of IbPma.offsets */
+typedef struct PmaOffsets {
+    uint64_t of[PMA_COUNTERS];
+} PmaOffsets;
+
+static const VMStateDescription vmstate_ib_pma_offsets = {
+    .name = "ib-pma-offsets",
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT64_ARRAY(offsets[0], IbPma, PMA_COUNTERS),
-        VMSTATE_UINT64_ARRAY(offsets[1], IbPma, PMA_COUNTERS),
-        VMSTATE_STRUCT(sampler, IbPma, 0, vmstate_ib_sampler, PmaSampler),
+        VMSTATE_IB_COUNTER("sent-words", PmaOffsets, of[PMA_SENT_WORDS]),
+        VMSTATE_IB_COUNTER("received-words", PmaOffsets,
+                           of[PMA_RECEIVED_WORDS]),
+        VMSTATE_IB_COUNTER("sent-packets", PmaOffsets, of[PMA_SENT_PACKETS]),
+        VMSTATE_IB_COUNTER("received-packets", PmaOffsets,
+                           of[PMA_RECEIVED_PACKETS]),
+        VMSTATE_IB_COUNTER("sent-unicast", PmaOffsets, of[PMA_SENT_UNICAST]),
+        VMSTATE_IB_COUNTER("received-unicast", PmaOffsets,
+                           of[PMA_RECEIVED_UNICAST]),
+        VMSTATE_IB_COUNTER("sent-multicast", PmaOffsets,
+                           of[PMA_SENT_MULTICAST]),
+        VMSTATE_IB_COUNTER("received-multicast", PmaOffsets,
+                           of[PMA_RECEIVED_MULTICAST]),
+        VMSTATE_IB_COUNTER("link-downs", PmaOffsets, of[PMA_LINK_DOWNS]),
+        VMSTATE_IB_COUNTER("receive-errors", PmaOffsets,
+                           of[PMA_RECEIVE_ERRORS]),
+        VMSTATE_IB_COUNTER("relay-errors", PmaOffsets, of[PMA_RELAY_ERRORS]),
+        VMSTATE_IB_COUNTER("discards", PmaOffsets, of[PMA_DISCARDS]),
+        VMSTATE_IB_COUNTER("smp-overflows", PmaOffsets, of[PMA_SMP_OVERFLOWS]),
+        VMSTATE_IB_COUNTER("barred-outbound", PmaOffsets,
+                           of[PMA_BARRED_OUTBOUND]),
+        VMSTATE_IB_COUNTER("barred-inbound", PmaOffsets,
+                           of[PMA_BARRED_INBOUND]),
         VMSTATE_END_OF_LIST()
     },
 };
 
-static const VMStateDescription vmstate_trap = {
+static const VMStateDescription vmstate_ib_trap = {
     .name = "ib-trap",
     .fields = (const VMStateField[]) {
         VMSTATE_BOOL(open, IbTrap),
@@ -202,46 +218,116 @@ static const VMStateDescription vmstate_trap = {
     },
 };
 
-static const VMStateDescription vmstate_agent_port = {
+static bool ib_traps_needed(void *opaque)
+{
+    const IbAgentPort *port = opaque;
+
+    return !buffer_is_zero(port->traps, sizeof(port->traps));
+}
+
+static const VMStateDescription vmstate_ib_traps = {
+    .name = "ib-agent-port/traps",
+    .needed = ib_traps_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_IB_STRUCT("link", IbAgentPort,
+                          traps[IB_TRAP_LINK], vmstate_ib_trap),
+        VMSTATE_IB_STRUCT("capabilities", IbAgentPort,
+                          traps[IB_TRAP_CAPABILITIES], vmstate_ib_trap),
+        VMSTATE_IB_STRUCT("mkey", IbAgentPort,
+                          traps[IB_TRAP_MKEY], vmstate_ib_trap),
+        VMSTATE_IB_STRUCT("pkey", IbAgentPort,
+                          traps[IB_TRAP_PKEY], vmstate_ib_trap),
+        VMSTATE_IB_STRUCT("qkey", IbAgentPort,
+                          traps[IB_TRAP_QKEY], vmstate_ib_trap),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_ib_agent_port = {
     .name = "ib-agent-port",
     .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(pma, IbAgentPort, 0, vmstate_ib_pma, IbPma),
+        VMSTATE_IB_STRUCT("basic-offsets", IbAgentPort, pma.offsets[0],
+                          vmstate_ib_pma_offsets),
+        VMSTATE_IB_STRUCT("extended-offsets", IbAgentPort, pma.offsets[1],
+                          vmstate_ib_pma_offsets),
+        VMSTATE_STRUCT(pma.sampler, IbAgentPort, 0, vmstate_ib_sampler,
+                       PmaSampler),
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ib_traps,
+        NULL
     },
 };
 
-const VMStateDescription vmstate_ib_agent = {
+static const VMStateDescription vmstate_ib_agent = {
     .name = "ib-agent",
     .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(gsi, IbAgent, 0, vmstate_ib_gsi, IbGsi),
         VMSTATE_STRUCT_VARRAY_POINTER_UINT16(ports, IbAgent, port_slots,
-                                             vmstate_agent_port, IbAgentPort),
-        VMSTATE_STRUCT(smi, IbAgent, 0, vmstate_ib_smi, IbSmi),
+                                             vmstate_ib_agent_port,
+                                             IbAgentPort),
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ib_gsi,
+        &vmstate_ib_smi,
+        NULL
     },
 };
 
-static const VMStateDescription vmstate_traps = {
-    .name = "ib-traps",
+/* Empty the queues, and set the timers by the samplers and the traps. */
+static void ib_agent_restart(void *opaque)
+{
+    IbNode *node = opaque;
+    IbAgent *agent = node->agent;
+
+    agent->smi.count = agent->gsi.count = 0;
+    ib_work_cancel(&agent->smi.work);
+    ib_work_cancel(&agent->gsi.work);
+    for (unsigned i = 0; i < agent->port_slots; i++) {
+        ib_pma_set_timer(&agent->ports[i].pma.sampler);
+    }
+    ib_trap_set_timer(node);
+}
+
+void ib_agent_prepare_load(IbNode *node)
+{
+    for (unsigned i = 0; i < node->port_slots; i++) {
+        IbAgentPort *port = &node->agent->ports[i];
+
+        IB_UNDO_KEEP(port, traps, pma.offsets);
+        IB_UNDO_KEEP(&port->pma.sampler, status, values);
+        memset(port->traps, 0, sizeof(port->traps));
+        memset(port->pma.offsets, 0, sizeof(port->pma.offsets));
+        port->pma.sampler.status = PMA_DONE;
+    }
+    ib_undo_call(ib_agent_restart, node, NULL);
+    ib_agent_restart(node);
+}
+
+static bool ib_agents_needed(void *opaque)
+{
+    return ((IbNode *)opaque)->agent;
+}
+
+static bool ib_agents_exist(void *opaque, int version_id)
+{
+    return ib_agents_needed(opaque);
+}
+
+static int ib_agents_post_load(void *node, int version_id)
+{
+    ib_trap_set_timer(node);
+    return 0;
+}
+
+const VMStateDescription vmstate_ib_node_agents = {
+    .name = "ib-node/agents",
+    .needed = ib_agents_needed,
+    .post_load = ib_agents_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT_ARRAY(traps, IbAgentPort, IB_TRAP_COUNT, 0, vmstate_trap,
-                             IbTrap),
+        VMSTATE_VALIDATE("the node has agents", ib_agents_exist),
+        VMSTATE_STRUCT_POINTER(agent, IbNode, vmstate_ib_agent, IbAgent),
         VMSTATE_END_OF_LIST()
     },
-};
-
-static int ib_traps_get(QEMUFile *f, void *opaque, size_t size,
-                        const VMStateField *field)
-{
-    return vmstate_load_state(f, &vmstate_traps, ib_agent_port(opaque), 0);
-}
-
-static int ib_traps_put(QEMUFile *f, void *opaque, size_t size,
-                        const VMStateField *field, JSONWriter *vmdesc)
-{
-    return vmstate_save_state(f, &vmstate_traps, ib_agent_port(opaque), NULL);
-}
-
-const VMStateInfo vmstate_info_ib_traps = {
-    "ib-traps", ib_traps_get, ib_traps_put
 };

@@ -44,4 +44,8 @@ void ib_port_emit_delayed(IbPort *port, const IbPacket *pkt);
  */
 void ib_port_disconnect(IbPort *port);
 
+/* vmstate.c: of an IbPort, and a subsection of an IbNode */
+extern const VMStateDescription vmstate_ib_port;
+extern const VMStateDescription vmstate_ib_node_egress;
+
 #endif

@@ -444,7 +444,7 @@ bool ib_port_link_ready(IbPort *port, uint16_t dlid)
     return ib_probe_walk_switches(dlid) && ready;
 }
 
-bool ib_port_ready(IbPort *port, uint16_t dlid)
+bool ib_port_request_room(IbPort *port, uint16_t dlid)
 {
     return ib_egress_request_room(port) && ib_port_link_ready(port, dlid);
 }

@@ -1,47 +1,133 @@
 /*
- * Saving and loading a node, its ports and its egress
+ * The saved state of a node's ports and its egress
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
+#include "qemu/cutils.h"
 #include "qemu/error-report.h"
 #include "hw/rdma/ib/core/wire.h"
-#include "hw/rdma/ib/agent/internal.h"
-#include "hw/rdma/ib/sealed.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "migration/qemu-file-types.h"
 #include "core.h"
 
-#define SAVED_OPCODES (IB_OPCODE(IB_UD, IB_OP_SEND_ONLY_IMM) + 1)
+/* A new counter goes into a subsection. */
+QEMU_BUILD_BUG_ON(IB_NAK_COUNT != 5 || IB_DROP_COUNT != 15);
 
-static const VMStateDescription vmstate_traffic = {
-    .name = "ib-traffic",
+typedef struct IbSavedOpcode {
+    uint8_t opcode;
+    uint64_t packets;
+    uint64_t bytes;
+} IbSavedOpcode;
+
+static const VMStateDescription vmstate_ib_opcode = {
+    .name = "ib-opcode",
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT64_SUB_ARRAY(packets, IbTraffic, 0, SAVED_OPCODES),
-        VMSTATE_UINT64_SUB_ARRAY(bytes, IbTraffic, 0, SAVED_OPCODES),
-        VMSTATE_UINT64(multicast, IbTraffic),
-        VMSTATE_UINT64_ARRAY(naks, IbTraffic, IB_NAK_COUNT),
+        VMSTATE_UINT8(opcode, IbSavedOpcode),
+        VMSTATE_UINT64(packets, IbSavedOpcode),
+        VMSTATE_UINT64(bytes, IbSavedOpcode),
         VMSTATE_END_OF_LIST()
     },
 };
 
-const VMStateDescription vmstate_ib_counters = {
+static void ib_opcodes_save(IbListStream *list, void *opaque)
+{
+    const IbTraffic *traffic = opaque;
+
+    for (unsigned i = 0; i < IB_OPCODE_COUNT; i++) {
+        if (traffic->packets[i]) {
+            ib_list_put(list, &(IbSavedOpcode) { i, traffic->packets[i],
+                                                 traffic->bytes[i] });
+        }
+    }
+}
+
+static bool ib_opcode_load(IbListStream *list, void *opaque)
+{
+    IbTraffic *traffic = opaque;
+    IbSavedOpcode saved;
+
+    if (list->count == IB_OPCODE_COUNT || !ib_list_get(list, &saved)) {
+        return false;
+    }
+    traffic->packets[saved.opcode] = saved.packets;
+    traffic->bytes[saved.opcode] = saved.bytes;
+    return true;
+}
+
+static const VMStateDescription vmstate_ib_traffic = {
+    .name = "ib-traffic",
+    .fields = (const VMStateField[]) {
+        VMSTATE_IB_LIST("opcodes", vmstate_ib_opcode, ib_opcodes_save,
+                        ib_opcode_load),
+        VMSTATE_UINT64(multicast, IbTraffic),
+        VMSTATE_IB_COUNTER("nak-sequence", IbTraffic, naks[IB_NAK_SEQUENCE]),
+        VMSTATE_IB_COUNTER("nak-invalid-request", IbTraffic,
+                           naks[IB_NAK_INVALID_REQUEST]),
+        VMSTATE_IB_COUNTER("nak-access", IbTraffic, naks[IB_NAK_ACCESS]),
+        VMSTATE_IB_COUNTER("nak-operation", IbTraffic, naks[IB_NAK_OPERATION]),
+        VMSTATE_IB_COUNTER("nak-rnr", IbTraffic, naks[IB_NAK_RNR]),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_ib_counters = {
     .name = "ib-counters",
     .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(sent, IbCounters, 0, vmstate_traffic, IbTraffic),
-        VMSTATE_STRUCT(received, IbCounters, 0, vmstate_traffic, IbTraffic),
+        VMSTATE_STRUCT(sent, IbCounters, 0, vmstate_ib_traffic, IbTraffic),
+        VMSTATE_STRUCT(received, IbCounters, 0, vmstate_ib_traffic, IbTraffic),
         VMSTATE_UINT64(resends, IbCounters),
         VMSTATE_UINT64(timeouts, IbCounters),
         VMSTATE_UINT64(link_downs, IbCounters),
         VMSTATE_UINT64(smp_overflows, IbCounters),
         VMSTATE_UINT64(pkeys_outbound, IbCounters),
-        VMSTATE_UINT64_ARRAY(drops, IbCounters, IB_DROP_COUNT),
+        VMSTATE_IB_COUNTER("drop-port-state", IbCounters,
+                           drops[IB_DROP_PORT_STATE]),
+        VMSTATE_IB_COUNTER("drop-no-route", IbCounters,
+                           drops[IB_DROP_NO_ROUTE]),
+        VMSTATE_IB_COUNTER("drop-address", IbCounters, drops[IB_DROP_ADDRESS]),
+        VMSTATE_IB_COUNTER("drop-malformed", IbCounters,
+                           drops[IB_DROP_MALFORMED]),
+        VMSTATE_IB_COUNTER("drop-pkey", IbCounters, drops[IB_DROP_PKEY]),
+        VMSTATE_IB_COUNTER("drop-qkey", IbCounters, drops[IB_DROP_QKEY]),
+        VMSTATE_IB_COUNTER("drop-no-qp", IbCounters, drops[IB_DROP_NO_QP]),
+        VMSTATE_IB_COUNTER("drop-qp-state", IbCounters,
+                           drops[IB_DROP_QP_STATE]),
+        VMSTATE_IB_COUNTER("drop-wrong-peer", IbCounters,
+                           drops[IB_DROP_WRONG_PEER]),
+        VMSTATE_IB_COUNTER("drop-no-receive", IbCounters,
+                           drops[IB_DROP_NO_RECEIVE]),
+        VMSTATE_IB_COUNTER("drop-too-long", IbCounters,
+                           drops[IB_DROP_TOO_LONG]),
+        VMSTATE_IB_COUNTER("drop-sequence", IbCounters,
+                           drops[IB_DROP_SEQUENCE]),
+        VMSTATE_IB_COUNTER("drop-access", IbCounters, drops[IB_DROP_ACCESS]),
+        VMSTATE_IB_COUNTER("drop-queue-full", IbCounters,
+                           drops[IB_DROP_QUEUE_FULL]),
+        VMSTATE_IB_COUNTER("drop-fault", IbCounters, drops[IB_DROP_FAULT]),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool ib_counters_needed(void *opaque)
+{
+    const IbPort *port = opaque;
+
+    return !buffer_is_zero(&port->counters, sizeof(port->counters));
+}
+
+static const VMStateDescription vmstate_ib_port_counters = {
+    .name = "ib-port/counters",
+    .needed = ib_counters_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(counters, IbPort, 0, vmstate_ib_counters, IbCounters),
         VMSTATE_END_OF_LIST()
     },
 };
 
 /* Cables come from the command line, so the state must fit those there are. */
-static bool link_is_valid(const IbPort *port)
+static bool ib_link_is_valid(const IbPort *port)
 {
     if (port->state == IB_PORT_DOWN) {
         return port->number && port->phys_state >= IB_PHYS_SLEEP &&
@@ -52,27 +138,31 @@ static bool link_is_valid(const IbPort *port)
            (ib_port_is_cabled(port) || !port->number);
 }
 
-static int port_post_load(void *opaque, int version_id)
+static int ib_port_pre_load(void *opaque)
+{
+    IbPort *port = opaque;
+
+    IB_UNDO_KEEP(port, plugged, counters);
+    port->counters = (IbCounters) { };
+    return 0;
+}
+
+static int ib_port_post_load(void *opaque, int version_id)
 {
     const IbPort *port = opaque;
-    uint64_t guid = ib_port_is_end(port) ? port->node->guid + port->number : 0;
 
-    if (!link_is_valid(port)) {
+    if (!ib_link_is_valid(port)) {
         error_report("InfiniBand port %u: the saved link state does not fit "
                      "the cabling", port->number);
-        return -EINVAL;
-    }
-    if (!ib_port_settings_valid(port) || port->guids[0] != guid) {
-        error_report("InfiniBand port %u: a saved setting is out of range",
-                     port->number);
         return -EINVAL;
     }
     return 0;
 }
 
-static const VMStateDescription vmstate_port = {
+const VMStateDescription vmstate_ib_port = {
     .name = "ib-port",
-    .post_load = port_post_load,
+    .pre_load = ib_port_pre_load,
+    .post_load = ib_port_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_BOOL(plugged, IbPort),
         VMSTATE_UINT8(state, IbPort),
@@ -109,110 +199,124 @@ static const VMStateDescription vmstate_port = {
         VMSTATE_INT64(mkey_expiry, IbPort),
         VMSTATE_UINT64_ARRAY(sl_to_vl, IbPort, IB_MAX_PORTS + 1),
         VMSTATE_UINT8_2DARRAY(vl_weights, IbPort, 2, IB_VL_WEIGHTS * 2),
-        { .name = "traps", .info = &vmstate_info_ib_traps,
-          .flags = VMS_SINGLE },
-        VMSTATE_STRUCT(counters, IbPort, 0, vmstate_ib_counters, IbCounters),
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ib_port_counters,
+        NULL
     },
 };
 
-static int node_post_load(void *opaque, int version_id)
+/* The bound keeps the sums of egress.c from overflowing. */
+static int ib_port_times_post_load(void *opaque, int version_id)
 {
-    ib_trap_set_timer(opaque);
+    const IbPort *port = opaque;
+
+    if ((uint64_t)(port->busy_until | port->last_arrival) >> 62) {
+        error_report("InfiniBand port %u: a saved time is out of range",
+                     port->number);
+        return -EINVAL;
+    }
     return 0;
 }
 
-const VMStateDescription vmstate_ib_node = {
-    .name = "ib-node",
-    .post_load = node_post_load,
+static const VMStateDescription vmstate_ib_port_times = {
+    .name = "ib-port-times",
+    .post_load = ib_port_times_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT64_EQUAL(guid, IbNode, IB_DIFFERS("guid")),
-        VMSTATE_UINT8_EQUAL(port_count, IbNode, IB_DIFFERS("ports")),
-        VMSTATE_STRUCT_VARRAY_POINTER_UINT16(ports, IbNode, port_slots,
-                                             vmstate_port, IbPort),
-        VMSTATE_STRUCT_POINTER(agent, IbNode, vmstate_ib_agent, IbAgent),
+        VMSTATE_INT64(busy_until, IbPort),
+        VMSTATE_INT64(last_arrival, IbPort),
         VMSTATE_END_OF_LIST()
     },
 };
 
-/* The stream has the times of two ports, whether or not both exist. */
-static int ib_egress_put(QEMUFile *f, void *opaque, size_t size,
-                         const VMStateField *field, JSONWriter *vmdesc)
+static const VMStateDescription vmstate_ib_delayed_packet = {
+    .name = "ib-delayed-packet",
+    .fields = (const VMStateField[]) {
+        VMSTATE_INT64(due, IbDelayedPacket),
+        VMSTATE_UINT8(port, IbDelayedPacket),
+        VMSTATE_IB_BYTES(bytes, IbDelayedPacket, size, IB_WIRE_MAX),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static void ib_delayed_save(IbListStream *list, void *opaque)
 {
     IbNode *node = opaque;
-    const IbDelayedPacket *delayed;
+    IbDelayedPacket *delayed;
 
-    for (unsigned i = 0; i < 4; i++) {
-        const IbPort *port = ib_node_port(node, 1 + i % 2);
-
-        qemu_put_be64(f, !port ? 0 : i < 2 ? port->busy_until :
-                                             port->last_arrival);
-    }
-    qemu_put_be32(f, node->egress.count);
     QTAILQ_FOREACH(delayed, &node->egress.delayed, link) {
-        qemu_put_be64(f, delayed->due);
-        qemu_put_byte(f, delayed->port);
-        qemu_put_be16(f, delayed->size);
-        qemu_put_buffer(f, delayed->bytes, delayed->size);
+        ib_list_put(list, delayed);
     }
-    qemu_put_be64(f, timer_expire_time_ns(&node->egress.timer));
+}
+
+static bool ib_delayed_load(IbListStream *list, void *opaque)
+{
+    IbNode *node = opaque;
+    g_autofree IbDelayedPacket *saved = g_malloc0(sizeof(*saved) + IB_WIRE_MAX);
+
+    if (node->egress.count > IB_MAX_DELAYED || !ib_list_get(list, saved) ||
+        saved->due < 0 || !ib_node_port(node, saved->port)) {
+        return false;
+    }
+    ib_egress_insert(node, g_memdup2(saved, sizeof(*saved) + saved->size));
+    return true;
+}
+
+/* VMSTATE_TIMER is the same, but only a whole emulator can link it. */
+static int ib_timer_get(QEMUFile *f, void *timer, size_t size,
+                        const VMStateField *field)
+{
+    int64_t due = qemu_get_be64(f);
+
+    timer_del(timer);
+    if (due >= 0) {
+        timer_mod_ns(timer, due);
+    }
     return 0;
 }
 
-static int ib_egress_get(QEMUFile *f, void *opaque, size_t size,
-                         const VMStateField *field)
+static int ib_timer_put(QEMUFile *f, void *timer, size_t size,
+                        const VMStateField *field, JSONWriter *vmdesc)
+{
+    qemu_put_be64(f, timer_expire_time_ns(timer));
+    return 0;
+}
+
+static const VMStateInfo vmstate_info_ib_timer = {
+    .name = "timer",
+    .get = ib_timer_get,
+    .put = ib_timer_put,
+};
+
+/* A timed port draws a random number for each packet. */
+static bool ib_egress_needed(void *opaque)
+{
+    const IbNode *node = opaque;
+
+    return node->egress.draws || node->egress.count;
+}
+
+static int ib_egress_post_load(void *opaque, int version_id)
 {
     IbNode *node = opaque;
-    uint32_t count;
-    int64_t wake;
 
-    for (unsigned i = 0; i < 4; i++) {
-        IbPort *port = ib_node_port(node, 1 + i % 2);
-        uint64_t time = qemu_get_be64(f);
-
-        if (time >> 62) {
-            return -EINVAL;
-        }
-        if (port) {
-            *(i < 2 ? &port->busy_until : &port->last_arrival) = time;
-        }
-    }
-    count = qemu_get_be32(f);
-    while (node->egress.count < count) {
-        IbDelayedPacket head = { }, *delayed;
-
-        head.due = qemu_get_be64(f);
-        head.port = qemu_get_byte(f);
-        head.size = qemu_get_be16(f);
-        if (count > IB_MAX_DELAYED + 1 || head.size > IB_WIRE_MAX ||
-            head.due < 0 || head.port < 1 || head.port > node->port_count) {
-            return -EINVAL;
-        }
-        delayed = g_malloc0(sizeof(*delayed) + head.size);
-        *delayed = head;
-        qemu_get_buffer(f, delayed->bytes, delayed->size);
-        ib_egress_insert(node, delayed);
-    }
-    wake = qemu_get_be64(f);
-    timer_del(&node->egress.timer);
-    if (wake >= 0) {
-        timer_mod_ns(&node->egress.timer, wake);
-    }
     ib_work_schedule(&node->egress.work);
     return 0;
 }
 
-const VMStateDescription vmstate_ib_egress = {
-    .name = "ib-outlet",
+const VMStateDescription vmstate_ib_node_egress = {
+    .name = "ib-node/egress",
+    .needed = ib_egress_needed,
+    .post_load = ib_egress_post_load,
     .fields = (const VMStateField[]) {
-        VMSTATE_UINT64(seed, IbNode),
         VMSTATE_UINT64(egress.draws, IbNode),
-        {
-            .name = "delayed",
-            .info = &(const VMStateInfo) { "ib-delayed", ib_egress_get,
-                                           ib_egress_put },
-            .flags = VMS_SINGLE,
-        },
+        VMSTATE_STRUCT_VARRAY_POINTER_UINT16(ports, IbNode, port_slots,
+                                             vmstate_ib_port_times, IbPort),
+        VMSTATE_IB_LIST("delayed-packets", vmstate_ib_delayed_packet,
+                        ib_delayed_save, ib_delayed_load),
+        VMSTATE_SINGLE(egress.timer, IbNode, 0, vmstate_info_ib_timer,
+                       QEMUTimer),
         VMSTATE_END_OF_LIST()
     },
 };

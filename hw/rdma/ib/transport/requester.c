@@ -282,7 +282,7 @@ IbStep ib_requester_send(IbQp *qp)
     if (ib_requester_must_wait(qp, req)) {
         return IB_STEP_IDLE;
     }
-    if (!ib_connection_ready(qp)) {
+    if (!ib_connection_request_room(qp)) {
         return IB_STEP_BLOCKED;
     }
 
@@ -323,7 +323,8 @@ IbStep ib_requester_send(IbQp *qp)
     ib_requester_advance(qp, req, count, pkt.ack_request);
 
     /* A QP that is connected to itself can fail, and flush @req, in here. */
-    ib_connection_send(qp, operation, psn, &pkt);
+    ib_connection_address(qp, operation, psn, &pkt);
+    ib_port_send(ib_qp_port(qp), &pkt);
     if (qp->service == IB_UC && last && qp->attr.state != IB_QP_ERR) {
         ib_send_complete(qp, IB_WC_SUCCESS);
     }

@@ -431,7 +431,8 @@ static void ib_responder_send_ack(IbQp *qp, uint8_t syndrome, uint32_t psn)
         trace_ib_nak(qp->hca->node.guid, qp->number, ib_nak_name(nak), psn);
         ib_qp_port(qp)->counters.sent.naks[nak]++;
     }
-    ib_connection_send(qp, IB_OP_ACK, psn, &pkt);
+    ib_connection_address(qp, IB_OP_ACK, psn, &pkt);
+    ib_port_send(ib_qp_port(qp), &pkt);
 }
 
 /* A QP that is connected to itself may have failed from its own NAK. */
@@ -465,9 +466,9 @@ static void ib_responder_send_reply(IbQp *qp, IbReply *reply)
         ib_responder_fail_after_nak(qp, IB_WC_ACCESS_VIOLATION);
         return;
     }
-    ib_connection_send(qp, reply->atomic ? IB_OP_ATOMIC_ACK :
-                                           reads[index == reply->first][last],
-                       psn, &pkt);
+    ib_connection_address(qp, reply->atomic ? IB_OP_ATOMIC_ACK :
+                              reads[index == reply->first][last], psn, &pkt);
+    ib_port_send(ib_qp_port(qp), &pkt);
 }
 
 IbStep ib_responder_send(IbQp *qp)
@@ -482,7 +483,7 @@ IbStep ib_responder_send(IbQp *qp)
     if (reply == end && !rs->ack_due) {
         return IB_STEP_IDLE;
     }
-    if (!ib_connection_ready(qp)) {
+    if (!ib_connection_request_room(qp)) {
         return IB_STEP_BLOCKED;
     }
     if (reply < end) {

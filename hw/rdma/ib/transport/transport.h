@@ -38,15 +38,17 @@ static inline IbPort *ib_qp_port(const IbQp *qp)
     return &qp->hca->node.ports[qp->attr.path.port - 1];
 }
 
-/* qp.c: a QP's state and its path */
+/* qp.c */
 void ib_qp_enter_error(IbQp *qp, IbWcStatus cause, IbFailedQueue failed_queue);
+
+/* path.c */
 void ib_address_packet(const IbPort *port, const IbAddress *address,
                        IbPacket *pkt);
 uint8_t ib_path_bits(const IbPort *port, const IbPacket *pkt);
 uint32_t ib_packets_for(const IbQp *qp, uint64_t length);
-bool ib_connection_ready(IbQp *qp);
-void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
-                        IbPacket *pkt);
+bool ib_connection_request_room(IbQp *qp);
+void ib_connection_address(IbQp *qp, IbOperation operation, uint64_t psn,
+                           IbPacket *pkt);
 void ib_connection_migrate(IbQp *qp);
 
 /* requester.c */

@@ -22,7 +22,7 @@ IbStep ib_ud_send(IbQp *qp)
         ib_send_fail(qp, req->status ?: IB_WC_LOCAL_OPERATION);
         return IB_STEP_DONE;
     }
-    if (!ib_port_ready(port, req->address.dlid)) {
+    if (!ib_port_request_room(port, req->address.dlid)) {
         return IB_STEP_BLOCKED;
     }
 

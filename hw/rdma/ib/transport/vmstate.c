@@ -1,23 +1,27 @@
 /*
- * Saving and loading the transport
+ * The saved state of the transport
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "migration/qemu-file-types.h"
-#include "migration/vmstate.h"
+#include "qemu/cutils.h"
 #include "qemu/error-report.h"
+#include "hw/rdma/ib/vmstate.h"
+#include "migration/qemu-file-types.h"
 #include "transport.h"
 
-static bool member_count_valid(void *opaque, int version_id)
+/* IbResponder.message is saved with these values. */
+QEMU_BUILD_BUG_ON(IB_IS_SEND != 0x200 || IB_IS_WRITE != 0x400);
+
+static bool ib_members_fit(void *opaque, int version_id)
 {
     const IbHca *hca = opaque;
 
     return hca->member_count <= hca->profile->max_attachments;
 }
 
-static const VMStateDescription vmstate_member = {
+static const VMStateDescription vmstate_ib_member = {
     .name = "ib-member",
     .fields = (const VMStateField[]) {
         VMSTATE_BUFFER(mgid, IbMember),
@@ -27,20 +31,46 @@ static const VMStateDescription vmstate_member = {
     },
 };
 
-const VMStateDescription vmstate_ib_hca = {
-    .name = "ib-hca",
+static bool ib_members_needed(void *opaque)
+{
+    return ((IbHca *)opaque)->member_count;
+}
+
+static const VMStateDescription vmstate_ib_members = {
+    .name = "ib-hca/multicast",
+    .needed = ib_members_needed,
     .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(node, IbHca, 0, vmstate_ib_node, IbNode),
-        VMSTATE_STRUCT(node, IbHca, 0, vmstate_ib_egress, IbNode),
         VMSTATE_UINT32(member_count, IbHca),
-        VMSTATE_VALIDATE("multicast attachments", member_count_valid),
+        VMSTATE_VALIDATE("multicast attachments", ib_members_fit),
         VMSTATE_STRUCT_VARRAY_POINTER_UINT32(members, IbHca, member_count,
-                                             vmstate_member, IbMember),
+                                             vmstate_ib_member, IbMember),
         VMSTATE_END_OF_LIST()
     },
 };
 
-static const VMStateDescription vmstate_address = {
+static int ib_hca_pre_load(void *opaque)
+{
+    IbHca *hca = opaque;
+
+    hca->member_count = 0;
+    IB_UNDO_KEEP(hca, member_count, member_count);
+    return 0;
+}
+
+const VMStateDescription vmstate_ib_hca = {
+    .name = "ib-hca",
+    .pre_load = ib_hca_pre_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT(node, IbHca, 0, vmstate_ib_node, IbNode),
+        VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ib_members,
+        NULL
+    },
+};
+
+static const VMStateDescription vmstate_ib_address = {
     .name = "ib-address",
     .fields = (const VMStateField[]) {
         VMSTATE_UINT16(dlid, IbAddress),
@@ -56,10 +86,10 @@ static const VMStateDescription vmstate_address = {
     },
 };
 
-static const VMStateDescription vmstate_path = {
+static const VMStateDescription vmstate_ib_path = {
     .name = "ib-path",
     .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(address, IbPath, 0, vmstate_address, IbAddress),
+        VMSTATE_STRUCT(address, IbPath, 0, vmstate_ib_address, IbAddress),
         VMSTATE_UINT8(port, IbPath),
         VMSTATE_UINT8(pkey_index, IbPath),
         VMSTATE_UINT8(sgid_index, IbPath),
@@ -71,17 +101,40 @@ static const VMStateDescription vmstate_path = {
     },
 };
 
-static const VMStateDescription vmstate_sge = {
+static int ib_sge_get(QEMUFile *f, void *opaque, size_t size,
+                      const VMStateField *field)
+{
+    IbSge *sge = opaque;
+
+    sge->va = qemu_get_be64(f);
+    sge->key = qemu_get_be32(f);
+    sge->length = qemu_get_be32(f);
+    return 0;
+}
+
+static int ib_sge_put(QEMUFile *f, void *opaque, size_t size,
+                      const VMStateField *field, JSONWriter *vmdesc)
+{
+    const IbSge *sge = opaque;
+
+    qemu_put_be64(f, sge->va);
+    qemu_put_be32(f, sge->key);
+    qemu_put_be32(f, sge->length);
+    return 0;
+}
+
+/*
+ * After each struct, QEMU takes 05, a length and the struct's name for the
+ * header of a subsection.  So no struct may be followed by bytes that a guest
+ * chooses: an SGE is not described as a struct, and a reply starts with a flag.
+ */
+static const VMStateInfo vmstate_info_ib_sge = {
     .name = "ib-sge",
-    .fields = (const VMStateField[]) {
-        VMSTATE_UINT64(va, IbSge),
-        VMSTATE_UINT32(key, IbSge),
-        VMSTATE_UINT32(length, IbSge),
-        VMSTATE_END_OF_LIST()
-    },
+    .get = ib_sge_get,
+    .put = ib_sge_put,
 };
 
-static bool request_valid(void *opaque, int version_id)
+static bool ib_wr_is_valid(void *opaque, int version_id)
 {
     const IbWorkRequest *req = opaque;
 
@@ -90,9 +143,10 @@ static bool request_valid(void *opaque, int version_id)
            req->dest_qp <= IB_24_BITS;
 }
 
-static const VMStateDescription vmstate_request = {
-    .name = "ib-request",
+static const VMStateDescription vmstate_ib_wr = {
+    .name = "ib-work-request",
     .fields = (const VMStateField[]) {
+        VMSTATE_UINT8(sge_count, IbWorkRequest),
         VMSTATE_UINT64(id, IbWorkRequest),
         VMSTATE_UINT8(opcode, IbWorkRequest),
         VMSTATE_UINT8(status, IbWorkRequest),
@@ -107,87 +161,108 @@ static const VMStateDescription vmstate_request = {
         VMSTATE_UINT64(compare, IbWorkRequest),
         VMSTATE_UINT32(old_rkey, IbWorkRequest),
         VMSTATE_UINT32(rights, IbWorkRequest),
-        VMSTATE_STRUCT(address, IbWorkRequest, 0, vmstate_address, IbAddress),
+        VMSTATE_STRUCT(address, IbWorkRequest, 0, vmstate_ib_address,
+                       IbAddress),
         VMSTATE_UINT32(dest_qp, IbWorkRequest),
         VMSTATE_UINT32(qkey, IbWorkRequest),
         VMSTATE_UINT16(pkey_index, IbWorkRequest),
         VMSTATE_UINT64(psn, IbWorkRequest),
         VMSTATE_UINT32(packets, IbWorkRequest),
-        VMSTATE_VALIDATE("request", request_valid),
+        VMSTATE_VALIDATE("work request", ib_wr_is_valid),
+        {
+            .name = "sge",
+            .info = &vmstate_info_ib_sge,
+            .size = sizeof(IbSge),
+            .num_offset = offsetof(IbWorkRequest, sge_count),
+            .offset = offsetof(IbWorkRequest, sge),
+            .flags = VMS_VARRAY_UINT8,
+        },
         VMSTATE_END_OF_LIST()
     },
 };
 
-static int save_request(QEMUFile *f, IbWorkRequest *req)
+static IbWorkRequest *ib_wr_load(IbListStream *list, const IbQp *qp)
 {
-    int ret;
+    g_autofree IbWorkRequest *req = ib_wr_new(UINT8_MAX);
 
-    qemu_put_byte(f, req->sge_count);
-    ret = vmstate_save_state(f, &vmstate_request, req, NULL);
-    for (unsigned i = 0; !ret && i < req->sge_count; i++) {
-        ret = vmstate_save_state(f, &vmstate_sge, &req->sge[i], NULL);
+    if (!ib_list_get(list, req) || req->sge_count > qp->hca->profile->max_sge) {
+        return NULL;
     }
-    return ret;
+    return g_memdup2(req, sizeof(*req) + req->sge_count * sizeof(IbSge));
 }
 
-static IbWorkRequest *load_request(QEMUFile *f, const IbQp *qp)
-{
-    g_autofree IbWorkRequest *req = ib_wr_new(qemu_get_byte(f));
-    int ret = vmstate_load_state(f, &vmstate_request, req, 0);
-
-    for (unsigned i = 0; !ret && i < req->sge_count; i++) {
-        ret = vmstate_load_state(f, &vmstate_sge, &req->sge[i], 0);
-    }
-    return ret || req->sge_count > qp->hca->profile->max_sge ?
-           NULL : g_steal_pointer(&req);
-}
-
-/* QEMU's list types neither cap a list nor size its elements one by one. */
-static int put_requests(QEMUFile *f, void *opaque, size_t size,
-                        const VMStateField *field, JSONWriter *vmdesc)
+static void ib_sends_save(IbListStream *list, void *opaque)
 {
     IbQp *qp = opaque;
     IbWorkRequest *req;
-    int ret = 0;
 
-    qemu_put_be32(f, qp->requester.count);
     QTAILQ_FOREACH(req, &qp->requester.requests, link) {
-        ret = ret ?: save_request(f, req);
+        ib_list_put(list, req);
     }
-    req = qp->responder.receive;
-    qemu_put_byte(f, req != NULL);
-    return ret ?: req ? save_request(f, req) : 0;
 }
 
-static int get_requests(QEMUFile *f, void *opaque, size_t size,
-                        const VMStateField *field)
+static bool ib_send_load(IbListStream *list, void *opaque)
 {
     IbQp *qp = opaque;
-    uint32_t count = qemu_get_be32(f);
+    IbWorkRequest *req;
 
-    if (count > qp->hca->profile->max_in_flight) {
-        return -EINVAL;
+    if (qp->requester.count == qp->hca->profile->max_in_flight) {
+        return false;
     }
-    while (qp->requester.count < count) {
-        IbWorkRequest *req = load_request(f, qp);
-
-        if (!req) {
-            return -EINVAL;
-        }
-        QTAILQ_INSERT_TAIL(&qp->requester.requests, req, link);
-        qp->requester.count++;
+    req = ib_wr_load(list, qp);
+    if (!req) {
+        return false;
     }
-    if (qemu_get_byte(f)) {
-        qp->responder.receive = load_request(f, qp);
-        return qp->responder.receive ? 0 : -EINVAL;
-    }
-    return 0;
+    QTAILQ_INSERT_TAIL(&qp->requester.requests, req, link);
+    qp->requester.count++;
+    return true;
 }
 
-static const VMStateDescription vmstate_reply = {
+static void ib_receive_save(IbListStream *list, void *opaque)
+{
+    IbQp *qp = opaque;
+
+    if (qp->responder.receive) {
+        ib_list_put(list, qp->responder.receive);
+    }
+}
+
+static bool ib_receive_load(IbListStream *list, void *opaque)
+{
+    IbQp *qp = opaque;
+
+    if (qp->responder.receive) {
+        return false;
+    }
+    qp->responder.receive = ib_wr_load(list, qp);
+    return qp->responder.receive;
+}
+
+static bool ib_requests_needed(void *opaque)
+{
+    const IbQp *qp = opaque;
+
+    return qp->requester.count || qp->responder.receive;
+}
+
+static const VMStateDescription vmstate_ib_requests = {
+    .name = "ib-qp/requests",
+    .needed = ib_requests_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_IB_LIST("sends", vmstate_ib_wr, ib_sends_save,
+                        ib_send_load),
+        VMSTATE_IB_LIST("receive", vmstate_ib_wr, ib_receive_save,
+                        ib_receive_load),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_ib_reply = {
     .name = "ib-reply",
     .fields = (const VMStateField[]) {
-        VMSTATE_STRUCT(source, IbReply, 0, vmstate_sge, IbSge),
+        VMSTATE_BOOL(atomic, IbReply),
+        VMSTATE_BOOL(owed, IbReply),
+        VMSTATE_SINGLE(source, IbReply, 0, vmstate_info_ib_sge, IbSge),
         VMSTATE_UINT64(original, IbReply),
         VMSTATE_UINT32(psn, IbReply),
         VMSTATE_UINT32(msn, IbReply),
@@ -195,14 +270,36 @@ static const VMStateDescription vmstate_reply = {
         VMSTATE_UINT32(first, IbReply),
         VMSTATE_UINT32(next, IbReply),
         VMSTATE_UINT32(end, IbReply),
-        VMSTATE_BOOL(atomic, IbReply),
-        VMSTATE_BOOL(owed, IbReply),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool ib_replies_needed(void *opaque)
+{
+    const IbQp *qp = opaque;
+
+    return !buffer_is_zero(qp->replies, qp->reply_count * sizeof(IbReply));
+}
+
+static const VMStateDescription vmstate_ib_replies = {
+    .name = "ib-qp/replies",
+    .needed = ib_replies_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT8_EQUAL(reply_count, IbQp, NULL),
+        {
+            .name = "replies",
+            .vmsd = &vmstate_ib_reply,
+            .size = sizeof(IbReply),
+            .num_offset = vmstate_offset_value(IbQp, reply_count, uint8_t),
+            .offset = vmstate_offset_pointer(IbQp, replies, IbReply),
+            .flags = VMS_POINTER | VMS_VARRAY_UINT8 | VMS_STRUCT,
+        },
         VMSTATE_END_OF_LIST()
     },
 };
 
 /* A request that never had a packet to send takes no PSN. */
-static bool request_fits(const IbQp *qp, const IbWorkRequest *req)
+static bool ib_wr_fits(const IbQp *qp, const IbWorkRequest *req)
 {
     if (!req->packets && req->status) {
         return true;
@@ -214,9 +311,23 @@ static bool request_fits(const IbQp *qp, const IbWorkRequest *req)
                             0 : ib_packets_for(qp, ib_wr_length(req)));
 }
 
-static bool requester_valid(IbQp *qp)
+/* The stream has neither the count of reads nor the current request. */
+static void ib_requester_derive(IbRequester *rq)
 {
-    IbRequester *rq = &qp->requester;
+    IbWorkRequest *req;
+
+    QTAILQ_FOREACH(req, &rq->requests, link) {
+        rq->reads += req->psn < rq->new_psn && ib_wr_is_read(req);
+        if (!rq->current &&
+            (rq->send_psn < req->psn + req->packets || !req->packets)) {
+            rq->current = req;
+        }
+    }
+}
+
+static bool ib_requester_is_valid(const IbQp *qp)
+{
+    const IbRequester *rq = &qp->requester;
     IbWorkRequest *req, *first = QTAILQ_FIRST(&rq->requests);
     uint64_t end = first ? first->psn : rq->acked_psn;
 
@@ -224,15 +335,11 @@ static bool requester_valid(IbQp *qp)
         bool started = req->psn < rq->new_psn;
 
         /* Only the newest request can still be waiting to start. */
-        if (req->psn != end || !request_fits(qp, req) ||
+        if (req->psn != end || !ib_wr_fits(qp, req) ||
             (started ? !req->packets : QTAILQ_NEXT(req, link) != NULL)) {
             return false;
         }
         end += req->packets;
-        rq->reads += started && ib_wr_is_read(req);
-        if (!rq->current && (rq->send_psn < end || !req->packets)) {
-            rq->current = req;
-        }
     }
     if (qp->service != IB_RC && (rq->count > 1 || rq->deadline ||
                                  rq->rnr_wait || rq->current != first)) {
@@ -251,7 +358,7 @@ static bool requester_valid(IbQp *qp)
            (!rq->deadline || rq->acked_psn < rq->new_psn);
 }
 
-static bool responder_valid(const IbQp *qp)
+static bool ib_responder_is_valid(const IbQp *qp)
 {
     const IbResponder *rs = &qp->responder;
 
@@ -267,17 +374,17 @@ static bool responder_valid(const IbQp *qp)
     return rs->failure < IB_WC_STATUS_COUNT;
 }
 
-/* Derive what was not saved, or say what cannot be right. */
-static const char *ib_qp_check_load(IbQp *qp)
+/* NULL, or what is wrong with a loaded QP */
+static const char *ib_qp_check_load(const IbQp *qp)
 {
     const char *error;
 
     if (qp->service != IB_RC && qp->service != IB_UC && qp->service != IB_UD) {
-        return "no such service";
+        return "its service is unknown";
     }
     error = ib_qp_attr_error(qp, &qp->attr);
     if (error || qp->pending_error >= IB_WC_STATUS_COUNT) {
-        return error ?: "no such fault";
+        return error ?: "its pending error is unknown";
     }
     /* In ERR, requests are only ever flushed. */
     if (qp->attr.state == IB_QP_ERR) {
@@ -285,17 +392,31 @@ static const char *ib_qp_check_load(IbQp *qp)
     }
     if (!ib_qp_has_been_rts(qp->attr.state) &&
         (qp->requester.count || qp->requester.deadline)) {
-        return "requests under way before RTS";
+        return "it has requests under way before RTS";
     }
-    return !requester_valid(qp) ? "its requests do not fit its PSNs" :
-           !responder_valid(qp) ? "an impossible reply" : NULL;
+    if (!ib_requester_is_valid(qp)) {
+        return "its requests do not fit its PSNs";
+    }
+    return ib_responder_is_valid(qp) ? NULL : "a reply is out of range";
 }
 
-static int qp_post_load(void *opaque, int version_id)
+static int ib_qp_pre_load(void *opaque)
 {
     IbQp *qp = opaque;
-    const char *error = ib_qp_check_load(qp);
 
+    memset(qp->replies, 0, qp->reply_count * sizeof(IbReply));
+    return 0;
+}
+
+static int ib_qp_post_load(void *opaque, int version_id)
+{
+    IbQp *qp = opaque;
+    const char *error;
+
+    if (qp->attr.state != IB_QP_ERR) {
+        ib_requester_derive(&qp->requester);
+    }
+    error = ib_qp_check_load(qp);
     if (error) {
         error_report("QP %" PRIu32 " cannot be loaded: %s", qp->number, error);
         return -EINVAL;
@@ -306,7 +427,8 @@ static int qp_post_load(void *opaque, int version_id)
 
 const VMStateDescription vmstate_ib_qp = {
     .name = "ib-qp",
-    .post_load = qp_post_load,
+    .pre_load = ib_qp_pre_load,
+    .post_load = ib_qp_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_UINT8(service, IbQp),
         VMSTATE_BOOL(is_gsi, IbQp),
@@ -324,8 +446,8 @@ const VMStateDescription vmstate_ib_qp = {
         VMSTATE_UINT32(attr.dest_qp, IbQp),
         VMSTATE_UINT32(attr.send_psn, IbQp),
         VMSTATE_UINT32(attr.receive_psn, IbQp),
-        VMSTATE_STRUCT(attr.path, IbQp, 0, vmstate_path, IbPath),
-        VMSTATE_STRUCT(attr.alternate, IbQp, 0, vmstate_path, IbPath),
+        VMSTATE_STRUCT(attr.path, IbQp, 0, vmstate_ib_path, IbPath),
+        VMSTATE_STRUCT(attr.alternate, IbQp, 0, vmstate_ib_path, IbPath),
 
         VMSTATE_BOOL(requester.draining, IbQp),
         VMSTATE_UINT64(requester.acked_psn, IbQp),
@@ -342,27 +464,17 @@ const VMStateDescription vmstate_ib_qp = {
         VMSTATE_BOOL(responder.migration_refused, IbQp),
         VMSTATE_UINT32(responder.message, IbQp),
         VMSTATE_UINT32(responder.offset, IbQp),
-        VMSTATE_STRUCT(responder.target, IbQp, 0, vmstate_sge, IbSge),
+        VMSTATE_SINGLE(responder.target, IbQp, 0, vmstate_info_ib_sge, IbSge),
         VMSTATE_UINT32(responder.msn, IbQp),
-        {
-            .name = "replies",
-            .vmsd = &vmstate_reply,
-            .size = sizeof(IbReply),
-            .num_offset = vmstate_offset_value(IbQp, reply_count, uint8_t),
-            .offset = vmstate_offset_pointer(IbQp, replies, IbReply),
-            .flags = VMS_POINTER | VMS_VARRAY_UINT8 | VMS_STRUCT,
-        },
         VMSTATE_BOOL(responder.ack_due, IbQp),
         VMSTATE_BOOL(responder.nak_sent, IbQp),
         VMSTATE_UINT8(responder.syndrome, IbQp),
         VMSTATE_UINT8(responder.failure, IbQp),
-        {
-            .name = "requests",
-            .info = &(const VMStateInfo) { "ib-requests", get_requests,
-                                           put_requests },
-            .size = sizeof(IbQp),
-            .flags = VMS_SINGLE,
-        },
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ib_replies,
+        &vmstate_ib_requests,
+        NULL
     },
 };

@@ -11,7 +11,6 @@
 #include "hw/rdma/debug/fault.h"
 #include "hw/rdma/debug/hooks.h"
 #include "hw/rdma/debug/stack.h"
-#include "migration/vmstate.h"
 
 #define IB_HISTORY_SIZE 512
 
@@ -135,8 +134,5 @@ IbDebug *ib_debug_node(unsigned index);
 /* The device's ID or else its QOM path; the caller frees it. */
 char *ib_debug_name(const IbDebug *debug);
 bool ib_debug_is_named(const IbDebug *debug, const char *name);
-
-/* vmstate.c: for a field that is an IbDebug */
-extern const VMStateInfo vmstate_info_ib_faults;
 
 #endif

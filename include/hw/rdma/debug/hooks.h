@@ -30,4 +30,8 @@ typedef struct IbDebugOptions {
 bool ib_debug_attach(IbNode *node, DeviceState *owner,
                      const IbDebugOptions *options, Error **errp);
 
+/* Discard a node's faults, which its subsection may then load. */
+void ib_debug_prepare_load(IbNode *node);
+extern const VMStateDescription vmstate_ib_node_faults;
+
 #endif

@@ -143,9 +143,8 @@ int64_t ehca_hook_run_hcall(EhcaHcall *call, int64_t (*fn)(EhcaHcall *call));
 void ehca_hook_name_hcall(uint64_t opcode, const char *name);
 void ehca_hook_name_status(int64_t status, const char *name);
 
-/* The tools' saved state; the first two are for the whole EhcaState. */
-extern const VMStateInfo vmstate_info_ehca_faults;
-extern const VMStateInfo vmstate_info_ehca_freed;
+/* The tools' saved state: of an EhcaDebug, and of an IbStack */
+extern const VMStateDescription vmstate_ehca_checker;
 extern const VMStateDescription vmstate_ehca_stack;
 
 #endif

@@ -15,14 +15,17 @@
 #include "hw/rdma/ib/transport/qp.h"
 #include "hw/rdma/debug/stack.h"
 
-/* A resource refers only to kinds that come later, and is freed before them. */
+/*
+ * A resource refers only to kinds that come later, and is freed before them.
+ * Saved state holds these numbers, so they must not change.
+ */
 typedef enum EhcaKind {
-    EHCA_QP,
-    EHCA_CQ,
-    EHCA_EQ,
-    EHCA_MW,
-    EHCA_MR,
-    EHCA_PAGE_LIST, /* the guest has no handle for these */
+    EHCA_QP = 0,
+    EHCA_CQ = 1,
+    EHCA_EQ = 2,
+    EHCA_MW = 3,
+    EHCA_MR = 4,
+    EHCA_PAGE_LIST = 5,     /* the guest has no handle for these */
     EHCA_KINDS,
 } EhcaKind;
 
@@ -119,7 +122,7 @@ typedef struct EhcaPageList {
 
 typedef struct EhcaMr {
     EhcaResource res;
-    uint32_t map;           /* the number of its EhcaPageList */
+    uint32_t page_list;     /* the number of its EhcaPageList */
     uint64_t start;
     uint64_t length;        /* 0 for an FMR that is not mapped */
     uint32_t access;
@@ -139,7 +142,7 @@ typedef struct EhcaMw {
     uint32_t access;
 } EhcaMw;
 
-static inline bool ehca_pages_complete(const EhcaPages *pages)
+static inline bool ehca_pages_registered(const EhcaPages *pages)
 {
     return pages->count == pages->needed;
 }
@@ -149,10 +152,10 @@ static inline bool ehca_qp_is_srq(const EhcaQp *qp)
     return !qp->sq.ring.slots;
 }
 
-static inline bool ehca_qp_complete(const EhcaQp *qp)
+static inline bool ehca_qp_registered(const EhcaQp *qp)
 {
-    return ehca_pages_complete(&qp->sq.ring.pages) &&
-           ehca_pages_complete(&qp->rq.ring.pages);
+    return ehca_pages_registered(&qp->sq.ring.pages) &&
+           ehca_pages_registered(&qp->rq.ring.pages);
 }
 
 /* @past_head is at most the number of slots. */

@@ -18,7 +18,7 @@
 #define IB_REMOTE_TICKS_PER_S   10
 #define IB_REMOTE_HOLDS         64
 
-/* The values index arrays in frames and in the saved state. */
+/* The values index arrays in frames. */
 enum { IB_LANE_SMP = 0, IB_LANE_DATA = 1, IB_LANE_COUNT };
 
 typedef enum IbFrameResult {

@@ -53,7 +53,5 @@ void ib_sm_init(IbSm *sm, IbPort *port, uint8_t priority);
 void ib_sm_destroy(IbSm *sm);
 
 extern const VMStateDescription vmstate_ib_sm;
-/* The section of a manager on an adapter's port */
-extern const VMStateDescription vmstate_ib_port_manager;
 
 #endif

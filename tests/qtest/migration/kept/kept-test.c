@@ -210,9 +210,9 @@ static void test_resaved(const void *scenario)
     check_streams(scenario, true);
 }
 
-/* A field of a format 1 frame, and the observation that it decides */
+/* A field of a section, and the observation that it decides */
 typedef struct Forgery {
-    const char *section, *file;
+    const char *section, *scenario;
     struct {
         const char *bytes;
         size_t size;
@@ -226,43 +226,49 @@ typedef struct Forgery {
 
 static const Forgery forgeries[] = {
     /* The count of bad Q_Keys, which comes before the GID prefix */
-    { "ehca", "v1-adapter.xz", NEAR("\0\2\xfe\x80\0\0\0\0\0\0"), 1,
-      "3 bad Q_Keys" },
+    { "ehca", "adapter", NEAR("\0\2\xfe\x80\0\0\0\0\0\0"), 1, "3 bad Q_Keys" },
     /* A weight in a port's VLArbitrationTable */
-    { "ib-switch", "v1-switch.xz", NEAR("\x01\x11\x02\x22"), 1,
-      "attribute 0x18" },
+    { "ib-switch", "switch", NEAR("\x01\x11\x02\x22"), 1, "attribute 0x18" },
     /* The Q_Key of a group */
-    { "ib-port-manager", "v1-link.xz", NEAR("\x12\x34\xab\xcf"), 3,
-      "memberships" },
-    { "ib-netdev", "v1-link.xz", NEAR(COUNT("\3") COUNT("\2") COUNT("\1")), 7,
+    { "ib-port-manager", "link", NEAR("\x12\x34\xab\xcf"), 3, "memberships" },
+    { "ib-netdev", "link", NEAR(COUNT("\3") COUNT("\2") COUNT("\1")), 7,
       "junk-frames is 2" },
-    { "ib-gateway", "v1-ipoib.xz", NEAR(COUNT("\4") COUNT("\3")), 7,
+    { "ib-gateway", "ipoib", NEAR(COUNT("\4") COUNT("\3")), 7,
       "dropped-unknown-destination: 5" },
-    { "ib-roce", "v1-roce.xz", NEAR(COUNT("\3") COUNT("\4")), 7,
+    { "ib-roce", "roce", NEAR(COUNT("\3") COUNT("\4")), 7,
       "dropped-checksum: 2" },
 };
 
-static void test_forged(const void *data)
+static void check_forgery(const Forgery *forgery, unsigned format)
 {
-    const Forgery *forgery = data;
-    g_autoptr(Kept) kept = kept_read(forgery->file);
-    size_t size, offset = section_offset(kept->sections, forgery->section);
+    g_autofree char *file = g_strdup_printf("v%u-%s.xz", format,
+                                            forgery->scenario);
+    g_autoptr(Kept) kept = kept_read(file);
+    size_t offset = section_offset(kept->sections, forgery->section);
+    size_t size, length = section_size(kept->sections, forgery->section);
     char *bytes = g_bytes_unref_to_data(kept->sections, &size);
-    char *frame = bytes + offset;
-    char *near = memmem(frame, frame_size(frame), forgery->near.bytes,
+    char *near = memmem(bytes + offset, length, forgery->near.bytes,
                         forgery->near.size);
     g_autofree char *difference = NULL;
     g_autoptr(QList) actual = NULL;
 
     g_assert_nonnull(near);
     near[forgery->distance] ^= 1;
-    frame_forge(frame);
+    if (format == 1) {
+        frame_forge(bytes + offset);
+    }
     kept->sections = g_bytes_new_take(bytes, size);
-    actual = play(scenario_of(forgery->file), kept, false);
+    actual = play(scenario_of(file), kept, false);
     difference = transcript_difference(kept->transcript, actual);
     g_assert_nonnull(difference);
-    g_test_message("%s", difference);
+    g_test_message("%s: %s", file, difference);
     assert_contains(difference, forgery->words);
+}
+
+static void test_forged(const void *forgery)
+{
+    check_forgery(forgery, 1);
+    check_forgery(forgery, 2);
 }
 
 static void add_case(const char *group, const char *name, GTestDataFunc run,

@@ -71,6 +71,4 @@ static inline void ib_count_packet(IbTraffic *traffic, const IbPacket *pkt,
 const char *ib_drop_name(IbDrop cause);
 const char *ib_nak_name(IbNak nak);
 
-extern const VMStateDescription vmstate_ib_counters;
-
 #endif

@@ -294,13 +294,13 @@ bool ib_port_can_take(IbPort *port, uint16_t dlid);
 void ib_port_arrive(IbPort *port, const IbPacket *pkt);
 
 /*
- * Whether a packet for @dlid would get through without waiting.  If not, the
- * sender calls ib_work_block(), and is scheduled again when there is room.  A
- * packet that would be dropped does not wait.
+ * Returns true if a packet for @dlid would get through without waiting.  If
+ * not, the sender calls ib_work_block(), and this has arranged that it is run
+ * again when there is room.  A packet that would be dropped does not wait.
  */
-bool ib_port_ready(IbPort *port, uint16_t dlid);
+bool ib_port_request_room(IbPort *port, uint16_t dlid);
 
-/* As ib_port_ready(), but for agents, which do not wait for the egress */
+/* Whether the links on the way have room; agents wait for nothing else. */
 bool ib_port_link_ready(IbPort *port, uint16_t dlid);
 
 /*
@@ -333,10 +333,5 @@ static inline bool ib_pkey_match(uint16_t a, uint16_t b)
 
 /* The index of the first P_Key of the port that matches @pkey, or -1 */
 int ib_port_find_pkey(const IbPort *port, uint16_t pkey);
-
-/* An IbNode with its ports and agents */
-extern const VMStateDescription vmstate_ib_node;
-/* Of an IbNode that is an adapter of one or two ports */
-extern const VMStateDescription vmstate_ib_egress;
 
 #endif

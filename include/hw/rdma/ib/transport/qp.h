@@ -22,21 +22,23 @@ typedef struct IbHcaProfile {
     bool big_endian_atomics;    /* else the word in memory is little-endian */
 } IbHcaProfile;
 
+/* Saved state holds these numbers, so they must not change. */
 typedef enum IbQpState {
-    IB_QP_RESET,
-    IB_QP_INIT,
-    IB_QP_RTR,
-    IB_QP_RTS,
-    IB_QP_SQD,
-    IB_QP_SQE,
-    IB_QP_ERR,
+    IB_QP_RESET = 0,
+    IB_QP_INIT = 1,
+    IB_QP_RTR = 2,
+    IB_QP_RTS = 3,
+    IB_QP_SQD = 4,
+    IB_QP_SQE = 5,
+    IB_QP_ERR = 6,
     IB_QP_STATE_COUNT,
 } IbQpState;
 
+/* Saved state holds these numbers, so they must not change. */
 typedef enum IbMigration {
-    IB_MIGRATED,
-    IB_REARM,
-    IB_ARMED,
+    IB_MIGRATED = 0,
+    IB_REARM = 1,
+    IB_ARMED = 2,
 } IbMigration;
 
 typedef enum IbEvent {

@@ -10,39 +10,43 @@
 #include "hw/rdma/ib/core/packet.h"
 #include "qemu/queue.h"
 
+/* Saved state holds these numbers, so they must not change. */
 typedef enum IbWrOpcode {
-    IB_WR_SEND,
-    IB_WR_WRITE,
-    IB_WR_READ,
-    IB_WR_COMPARE_SWAP,
-    IB_WR_FETCH_ADD,
-    IB_WR_BIND,
-    IB_WR_RECEIVE,
-    IB_WR_RECEIVE_WRITE,    /* the immediate data of an RDMA write */
+    IB_WR_SEND = 0,
+    IB_WR_WRITE = 1,
+    IB_WR_READ = 2,
+    IB_WR_COMPARE_SWAP = 3,
+    IB_WR_FETCH_ADD = 4,
+    IB_WR_BIND = 5,
+    IB_WR_RECEIVE = 6,
+    IB_WR_RECEIVE_WRITE = 7, /* the immediate data of an RDMA write */
     IB_WR_OPCODE_COUNT,
 } IbWrOpcode;
 
-/* How a request ended, or why a QP failed */
+/*
+ * How a request ended, or why a QP failed
+ * Saved state holds these numbers, so they must not change.
+ */
 typedef enum IbWcStatus {
-    IB_WC_SUCCESS,
-    IB_WC_FLUSHED,
-    IB_WC_PURGED,           /* the QP's owner has withdrawn the request */
-    IB_WC_LOCAL_LENGTH,
-    IB_WC_LOCAL_OPERATION,
-    IB_WC_LOCAL_PROTECTION,
-    IB_WC_BIND_FAILED,
-    IB_WC_REMOTE_INVALID,
-    IB_WC_REMOTE_ACCESS,
-    IB_WC_REMOTE_OPERATION,
-    IB_WC_RETRY_EXCEEDED,
-    IB_WC_RNR_EXCEEDED,
-    IB_WC_BAD_RESPONSE,
+    IB_WC_SUCCESS = 0,
+    IB_WC_FLUSHED = 1,
+    IB_WC_PURGED = 2,       /* the QP's owner has withdrawn the request */
+    IB_WC_LOCAL_LENGTH = 3,
+    IB_WC_LOCAL_OPERATION = 4,
+    IB_WC_LOCAL_PROTECTION = 5,
+    IB_WC_BIND_FAILED = 6,
+    IB_WC_REMOTE_INVALID = 7,
+    IB_WC_REMOTE_ACCESS = 8,
+    IB_WC_REMOTE_OPERATION = 9,
+    IB_WC_RETRY_EXCEEDED = 10,
+    IB_WC_RNR_EXCEEDED = 11,
+    IB_WC_BAD_RESPONSE = 12,
     /* These are only causes of a QP's failure; no completion has them. */
-    IB_WC_INVALID_REQUEST,
-    IB_WC_ACCESS_VIOLATION,
-    IB_WC_CQ_FAILED,
-    IB_WC_SRQ_FAILED,
-    IB_WC_CATASTROPHIC,
+    IB_WC_INVALID_REQUEST = 13,
+    IB_WC_ACCESS_VIOLATION = 14,
+    IB_WC_CQ_FAILED = 15,
+    IB_WC_SRQ_FAILED = 16,
+    IB_WC_CATASTROPHIC = 17,
     IB_WC_STATUS_COUNT,
 } IbWcStatus;
 
