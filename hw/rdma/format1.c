@@ -5,8 +5,8 @@
  * descriptions then load and validate them.  Both layouts are fixed, so it uses
  * none of the model's types or constants.
  *
- * A section of format 1 holds one frame.  Numbers are big-endian, and the CRC is
- * zlib's crc32().
+ * A section of format 1 holds one frame.  Numbers are big-endian, and the CRC
+ * is zlib's crc32().
  *
  *   offset  size
  *   0       4     "IBST"
@@ -31,7 +31,7 @@
 #define MAX_BODY    (3 * GiB)
 #define CHUNK       (64 * KiB)
 
-/* QEMU_VM_SUBSECTION.  QEMU peeks for one after each struct, and fails at EOF. */
+/* QEMU peeks for a subsection after each struct, and fails at EOF. */
 #define SUBSECTION  5
 #define PADDING     (2 + UINT8_MAX)
 

@@ -66,7 +66,7 @@ static Section section_at(const GByteArray *stream, size_t at)
 /* One of our sections; the adapter's has the most to check. */
 static Section any_section(Input *in, const GByteArray *stream)
 {
-    Section sections[16], adapters = { };
+    Section sections[16] = { }, adapters = { };
     unsigned count = 0, choice = take(in, 1);
 
     for (size_t at = 0; stream->data[at] == QEMU_VM_SECTION_FULL;) {

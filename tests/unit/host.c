@@ -131,7 +131,8 @@ static Host *new_host(uint64_t guid, IbService service)
         .port_changed = port_changed,
     };
     static const IbHcaProfile profile = {
-        .max_sge = 252, .max_rd_atomic = ARRAY_SIZE(((Host *)NULL)->replies),
+        .max_sge = 252,
+        .max_rd_atomic = sizeof_field(Host, replies) / sizeof(IbReply),
         .max_in_flight = 128, .big_endian_atomics = true,
     };
     const IbNodeInfo info = {

@@ -194,6 +194,7 @@ UNIT_TEST("/raw/unknown-opcode", test_unknown_opcode)
     g_autofree char *path = NULL;
     const IbCounters *out = &switch_port(s.sw, 2)->counters;
     IbFault *drop, *delay;
+    GBytes *expected[3];
 
     close(g_file_open_tmp(NULL, &path, NULL));
     ib_capture_start(&new_debug(&s.b->node)->capture, &s.b->node, path,
@@ -223,7 +224,9 @@ UNIT_TEST("/raw/unknown-opcode", test_unknown_opcode)
     expect_bytes(s.b, first);
     g_assert_cmpuint(delay->hits, ==, 1);
 
-    assert_captured(path, (GBytes *[]) { first, second, first }, 3);
+    expected[0] = expected[2] = first;
+    expected[1] = second;
+    assert_captured(path, expected, ARRAY_SIZE(expected));
     unlink(path);
 }
 

@@ -85,6 +85,7 @@ int64_t h_error_data(EhcaHcall *call)
                                                    H_RH_PARM);
     uint64_t type, token, aer = 0;
     bool error;
+    EhcaErrorBlock block;
 
     if (!res ||
         !hcall_require_ram(call, call->in[6], EHCA_PAGE_SIZE, H_PARAMETER)) {
@@ -111,12 +112,13 @@ int64_t h_error_data(EhcaHcall *call)
         return H_R_STATE;
     }
     type = FIELD_DP64(0, ERROR, TYPE, type);
-    return hcall_write_block(call, 6, &(EhcaErrorBlock) {
+    block = (EhcaErrorBlock) {
         .length = cpu_to_be64(sizeof(EhcaErrorBlock)),
         .handle = cpu_to_be64(res->handle),
         .type = cpu_to_be64(type),
         .number = cpu_to_be64(res->number),
         .token = cpu_to_be64(token),
         .aer = cpu_to_be64(aer),
-    }, sizeof(EhcaErrorBlock));
+    };
+    return hcall_write_block(call, 6, &block, sizeof(block));
 }

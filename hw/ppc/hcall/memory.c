@@ -63,14 +63,15 @@ int64_t h_alloc_mr(EhcaHcall *call)
     uint64_t start = call->in[6], length = call->in[7];
     uint32_t access = call->in[8] >> 32;
     const EhcaMr *mr;
+    EhcaMrAttr attr;
 
     if (!hcall_require_range(call, start, length) ||
         !hcall_require_access(call, access) ||
         !hcall_require_room(call, EHCA_MR)) {
         return call->status;
     }
-    mr = ehca_mr_new(call->s, NULL,
-                     &(EhcaMrAttr) { start, length, access, call->in[9] });
+    attr = (EhcaMrAttr) { start, length, access, call->in[9] };
+    mr = ehca_mr_new(call->s, NULL, &attr);
     if (!hcall_commit(call, &mr->res)) {
         return call->status;
     }
@@ -97,6 +98,7 @@ int64_t h_register_smr(EhcaHcall *call)
     uint32_t access = call->in[7] >> 32;
     const EhcaPageList *page_list;
     const EhcaMr *mr;
+    EhcaMrAttr attr;
 
     if (!parent) {
         return call->status;
@@ -118,8 +120,8 @@ int64_t h_register_smr(EhcaHcall *call)
         !hcall_require_room(call, EHCA_MR)) {
         return call->status;
     }
-    mr = ehca_mr_new(call->s, parent, &(EhcaMrAttr) { start, parent->length,
-                                                      access, call->in[8] });
+    attr = (EhcaMrAttr) { start, parent->length, access, call->in[8] };
+    mr = ehca_mr_new(call->s, parent, &attr);
     if (!hcall_commit(call, &mr->res)) {
         return call->status;
     }
@@ -150,6 +152,7 @@ int64_t h_reregister_pmr(EhcaHcall *call)
     uint64_t list[HCALL_MAX_LIST], count;
     EhcaUsage pages = ehca_page_usage(s);
     const EhcaPageList *page_list;
+    EhcaMrAttr attr;
 
     if (!mr || (length && !hcall_require_range(call, start, length)) ||
         !hcall_require_access(call, access)) {
@@ -175,9 +178,8 @@ int64_t h_reregister_pmr(EhcaHcall *call)
             call, H_NOT_ENOUGH_RESOURCES, EHCA_RULE_LIMIT,
             "the pages would exceed max-pages, which is %" PRIu64, pages.limit);
     }
-    ehca_mr_reregister(s, mr,
-                       &(EhcaMrAttr) { start, length, access, call->in[8] },
-                       list, count);
+    attr = (EhcaMrAttr) { start, length, access, call->in[8] };
+    ehca_mr_reregister(s, mr, &attr, list, count);
     call->out[5] = start;
     return hcall_return_keys(call, mr);
 }

@@ -281,6 +281,7 @@ int64_t h_modify_qp(EhcaHcall *call)
     const char *error;
     HcallQpAttr attr;
     IbQpState to;
+    EhcaQpAttr result;
 
     if (!qp) {
         return call->status;
@@ -318,11 +319,12 @@ int64_t h_modify_qp(EhcaHcall *call)
         return call->status;
     }
 
-    ehca_qp_modify(call->s, qp, &(EhcaQpAttr) {
+    result = (EhcaQpAttr) {
         .ib = attr.ib,
         .rdma_control = attr.rdma_control,
         .srq_limit = attr.srq_limit,
         .arm_srq_limit = attr.event_log & EHCA_QP_ARM_SRQ_LIMIT,
-    });
+    };
+    ehca_qp_modify(call->s, qp, &result);
     return H_SUCCESS;
 }

@@ -221,22 +221,25 @@ int ib_list_get_all(QEMUFile *f, void *owner, size_t size,
 static int ib_bytes_get(QEMUFile *f, void *opaque, size_t max,
                         const VMStateField *field)
 {
-    size_t length = lduw_he_p(opaque + field->size_offset);
+    uint8_t *object = opaque;
+    size_t length = lduw_he_p(object + field->size_offset);
 
     if (length > max) {
         error_report("the saved '%s' is longer than %zu bytes", field->name,
                      max);
         return -EINVAL;
     }
-    qemu_get_buffer(f, opaque + field->start, length);
+    qemu_get_buffer(f, object + field->start, length);
     return 0;
 }
 
 static int ib_bytes_put(QEMUFile *f, void *opaque, size_t max,
                         const VMStateField *field, JSONWriter *vmdesc)
 {
-    qemu_put_buffer(f, opaque + field->start,
-                    lduw_he_p(opaque + field->size_offset));
+    const uint8_t *object = opaque;
+
+    qemu_put_buffer(f, object + field->start,
+                    lduw_he_p(object + field->size_offset));
     return 0;
 }
 

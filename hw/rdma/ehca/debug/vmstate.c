@@ -60,8 +60,9 @@ static void ehca_freed_save(IbListStream *list, void *opaque)
     const EhcaDebug *debug = opaque;
 
     for (unsigned i = 0; i < ehca_freed_entries(debug); i++) {
-        ib_list_put(list, &(EhcaSavedFree) { debug->freed[i].res.kind,
-                                             debug->freed[i] });
+        EhcaSavedFree saved = { debug->freed[i].res.kind, debug->freed[i] };
+
+        ib_list_put(list, &saved);
     }
 }
 

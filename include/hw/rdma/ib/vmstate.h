@@ -148,7 +148,7 @@ int ib_list_put_all(QEMUFile *f, void *owner, size_t size,
 
 extern const VMStateInfo vmstate_info_ib_bytes;
 
-/* A uint16_t @length of at most @max, and that many bytes of the array @field */
+/* A uint16_t @length of at most @max, and that many bytes of @field */
 #define VMSTATE_IB_BYTES(field, state, length, max)                     \
     VMSTATE_UINT16(length, state),                                      \
     {                                                                   \
