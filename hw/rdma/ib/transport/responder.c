@@ -88,6 +88,9 @@ void ib_responder_fail(IbQp *qp, IbWcStatus failure)
                                                IB_FAILED_NO_QUEUE);
 }
 
+/* IbNak has the codes of the AETH, and the RNR NAK after them. */
+QEMU_BUILD_BUG_ON(IB_NAK_RNR != IB_NAK_OPERATION + 1);
+
 IbNak ib_syndrome_nak(uint8_t syndrome)
 {
     unsigned value = syndrome & IB_SYNDROME_VALUE;
@@ -96,8 +99,6 @@ IbNak ib_syndrome_nak(uint8_t syndrome)
     case IB_SYNDROME_RNR:
         return IB_NAK_RNR;
     case IB_SYNDROME_NAK:
-        /* IbNak has the codes of the AETH, and the RNR NAK after them. */
-        QEMU_BUILD_BUG_ON(IB_NAK_RNR != IB_NAK_OPERATION + 1);
         return value <= IB_NAK_OPERATION ? value : IB_NAK_COUNT;
     default:
         return IB_NAK_COUNT;
