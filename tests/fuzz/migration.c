@@ -9,6 +9,7 @@
  */
 #include "qemu/osdep.h"
 #include <zlib.h>
+#include "qapi/qapi-builtin-types.h"
 #include "migration/savevm.h"
 #include "fabric.h"
 #include "medium.h"
