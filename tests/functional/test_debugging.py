@@ -59,7 +59,7 @@ class TestFaults:
 
     @pytest.mark.parametrize('spec, cause', named({
         'name': ('hcall=QUERY_HAC', 'one of: any, H_RESET_EVENTS'),
-        'property': ('irq=lost,ports=1', "no key 'ports'"),
+        'property': ('irq=lost,ports=1', "no parameter 'ports'"),
         'two': ('irq=lost;irq=late', "cannot be 'lost;irq=late'"),
         'empty': ('', 'exactly one of'),
     }))
