@@ -223,19 +223,24 @@ static void assert_reset_helps(Fixture *f)
     transfer(&a, &b, 1, 100);
 }
 
-EHCA_TEST_WITH(stream, altered, UNOPENED, "-device ehca")
+static void save_unplugged(Fixture *f, const Stream *s)
 {
-    Stream s = { temp_file() };
-
     excuse_qemu_leaks();
     machine_replace(f, "");
     attach_adapter(f, f->hca, 0, PORTS_UP);
 
     /* The machine has a link that the snapshot's switch knows nothing of. */
-    attach_image(f, s.path, true);
+    attach_image(f, s->path, true);
     set_link(f, 2, false);
     snapshot(f, "savevm", 0);
     set_link(f, 2, true);
+}
+
+EHCA_TEST_WITH(stream, altered, UNOPENED, "-device ehca")
+{
+    Stream s = { temp_file() };
+
+    save_unplugged(f, &s);
     put_frames_in_image(&s, "frames/unplugged.xz");
 
     for (int i = 0; i < FRAMES; i++) {
@@ -275,15 +280,7 @@ EHCA_TEST_WITH(stream, refused, UNOPENED, "-device ehca")
     const char *start;
     size_t size;
 
-    excuse_qemu_leaks();
-    machine_replace(f, "");
-    attach_adapter(f, f->hca, 0, PORTS_UP);
-
-    /* The machine has a link that the snapshot's switch knows nothing of. */
-    attach_image(f, s.path, true);
-    set_link(f, 2, false);
-    snapshot(f, "savevm", 0);
-    set_link(f, 2, true);
+    save_unplugged(f, &s);
     s.bytes = read_file(s.path);
 
     /* The first field of each section */
