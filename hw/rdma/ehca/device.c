@@ -54,6 +54,7 @@ static bool ehca_check_properties(const EhcaState *s, Error **errp)
         uint32_t value, max;
     } ranges[] = {
         { "ports", s->port_count, EHCA_MAX_PORTS },
+        { "compat", s->compat, IB_COMPAT_LATEST },
         { "max-qp", s->tables[EHCA_QP].size, ehca_kind_capacity(EHCA_QP) },
         { "max-cq", s->tables[EHCA_CQ].size, ehca_kind_capacity(EHCA_CQ) },
         { "max-mr", s->tables[EHCA_MR].size, ehca_kind_capacity(EHCA_MR) },
@@ -109,6 +110,7 @@ static void ehca_init_hca(EhcaState *s)
     };
 
     ib_hca_init(&s->hca, &info, &ehca_profile, &ehca_hca_ops);
+    s->hca.node.compat = s->compat;
     ib_agent_start(&s->hca.node, &(IbAgentConfig) { .pma_qp = ehca_pma_qp });
     ehca_ports_init(s);
 }
@@ -162,6 +164,7 @@ void ehca_reset(EhcaState *s)
     ehca_free_all(s);
     ehca_ports_reset(s);
     s->failed = false;
+    s->hca.node.compat = s->compat;
     ehca_hook_device(s, EHCA_DEVICE_RESET);
 }
 
@@ -213,6 +216,7 @@ static const Property ehca_properties[] = {
     DEFINE_PROP_UINT64("linux-modules", EhcaState, linux_modules, 0),
     DEFINE_PROP_STRING("record", EhcaState, record),
     DEFINE_PROP_UINT8("ports", EhcaState, port_count, EHCA_MAX_PORTS),
+    DEFINE_PROP_UINT8("compat", EhcaState, compat, IB_COMPAT_LATEST),
     DEFINE_PROP_UINT64("guid", EhcaState, guid, 0),
     DEFINE_IB_ATTACHMENT_PROPERTIES(EhcaState, attachment),
     DEFINE_PROP_BOOL("link", EhcaState, ports[0].link_at_start, true),
@@ -236,6 +240,7 @@ static const IbPropertyHelp ehca_help[] = {
     { "record", "file for a qtest script of what is done with the adapters" },
     { "linux-modules", "address of Linux's module list, for stack symbols" },
     { "ports", "number of ports, 1 or 2" },
+    { "compat", "1 to answer as in recordings and snapshots of format 1" },
     { "link", "whether the cable of port 1 is in at the start" },
     { "link2", "whether the cable of port 2 is in at the start" },
     { "always-solicit", "send every message as solicited" },

@@ -45,6 +45,7 @@ struct EhcaState {
     EhcaModel model;
     uint64_t guid;
     uint8_t port_count;
+    uint8_t compat;         /* the node's, except from a load to a reset */
     uint32_t max_pages;
     uint64_t max_memory;
     bool always_solicit;

@@ -89,6 +89,12 @@ bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
     }
 
     ib_claim_guids(node);
+    if (s && !a->switch_dev) {
+        IbNode *builtin = ib_switch_device_node(s);
+
+        /* A recording describes only the adapters. */
+        builtin->compat = MIN(builtin->compat, node->compat);
+    }
     for (unsigned number = 1; number <= node->port_count; number++) {
         IbPort *port = ib_node_port(node, number);
         NICConf *conf = attach_port_netdev(a, number);

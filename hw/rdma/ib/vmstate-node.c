@@ -21,8 +21,9 @@ static int ib_node_pre_load(void *opaque)
 {
     IbNode *node = opaque;
 
-    IB_UNDO_KEEP(node, seed, seed);
+    IB_UNDO_KEEP(node, compat, seed);
     ib_undo_call(ib_node_undo_load, node, NULL);
+    node->compat = IB_COMPAT_FORMAT1;
     node->seed = 0;
     ib_egress_reset(node);
     if (node->agent) {
@@ -38,6 +39,11 @@ static int ib_node_post_load(void *opaque, int version_id)
 {
     const IbNode *node = opaque;
 
+    if (node->compat < IB_COMPAT_FORMAT1 || node->compat > IB_COMPAT_LATEST) {
+        error_report("the saved state has compat=%u, which is unknown",
+                     node->compat);
+        return -EINVAL;
+    }
     for (unsigned i = 0; i < node->port_slots; i++) {
         const IbPort *port = &node->ports[i];
         uint64_t guid = ib_port_is_end(port) ? node->guid + port->number : 0;
@@ -65,6 +71,20 @@ static const VMStateDescription vmstate_ib_node_seed = {
     },
 };
 
+static bool ib_compat_needed(void *opaque)
+{
+    return !ib_node_is_format1(opaque);
+}
+
+static const VMStateDescription vmstate_ib_node_compat = {
+    .name = "ib-node/compat",
+    .needed = ib_compat_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT8(compat, IbNode),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
 const VMStateDescription vmstate_ib_node = {
     .name = "ib-node",
     .pre_load = ib_node_pre_load,
@@ -81,6 +101,7 @@ const VMStateDescription vmstate_ib_node = {
         &vmstate_ib_node_seed,
         &vmstate_ib_node_egress,
         &vmstate_ib_node_faults,
+        &vmstate_ib_node_compat,
         NULL
     },
 };

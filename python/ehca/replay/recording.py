@@ -29,7 +29,7 @@ HCALLS = {
 _PROPERTIES = {
     'id', 'model', 'ports', 'guid', 'link', 'link2', 'timing', 'seed', 'fault',
     'always-solicit', 'always-fence', 'full-flush', 'max-qp', 'max-cq',
-    'max-mr', 'max-mw', 'max-eq', 'max-pages', 'max-memory',
+    'max-mr', 'max-mw', 'max-eq', 'max-pages', 'max-memory', 'compat',
 }
 _QMP_COMMANDS: dict[str, set[str]] = {
     'ehca-inject-event': {'adapter', 'event', 'qp', 'cq', 'port'},
@@ -199,7 +199,8 @@ class Recording:
         if self.steps:
             raise ValueError('the header must come first')
         if name == 'adapter':
-            self.adapters.append(_settings(_json(value), _PROPERTIES))
+            self.adapters.append(
+                {'compat': 1, **_settings(_json(value), _PROPERTIES)})
         elif re.fullmatch(_DECIMAL, value):
             self.memory = int(value)
         else:

@@ -51,6 +51,7 @@ static void ib_node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
         .vendor_id = info->vendor_id,
         .device_id = info->device_id,
         .revision = info->revision,
+        .compat = IB_COMPAT_LATEST,
         .timed = info->timed,
         .port_slots = info->port_count + 1 - first,
     };

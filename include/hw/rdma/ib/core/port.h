@@ -65,6 +65,13 @@ enum {
     IB_CHANGED_LINK         = 1 << 6,   /* the state, to or from DOWN */
 };
 
+/*
+ * Whose answers a node gives.  A recording or snapshot of format 1 goes on as
+ * the release that wrote it would have; docs/compatibility.rst lists how.
+ */
+#define IB_COMPAT_FORMAT1   1
+#define IB_COMPAT_LATEST    2
+
 typedef struct IbAgent IbAgent;
 typedef struct IbManagerOps IbManagerOps;
 typedef struct IbNode IbNode;
@@ -228,6 +235,7 @@ struct IbNode {
     const IbAgentOps *agent_ops;    /* both NULL if the node has no agents */
     IbAgent *agent;
 
+    uint8_t compat;         /* an IB_COMPAT_* */
     bool timed;
     uint64_t seed;          /* of the jitter, and of faults */
     IbEgress egress;
@@ -251,6 +259,11 @@ void ib_adapter_init(IbNode *node, const IbNodeInfo *info,
 void ib_switch_node_init(IbNode *node, const IbNodeInfo *info,
                          const IbNodeOps *ops);
 void ib_node_destroy(IbNode *node);
+
+static inline bool ib_node_is_format1(const IbNode *node)
+{
+    return node->compat == IB_COMPAT_FORMAT1;
+}
 
 /* NULL if the node has no such port */
 IbPort *ib_node_port(IbNode *node, uint64_t number);
