@@ -106,8 +106,9 @@ WRITABLE = re.compile(
 # A file of the adapter calls only those before it, so none calls in a circle.
 ADAPTER_FOLDER = 'hw/rdma/ehca'
 ADAPTER_ORDER = [
-    'state.c', 'dma.c', 'throttle.c', 'spapr.c', 'codes.c', 'ring.c',
-    'table.c', 'eq.c', 'cq.c', 'mr.c', 'port.c', 'wqe.c', 'qp.c',
+    'state.c', 'model.c', 'dma.c', 'throttle.c', 'spapr.c', 'codes.c',
+    'ring.c', 'table.c', 'source.c', 'eq.c', 'cq.c', 'flush.c', 'mr.c',
+    'port.c', 'wqe.c', 'qp.c',
     'lifecycle.c', 'mmio.c', 'load-check.c', 'table-vmstate.c', 'vmstate.c',
     'device.c',
 ]

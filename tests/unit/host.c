@@ -79,7 +79,7 @@ static void event(IbQp *qp, IbEvent what)
     g_assert_not_reached();
 }
 
-static void failed(IbQp *qp, IbWcStatus cause, bool completed)
+static void failed(IbQp *qp, IbWcStatus cause, IbQueue failed_queue)
 {
     host_of(qp)->failure = cause;
 }

@@ -13,10 +13,20 @@ QEMU_BUILD_BUG_ON(IB_PORT_DOWN != 1 || IB_PORT_INIT != 2 ||
 QEMU_BUILD_BUG_ON(IB_MTU_256 != 1 || IB_MTU_512 != 2 || IB_MTU_1024 != 3 ||
                   IB_MTU_2048 != 4 || IB_MTU_4096 != 5);
 
-static uint64_t hcall_hca_capabilities(const EhcaGeneration *gen)
-{
-    uint64_t caps = FIELD_DP64(0, HCA_CAP, SRQ, gen->srq);
+/* What the model does in every generation */
+#define COMMON_CAPABILITIES                                             \
+    (R_HCA_CAP_ATOMIC_MASK | R_HCA_CAP_PATH_MIGRATION_MASK |            \
+     R_HCA_CAP_PKEY_COUNTER_MASK | R_HCA_CAP_PORT_CHANGE_MASK |         \
+     R_HCA_CAP_PORT_ACTIVE_EVENT_MASK | R_HCA_CAP_QKEY_COUNTER_MASK |   \
+     R_HCA_CAP_SHUT_DOWN_PORT_MASK | R_HCA_CAP_LOW_LATENCY_RC_MASK |    \
+     R_HCA_CAP_LOW_LATENCY_UD_MASK)
 
+static uint64_t hcall_hca_capabilities(const EhcaState *s)
+{
+    const EhcaGeneration *gen = ehca_generation(s);
+    uint64_t caps = ehca_is_format1(s) ? 0 : COMMON_CAPABILITIES;
+
+    caps = FIELD_DP64(caps, HCA_CAP, SRQ, gen->srq);
     caps = FIELD_DP64(caps, HCA_CAP, SMALL_QUEUES, gen->small_queues);
     return FIELD_DP64(caps, HCA_CAP, PARALLEL_HCALLS, gen->parallel_hcalls);
 }
@@ -65,14 +75,14 @@ int64_t h_query_hca(EhcaHcall *call)
         .max_sge = cpu_to_be32(EHCA_MAX_SGE),
         .max_sge_read = cpu_to_be32(EHCA_MAX_SGE),
         .page_sizes = cpu_to_be32(UINT32_MAX << (31 - gen->max_page_code)),
-        .max_mr_size = cpu_to_be64(ehca_page_usage(s).limit * EHCA_PAGE_SIZE),
+        .max_mr_size = cpu_to_be64(hcall_max_mr_length(s, gen->max_page_code)),
         .ack_delay = cpu_to_be32(12),
         .port_count = cpu_to_be32(hca->node.port_count),
-        .vendor_id = cpu_to_be32(EHCA_VENDOR_ID << 8),
+        .vendor_id = cpu_to_be32(gen->vendor_id << 8),
         .vendor_part_id = cpu_to_be32(gen->device_id << 16),
         .hw_version = cpu_to_be32(gen->hw_version),
         .node_guid = cpu_to_be64(hca->node.guid),
-        .capabilities = cpu_to_be64(hcall_hca_capabilities(gen)),
+        .capabilities = cpu_to_be64(hcall_hca_capabilities(s)),
         .max_srq = cpu_to_be32(gen->srq ? max_qp : 0),
         .max_eq_interrupts = cpu_to_be32(ehca_resource_usage(s, EHCA_EQ).limit),
         .max_neq = cpu_to_be32(ehca_resource_usage(s, EHCA_EQ).limit),
@@ -120,7 +130,7 @@ int64_t h_query_port(EhcaHcall *call)
         .port = cpu_to_be32(port->number),
         .max_message = cpu_to_be64(IB_MAX_MESSAGE),
         .mtu = cpu_to_be32(port->mtu),
-        .vl_cap = cpu_to_be32(1),
+        .vl_cap = cpu_to_be32(ehca_is_format1(call->s) ? 1 : IB_VL_CAP),
         .phys_state = cpu_to_be32(port->phys_state),
         .logical_state = state,
         .speed = cpu_to_be32(port->speed),
@@ -171,7 +181,7 @@ int64_t h_modify_port(EhcaHcall *call)
  *      baseboard agent
  * H_RH_PARM:     no such QP
  * H_PORT_PARM:   no such port
- * H_ST_PARM:     the QP is not UD
+ * H_ST_PARM:     the QP is not UD, or is an SRQ
  * H_ALIAS_EXIST: the port has this special QP, or the QP is a special QP
  * H_R_STATE:     the QP's pages are not all registered, or it has left RESET
  */
@@ -181,12 +191,8 @@ static int64_t hcall_define_aqp(EhcaHcall *call, unsigned special)
     const EhcaQp *qp = hcall_require_handle(call, 5, EHCA_QP, H_RH_PARM);
     uint64_t port = call->in[6];
 
-    if (!qp || !hcall_require_port(call, port)) {
+    if (!qp || !hcall_require_port(call, port) || !hcall_require_ud(call, qp)) {
         return call->status;
-    }
-    if (qp->ib.service != IB_UD) {
-        return hcall_refuse(call, H_ST_PARM, EHCA_RULE_ARGUMENT,
-                            "QP %u is not UD", qp->res.number);
     }
     if (ehca_port_has_special(s, port, special)) {
         return hcall_refuse(call, H_ALIAS_EXIST, EHCA_RULE_IN_USE,

@@ -59,6 +59,18 @@ bool hcall_require_port(EhcaHcall *call, uint64_t port)
     return true;
 }
 
+/* An SRQ has a service type too, but no port and no CQs. */
+bool hcall_require_ud(EhcaHcall *call, const EhcaQp *qp)
+{
+    if (qp->ib.service != IB_UD || ehca_qp_is_srq(qp)) {
+        hcall_refuse(call, H_ST_PARM, EHCA_RULE_ARGUMENT, "QP %u is %s",
+                     qp->res.number,
+                     ehca_qp_is_srq(qp) ? "an SRQ" : "not UD");
+        return false;
+    }
+    return true;
+}
+
 bool hcall_require_room(EhcaHcall *call, EhcaKind kind)
 {
     EhcaUsage usage = ehca_resource_usage(call->s, kind);
@@ -116,6 +128,28 @@ int64_t hcall_write_block(EhcaHcall *call, int reg, const void *data,
     return H_SUCCESS;
 }
 
+uint64_t hcall_max_mr_length(const EhcaState *s, uint8_t page_code)
+{
+    return ehca_page_usage(s).limit <<
+           EHCA_PAGE_CODE_SHIFT(ehca_is_format1(s) ? 0 : page_code);
+}
+
+/*
+ * RHEL 5's ibmebus_map_sg gives kernel virtual addresses, and
+ * ehca_set_pagebuf_fmr passes them on.  Inferred: the firmware took them, as a
+ * CPU in real mode ignores an address's top bits.  Only the linear mapping has
+ * the right page in its other bits.
+ */
+bool hcall_parse_page(EhcaHcall *call, uint64_t *page, uint8_t page_code)
+{
+    if (FIELD_EX64(*page, ADDRESS, REGION) == EHCA_REGION_LINEAR &&
+        !ehca_is_format1(call->s)) {
+        *page &= ~R_ADDRESS_REGION_MASK;
+    }
+    return hcall_require_ram(call, *page, BIT(EHCA_PAGE_CODE_SHIFT(page_code)),
+                             H_MEM_PARM);
+}
+
 bool hcall_read_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
                           uint8_t page_code, uint64_t list[HCALL_MAX_LIST])
 {
@@ -125,9 +159,7 @@ bool hcall_read_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
     ehca_dma_read(address, list, count * sizeof(*list));
     for (uint32_t i = 0; i < count; i++) {
         list[i] = be64_to_cpu(list[i]);
-        if (!hcall_require_ram(call, list[i],
-                               BIT(EHCA_PAGE_CODE_SHIFT(page_code)),
-                               H_MEM_PARM)) {
+        if (!hcall_parse_page(call, &list[i], page_code)) {
             return false;
         }
     }

@@ -13,7 +13,6 @@
  */
 static const uint8_t aer_codes[IB_WC_STATUS_COUNT] = {
     [IB_WC_FLUSHED] = EHCA_AER_NONE,
-    [IB_WC_PURGED] = EHCA_AER_PURGED,
     [IB_WC_LOCAL_LENGTH] = EHCA_AER_LOCAL_LENGTH,
     [IB_WC_LOCAL_OPERATION] = EHCA_AER_LOCAL_OPERATION,
     [IB_WC_LOCAL_PROTECTION] = EHCA_AER_LOCAL_PROTECTION,
@@ -37,7 +36,9 @@ static const uint8_t aer_codes[IB_WC_STATUS_COUNT] = {
  * In:  r5 NEQ handle; r6 event mask
  * H_RH_PARM: no such notification queue
  *
- * Inferred: each NEQ entry pulses the interrupt, so there is nothing to re-arm.
+ * Inferred: this re-arms a latched NEQ.  In IBM's ehea driver, ehea_neq_tasklet
+ * makes the same call with a bit for each class of event.  The eHCA's driver
+ * sets all bits, so its classes are unknown, and any bit re-arms them all.
  */
 int64_t h_reset_events(EhcaHcall *call)
 {
@@ -50,6 +51,9 @@ int64_t h_reset_events(EhcaHcall *call)
         return hcall_refuse(call, H_RH_PARM, EHCA_RULE_HANDLE, "EQ %u is not "
                             "a notification queue", eq->res.number);
     }
+    if (call->in[6]) {
+        ehca_eq_rearm(call->s, eq);
+    }
     return H_SUCCESS;
 }
 
@@ -57,15 +61,15 @@ int64_t h_reset_events(EhcaHcall *call)
  * H_QUERY_INT_STATE
  * Driver: hipz_h_query_int_state, from ehca_process_eq
  * In:  r5 interrupt source
+ * H_BUSY:      an entry or its interrupt is on its way; no rule is broken
  * H_PARAMETER: r5 is not the source of one of the adapter's EQs
- *
- * The model writes an EQ entry and pulses its interrupt in one step, so the
- * source is always idle.
  */
 int64_t h_query_int_state(EhcaHcall *call)
 {
-    if (ehca_eq_of_irq(call->s, call->in[5])) {
-        return H_SUCCESS;
+    const EhcaEq *eq = ehca_eq_of_irq(call->s, call->in[5]);
+
+    if (eq) {
+        return ehca_eq_is_busy(eq) ? H_BUSY : H_SUCCESS;
     }
     return hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "no EQ has "
                         "interrupt source 0x%" PRIx64, call->in[5]);
@@ -83,7 +87,7 @@ int64_t h_error_data(EhcaHcall *call)
 {
     const EhcaResource *res = hcall_require_handle(call, 5, EHCA_KINDS,
                                                    H_RH_PARM);
-    uint64_t type, token, aer = 0;
+    uint64_t type, token, aer;
     bool error;
     EhcaErrorBlock block;
 
@@ -104,6 +108,7 @@ int64_t h_error_data(EhcaHcall *call)
         type = EHCA_ERROR_TYPE_CQ;
         token = cq->token;
         error = cq->error;
+        aer = cq->cause;
     } else {
         return hcall_refuse(call, H_RH_PARM, EHCA_RULE_HANDLE, "an %s has no "
                             "error data", ehca_kind_name(res->kind));

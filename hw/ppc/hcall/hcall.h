@@ -31,6 +31,7 @@ const void *hcall_require_handle(EhcaHcall *call, int reg, EhcaKind kind,
                                  int64_t status);
 const EhcaEq *hcall_require_eq(EhcaHcall *call, int reg);
 bool hcall_require_port(EhcaHcall *call, uint64_t port);
+bool hcall_require_ud(EhcaHcall *call, const EhcaQp *qp);
 bool hcall_require_room(EhcaHcall *call, EhcaKind kind);
 /* Reserve host memory for the new @res; if there is no room, free @res. */
 bool hcall_commit(EhcaHcall *call, const EhcaResource *res);
@@ -43,7 +44,12 @@ int64_t hcall_write_block(EhcaHcall *call, int reg, const void *data,
 
 #define HCALL_MAX_LIST (EHCA_PAGE_SIZE / sizeof(uint64_t))
 
-/* Read @count page addresses of a region; each must be aligned RAM. */
+/* The most bytes that a region of such pages can have */
+uint64_t hcall_max_mr_length(const EhcaState *s, uint8_t page_code);
+
+/* Make *@page of a region a guest-physical address; it must be aligned RAM. */
+bool hcall_parse_page(EhcaHcall *call, uint64_t *page, uint8_t page_code);
+/* Read @count such addresses. */
 bool hcall_read_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
                           uint8_t page_code, uint64_t list[HCALL_MAX_LIST]);
 

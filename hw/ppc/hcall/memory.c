@@ -8,9 +8,11 @@
 #include "hcall.h"
 
 static bool hcall_require_range(EhcaHcall *call, uint64_t start,
-                                uint64_t length)
+                                uint64_t length, unsigned page_code)
 {
-    uint64_t max = ehca_page_usage(call->s).limit * EHCA_PAGE_SIZE;
+    /* hcall_require_access() refuses a code that is too high. */
+    uint64_t max = hcall_max_mr_length(
+        call->s, MIN(page_code, ehca_generation(call->s)->max_page_code));
 
     if (length < 1 || length > max) {
         hcall_refuse(call, H_MLENGTH_PARM, EHCA_RULE_ARGUMENT,
@@ -55,17 +57,19 @@ static int64_t hcall_return_keys(EhcaHcall *call, const EhcaMr *mr)
  * Driver: hipz_h_alloc_resource_mr, from ehca_reg_mr
  * In:  r6 start; r7 length; r8 access word, in the upper half; r9 PD
  * Out: r4 handle; r6 L_Key; r7 R_Key
- * H_MLENGTH_PARM:    the region is empty or too long, or wraps around
+ * H_MLENGTH_PARM:    the region is empty, is longer than max-pages of its
+ *                    pages, or wraps around
  * H_MEM_ACCESS_PARM: no such page size; remote write without local write
  */
 int64_t h_alloc_mr(EhcaHcall *call)
 {
     uint64_t start = call->in[6], length = call->in[7];
     uint32_t access = call->in[8] >> 32;
+    uint8_t code = FIELD_EX32(access, ACCESS, PAGE_CODE);
     const EhcaMr *mr;
     EhcaMrAttr attr;
 
-    if (!hcall_require_range(call, start, length) ||
+    if (!hcall_require_range(call, start, length, code) ||
         !hcall_require_access(call, access) ||
         !hcall_require_room(call, EHCA_MR)) {
         return call->status;
@@ -115,7 +119,8 @@ int64_t h_register_smr(EhcaHcall *call)
                             " is at another page offset than 0x%" PRIx64,
                             start, parent->start);
     }
-    if (!hcall_require_range(call, start, parent->length) ||
+    if (!hcall_require_range(call, start, parent->length,
+                             page_list->page_code) ||
         !hcall_require_access(call, access) ||
         !hcall_require_room(call, EHCA_MR)) {
         return call->status;
@@ -154,7 +159,7 @@ int64_t h_reregister_pmr(EhcaHcall *call)
     const EhcaPageList *page_list;
     EhcaMrAttr attr;
 
-    if (!mr || (length && !hcall_require_range(call, start, length)) ||
+    if (!mr || (length && !hcall_require_range(call, start, length, code)) ||
         !hcall_require_access(call, access)) {
         return call->status;
     }

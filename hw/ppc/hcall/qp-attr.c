@@ -118,8 +118,8 @@ static HcallQpAttr hcall_qp_attributes(const EhcaQp *qp)
         .send_depth = ehca_wq_depth(qp, &qp->sq),
         .receive_depth = ehca_wq_depth(qp, &qp->rq),
         .number = qp->res.number,
-        .send_sges = ehca_wq_sges(&qp->sq),
-        .receive_sges = ehca_wq_sges(&qp->rq),
+        .send_sges = ehca_wq_size_code(qp, &qp->sq),
+        .receive_sges = ehca_wq_size_code(qp, &qp->rq),
         .srq_limit = qp->srq_limit,
     };
 }

@@ -15,12 +15,21 @@ QEMU_BUILD_BUG_ON((int)IB_RC != EHCA_SERVICE_RC ||
 
 /* WQEs are a power of two in size, so that none straddles two pages. */
 static bool hcall_parse_wq(EhcaHcall *call, EhcaWqInit *wq, unsigned wrs,
-                           unsigned sges, unsigned small_code, bool srq)
+                           unsigned sges, unsigned small_code, unsigned shape)
 {
     uint32_t size = MAX(pow2ceil(EHCA_WQE_SGES + sges * sizeof(EhcaSge)),
                         EHCA_WQE_MIN_SIZE);
     uint32_t small_bytes = EHCA_SMALL_BYTES(small_code);
 
+    if (shape == EHCA_SHAPE_LOW_LATENCY) {
+        if (sges > EHCA_MAX_LOW_LATENCY_CODE) {
+            hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "the size code "
+                         "of a low-latency queue is %u, but must be at most %u",
+                         sges, EHCA_MAX_LOW_LATENCY_CODE);
+            return false;
+        }
+        size = EHCA_WQE_MIN_SIZE << sges;
+    }
     wq->entry_size = size;
     if (wrs < 1 || wrs > EHCA_MAX_WR + EHCA_WR_RESERVE || sges > EHCA_MAX_SGE) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
@@ -33,7 +42,7 @@ static bool hcall_parse_wq(EhcaHcall *call, EhcaWqInit *wq, unsigned wrs,
          * slot.  An SRQ's requests complete out of order, so the driver could
          * reuse a slot too soon; twice the slots prevent that.
          */
-        wq->bytes = size * wrs * (srq ? 2 : 1);
+        wq->bytes = size * wrs * (shape == EHCA_SHAPE_SRQ ? 2 : 1);
         return true;
     } else if (!ehca_generation(call->s)->small_queues) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
@@ -88,13 +97,14 @@ static bool hcall_parse_srq(EhcaHcall *call, EhcaQpInit *init)
 static bool hcall_require_qp_type(EhcaHcall *call, unsigned shape,
                                   unsigned service, unsigned signalling)
 {
-    if (shape == EHCA_SHAPE_LOW_LATENCY) {
-        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT, "low-latency QPs "
-                     "are not modelled: the format of their slots is unknown");
+    if (shape == EHCA_SHAPE_LOW_LATENCY && ehca_is_format1(call->s)) {
+        hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
+                     "compat=1 has no low-latency QPs");
     } else if (shape > EHCA_SHAPE_SRQ) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
                      "there is no QP type %u", shape);
-    } else if (shape != EHCA_SHAPE_PLAIN && !ehca_generation(call->s)->srq) {
+    } else if ((shape == EHCA_SHAPE_ATTACHED || shape == EHCA_SHAPE_SRQ) &&
+               !ehca_generation(call->s)->srq) {
         hcall_refuse(call, H_PARAMETER, EHCA_RULE_ARGUMENT,
                      "this model has no shared receive queues");
     } else if (service != IB_RC && service != IB_UD &&
@@ -133,12 +143,14 @@ static uint32_t hcall_wq_wrs(const EhcaQp *qp, const EhcaWq *wq)
  * H_ALLOC_RESOURCE, type 1
  * Driver: hipz_h_alloc_resource_qp, from internal_create_qp
  * In:  r5 controls; r6 send CQ; r7 receive CQ; r8 EQ; r9 token and PD;
- *      r10 WR and SGE counts; r12 the SRQ's number, or an SRQ's limit
+ *      r10 WR and SGE counts, or size codes for a low-latency QP; r12 the SRQ's
+ *      number, or an SRQ's limit
  * Out: r4 handle; r5 number; r6 WR counts; r7 SGE counts, which fix the sizes
  *      of the WQEs; r8 queue sizes; r10 register page
- * H_PARAMETER: a low-latency QP; a bad count or small queue size; no such SRQ;
+ * H_PARAMETER: a bad count, size code or small queue size; no such SRQ;
  *              a feature that this generation does not have
- * H_ST_PARM, H_SIGT_PARM: no such service or signalling type; UC on an SRQ
+ * H_ST_PARM, H_SIGT_PARM: no such service or signalling type; UC on any but a
+ *              plain QP
  * H_EQ_PARM, H_SCQ_PARM, H_RCQ_PARM: no such queue, or its pages are not all
  *              registered
  */
@@ -153,6 +165,7 @@ int64_t h_alloc_qp(EhcaHcall *call)
         .token = FIELD_EX64(call->in[9], QP_R9, TOKEN),
         .pd = FIELD_EX64(call->in[9], QP_R9, PD),
         .signal_all = signalling == EHCA_SIGNAL_ALL,
+        .low_latency = shape == EHCA_SHAPE_LOW_LATENCY,
     };
     const EhcaEq *eq;
     const EhcaQp *qp;
@@ -173,7 +186,7 @@ int64_t h_alloc_qp(EhcaHcall *call)
                !hcall_parse_wq(call, &init.sq,
                                FIELD_EX64(r10, QP_R10, SEND_WRS),
                                FIELD_EX64(r10, QP_R10, SEND_SGES),
-                               FIELD_EX64(r5, QP_R5, SMALL_SQ), false)) {
+                               FIELD_EX64(r5, QP_R5, SMALL_SQ), shape)) {
         return call->status;
     }
     if (shape == EHCA_SHAPE_ATTACHED ?
@@ -181,7 +194,7 @@ int64_t h_alloc_qp(EhcaHcall *call)
             !hcall_parse_wq(
                 call, &init.rq, FIELD_EX64(r10, QP_R10, RECEIVE_WRS),
                 FIELD_EX64(r10, QP_R10, RECEIVE_SGES),
-                FIELD_EX64(r5, QP_R5, SMALL_RQ), shape == EHCA_SHAPE_SRQ)) {
+                FIELD_EX64(r5, QP_R5, SMALL_RQ), shape)) {
         return call->status;
     }
     if (!hcall_require_room(call, EHCA_QP)) {
@@ -197,8 +210,9 @@ int64_t h_alloc_qp(EhcaHcall *call)
     out[6] = FIELD_DP64(0, QP_OUT6, SEND_WRS, hcall_wq_wrs(qp, &qp->sq));
     out[6] = FIELD_DP64(out[6], QP_OUT6, RECEIVE_WRS,
                         hcall_wq_wrs(qp, &qp->rq));
-    out[7] = FIELD_DP64(0, QP_OUT7, SEND_SGES, ehca_wq_sges(&qp->sq));
-    out[7] = FIELD_DP64(out[7], QP_OUT7, RECEIVE_SGES, ehca_wq_sges(&qp->rq));
+    out[7] = FIELD_DP64(0, QP_OUT7, SEND_SGES, ehca_wq_size_code(qp, &qp->sq));
+    out[7] = FIELD_DP64(out[7], QP_OUT7, RECEIVE_SGES,
+                        ehca_wq_size_code(qp, &qp->rq));
     out[8] = FIELD_DP64(0, QP_OUT8, SQ_SIZE, hcall_wq_size(&qp->sq));
     out[8] = FIELD_DP64(out[8], QP_OUT8, RQ_SIZE, hcall_wq_size(&qp->rq));
     out[10] = ehca_register_page(call->s, &qp->res);
@@ -246,6 +260,8 @@ int64_t h_disable_and_getc(EhcaHcall *call)
         return hcall_refuse(call, H_R_STATE, EHCA_RULE_ORDER,
                             "the pages of QP %u are not all registered",
                             qp->res.number);
+    } else if (function == EHCA_GET_NEXT_WQES) {
+        ehca_qp_expect_flush(call->s, qp);
     }
     call->out[4] = hcall_wqe_address(&qp->sq, function == EHCA_GET_FAILED_WQE &&
                                               qp->ib.attr.state == IB_QP_SQE);
@@ -260,7 +276,7 @@ int64_t h_disable_and_getc(EhcaHcall *call)
  *         ehca_detach_mcast
  * In:  r5 QP handle; r6 MLID; r7 second half of the MGID; r8 its first half
  * H_RH_PARM:  no such QP
- * H_ST_PARM:  the QP is not UD
+ * H_ST_PARM:  the QP is not UD, or is an SRQ
  * H_MCG_PARM: not a multicast LID or GID; detach: not attached
  * H_MCG_FULL: attach: too many groups, members or attachments
  */
@@ -271,14 +287,13 @@ static const EhcaQp *hcall_parse_mcast(EhcaHcall *call,
 
     stq_be_p(mgid, call->in[8]);
     stq_be_p(mgid + 8, call->in[7]);
-    if (!qp) {
+    /* Format 1 lets an SRQ of service UD attach, to no effect. */
+    if (!qp || ((qp->ib.service != IB_UD || !ehca_is_format1(call->s)) &&
+                !hcall_require_ud(call, qp))) {
         return NULL;
     }
-    if (qp->ib.service != IB_UD) {
-        hcall_refuse(call, H_ST_PARM, EHCA_RULE_ARGUMENT, "QP %u is not UD",
-                     qp->res.number);
-    } else if (call->in[6] > UINT16_MAX || !ib_lid_is_multicast(call->in[6]) ||
-               mgid[0] != 0xff) {
+    if (call->in[6] > UINT16_MAX || !ib_lid_is_multicast(call->in[6]) ||
+        mgid[0] != 0xff) {
         hcall_refuse(call, H_MCG_PARM, EHCA_RULE_ARGUMENT, "LID 0x%" PRIx64
                      " and GID %016" PRIx64 "%016" PRIx64 " are not both "
                      "multicast", call->in[6], call->in[8], call->in[7]);

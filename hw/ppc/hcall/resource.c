@@ -215,6 +215,21 @@ static int64_t hcall_register_qp(EhcaHcall *call, const EhcaQp *qp,
                                                           status;
 }
 
+/*
+ * ehca_reg_mr_rpages passes a single page without a list.  But in driver 0029,
+ * ehca_reg_mr_section passes a list for each 16M of RAM, even if that is one
+ * page.  Inferred: tell the two apart by that region, which has no rights, and
+ * starts at 0 unless the kernel has been moved.
+ */
+static bool hcall_is_section_list(const EhcaMr *mr, const EhcaPageList *list,
+                                  uint64_t address)
+{
+    return list->page_code == EHCA_PAGE_CODE_16M &&
+           !(mr->access & EHCA_ACCESS_RIGHTS) &&
+           (extract64(address, 0, EHCA_PAGE_CODE_SHIFT(list->page_code)) ||
+            (!mr->start && list->pages.needed > 1));
+}
+
 static int64_t hcall_register_mr(EhcaHcall *call, const EhcaMr *mr)
 {
     const EhcaPageList *page_list = ehca_mr_pages(call->s, mr);
@@ -230,12 +245,9 @@ static int64_t hcall_register_mr(EhcaHcall *call, const EhcaMr *mr)
                              count)) {
         return call->status;
     }
-    /* A single page comes without a list. */
     list[0] = call->in[7];
-    if (count == 1 ?
-            !hcall_require_ram(call, list[0],
-                               BIT(EHCA_PAGE_CODE_SHIFT(page_list->page_code)),
-                               H_MEM_PARM) :
+    if (count == 1 && !hcall_is_section_list(mr, page_list, call->in[7]) ?
+            !hcall_parse_page(call, list, page_list->page_code) :
             !hcall_read_page_list(call, call->in[7], count,
                                   page_list->page_code, list)) {
         return call->status;

@@ -12,11 +12,18 @@
 #include "table.h"
 #include "trace.h"
 
+void ehca_cq_init(EhcaCq *cq)
+{
+    QTAILQ_INIT(&cq->awaiting_credit);
+    QTAILQ_INIT(&cq->awaiting_arming);
+}
+
 const EhcaCq *ehca_cq_new(EhcaState *s, const EhcaEq *eq, uint32_t token,
                           uint32_t entries)
 {
     EhcaCq *cq = ehca_table_add(s, EHCA_CQ);
 
+    ehca_cq_init(cq);
     cq->eq = eq->res.number;
     cq->token = token;
     ehca_use(s, EHCA_EQ, cq->eq);
@@ -33,11 +40,20 @@ void ehca_cq_release(EhcaState *s, EhcaResource *res)
     ehca_pages_release(s, &cq->ring.pages);
 }
 
+/* The error data keeps the first cause. */
+static void ehca_cq_fail(EhcaState *s, EhcaCq *cq, uint8_t cause)
+{
+    trace_ehca_cq_error(s->index, cq->res.number);
+    if (!cq->error && !ehca_is_format1(s)) {
+        cq->cause = cause;
+    }
+    cq->error = true;
+}
+
 void ehca_cq_inject(EhcaState *s, EhcaCq *cq, EhcaEvent event)
 {
     if (event != EHCA_EVENT_COMPLETION) {
-        trace_ehca_cq_error(s->index, cq->res.number);
-        cq->error = true;
+        ehca_cq_fail(s, cq, EHCA_AER_CATASTROPHIC);
     }
     ehca_cq_event(s, cq, event);
 }
@@ -98,16 +114,18 @@ static bool ehca_cq_post(EhcaState *s, EhcaCq *cq, EhcaCqe *cqe)
     if (cq->used == cq->ring.slots) {
         ehca_guest_error(s, EHCA_RULE_OVERRUN, "all %u entries of CQ %u are "
                          "in use", cq->used, cq->res.number);
+        ehca_cq_fail(s, cq, EHCA_AER_CQ_OVERRUN);
     } else if (!ehca_cq_write_entry(&cq->ring, cqe)) {
         ehca_guest_error(s, EHCA_RULE_ADDRESS,
                          "a page of CQ %u is no longer in RAM", cq->res.number);
+        ehca_cq_fail(s, cq, EHCA_AER_CQ_PAGE);
     } else {
         ehca_ring_advance(&cq->ring, 1);
         cq->used++;
         ehca_cq_notify(s, cq, cqe->status || (cqe->flags & EHCA_CQE_SOLICITED));
         return true;
     }
-    ehca_cq_inject(s, cq, EHCA_EVENT_CQ_ERROR);
+    ehca_cq_event(s, cq, EHCA_EVENT_CQ_ERROR);
     return false;
 }
 
@@ -121,6 +139,7 @@ void ehca_cq_credit(EhcaState *s, EhcaCq *cq, uint32_t count)
         count = cq->used;
     }
     cq->used -= count;
+    cq->credited += count;
 }
 
 static void ehca_cqe_set_packet(const IbCompletion *done, EhcaCqe *cqe)
@@ -147,7 +166,8 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
     EhcaState *s = ehca_of(ib->hca);
     EhcaQp *qp = ehca_qp(ib);
     bool receive = ib_wr_opcode_is_receive(done->opcode);
-    EhcaCq *cq = ehca_find(s, EHCA_CQ, receive ? qp->rq.cq : qp->sq.cq);
+    EhcaWq *wq = receive ? &qp->rq : &qp->sq;
+    EhcaCq *cq = ehca_find(s, EHCA_CQ, wq->cq);
     EhcaCqe cqe = {
         .id = cpu_to_be64(done->request->id),
         .optype = ehca_optype(done->opcode),
@@ -181,7 +201,9 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
                       ib_wc_status_name(done->status));
     copies = ehca_hook_cqe(qp, done, &cqe);
     while (copies--) {
-        if (!ehca_cq_post(s, cq, &cqe)) {
+        if (ehca_cq_post(s, cq, &cqe)) {
+            wq->last_cqe = cq->credited + cq->used;
+        } else {
             ib_qp_fail_later(ib, IB_WC_CQ_FAILED);
         }
     }

@@ -9,6 +9,8 @@
 
 #include "state.h"
 
+/* Set up what a new or loaded CQ has besides its saved fields. */
+void ehca_cq_init(EhcaCq *cq);
 void ehca_cq_release(EhcaState *s, EhcaResource *res);
 void ehca_complete(IbQp *ib, const IbCompletion *done);
 void ehca_cq_notify(EhcaState *s, EhcaCq *cq, bool solicited);

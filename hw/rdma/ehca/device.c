@@ -15,6 +15,7 @@
 #include "device.h"
 #include "lifecycle.h"
 #include "mmio.h"
+#include "model.h"
 #include "port.h"
 #include "qp.h"
 #include "spapr.h"
@@ -24,18 +25,6 @@
 
 #define MAX_EQS         256
 #define MAX_PAGES       (1u << 28)
-
-static const EhcaGeneration generations[EHCA_MODEL__MAX] = {
-    [EHCA_MODEL_EHCA1] = {
-        .hw_version = 0x01000002, .device_id = 1, .mtu = IB_MTU_2048,
-        .width = IB_WIDTH_12X, .speed = IB_SPEED_SDR,
-    },
-    [EHCA_MODEL_EHCA2] = {
-        .hw_version = 0x02000020, .device_id = 2, .mtu = IB_MTU_4096,
-        .width = IB_WIDTH_4X, .speed = IB_SPEED_DDR, .max_page_code = 1,
-        .srq = true, .small_queues = true, .parallel_hcalls = true,
-    },
-};
 
 static const IbHcaProfile ehca_profile = {
     .max_sge = EHCA_MAX_SGE,
@@ -92,6 +81,12 @@ static uint32_t ehca_pma_qp(uint8_t port)
     return EHCA_QPN_PMA(port);
 }
 
+static void ehca_use_own_compat(EhcaState *s)
+{
+    s->hca.node.compat = s->compat;
+    ehca_identify(s);
+}
+
 static void ehca_init_hca(EhcaState *s)
 {
     g_autofree char *name = g_strdup_printf("QEMU %s adapter %u",
@@ -99,18 +94,16 @@ static void ehca_init_hca(EhcaState *s)
     IbNodeInfo info = {
         .guid = s->guid,
         .port_count = s->port_count,
-        .mtu = s->generation->mtu,
-        .width = s->generation->width,
-        .speed = s->generation->speed,
-        .vendor_id = EHCA_VENDOR_ID,
-        .device_id = s->generation->device_id,
-        .revision = s->generation->hw_version,
+        .mtu = s->generation.mtu,
+        .width = s->width,
+        .speed = s->speed,
+        .revision = s->generation.hw_version,
         .description = name,
         .timed = s->timing == EHCA_TIMING_LINK,
     };
 
     ib_hca_init(&s->hca, &info, &ehca_profile, &ehca_hca_ops);
-    s->hca.node.compat = s->compat;
+    ehca_use_own_compat(s);
     ib_agent_start(&s->hca.node, &(IbAgentConfig) { .pma_qp = ehca_pma_qp });
     ehca_ports_init(s);
 }
@@ -126,7 +119,7 @@ static void ehca_realize(DeviceState *dev, Error **errp)
 {
     EhcaState *s = EHCA(dev);
 
-    if (!ehca_platform_check(errp) || !ehca_check_properties(s, errp)) {
+    if (!ehca_check_properties(s, errp) || !ehca_choose_link(s, errp)) {
         return;
     }
     if (!ehca_adapter_assign_index(s)) {
@@ -134,9 +127,9 @@ static void ehca_realize(DeviceState *dev, Error **errp)
                    EHCA_MAX_ADAPTERS);
         return;
     }
-    s->generation = &generations[s->model];
-    s->guid = s->guid ?: (uint64_t)EHCA_VENDOR_ID << 40 | (s->index + 1) << 8;
-    if (!ehca_hook_realize(s, errp)) {
+    ehca_identify(s);
+    s->guid = s->guid ?: (uint64_t)EHCA_GUID_OUI << 40 | (s->index + 1) << 8;
+    if (!ehca_platform_check(s, errp) || !ehca_hook_realize(s, errp)) {
         return;
     }
 
@@ -162,14 +155,15 @@ void ehca_reset(EhcaState *s)
     /* The groups go first, or freeing each QP would search them. */
     ib_hca_reset(&s->hca);
     ehca_free_all(s);
+    ehca_use_own_compat(s);
     ehca_ports_reset(s);
     s->failed = false;
-    s->hca.node.compat = s->compat;
     ehca_hook_device(s, EHCA_DEVICE_RESET);
 }
 
 static void ehca_reset_hold(Object *obj, ResetType type)
 {
+    ehca_platform_reset(type);
     /* A load that waits for bytes still points to its resources. */
     if (!ib_vmstate_is_loading(obj)) {
         ib_undo_if_missed(obj);
@@ -205,6 +199,7 @@ QEMU_BUILD_BUG_ON(sizeof(EhcaModel) != sizeof(int));
 static const PropertyInfo ehca_prop_model = ENUM_PROPERTY(EhcaModel);
 static const PropertyInfo ehca_prop_check = ENUM_PROPERTY(EhcaCheckMode);
 static const PropertyInfo ehca_prop_timing = ENUM_PROPERTY(EhcaTiming);
+static const PropertyInfo ehca_prop_events = ENUM_PROPERTY(EhcaEventMode);
 
 static const Property ehca_properties[] = {
     DEFINE_PROP_SIGNED("model", EhcaState, model, EHCA_MODEL_EHCA2,
@@ -213,6 +208,10 @@ static const Property ehca_properties[] = {
                        ehca_prop_check, EhcaCheckMode),
     DEFINE_PROP_SIGNED("timing", EhcaState, timing, EHCA_TIMING_INSTANT,
                        ehca_prop_timing, EhcaTiming),
+    DEFINE_PROP_SIGNED("events", EhcaState, events, EHCA_EVENT_MODE_PULSE,
+                       ehca_prop_events, EhcaEventMode),
+    DEFINE_PROP_STRING("width", EhcaState, width_name),
+    DEFINE_PROP_STRING("speed", EhcaState, speed_name),
     DEFINE_PROP_UINT64("linux-modules", EhcaState, linux_modules, 0),
     DEFINE_PROP_STRING("record", EhcaState, record),
     DEFINE_PROP_UINT8("ports", EhcaState, port_count, EHCA_MAX_PORTS),
@@ -237,6 +236,9 @@ static const IbPropertyHelp ehca_help[] = {
     { "model", "generation of the adapter: ehca1 or ehca2" },
     { "check", "off, log or stop: what a driver's mistake leads to" },
     { "timing", "instant, or link for work to take the link's time" },
+    { "events", "pulse, or latched for interrupt sources to have a state" },
+    { "width", "of the links: 1x, 4x, 8x or 12x; by default the model's" },
+    { "speed", "of the links: sdr, ddr or qdr; by default the model's" },
     { "record", "file for a qtest script of what is done with the adapters" },
     { "linux-modules", "address of Linux's module list, for stack symbols" },
     { "ports", "number of ports, 1 or 2" },

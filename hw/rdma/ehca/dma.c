@@ -147,6 +147,27 @@ bool ehca_dma_read(uint64_t address, void *data, size_t length)
     return host;
 }
 
+/*
+ * A program may poll the end of an RDMA write, as MPI libraries do on the eHCA.
+ * memmove() stores in any order, so the last aligned word gets its own store.
+ * A guest can send a buffer to a place that overlaps it.
+ */
+static inline void ehca_dma_copy(uint8_t *to, const uint8_t *from,
+                                 size_t length)
+{
+    bool word = length >= sizeof(uintptr_t) &&
+                QEMU_PTR_IS_ALIGNED(to + length, sizeof(uintptr_t));
+    size_t size = word ? sizeof(uintptr_t) : 1, rest = length - size;
+    uintptr_t last = ldn_he_p(from + rest, size);
+
+    memmove(to, from, rest);
+    if (word) {
+        qatomic_store_release((uintptr_t *)(to + rest), last);
+    } else {
+        qatomic_store_release(to + rest, last);
+    }
+}
+
 bool ehca_dma_write(uint64_t address, const void *data, size_t length)
 {
     void *host = ehca_dma_locate(address, length);
@@ -158,8 +179,7 @@ bool ehca_dma_write(uint64_t address, const void *data, size_t length)
     if (ehca_hook_dma_wanted) {
         ehca_hook_dma(address, data, length, true);
     }
-    /* A guest can send a buffer to a place that overlaps it. */
-    memmove(host, data, length);
+    ehca_dma_copy(host, data, length);
     ehca_dma_mark_dirty(address, length);
     return true;
 }

@@ -8,9 +8,17 @@
 #include "dma.h"
 #include "eq.h"
 #include "ring.h"
+#include "source.h"
 #include "spapr.h"
 #include "table.h"
 #include "trace.h"
+
+/*
+ * With events=latched, the time that an entry takes to its EQ, after the one
+ * before it has arrived.  It outlasts the way from an interrupt to the first
+ * H_QUERY_INT_STATE, but not the 100 calls that ehca_process_eq allows.
+ */
+#define TRANSIT_NS (50 * SCALE_US)
 
 /* An event for which the table names no subject is the adapter's. */
 QEMU_BUILD_BUG_ON(EHCA_SUBJECT_ADAPTER != 0);
@@ -79,6 +87,74 @@ EhcaEvent ehca_event_of(uint64_t eqe)
     return EHCA_EVENT__MAX;
 }
 
+/* The number of the CQ, QP or port that @eqe, which holds @event, is about */
+static uint32_t ehca_eqe_subject(EhcaEvent event, uint64_t eqe)
+{
+    return events[event].subject == EHCA_SUBJECT_CQ ||
+           events[event].subject == EHCA_SUBJECT_QP ?
+           FIELD_EX64(eqe, EQE, NUMBER) : FIELD_EX64(eqe, NEQE, PORT);
+}
+
+/* The model cannot see an overrun, since the guest gives no entries back. */
+static void ehca_eq_write(EhcaEq *eq, uint64_t eqe)
+{
+    EhcaState *s = eq->adapter;
+    EhcaEvent event = ehca_event_of(eqe);
+    uint32_t subject = ehca_eqe_subject(event, eqe);
+
+    eqe = FIELD_DP64(eqe, EQE, TOGGLE, eq->ring.toggle);
+    trace_ehca_event(s->index, EhcaEvent_str(event), subject, eq->res.number,
+                     eq->ring.head, eqe);
+    ehca_hook_history(s, "event", EhcaEvent_str(event), subject, eqe, NULL);
+
+    /*
+     * The CQE or data that the event announces must be visible before the EQE.
+     */
+    smp_wmb();
+    if (!ehca_dma_store(ehca_ring_address(&eq->ring, 0), eqe)) {
+        ehca_guest_error(s, EHCA_RULE_ADDRESS,
+                         "a page of EQ %u is no longer in RAM", eq->res.number);
+    }
+    ehca_ring_advance(&eq->ring, 1);
+    ehca_source_signal(eq);
+}
+
+static void ehca_eq_start_transit(EhcaTransit *transit)
+{
+    timer_mod(&transit->timer,
+              qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + TRANSIT_NS);
+}
+
+static void ehca_eq_leave_transit(EhcaTransit *transit, unsigned index)
+{
+    transit->count--;
+    memmove(&transit->entries[index], &transit->entries[index + 1],
+            (transit->count - index) * sizeof(*transit->entries));
+    if (!transit->count) {
+        timer_del(&transit->timer);
+    }
+}
+
+static void ehca_eq_entry_arrives(void *opaque)
+{
+    EhcaEq *eq = opaque;
+    uint64_t eqe = eq->transit.entries[0];
+
+    ehca_eq_leave_transit(&eq->transit, 0);
+    if (eq->transit.count) {
+        ehca_eq_start_transit(&eq->transit);
+    }
+    ehca_eq_write(eq, eqe);
+}
+
+void ehca_eq_init(EhcaState *s, EhcaEq *eq)
+{
+    eq->adapter = s;
+    timer_init_ns(&eq->transit.timer, QEMU_CLOCK_VIRTUAL, ehca_eq_entry_arrives,
+                  eq);
+    ehca_source_init(eq);
+}
+
 const EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries)
 {
     uint32_t irq;
@@ -90,6 +166,7 @@ const EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries)
     eq = ehca_table_add(s, EHCA_EQ);
     eq->notification = notification;
     eq->irq = irq;
+    ehca_eq_init(s, eq);
     ehca_ring_init(&eq->ring, EHCA_EQE_SIZE, entries * EHCA_EQE_SIZE, false);
     return eq;
 }
@@ -110,37 +187,46 @@ void ehca_eq_release(EhcaState *s, EhcaResource *res)
 {
     EhcaEq *eq = container_of(res, EhcaEq, res);
 
-    ehca_irq_free(eq->irq);
+    timer_del(&eq->transit.timer);
+    ehca_source_destroy(eq);
     ehca_pages_release(s, &eq->ring.pages);
 }
 
-/*
- * The guest never tells the adapter how far it has read an EQ (ehca_poll_eq).
- * So the model cannot see an overrun, and the interrupt cannot be a level: it
- * is one pulse for each entry.
- */
-static void ehca_eq_post(EhcaState *s, EhcaEq *eq, EhcaEvent event,
-                         uint32_t subject, uint64_t eqe)
+void ehca_eq_withdraw(EhcaState *s, uint32_t number, const EhcaResource *res)
 {
-    eqe = FIELD_DP64(eqe, EQE, TOGGLE, eq->ring.toggle);
+    EhcaSubject subject = res->kind == EHCA_CQ ? EHCA_SUBJECT_CQ :
+                                                 EHCA_SUBJECT_QP;
+    EhcaEq *eq = ehca_find(s, EHCA_EQ, number);
+
+    for (int i = eq->transit.count - 1; i >= 0; i--) {
+        uint64_t eqe = eq->transit.entries[i];
+        EhcaEvent event = ehca_event_of(eqe);
+
+        if (events[event].subject == subject &&
+            ehca_eqe_subject(event, eqe) == res->number) {
+            ehca_eq_leave_transit(&eq->transit, i);
+            ehca_source_trace(eq);
+        }
+    }
+}
+
+static void ehca_eq_post(EhcaEq *eq, EhcaEvent event, uint64_t eqe)
+{
+    EhcaTransit *transit = &eq->transit;
+
     eqe = FIELD_DP64(eqe, EQE, COMPLETION, event == EHCA_EVENT_COMPLETION);
     eqe = FIELD_DP64(eqe, EQE, IDENTIFIER, events[event].code);
-    trace_ehca_event(s->index, EhcaEvent_str(event), subject, eq->res.number,
-                     eq->ring.head, eqe);
-    ehca_hook_history(s, "event", EhcaEvent_str(event),
-                     subject, eqe, NULL);
-
-    /*
-     * The CQE or data that the event announces must be visible before the EQE.
-     */
-    smp_wmb();
-    if (!ehca_dma_store(ehca_ring_address(&eq->ring, 0), eqe)) {
-        ehca_guest_error(s, EHCA_RULE_ADDRESS,
-                         "a page of EQ %u is no longer in RAM", eq->res.number);
+    if (eq->adapter->events == EHCA_EVENT_MODE_PULSE) {
+        ehca_eq_write(eq, eqe);
+        return;
     }
-    ehca_ring_advance(&eq->ring, 1);
-    if (ehca_hook_irq(s, eq)) {
-        ehca_irq_pulse(eq->irq);
+    if (transit->count == EHCA_MAX_IN_TRANSIT) {
+        ehca_eq_entry_arrives(eq);
+    }
+    transit->entries[transit->count++] = eqe;
+    if (transit->count == 1) {
+        ehca_eq_start_transit(transit);
+        ehca_source_trace(eq);
     }
 }
 
@@ -149,7 +235,7 @@ static void ehca_eq_post_affiliated(EhcaState *s, uint32_t eq, EhcaEvent event,
 {
     uint64_t eqe = FIELD_DP64(0, EQE, NUMBER, res->number);
 
-    ehca_eq_post(s, ehca_find(s, EHCA_EQ, eq), event, res->number,
+    ehca_eq_post(ehca_find(s, EHCA_EQ, eq), event,
                  FIELD_DP64(eqe, EQE, TOKEN, token));
 }
 
@@ -180,7 +266,7 @@ bool ehca_adapter_event(EhcaState *s, uint8_t port, EhcaEvent event)
         }
     }
     if (oldest) {
-        ehca_eq_post(s, oldest, event, port,
+        ehca_eq_post(oldest, event,
                      FIELD_DP64(eqe, NEQE, DETAIL, events[event].detail));
     }
     return oldest;

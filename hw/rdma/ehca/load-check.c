@@ -7,6 +7,8 @@
 #include "qemu/osdep.h"
 #include "qapi/error.h"
 #include "qemu/host-utils.h"
+#include "eq.h"
+#include "flush.h"
 #include "mr.h"
 #include "spapr.h"
 #include "table.h"
@@ -43,9 +45,34 @@ static bool ehca_shares_irq(const EhcaState *s, const EhcaEq *eq)
 }
 
 /* Each ehca_*_flaw() returns NULL, or the rule that the resource breaks. */
+static const char *ehca_source_flaw(const EhcaState *s, EhcaEq *eq)
+{
+    EhcaTransit *transit = &eq->transit;
+
+    if ((transit->count || eq->latched) &&
+        (s->events != EHCA_EVENT_MODE_LATCHED ||
+         !ehca_pages_registered(&eq->ring.pages))) {
+        return "its interrupt source must be idle";
+    }
+    if (transit->count > EHCA_MAX_IN_TRANSIT ||
+        !transit->count == timer_pending(&transit->timer)) {
+        return "its entries in transit do not fit their count or timer";
+    }
+    for (unsigned i = 0; i < transit->count; i++) {
+        if (ehca_event_of(transit->entries[i]) == EHCA_EVENT__MAX) {
+            return "an entry in transit has no event";
+        }
+    }
+    if ((eq->latched && !eq->notification) || (eq->held && !eq->latched) ||
+        (timer_pending(&eq->overdue) && !eq->held)) {
+        return "only a latched NEQ holds an interrupt back";
+    }
+    return NULL;
+}
+
 static const char *ehca_eq_flaw(EhcaState *s, EhcaResource *res)
 {
-    const EhcaEq *eq = container_of(res, EhcaEq, res);
+    EhcaEq *eq = container_of(res, EhcaEq, res);
 
     if (eq->ring.entry_size != EHCA_EQE_SIZE ||
         !ehca_ring_valid(&eq->ring, EHCA_MAX_EQ_ENTRIES)) {
@@ -55,7 +82,7 @@ static const char *ehca_eq_flaw(EhcaState *s, EhcaResource *res)
         return "the machine has not allocated its interrupt source";
     }
     return ehca_shares_irq(s, eq) ? "another EQ has its interrupt source" :
-                                    NULL;
+                                    ehca_source_flaw(s, eq);
 }
 
 static const char *ehca_cq_flaw(EhcaState *s, EhcaResource *res)
@@ -146,7 +173,12 @@ static const char *ehca_qp_flaw(EhcaState *s, EhcaResource *res)
     if (!ehca_eq_usable(s, qp->eq)) {
         return "it has no usable EQ";
     }
-    return ehca_qp_is_srq(qp) ? ehca_srq_flaw(qp) :
+    if (qp->low_latency && (!qp->sq.ring.slots || !qp->rq.ring.slots ||
+                            qp->sq.posted || qp->rq.posted)) {
+        return "a low-latency QP must have two empty queues";
+    }
+    return ehca_flush_flaw(qp) ?:
+           ehca_qp_is_srq(qp) ? ehca_srq_flaw(qp) :
                                 ehca_qp_references_flaw(s, qp);
 }
 
@@ -169,7 +201,7 @@ static const char *ehca_mr_flaw(EhcaState *s, EhcaResource *res)
     if (mr->length && mr->start + (mr->length - 1) < mr->start) {
         return "its addresses wrap around";
     }
-    if (!list || list->page_code > s->generation->max_page_code ||
+    if (!list || list->page_code > s->generation.max_page_code ||
         list->pages.needed != ehca_pages_spanned(mr->start, mr->length,
                                                  list->page_code)) {
         return "its list of pages is missing or does not fit its length";

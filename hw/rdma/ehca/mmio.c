@@ -6,8 +6,11 @@
 
 #include "qemu/osdep.h"
 #include "cq.h"
+#include "flush.h"
 #include "mmio.h"
 #include "port.h"
+#include "qp.h"
+#include "spapr.h"
 #include "table.h"
 #include "trace.h"
 
@@ -15,7 +18,7 @@
 FIELD(WINDOW, OFFSET, 0, 16)
 FIELD(WINDOW, NUMBER, 16, 16)
 FIELD(WINDOW, IS_CQ, 32, 1)
-#define WINDOW_SIZE (1ULL << 33)
+QEMU_BUILD_BUG_ON(EHCA_WINDOW_SIZE != 2 * R_WINDOW_IS_CQ_MASK);
 
 uint64_t ehca_register_page(const EhcaState *s, const EhcaResource *res)
 {
@@ -118,6 +121,7 @@ static void ehca_mmio_write_cq(EhcaState *s, EhcaCq *cq, unsigned offset,
     case EHCA_CQX_FECA:
         name = "credit";
         ehca_cq_credit(s, cq, FIELD_EX64(value, CQX, COUNT));
+        ehca_flush_credited(s, cq);
         break;
     case EHCA_CQX_EP:
         name = "event-pending";
@@ -140,6 +144,9 @@ static void ehca_mmio_write_cq(EhcaState *s, EhcaCq *cq, unsigned offset,
     default:
         ehca_mmio_report_unknown(s, &cq->res, "write", offset);
         return;
+    }
+    if (cq->armed_next || cq->armed_solicited) {
+        ehca_flush_armed(s, cq);
     }
     trace_ehca_cq_register(s->index, cq->res.number, name, value);
     ehca_hook_history(s, "cq-register", name, cq->res.number,
@@ -176,6 +183,9 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
         ehca_ports_hold_activation(s);
         return;
     }
+    if (count && !ehca_qp_require_slots(qp, "a doorbell")) {
+        return;
+    }
     /*
      * In ERR, drivers 0027 and 0029 flush in software (generate_flush_cqes) and
      * reuse the slots, so skip the overrun check.
@@ -194,12 +204,7 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
             ib_qp_doorbell(&qp->ib);
         }
     } else if (count && !ehca_qp_is_srq(qp)) {
-        /*
-         * Inferred: raise the CQ's event.  generate_flush_cqes flushes this
-         * request only when the CQ is polled, and consumers wait for an event
-         * to poll.
-         */
-        ehca_cq_notify(s, ehca_find(s, EHCA_CQ, wq->cq), true);
+        ehca_flush_posted(qp, wq);
         ib_qp_schedule(&qp->ib);
     }
 }
@@ -246,5 +251,5 @@ static const MemoryRegionOps ehca_mmio_ops = {
 void ehca_registers_init(EhcaState *s)
 {
     memory_region_init_io(&s->registers, OBJECT(s), &ehca_mmio_ops, s,
-                          "ehca-registers", WINDOW_SIZE);
+                          "ehca-registers", EHCA_WINDOW_SIZE);
 }

@@ -9,6 +9,7 @@
 
 #include "qemu/osdep.h"
 #include "hw/rdma/ib/agent/agent.h"
+#include "hw/rdma/ib/agent/smp.h"
 #include "eq.h"
 #include "port.h"
 #include "table.h"
@@ -135,12 +136,20 @@ void ehca_port_shut_down(EhcaState *s, uint8_t number)
     ehca_port_update_link(s, number);
 }
 
+/* The capability mask of @port, if the guest asks for @mask */
+static uint32_t ehca_port_capabilities(const EhcaState *s, const IbPort *port,
+                                       uint32_t mask)
+{
+    return (mask & EHCA_GUEST_CAPABILITIES) |
+           (ehca_is_format1(s) ? 0 : IB_CAP_MIGRATION) |
+           (port->capabilities & ~(EHCA_GUEST_CAPABILITIES | IB_CAP_MIGRATION));
+}
+
 void ehca_port_set_capabilities(EhcaState *s, uint8_t number, uint32_t mask)
 {
     IbPort *port = ehca_ib_port(s, number);
 
-    mask = (mask & EHCA_GUEST_CAPABILITIES) |
-           (port->capabilities & ~EHCA_GUEST_CAPABILITIES);
+    mask = ehca_port_capabilities(s, port, mask);
     if (mask != port->capabilities) {
         ib_port_set_capabilities(port, mask);
     }
@@ -216,6 +225,9 @@ void ehca_ports_init(EhcaState *s)
         timer_init_ns(&port->activation, QEMU_CLOCK_VIRTUAL, ehca_port_activate,
                       port);
         if (i < s->port_count) {
+            IbPort *ib = ehca_ib_port(s, i + 1);
+
+            ib->capabilities = ehca_port_capabilities(s, ib, 0);
             ehca_port_set_cable(s, i + 1, port->link_at_start);
         }
     }

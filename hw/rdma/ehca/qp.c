@@ -5,8 +5,10 @@
  */
 
 #include "qemu/osdep.h"
+#include "qemu/log.h"
 #include "cq.h"
 #include "eq.h"
+#include "flush.h"
 #include "mr.h"
 #include "port.h"
 #include "qp.h"
@@ -42,6 +44,7 @@ const EhcaQp *ehca_qp_new(EhcaState *s, const EhcaQpInit *init)
     qp->token = init->token;
     qp->pd = init->pd;
     qp->signal_all = init->signal_all;
+    qp->low_latency = init->low_latency;
     qp->srq_limit = init->srq_limit;
     qp->srq_armed = init->srq_limit;
     ib_qp_init(&qp->ib, &s->hca, qp->res.number, init->service, qp->replies);
@@ -55,6 +58,7 @@ void ehca_qp_release(EhcaState *s, EhcaResource *res)
     EhcaQp *qp = container_of(res, EhcaQp, res);
 
     ehca_ports_forget_qp(s, qp);
+    ehca_flush_cancel(qp);
     ib_qp_destroy(&qp->ib);
     ehca_unuse(s, EHCA_EQ, qp->eq);
     ehca_unuse(s, EHCA_CQ, qp->sq.cq);
@@ -97,6 +101,7 @@ void ehca_qp_modify(EhcaState *s, const EhcaQp *target, const EhcaQpAttr *attr)
     if (attr->ib.state == IB_QP_RESET) {
         qp->sq.ring.head = qp->sq.posted = 0;
         qp->rq.ring.head = qp->rq.posted = 0;
+        ehca_flush_cancel(qp);
         qp->rdma_control = 0;
         qp->error = IB_WC_SUCCESS;
     } else if (qp->ib.attr.state == IB_QP_SQE && attr->ib.state == IB_QP_RTS) {
@@ -137,10 +142,10 @@ void ehca_qp_inject(EhcaState *s, EhcaQp *qp, EhcaEvent event)
     ehca_qp_event(s, qp, event);
 }
 
-static void ehca_qp_failed(IbQp *ib, IbWcStatus cause, bool completed)
+static void ehca_qp_failed(IbQp *ib, IbWcStatus cause, IbQueue failed_queue)
 {
     EhcaQp *qp = ehca_qp(ib);
-    bool unreported = !completed && cause != IB_WC_FLUSHED;
+    bool unreported = failed_queue == IB_NO_QUEUE && cause != IB_WC_FLUSHED;
     /*
      * There is no last-WQE event; qp_event_callback derives it from a QP error.
      */
@@ -154,24 +159,10 @@ static void ehca_qp_failed(IbQp *ib, IbWcStatus cause, bool completed)
     }
     qp->error = cause;
     qp->error_reported = false;
+    ehca_flush_failed(qp, cause, failed_queue);
     if (cause != IB_WC_CATASTROPHIC && (unreported || last_wqe)) {
         ehca_qp_event(ehca_of(ib->hca), qp, EHCA_EVENT_QP_ERROR);
     }
-}
-
-/*
- * Whether to write no flush CQE for the receive queue.  At an error CQE,
- * ehca_poll_cq_one of drivers 0027 and 0029 has every unpolled send flushed in
- * software, and then warns "Double cqe" at the send's real CQE.  IPoIB always
- * has such sends when it stops its UD QP, and needs no CQE to make it poll.
- */
-static bool ehca_qp_keeps_receives(IbQp *ib, IbWcStatus cause)
-{
-    const EhcaQp *qp = ehca_qp(ib);
-    const EhcaCq *send_cq = ehca_find(ehca_of(ib->hca), EHCA_CQ, qp->sq.cq);
-
-    return cause == IB_WC_FLUSHED && ib->service == IB_UD &&
-           qp->sq.cq != qp->rq.cq && send_cq && send_cq->used;
 }
 
 static void ehca_qp_transport_event(IbQp *ib, IbEvent what)
@@ -186,6 +177,16 @@ static void ehca_qp_transport_event(IbQp *ib, IbEvent what)
     ehca_qp_event(ehca_of(ib->hca), ehca_qp(ib), events[what]);
 }
 
+bool ehca_qp_require_slots(const EhcaQp *qp, const char *dropped)
+{
+    if (unlikely(qp->low_latency)) {
+        qemu_log_mask(LOG_UNIMP, "ehca%u: %s of low-latency QP %u is dropped: "
+                      "the format of its slots is unknown\n",
+                      ehca_of(qp->ib.hca)->index, dropped, qp->res.number);
+    }
+    return !qp->low_latency;
+}
+
 static IbQp *ehca_find_qp(IbHca *hca, IbPort *port, uint32_t number)
 {
     EhcaState *s = ehca_of(hca);
@@ -195,7 +196,8 @@ static IbQp *ehca_find_qp(IbHca *hca, IbPort *port, uint32_t number)
         number = s->ports[port->number - 1].special[IB_QPN_GSI];
     }
     qp = ehca_find(s, EHCA_QP, number);
-    return qp && !ehca_qp_is_srq(qp) ? &qp->ib : NULL;
+    return qp && !ehca_qp_is_srq(qp) && ehca_qp_require_slots(qp, "a packet") ?
+           &qp->ib : NULL;
 }
 
 const IbHcaOps ehca_hca_ops = {
@@ -209,6 +211,7 @@ const IbHcaOps ehca_hca_ops = {
     .complete = ehca_complete,
     .event = ehca_qp_transport_event,
     .failed = ehca_qp_failed,
-    .keeps_receives = ehca_qp_keeps_receives,
+    .flushes_oldest = ehca_flushes_oldest,
+    .run_in_error = ehca_flush_run,
     .port_changed = ehca_port_changed,
 };

@@ -8,13 +8,20 @@
 #include <libfdt.h>
 #include "exec/address-spaces.h"
 #include "hw/irq.h"
+#include "hw/pci-host/spapr.h"
 #include "hw/ppc/fdt.h"
 #include "hw/ppc/spapr.h"
 #include "hw/ppc/xics.h"
 #include "qapi/error.h"
+#include "qemu/accel.h"
+#include "qemu/range.h"
+#include "system/qtest.h"
 #include "system/reset.h"
+#include "system/runstate.h"
 #include "system/system.h"
+#include "system/tcg.h"
 #include "spapr.h"
+#include "trace.h"
 
 /*
  * The registers lie above the windows of all PCI host bridges but the last, and
@@ -27,10 +34,36 @@ static SpaprMachineState *ehca_machine(void)
     return SPAPR_MACHINE(qdev_get_machine());
 }
 
-bool ehca_platform_check(Error **errp)
+static uint64_t ehca_window(const EhcaState *s)
+{
+    return WINDOW_BASE + s->index * EHCA_WINDOW_SIZE;
+}
+
+/* A host bridge that comes later makes the same check (spapr_phb_pre_plug). */
+static bool ehca_check_window(const EhcaState *s, Error **errp)
+{
+    SpaprPhbState *phb;
+
+    QLIST_FOREACH(phb, &ehca_machine()->phbs, list) {
+        if (phb->mem64_win_size &&
+            ranges_overlap(phb->mem64_win_addr, phb->mem64_win_size,
+                           ehca_window(s), EHCA_WINDOW_SIZE)) {
+            error_setg(errp, "the 64-bit window of PHB %u overlaps "
+                       "ehca-registers; give the PHB another index",
+                       phb->index);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool ehca_platform_check(const EhcaState *s, Error **errp)
 {
     if (!object_dynamic_cast(qdev_get_machine(), TYPE_SPAPR_MACHINE)) {
         error_setg(errp, "ehca needs a pseries machine");
+    } else if (!tcg_enabled() && !qtest_enabled()) {
+        error_setg(errp, "ehca needs -accel tcg: under KVM the adapter would "
+                   "see stale registers, and so report wrong stacks");
     } else if (!ehca_machine()->ics) {
         error_setg(errp, "ehca needs the XICS interrupt controller; use "
                    "ic-mode=xics or ic-mode=dual");
@@ -38,7 +71,7 @@ bool ehca_platform_check(Error **errp)
         error_setg(errp, "ehca needs the MSI allocator of pseries-3.1 or "
                    "later");
     } else {
-        return true;
+        return ehca_check_window(s, errp);
     }
     return false;
 }
@@ -65,16 +98,32 @@ static void ehca_add_fdt_node(Notifier *notifier, void *fdt)
     _FDT(fdt_setprop_string(fdt, node, "ibm,loc-code", location));
 }
 
+/* Every load begins with a reset. */
+static bool load_follows_reset;
+
+void ehca_platform_reset(ResetType type)
+{
+    load_follows_reset = type == RESET_TYPE_SNAPSHOT_LOAD ||
+                         runstate_check(RUN_STATE_INMIGRATE);
+}
+
 /*
  * The machine loads its map of interrupt sources first.  A stream that fails
- * after that leaves sources without an EQ, and the machine's reset asserts
- * that none is left.
+ * after that leaves sources that no device knows of, and the machine's reset
+ * asserts that none is left.  So the first reset after a load frees what is
+ * left once each device has freed its own.  Other resets leave the map alone.
  */
 static void ehca_free_orphaned_irqs(void *unused)
 {
-    for (int i = 0; i < ehca_machine()->irq_map_nr; i++) {
-        ehca_irq_free(SPAPR_IRQ_MSI + i);
+    static bool after_load;
+
+    for (int i = 0; after_load && i < ehca_machine()->irq_map_nr; i++) {
+        if (ehca_irq_is_allocated(SPAPR_IRQ_MSI + i)) {
+            trace_ehca_orphaned_irq(SPAPR_IRQ_MSI + i);
+            ehca_irq_free(SPAPR_IRQ_MSI + i);
+        }
     }
+    after_load = load_follows_reset;
 }
 
 /*
@@ -98,8 +147,7 @@ void ehca_platform_add(EhcaState *s)
     if (s->index == 0) {
         qemu_add_machine_init_done_notifier(&machine_ready);
     }
-    memory_region_add_subregion(get_system_memory(), WINDOW_BASE +
-                                s->index * memory_region_size(&s->registers),
+    memory_region_add_subregion(get_system_memory(), ehca_window(s),
                                 &s->registers);
     s->fdt_notifier.notify = ehca_add_fdt_node;
     spapr_add_fdt_notifier(&s->fdt_notifier);

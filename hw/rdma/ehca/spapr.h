@@ -9,8 +9,13 @@
 
 #include "state.h"
 
-bool ehca_platform_check(Error **errp);
+/* The size of an adapter's window of register pages */
+#define EHCA_WINDOW_SIZE (1ULL << 33)
+
+/* Requires that @s has its index. */
+bool ehca_platform_check(const EhcaState *s, Error **errp);
 void ehca_platform_add(EhcaState *s);
+void ehca_platform_reset(ResetType type);
 
 bool ehca_irq_alloc(uint32_t *irq);
 bool ehca_irq_is_allocated(uint32_t irq);

@@ -39,7 +39,7 @@ uint64_t ehca_adapter_handle(const EhcaState *s)
 
 const EhcaGeneration *ehca_generation(const EhcaState *s)
 {
-    return s->generation;
+    return &s->generation;
 }
 
 const IbHca *ehca_hca(const EhcaState *s)
@@ -50,6 +50,11 @@ const IbHca *ehca_hca(const EhcaState *s)
 bool ehca_has_failed(const EhcaState *s)
 {
     return s->failed;
+}
+
+bool ehca_is_format1(const EhcaState *s)
+{
+    return ib_node_is_format1(&s->hca.node);
 }
 
 EhcaUsage ehca_resource_usage(const EhcaState *s, EhcaKind kind)

@@ -39,6 +39,13 @@ typedef struct EhcaPort {
     bool activated;         /* some event since H_DEFINE_AQP1 said so */
 } EhcaPort;
 
+/* The properties that saved state has only if they are not the defaults */
+typedef struct EhcaSavedModes {
+    bool latched;
+    uint8_t width;
+    uint8_t speed;
+} EhcaSavedModes;
+
 struct EhcaState {
     DeviceState parent_obj;
 
@@ -51,6 +58,9 @@ struct EhcaState {
     bool always_solicit;
     bool always_fence;
     EhcaTiming timing;
+    EhcaEventMode events;
+    char *width_name;
+    char *speed_name;
     EhcaCheckMode check;
     char *record;
     uint64_t linux_modules;
@@ -58,7 +68,10 @@ struct EhcaState {
 
     unsigned index;
     uint64_t handle;
-    const EhcaGeneration *generation;
+    EhcaGeneration generation;
+    uint8_t width;          /* this and the next as in PortInfo */
+    uint8_t speed;
+    EhcaSavedModes saved;
     MemoryRegion registers;
     Notifier fdt_notifier;
 

@@ -11,6 +11,8 @@
 #include "qemu/error-report.h"
 #include "hw/rdma/ib/vmstate.h"
 #include "migration/qemu-file-types.h"
+#include "cq.h"
+#include "eq.h"
 #include "ring.h"
 #include "table.h"
 #include "vmstate.h"
@@ -39,6 +41,44 @@ static const VMStateDescription vmstate_ehca_wq = {
     },
 };
 
+static bool ehca_qp_flush_needed(void *opaque)
+{
+    const EhcaQp *qp = opaque;
+
+    return qp->sq.last_cqe || qp->rq.last_cqe || qp->sq.awaits ||
+           qp->rq.awaits || qp->wakes || qp->wake_at;
+}
+
+static const VMStateDescription vmstate_ehca_qp_flush = {
+    .name = "ehca-qp/flush",
+    .needed = ehca_qp_flush_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(sq.last_cqe, EhcaQp),
+        VMSTATE_UINT64(rq.last_cqe, EhcaQp),
+        VMSTATE_UINT8(sq.awaits, EhcaQp),
+        VMSTATE_UINT8(rq.awaits, EhcaQp),
+        VMSTATE_UINT8(wakes, EhcaQp),
+        VMSTATE_INT64(wake_at, EhcaQp),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool ehca_qp_low_latency_needed(void *opaque)
+{
+    const EhcaQp *qp = opaque;
+
+    return qp->low_latency;
+}
+
+static const VMStateDescription vmstate_ehca_qp_low_latency = {
+    .name = "ehca-qp/low-latency",
+    .needed = ehca_qp_low_latency_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_BOOL(low_latency, EhcaQp),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
 static const VMStateDescription vmstate_ehca_qp = {
     .name = "ehca-qp",
     .fields = (const VMStateField[]) {
@@ -58,6 +98,43 @@ static const VMStateDescription vmstate_ehca_qp = {
         VMSTATE_BOOL(error_reported, EhcaQp),
         VMSTATE_END_OF_LIST()
     },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ehca_qp_flush,
+        &vmstate_ehca_qp_low_latency,
+        NULL
+    },
+};
+
+static bool ehca_cq_credits_needed(void *opaque)
+{
+    const EhcaCq *cq = opaque;
+
+    return cq->credited;
+}
+
+static const VMStateDescription vmstate_ehca_cq_credits = {
+    .name = "ehca-cq/credits",
+    .needed = ehca_cq_credits_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(credited, EhcaCq),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static bool ehca_cq_cause_needed(void *opaque)
+{
+    const EhcaCq *cq = opaque;
+
+    return cq->cause;
+}
+
+static const VMStateDescription vmstate_ehca_cq_cause = {
+    .name = "ehca-cq/cause",
+    .needed = ehca_cq_cause_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT8(cause, EhcaCq),
+        VMSTATE_END_OF_LIST()
+    },
 };
 
 static const VMStateDescription vmstate_ehca_cq = {
@@ -75,6 +152,32 @@ static const VMStateDescription vmstate_ehca_cq = {
         VMSTATE_BOOL(error, EhcaCq),
         VMSTATE_END_OF_LIST()
     },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ehca_cq_credits,
+        &vmstate_ehca_cq_cause,
+        NULL
+    },
+};
+
+static bool ehca_eq_source_needed(void *opaque)
+{
+    const EhcaEq *eq = opaque;
+
+    return eq->transit.count || eq->latched;
+}
+
+static const VMStateDescription vmstate_ehca_eq_source = {
+    .name = "ehca-eq/source",
+    .needed = ehca_eq_source_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64_ARRAY(transit.entries, EhcaEq, EHCA_MAX_IN_TRANSIT),
+        VMSTATE_UINT8(transit.count, EhcaEq),
+        VMSTATE_TIMER(transit.timer, EhcaEq),
+        VMSTATE_BOOL(latched, EhcaEq),
+        VMSTATE_BOOL(held, EhcaEq),
+        VMSTATE_TIMER(overdue, EhcaEq),
+        VMSTATE_END_OF_LIST()
+    },
 };
 
 static const VMStateDescription vmstate_ehca_eq = {
@@ -86,6 +189,10 @@ static const VMStateDescription vmstate_ehca_eq = {
         VMSTATE_UINT32(irq, EhcaEq),
         VMSTATE_UINT32(late_fault, EhcaEq),
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ehca_eq_source,
+        NULL
     },
 };
 
@@ -234,6 +341,10 @@ static int ehca_handle_post_load(void *opaque, int version_id)
         EhcaQp *qp = container_of(res, EhcaQp, res);
 
         ib_qp_init(&qp->ib, &slot->s->hca, res->number, IB_UD, qp->replies);
+    } else if (slot->kind == EHCA_CQ) {
+        ehca_cq_init(container_of(res, EhcaCq, res));
+    } else if (slot->kind == EHCA_EQ) {
+        ehca_eq_init(slot->s, container_of(res, EhcaEq, res));
     }
     ehca_slot_set(slot, res);
     return 0;

@@ -10,7 +10,9 @@
 #include "qapi/error.h"
 #include "qemu/error-report.h"
 #include "hw/rdma/ib/vmstate.h"
+#include "flush.h"
 #include "lifecycle.h"
+#include "model.h"
 #include "qp.h"
 #include "table.h"
 #include "vmstate.h"
@@ -112,6 +114,7 @@ static void ehca_empty(void *opaque)
     for (unsigned i = 0; i < EHCA_MAX_PORTS; i++) {
         timer_del(&s->ports[i].activation);
     }
+    ehca_identify(s);
 }
 
 /* QEMU resets the machine before a load, so there are no resources to keep. */
@@ -126,6 +129,8 @@ static int ehca_pre_load(void *opaque)
     }
     IB_UNDO_KEEP(s, failed, failed);
     ib_undo_call(ehca_empty, s, NULL);
+    s->saved = (EhcaSavedModes) { .width = s->generation.width,
+                                  .speed = s->generation.speed };
     return 0;
 }
 
@@ -151,12 +156,55 @@ static void ehca_count_references(EhcaState *s)
     }
 }
 
+static bool ehca_modes_needed(void *opaque)
+{
+    const EhcaState *s = opaque;
+
+    return s->events != EHCA_EVENT_MODE_PULSE || !ehca_has_default_link(s);
+}
+
+static int ehca_modes_pre_save(void *opaque)
+{
+    EhcaState *s = opaque;
+
+    s->saved = (EhcaSavedModes) { s->events == EHCA_EVENT_MODE_LATCHED,
+                                  s->width, s->speed };
+    return 0;
+}
+
+static const VMStateDescription vmstate_ehca_modes = {
+    .name = TYPE_EHCA "/modes",
+    .needed = ehca_modes_needed,
+    .pre_save = ehca_modes_pre_save,
+    .fields = (const VMStateField[]) {
+        VMSTATE_BOOL(saved.latched, EhcaState),
+        VMSTATE_UINT8(saved.width, EhcaState),
+        VMSTATE_UINT8(saved.speed, EhcaState),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+/* VMSTATE_*_EQUAL would not notice a subsection that is absent. */
+static const char *ehca_modes_difference(const EhcaState *s)
+{
+    return s->saved.latched != (s->events == EHCA_EVENT_MODE_LATCHED) ?
+               IB_DIFFERS("events") :
+           s->saved.width != s->width ? IB_DIFFERS("width") :
+           s->saved.speed != s->speed ? IB_DIFFERS("speed") : NULL;
+}
+
 static int ehca_post_load(void *opaque, int version_id)
 {
     EhcaState *s = opaque;
+    const char *difference = ehca_modes_difference(s);
     Error *error = NULL;
 
     ehca_count_references(s);
+    ehca_identify(s);
+    if (difference) {
+        error_report("%s", difference);
+        return -EINVAL;
+    }
     if (!ehca_check_load(s, &error)) {
         error_report_err(error);
         return -EINVAL;
@@ -165,6 +213,7 @@ static int ehca_post_load(void *opaque, int version_id)
         error_report("the saved resources need more than 'max-memory'");
         return -EINVAL;
     }
+    ehca_flush_loaded(s);
     ehca_hook_device(s, EHCA_DEVICE_LOADED);
     return 0;
 }
@@ -191,8 +240,7 @@ static const VMStateDescription vmstate_ehca_body = {
     .post_load = ehca_post_load,
     .fields = (const VMStateField[]) {
         VMSTATE_UINT64_EQUAL(guid, EhcaState, IB_DIFFERS("guid")),
-        VMSTATE_UINT16_EQUAL(hca.node.device_id, EhcaState,
-                             IB_DIFFERS("model")),
+        VMSTATE_UINT16_EQUAL(generation.number, EhcaState, IB_DIFFERS("model")),
         VMSTATE_UINT8_EQUAL(port_count, EhcaState, IB_DIFFERS("ports")),
         VMSTATE_UINT32_EQUAL(tables[EHCA_QP].size, EhcaState,
                              IB_DIFFERS("max-qp")),
@@ -221,6 +269,10 @@ static const VMStateDescription vmstate_ehca_body = {
         VMSTATE_STRUCT_POINTER(debug, EhcaState, vmstate_ehca_checker,
                                EhcaDebug),
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ehca_modes,
+        NULL
     },
 };
 

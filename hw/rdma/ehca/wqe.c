@@ -68,6 +68,7 @@ static void ehca_wqe_read_datagram(const EhcaWqe *wqe, IbWorkRequest *req)
     req->dest_qp = be32_to_cpu(wqe->dest_qp) >> 8;
     req->qkey = be32_to_cpu(wqe->qkey);
     req->pkey_index = be16_to_cpu(wqe->pkey_index);
+    req->static_rate = av->ipd;
     address->dlid = be16_to_cpu(av->dlid);
     address->sl = av->sl & 0xf;
     address->path_bits = av->path_bits;

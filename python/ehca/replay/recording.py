@@ -30,6 +30,7 @@ _PROPERTIES = {
     'id', 'model', 'ports', 'guid', 'link', 'link2', 'timing', 'seed', 'fault',
     'always-solicit', 'always-fence', 'full-flush', 'max-qp', 'max-cq',
     'max-mr', 'max-mw', 'max-eq', 'max-pages', 'max-memory', 'compat',
+    'events', 'width', 'speed',
 }
 _QMP_COMMANDS: dict[str, set[str]] = {
     'ehca-inject-event': {'adapter', 'event', 'qp', 'cq', 'port'},

@@ -38,6 +38,7 @@ static const IbRule rules[EHCA_RULES] = {
     [EHCA_RULE_WQE_CHANGED] = { "wqe-changed" },
     [EHCA_RULE_PAGE_OVERLAP] = { "page-overlap" },
     [EHCA_RULE_LEAK] = { "leak" },
+    [EHCA_RULE_NOT_REARMED] = { "not-rearmed" },
 };
 
 /* Ring memory of all adapters: page number -> a bit for each part in use */

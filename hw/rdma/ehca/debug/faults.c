@@ -8,6 +8,7 @@
 #include "hw/rdma/ehca/cq.h"
 #include "hw/rdma/ehca/eq.h"
 #include "hw/rdma/ehca/qp.h"
+#include "hw/rdma/ehca/source.h"
 #include "hw/rdma/ehca/spapr.h"
 #include "hw/rdma/ehca/table.h"
 #include "hw/rdma/ehca/trace.h"
@@ -442,7 +443,7 @@ static void ehca_late_irq_end(IbFault *fault)
     EHCA_FOREACH(eq, ehca_of_fault(fault), EHCA_EQ) {
         if (eq->late_fault == fault->id) {
             eq->late_fault = 0;
-            ehca_irq_pulse(eq->irq);
+            ehca_source_interrupt(eq);
         }
     }
 }

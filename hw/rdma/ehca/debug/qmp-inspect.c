@@ -9,6 +9,7 @@
 #include "hw/rdma/ehca/codes.h"
 #include "hw/rdma/ehca/eq.h"
 #include "hw/rdma/ehca/ring.h"
+#include "hw/rdma/ehca/source.h"
 #include "hw/rdma/ehca/table.h"
 #include "hw/rdma/ehca/wqe.h"
 #include "qapi/error.h"
@@ -215,6 +216,8 @@ EhcaEqInfoList *qmp_query_ehca_eqs(const char *adapter, Error **errp)
             .handle = eq->res.handle,
             .notification = eq->notification,
             .irq = eq->irq,
+            .has_source = s->events == EHCA_EVENT_MODE_LATCHED,
+            .source = ehca_source_state(eq),
             .ring = ehca_describe_ring(&eq->ring),
         };
         QAPI_LIST_APPEND(tail, info);

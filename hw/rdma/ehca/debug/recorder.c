@@ -276,7 +276,8 @@ static void ehca_recorder_describe(EhcaState *s)
     static const char *const names[] = {
         "model", "ports", "guid", "link", "link2", "timing", "seed", "fault",
         "always-solicit", "always-fence", "full-flush", "max-qp", "max-cq",
-        "max-mr", "max-mw", "max-eq", "max-pages", "compat",
+        "max-mr", "max-mw", "max-eq", "max-pages", "compat", "events", "width",
+        "speed",
     };
     g_autoptr(QDict) properties = qdict_new();
     g_autofree char *id = ehca_replay_id(s);

@@ -33,14 +33,14 @@ int64_t ib_egress_latency(IbNode *node)
     return LATENCY_NS + ib_egress_random(node, JITTER_NS + 1);
 }
 
-/* In nanoseconds.  One SDR lane (speed 1) carries 2 Gbit/s of data. */
-static int64_t ib_egress_time_on_link(const IbPort *port, uint32_t bytes)
+/* One SDR lane (speed 1) carries 2 Gbit/s of data. */
+int64_t ib_egress_time_on_link(const IbPort *port, const IbPacket *pkt)
 {
     unsigned lanes = port->width == IB_WIDTH_12X ? 12 :
                      port->width == IB_WIDTH_8X ? 8 :
                      port->width == IB_WIDTH_4X ? 4 : 1;
 
-    return DIV_ROUND_UP(4 * bytes, lanes * MAX(port->speed, 1));
+    return DIV_ROUND_UP(4 * ib_wire_size(pkt), lanes * MAX(port->speed, 1));
 }
 
 /*
@@ -100,7 +100,7 @@ static void ib_egress_queue(IbPort *port, const IbPacket *pkt, int64_t delay)
     }
     if (ib_egress_is_timed(port, pkt)) {
         port->busy_until = MAX(port->busy_until, now) +
-                           ib_egress_time_on_link(port, size);
+                           ib_egress_time_on_link(port, pkt);
         /* Jitter must not reorder the packets of a port. */
         due = port->busy_until + ib_egress_latency(node);
         due = port->last_arrival = MAX(port->last_arrival, due);

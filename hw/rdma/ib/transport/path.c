@@ -1,5 +1,5 @@
 /*
- * A QP's path: the addresses of its packets, and path migration
+ * A QP's path: the addresses and the pace of its packets, and path migration
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -35,13 +35,42 @@ uint32_t ib_packets_for(const IbQp *qp, uint64_t length)
     return MAX(DIV_ROUND_UP(length, ib_mtu_bytes(qp->attr.mtu)), 1);
 }
 
-bool ib_connection_request_room(IbQp *qp)
+/* Like ib_port_request_room(), but also wait for the inter-packet delay. */
+bool ib_qp_request_room(IbQp *qp, uint16_t dlid)
 {
-    return ib_port_request_room(ib_qp_port(qp), qp->attr.path.address.dlid);
+    if (unlikely(qp->next_packet)) {
+        if (qp->next_packet > ib_loop_time()) {
+            ib_work_schedule_at(&qp->work, qp->next_packet);
+            return false;
+        }
+        qp->next_packet = 0;
+    }
+    return ib_port_request_room(ib_qp_port(qp), dlid);
 }
 
-void ib_connection_address(IbQp *qp, IbOperation operation, uint64_t psn,
-                           IbPacket *pkt)
+/*
+ * On a timed node, the QP then leaves the link to others for @static_rate times
+ * as long as the packet has taken.
+ */
+void ib_qp_send_packet(IbQp *qp, const IbPacket *pkt, uint8_t static_rate)
+{
+    IbPort *port = ib_qp_port(qp);
+
+    ib_port_send(port, pkt);
+    if (port->node->timed && static_rate && !ib_node_is_format1(port->node)) {
+        qp->next_packet = MAX(port->busy_until, ib_loop_time()) +
+                          static_rate * ib_egress_time_on_link(port, pkt);
+    }
+}
+
+bool ib_connection_request_room(IbQp *qp)
+{
+    return ib_qp_request_room(qp, qp->attr.path.address.dlid);
+}
+
+/* Give @pkt the connection's addresses, and send it. */
+void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
+                        IbPacket *pkt)
 {
     const IbPath *path = &qp->attr.path;
     const IbPort *port = ib_qp_port(qp);
@@ -56,6 +85,7 @@ void ib_connection_address(IbQp *qp, IbOperation operation, uint64_t psn,
     pkt->dest_qp = qp->attr.dest_qp;
     pkt->psn = psn & IB_24_BITS;
     pkt->origin = qp->number;
+    ib_qp_send_packet(qp, pkt, path->static_rate);
 }
 
 void ib_connection_migrate(IbQp *qp)

@@ -113,38 +113,44 @@ static void ib_qp_set_state(IbQp *qp, IbQpState state)
     }
 }
 
-/*
- * Move the QP to ERR, or to SQE after a send error on UC or UD.  In ERR, each
- * queue that is not empty gets one completion; the caller has already made that
- * of @failed_queue.  The other requests are flushed only with flush_all.
- */
-void ib_qp_enter_error(IbQp *qp, IbWcStatus cause, IbFailedQueue failed_queue)
+static bool ib_qp_flushes_oldest(IbQp *qp, IbQueue queue, IbWcStatus cause)
 {
     const IbHcaOps *ops = qp->hca->ops;
 
+    return ops->flushes_oldest && ops->flushes_oldest(qp, queue, cause);
+}
+
+/*
+ * Move the QP to ERR, or to SQE after a send error on UC or UD.  The caller has
+ * completed the request of @failed_queue that has failed.  With flush_all, the
+ * run loop flushes the others.
+ */
+void ib_qp_enter_error(IbQp *qp, IbWcStatus cause, IbQueue failed_queue)
+{
     trace_ib_qp_error(qp->hca->node.guid, qp->number, ib_wc_status_name(cause));
     qp->requester.draining = false;
     qp->requester.deadline = 0;
-    if (failed_queue == IB_FAILED_SQ && qp->service != IB_RC) {
+    if (failed_queue == IB_SEND_QUEUE && qp->service != IB_RC) {
         ib_qp_set_state(qp, IB_QP_SQE);
     } else {
         ib_qp_set_state(qp, IB_QP_ERR);
-        if (failed_queue != IB_FAILED_SQ) {
+        if (failed_queue != IB_SEND_QUEUE &&
+            ib_qp_flushes_oldest(qp, IB_SEND_QUEUE, cause)) {
             ib_flush_send(qp);
         }
-        if (failed_queue != IB_FAILED_RQ &&
-            !(ops->keeps_receives && ops->keeps_receives(qp, cause))) {
+        if (failed_queue != IB_RECEIVE_QUEUE &&
+            ib_qp_flushes_oldest(qp, IB_RECEIVE_QUEUE, cause)) {
             ib_flush_receive(qp);
         }
         ib_work_schedule(&qp->work);
     }
-    ops->failed(qp, cause, failed_queue != IB_FAILED_NO_QUEUE);
+    qp->hca->ops->failed(qp, cause, failed_queue);
 }
 
 void ib_qp_fail(IbQp *qp, IbWcStatus cause)
 {
     if (qp->attr.state != IB_QP_ERR) {
-        ib_qp_enter_error(qp, cause, IB_FAILED_NO_QUEUE);
+        ib_qp_enter_error(qp, cause, IB_NO_QUEUE);
     }
 }
 
@@ -159,6 +165,7 @@ void ib_qp_fail_later(IbQp *qp, IbWcStatus cause)
 static void ib_qp_init_traffic(IbQp *qp)
 {
     qp->pending_error = IB_WC_SUCCESS;
+    qp->next_packet = 0;
     qp->requester = (IbRequester) { };
     qp->responder = (IbResponder) { };
     memset(qp->replies, 0, qp->reply_count * sizeof(IbReply));
@@ -280,6 +287,9 @@ static void ib_qp_run(IbWork *work)
     }
     if (ib_qp_may(qp, IB_MAY_FINISH_SEND)) {
         ib_ack_timer_check(qp);
+    }
+    if (qp->attr.state == IB_QP_ERR && qp->hca->ops->run_in_error) {
+        qp->hca->ops->run_in_error(qp);
     }
     responses = ib_qp_burst(qp, ib_qp_responder_step);
     requests = ib_qp_burst(qp, ib_qp_requester_step);

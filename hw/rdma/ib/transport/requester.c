@@ -37,6 +37,15 @@ static IbWorkRequest *ib_requester_take_unchecked(IbQp *qp)
     return req;
 }
 
+/* A datagram above the MTU is no error, except in format 1; see ud.c. */
+static uint64_t ib_send_max_length(const IbQp *qp)
+{
+    const IbNode *node = &qp->hca->node;
+
+    return qp->service == IB_UD && ib_node_is_format1(node) ?
+           ib_mtu_bytes(node->mtu_cap) : IB_MAX_MESSAGE;
+}
+
 /* Check a request's opcode and length, but not its keys. */
 IbWcStatus ib_send_check(const IbQp *qp, const IbWorkRequest *req)
 {
@@ -60,9 +69,8 @@ IbWcStatus ib_send_check(const IbQp *qp, const IbWorkRequest *req)
     case IB_WR_FETCH_ADD:
         return length == sizeof(uint64_t) ? IB_WC_SUCCESS : IB_WC_LOCAL_LENGTH;
     default:
-        return length <= (qp->service == IB_UD ?
-                          ib_mtu_bytes(qp->hca->node.mtu_cap) :
-                          IB_MAX_MESSAGE) ? IB_WC_SUCCESS : IB_WC_LOCAL_LENGTH;
+        return length <= ib_send_max_length(qp) ? IB_WC_SUCCESS :
+                                                  IB_WC_LOCAL_LENGTH;
     }
 }
 
@@ -133,7 +141,7 @@ void ib_send_fail(IbQp *qp, IbWcStatus status)
 {
     ib_send_complete(qp, status);
     if (status != IB_WC_PURGED) {
-        ib_qp_enter_error(qp, status, IB_FAILED_SQ);
+        ib_qp_enter_error(qp, status, IB_SEND_QUEUE);
     }
 }
 
@@ -323,8 +331,7 @@ IbStep ib_requester_send(IbQp *qp)
     ib_requester_advance(qp, req, count, pkt.ack_request);
 
     /* A QP that is connected to itself can fail, and flush @req, in here. */
-    ib_connection_address(qp, operation, psn, &pkt);
-    ib_port_send(ib_qp_port(qp), &pkt);
+    ib_connection_send(qp, operation, psn, &pkt);
     if (qp->service == IB_UC && last && qp->attr.state != IB_QP_ERR) {
         ib_send_complete(qp, IB_WC_SUCCESS);
     }

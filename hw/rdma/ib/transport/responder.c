@@ -4,7 +4,8 @@
  * RC replies in the order of the requests.  The replies to the last reads and
  * atomics are kept, so that a duplicate read is read again and a duplicate
  * atomic gets the same value without a second operation.  All other requests
- * share one acknowledgement, which is sent after those replies.
+ * share one acknowledgement, which is sent after those replies.  Only a
+ * duplicate that precedes a read or an atomic is acknowledged before it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -84,8 +85,8 @@ void ib_responder_fail(IbQp *qp, IbWcStatus failure)
         ib_receive_complete(qp, (IbCompletion) { .opcode = IB_WR_RECEIVE,
                                                  .status = failure });
     }
-    ib_qp_enter_error(qp, failure, own_fault ? IB_FAILED_RQ :
-                                               IB_FAILED_NO_QUEUE);
+    ib_qp_enter_error(qp, failure, own_fault ? IB_RECEIVE_QUEUE :
+                                               IB_NO_QUEUE);
 }
 
 /* IbNak has the codes of the AETH, and the RNR NAK after them. */
@@ -185,6 +186,28 @@ static void ib_reply_repeat(IbQp *qp, IbPort *port, const IbPacket *pkt)
     reply->first = reply->next = (pkt->psn - reply->psn) & IB_24_BITS;
     reply->end = MIN(reply->packets, reply->first + asked);
     ib_work_schedule(&qp->work);
+}
+
+/*
+ * Acknowledge a duplicate send or write, but no read or atomic that came after
+ * it.  The requester would take that to mean that the response has been lost.
+ */
+static void ib_reply_repeat_ack(IbQp *qp, const IbPacket *pkt)
+{
+    uint32_t accepted = (qp->attr.receive_psn - pkt->psn) & IB_24_BITS;
+    int count = ib_node_is_format1(&qp->hca->node) ? 0 : qp->reply_count;
+
+    for (int i = 0; i < count; i++) {
+        IbReply *reply = &qp->replies[i];
+        uint32_t later = (reply->psn - pkt->psn) & IB_24_BITS;
+
+        if (reply->packets && later && later < accepted) {
+            reply->ack_before = true;
+            ib_work_schedule(&qp->work);
+            return;
+        }
+    }
+    ib_reply_ack(qp);
 }
 
 static IbWcStatus ib_responder_failure_of(const IbQp *qp, Outcome outcome)
@@ -385,7 +408,7 @@ static void ib_responder_receive_rc(IbQp *qp, IbPort *port, const IbPacket *pkt,
         if (flags & (IB_IS_READ | IB_IS_ATOMIC)) {
             ib_reply_repeat(qp, port, pkt);
         } else {
-            ib_reply_ack(qp);
+            ib_reply_repeat_ack(qp, pkt);
         }
     } else if (ahead) {
         ib_port_drop(port, pkt, IB_DROP_SEQUENCE);
@@ -421,19 +444,19 @@ void ib_responder_receive(IbQp *qp, IbPort *port, const IbPacket *pkt)
     }
 }
 
-static void ib_responder_send_ack(IbQp *qp, uint8_t syndrome, uint32_t psn)
+static void ib_responder_send_ack(IbQp *qp, uint8_t syndrome, uint32_t psn,
+                                  uint32_t msn)
 {
     IbNak nak = ib_syndrome_nak(syndrome);
     IbPacket pkt = ib_blank_packet;
 
     pkt.syndrome = syndrome;
-    pkt.msn = qp->responder.msn & IB_24_BITS;
+    pkt.msn = msn & IB_24_BITS;
     if (nak != IB_NAK_COUNT) {
         trace_ib_nak(qp->hca->node.guid, qp->number, ib_nak_name(nak), psn);
         ib_qp_port(qp)->counters.sent.naks[nak]++;
     }
-    ib_connection_address(qp, IB_OP_ACK, psn, &pkt);
-    ib_port_send(ib_qp_port(qp), &pkt);
+    ib_connection_send(qp, IB_OP_ACK, psn, &pkt);
 }
 
 /* A QP that is connected to itself may have failed from its own NAK. */
@@ -463,13 +486,13 @@ static void ib_responder_send_reply(IbQp *qp, IbReply *reply)
     reply->owed &= !last;
     if (!ib_gather(qp, &reply->source, 1, IB_ACCESS_REMOTE_READ, offset,
                    &pkt)) {
-        ib_responder_send_ack(qp, IB_SYNDROME_NAK | IB_NAK_ACCESS, psn);
+        ib_responder_send_ack(qp, IB_SYNDROME_NAK | IB_NAK_ACCESS, psn,
+                              qp->responder.msn);
         ib_responder_fail_after_nak(qp, IB_WC_ACCESS_VIOLATION);
         return;
     }
-    ib_connection_address(qp, reply->atomic ? IB_OP_ATOMIC_ACK :
-                              reads[index == reply->first][last], psn, &pkt);
-    ib_port_send(ib_qp_port(qp), &pkt);
+    ib_connection_send(qp, reply->atomic ? IB_OP_ATOMIC_ACK :
+                           reads[index == reply->first][last], psn, &pkt);
 }
 
 IbStep ib_responder_send(IbQp *qp)
@@ -478,7 +501,7 @@ IbStep ib_responder_send(IbQp *qp)
     IbReply *reply = qp->replies, *end = qp->replies + qp->reply_count;
     uint32_t psn;
 
-    while (reply < end && reply->next == reply->end) {
+    while (reply < end && reply->next == reply->end && !reply->ack_before) {
         reply++;
     }
     if (reply == end && !rs->ack_due) {
@@ -487,6 +510,12 @@ IbStep ib_responder_send(IbQp *qp)
     if (!ib_connection_request_room(qp)) {
         return IB_STEP_BLOCKED;
     }
+    if (reply < end && reply->ack_before) {
+        reply->ack_before = false;
+        ib_responder_send_ack(qp, IB_SYNDROME_ACK,
+                              (reply->psn - 1) & IB_24_BITS, reply->msn - 1);
+        return IB_STEP_DONE;
+    }
     if (reply < end) {
         ib_responder_send_reply(qp, reply);
         return IB_STEP_DONE;
@@ -494,7 +523,7 @@ IbStep ib_responder_send(IbQp *qp)
     rs->ack_due = false;
     /* An ACK has the PSN of the last packet accepted, a NAK the next PSN. */
     psn = qp->attr.receive_psn - (rs->syndrome == IB_SYNDROME_ACK);
-    ib_responder_send_ack(qp, rs->syndrome, psn & IB_24_BITS);
+    ib_responder_send_ack(qp, rs->syndrome, psn & IB_24_BITS, rs->msn);
     if (rs->failure) {
         ib_responder_fail_after_nak(qp, rs->failure);
     }

@@ -25,13 +25,6 @@ typedef enum IbStep {
     IB_STEP_BLOCKED,
 } IbStep;
 
-/* The queue whose error completion has reported why a QP fails */
-typedef enum IbFailedQueue {
-    IB_FAILED_NO_QUEUE,
-    IB_FAILED_SQ,
-    IB_FAILED_RQ,
-} IbFailedQueue;
-
 /* Requires attr.path.port != 0. */
 static inline IbPort *ib_qp_port(const IbQp *qp)
 {
@@ -39,16 +32,18 @@ static inline IbPort *ib_qp_port(const IbQp *qp)
 }
 
 /* qp.c */
-void ib_qp_enter_error(IbQp *qp, IbWcStatus cause, IbFailedQueue failed_queue);
+void ib_qp_enter_error(IbQp *qp, IbWcStatus cause, IbQueue failed_queue);
 
 /* path.c */
 void ib_address_packet(const IbPort *port, const IbAddress *address,
                        IbPacket *pkt);
 uint8_t ib_path_bits(const IbPort *port, const IbPacket *pkt);
 uint32_t ib_packets_for(const IbQp *qp, uint64_t length);
+bool ib_qp_request_room(IbQp *qp, uint16_t dlid);
+void ib_qp_send_packet(IbQp *qp, const IbPacket *pkt, uint8_t static_rate);
 bool ib_connection_request_room(IbQp *qp);
-void ib_connection_address(IbQp *qp, IbOperation operation, uint64_t psn,
-                           IbPacket *pkt);
+void ib_connection_send(IbQp *qp, IbOperation operation, uint64_t psn,
+                        IbPacket *pkt);
 void ib_connection_migrate(IbQp *qp);
 
 /* requester.c */

@@ -22,7 +22,7 @@ IbStep ib_ud_send(IbQp *qp)
         ib_send_fail(qp, req->status ?: IB_WC_LOCAL_OPERATION);
         return IB_STEP_DONE;
     }
-    if (!ib_port_request_room(port, req->address.dlid)) {
+    if (!ib_qp_request_room(qp, req->address.dlid)) {
         return IB_STEP_BLOCKED;
     }
 
@@ -41,13 +41,20 @@ IbStep ib_ud_send(IbQp *qp)
         .length = ib_wr_length(req),
     };
     ib_address_packet(port, &req->address, &pkt);
+    /* The architecture allows neither a packet nor an error (C10-93.1.1). */
+    if (pkt.length > ib_mtu_bytes(port->mtu) &&
+        !ib_node_is_format1(port->node)) {
+        ib_port_drop(port, &pkt, IB_DROP_TOO_LONG);
+        ib_send_complete(qp, IB_WC_SUCCESS);
+        return IB_STEP_DONE;
+    }
     if (!ib_gather(qp, req->sge, req->sge_count, IB_ACCESS_LOCAL_READ, 0,
                    &pkt)) {
         ib_send_fail(qp, IB_WC_LOCAL_PROTECTION);
         return IB_STEP_DONE;
     }
     qp->requester.new_psn = ++qp->requester.send_psn;
-    ib_port_send(port, &pkt);
+    ib_qp_send_packet(qp, &pkt, req->static_rate);
 
     /* A datagram to the QP itself can have failed the QP and flushed @req. */
     if (qp->attr.state != IB_QP_ERR) {

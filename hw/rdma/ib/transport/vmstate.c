@@ -143,6 +143,22 @@ static bool ib_wr_is_valid(void *opaque, int version_id)
            req->dest_qp <= IB_24_BITS;
 }
 
+static bool ib_wr_rate_needed(void *opaque)
+{
+    const IbWorkRequest *req = opaque;
+
+    return req->static_rate;
+}
+
+static const VMStateDescription vmstate_ib_wr_rate = {
+    .name = "ib-work-request/rate",
+    .needed = ib_wr_rate_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT8(static_rate, IbWorkRequest),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
 static const VMStateDescription vmstate_ib_wr = {
     .name = "ib-work-request",
     .fields = (const VMStateField[]) {
@@ -178,6 +194,10 @@ static const VMStateDescription vmstate_ib_wr = {
             .flags = VMS_VARRAY_UINT8,
         },
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ib_wr_rate,
+        NULL
     },
 };
 
@@ -257,6 +277,22 @@ static const VMStateDescription vmstate_ib_requests = {
     },
 };
 
+static bool ib_reply_ack_needed(void *opaque)
+{
+    const IbReply *reply = opaque;
+
+    return reply->ack_before;
+}
+
+static const VMStateDescription vmstate_ib_reply_ack = {
+    .name = "ib-reply/ack",
+    .needed = ib_reply_ack_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_BOOL(ack_before, IbReply),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
 static const VMStateDescription vmstate_ib_reply = {
     .name = "ib-reply",
     .fields = (const VMStateField[]) {
@@ -271,6 +307,10 @@ static const VMStateDescription vmstate_ib_reply = {
         VMSTATE_UINT32(next, IbReply),
         VMSTATE_UINT32(end, IbReply),
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_ib_reply_ack,
+        NULL
     },
 };
 
@@ -425,6 +465,22 @@ static int ib_qp_post_load(void *opaque, int version_id)
     return 0;
 }
 
+static bool ib_qp_pace_needed(void *opaque)
+{
+    const IbQp *qp = opaque;
+
+    return qp->next_packet;
+}
+
+static const VMStateDescription vmstate_ib_qp_pace = {
+    .name = "ib-qp/pace",
+    .needed = ib_qp_pace_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_INT64(next_packet, IbQp),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
 const VMStateDescription vmstate_ib_qp = {
     .name = "ib-qp",
     .pre_load = ib_qp_pre_load,
@@ -475,6 +531,7 @@ const VMStateDescription vmstate_ib_qp = {
     .subsections = (const VMStateDescription * const []) {
         &vmstate_ib_replies,
         &vmstate_ib_requests,
+        &vmstate_ib_qp_pace,
         NULL
     },
 };

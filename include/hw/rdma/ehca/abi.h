@@ -41,7 +41,9 @@
 #define EHCA_MAX_GROUP_MEMBERS  64
 #define EHCA_MAX_ATTACHMENTS    2048
 
-#define EHCA_VENDOR_ID      0x000255    /* an OUI of IBM's */
+/* Two OUIs of IBM's: the vendor ID, and the start of the GUIDs */
+#define EHCA_VENDOR_ID      0x005076
+#define EHCA_GUID_OUI       0x000255
 
 /*
  * The QPs of a port's performance and baseboard agents.  The numbers are the
@@ -169,7 +171,9 @@ typedef struct EhcaAddressVector {
     uint16_t dlid;
     uint8_t reserved1[3];
     uint8_t path_bits;
-    uint8_t reserved2[16];      /* with a rate and an MTU, which are unused */
+    uint8_t reserved2;
+    uint8_t ipd;                /* the inter-packet delay */
+    uint8_t reserved3[14];      /* with an MTU, which is unused */
     uint64_t grh;
     uint8_t sgid[16];
     uint8_t dgid[16];
@@ -255,9 +259,16 @@ EHCA_FIELD(CQX, COUNT, 32, 63)
 #define EHCA_ACCESS_REMOTE_READ     0x00200000
 #define EHCA_ACCESS_REMOTE_ATOMIC   0x00100000
 #define EHCA_ACCESS_BIND            0x00080000
+#define EHCA_ACCESS_RIGHTS          0x00f80000
 FIELD(ACCESS, PAGE_CODE, 24, 4)
 
+/* PAGE_CODE (ehca_encode_hwpage_size) */
+enum { EHCA_PAGE_CODE_64K = 1, EHCA_PAGE_CODE_16M = 3 };
 #define EHCA_PAGE_CODE_SHIFT(code)  (EHCA_PAGE_SHIFT + 4 * (code))
+
+/* The top of an address in Linux's linear mapping of RAM (PAGE_OFFSET) */
+EHCA_FIELD(ADDRESS, REGION, 0, 3)
+#define EHCA_REGION_LINEAR 0xc
 
 /* H_ALLOC_RESOURCE: r5 (hipz_h_alloc_resource_* in hcp_if.c) */
 EHCA_FIELD(ALLOC, NOTIFICATION, 0, 0)
@@ -301,6 +312,9 @@ enum {
     EHCA_SHAPE_ATTACHED = 2,    /* takes its receives from an SRQ */
     EHCA_SHAPE_SRQ = 3,
 };
+
+/* A low-latency QP has a size code for its SGE count (ehca_calc_wqe_size). */
+#define EHCA_MAX_LOW_LATENCY_CODE 5
 
 /* SERVICE: the driver's enum ehca_service_type */
 enum { EHCA_SERVICE_RC = 0, EHCA_SERVICE_UC = 1, EHCA_SERVICE_UD = 3 };
@@ -393,7 +407,17 @@ QEMU_BUILD_BUG_ON(offsetof(EhcaHcaBlock, max_qp) != 0x44 ||
                   offsetof(EhcaHcaBlock, max_mr_size) != 0xb4 ||
                   sizeof(EhcaHcaBlock) != 240);
 
+/* Its capabilities: HCA_CAP_* in hipz_hw.h */
+EHCA_FIELD(HCA_CAP, ATOMIC, 1, 1)
+EHCA_FIELD(HCA_CAP, PATH_MIGRATION, 2, 2)
+EHCA_FIELD(HCA_CAP, PKEY_COUNTER, 3, 3)
+EHCA_FIELD(HCA_CAP, PORT_CHANGE, 4, 4)
+EHCA_FIELD(HCA_CAP, PORT_ACTIVE_EVENT, 7, 7)
+EHCA_FIELD(HCA_CAP, QKEY_COUNTER, 8, 8)
+EHCA_FIELD(HCA_CAP, SHUT_DOWN_PORT, 11, 11)
+EHCA_FIELD(HCA_CAP, LOW_LATENCY_RC, 12, 12)
 EHCA_FIELD(HCA_CAP, SRQ, 13, 13)
+EHCA_FIELD(HCA_CAP, LOW_LATENCY_UD, 16, 16)
 EHCA_FIELD(HCA_CAP, SMALL_QUEUES, 18, 18)
 EHCA_FIELD(HCA_CAP, PARALLEL_HCALLS, 19, 19)
 
@@ -448,10 +472,12 @@ EHCA_FIELD(ERROR, TYPE, 0, 7)
 #define EHCA_ERROR_TYPE_QP 1
 #define EHCA_ERROR_TYPE_CQ 4
 
-/* Why a QP has failed, in its error data's aer; the codes are the model's. */
+/*
+ * Why a QP or CQ has failed, in its error data's aer.  The codes are the
+ * model's, and fixed: docs/specs/ehca.rst lists them, and saved state has them.
+ */
 enum {
     EHCA_AER_NONE = 0,
-    EHCA_AER_PURGED = 2,
     EHCA_AER_LOCAL_LENGTH = 3,
     EHCA_AER_LOCAL_OPERATION = 4,
     EHCA_AER_LOCAL_PROTECTION = 5,
@@ -467,6 +493,8 @@ enum {
     EHCA_AER_CQ_FAILED = 15,
     EHCA_AER_SRQ_FAILED = 16,
     EHCA_AER_CATASTROPHIC = 17,
+    EHCA_AER_CQ_OVERRUN = 32,
+    EHCA_AER_CQ_PAGE = 33,
 };
 
 /*

@@ -12,13 +12,13 @@
 #include "hw/rdma/ehca/resource.h"
 #include "qemu/units.h"
 
-typedef struct EhcaState EhcaState;
-
 typedef struct EhcaGeneration {
-    uint32_t hw_version;
+    uint16_t number;
+    uint32_t vendor_id;
     uint16_t device_id;
+    uint32_t hw_version;
     IbMtu mtu;
-    uint8_t width;
+    uint8_t width;          /* this and the next unless a property differs */
     uint8_t speed;
     uint8_t max_page_code;
     bool srq;
@@ -32,6 +32,8 @@ uint64_t ehca_adapter_handle(const EhcaState *s);
 const EhcaGeneration *ehca_generation(const EhcaState *s);
 const IbHca *ehca_hca(const EhcaState *s);
 bool ehca_has_failed(const EhcaState *s);
+/* Whether it answers as in a recording or snapshot of format 1 */
+bool ehca_is_format1(const EhcaState *s);
 /* Call this after a vCPU's hcall or doorbell has run the fabric's scheduler. */
 void ehca_throttle_vcpu(void);
 
@@ -45,7 +47,7 @@ EhcaUsage ehca_resource_usage(const EhcaState *s, EhcaKind kind);
 EhcaUsage ehca_page_usage(const EhcaState *s);
 EhcaUsage ehca_memory_usage(const EhcaState *s);
 
-/* Guest memory: each of these fails unless all the bytes are in RAM. */
+/* Guest memory: each fails unless all its bytes, 1 or more, are in RAM. */
 bool ehca_dma_valid(uint64_t address, uint64_t length);
 bool ehca_dma_read(uint64_t address, void *data, size_t length);
 bool ehca_dma_write(uint64_t address, const void *data, size_t length);
@@ -87,6 +89,10 @@ void ehca_free_resource(EhcaState *s, const EhcaResource *res);
 /* EQs and CQs.  ehca_eq_new() gives NULL if no interrupt source is left. */
 const EhcaEq *ehca_eq_new(EhcaState *s, bool notification, uint32_t entries);
 const EhcaEq *ehca_eq_of_irq(const EhcaState *s, uint64_t irq);
+/* Whether an entry or its interrupt is on its way; never with events=pulse */
+bool ehca_eq_is_busy(const EhcaEq *eq);
+/* Let @neq interrupt again, which it does if entries have come meanwhile. */
+void ehca_eq_rearm(EhcaState *s, const EhcaEq *neq);
 const EhcaCq *ehca_cq_new(EhcaState *s, const EhcaEq *eq, uint32_t token,
                           uint32_t entries);
 
@@ -106,6 +112,7 @@ typedef struct EhcaQpInit {
     uint32_t token;
     uint32_t pd;
     bool signal_all;
+    bool low_latency;
     uint16_t srq_limit;
 } EhcaQpInit;
 
@@ -119,6 +126,8 @@ typedef struct EhcaQpAttr {
 const EhcaQp *ehca_qp_new(EhcaState *s, const EhcaQpInit *init);
 void ehca_qp_modify(EhcaState *s, const EhcaQp *qp, const EhcaQpAttr *attr);
 void ehca_qp_disable(EhcaState *s, const EhcaQp *qp);
+/* The driver has asked where its software flush of @qp is to start. */
+void ehca_qp_expect_flush(EhcaState *s, const EhcaQp *qp);
 /* 0 or 1 if @qp is a port's AQP0 or AQP1, else -1 */
 int ehca_qp_special(const EhcaState *s, const EhcaQp *qp);
 /* Attach to a multicast group; false if a limit is reached. */

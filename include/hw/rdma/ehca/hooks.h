@@ -35,6 +35,7 @@ typedef enum EhcaRule {
     EHCA_RULE_WQE_CHANGED,
     EHCA_RULE_PAGE_OVERLAP,
     EHCA_RULE_LEAK,
+    EHCA_RULE_NOT_REARMED,
     EHCA_RULES,
 } EhcaRule;
 

@@ -15,6 +15,8 @@
 #include "hw/rdma/ib/transport/qp.h"
 #include "hw/rdma/debug/stack.h"
 
+typedef struct EhcaState EhcaState;
+
 /*
  * A resource refers only to kinds that come later, and is freed before them.
  * Saved state holds these numbers, so they must not change.
@@ -60,26 +62,39 @@ typedef struct EhcaRing {
     bool toggle;
 } EhcaRing;
 
+#define EHCA_MAX_IN_TRANSIT 16
+
+/* With events=latched: the entries that are on their way, the oldest first */
+typedef struct EhcaTransit {
+    uint64_t entries[EHCA_MAX_IN_TRANSIT];
+    uint8_t count;
+    QEMUTimer timer;
+} EhcaTransit;
+
 typedef struct EhcaEq {
     EhcaResource res;
+    EhcaState *adapter;
     EhcaRing ring;
     bool notification;
     uint32_t irq;
     uint32_t late_fault;    /* id of the fault that delays its interrupt */
+
+    /* The rest is for events=latched. */
+    EhcaTransit transit;
+    bool latched;           /* an NEQ has interrupted, and is not yet re-armed */
+    bool held;              /* an entry has come since */
+    QEMUTimer overdue;
 } EhcaEq;
 
-typedef struct EhcaCq {
-    EhcaResource res;
-    EhcaRing ring;
-    uint32_t eq;
-    uint32_t token;
-    uint32_t used;
-    bool armed_solicited;
-    bool armed_next;
-    bool event_pending;
-    bool event_held;        /* until event_pending is cleared */
-    bool error;
-} EhcaCq;
+/*
+ * What a queue of a QP in ERR waits for, to wake its consumer; see flush.c.
+ * Saved state holds these numbers, so they must not change.
+ */
+typedef enum EhcaAwaited {
+    EHCA_AWAITS_NOTHING = 0,
+    EHCA_AWAITS_CREDIT = 1,     /* for its last CQE */
+    EHCA_AWAITS_ARMING = 2,     /* of its CQ */
+} EhcaAwaited;
 
 /*
  * A work queue.  The head of a send queue is the oldest WQE that has not
@@ -90,7 +105,29 @@ typedef struct EhcaWq {
     uint32_t posted;        /* WQEs posted, from the head on */
     uint32_t cq;
     uint32_t *hashes;       /* the checker's hash of each posted WQE */
+    uint64_t last_cqe;      /* it is polled once EhcaCq.credited is this much */
+
+    uint8_t awaits;         /* an EhcaAwaited; the next two only if it waits */
+    uint32_t qp;
+    QTAILQ_ENTRY(EhcaWq) link;
 } EhcaWq;
+
+typedef struct EhcaCq {
+    EhcaResource res;
+    EhcaRing ring;
+    uint32_t eq;
+    uint32_t token;
+    uint32_t used;
+    uint64_t credited;      /* entries that the guest has given back, in all */
+    bool armed_solicited;
+    bool armed_next;
+    bool event_pending;
+    bool event_held;        /* until event_pending is cleared */
+    bool error;
+    uint8_t cause;          /* of the error: an EHCA_AER_* */
+    QTAILQ_HEAD(, EhcaWq) awaiting_credit;  /* sorted by last_cqe */
+    QTAILQ_HEAD(, EhcaWq) awaiting_arming;
+} EhcaCq;
 
 typedef struct EhcaQp {
     EhcaResource res;
@@ -103,6 +140,7 @@ typedef struct EhcaQp {
     uint32_t token;
     uint32_t pd;
     bool signal_all;
+    bool low_latency;
     bool srq_armed;
     uint16_t srq_limit;
     uint8_t rdma_control;
@@ -111,6 +149,9 @@ typedef struct EhcaQp {
      * The next failure is injected or reported already, so it is not bad-wqe.
      */
     bool error_reported;
+    /* In ERR: how often its consumers have been woken, and when next, or 0 */
+    uint8_t wakes;
+    int64_t wake_at;
 } EhcaQp;
 
 /* The pages of a region, and of the regions that share them */
@@ -196,6 +237,13 @@ static inline uint32_t ehca_wq_sges(const EhcaWq *wq)
 {
     return wq->ring.slots ?
            (wq->ring.entry_size - EHCA_WQE_SGES) / sizeof(EhcaSge) : 0;
+}
+
+/* The SGE count that the guest is told of, from which it knows a slot's size */
+static inline uint32_t ehca_wq_size_code(const EhcaQp *qp, const EhcaWq *wq)
+{
+    return qp->low_latency ? ctz32(wq->ring.entry_size / EHCA_WQE_MIN_SIZE) :
+                             ehca_wq_sges(wq);
 }
 
 #endif

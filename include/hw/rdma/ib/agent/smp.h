@@ -105,6 +105,7 @@ enum {
 enum {
     IB_CAP_SM               = 1 << 1,
     IB_CAP_TRAP             = 1 << 3,
+    IB_CAP_MIGRATION        = 1 << 5,
     IB_CAP_SL_MAPPING       = 1 << 6,
     IB_CAP_SYSTEM_GUID      = 1 << 11,
     IB_CAP_MASK_NOTICE      = 1 << 22,

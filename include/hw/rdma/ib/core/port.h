@@ -327,6 +327,8 @@ void ib_port_transmit(IbPort *port, const IbPacket *pkt);
 
 /* Draw the next latency of a timed node, with its jitter, in nanoseconds. */
 int64_t ib_egress_latency(IbNode *node);
+/* The nanoseconds for which @pkt occupies the link of @port */
+int64_t ib_egress_time_on_link(const IbPort *port, const IbPacket *pkt);
 /* Drop the delayed packets, and start the random numbers again. */
 void ib_egress_reset(IbNode *node);
 

@@ -48,12 +48,18 @@ typedef enum IbEvent {
     IB_EVENT_MIGRATION_REFUSED,
 } IbEvent;
 
+typedef enum IbQueue {
+    IB_NO_QUEUE,
+    IB_SEND_QUEUE,
+    IB_RECEIVE_QUEUE,
+} IbQueue;
+
 typedef struct IbPath {
     IbAddress address;      /* its source GID follows from sgid_index */
     uint8_t port;
     uint8_t pkey_index;
     uint8_t sgid_index;
-    uint8_t static_rate;
+    uint8_t static_rate;    /* the inter-packet delay, in packet times */
     uint8_t timeout;
     uint8_t retry_count;
     uint8_t rnr_retry;
@@ -106,6 +112,7 @@ typedef struct IbReply {
     uint32_t end;
     bool atomic;
     bool owed;              /* its last packet has never been sent */
+    bool ack_before;        /* the PSN before it is to be acknowledged again */
 } IbReply;
 
 typedef struct IbResponder {
@@ -138,6 +145,7 @@ typedef struct IbQp {
 
     IbQpAttr attr;
     uint8_t pending_error;  /* the cause given to ib_qp_fail_later() */
+    int64_t next_packet;    /* the end of its inter-packet delay, or 0 */
     IbRequester requester;
     IbResponder responder;
     IbWork work;
@@ -180,15 +188,18 @@ typedef struct IbHcaOps {
 
     /*
      * The QP has entered SQE or ERR.  If ib_qp_modify() moved it, @cause is
-     * IB_WC_FLUSHED.  @completed says that a completion has reported the cause.
+     * IB_WC_FLUSHED.  A completion on @failed_queue has reported the cause.
      */
-    void (*failed)(IbQp *qp, IbWcStatus cause, bool completed);
+    void (*failed)(IbQp *qp, IbWcStatus cause, IbQueue failed_queue);
 
     /*
-     * Optional: true if no receive, not even the first, is to be flushed when
-     * the QP enters ERR for @cause.
+     * Optional: whether the oldest request of @queue is to be flushed as the QP
+     * enters ERR for @cause, even without IbHca.flush_all.
      */
-    bool (*keeps_receives)(IbQp *qp, IbWcStatus cause);
+    bool (*flushes_oldest)(IbQp *qp, IbQueue queue, IbWcStatus cause);
+
+    /* Optional: the QP's item runs in ERR, where the adapter may schedule it. */
+    void (*run_in_error)(IbQp *qp);
 
     void (*port_changed)(IbHca *hca, IbPort *port, unsigned changes);
 } IbHcaOps;
@@ -203,7 +214,7 @@ struct IbHca {
     IbNode node;
     const IbHcaOps *ops;
     const IbHcaProfile *profile;
-    /* In ERR, flush every request and not only the first of each queue. */
+    /* In ERR, complete every request as flushed. */
     bool flush_all;
 
     uint32_t member_count;

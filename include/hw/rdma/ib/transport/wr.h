@@ -111,6 +111,7 @@ typedef struct IbWorkRequest {
     uint32_t dest_qp;
     uint32_t qkey;
     uint16_t pkey_index;    /* QP1 only */
+    uint8_t static_rate;    /* as in IbPath */
 
     /* Private to the transport.  PSNs have 64 bits here, so none wraps. */
     uint64_t psn;
