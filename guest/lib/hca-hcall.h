@@ -90,7 +90,7 @@ typedef struct HcaErrorData {
     uint32_t length;
     uint64_t resource;
     uint8_t type;               /* HCA_ERROR_OF_ */
-    uint64_t aer;               /* QP: print_error_data() is silent if 0 */
+    uint64_t aer;               /* why; a QP with 0 is not logged */
 } HcaErrorData;
 
 int hca_h_error_data(HcaFirmware *fw, uint64_t handle, HcaErrorData *data);

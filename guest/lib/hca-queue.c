@@ -58,6 +58,7 @@ enum {
     AV_HAS_GRH = 0x01,
     AV_DLID = 0x02,
     AV_PATH_BITS = 0x07,
+    AV_IPD = 0x09,
     AV_MTU = 0x0b,
     AV_GRH_WORD = 0x18,
     AV_SGID = 0x20,
@@ -254,6 +255,7 @@ static void hca_fill_datagram(uint8_t *wqe, const HcaAddress *to)
     av[AV_HAS_GRH] = to->grh;
     hca_store(av + AV_DLID, 2, to->lid);
     av[AV_PATH_BITS] = to->path_bits;
+    av[AV_IPD] = to->ipd;
     av[AV_MTU] = to->mtu;
 
     /* GRH_TCLASS_MASK and GRH_FLOWLABEL_MASK are one bit off the wire's. */

@@ -132,11 +132,13 @@ typedef struct HcaAddress {
     uint8_t sl;
     uint8_t path_bits;
 
-    bool grh;                   /* the fields below are valid only if set */
+    bool grh;                   /* the next four are valid only if set */
     HcaGid sgid, dgid;
     uint8_t traffic_class;
     uint32_t flow_label;
     uint8_t hop_limit;
+
+    uint8_t ipd;                /* UD: the inter-packet delay */
 } HcaAddress;
 
 typedef struct HcaSend {

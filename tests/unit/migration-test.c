@@ -173,6 +173,7 @@ UNIT_TEST("/migration/bad-values", test_bad_values)
     ASSERT_REFUSES(0, switch_port(s.sw, 0)->state = IB_PORT_DOWN);
     ASSERT_REFUSES(1, s.sm->failures = 64);
     ASSERT_REFUSES(1, s.sm->guids[0] = 1);
+    ASSERT_REFUSES(2, s.a->node.compat = IB_COMPAT_LATEST + 1);
     ASSERT_REFUSES(2, s.a->port->state = 5);
     ASSERT_REFUSES(2, s.a->port->plugged = false);
     ASSERT_REFUSES(2, s.a->port->lmc = 8);
@@ -201,8 +202,9 @@ UNIT_TEST("/migration/bad-streams", test_bad_streams)
     s.a = new_adapter(TEST_GUID(1), IB_MTU_4096);
     assert_refused(&s, 2, state);
 
-    /* A queue of one SMP is last but for the end mark. */
+    /* In format 1, a queue of one SMP is last but for the end mark. */
     s = make_subnet();
+    s.a->node.compat = IB_COMPAT_FORMAT1;
     s.a->node.agent->smi.count = 1;
     bytes = g_bytes_unref_to_data(save_state(&vmstate_ib_node, &s.a->node),
                                   &size);

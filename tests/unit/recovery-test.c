@@ -228,7 +228,7 @@ UNIT_TEST("/transport/invalid-requests", test_invalid_requests)
         g_assert_cmpint(b->failure, ==, IB_WC_INVALID_REQUEST);
         g_assert_cmpuint(b->port->counters.sent.naks[IB_NAK_INVALID_REQUEST],
                          ==, 1);
-        take_done(&b->received, 1, IB_WC_FLUSHED);
+        g_assert_true(g_queue_is_empty(&b->received));
         g_assert_cmpuint(b->memory[MTU + 1], ==, 0);
         fixture_clear();
     }

@@ -216,18 +216,20 @@ static int64_t hcall_register_qp(EhcaHcall *call, const EhcaQp *qp,
 }
 
 /*
- * ehca_reg_mr_rpages passes a single page without a list.  But in driver 0029,
- * ehca_reg_mr_section passes a list for each 16M of RAM, even if that is one
- * page.  Inferred: tell the two apart by that region, which has no rights, and
- * starts at 0 unless the kernel has been moved.
+ * ehca_reg_mr_rpages passes a page without a list if it is the only one left
+ * after the full lists.  But in driver 0029, ehca_reg_mr_section passes a list
+ * for each 16M of RAM, even if that is one page.  Inferred: the firmware could
+ * tell the two apart.  The model knows the latter by its region without rights.
  */
 static bool hcall_is_section_list(const EhcaMr *mr, const EhcaPageList *list,
                                   uint64_t address)
 {
+    bool only_one_left = list->pages.count + 1 == list->pages.needed &&
+                         list->pages.count % HCALL_MAX_LIST == 0;
+
     return list->page_code == EHCA_PAGE_CODE_16M &&
            !(mr->access & EHCA_ACCESS_RIGHTS) &&
-           (extract64(address, 0, EHCA_PAGE_CODE_SHIFT(list->page_code)) ||
-            (!mr->start && list->pages.needed > 1));
+           (!only_one_left || !QEMU_IS_ALIGNED(address, 16 * MiB));
 }
 
 static int64_t hcall_register_mr(EhcaHcall *call, const EhcaMr *mr)

@@ -8,6 +8,11 @@
 #include "endpoint.h"
 
 #define TWO_ADAPTERS "-device ehca,id=a -device ehca,id=b,ports=1"
+#define COMMON_CAPS                                                     \
+    (HCA_CAP_ATOMIC | HCA_CAP_PATH_MIGRATION | HCA_CAP_PKEY_COUNTER |   \
+     HCA_CAP_PORT_CHANGE | HCA_CAP_PORT_ACTIVE_EVENT |                  \
+     HCA_CAP_QKEY_COUNTER | HCA_CAP_SHUT_DOWN_PORT | HCA_CAP_RC_LL_QP | \
+     HCA_CAP_UD_LL_QP)
 
 EHCA_TEST(device, query_hca, UNOPENED)
 {
@@ -18,10 +23,13 @@ EHCA_TEST(device, query_hca, UNOPENED)
     assert_ok(hca_h_query_hca(f->fw, &info));
     g_assert_cmpuint(info.ports, ==, 2);
     g_assert_cmphex(info.version, ==, 0x02000020);
-    g_assert_cmphex(info.caps, ==, HCA_CAP_SRQ | HCA_CAP_SMALL_QUEUES |
-                                   HCA_CAP_ALLOC_SYNC);
-    g_assert_cmphex(info.page_sizes, ==, HCA_SUPPORTS_PAGES(HCA_4K) |
-                                         HCA_SUPPORTS_PAGES(HCA_64K));
+    g_assert_cmphex(info.vendor, ==, 0x5076);
+    g_assert_cmpuint(info.part, ==, 1);
+    g_assert_cmphex(info.caps, ==, COMMON_CAPS | HCA_CAP_SRQ |
+                                   HCA_CAP_SMALL_QUEUES | HCA_CAP_ALLOC_SYNC);
+    g_assert_cmphex(info.page_sizes, ==,
+                    HCA_SUPPORTS_PAGES(HCA_4K) | HCA_SUPPORTS_PAGES(HCA_64K) |
+                    HCA_SUPPORTS_PAGES(HCA_1M) | HCA_SUPPORTS_PAGES(HCA_16M));
     g_assert_cmpuint(info.max_sge, ==, 252);
     g_assert_cmpuint(info.max_responder_reads, >=, 2);
     g_assert_cmpuint(info.max_initiator_reads, >=, 2);
@@ -31,7 +39,7 @@ EHCA_TEST(device, query_hca, UNOPENED)
     /* RDS sizes its pool of FMRs by max_mr. */
     g_assert_cmpuint(info.max_mr, >, 8192);
 
-    g_assert_cmphex(info.guid, !=, 0);
+    g_assert_cmphex(info.guid >> 40, ==, 0x000255);
     g_assert_cmphex(info.guid, ==, member_u64(qmp, "guid"));
     g_assert_cmpstr(qdict_get_str(qmp, "model"), ==, "ehca2");
 }
@@ -53,8 +61,9 @@ EHCA_TEST_WITH(device, ehca1, PORTS_UP, "-device ehca,model=ehca1")
     HcaMr mr;
 
     g_assert_cmphex(f->hca->info.version >> 24, ==, 1);
-    g_assert_cmphex(f->hca->info.caps & (HCA_CAP_SRQ | HCA_CAP_SMALL_QUEUES),
-                    ==, 0);
+    g_assert_cmphex(f->hca->info.vendor, ==, 0x5076);
+    g_assert_cmpuint(f->hca->info.part, ==, 0);
+    g_assert_cmphex(f->hca->info.caps, ==, COMMON_CAPS);
     g_assert_cmphex(f->hca->info.page_sizes, ==, HCA_SUPPORTS_PAGES(HCA_4K));
     g_assert_cmpuint(hca_port(f->hca, 1)->info.mtu, ==, HCA_MTU_2048);
 
@@ -64,9 +73,10 @@ EHCA_TEST_WITH(device, ehca1, PORTS_UP, "-device ehca,model=ehca1")
     assert_refused(f, hca_alloc_mr(f->hca, &mr, &large), H_MEM_ACCESS_PARM);
 
     transfer(&a, &b, 1, 2048);
+    post_recv(&b, 2, 2049);
     post_send(&a, &b, 2, 2049);
-    expect_wc(&a.send_cq, 2, HCA_WC_LENGTH_ERROR);
-    assert_logged(f, "QP");
+    expect_wc(&a.send_cq, 2, HCA_WC_OK);
+    assert_no_wc(f, &b.recv_cq);
 }
 
 EHCA_TEST_WITH(device, one_port, PORTS_UP, "-device ehca,ports=1")

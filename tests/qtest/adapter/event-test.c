@@ -124,9 +124,7 @@ EHCA_TEST(event, qp_errors, PORTS_UP)
         g_assert_cmpint(hca_qp_state(f->hca, &a.qp), ==, HCA_QPS_ERR);
         g_assert_cmphex(expect_error_data(f, a.qp.handle, HCA_ERROR_OF_QP).aer,
                         !=, 0);
-
-        /* ehca_poll_cq_one() starts to flush a queue only on an error CQE. */
-        expect_wc(&a.recv_cq, 7, HCA_WC_ON_RECV(HCA_WC_FLUSHED));
+        assert_no_wc(f, &a.recv_cq);
         close_endpoint(&a);
     }
 }

@@ -97,15 +97,17 @@ EHCA_TEST(mr, alloc_refusals, UNOPENED)
         int status;
     } cases[] = {
         { { 0, 0 }, H_MLENGTH_PARM },
-        { { 0, f->hca->info.max_mr_size + 1 }, H_MLENGTH_PARM },
+        { { 0, f->hca->info.max_mr_size + 1, HCA_ACCESS_PAGES(HCA_16M) },
+          H_MLENGTH_PARM },
         { { 0, UINT64_MAX }, H_MLENGTH_PARM },
         { { UINT64_MAX - 10, 20 }, H_MLENGTH_PARM },
         { { 0, 1, HCA_REMOTE_WRITE }, H_MEM_ACCESS_PARM },
         { { 0, 1, HCA_REMOTE_ATOMIC }, H_MEM_ACCESS_PARM },
-        { { 0, 1, HCA_ACCESS_PAGES(HCA_1M) }, H_MEM_ACCESS_PARM },
+        { { 0, 1, HCA_ACCESS_PAGES(4) }, H_MEM_ACCESS_PARM },
         { { 0, 1, HCA_ACCESS_PAGES(15) }, H_MEM_ACCESS_PARM },
     };
-    HcaRegion largest = { 0, f->hca->info.max_mr_size };
+    HcaRegion largest = { 0, f->hca->info.max_mr_size,
+                          HCA_ACCESS_PAGES(HCA_16M) };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         HcaRegion mr = cases[i].mr;

@@ -59,7 +59,7 @@ EHCA_TEST(port, query, PORTS_UP)
         g_assert_cmpuint(info.sm_lid, !=, 0);
         g_assert_cmpuint(info.sm_lid, !=, info.lid);
         g_assert_cmpuint(info.mtu, ==, HCA_MTU_4096);
-        g_assert_cmpuint(info.vl_cap, ==, 1);
+        g_assert_cmpuint(info.vl_cap, ==, 4);   /* 8 VLs */
         g_assert_cmphex(info.max_message, ==, 2 * GiB);
         g_assert_cmpuint(info.num_pkeys, ==, 16);
         g_assert_cmphex(info.pkey[0], ==, 0xffff);

@@ -245,14 +245,13 @@ EHCA_TEST(qp_state, flush, PORTS_UP)
         post_recv(&a, id, 8);
     }
     assert_ok(hca_move_qp(f->hca, &a.qp, HCA_QPS_ERR, NULL));
-    expect_wc(&a.recv_cq, 1, HCA_WC_ON_RECV(HCA_WC_FLUSHED));
     assert_no_wc(f, &a.recv_cq);
     assert_no_wc(f, &a.send_cq);
     assert_no_event(f, &f->hca->eq);
 
     assert_ok(hca_h_disable_qp(f->fw, HCA_DISABLE_FLUSH, a.qp.handle, &next));
     g_assert_cmphex(next.send, ==, hca_ring_addr(&a.qp.sq, a.qp.sq.next));
-    g_assert_cmphex(next.recv, ==, hca_ring_addr(&a.qp.rq, 0));
+    g_assert_cmphex(next.recv, ==, hca_ring_addr(&a.qp.rq, a.qp.rq.slots - 1));
 
     /*
      * A doorbell in ERR raises an event, so that the consumer polls and
@@ -279,11 +278,9 @@ EHCA_TEST(qp_state, flush_sends, PORTS_UP)
     post_send(&a, &b, 1, 8);
     post_send(&a, &b, 2, 8);
     assert_ok(hca_move_qp(f->hca, &a.qp, HCA_QPS_ERR, NULL));
-    g_assert_cmphex(expect_wc(&a.send_cq, 1, HCA_WC_FLUSHED).op, ==,
-                    HCA_OP_SEND);
     assert_no_wc(f, &a.send_cq);
     assert_ok(hca_h_disable_qp(f->fw, HCA_DISABLE_FLUSH, a.qp.handle, &next));
-    g_assert_cmphex(next.send, ==, hca_ring_addr(&a.qp.sq, 1));
+    g_assert_cmphex(next.send, ==, hca_ring_addr(&a.qp.sq, 0));
 
     /* The QP has no fault, so AER is 0 and print_error_data() is silent. */
     assert_ok(hca_h_error_data(f->fw, a.qp.handle, &data));

@@ -77,7 +77,12 @@ EHCA_TEST(qp, alloc_refusals, PORTS_UP)
     assert_alloc_refused(req.service = HCA_RD, H_ST_PARM);
     assert_alloc_refused(req.service = 7, H_ST_PARM);
     assert_alloc_refused(req.signalling = 3, H_SIGT_PARM);
-    assert_alloc_refused(req.kind = HCA_QP_LOW_LATENCY, H_PARAMETER);
+    assert_alloc_refused(req.kind = HCA_QP_LOW_LATENCY; req.service = HCA_UC,
+                         H_ST_PARM);
+    assert_alloc_refused(req.kind = HCA_QP_LOW_LATENCY; req.sq.sges = 6,
+                         H_PARAMETER);
+    assert_alloc_refused(req.kind = HCA_QP_LOW_LATENCY; req.rq.sges = 255,
+                         H_PARAMETER);
     assert_alloc_refused(req.kind = 7, H_PARAMETER);
 
     assert_alloc_refused(req.send_cq = 0, H_SCQ_PARM);
@@ -238,17 +243,19 @@ EHCA_TEST(qp, freed, PORTS_UP)
     assert_no_wc(f, &b.send_cq);
 }
 
-EHCA_TEST(qp, low_latency_is_refused, PORTS_UP)
+/* An SRQ has a service type, but cannot do what a UD QP does. */
+EHCA_TEST(qp, ud_srq_is_no_ud_qp, OPENED)
 {
-    static const HcaService services[] = { HCA_RC, HCA_UD };
+    const HcaQpAttr attr = { HCA_UD, .is_srq = true };
+    const HcaGid mgid = { 0xff12000000000000, 1 };
+    uint32_t pma;
+    HcaQp srq;
 
-    for (size_t i = 0; i < ARRAY_SIZE(services); i++) {
-        HcaQpAttr attr = { services[i], &hca_port(f->hca, 1)->cq };
-        HcaQpRequest req = hca_qp_request(f->hca, &attr);
-        HcaQpGrant grant;
-
-        req.kind = HCA_QP_LOW_LATENCY;
-        assert_status(hca_h_alloc_qp(f->fw, &req, &grant), H_PARAMETER);
-        assert_logged(f, "the format of their slots is unknown");
-    }
+    assert_ok(hca_create_qp(f->hca, &srq, &attr));
+    assert_ok(hca_move_qp(f->hca, &srq, HCA_QPS_RESET, NULL));
+    assert_refused(f, hca_h_define_aqp0(f->fw, srq.handle, 1), H_ST_PARM);
+    assert_refused(f, hca_h_define_aqp1(f->fw, srq.handle, 1, &pma), H_ST_PARM);
+    assert_refused(f, hca_h_attach(f->fw, srq.handle, 0xc000, mgid), H_ST_PARM);
+    machine_migrate(f);
+    assert_ok(hca_port_up(f->hca, 1));
 }

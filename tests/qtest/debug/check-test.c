@@ -88,9 +88,12 @@ static void unearned_credits(Fixture *f, bool wrong)
 static void bad_wqe(Fixture *f, bool wrong)
 {
     Endpoint a;
+    HcaSend wr;
 
     open_endpoint(f->hca, &a, 1, NULL);
-    post_send(&a, &a, 1, 4096 + wrong);
+    wr = datagram(address_of(&a), 1, NULL);
+    wr.op = wrong ? HCA_OP_RDMA_WRITE : HCA_OP_SEND;
+    hca_post_send(&a.qp, &wr);
 }
 
 static void send_from(Endpoint *end, HcaSge sge)

@@ -315,6 +315,7 @@ EHCA_TEST(fault, link_flaps, PORTS_UP)
 
 EHCA_TEST(fault, adapter_failure, PORTS_UP)
 {
+    g_autoptr(QDict) qp = NULL;
     HcaEvent event;
     HcaInfo info;
     int64_t id;
@@ -326,7 +327,9 @@ EHCA_TEST(fault, adapter_failure, PORTS_UP)
     settle(f);
     g_assert_true(hca_poll_eq(&f->hca->neq, &event));
     g_assert_cmphex(event.code, ==, 0x32);
-    expect_wc(&p.b.recv_cq, 1, HCA_WC_ON_RECV(HCA_WC_FLUSHED));
+    assert_no_wc_yet(&p.b.recv_cq);
+    qp = query_qp(f, &p.b.qp);
+    g_assert_cmpstr(qdict_get_str(qp, "state"), ==, "err");
     assert_status(hca_h_query_hca(f->fw, &info), H_HARDWARE);
     close_endpoint(&p.a);
     close_endpoint(&p.b);

@@ -5,31 +5,7 @@
  */
 #include "qemu/osdep.h"
 #include "endpoint.h"
-
-static void set_tracing(Fixture *f, const char *pattern, bool on)
-{
-    qtest_qmp_assert_success(f->qts, "{'execute': 'trace-event-set-state',"
-        " 'arguments': {'name': %s, 'enable': %i}}", pattern, on);
-}
-
-/* Stop tracing, and check that lines match @patterns in this order. */
-static void assert_traced(Fixture *f, const char *const *patterns)
-{
-    g_autofree char *log = take_log(f);
-    g_auto(GStrv) lines = g_strsplit(log, "\n", 0);
-
-    set_tracing(f, "ehca_*", false);
-    set_tracing(f, "ib_*", false);
-    for (GStrv line = lines; *line && *patterns; line++) {
-        patterns += g_pattern_match_simple(*patterns, *line);
-    }
-    if (*patterns) {
-        g_error("no line matches '%s' in:\n%s", *patterns, log);
-    }
-}
-
-#define assert_trace(f, ...) \
-    assert_traced(f, (const char *const[]) { __VA_ARGS__, NULL })
+#include "tracing.h"
 
 #define NAMED(opcode) { opcode, #opcode }
 
@@ -106,10 +82,11 @@ EHCA_TEST(trace, errors_and_events, PORTS_UP)
     open_pair(f, &a, &b);
     set_tracing(f, "ehca_*", true);
     set_tracing(f, "ib_*", true);
-    post_send(&a, &b, 1, HCA_MTU_BYTES(HCA_MTU_4096) + 1);
+    a.out.region.lkey++;
+    post_send(&a, &b, 1, 8);
     inject(f, "qp-error2", "qp", b.qp.qpn);
     set_link(f, 1, false);
-    assert_trace(f, "ehca_completion * send local-length*",
+    assert_trace(f, "ehca_completion * send local-protection*",
                  "ib_qp_state * rts -> sqe",
                  "ib_qp_state * rts -> err",
                  "ehca_event * qp-error2 *",

@@ -12,7 +12,7 @@
 
 enum { REFUSED, CONNECT, DISCONNECT, GET_PORT_INFO = 8, SET_ISSM };
 enum { SMP = 1, SA = 3, GET = 1, TRAP = 5, REPRESS = 7, GET_TABLE = 0x12 };
-enum { NODE_INFO = 0x11, SM_INFO = 0x20, MEMBER_RECORD = 0x38 };
+enum { NODE_INFO = 0x11, PORT_INFO = 0x15, SM_INFO = 0x20, MEMBER_RECORD = 0x38 };
 enum { SWITCH_LID = 1, OWN_LID = 2, NO_LID = 99 };
 
 #define TID         0x1122334455667788ULL
@@ -168,6 +168,67 @@ static void ping(const Client *c)
 {
     submit(c, request(SMP, GET, NODE_INFO, SWITCH_LID));
     expect_node(c, SWITCH_LID);
+}
+
+static Message get_attribute(const Client *c, uint16_t attribute, uint16_t lid)
+{
+    Message m;
+
+    submit(c, request(SMP, GET, attribute, lid));
+    m = take(c);
+    g_assert_cmpuint(m.status | lduw_be_p(m.mad + 4), ==, 0);
+    return m;
+}
+
+/* A manager and the guest must learn the same of an adapter. */
+static void test_adapter_agrees(const void *properties)
+{
+    g_autofree char *devices = g_strdup_printf(
+        "-device ehca,%s -device ib-umad,socket=qtest-%d",
+        (const char *)properties, getpid());
+    Fixture *f = machine_start(devices);
+    const HcaInfo *hca = &f->hca->info;
+    const HcaPortInfo *port = &hca_port(f->hca, 2)->info;
+    Message m;
+    const uint8_t *data = m.mad + 64;
+    Client c;
+
+    attach_adapter(f, f->hca, 0, PORTS_UP);
+    c = attach(1);
+    m = get_attribute(&c, NODE_INFO, port->lid);
+    g_assert_cmpuint(data[3], ==, hca->ports);
+    g_assert_cmphex(ldq_be_p(data + 12), ==, hca->guid);
+    g_assert_cmphex(ldq_be_p(data + 20), ==, port->gid.id);
+    g_assert_cmpuint(lduw_be_p(data + 28), ==, port->num_pkeys);
+    g_assert_cmpuint(lduw_be_p(data + 30), ==, hca->part);
+    g_assert_cmphex(ldl_be_p(data + 32), ==, hca->version);
+    g_assert_cmphex(ldl_be_p(data + 36), ==, port->port << 24 | hca->vendor);
+
+    m = get_attribute(&c, PORT_INFO, port->lid);
+    g_assert_cmphex(ldq_be_p(data + 8), ==, port->gid.prefix);
+    g_assert_cmpuint(lduw_be_p(data + 16), ==, port->lid);
+    g_assert_cmpuint(lduw_be_p(data + 18), ==, port->sm_lid);
+    g_assert_cmphex(ldl_be_p(data + 20), ==, port->caps);
+    g_assert_cmpuint(data[31], ==, port->width);
+    g_assert_cmpuint(data[32] & 15, ==, port->state);
+    g_assert_cmpuint(data[33] >> 4, ==, port->physical_state);
+    g_assert_cmpuint(data[34] & 7, ==, port->lmc);
+    g_assert_cmpuint(data[35] >> 4, ==, port->speed);
+    g_assert_cmpuint(data[36] >> 4, ==, port->mtu);
+    g_assert_cmpuint(data[37] >> 4, ==, port->vl_cap);
+    g_assert_cmpuint(data[50], ==, port->num_gids);
+
+    /* IsAutomaticMigrationSupported */
+    g_assert_cmpint(!(port->caps & BIT(5)), ==,
+                    !(hca->caps & HCA_CAP_PATH_MIGRATION));
+    close_abruptly(&c);
+    machine_stop(f);
+}
+
+static void __attribute__((constructor)) add_adapters(void)
+{
+    add_plain_test("umad/ehca1-agrees", test_adapter_agrees, "model=ehca1");
+    add_plain_test("umad/ehca2-agrees", test_adapter_agrees, "speed=sdr");
 }
 
 static QDict *get_property(const char *property)

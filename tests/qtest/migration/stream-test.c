@@ -149,7 +149,8 @@ static void test_mismatched(const void *format_1)
         { "max-cq", "100" }, { "max-mr", "100" }, { "max-mw", "100" },
         { "max-eq", "100" }, { "max-pages", "100000" }, { "timing", "link" },
         { "full-flush", "on" }, { "always-solicit", "off" },
-        { "always-fence", "off" },
+        { "always-fence", "off" }, { "events", "latched" }, { "width", "12x" },
+        { "speed", "qdr" },
     };
     Fixture *f = start_used();
     Stream s;

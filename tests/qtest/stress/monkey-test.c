@@ -60,7 +60,8 @@ static void build(Monkey *m)
 {
     Fixture *f = m->f;
 
-    assert_ok(hca_create_qp(f->hca, &m->srq, &(HcaQpAttr) { .is_srq = true }));
+    assert_ok(hca_create_qp(f->hca, &m->srq, &(HcaQpAttr) {
+        below(m, 2) ? HCA_RC : HCA_UD, .is_srq = true }));
     assert_ok(hca_h_alloc_mw(f->fw, f->hca->pd, &m->window));
     open_pair(f, &m->pairs[0].a, &m->pairs[0].b);
     create_pair(f, &m->pairs[1], (HcaQpAttr) { HCA_RC, .send_sges = 4 });
@@ -239,4 +240,10 @@ EHCA_TEST_WITH(monkey, slow_and_lossy, UNOPENED,
                "packet=duplicate,,probability=0.1'")
 {
     run_seeds(f, 1000);
+}
+
+EHCA_TEST_WITH(monkey, latched, UNOPENED,
+               "-device ehca,events=latched,timing=link,width=1x,speed=sdr")
+{
+    run_seeds(f, 2000);
 }

@@ -257,7 +257,6 @@ EHCA_TEST(rc, connected_to_itself, PORTS_UP)
     post_buffer(&p.a, 1, 7);
     post_op(&p.a, &p.a, HCA_OP_SEND, 2, 8);
     expect_wc(&p.a.send_cq, 2, HCA_WC_REMOTE_INVALID_REQUEST);
-    expect_wc(&p.a.recv_cq, 1, HCA_WC_ON_RECV(HCA_WC_FLUSHED));
     assert_no_wc(f, &p.a.recv_cq);
     assert_stopped(&p.a, HCA_QPS_ERR);
 }

@@ -6,6 +6,8 @@
 #include "qemu/osdep.h"
 #include "qemu/timer.h"
 #include "connection.h"
+#include "faults.h"
+#include "tracing.h"
 
 #define MTU HCA_MTU_BYTES(HCA_MTU_4096)
 
@@ -285,4 +287,51 @@ EHCA_TEST(rnr, write_with_immediate, PORTS_UP)
     g_assert_cmpuint(expect_wc(&p.b.recv_cq, 2, HCA_WC_OK).length, ==, 10000);
     assert_arrived(&p.b.in, 10000);
     assert_counted(f, 1, "resends", 1);
+}
+
+/* Write at PSN 30 and read at 31; both answers are lost, so both are resent. */
+static void repeat_write_and_read(Fixture *f, Pair *p)
+{
+    int64_t fault = add_fault(f, "packet=drop,port=2,count=2");
+
+    create_pair(f, p, (HcaQpAttr) { HCA_RC });
+    p->conn.send_psn = p->conn.recv_psn = 30;
+    connect_pair(p);
+    start_counting(f);
+    post_op(&p->a, &p->b, HCA_OP_RDMA_WRITE, 1, 8);
+    post_op(&p->a, &p->b, HCA_OP_RDMA_READ, 2, 8);
+    end_fault(f, fault, 2);
+    set_tracing(f, "ib_packet", true);
+    expect_wc(&p->a.send_cq, 1, HCA_WC_OK);
+    expect_wc(&p->a.send_cq, 2, HCA_WC_OK);
+}
+
+static void check_repeated_ack(Fixture *f)
+{
+    Pair p;
+
+    repeat_write_and_read(f, &p);
+    assert_trace(f, "* rc ack, * psn 30, *", "* rc read-*, * psn 31, 8 bytes");
+    assert_counted(f, 2, "sent/rc-ack", 1);
+    assert_counted(f, 1, "resends", 2);
+}
+
+EHCA_TEST(retry, ack_of_a_write_before_a_read, PORTS_UP)
+{
+    check_repeated_ack(f);
+}
+
+/* Here the ACK leaves before the repeated read has come. */
+EHCA_TEST_WITH(retry, ack_of_a_write_before_a_slow_read, PORTS_UP,
+               "-device ehca,fault=packet=delay,,opcode=read-request,,nth=2")
+{
+    check_repeated_ack(f);
+}
+
+EHCA_TEST_WITH(retry, ack_in_format_1, PORTS_UP, "-device ehca,compat=1")
+{
+    Pair p;
+
+    repeat_write_and_read(f, &p);
+    assert_trace(f, "* rc ack, * psn 31, *");
 }

@@ -140,7 +140,6 @@ EHCA_TEST(uc, fails_itself, PORTS_UP)
     post_op(&p.a, &p.a, HCA_OP_SEND, 2, 8);
     expect_wc(&p.a.recv_cq, 1, HCA_WC_ON_RECV(HCA_WC_PROTECTION_ERROR));
     assert_logged(f, "does not permit");
-    expect_wc(&p.a.send_cq, 2, HCA_WC_FLUSHED);
     assert_no_wc(f, &p.a.send_cq);
 }
 

@@ -111,11 +111,8 @@ EHCA_TEST(ud_error, bad_send_request, PORTS_UP)
     post_recv(&b, 1, 2 * HCA_PAGE_SIZE);
     wr = datagram(address_of(&b), 2, sge);
 
-    sge[0] = hca_sge(&a.out, 0, HCA_MTU_BYTES(wr.to.mtu) + 1);
-    assert_send_fails(f, &a, &b, &wr, HCA_WC_LENGTH_ERROR);
-
     /* One SGE more than the WQE holds */
-    sge[0].length = 8;
+    sge[0] = hca_sge(&a.out, 0, 8);
     wr.num_sge = 3;
     assert_send_fails(f, &a, &b, &wr, HCA_WC_OPERATION_ERROR);
 
@@ -226,4 +223,26 @@ EHCA_TEST(ud_error, receive_past_the_region, PORTS_UP)
                   HCA_GRH_SIZE + 100);
     assert_recv_fails(f, &a, &b, &sge, HCA_WC_PROTECTION_ERROR);
     assert_gaps_untouched(&b.in.pages);
+}
+
+EHCA_TEST(ud_error, above_the_mtu, PORTS_UP)
+{
+    static const uint32_t lengths[] = { 4097, ENDPOINT_BUFFER };
+    Endpoint a, b;
+
+    open_pair(f, &a, &b);
+    post_recv(&b, 1, ENDPOINT_BUFFER - HCA_GRH_SIZE);
+    start_counting(f);
+    for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+        HcaSge sge = hca_sge(&a.out, 0, lengths[i]);
+        HcaSend wr = datagram(address_of(&b), 2, &sge);
+
+        assert_dropped(f, &a, &b, &wr);
+    }
+    assert_counted(f, 1, "sent/ud-send-only", 0);
+    assert_counted(f, 1, "drops/too-long", 2);
+    g_assert_cmpint(hca_qp_state(f->hca, &a.qp), ==, HCA_QPS_RTS);
+    post_send(&a, &b, 3, 4096);
+    expect_wc(&b.recv_cq, 1, HCA_WC_OK);
+    assert_received(&b, 4096);
 }

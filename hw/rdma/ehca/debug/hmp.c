@@ -49,7 +49,7 @@ static const HmpQuery ring_query = {
 
 static const HmpQuery queries[] = {
     { "eqs", qmp_marshal_query_ehca_eqs,
-      "eq handle notification irq ring " RING_MEMBERS },
+      "eq handle notification irq source ring " RING_MEMBERS },
     { "cqs", qmp_marshal_query_ehca_cqs,
       "cq handle token entries used error armed-next armed-solicited "
       "event-pending event-held ring " RING_MEMBERS, true, EHCA_CQ },
