@@ -8,12 +8,23 @@ from pathlib import Path
 import pytest
 
 from ehca import Kernel
-from kernels import KERNEL_FOLDER, KERNELS
+from ehca.qemu import command
+from kernels import EVENTS, KERNEL_FOLDER, KERNELS
 
 pytest.register_assert_rewrite('pseudo_terminal', 'real_driver', 'support')
 
 NO_KERNEL = f'no NAME/vmlinux in {KERNEL_FOLDER}'
 FAILURES = pytest.StashKey[int]()
+
+
+@pytest.fixture(scope='session', autouse=True)
+def default_events():
+    """Give EVENTS to each adapter that this process starts without a mode."""
+    with_defaults = command.with_defaults
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(command, 'with_defaults', lambda own, defaults:
+                      with_defaults(own, {**defaults, 'events': EVENTS}))
+        yield
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ def test_through_a_symlink_in_another_folder(folder):
     'ehca1': ['model=ehca1'],
     'one_port': ['ports=1'],
     'two_adapters': ['', 'model=ehca1'],
+    'latched': ['events=latched'],
 }))
 def test_breaks_no_rule(adapters):
     config = Config(adapters=adapters, qemu_args=['-d', 'guest_errors'])

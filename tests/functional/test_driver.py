@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from kernels import EVENTS, driver_version
 from real_driver import (assert_mads_flow, assert_no_trouble, assert_unloads,
                          boot_two_cpus, interrupts, port_states, resources)
 from support import eventually
@@ -95,6 +96,17 @@ def test_boot(guest):
     guid = guest.output('cat /sys/class/infiniband/ehca0/node_guid')
     assert int(guid.replace(':', ''), 16) == adapter['guid']
     assert_no_trouble(guest)
+
+
+def test_mode_of_events(guest):
+    assert guest.qmp('qom-get', path='ehca0', property='events') == (
+        EVENTS or 'pulse')
+
+
+def test_ram_is_registered_in_the_largest_pages(kernel, guest):
+    ram = max(guest.qmp('query-ehca-mrs'), key=lambda mr: mr['length'])
+    assert ram['page-size'] == (4096 if driver_version(kernel) == 15
+                                else 16 << 20)
 
 
 def test_datagrams_wrap_the_rings(guest, console_start):

@@ -4,7 +4,7 @@
 import pytest
 
 from ehca import Config, Kernel, Machine
-from kernels import contains
+from kernels import contains, driver_version
 from real_driver import (assert_mads_flow, assert_no_trouble, assert_unloads,
                          make_guest, port_states)
 from support import eventually
@@ -29,6 +29,16 @@ def test_ehca1_and_one_port_together(boot):
     for source in range(3):
         assert_mads_flow(guest, source, (source + 1) % 3)
     assert_unloads(guest)
+    assert_no_trouble(guest)
+
+
+def test_width_and_speed(kernel, boot):
+    guest = boot(adapters=['width=4x,speed=sdr'])
+    rate = guest.output('cat /sys/class/infiniband/ehca0/ports/1/rate')
+    # Driver 0015 does not ask: its ehca_query_port always says 12X SDR.
+    assert rate.startswith('30 Gb/sec (12X' if driver_version(kernel) == 15
+                           else '10 Gb/sec (4X')
+    assert_mads_flow(guest, 0, 1)
     assert_no_trouble(guest)
 
 

@@ -81,7 +81,7 @@ typedef struct EhcaEq {
 
     /* The rest is for events=latched. */
     EhcaTransit transit;
-    bool latched;           /* an NEQ has interrupted, and is not yet re-armed */
+    bool latched;           /* an NEQ has interrupted, and is not re-armed */
     bool held;              /* an entry has come since */
     QEMUTimer overdue;
 } EhcaEq;

@@ -198,7 +198,7 @@ typedef struct IbHcaOps {
      */
     bool (*flushes_oldest)(IbQp *qp, IbQueue queue, IbWcStatus cause);
 
-    /* Optional: the QP's item runs in ERR, where the adapter may schedule it. */
+    /* Optional: the QP runs in ERR, where the adapter may schedule it too. */
     void (*run_in_error)(IbQp *qp);
 
     void (*port_changed)(IbHca *hca, IbPort *port, unsigned changes);
