@@ -79,7 +79,7 @@ UNIT_TEST("/sa/statuses", test_statuses)
     }
     begin_sa(GET, 0x01, 0);
     g_assert_cmphex(ask_sa(ca[0]), ==, 0);
-    g_assert_cmphex(ldq_be_p(sa_record(ca[0])), ==, 0x0102020000000012);
+    g_assert_cmphex(ldq_be_p(sa_record(ca[0])), ==, 0x0102020000020012);
     request[2] = 1;
     g_assert_cmphex(ask_sa(ca[0]), ==, 0x04);
 }
@@ -160,7 +160,7 @@ UNIT_TEST("/sa/selectors", test_selectors)
         /* The codes of rates are not in their order: 4 is 30, 5 is 5 Gb/s. */
         { 55, 0x04, 0 }, { 55, 0x05, 0x86 }, { 55, 0x43, 0x85 },
         { 55, 0x84, 0 }, { 55, 0x4c, 0x86 },
-        { 56, 0x11, 0x92 }, { 56, 0x52, 0 },
+        { 56, 0x11, 0x92 }, { 56, 0x52, 0x91 }, { 56, 0x12, 0 },
     };
 
     make_ring();
@@ -195,7 +195,8 @@ static void assert_segment(uint8_t flags, uint32_t number, uint32_t length)
     g_assert_cmphex(ldl_be_p(ca[0]->payload + 24), ==, 0x0101f800 | flags << 8);
     g_assert_cmpuint(ldl_be_p(ca[0]->payload + 28), ==, number);
     g_assert_cmpuint(ldl_be_p(ca[0]->payload + 32), ==, length);
-    g_assert_cmpuint(lduw_be_p(ca[0]->payload + 44), ==, 8);
+    /* An empty table, which has only the SA header, has no AttributeOffset. */
+    g_assert_cmpuint(lduw_be_p(ca[0]->payload + 44), ==, length == 20 ? 0 : 8);
 }
 
 static void reload(void)
@@ -272,9 +273,10 @@ UNIT_TEST("/sa/group-routes", test_group_routes)
     uint16_t mlid;
 
     make_ring();
-    mlid = join_group(ca[1], 7);
+    /* The group gets the MTU of its creator, which has the smallest. */
+    mlid = join_group(ca[5], 7);
     g_assert_cmphex(join_group(ca[2], 7), ==, mlid);
-    g_assert_cmphex(join_group(ca[5], 7), ==, mlid);
+    g_assert_cmphex(join_group(ca[1], 7), ==, mlid);
     begin_member(ca[4], SET, 7, 4);
     g_assert_cmphex(ask_sa(ca[4]), ==, 0);
     for (unsigned i = 0; i < COUNT; i++) {
@@ -318,7 +320,7 @@ UNIT_TEST("/sa/bad-joins", test_bad_joins)
     g_assert_cmphex(ask_sa(ca[0]), ==, 0x200);
     begin_member(ca[0], SET, 7, 1)[41] = 1;
     g_assert_cmphex(ask_sa(ca[0]), ==, 0x200);
-    begin_member(ca[1], SET, 0, 1);
+    begin_member(ca[1], SET, 0, 1)[31] = 99;
     g_assert_cmphex(ask_sa(ca[0]), ==, 0x200);
     begin_member(ca[0], DELETE, 0, 1);
     g_assert_cmphex(ask_sa(ca[0]), ==, 0x200);
@@ -338,6 +340,73 @@ UNIT_TEST("/sa/bad-joins", test_bad_joins)
     memset(begin_member(ca[0], SET, 8, 1), 0, 16);
     g_assert_cmphex(ask_sa(ca[0]), ==, 0);
     g_assert_cmphex(ldq_be_p(sa_record(ca[0])), ==, 0xff12a01bfe800000);
+}
+
+UNIT_TEST("/sa/send-only-full-member", test_send_only_full_member)
+{
+    uint16_t mlid;
+
+    make_ring();
+    begin_member(ca[1], SET, 7, 8);
+    g_assert_cmphex(ask_sa(ca[1]), ==, 0);
+    mlid = join_group(ca[2], 7);
+    reload();
+    begin_member(ca[3], SET, 7, 2);
+    g_assert_cmphex(ask_sa(ca[3]), ==, 0);
+    g_assert_cmphex(reach(0, mlid), ==, 0x0c);
+
+    /* The sender keeps the group alive. */
+    begin_member(ca[2], DELETE, 7, 1);
+    g_assert_cmphex(ask_sa(ca[2]), ==, 0);
+    g_assert_cmphex(reach(1, mlid), ==, 0x08);
+}
+
+UNIT_TEST("/sa/proxy-join", test_proxy_join)
+{
+    g_autoptr(GBytes) without_proxies = NULL;
+    IbPacket pkt;
+
+    make_ring();
+    join_group(ca[3], 0);
+    without_proxies = save_state(&vmstate_ib_sm, sm);
+    begin_member(ca[3], DELETE, 0, 1);
+    g_assert_cmphex(ask_sa(ca[3]), ==, 0);
+
+    begin_member(ca[3], SET, 0, 1);
+    g_assert_cmphex(ask_sa(ca[1]), ==, 0);
+    g_assert_cmphex(reach(0, 0xc000), ==, 0x08);
+    reload();
+    begin_member(ca[3], SET, 0, 2);
+    g_assert_cmphex(ask_sa(ca[2]), ==, 0);
+    g_assert_cmphex(lduw_be_p(sa_record(ca[2]) + 48), ==, 0x2380);
+
+    /* The requester must be in the subnet too. */
+    begin_member(ca[4], SET, 0, 1);
+    pkt = request_packet(ca[1], ca[1]->port->sm_lid, 1);
+    pkt.slid = 0x2000;
+    g_assert_cmphex(ask_with(ca[1], &pkt), ==, NO_ANSWER);
+    g_assert_cmpuint(sm->sa.member_count, ==, 1);
+
+    g_assert_cmpint(load_state(&vmstate_ib_sm, sm, without_proxies), ==, 0);
+    begin_member(ca[3], DELETE, 0, 1);
+    g_assert_cmphex(ask_sa(ca[1]), ==, 0x200);
+}
+
+UNIT_TEST("/sa/assigned-mgid-is-unique", test_assigned_mgid_is_unique)
+{
+    uint8_t *record;
+
+    /* A client takes the site-local MGID that the next group would get. */
+    make_ring();
+    record = begin_member(ca[0], SET, 7, 0x51);
+    stq_be_p(record, 0xff15a01bfe800000);
+    stq_be_p(record + 8, 0xc002);
+    request[54] |= 0x80;
+    g_assert_cmphex(ask_sa(ca[0]), ==, 0);
+    memset(record, 0, 16);
+    g_assert_cmphex(ask_sa(ca[0]), ==, 0);
+    g_assert_cmphex(ldq_be_p(sa_record(ca[0])), ==, 0xff15a01bfe800000);
+    g_assert_cmphex(ldq_be_p(sa_record(ca[0]) + 8), ==, 0xc003);
 }
 
 UNIT_TEST("/sa/groups-run-out", test_groups_run_out)
@@ -443,7 +512,7 @@ UNIT_TEST("/sa/bad-state", test_bad_state)
 {
     static const IbSaMember bad[] = {
         { 1, 4, 1 }, { 0xffff, 4, 1 }, { 0, 0, 1 }, { 0, 900, 1 },
-        { 0, 0xffff, 1 }, { 0, 4, 0 }, { 0, 4, 8 },
+        { 0, 0xffff, 1 }, { 0, 4, 0 }, { 0, 4, 16 },
     };
 
     for (unsigned i = 0; i < ARRAY_SIZE(bad); i++) {
@@ -462,4 +531,107 @@ UNIT_TEST("/sa/bad-state", test_bad_state)
         g_free(take_reports());
         fixture_clear();
     }
+}
+
+static GRand *series;
+
+static unsigned roll(unsigned limit)
+{
+    return g_rand_int_range(series, 0, limit);
+}
+
+/* Mostly @usual, and otherwise a number below @limit */
+static unsigned mostly(unsigned usual, unsigned limit)
+{
+    return roll(8) ? usual : roll(limit);
+}
+
+static uint8_t any_limit(unsigned usual)
+{
+    unsigned selector = roll(4);
+
+    return selector << 6 | (roll(2) ? usual : roll(25));
+}
+
+static void begin_any_member(const TestAdapter *a, uint8_t method)
+{
+    static const uint32_t starts[] = {
+        0, 0xfe120000, 0xff120000, 0xff320000, 0xff12a01b, 0xff15a01b,
+        0xff15601b, 0xff12401b,
+    };
+    uint8_t *record = begin_member(a, method, roll(3), 0);
+
+    stl_be_p(record, starts[mostly(7, 8)]);
+    if (!record[0]) {
+        memset(record, 0, 16);
+    }
+    record[16] = mostly(0xfe, 256);
+    stl_be_p(record + 32, 0x1200 | mostly(0x34, 256));
+    stw_be_p(record + 36, 0xc000 + roll(4));
+    record[38] = any_limit(4);
+    record[40] = 0xff ^ mostly(0, 4) << 6;
+    record[42] = any_limit(3);
+    record[43] = any_limit(18);
+    record[47] = mostly(0, 256);
+    record[48] = mostly(2, 16) << 4;
+    record[48] |= roll(2) ?: roll(16);
+    record[49] = mostly(0, 256);
+}
+
+static void begin_any_path(uint8_t method)
+{
+    uint8_t *record = begin_path(method, roll(COUNT), 0);
+
+    record[0] = record[7] = record[47] = record[53] = roll(256);
+    record[8] = mostly(0xfe, 256);
+    record[41] = roll(11);
+    record[43] = roll(11);
+    record[44] = mostly(0, 256);
+    record[49] = roll(2);
+    stw_be_p(record + 50, 0xffff ^ mostly(0, 4) << 14);
+    record[54] = any_limit(4);
+    record[55] = any_limit(3);
+    record[56] = any_limit(18);
+}
+
+/* The digest is of the responses that the SA of format 1 gave. */
+UNIT_TEST("/sa/format-1", test_format1)
+{
+    static const uint8_t methods[] = { GET, GET_TABLE, SET, SET, DELETE };
+    g_autoptr(GChecksum) digest = g_checksum_new(G_CHECKSUM_SHA1);
+
+    make_ring();
+    sm->port->node->compat = IB_COMPAT_FORMAT1;
+    series = g_rand_new_with_seed(1);
+    for (unsigned i = 0; i < 20000; i++) {
+        uint8_t method = methods[roll(ARRAY_SIZE(methods))];
+        bool is_query = method == GET || method == GET_TABLE;
+        TestAdapter *a = ca[is_query ? 0 : roll(COUNT)];
+
+        if (!roll(100)) {
+            begin_sa(method, roll(2) ?: 0x11, 0);
+        } else if (is_query && roll(2)) {
+            begin_any_path(method);
+        } else {
+            begin_any_member(roll(8) ? a : ca[roll(COUNT)], method);
+        }
+        for (unsigned flips = roll(7); flips; flips--) {
+            stq_be_p(request + 48, ldq_be_p(request + 48) ^ 1 << roll(23));
+        }
+        stq_be_p(request + 8, i);
+        request[43] = mostly(0, 2);     /* SM_Key */
+        request[45] = mostly(0, 9);     /* AttributeOffset */
+        g_assert_cmphex(ask_sa(a), !=, NO_ANSWER);
+        /* An active RMPP transfer has a response for each ACK but the last. */
+        for (unsigned segment = 1;; segment++) {
+            g_checksum_update(digest, a->payload, IB_MAD_SIZE);
+            if (!(a->payload[26] & 1) ||
+                acknowledge(segment, segment + 1) == NO_ANSWER) {
+                break;
+            }
+        }
+    }
+    g_rand_free(series);
+    g_assert_cmpstr(g_checksum_get_string(digest), ==,
+                    "555af951dea37d238c93ea379532d350ddee48a5");
 }

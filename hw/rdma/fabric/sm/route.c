@@ -154,7 +154,7 @@ static void sm_got_multicast_block(IbSweep *sweep, const SmRequest *req,
         unsigned at = member->group % IB_MULTICAST_BLOCK * 2;
 
         if (member->group / IB_MULTICAST_BLOCK != number ||
-            member->state == IB_JOIN_SEND_ONLY) {
+            !(member->state & IB_JOIN_RECEIVES)) {
             continue;
         }
         if (end) {

@@ -10,6 +10,8 @@
 #include "qemu/bswap.h"
 #include "sa-internal.h"
 
+#define SERVICE_ID  (IB_PR_HAS_SERVICE_HIGH | IB_PR_HAS_SERVICE_LOW)
+
 /* One end of a path, as a query can name it */
 typedef struct PathEnd {
     uint64_t gid_bit;
@@ -24,11 +26,7 @@ static const PathEnd destination = {
     IB_PR_HAS_DGID, IB_PR_DGID, { IB_PR_HAS_DLID, IB_PR_DLID }
 };
 
-static const SaLimit mtu = { IB_PR_HAS_MTU_SELECTOR, IB_PR_MTU, sa_mtus };
-static const SaLimit rate = { IB_PR_HAS_RATE_SELECTOR, IB_PR_RATE, sa_rates };
-static const SaLimit lifetime = {
-    IB_PR_HAS_LIFETIME_SELECTOR, IB_PR_LIFETIME, sa_lifetimes
-};
+const SaLimits sa_path_limits = SA_LIMITS(IB_PR);
 
 /* The response repeats these components of the query, whatever their values. */
 static const SaComponent free_choices[] = {
@@ -65,29 +63,48 @@ static bool sa_path_end_matches(const SaQuery *query, const PathEnd *end,
             ib_get(query->in, end->lid.field) == lid);
 }
 
-static void sa_path_add(SaQuery *query, uint16_t slid, uint16_t dlid)
+static bool sa_path_end_is_unknown(const SaQuery *query, const PathEnd *end)
+{
+    unsigned lid = ib_get(query->in, end->lid.field);
+
+    return (query->mask & end->gid_bit &&
+            !sa_find_gid(query->sa, query->in + end->gid)) ||
+           (query->mask & end->lid.bit &&
+            (lid >= IB_SM_LIDS || !query->sa->ports[lid].guid));
+}
+
+static bool sa_path_end_is_two_ports(const SaQuery *query, const PathEnd *end)
+{
+    return query->mask & end->gid_bit && query->mask & end->lid.bit &&
+           sa_find_gid(query->sa, query->in + end->gid) !=
+               ib_get(query->in, end->lid.field);
+}
+
+static void sa_path_add(SaQuery *query, uint16_t slid, uint16_t dlid,
+                        SaPathFinish *finish)
 {
     const IbSa *sa = query->sa;
-    uint16_t slower = sa_at_most(sa_rates, sa_rate(sa, slid),
-                                 sa_rate(sa, dlid)) ? slid : dlid;
+    const IbSaLink link = {
+        .mtu = MIN(sa_mtu(sa, slid), sa_mtu(sa, dlid)),
+        .rate = sa_slower(sa_rate(sa, slid), sa_rate(sa, dlid)),
+    };
     uint8_t record[IB_PR_SIZE] = { };
 
-    if (sa_choose(query, &mtu, MIN(sa_mtu(sa, slid), sa_mtu(sa, dlid)),
-                  record) &&
-        sa_choose(query, &rate, sa_rate(sa, slower), record) &&
-        sa_choose(query, &lifetime, SA_PACKET_LIFE, record)) {
-        sa_write_gid(sa, slid, record + IB_PR_SGID);
-        sa_write_gid(sa, dlid, record + IB_PR_DGID);
-        ib_put(record, IB_PR_SLID, slid);
-        ib_put(record, IB_PR_DLID, dlid);
-        ib_put(record, IB_PR_REVERSIBLE, 1);
-        ib_put(record, IB_PR_PKEY, IB_PKEY_DEFAULT);
-        sa_copy(query, free_choices, record);
+    sa_write_gid(sa, slid, record + IB_PR_SGID);
+    sa_write_gid(sa, dlid, record + IB_PR_DGID);
+    ib_put(record, IB_PR_SLID, slid);
+    ib_put(record, IB_PR_DLID, dlid);
+    ib_put(record, IB_PR_REVERSIBLE, 1);
+    ib_put(record, IB_PR_PKEY, IB_PKEY_DEFAULT);
+    sa_copy(query, free_choices, record);
+    if (sa_choose(query, &sa_path_limits.mtu, link.mtu, record) &&
+        sa_choose(query, &sa_path_limits.rate, link.rate, record) &&
+        finish(query, link, record)) {
         g_byte_array_append(query->out, record, sizeof(record));
     }
 }
 
-unsigned sa_get_paths(SaQuery *query)
+unsigned sa_list_paths(SaQuery *query, SaPathFinish *finish)
 {
     /* Requiring one end limits a table to one record for each LID. */
     if (!sa_path_end_is_given(query, &source) &&
@@ -109,9 +126,43 @@ unsigned sa_get_paths(SaQuery *query)
         }
         for (unsigned dlid = 1; dlid < IB_SM_LIDS; dlid++) {
             if (sa_path_end_matches(query, &destination, dlid)) {
-                sa_path_add(query, slid, dlid);
+                sa_path_add(query, slid, dlid, finish);
             }
         }
     }
     return IB_MAD_OK;
+}
+
+static bool sa_path_finish(const SaQuery *query, IbSaLink link, uint8_t *record)
+{
+    const SaLimits *limits = &sa_path_limits;
+    bool loopback = ib_get(record, IB_PR_SLID) == ib_get(record, IB_PR_DLID);
+
+    if (query->mask & IB_PR_HAS_PKEY) {
+        ib_put(record, IB_PR_PKEY, ib_get(query->in, IB_PR_PKEY));
+    }
+    /* As in OpenSM, an exact MTU may be below the path's, but no exact rate. */
+    return (sa_selector(query, &limits->rate) != IB_SA_EXACTLY ||
+            sa_admits(query, &limits->rate, link.rate)) &&
+           sa_choose(query, &limits->lifetime, loopback ? 0 : SA_PACKET_LIFE,
+                     record) &&
+           !(query->is_table && query->mask & IB_PR_HAS_NUMB_PATH &&
+             !ib_get(query->in, IB_PR_NUMB_PATH));
+}
+
+unsigned sa_get_paths(SaQuery *query)
+{
+    if (!sa_limits_valid(query, &sa_path_limits)) {
+        return IB_SA_INVALID;
+    }
+    if (query->mask & SERVICE_ID && ~query->mask & SERVICE_ID) {
+        return IB_SA_TOO_FEW_COMPONENTS;
+    }
+    if (!sa_path_end_is_unknown(query, &source) &&
+        !sa_path_end_is_unknown(query, &destination) &&
+        (sa_path_end_is_two_ports(query, &source) ||
+         sa_path_end_is_two_ports(query, &destination))) {
+        return IB_SA_INVALID;
+    }
+    return sa_list_paths(query, sa_path_finish);
 }

@@ -10,76 +10,101 @@
 #include "sa-internal.h"
 #include "hw/rdma/fabric/trace.h"
 
-#define CAP_UD_MULTICAST    (1 << 9)
+/* Bit 12 of ClassPortInfo's CapabilityMask2 */
+#define CPI_SEND_ONLY_FULL  IB_FIELD(46, 1)
 
 /* MTU codes are compared as numbers. */
 QEMU_BUILD_BUG_ON(IB_MTU_256 != 1 || IB_MTU_512 != 2 || IB_MTU_1024 != 3 ||
                   IB_MTU_2048 != 4 || IB_MTU_4096 != 5);
 
-const uint8_t sa_mtus[] = {
-    IB_MTU_256, IB_MTU_512, IB_MTU_1024, IB_MTU_2048, IB_MTU_4096, 0
-};
-const uint8_t sa_rates[] = {
-    IB_RATE_2_5, IB_RATE_5, IB_RATE_10, IB_RATE_20, IB_RATE_30, IB_RATE_40,
-    IB_RATE_60, IB_RATE_80, IB_RATE_120, 0
-};
-const uint8_t sa_lifetimes[] = { SA_PACKET_LIFE, 0 };
-
-/* Rate codes are not in order of speed.  Unknown, newer ones rank highest. */
-static unsigned sa_rank(const uint8_t *values, uint8_t value)
+/* Rate codes are not in order of speed.  Returns Gb/s of data, or 0. */
+static unsigned sa_data_rate(uint8_t rate)
 {
-    const char *list = (const char *)values, *found = strchr(list, value);
+    static const uint16_t rates[IB_RATE_600 + 1] = {
+        [IB_RATE_2_5] = 2, 8, 24, 4, 16, 32, 48, 64, 96,
+        14, 54, 109, 164, 25, 100, 200, 300, 27, 50, 400, 600,
+    };
 
-    /* The codes below the lowest rate's are reserved. */
-    QEMU_BUILD_BUG_ON(IB_RATE_2_5 != 2);
-
-    return values != sa_rates ? value :
-           value < IB_RATE_2_5 ? 0 : found ? 1 + found - list : UINT8_MAX;
+    return rate < ARRAY_SIZE(rates) ? rates[rate] : 0;
 }
 
-bool sa_at_most(const uint8_t *values, uint8_t a, uint8_t b)
+uint8_t sa_slower(uint8_t rate, uint8_t other)
 {
-    return sa_rank(values, a) <= sa_rank(values, b);
+    return !other || (rate && sa_data_rate(rate) <= sa_data_rate(other)) ?
+           rate : other;
 }
 
-static uint8_t sa_lesser(const uint8_t *values, uint8_t a, uint8_t b)
+static unsigned sa_rank(const SaLimit *limit, uint8_t value)
 {
-    return !b || (a && sa_at_most(values, a, b)) ? a : b;
+    return limit->is_rate ? sa_data_rate(value) : value;
+}
+
+uint8_t sa_limit_value(const uint8_t *record, const SaLimit *limit)
+{
+    return IB_SA_VALUE(ib_get(record, limit->field));
+}
+
+unsigned sa_selector(const SaQuery *query, const SaLimit *limit)
+{
+    return ~query->mask & limit->selector_bit * 3 ? IB_SA_BEST :
+           IB_SA_SELECTOR(ib_get(query->in, limit->field));
+}
+
+static bool sa_limit_valid(const SaQuery *query, const SaLimit *limit)
+{
+    uint8_t given = sa_limit_value(query->in, limit);
+
+    return ~query->mask & limit->selector_bit * 3 ||
+           (given >= limit->least && given <= limit->greatest);
+}
+
+bool sa_limits_valid(const SaQuery *query, const SaLimits *limits)
+{
+    return sa_limit_valid(query, &limits->mtu) &&
+           sa_limit_valid(query, &limits->rate);
 }
 
 bool sa_admits(const SaQuery *query, const SaLimit *limit, uint8_t value)
 {
-    uint8_t given = ib_get(query->in, limit->field);
+    unsigned given = sa_rank(limit, sa_limit_value(query->in, limit));
 
-    if (!(query->mask & limit->selector_bit << 1)) {
-        return true;
-    }
-    switch (query->mask & limit->selector_bit ? IB_SA_SELECTOR(given) :
-                                                IB_SA_EXACTLY) {
+    switch (sa_selector(query, limit)) {
     case IB_SA_ABOVE:
-        return !sa_at_most(limit->values, value, IB_SA_VALUE(given));
+        return sa_rank(limit, value) > given;
     case IB_SA_BELOW:
-        return !sa_at_most(limit->values, IB_SA_VALUE(given), value);
+        return sa_rank(limit, value) < given;
     case IB_SA_EXACTLY:
-        return value == IB_SA_VALUE(given);
+        return sa_rank(limit, value) == given;
     default:
         return true;
     }
 }
 
+/* The next lower code, or 0.  Older drivers know no rates after QDR's. */
+static uint8_t sa_next_lower(const SaLimit *limit, uint8_t value)
+{
+    uint8_t top = limit->is_rate ? IB_RATE_120 : limit->greatest, lower = 0;
+
+    for (uint8_t code = limit->least; code <= top; code++) {
+        if (sa_rank(limit, code) < sa_rank(limit, value) &&
+            sa_rank(limit, code) > sa_rank(limit, lower)) {
+            lower = code;
+        }
+    }
+    return lower;
+}
+
 bool sa_choose(const SaQuery *query, const SaLimit *limit, uint8_t most,
                uint8_t *record)
 {
-    bool found = false;
+    uint8_t given = sa_limit_value(query->in, limit);
+    uint8_t value = sa_admits(query, limit, most) ? most :
+                    sa_selector(query, limit) == IB_SA_EXACTLY ? given :
+                    sa_next_lower(limit, given);
 
-    for (const uint8_t *value = limit->values; *value; value++) {
-        if (sa_at_most(limit->values, *value, most) &&
-            sa_admits(query, limit, *value)) {
-            ib_put(record, limit->field, IB_SA_LIMIT(IB_SA_EXACTLY, *value));
-            found = true;
-        }
-    }
-    return found;
+    ib_put(record, limit->field, IB_SA_LIMIT(IB_SA_EXACTLY, value));
+    return value >= limit->least && sa_admits(query, limit, value) &&
+           sa_rank(limit, value) <= sa_rank(limit, most);
 }
 
 void sa_copy(const SaQuery *query, const SaComponent *components,
@@ -122,19 +147,19 @@ void ib_sa_limit_link(IbSaLink *link, const uint8_t *port_info)
     uint8_t rate = width <= IB_WIDTH_12X && speed <= IB_SPEED_QDR ?
                    rates[width][speed] : 0;
 
-    link->mtu = sa_lesser(sa_mtus, link->mtu,
-                          CLAMP(mtu, IB_MTU_256, IB_MTU_4096));
-    link->rate = sa_lesser(sa_rates, link->rate, rate ?: IB_RATE_2_5);
+    mtu = CLAMP(mtu, IB_MTU_256, IB_MTU_4096);
+    link->mtu = MIN_NON_ZERO(link->mtu, mtu);
+    link->rate = sa_slower(link->rate, rate ?: IB_RATE_2_5);
 }
 
 uint8_t sa_mtu(const IbSa *sa, uint16_t lid)
 {
-    return sa_lesser(sa_mtus, sa->ports[lid].link.mtu, sa->trunk.mtu);
+    return MIN_NON_ZERO(sa->ports[lid].link.mtu, sa->trunk.mtu);
 }
 
 uint8_t sa_rate(const IbSa *sa, uint16_t lid)
 {
-    return sa_lesser(sa_rates, sa->ports[lid].link.rate, sa->trunk.rate);
+    return sa_slower(sa->ports[lid].link.rate, sa->trunk.rate);
 }
 
 uint16_t sa_find_gid(const IbSa *sa, const uint8_t *gid)
@@ -166,7 +191,8 @@ void ib_sa_remove_port(IbSa *sa, uint16_t lid)
 static unsigned sa_get_class_port_info(SaQuery *query)
 {
     g_byte_array_set_size(query->out, IB_CPI_SIZE);
-    ib_class_port_info(query->out->data, IB_SA_VERSION, CAP_UD_MULTICAST);
+    ib_class_port_info(query->out->data, IB_SA_VERSION, SA_CAP_UD_MULTICAST);
+    ib_put(query->out->data, CPI_SEND_ONLY_FULL, 1);
     return IB_MAD_OK;
 }
 
@@ -174,17 +200,28 @@ static const struct {
     uint8_t method;
     uint16_t attribute;
     unsigned size;
-    SaHandler *handler;
+    SaHandler *handler, *format1_handler;
 } services[] = {
     { IB_METHOD_GET, IB_ATTR_CLASS_PORT_INFO, IB_CPI_SIZE,
-      sa_get_class_port_info },
-    { IB_METHOD_GET, IB_ATTR_PATH_RECORD, IB_PR_SIZE, sa_get_paths },
-    { IB_METHOD_GET_TABLE, IB_ATTR_PATH_RECORD, IB_PR_SIZE, sa_get_paths },
-    { IB_METHOD_GET, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE, sa_get_groups },
-    { IB_METHOD_GET_TABLE, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE, sa_get_groups },
-    { IB_METHOD_SET, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE, sa_join },
-    { IB_METHOD_DELETE, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE, sa_leave },
+      sa_get_class_port_info, sa_format1_get_class_port_info },
+    { IB_METHOD_GET, IB_ATTR_PATH_RECORD, IB_PR_SIZE,
+      sa_get_paths, sa_format1_get_paths },
+    { IB_METHOD_GET_TABLE, IB_ATTR_PATH_RECORD, IB_PR_SIZE,
+      sa_get_paths, sa_format1_get_paths },
+    { IB_METHOD_GET, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE,
+      sa_get_groups, sa_format1_get_groups },
+    { IB_METHOD_GET_TABLE, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE,
+      sa_get_groups, sa_format1_get_groups },
+    { IB_METHOD_SET, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE,
+      sa_join, sa_format1_join },
+    { IB_METHOD_DELETE, IB_ATTR_MEMBER_RECORD, IB_MC_SIZE,
+      sa_leave, sa_format1_leave },
 };
+
+static bool sa_is_format1(const IbSa *sa)
+{
+    return ib_node_is_format1(sa->port->node);
+}
 
 static unsigned sa_serve(SaQuery *query, uint8_t *mad)
 {
@@ -204,8 +241,9 @@ static unsigned sa_serve(SaQuery *query, uint8_t *mad)
             continue;
         }
         ib_put(mad, IB_SA_RECORD_WORDS, services[i].size / 8);
-        status = services[i].handler(query);
-        if (status || method == IB_METHOD_GET_TABLE) {
+        status = sa_is_format1(query->sa) ? services[i].format1_handler(query) :
+                                            services[i].handler(query);
+        if (status || query->is_table) {
             return status;
         }
         return !query->out->len ? IB_SA_NO_RECORDS :
@@ -215,16 +253,44 @@ static unsigned sa_serve(SaQuery *query, uint8_t *mad)
     return status;
 }
 
+/*
+ * Only a table that succeeds uses RMPP, and only records give AttributeOffset.
+ * Format 1 has both in every response to GetTable.
+ */
+static void sa_respond_with_table(IbSa *sa, IbGmp *gmp, GByteArray *records)
+{
+    bool failed = ib_get(gmp->mad, IB_MAD_STATUS);
+
+    if (!failed && records->len) {
+        if (sa_table_send(sa, gmp, records)) {
+            return;
+        }
+        trace_ib_sa_refuse(sa->port->guids[0], gmp->remote_lid,
+                           IB_SA_NO_RESOURCES);
+        ib_put(gmp->mad, IB_MAD_STATUS, IB_SA_NO_RESOURCES);
+        failed = true;
+    }
+    if (!sa_is_format1(sa)) {
+        ib_put(gmp->mad, IB_SA_RECORD_WORDS, 0);
+    }
+    if (failed && !sa_is_format1(sa)) {
+        ib_gmp_send(sa->port, gmp);
+    } else {
+        sa_table_send(sa, gmp, g_byte_array_set_size(records, 0));
+    }
+}
+
 void ib_sa_receive(IbSa *sa, IbGmp *gmp)
 {
     g_autoptr(GByteArray) records = g_byte_array_new();
     uint8_t *mad = gmp->mad;
-    bool is_table = ib_get(mad, IB_MAD_METHOD) == IB_METHOD_GET_TABLE;
+    unsigned request_words = ib_get(mad, IB_SA_RECORD_WORDS);
     SaQuery query = {
         .sa = sa,
         .lid = gmp->remote_lid,
         .mask = ib_get(mad, IB_SA_MASK),
-        .in = mad + IB_SA_DATA,
+        .is_table = ib_get(mad, IB_MAD_METHOD) == IB_METHOD_GET_TABLE,
+        .trusted = ib_get(mad, IB_SA_SM_KEY),
         .out = records,
     };
     unsigned status;
@@ -236,6 +302,7 @@ void ib_sa_receive(IbSa *sa, IbGmp *gmp)
     }
     /* Clear the SM_Key, and the RMPP header, which only a table uses. */
     memset(mad + IB_RMPP_HEADER, 0, IB_SA_DATA - 8 - IB_RMPP_HEADER);
+    memcpy(query.in, mad + IB_SA_DATA, sizeof(query.in));
     status = sa_serve(&query, mad);
     trace_ib_sa_request(sa->port->guids[0], query.lid,
                         ib_get(mad, IB_MAD_METHOD),
@@ -246,21 +313,17 @@ void ib_sa_receive(IbSa *sa, IbGmp *gmp)
     }
     if (status) {
         trace_ib_sa_refuse(sa->port->guids[0], query.lid, status);
-        g_byte_array_set_size(records, 0);
     }
 
-    if (is_table) {
-        if (!sa_table_send(sa, gmp, records)) {
-            trace_ib_sa_refuse(sa->port->guids[0], query.lid,
-                               IB_SA_NO_RESOURCES);
-            ib_put(mad, IB_MAD_STATUS, IB_SA_NO_RESOURCES);
-            sa_table_send(sa, gmp, g_byte_array_set_size(records, 0));
-        }
+    if (query.is_table) {
+        sa_respond_with_table(sa, gmp, records);
         return;
     }
     if (!status) {
         memset(mad + IB_SA_DATA, 0, IB_SA_DATA_SIZE);
         memcpy(mad + IB_SA_DATA, records->data, records->len);
+    } else if (!sa_is_format1(sa)) {
+        ib_put(mad, IB_SA_RECORD_WORDS, request_words);
     }
     if (query.delay_response) {
         sa->delayed[sa->delayed_count++] = *gmp;

@@ -74,6 +74,36 @@ static const VMStateDescription vmstate_sa_tables = {
     },
 };
 
+static bool sa_proxies_needed(void *opaque)
+{
+    const IbSa *sa = opaque;
+
+    for (unsigned i = 0; i < sa->member_count; i++) {
+        if (sa->members[i].proxy) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const VMStateDescription vmstate_sa_proxy = {
+    .name = "ib-sa-proxy",
+    .fields = (const VMStateField[]) {
+        VMSTATE_BOOL(proxy, IbSaMember),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
+static const VMStateDescription vmstate_sa_proxies = {
+    .name = "ib-sa/proxies",
+    .needed = sa_proxies_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_STRUCT_VARRAY_UINT32(members, IbSa, member_count, 0,
+                                     vmstate_sa_proxy, IbSaMember),
+        VMSTATE_END_OF_LIST()
+    },
+};
+
 /* NULL, or what is wrong with a loaded SA */
 static const char *sa_check_load(const IbSa *sa)
 {
@@ -148,6 +178,8 @@ static int sa_pre_load(void *opaque)
     IB_UNDO_KEEP(sa, ports, delayed);
     ib_undo_call(sa_undo_load, sa, NULL);
     ib_sa_reset(sa);
+    /* Without their subsection, no joins are by proxy. */
+    memset(sa->members, 0, sizeof(sa->members));
     return 0;
 }
 
@@ -197,6 +229,7 @@ const VMStateDescription vmstate_ib_sa = {
     },
     .subsections = (const VMStateDescription * const []) {
         &vmstate_sa_tables,
+        &vmstate_sa_proxies,
         NULL
     },
 };

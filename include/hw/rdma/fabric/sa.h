@@ -43,6 +43,7 @@ typedef struct IbSaMember {
     uint16_t group;
     uint16_t lid;
     uint8_t state;
+    bool proxy;             /* another port made the first join */
 } IbSaMember;
 
 /* A GetTable response that is being sent in several RMPP segments */

@@ -23,6 +23,7 @@ enum {
     IB_RMPP_LENGTH          = IB_FIELD(256, 32),    /* in a DATA segment */
     IB_RMPP_WINDOW          = IB_FIELD(256, 32),    /* in an ACK */
 
+    IB_SA_SM_KEY            = IB_FIELD(288, 64),
     IB_SA_RECORD_WORDS      = IB_FIELD(352, 16),    /* 8-byte words */
     IB_SA_MASK              = IB_FIELD(384, 64),
 };
@@ -76,6 +77,8 @@ enum {
     IB_RATE_60  = 8,
     IB_RATE_80  = 9,
     IB_RATE_120 = 10,
+    /* The codes from 11 on are those of FDR and later links. */
+    IB_RATE_600 = 22,
 };
 
 /* PathRecord */
@@ -93,6 +96,7 @@ enum {
     IB_PR_HOP_LIMIT         = IB_FIELD(376, 8),
     IB_PR_TRAFFIC_CLASS     = IB_FIELD(384, 8),
     IB_PR_REVERSIBLE        = IB_FIELD(392, 1),
+    IB_PR_NUMB_PATH         = IB_FIELD(393, 7),
     IB_PR_PKEY              = IB_FIELD(400, 16),
     IB_PR_QOS_CLASS         = IB_FIELD(416, 12),
     IB_PR_SL                = IB_FIELD(428, 4),
@@ -112,6 +116,7 @@ enum {
     IB_PR_HAS_FLOW_LABEL        = 1 << 8,
     IB_PR_HAS_HOP_LIMIT         = 1 << 9,
     IB_PR_HAS_TRAFFIC_CLASS     = 1 << 10,
+    IB_PR_HAS_NUMB_PATH         = 1 << 12,
     IB_PR_HAS_PKEY              = 1 << 13,
     IB_PR_HAS_QOS_CLASS         = 1 << 14,
     IB_PR_HAS_SL                = 1 << 15,
@@ -138,6 +143,7 @@ enum {
     IB_MC_HOP_LIMIT         = IB_FIELD(376, 8),
     IB_MC_SCOPE             = IB_FIELD(384, 4),
     IB_MC_JOIN_STATE        = IB_FIELD(388, 4),
+    IB_MC_PROXY_JOIN        = IB_FIELD(392, 1),
 };
 
 enum {
@@ -158,6 +164,13 @@ enum {
 };
 
 /* JoinState.  A non-member receives, but does not keep the group alive. */
-enum { IB_JOIN_FULL = 1, IB_JOIN_NON_MEMBER = 2, IB_JOIN_SEND_ONLY = 4 };
+enum {
+    IB_JOIN_FULL            = 1,
+    IB_JOIN_NON_MEMBER      = 2,
+    IB_JOIN_SEND_ONLY       = 4,
+    IB_JOIN_SEND_ONLY_FULL  = 8,
+};
+#define IB_JOIN_ANY_FULL    (IB_JOIN_FULL | IB_JOIN_SEND_ONLY_FULL)
+#define IB_JOIN_RECEIVES    (IB_JOIN_FULL | IB_JOIN_NON_MEMBER)
 
 #endif
