@@ -8,7 +8,7 @@
 foreach name : ['driver', 'ipoib', 'gateway', 'verbs', 'debugging', 'defects',
                 'rds', 'launcher_kernel', 'recovery', 'machines', 'sweep',
                 'cluster', 'cluster_kernel', 'replay', 'launcher', 'counters',
-                'migration', 'determinism', 'soak', 'opensm', 'roce',
+                'migration', 'determinism', 'soak', 'opensm', 'sa', 'roce',
                 'install', 'manual', 'capture', 'builtin', 'released_python',
                 'patches', 'patch_series', 'stubs', 'vmstate']
   test(name.replace('_', '-'), python,

@@ -52,16 +52,24 @@ def mad_packet(mad, dlid, slid):
 
 
 class Peer:
-    """A port that trains its link and lets the subnet manager activate it."""
+    """A port that trains its link and lets the subnet manager activate it.
 
-    def __init__(self, connection):
+    width, speed and mtu are the greatest that it has, in PortInfo's codes.
+    """
+
+    def __init__(self, connection, guid=GUID, width=2, speed=1, mtu=5):
+        self.guid, self.mtu = guid, mtu
+        self.widths, self.speeds = 2 * width - 1, 2 * speed - 1
         self.stream = connection.makefile('rwb')
         self.echo = 0
         self.sent, self.limits, self.received = [0, 0], [0, 0], [0, 0]
         self.responses = []
         self.port_info = bytearray(64)
-        self.port_info[28:38] = b'\1\3\3\2\x12\x52\0\x11\x50\x15'
-        self.port_info[41] = 5
+        self.port_info[28:38] = (
+            1, self.widths, self.widths, width, self.speeds << 4 | 2, 0x52, 0,
+            speed << 4 | self.speeds, mtu << 4, 0x15)
+        # With no operational VL, OpenSM would take the link down.
+        self.port_info[41:44] = mtu, 0, 0x10
 
         self.hello()
         while self.port_info[32] & 15 != ACTIVE:
@@ -75,8 +83,8 @@ class Peer:
         self.stream.flush()
 
     def hello(self):
-        self.put(1, struct.pack('>Q6B3H', GUID, 1, 2, 3, 1, 5, 0, 0,
-                                WINDOW, WINDOW))
+        self.put(1, struct.pack('>Q6B3H', self.guid, 1, 2, self.widths,
+                                self.speeds, self.mtu, 0, 0, WINDOW, WINDOW))
 
     def send(self, data):
         lane = int(data[0] >> 4 != 15)
@@ -117,13 +125,13 @@ class Peer:
     def answer(self, smp):
         attribute, = struct.unpack_from('>H', smp, 16)
         if attribute == NODE_INFO:
-            smp[64:104] = struct.pack('>4B3QHHIB3x', 1, 1, 1, 1, GUID, GUID,
-                                      GUID + 1, 1, 0, 0, 1)
+            smp[64:104] = struct.pack('>4B3QHHIB3x', 1, 1, 1, 1, self.guid,
+                                      self.guid, self.guid + 1, 1, 0, 0, 1)
         elif attribute == PORT_INFO:
             if smp[3] == 2:
                 state = smp[96] & 15 or self.port_info[32] & 15
                 self.port_info[:] = smp[64:128]
-                self.port_info[32:34] = 0x10 | state, 0x52
+                self.port_info[32:34] = self.speeds << 4 | state, 0x52
             smp[64:128] = self.port_info
         smp[3:5] = 0x81, 0x80
         smp[192 + smp[7]] = 1
