@@ -9,7 +9,7 @@ KERNEL_FOLDER = Path(os.environ.get('EHCA_KERNELS')
                      or '~/.cache/ehca/kernels').expanduser()
 KERNELS = sorted(KERNEL_FOLDER.absolute().glob('*/vmlinux'))
 # meson.build runs the tests of the drivers once more with 'latched'.
-EVENTS = os.environ.get('EHCA_TEST_EVENTS')
+EVENTS = os.environ.get('EHCA_TEST_EVENTS') or None
 
 
 def driver_version(kernel):

@@ -5,15 +5,22 @@
 # one in EHCA_KERNELS.  The soak lasts as long as the user says, and limits each
 # of its own steps.
 
-foreach name : ['driver', 'ipoib', 'gateway', 'verbs', 'debugging', 'defects',
-                'rds', 'launcher_kernel', 'recovery', 'machines', 'sweep',
-                'cluster', 'cluster_kernel', 'replay', 'launcher', 'counters',
-                'migration', 'determinism', 'soak', 'opensm', 'sa', 'roce',
-                'install', 'manual', 'capture', 'builtin', 'released_python',
-                'patches', 'patch_series', 'stubs', 'vmstate']
-  test(name.replace('_', '-'), python,
-       args: ['-B', files('run_tap.py', f'test_@name@.py')],
-       env: {'EHCA_BUILD': build_root, 'PYTHONDONTWRITEBYTECODE': '1'},
-       depends: [initramfs, roce_guest], suite: 'functional', protocol: 'tap',
-       timeout: name == 'soak' ? 0 : 1200)
+# The tests of the drivers themselves run with both modes of the adapter.
+both_modes = ['driver', 'ipoib', 'verbs', 'defects', 'rds', 'recovery',
+              'machines', 'counters', 'migration']
+one_mode = ['gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
+            'cluster', 'cluster_kernel', 'replay', 'launcher', 'determinism',
+            'soak', 'opensm', 'sa', 'roce', 'install', 'manual', 'capture',
+            'builtin', 'released_python', 'patches', 'patch_series', 'platform',
+            'stubs', 'vmstate']
+
+foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
+  foreach name : names
+    test(name.replace('_', '-') + (events == '' ? '' : f'-@events@'), python,
+         args: ['-B', files('run_tap.py', f'test_@name@.py')],
+         env: {'EHCA_BUILD': build_root, 'EHCA_TEST_EVENTS': events,
+               'PYTHONDONTWRITEBYTECODE': '1'},
+         depends: [initramfs, roce_guest], suite: 'functional', protocol: 'tap',
+         timeout: name == 'soak' ? 0 : 1200)
+  endforeach
 endforeach

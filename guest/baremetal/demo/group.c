@@ -14,8 +14,12 @@
 #define FULL_MEMBER 1
 #define RETRY_MS 1000
 
-/* MGID, PortGID, Q_Key, TClass, P_Key, SL, FlowLabel and JoinState */
-#define CREATING_COMPONENTS 0x130c7
+/* MGID, PortGID, Q_Key, MTU, TClass, P_Key, rate, SL, FlowLabel, JoinState */
+#define CREATING_COMPONENTS 0x133f7
+
+/* Every port can join a group with this MTU and rate, whoever creates it. */
+#define EXACTLY 0x80
+#define RATE_2_5_GBIT 2
 
 /* An MCMemberRecord in its MAD.  The guest has the wire's byte order. */
 typedef struct Join {
@@ -29,11 +33,12 @@ typedef struct Join {
     HcaGid mgid, port_gid;
     uint32_t qkey;
     uint16_t mlid;
-    uint8_t unused2[2];
+    uint8_t mtu, traffic_class;
     uint16_t pkey;
-    uint8_t unused3[6];
+    uint8_t rate;
+    uint8_t unused2[5];
     uint8_t scope_and_state;
-    uint8_t unused4[151];
+    uint8_t unused3[151];
 } Join;
 _Static_assert(sizeof(Join) == MAD_SIZE, "a Join is one MAD");
 
@@ -51,7 +56,9 @@ static void group_send_join(HcaPort *port, const HcaMr *mr,
         .mgid = group->dgid,
         .port_gid = port->info.gid,
         .qkey = group->qkey,
+        .mtu = EXACTLY | HCA_MTU_2048,
         .pkey = DEFAULT_PKEY,
+        .rate = EXACTLY | RATE_2_5_GBIT,
         .scope_and_state = FULL_MEMBER,
     };
     HcaSge sge = hca_sge(mr, 0, MAD_SIZE);

@@ -125,24 +125,19 @@ static void ehca_eq_start_transit(EhcaTransit *transit)
               qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) + TRANSIT_NS);
 }
 
-static void ehca_eq_leave_transit(EhcaTransit *transit, unsigned index)
-{
-    transit->count--;
-    memmove(&transit->entries[index], &transit->entries[index + 1],
-            (transit->count - index) * sizeof(*transit->entries));
-    if (!transit->count) {
-        timer_del(&transit->timer);
-    }
-}
-
 static void ehca_eq_entry_arrives(void *opaque)
 {
     EhcaEq *eq = opaque;
-    uint64_t eqe = eq->transit.entries[0];
+    EhcaTransit *transit = &eq->transit;
+    uint64_t eqe = transit->entries[0];
 
-    ehca_eq_leave_transit(&eq->transit, 0);
-    if (eq->transit.count) {
-        ehca_eq_start_transit(&eq->transit);
+    transit->count--;
+    memmove(transit->entries, transit->entries + 1,
+            transit->count * sizeof(eqe));
+    if (transit->count) {
+        ehca_eq_start_transit(transit);
+    } else {
+        timer_del(&transit->timer);
     }
     ehca_eq_write(eq, eqe);
 }
@@ -192,21 +187,12 @@ void ehca_eq_release(EhcaState *s, EhcaResource *res)
     ehca_pages_release(s, &eq->ring.pages);
 }
 
-void ehca_eq_withdraw(EhcaState *s, uint32_t number, const EhcaResource *res)
+void ehca_eq_drain(EhcaState *s, uint32_t number)
 {
-    EhcaSubject subject = res->kind == EHCA_CQ ? EHCA_SUBJECT_CQ :
-                                                 EHCA_SUBJECT_QP;
     EhcaEq *eq = ehca_find(s, EHCA_EQ, number);
 
-    for (int i = eq->transit.count - 1; i >= 0; i--) {
-        uint64_t eqe = eq->transit.entries[i];
-        EhcaEvent event = ehca_event_of(eqe);
-
-        if (events[event].subject == subject &&
-            ehca_eqe_subject(event, eqe) == res->number) {
-            ehca_eq_leave_transit(&eq->transit, i);
-            ehca_source_trace(eq);
-        }
+    while (eq->transit.count) {
+        ehca_eq_entry_arrives(eq);
     }
 }
 

@@ -19,11 +19,8 @@ typedef enum EhcaSubject {
 /* Set up what a new or loaded EQ has besides its saved fields. */
 void ehca_eq_init(EhcaState *s, EhcaEq *eq);
 void ehca_eq_release(EhcaState *s, EhcaResource *res);
-/*
- * The guest frees the CQ or QP @res: drop its entries that are on their way to
- * EQ @number, since the driver can give its token to another at once.
- */
-void ehca_eq_withdraw(EhcaState *s, uint32_t number, const EhcaResource *res);
+/* Let all entries that are on their way to EQ @number arrive now. */
+void ehca_eq_drain(EhcaState *s, uint32_t number);
 
 /* The event in @eqe, or EHCA_EVENT__MAX if it holds none */
 EhcaEvent ehca_event_of(uint64_t eqe);

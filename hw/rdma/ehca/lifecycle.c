@@ -148,10 +148,11 @@ bool ehca_register_pages(EhcaState *s, const EhcaResource *res, bool receive,
 
 void ehca_free_resource(EhcaState *s, const EhcaResource *res)
 {
+    /* Inferred: no entry comes after the free, when its token may be reused. */
     if (res->kind == EHCA_QP) {
-        ehca_eq_withdraw(s, container_of(res, EhcaQp, res)->eq, res);
+        ehca_eq_drain(s, container_of(res, EhcaQp, res)->eq);
     } else if (res->kind == EHCA_CQ) {
-        ehca_eq_withdraw(s, container_of(res, EhcaCq, res)->eq, res);
+        ehca_eq_drain(s, container_of(res, EhcaCq, res)->eq);
     }
     ehca_hook_resource(s, ehca_writable(s, res), EHCA_RESOURCE_REVOKED);
     ehca_resource_destroy(s, ehca_writable(s, res));

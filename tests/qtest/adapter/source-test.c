@@ -107,20 +107,20 @@ EHCA_TEST_WITH(source, a_burst_keeps_its_order, OPENED, LATCHED)
     g_assert_false(hca_poll_eq(&f->hca->eq, &event));
 }
 
-EHCA_TEST_WITH(source, a_free_withdraws_entries, PORTS_UP, LATCHED)
+EHCA_TEST_WITH(source, no_entry_comes_after_a_free, PORTS_UP, LATCHED)
 {
-    Endpoint a, b;
+    Endpoint a;
+    HcaQp qp;
 
-    open_pair(f, &a, &b);
+    open_endpoint(f->hca, &a, 1, NULL);
+    qp = a.qp;
+    inject(f, "sq-drained", "qp", qp.qpn);
+    assert_ok(hca_destroy_qp(f->hca, &a.qp));
+    expect_qp_event(f, HCA_EV_SQ_DRAINED, &qp);
+
     inject(f, "completion", "cq", (uint16_t)a.send_cq.handle);
-    inject(f, "sq-drained", "qp", b.qp.qpn);
-    inject(f, "sq-drained", "qp", a.qp.qpn);
-    close_endpoint(&a);
-    settle(f);
-    expect_qp_event(f, HCA_EV_SQ_DRAINED, &b.qp);
-
-    inject(f, "sq-drained", "qp", b.qp.qpn);
-    close_endpoint(&b);
+    assert_ok(hca_destroy_cq(f->hca, &a.send_cq));
+    g_assert_true(expect_event(f, &f->hca->eq).completion);
     assert_source(f, &f->hca->eq, "idle");
     settle(f);
     assert_no_event(f, &f->hca->eq);
