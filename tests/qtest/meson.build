@@ -49,6 +49,7 @@ executable('ehca-qtest', files(
   'bench/scale-bench.c',
 
   'debug/check-test.c',
+  'debug/fault-overlap-test.c',
   'debug/fault-spec-test.c',
   'debug/fault-test.c',
   'debug/inspect-test.c',

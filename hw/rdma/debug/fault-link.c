@@ -128,6 +128,21 @@ static void ib_link_fault_end(IbFault *fault)
     }
 }
 
+void ib_faults_cancel_flap(IbDebug *debug, uint8_t port)
+{
+    if (ib_node_is_format1(debug->node)) {
+        return;
+    }
+    for (uint32_t i = 0; i < debug->faults.count; i++) {
+        IbFault *fault = debug->faults.list[i];
+
+        if (fault->flapped_port == port) {
+            fault->flapped_port = 0;
+            timer_del(&fault->end);
+        }
+    }
+}
+
 const IbFaultKind ib_link_fault_kinds[] = {
     {
         &packet_param,

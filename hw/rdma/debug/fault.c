@@ -50,6 +50,24 @@ static bool ib_fault_is_spent(const IbFault *fault)
 }
 
 /*
+ * Whether the one match that a fault names with nth has gone by.  The fault has
+ * missed it if an older one took it, or if there was nothing to act on.  An
+ * action that no trigger starts has no occasions to choose from: its matches
+ * are its attempts.
+ */
+static bool ib_fault_has_missed(const IbFault *fault)
+{
+    const IbFaultValues *params = &fault->params;
+
+    return fault->matches > ib_fault_get(params, &ib_fault_nth, INT64_MAX) &&
+           !ib_fault_has(params, &ib_fault_count) &&
+           !ib_fault_has(params, &ib_fault_probability) &&
+           (!fault->kind->act ||
+            ib_fault_has(params, fault->debug->ops->trigger)) &&
+           !ib_node_is_format1(fault->debug->node);
+}
+
+/*
  * Whether the fault fires on its latest match.  The random number is a hash
  * with no state, so faults do not affect each other.
  */
@@ -57,7 +75,7 @@ static bool ib_fault_is_due(const IbFault *fault)
 {
     const IbFaultValues *params = &fault->params;
 
-    return !ib_fault_is_spent(fault) &&
+    return !ib_fault_is_spent(fault) && !ib_fault_has_missed(fault) &&
            fault->matches >= ib_fault_get(params, &ib_fault_nth, 1) &&
            qemu_xxhash6(fault->debug->node->seed, fault->matches, fault->id,
                         0) <

@@ -131,6 +131,7 @@ void ib_qmp_set_link(IbDebug *debug, uint8_t port, bool up, Error **errp)
 {
     if (ib_qmp_check_port(debug, port, errp)) {
         ib_qmp_begin();
+        ib_faults_cancel_flap(debug, port);
         ib_debug_set_cable(debug, port, up);
         ib_qmp_end(debug, "set-link",
                    qdict_from_jsonf_nofail("{'port': %d, 'up': %i}", port, up));

@@ -319,6 +319,17 @@ static void ehca_alter_hcall(EhcaHcall *call, int64_t what, uint64_t value)
     }
 }
 
+/* Whether the call is carried out.  In format 1, a status outranks "set". */
+static bool ehca_hcall_has_effect(const IbFault *fault)
+{
+    const IbFaultValues *params = &fault->params;
+    bool by_default = ib_node_is_format1(fault->debug->node) ?
+                      !ib_fault_has(params, &hcall_status) :
+                      ib_fault_has(params, &hcall_set);
+
+    return ib_fault_get(params, &hcall_effect, by_default);
+}
+
 int64_t ehca_hook_run_hcall(EhcaHcall *call, int64_t (*fn)(EhcaHcall *call))
 {
     const IbFault *fault = NULL;
@@ -335,8 +346,7 @@ int64_t ehca_hook_run_hcall(EhcaHcall *call, int64_t (*fn)(EhcaHcall *call))
         return fn(call);
     }
     params = &fault->params;
-    if (ib_fault_get(params, &hcall_effect,
-                     !ib_fault_has(params, &hcall_status))) {
+    if (ehca_hcall_has_effect(fault)) {
         status = fn(call);
     }
     if (ib_fault_has(params, &hcall_set)) {

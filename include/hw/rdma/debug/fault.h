@@ -124,6 +124,8 @@ extern const IbFaultParam ib_fault_delay, ib_fault_port, ib_fault_qp;
 
 /* Packet and link faults, which every node has */
 extern const IbFaultKind ib_link_fault_kinds[];
+/* The user takes over a cable, so a flap of it must not plug it in later. */
+void ib_faults_cancel_flap(IbDebug *debug, uint8_t port);
 
 IbFault *ib_fault_add(IbDebug *debug, const char *spec, Error **errp);
 /* Faults separated by ';'.  On failure the node has no faults. */
