@@ -192,13 +192,14 @@ class BareMachine(contextlib.ExitStack):
         self._their_ends.append(theirs)
         return ours, theirs.fileno()
 
-    def start(self, program, options='', *, qtest=True, gdb=False):
+    def start(self, program, options='', *, qtest=True, gdb=False,
+              accel='tcg'):
         """Record and replay need qtest=False: they would log its input."""
         assemble(program, self.folder / 'firmware')
         monitor, fd = self.channel()
         self._monitor = Lines(monitor)
         options = (f'-nodefaults -display none -S -machine {MACHINE} -m 512 '
-                   '-accel tcg -bios firmware -mon qmp,mode=control '
+                   f'-accel {accel} -bios firmware -mon qmp,mode=control '
                    f'-chardev socket,id=qmp,fd={fd} {options}')
         if qtest:
             channel, fd = self.channel()

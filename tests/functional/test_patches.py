@@ -347,3 +347,19 @@ def test_checker_stops_the_cpu_before_a_due_interrupt(bare):
     assert f'NIP {after_hcall:016x}' in bare.hmp('info registers')
     bare.qmp('cont')
     bare.await_value(RESULT)
+
+
+def test_clock_skip_makes_a_timer_late(bare):
+    """A fault that repeats arms its timer from the time at which it ran."""
+    def runs_after(*command):
+        bare.qtest(*command)
+        bare.run_main_loop()
+        return bare.qmp('query-ehca-faults')[0]['matches']
+
+    bare.start(IDLE, '-device ehca,fault=irq=spurious,,every=1ms',
+               accel='qtest')
+    bare.qmp('cont')
+    assert runs_after('clock_skip', 1_500_000) == 0
+    assert runs_after('clock_set', 1_500_000) == 1
+    assert runs_after('clock_set', 2_499_999) == 1
+    assert runs_after('clock_set', 2_500_000) == 2
