@@ -135,6 +135,7 @@ class Machine:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
             self._arm_faults()
+            self._prepare()
             self._read_only_qmp = isinstance(launch, journal.JournalLaunch)
             if not ('-S' in self.config.qemu_args or self.config.gdb_socket):
                 self.qmp('cont')
@@ -225,6 +226,9 @@ class Machine:
     def _make_launch(self) -> Launch:
         """A subclass overrides this to start QEMU in another way."""
         return guest_launch(self.config)
+
+    def _prepare(self) -> None:
+        """A subclass sets QEMU up here, before the machine first runs."""
 
     def _started(self) -> None:
         """A subclass waits here for its guest, before start() returns."""

@@ -17,6 +17,7 @@ from support import (EHCA_RUN, FREE_TWICE, assert_refused, launch, named,
 
 BAD_EQ = 'hcall=H_ALLOC_RESOURCE,type=eq,set=r4,value=0x1234,count=1'
 BAD_REGISTERS = 'hcall=H_ALLOC_RESOURCE,type=cq,set=r9,value=0x3f0000000000'
+BAD_KEY = 'hcall=H_ALLOC_RESOURCE,type=mr,set=r6,value=0x1234'
 # Old kernels have no SysRq key that crashes them, so end init instead.
 KILL_INIT = 'echo exit >/sbin/poweroff; kill $PPID; sleep 60'
 SC_1 = 0x44000022
@@ -118,6 +119,18 @@ class TestBuiltin:
         (_, stacks), = reports(result)
         assert instruction(code, stacks['at'][0]) & STDX_MASK == STDX
         assert b'add --gdb or --qmp' in result.stderr
+
+    @pytest.mark.parametrize('clock', named({
+        'host': [],
+        'icount': ['--deterministic'],
+    }))
+    def test_only_an_access_has_a_stack(self, code, clock):
+        """With the link's timing, a timer finds the key after the doorbell."""
+        (_, stacks), = reports(launch('-f', BAD_KEY, *clock, status=1))
+        assert instruction(code, stacks['at'][0]) & STDX_MASK == STDX
+        result = launch('-f', BAD_KEY, '--timing', 'link', *clock, status=1)
+        assert b'ehca0: bad-key: ' in result.stderr
+        assert not reports(result)
 
     def test_stop_waits_for_a_monitor(self, folder, start):
         socket = folder / 'qmp'

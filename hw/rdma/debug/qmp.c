@@ -234,12 +234,16 @@ static IbFaultInfo *ib_qmp_fault(const IbFault *fault)
 
 IbFaultInfo *ib_qmp_add_fault(IbDebug *debug, const char *spec, Error **errp)
 {
-    const IbFault *fault = ib_fault_add(debug, spec, errp);
+    const IbFault *fault;
 
+    ib_qmp_begin();
+    fault = ib_fault_add(debug, spec, errp);
     if (!fault) {
+        if (watcher) {
+            watcher->cancel();
+        }
         return NULL;
     }
-    ib_qmp_begin();
     ib_qmp_end(debug, "add-fault",
                qdict_from_jsonf_nofail("{'spec': %s}", spec));
     return ib_qmp_fault(fault);

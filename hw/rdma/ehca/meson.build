@@ -10,6 +10,7 @@ ehca_sources = files(
   'debug/qmp-inspect.c',
   'debug/qmp.c',
   'debug/recorder.c',
+  'debug/shadow.c',
   'debug/vmstate.c',
   'device.c',
   'eq.c',

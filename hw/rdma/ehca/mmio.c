@@ -227,10 +227,11 @@ static void ehca_mmio_write(void *opaque, hwaddr address, uint64_t value,
                             unsigned size)
 {
     EhcaState *s = opaque;
-    EhcaResource *res = ehca_mmio_require_owner(s, address, size);
     unsigned offset = FIELD_EX64(address, WINDOW, OFFSET);
+    EhcaResource *res;
 
     ehca_hook_access();
+    res = ehca_mmio_require_owner(s, address, size);
     if (res && res->kind == EHCA_CQ) {
         ehca_mmio_write_cq(s, container_of(res, EhcaCq, res), offset, value);
     } else if (res) {

@@ -190,5 +190,6 @@ void ehca_irq_free(uint32_t irq)
 
 void ehca_irq_pulse(uint32_t irq)
 {
+    ehca_hook_irq_raised(irq);
     qemu_irq_pulse(ehca_machine()->qirqs[irq]);
 }

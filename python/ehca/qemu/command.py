@@ -68,7 +68,7 @@ def pseries_options(config: Config, cpu: str, firmware: str) -> list[str]:
         options += [*icount_options('sleep=off'),
                     '-seed', str(config.seed or 0)]
     elif config.record is not None:
-        # Timers must fire at their exact time, as they will in the replay.
+        # No CPU may change memory while an adapter is using it.
         options += ['-icount', 'shift=3,sleep=off']
     if config.commands:
         # The guest powers off after its last command, but Machine still needs

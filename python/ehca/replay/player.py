@@ -19,6 +19,10 @@ from .recording import Recording, Step
 _BATCH = 2000
 _SHOWN_BYTES = 16
 
+# qtest's command that starts the reports of interrupts, and how each begins
+_REPORT_INTERRUPTS = 'irq_report_sources'
+_INTERRUPT = 'IRQ source '
+
 
 class _ReplayLaunch(Launch):
     """The recording's machine under qtest, which runs no guest."""
@@ -55,6 +59,11 @@ def _difference(step: Step, cause: str, got: str) -> str:
     return f'{what} differs\n  expected {expected}\n  got      {got}'
 
 
+def _describe_interrupts(counts: Mapping[int, int]) -> str:
+    return ', '.join(f'{count} from source {source:#x}'
+                     for source, count in sorted(counts.items())) or 'none'
+
+
 class _Player(Machine):
     def __init__(self, recording: Recording, qemu_args: Sequence[str],
                  on_log: Sink | None) -> None:
@@ -62,6 +71,7 @@ class _Player(Machine):
         self._recording = recording
         self._input = b''
         self._answers: collections.deque[bytes] = collections.deque()
+        self._interrupts: collections.Counter[int] = collections.Counter()
         self._cause = 'the start'
 
     def _make_launch(self) -> Launch:
@@ -75,29 +85,55 @@ class _Player(Machine):
         *lines, self._input = (self._input + data).split(b'\n')
         self._answers.extend(lines)
 
+    def _prepare(self) -> None:
+        if self._recording.version > 1:
+            # With clock_skip, only the recording's own steps run timers.
+            self._run_qtest([Step(1, command, command) for command
+                             in ('clock_skip 0', _REPORT_INTERRUPTS)])
+
     def _at(self, step: Step, status: Status, message: object) -> Error:
+        if warning := self._recording.warning[:200]:
+            shown = warning if warning.isprintable() else repr(warning)
+            message = f'{message}\n  the recorder warned: {shown}'
         return Error(status,
                      f'{self._recording.path}: line {step.line}: {message}')
 
-    def _answer(self) -> str:
+    def _line(self) -> str:
         if not self._answers:
             self._wait(lambda: bool(self._answers), self._timeout(
                 self.config.hang_timeout, 'QEMU did not answer', Status.HANG))
         return self._answers.popleft().decode(errors='replace')
 
+    def _answer(self, step: Step) -> str:
+        """qtest's next answer.  Count the interrupts that come before it."""
+        try:
+            while (line := self._line()).startswith(_INTERRUPT):
+                self._interrupts[int(line.removeprefix(_INTERRUPT), 16)] += 1
+        except Error as error:
+            raise self._at(step, error.status, error) from error
+        return line
+
+    def _check_interrupts(self, step: Step) -> None:
+        expected: Mapping[int, int] = step.interrupts or {}
+        if self._interrupts != expected:
+            raise self._at(
+                step, Status.FAILED,
+                f'the interrupts after {self._cause} differ\n'
+                f'  expected {_describe_interrupts(expected)}\n'
+                f'  got      {_describe_interrupts(self._interrupts)}')
+        self._interrupts.clear()
+
     def _run_qtest(self, steps: list[Step]) -> None:
         self._send('replay',
                    ''.join(f'{step.command}\n' for step in steps).encode())
         for step in steps:
-            try:
-                got = self._answer()
-            except Error as error:
-                raise self._at(step, error.status, error) from error
+            got = self._answer(step)
             if (got != step.answer if step.needs_answer
                     else not got.startswith('OK')):
                 raise self._at(step, Status.FAILED,
                                _difference(step, self._cause, got))
             self._cause = step.name or self._cause
+            self._check_interrupts(step)
 
     def _run_qmp(self, step: Step) -> None:
         resets = self._events['RESET']
@@ -110,6 +146,11 @@ class _Player(Machine):
         except Error as error:
             raise self._at(step, error.status, error) from error
         self._cause = step.name
+        if self._recording.version > 1:
+            # The command's interrupts come before qtest's next answer.
+            self._send('replay', f'{_REPORT_INTERRUPTS}\n'.encode())
+            self._answer(step)
+            self._check_interrupts(step)
 
     def play(self) -> None:
         for is_qtest, steps in itertools.groupby(

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Parse an untrusted recording; accept only what the recorder writes."""
 
+import collections
 import dataclasses
 import functools
 import io
@@ -13,7 +14,7 @@ from typing import IO, Any
 
 from ..errors import Error, Status
 
-VERSION = 1
+VERSION = 2
 
 # Only the eHCA's hcalls are allowed; others would act on the whole machine.
 HCALLS = {
@@ -26,12 +27,13 @@ HCALLS = {
     0x1b0: 'H_DISABLE_AND_GETC', 0x1b4: 'H_ERROR_DATA',
     0x1e4: 'H_QUERY_INT_STATE',
 }
-_PROPERTIES = {
+_FORMAT1_PROPERTIES = {
     'id', 'model', 'ports', 'guid', 'link', 'link2', 'timing', 'seed', 'fault',
     'always-solicit', 'always-fence', 'full-flush', 'max-qp', 'max-cq',
-    'max-mr', 'max-mw', 'max-eq', 'max-pages', 'max-memory', 'compat',
-    'events', 'width', 'speed',
+    'max-mr', 'max-mw', 'max-eq', 'max-pages', 'max-memory',
 }
+PROPERTIES = _FORMAT1_PROPERTIES | {
+    'check', 'compat', 'events', 'width', 'speed'}
 _QMP_COMMANDS: dict[str, set[str]] = {
     'ehca-inject-event': {'adapter', 'event', 'qp', 'cq', 'port'},
     'ehca-set-link': {'adapter', 'port', 'up'},
@@ -49,7 +51,10 @@ _XZ_MAGIC = b'\xfd7zXZ\0'
 # parse and reads 010 as octal.
 _HEX = '0x[0-9a-f]{1,16}'
 _DECIMAL = '[1-9][0-9]{0,17}'
-_CLOCK = re.compile(f'clock_set {_DECIMAL}')
+# By the recording's version
+_CLOCK = {1: re.compile(f'clock_set {_DECIMAL}'),
+          2: re.compile(f'clock_(?:set|skip) (?:0|{_DECIMAL})')}
+_INTERRUPTS = re.compile(rf'\^ ({_HEX}) ({_DECIMAL})')
 _HCALL = re.compile(f'hcall ({_HEX})(?: {_HEX}){{9}}')
 _REGISTER = re.compile(f'read[bwlq] ({_HEX})|write[bwlq] ({_HEX}) {_HEX}')
 _MEMORY = re.compile(f'(read|write) ({_HEX}) ({_DECIMAL})(?: 0x([0-9a-f]+))?')
@@ -66,6 +71,8 @@ class Step:
     arguments: dict[str, Any] | None = None
     needs_answer: bool = False
     answer: str | None = None
+    # How often the step raises each interrupt source, if it raises any
+    interrupts: collections.Counter[int] | None = None
 
 
 def _json(text: str) -> Any:
@@ -99,8 +106,8 @@ def _qmp_step(line: int, text: str) -> Step:
                           _QMP_COMMANDS[command]))
 
 
-def _qtest_step(line: int, text: str, memory: int) -> Step:
-    if _CLOCK.fullmatch(text):
+def _qtest_step(line: int, text: str, memory: int, version: int) -> Step:
+    if _CLOCK[version].fullmatch(text):
         return Step(line, text, 'the timers')
     if match := _HCALL.fullmatch(text):
         if name := HCALLS.get(int(match[1], 16)):
@@ -132,7 +139,10 @@ class Recording:
 
     def __init__(self, path: Path | str) -> None:
         self.path = path
+        self.version = 0
         self.memory = 0
+        # The first thing that the recorder has said the file cannot hold
+        self.warning = ''
         self.adapters: list[dict[str, Any]] = []
         self.steps: list[Step] = []
         try:
@@ -158,9 +168,10 @@ class Recording:
                              next(lines, (0, ''))[1])
         if not first:
             raise ValueError('not a recording')
-        if int(first[1]) != VERSION:
+        self.version = int(first[1])
+        if self.version > VERSION:
             raise ValueError(f'the recording has version {first[1]}, and this '
-                             f'ehca-run knows only version {VERSION}')
+                             f'ehca-run knows only up to version {VERSION}')
         for number, text in lines:
             if text == '# end':
                 break
@@ -185,6 +196,10 @@ class Recording:
     def _parse_line(self, number: int, text: str) -> None:
         if text.startswith(('# memory ', '# adapter ')):
             self._parse_header(*text.split(' ', 2)[1:])
+        elif text.startswith('# warning ') and self.version > 1:
+            self.warning = self.warning or text.removeprefix('# warning ')
+        elif text.startswith('^') and self.version > 1:
+            self._parse_interrupts(text)
         elif text.startswith('='):
             last = self.steps[-1] if self.steps else None
             if not last or not last.needs_answer or last.answer is not None:
@@ -194,14 +209,36 @@ class Recording:
         elif text.startswith('!'):
             self.steps.append(_qmp_step(number, text[1:]))
         elif not text.startswith('#'):
-            self.steps.append(_qtest_step(number, text, self.memory))
+            self.steps.append(
+                _qtest_step(number, text, self.memory, self.version))
+
+    def _parse_interrupts(self, text: str) -> None:
+        match = _INTERRUPTS.fullmatch(text)
+        if not match:
+            raise ValueError('this is not an interrupt source and a count')
+        if not self.steps or not self.steps[-1].name:
+            raise ValueError('these interrupts follow no step that could '
+                             'raise them')
+        last = self.steps[-1]
+        last.interrupts = last.interrupts or collections.Counter()
+        last.interrupts[int(match[1], 16)] += int(match[2])
+
+    def _parse_adapter(self, value: Any) -> dict[str, Any]:
+        if self.version == 1:
+            return {**_settings(value, _FORMAT1_PROPERTIES), 'compat': 1}
+        properties = _settings(value, PROPERTIES)
+        if properties.get('check', 'off') != 'off':
+            raise ValueError("a recording can only turn 'check' off")
+        # The default would change with the emulator's version.
+        if 'compat' not in properties:
+            raise ValueError("the adapter lacks 'compat'")
+        return properties
 
     def _parse_header(self, name: str, value: str) -> None:
         if self.steps:
             raise ValueError('the header must come first')
         if name == 'adapter':
-            self.adapters.append(
-                {'compat': 1, **_settings(_json(value), _PROPERTIES)})
+            self.adapters.append(self._parse_adapter(_json(value)))
         elif re.fullmatch(_DECIMAL, value):
             self.memory = int(value)
         else:

@@ -111,6 +111,32 @@ EHCA_TEST(command, recording_has_max_memory, UNOPENED)
     assert_contains(script, "\"max-memory\": 1048576");
 }
 
+/* A refused load leaves the machine, and so its recording, as it was. */
+EHCA_TEST(command, recording_refuses_loads, UNOPENED)
+{
+    g_autofree char *path = temp_file(), *quoted = g_shell_quote(path);
+    g_autofree char *device = g_strconcat("-device ehca,record=", quoted, NULL);
+    g_autofree char *incoming = g_strconcat(PSERIES "-incoming defer ", device,
+                                            NULL);
+    g_autofree char *image = temp_file(), *said = NULL, *script = NULL;
+    Fixture *recorded = machine_start(device);
+
+    attach_image(recorded, image, true);
+    snapshot(recorded, "savevm", 1);
+    attach_adapter(recorded, recorded->hca, 0, OPENED);
+    said = qtest_hmp(recorded->qts, "loadvm s1");
+    assert_contains(said, "adapter is recording");
+    g_assert_cmpint(resource_count(recorded, "eq"), ==, 2);
+    machine_stop(recorded);
+
+    assert_start_fails(incoming, "'record' does not go with -incoming");
+    g_assert_true(g_file_get_contents(path, &script, NULL, NULL));
+    unlink(path);
+    unlink(image);
+    assert_contains(script, "H_ALLOC_RESOURCE");
+    g_assert_null(strstr(script, "system_reset"));
+}
+
 typedef struct Exchange {
     const char *request, *reply;
 } Exchange;

@@ -5,7 +5,6 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/core/cpu.h"
 #include "hw/rdma/ehca/dma.h"
 #include "hw/rdma/ehca/ring.h"
 #include "hw/rdma/ehca/table.h"
@@ -52,10 +51,12 @@ static bool ehca_check_enabled(const EhcaState *s)
 /* The stack of the vCPU that is calling the adapter; empty if none is */
 void ehca_guest_stack(EhcaState *s, IbStack *stack)
 {
+    CPUState *cs = ehca_accessing_cpu();
+
     stack->depth = 0;
-    if (current_cpu) {
-        ib_linux_modules_watch(&s->debug->modules, current_cpu);
-        ib_ppc_backtrace(current_cpu, ehca_dma_peek, stack);
+    if (cs) {
+        ib_linux_modules_watch(&s->debug->modules, cs);
+        ib_ppc_backtrace(cs, ehca_dma_peek, stack);
     }
 }
 

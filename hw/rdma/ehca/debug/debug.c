@@ -5,12 +5,16 @@
  */
 
 #include "qemu/osdep.h"
+#include "hw/core/cpu.h"
 #include "hw/rdma/debug/qmp.h"
 #include "hw/rdma/ehca/dma.h"
 #include "hw/rdma/ehca/port.h"
 #include "hw/rdma/ehca/trace.h"
 #include "qapi/qapi-events-ehca-debug.h"
 #include "debug.h"
+
+/* current_cpu does not tell: under icount, a vCPU's thread runs timers too. */
+static CPUState *accessing_cpu;
 
 static char *ehca_debug_label(IbNode *node)
 {
@@ -91,13 +95,40 @@ void ehca_hook_device(EhcaState *s, EhcaDeviceEvent event)
         /* The history stays, since it may tell why the guest has rebooted. */
         s->debug->free_count = 0;
         ib_reports_reset(ehca_ib_debug(s));
-        if (s->record) {
-            ehca_recorder_reset();
-        }
         break;
     case EHCA_DEVICE_LOADED:
         ehca_claim_all_pages(s);
         break;
+    }
+}
+
+CPUState *ehca_accessing_cpu(void)
+{
+    return accessing_cpu;
+}
+
+void ehca_hook_access(void)
+{
+    accessing_cpu = current_cpu && current_cpu->running ? current_cpu : NULL;
+    if (ehca_hook_dma_wanted) {
+        ehca_recorder_begin();
+    }
+}
+
+void ehca_hook_mmio_done(uint64_t address, unsigned size, uint64_t value,
+                         bool is_write)
+{
+    accessing_cpu = NULL;
+    if (ehca_hook_dma_wanted) {
+        ehca_recorder_end_mmio(address, size, value, is_write);
+    }
+}
+
+void ehca_hook_hcall_done(const EhcaHcall *call, int64_t status)
+{
+    accessing_cpu = NULL;
+    if (ehca_hook_dma_wanted) {
+        ehca_recorder_end_hcall(call, status);
     }
 }
 

@@ -41,15 +41,32 @@ static inline EhcaState *ehca_of_node(const IbNode *node)
 void ehca_guest_stack(EhcaState *s, IbStack *stack);
 void ehca_claim_all_pages(EhcaState *s);
 
+/* debug.c: the vCPU whose hcall or register access is under way, or NULL */
+CPUState *ehca_accessing_cpu(void);
+
 /* faults.c */
 extern const IbFaultKind ehca_fault_kinds[];
 extern const IbFaultParam ehca_fault_on, ehca_fault_type;
 
-/* recorder.c */
+/* recorder.c.  One of the last four must follow ehca_recorder_begin(). */
 bool ehca_recorder_open(const char *path, Error **errp);
-void ehca_recorder_reset(void);
-/* Record a QMP command begun with ehca_hook_access(); frees @arguments. */
+void ehca_recorder_begin(void);
+void ehca_recorder_end_mmio(uint64_t address, unsigned size, uint64_t value,
+                            bool is_write);
+void ehca_recorder_end_hcall(const EhcaHcall *call, int64_t status);
+/* Frees @arguments. */
 void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments);
+/* The step has had no effect. */
+void ehca_recorder_cancel(void);
+
+/*
+ * shadow.c, which appends a recording's "write" and "read" lines to @text.
+ * ehca_shadow_access() returns false if memory has changed within the step.
+ */
+bool ehca_shadow_access(GString *text, uint64_t address, const uint8_t *data,
+                        size_t length, bool is_write);
+void ehca_shadow_end_step(GString *text);
+void ehca_shadow_forget(void);
 
 /* qmp.c: the adapter that a command names, or the only one */
 EhcaState *ehca_qmp_adapter(const char *name, Error **errp);

@@ -100,7 +100,7 @@ void qmp_ehca_inject_event(const char *adapter, EhcaEvent event,
         (has_port && !ib_qmp_check_port(ehca_ib_debug(s), port, errp))) {
         return;
     }
-    ehca_hook_access();
+    ehca_recorder_begin();
     if (has_qp) {
         ehca_qmp_inject_qp(s, event, qp, errp);
     } else if (has_cq) {
@@ -110,6 +110,7 @@ void qmp_ehca_inject_event(const char *adapter, EhcaEvent event,
                    "driver loaded?", EhcaEvent_str(event));
     }
     if (*errp) {
+        ehca_recorder_cancel();
         return;
     }
     arguments = qdict_from_jsonf_nofail("{'event': %s}", EhcaEvent_str(event));

@@ -1,9 +1,10 @@
 /*
  * Recording what a guest does with the machine's adapters, as a qtest script
  *
- * The script must first write to memory whatever an operation will read, so
- * each operation is written to the file after it has finished.  A shadow copy
- * of the replay's memory avoids writing bytes that are there already.
+ * A step is an hcall, a register access, a QMP command, a reset, or one run of
+ * the virtual clock's timers.  The clock stands still during a step, as it does
+ * under qtest.  The script must first write to memory whatever a step will
+ * read, so each step goes to the file after it has finished.
  * docs/recording.rst has the format.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -11,34 +12,48 @@
 
 #include "qemu/osdep.h"
 #include "hw/boards.h"
+#include "hw/qdev-properties.h"
 #include "hw/rdma/debug/qmp.h"
+#include "hw/rdma/ehca/spapr.h"
+#include "hw/rdma/ehca/trace.h"
+#include "migration/snapshot.h"
 #include "qapi/error.h"
-#include "qemu/bitmap.h"
-#include "qemu/cutils.h"
 #include "qemu/error-report.h"
+#include "qemu/timer-watch.h"
 #include "qobject/qdict.h"
 #include "qobject/qjson.h"
-#include "qobject/qnum.h"
 #include "qom/qom-qobject.h"
+#include "system/reset.h"
+#include "system/runstate.h"
 #include "system/system.h"
 #include "debug.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 
-typedef struct ShadowPage {
-    uint64_t address;
-    uint8_t data[EHCA_PAGE_SIZE];
-    DECLARE_BITMAP(known, EHCA_PAGE_SIZE);
-    DECLARE_BITMAP(written, EHCA_PAGE_SIZE);    /* by this operation */
-} ShadowPage;
+#define TYPE_EHCA_RECORDER "ehca-recorder"
+
+typedef struct EhcaIrqCount {
+    uint32_t source;
+    uint64_t count;
+} EhcaIrqCount;
 
 static struct {
     char *path;
     int fd;
-    GHashTable *shadow;
-    GPtrArray *written;     /* pages, in the order of their first store */
-    GString *text;
-    int64_t time;           /* of the replay's clock */
+    GString *text;          /* not yet in the file */
+    GHashTable *warnings;   /* that have been given */
+
+    int64_t replay_time;    /* where the script has put the clock */
+    /* The last run of timers, if the script does not have it yet; or -1 */
+    int64_t timers_time;
+
+    unsigned depth;         /* of steps; more than 1 cannot be replayed */
+    int64_t step_time;
+    bool step_needed;       /* a run of timers needs a line of its own */
+    GArray *irqs;           /* of EhcaIrqCount, in this step */
+
+    bool was_reset;
+    ResettableState reset;
     Notifier machine_done;
     Notifier exit;
 } recorder;
@@ -57,104 +72,91 @@ static void ehca_recorder_flush(void)
     g_string_truncate(recorder.text, 0);
 }
 
-static ShadowPage *ehca_shadow_page(uint64_t address)
+/* Tell the user, and whoever replays the file, of what it cannot hold. */
+static void G_GNUC_PRINTF(1, 2) ehca_recorder_warn(const char *format, ...)
 {
-    ShadowPage *page;
+    va_list args;
+    char *cause;
 
-    address = ROUND_DOWN(address, EHCA_PAGE_SIZE);
-    page = g_hash_table_lookup(recorder.shadow, &address);
-    if (!page) {
-        page = g_new0(ShadowPage, 1);
-        page->address = address;
-        g_hash_table_add(recorder.shadow, page);
-    }
-    return page;
-}
-
-static void ehca_recorder_note_read(ShadowPage *page, size_t at,
-                                    const uint8_t *data, size_t length)
-{
-    size_t first = length, last = 0;
-
-    for (size_t i = 0; i < length; i++) {
-        if (!test_bit(at + i, page->known) || page->data[at + i] != data[i]) {
-            first = MIN(first, i);
-            last = i;
-        }
-    }
-    if (first < length) {
-        g_string_append_printf(recorder.text, "write 0x%" PRIx64 " %zu 0x",
-                               page->address + at + first, last + 1 - first);
-        qemu_hexdump_line(recorder.text, data + first, last + 1 - first, 0, 0);
-        g_string_append_c(recorder.text, '\n');
+    va_start(args, format);
+    cause = g_strdelimit(g_strdup_vprintf(format, args), "\r\n", ' ');
+    va_end(args);
+    if (g_hash_table_add(recorder.warnings, cause)) {
+        warn_report("ehca: the recording may not replay: %s", cause);
+        g_string_append_printf(recorder.text, "# warning %s\n", cause);
     }
 }
 
-void ehca_hook_dma(uint64_t address, const void *bytes, size_t length,
-                   bool is_write)
+/* Steps */
+
+static void ehca_recorder_move_clock(const char *command, int64_t time)
 {
-    const uint8_t *data = bytes;
+    g_string_append_printf(recorder.text, "%s %" PRId64 "\n", command, time);
+    recorder.replay_time = time;
+    recorder.timers_time = -1;
+}
 
-    while (length) {
-        ShadowPage *page = ehca_shadow_page(address);
-        size_t at = address - page->address;
-        size_t part = MIN(length, EHCA_PAGE_SIZE - at);
-
-        if (!is_write) {
-            ehca_recorder_note_read(page, at, data, part);
-        } else {
-            if (bitmap_empty(page->written, EHCA_PAGE_SIZE)) {
-                g_ptr_array_add(recorder.written, page);
-            }
-            bitmap_set(page->written, at, part);
-        }
-        memcpy(page->data + at, data, part);
-        bitmap_set(page->known, at, part);
-        address += part;
-        data += part;
-        length -= part;
+/* Have the replay run the timers that have run, and then pass the others. */
+static void ehca_recorder_skip_to(int64_t time)
+{
+    if (recorder.timers_time >= 0) {
+        ehca_recorder_move_clock("clock_set", recorder.timers_time);
+    }
+    if (time > recorder.replay_time) {
+        ehca_recorder_move_clock("clock_skip", time);
     }
 }
 
-static void ehca_recorder_expect_stores(void)
+/* Returns false if there is no new step to record. */
+static bool ehca_recorder_begin_step(int64_t now)
 {
-    for (unsigned i = 0; i < recorder.written->len; i++) {
-        ShadowPage *page = g_ptr_array_index(recorder.written, i);
-        size_t at, end = 0;
-
-        while ((at = find_next_bit(page->written, EHCA_PAGE_SIZE, end)) <
-               EHCA_PAGE_SIZE) {
-            end = find_next_zero_bit(page->written, EHCA_PAGE_SIZE, at);
-            g_string_append_printf(recorder.text,
-                                   "read 0x%" PRIx64 " %zu\n= OK 0x",
-                                   page->address + at, end - at);
-            qemu_hexdump_line(recorder.text, page->data + at, end - at, 0, 0);
-            g_string_append_c(recorder.text, '\n');
-        }
-        bitmap_zero(page->written, EHCA_PAGE_SIZE);
-    }
-    g_ptr_array_set_size(recorder.written, 0);
-}
-
-/*
- * Any DMA since the last operation came from a timer, so advance the replay's
- * clock and check those stores first.
- */
-void ehca_hook_access(void)
-{
-    int64_t now;
-
     if (!ehca_hook_dma_wanted) {
+        return false;
+    }
+    if (recorder.depth++) {
+        ehca_recorder_warn("another device has accessed an adapter");
+        return false;
+    }
+    trace_ehca_record_step(now);
+    qemu_clock_freeze(now);
+    recorder.step_time = now;
+    recorder.step_needed = false;
+    return true;
+}
+
+static void ehca_recorder_end_step(void)
+{
+    if (--recorder.depth) {
         return;
     }
-    now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
-    if (now > recorder.time) {
-        g_string_append_printf(recorder.text, "clock_set %" PRId64 "\n", now);
-        recorder.time = now;
+    for (unsigned i = 0; i < recorder.irqs->len; i++) {
+        EhcaIrqCount *irq = &g_array_index(recorder.irqs, EhcaIrqCount, i);
+
+        g_string_append_printf(recorder.text, "^ 0x%x %" PRIu64 "\n",
+                               irq->source, irq->count);
     }
-    ehca_recorder_expect_stores();
+    g_array_set_size(recorder.irqs, 0);
+    ehca_shadow_end_step(recorder.text);
+    ehca_recorder_flush();
+    qemu_clock_thaw();
 }
 
+void ehca_recorder_begin(void)
+{
+    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+
+    if (!ehca_recorder_begin_step(now)) {
+        return;
+    }
+    if (qemu_clock_expired(QEMU_CLOCK_VIRTUAL)) {
+        /* This step overtakes a timer that is due. */
+        ehca_recorder_skip_to(now);
+    } else if (now > recorder.replay_time || recorder.timers_time >= 0) {
+        ehca_recorder_move_clock("clock_set", now);
+    }
+}
+
+/* End the step, which the replay takes by the lines in @format. */
 static void G_GNUC_PRINTF(1, 2) ehca_recorder_end(const char *format, ...)
 {
     va_list args;
@@ -166,19 +168,89 @@ static void G_GNUC_PRINTF(1, 2) ehca_recorder_end(const char *format, ...)
     g_string_append_vprintf(recorder.text, format, args);
     va_end(args);
     g_string_append_c(recorder.text, '\n');
-    ehca_recorder_expect_stores();
-    ehca_recorder_flush();
+    ehca_recorder_end_step();
 }
 
-void ehca_hook_mmio_done(uint64_t address, unsigned size, uint64_t value,
-                         bool is_write)
+static void ehca_recorder_begin_timers(int64_t due, int64_t now)
+{
+    if (ehca_recorder_begin_step(now) && due < now) {
+        ehca_recorder_skip_to(now);
+    }
+}
+
+/*
+ * Timers that have used no memory and raised no interrupt are left to the next
+ * clock_set, so that an idle guest adds nothing to the file.
+ */
+static void ehca_recorder_end_timers(void)
+{
+    if (!ehca_hook_dma_wanted) {
+        return;
+    }
+    if (recorder.step_needed) {
+        ehca_recorder_move_clock("clock_set", recorder.step_time);
+    } else {
+        recorder.timers_time = recorder.step_time;
+    }
+    ehca_recorder_end_step();
+}
+
+/* What the adapters do in a step */
+
+/* An adapter has an effect; returns false if that is not part of a step. */
+static bool ehca_recorder_note_effect(void)
+{
+    if (!recorder.depth) {
+        ehca_recorder_warn("something that it leaves out has made an adapter "
+                           "work");
+    }
+    recorder.step_needed = true;
+    return recorder.depth;
+}
+
+void ehca_hook_dma(uint64_t address, const void *bytes, size_t length,
+                   bool is_write)
+{
+    /* The monitor's queries read rings outside any step. */
+    if ((!is_write && !recorder.depth) || !ehca_recorder_note_effect()) {
+        return;
+    }
+    if (address + length > current_machine->ram_size) {
+        ehca_recorder_warn("an adapter has used memory outside the machine's "
+                           "initial RAM");
+    }
+    if (!ehca_shadow_access(recorder.text, address, bytes, length, is_write)) {
+        ehca_recorder_warn("a CPU has changed memory while an adapter was "
+                           "using it");
+    }
+}
+
+void ehca_hook_irq_raised(uint32_t source)
+{
+    EhcaIrqCount first = { source, 1 };
+
+    if (!ehca_hook_dma_wanted || !ehca_recorder_note_effect()) {
+        return;
+    }
+    for (unsigned i = 0; i < recorder.irqs->len; i++) {
+        EhcaIrqCount *irq = &g_array_index(recorder.irqs, EhcaIrqCount, i);
+
+        if (irq->source == source) {
+            irq->count++;
+            return;
+        }
+    }
+    g_array_append_val(recorder.irqs, first);
+}
+
+/* The guest's steps */
+
+void ehca_recorder_end_mmio(uint64_t address, unsigned size, uint64_t value,
+                            bool is_write)
 {
     /* qtest's commands end with a letter for their size. */
     char letter = "bwlq"[ctz32(size)];
 
-    if (!ehca_hook_dma_wanted) {
-        return;
-    }
     if (is_write) {
         ehca_recorder_end("write%c 0x%" PRIx64 " 0x%" PRIx64, letter, address,
                           value);
@@ -188,15 +260,38 @@ void ehca_hook_mmio_done(uint64_t address, unsigned size, uint64_t value,
     }
 }
 
-void ehca_hook_hcall_done(const EhcaHcall *call, int64_t status)
+static bool ehca_irq_is_of_adapter(uint32_t source)
 {
-    g_autoptr(GString) in = NULL, out = NULL;
+    for (unsigned i = 0; ehca_adapter(i); i++) {
+        if (ehca_eq_of_irq(ehca_adapter(i), source)) {
+            return true;
+        }
+    }
+    return false;
+}
 
-    if (!ehca_hook_dma_wanted) {
+/* An EQ gets the lowest free source, and a replay has no other device. */
+static void ehca_recorder_check_source(const EhcaResource *res)
+{
+    if (!res || res->kind != EHCA_EQ) {
         return;
     }
-    in = g_string_new(NULL);
-    out = g_string_new(NULL);
+    for (uint32_t source = container_of(res, EhcaEq, res)->irq;
+         ehca_irq_is_allocated(source); source--) {
+        if (!ehca_irq_is_of_adapter(source)) {
+            ehca_recorder_warn("another device has taken the interrupt source "
+                               "that an EQ would get");
+        }
+    }
+}
+
+void ehca_recorder_end_hcall(const EhcaHcall *call, int64_t status)
+{
+    g_autoptr(GString) in = g_string_new(NULL), out = g_string_new(NULL);
+
+    if (call->allocates) {
+        ehca_recorder_check_source(ehca_lookup_handle(call->s, call->out[4]));
+    }
     for (int reg = 4; reg <= 12; reg++) {
         g_string_append_printf(in, " 0x%" PRIx64, call->in[reg]);
         g_string_append_printf(out, " 0x%" PRIx64, call->out[reg]);
@@ -204,6 +299,8 @@ void ehca_hook_hcall_done(const EhcaHcall *call, int64_t status)
     ehca_recorder_end("# %s\nhcall 0x%" PRIx64 "%s\n= OK %" PRId64 "%s",
                       call->name, call->opcode, in->str, status, out->str);
 }
+
+/* The monitor's steps */
 
 /*
  * The adapter's ID in a replay.  A QOM path would depend on devices that the
@@ -226,17 +323,22 @@ void ehca_recorder_end_qmp(EhcaState *s, const char *command, QDict *arguments)
     qobject_unref(arguments);
 }
 
+void ehca_recorder_cancel(void)
+{
+    if (ehca_hook_dma_wanted) {
+        ehca_recorder_end_step();
+    }
+}
+
 static EhcaState *ehca_recorder_adapter(const IbDebug *debug)
 {
     return (EhcaState *)object_dynamic_cast(OBJECT(debug->owner), TYPE_EHCA);
 }
 
-static void ehca_recorder_warn_of(const IbDebug *debug)
+static void ehca_recorder_warn_of_faults(const IbDebug *debug)
 {
-    warn_report(
-        "%s: the recording leaves out this node's faults and cables, so "
-        "it may not replay",
-        debug->label);
+    ehca_recorder_warn("it leaves out the faults and cables of %s",
+                       debug->label);
 }
 
 /* A recording holds the ehca-* form of a command, whichever form was sent. */
@@ -249,20 +351,32 @@ static void ehca_recorder_end_command(IbDebug *debug, const char *command,
     if (s) {
         ehca_recorder_end_qmp(s, name, arguments);
     } else {
-        ehca_recorder_warn_of(debug);
+        ehca_recorder_warn_of_faults(debug);
+        ehca_recorder_cancel();
         qobject_unref(arguments);
     }
 }
 
-/* A reset reloads the firmware, so the shadow of memory is no longer valid. */
-void ehca_recorder_reset(void)
+/* Every adapter resets itself between these two phases. */
+static void ehca_recorder_reset_enter(Object *obj, ResetType type)
 {
-    if (ehca_hook_dma_wanted && recorder.time) {
-        ehca_hook_access();
-        ehca_recorder_end("! {\"execute\": \"system_reset\"}");
-        g_hash_table_remove_all(recorder.shadow);
+    /* The replay's machine has its own first reset. */
+    if (recorder.was_reset) {
+        ehca_recorder_begin();
     }
 }
+
+static void ehca_recorder_reset_exit(Object *obj, ResetType type)
+{
+    if (recorder.was_reset) {
+        ehca_recorder_end("! {\"execute\": \"system_reset\"}");
+        /* A reset loads the firmware into the replay's memory. */
+        ehca_shadow_forget();
+    }
+    recorder.was_reset = true;
+}
+
+/* The header */
 
 static bool ehca_property_is_set(Object *obj, const char *name)
 {
@@ -276,8 +390,8 @@ static void ehca_recorder_describe(EhcaState *s)
     static const char *const names[] = {
         "model", "ports", "guid", "link", "link2", "timing", "seed", "fault",
         "always-solicit", "always-fence", "full-flush", "max-qp", "max-cq",
-        "max-mr", "max-mw", "max-eq", "max-pages", "compat", "events", "width",
-        "speed",
+        "max-mr", "max-mw", "max-eq", "max-pages", "max-memory", "compat",
+        "events", "width", "speed",
     };
     g_autoptr(QDict) properties = qdict_new();
     g_autofree char *id = ehca_replay_id(s);
@@ -289,28 +403,51 @@ static void ehca_recorder_describe(EhcaState *s)
                       object_property_get_qobject(OBJECT(s), names[i],
                                                   &error_abort));
     }
-    /*
-     * Omit the default, so that a replayer without max-memory can take most
-     * scripts.
-     */
-    if (s->max_memory != EHCA_DEFAULT_MEMORY) {
-        qdict_put(properties, "max-memory", qnum_from_uint(s->max_memory));
+    /* The file then lacks the WQEs at their doorbell, which a checker reads. */
+    if (s->check == EHCA_CHECK_MODE_OFF) {
+        qdict_put_str(properties, "check", "off");
     }
     json = qobject_to_json(QOBJECT(properties));
     g_string_append_printf(recorder.text, "# adapter %s\n", json->str);
     if (ehca_property_is_set(OBJECT(s), "switch") ||
         ehca_property_is_set(OBJECT(s), "netdev") ||
         ehca_property_is_set(OBJECT(s), "netdev2")) {
-        warn_report("ehca%u is not on the built-in switch, so the recording "
-                    "will not replay: it leaves out the fabric", s->index);
+        ehca_recorder_warn("ehca%u is not on the built-in switch", s->index);
+    }
+}
+
+/* Besides the adapters, a replay has only the built-in switch as it comes. */
+static void ehca_recorder_check_node(const IbDebug *debug)
+{
+    static const char *const names[] = {
+        "guid", "ports", "managed", "priority",
+    };
+
+    if (!ib_debug_is_named(debug, "/machine/ib-switch")) {
+        ehca_recorder_warn("it leaves out %s", debug->label);
+        return;
+    }
+    if (debug->faults.count) {
+        ehca_recorder_warn_of_faults(debug);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (qdev_find_global_prop(OBJECT(debug->owner), names[i])) {
+            ehca_recorder_warn("it leaves out the built-in switch's '%s'",
+                               names[i]);
+        }
     }
 }
 
 static void ehca_recorder_write_header(Notifier *notifier, void *data)
 {
-    static const IbCommandWatcher watcher = {
-        .begin = ehca_hook_access,
+    static const IbCommandWatcher commands = {
+        .begin = ehca_recorder_begin,
         .end = ehca_recorder_end_command,
+        .cancel = ehca_recorder_cancel,
+    };
+    static const QEMUTimerWatcher timers = {
+        .begin = ehca_recorder_begin_timers,
+        .end = ehca_recorder_end_timers,
     };
     const IbDebug *debug;
 
@@ -321,19 +458,21 @@ static void ehca_recorder_write_header(Notifier *notifier, void *data)
         ehca_recorder_describe(ehca_adapter(i));
     }
     for (unsigned i = 0; (debug = ib_debug_node(i)); i++) {
-        if (debug->faults.count && !ehca_recorder_adapter(debug)) {
-            ehca_recorder_warn_of(debug);
+        if (!ehca_recorder_adapter(debug)) {
+            ehca_recorder_check_node(debug);
         }
     }
-    ib_qmp_watch(&watcher);
+    ib_qmp_watch(&commands);
+    qemu_timers_watch(&timers);
     ehca_hook_dma_wanted = true;
     ehca_recorder_flush();
 }
 
 static void ehca_recorder_write_trailer(Notifier *notifier, void *data)
 {
-    ehca_hook_access();
+    ehca_recorder_begin();
     ehca_recorder_end("# end");
+    ehca_hook_dma_wanted = false;
 }
 
 bool ehca_recorder_open(const char *path, Error **errp)
@@ -342,18 +481,53 @@ bool ehca_recorder_open(const char *path, Error **errp)
         error_setg(errp, "'%s' records all adapters already", recorder.path);
         return false;
     }
+    /* This comes first, since a migration's source may have the same file. */
+    if (runstate_check(RUN_STATE_INMIGRATE)) {
+        error_setg(errp, "a recording begins with the machine's start, so "
+                   "'record' does not go with -incoming");
+        return false;
+    }
     recorder.fd = qemu_create(path, O_WRONLY | O_TRUNC, 0666, errp);
     if (recorder.fd < 0) {
         return false;
     }
+    load_snapshot_block("An ehca adapter is recording, and a recording cannot "
+                        "hold a snapshot's state");
     recorder.path = g_strdup(path);
-    recorder.shadow = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
-                                            NULL);
-    recorder.written = g_ptr_array_new();
     recorder.text = g_string_new(NULL);
+    recorder.warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+                                              NULL);
+    recorder.timers_time = -1;
+    recorder.irqs = g_array_new(false, false, sizeof(EhcaIrqCount));
+    qemu_register_resettable(object_new(TYPE_EHCA_RECORDER));
     recorder.machine_done.notify = ehca_recorder_write_header;
     qemu_add_machine_init_done_notifier(&recorder.machine_done);
     recorder.exit.notify = ehca_recorder_write_trailer;
     qemu_add_exit_notifier(&recorder.exit);
     return true;
 }
+
+static ResettableState *ehca_recorder_reset_state(Object *obj)
+{
+    return &recorder.reset;
+}
+
+static void ehca_recorder_class_init(ObjectClass *klass, void *data)
+{
+    ResettableClass *rc = RESETTABLE_CLASS(klass);
+
+    rc->get_state = ehca_recorder_reset_state;
+    rc->phases.enter = ehca_recorder_reset_enter;
+    rc->phases.exit = ehca_recorder_reset_exit;
+}
+
+static const TypeInfo ehca_recorder_types[] = {
+    {
+        .name = TYPE_EHCA_RECORDER,
+        .parent = TYPE_OBJECT,
+        .class_init = ehca_recorder_class_init,
+        .interfaces = (InterfaceInfo[]) { { TYPE_RESETTABLE_INTERFACE }, { } },
+    },
+};
+
+DEFINE_TYPES(ehca_recorder_types)

@@ -29,6 +29,8 @@ typedef struct IbCommandWatcher {
     void (*begin)(void);
     /* @command is add-fault, remove-fault or set-link.  Frees @arguments. */
     void (*end)(IbDebug *debug, const char *command, QDict *arguments);
+    /* In place of end(), if the command has failed */
+    void (*cancel)(void);
 } IbCommandWatcher;
 
 void ib_qmp_watch(const IbCommandWatcher *watcher);

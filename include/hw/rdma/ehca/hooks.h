@@ -97,6 +97,8 @@ unsigned ehca_hook_cqe(EhcaQp *qp, const IbCompletion *done, EhcaCqe *cqe);
  * interrupt.
  */
 bool ehca_hook_irq(EhcaState *s, EhcaEq *eq);
+/* An adapter raises an interrupt source of the machine, for whatever cause. */
+void ehca_hook_irq_raised(uint32_t source);
 
 /* For the history.  The strings are constants, and @result may be NULL. */
 void ehca_hook_history(EhcaState *s, const char *kind, const char *name,
