@@ -22,6 +22,7 @@ subdir('guest/baremetal')
 subdir('guest/linux')
 subdir('python')
 subdir('tests/bench')
+subdir('tests/recordings')
 subdir('tests/roce')
 subdir('tests/functional')
 

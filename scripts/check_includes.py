@@ -85,7 +85,7 @@ RULES = [
          'exec/ram* exec/cpu_ldst.h system/dma.h',
          exempt='hw/rdma/ehca/dma.c'),
     Rule('a guest shares no header with the model',
-         'guest/* tests/bench/guest/* tests/roce/*',
+         'guest/* tests/bench/guest/* tests/recordings/* tests/roce/*',
          f'{MODEL} qemu/* qapi/*'),
     Rule('the model shares no header with a guest', MODEL,
          'guest/* tests/* hca.h hca-*.h'),

@@ -12,7 +12,7 @@ one_mode = ['gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'cluster', 'cluster_kernel', 'replay', 'launcher', 'determinism',
             'soak', 'opensm', 'sa', 'roce', 'install', 'manual', 'capture',
             'builtin', 'released_python', 'patches', 'patch_series', 'platform',
-            'stubs', 'vmstate']
+            'replay_random', 'stubs', 'vmstate']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
@@ -20,7 +20,8 @@ foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
          args: ['-B', files('run_tap.py', f'test_@name@.py')],
          env: {'EHCA_BUILD': build_root, 'EHCA_TEST_EVENTS': events,
                'PYTHONDONTWRITEBYTECODE': '1'},
-         depends: [initramfs, roce_guest], suite: 'functional', protocol: 'tap',
+         depends: [initramfs, random_guest, roce_guest],
+         suite: 'functional', protocol: 'tap',
          timeout: name == 'soak' ? 0 : 1200)
   endforeach
 endforeach

@@ -176,8 +176,13 @@ void rtas_power_off(void)
     rtas_halt();
 }
 
-void rtas_terminate(const char *message)
+void rtas_report_panic(const char *message)
 {
     rtas(token_os_term, CELL(message));
+}
+
+void rtas_terminate(const char *message)
+{
+    rtas_report_panic(message);
     rtas_halt();
 }

@@ -65,6 +65,8 @@ unsigned firmware_argument(const char *prefix);
 bool rtas_set_irq(uint32_t source, uint8_t priority);
 NORETURN void rtas_power_off(void);
 NORETURN void rtas_terminate(const char *message);
+/* With -action panic=pause, this returns when the machine is continued. */
+void rtas_report_panic(const char *message);
 
 /* irq.c */
 typedef struct Irq Irq;
