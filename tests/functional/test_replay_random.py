@@ -37,7 +37,8 @@ PROPERTIES = {
     'model': ['ehca1', 'ehca2', 'ehca2'], 'ports': [1, 2, 2],
     'always-solicit': ['on', 'off'], 'always-fence': ['on', 'off'],
     'full-flush': ['on', 'off'], 'compat': [1, 2, 2, 2],
-    'check': ['log', 'off'],
+    'check': ['log', 'off'], 'events': ['pulse', 'latched'],
+    'width': ['1x', '4x', '8x', '12x'], 'speed': ['sdr', 'ddr', 'qdr'],
     'fault': ['', '', 'link=flap,,delay=1ns', 'irq=late,,count=3'],
 }
 
@@ -88,7 +89,9 @@ WANTED = {
     *map(kind_of, FAULTS),
     'ehca-inject-event', 'ehca-set-link', 'ehca-add-fault',
     'ehca-remove-fault', 'system_reset',
-    'timing=instant', 'timing=link', 'two adapters',
+    'timing=instant', 'timing=link', 'events=pulse', 'events=latched',
+    'compat=1', 'compat=2', 'width=1x', 'width=12x', 'speed=sdr', 'speed=qdr',
+    'two adapters',
     'a packet overlaps its source',
     'a step reads what it has written',
     'a step overwrites what it has read, and reads it again',
@@ -270,7 +273,7 @@ def record_and_replay(seed):
         *re.findall(r'saw (\S+)', machine.console),
         *map(kind_of, re.findall(r"ehca_fault \w+: fault \d+ '(.*)'", trace)),
         *overlaps_in(trace), *features_of(recording),
-        f"timing={recording.adapters[0]['timing']}",
+        *(f'{name}={value}' for name, value in recording.adapters[0].items()),
         *(['two adapters'] if len(recording.adapters) == 2 else []),
     }
 
