@@ -7,6 +7,7 @@ EHCA_SEEDS their number.  Nothing here needs a kernel.
 """
 
 import contextlib
+import filecmp
 import functools
 import os
 import random
@@ -281,6 +282,13 @@ def record_and_replay(seed):
 @pytest.mark.parametrize('seed', SEEDS, ids='seed-{}'.format)
 def test_replays(seed):
     record_and_replay(seed)
+
+
+def test_a_seed_repeats_its_run(folder):
+    for name in 'ab':
+        with RandomMachine(0, folder / name, []) as machine:
+            machine.run()
+    assert filecmp.cmp(folder / 'a', folder / 'b', shallow=False)
 
 
 @pytest.mark.skipif(len(SEEDS) < 24, reason='too few seeds to cover it all')
