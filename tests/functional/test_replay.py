@@ -78,8 +78,8 @@ BAD_LINES_OF_ONE_FORMAT = {
     'count-0': (HEADER, 'clock_set 5\n^ 0x1300 0', 'not an interrupt source'),
 }
 
-# The first interrupt of the built-in guest is the NEQ's, from a timer.  Each row
-# has what replaces its two lines, and what the replay expects and gets.
+# The first interrupt of the built-in guest is the NEQ's, from a timer.  Each
+# row has what replaces its two lines, and what the replay expects and gets.
 INTERRUPTS = {
     'lost': ('{step}{irq}^ 0x1300 1\n',
              '1 from source 0x1300, 1 from source 0x1301',

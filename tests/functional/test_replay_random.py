@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A property: whatever a guest and a monitor do, their recording replays.
 
-A seed decides the machine, the workload of tests/recordings/random-guest.c, and
-the monitor's commands between its rounds.  EHCA_SEED is the first seed, and
-EHCA_SEEDS their number.  Nothing here needs a kernel.
+A seed decides the machine, the workload of tests/recordings/random-guest.c,
+and the monitor's commands between its rounds.  EHCA_SEED is the first seed,
+and EHCA_SEEDS their number.  Nothing here needs a kernel.
 """
 
 import contextlib

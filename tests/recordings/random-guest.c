@@ -398,7 +398,7 @@ static void ask_administrator(End *end)
 static void scribble(End *unused)
 {
     for (unsigned left = below(3000); left; left--) {
-        ((volatile uint8_t *)buffer)[below(BUFFER_SIZE)] = left;
+        buffer[below(BUFFER_SIZE)] = left;
     }
 }
 

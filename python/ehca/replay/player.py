@@ -22,6 +22,7 @@ _SHOWN_BYTES = 16
 # qtest's command that starts the reports of interrupts, and how each begins
 _REPORT_INTERRUPTS = 'irq_report_sources'
 _INTERRUPT = 'IRQ source '
+_NO_INTERRUPTS: collections.Counter[int] = collections.Counter()
 
 
 class _ReplayLaunch(Launch):
@@ -114,7 +115,7 @@ class _Player(Machine):
         return line
 
     def _check_interrupts(self, step: Step) -> None:
-        expected: Mapping[int, int] = step.interrupts or {}
+        expected = step.interrupts or _NO_INTERRUPTS
         if self._interrupts != expected:
             raise self._at(
                 step, Status.FAILED,
