@@ -17,7 +17,7 @@ BRIDGE = 'spapr-pci-host-bridge,index='
 
 
 def run(*options, monitor='', gdb=()):
-    """Give the monitor these lines and quit; return the status and the text."""
+    """Give the monitor these lines and quit; return the status and text."""
     if gdb:
         gdb = [GDB, '-nx', '-batch', '-iex', 'set debuginfod enabled off',
                '-iex', 'set auto-solib-add off',

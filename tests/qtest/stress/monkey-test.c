@@ -58,10 +58,10 @@ static HcaQp *any_qp(Monkey *m)
 
 static void build(Monkey *m)
 {
+    const HcaQpAttr srq = { below(m, 2) ? HCA_RC : HCA_UD, .is_srq = true };
     Fixture *f = m->f;
 
-    assert_ok(hca_create_qp(f->hca, &m->srq, &(HcaQpAttr) {
-        below(m, 2) ? HCA_RC : HCA_UD, .is_srq = true }));
+    assert_ok(hca_create_qp(f->hca, &m->srq, &srq));
     assert_ok(hca_h_alloc_mw(f->fw, f->hca->pd, &m->window));
     open_pair(f, &m->pairs[0].a, &m->pairs[0].b);
     create_pair(f, &m->pairs[1], (HcaQpAttr) { HCA_RC, .send_sges = 4 });

@@ -242,6 +242,10 @@ EHCA_TEST(flush, wakes_after_the_last_cqe, PORTS_UP)
     arm_both(&p.a);
     stop_as_driver(f, &p.a);
     settle(f);
+
+    /* Those have raised no event, so the consumer is woken to poll them. */
+    assert_woken(f, &p.a.recv_cq, NULL);
+    arm_both(&p.a);
     expect_wc(&p.a.recv_cq, 0, HCA_WC_OK);
     machine_migrate(f);
     assert_no_event(f, &f->hca->eq);
@@ -278,11 +282,11 @@ EHCA_TEST(flush, wakes_on_a_shared_cq, PORTS_UP)
     open_endpoint(f->hca, &peer, 1, NULL);
     for (unsigned i = 0; i < 2; i++) {
         Endpoint *end = &ends[i];
+        const HcaQpAttr attr = { HCA_UD, &shared, &end->recv_cq };
 
         open_endpoint(f->hca, end, 1, NULL);
         assert_ok(hca_destroy_qp(f->hca, &end->qp));
-        assert_ok(hca_create_qp(f->hca, &end->qp, &(HcaQpAttr) {
-            HCA_UD, &shared, &end->recv_cq }));
+        assert_ok(hca_create_qp(f->hca, &end->qp, &attr));
         assert_ok(hca_start_ud(f->hca, &end->qp, 1, TEST_QKEY));
         post_recv(end, 0, 8);
         post_send(end, &peer, i, 8);
