@@ -133,11 +133,25 @@ static void ehca_flush_wake_queue(EhcaQp *qp, EhcaWq *wq)
     }
 }
 
+/*
+ * The driver flushes nothing until the QP's last CQEs are polled.  Those may
+ * have raised no event: a CQ can be armed for solicited completions only.
+ */
+static void ehca_flush_prompt_poll(EhcaQp *qp, EhcaWq *wq)
+{
+    if (wq->awaits == EHCA_AWAITS_CREDIT) {
+        ehca_cq_notify(ehca_of(qp->ib.hca), ehca_wq_cq(qp, wq), true);
+    }
+}
+
 static void ehca_flush_wake(EhcaQp *qp)
 {
     if (!ehca_flush_awaits_poll(qp)) {
         ehca_flush_wake_queue(qp, &qp->sq);
         ehca_flush_wake_queue(qp, &qp->rq);
+    } else if (qp->sq.posted || qp->rq.posted) {
+        ehca_flush_prompt_poll(qp, &qp->sq);
+        ehca_flush_prompt_poll(qp, &qp->rq);
     }
 }
 
@@ -199,7 +213,9 @@ void ehca_flush_posted(EhcaQp *qp, EhcaWq *wq)
 {
     if (!ehca_driver_flushes(qp)) {
         ehca_cq_notify(ehca_of(qp->ib.hca), ehca_wq_cq(qp, wq), true);
-    } else if (!ehca_flush_awaits_poll(qp)) {
+    } else if (ehca_flush_awaits_poll(qp)) {
+        ehca_flush_wake(qp);
+    } else {
         ehca_flush_wake_queue(qp, wq);
     }
 }
