@@ -3,6 +3,8 @@
 
 import os
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 KERNEL_FOLDER = Path(os.environ.get('EHCA_KERNELS')
@@ -10,6 +12,7 @@ KERNEL_FOLDER = Path(os.environ.get('EHCA_KERNELS')
 KERNELS = sorted(KERNEL_FOLDER.absolute().glob('*/vmlinux'))
 # meson.build runs the tests of the drivers once more with 'latched'.
 EVENTS = os.environ.get('EHCA_TEST_EVENTS') or None
+MODULE_SOURCES = Path(__file__).resolve().parents[1] / 'kernel'
 
 
 def driver_version(kernel):
@@ -27,3 +30,20 @@ def contains(kernel, text, module=None):
     """
     files = [*(kernel.parent.rglob(f'{module}.ko') if module else []), kernel]
     return any(text in file.read_bytes() for file in files)
+
+
+def build_folder(kernel):
+    """Where external modules of a kernel are built, or None."""
+    folder = kernel.parent / 'build'
+    return folder if (folder / 'Makefile').exists() else None
+
+
+def build_modules(kernel, folder):
+    """Build the modules of tests/kernel in a folder that make can name."""
+    shutil.copytree(MODULE_SOURCES, folder, dirs_exist_ok=True)
+    # The options of an outer "make check" must not reach the kernel's make.
+    environment = {name: value for name, value in os.environ.items()
+                   if name not in ('MAKEFLAGS', 'MAKELEVEL', 'MFLAGS')}
+    environment.setdefault('CROSS_COMPILE', 'powerpc64-linux-gnu-')
+    subprocess.run(['make', '-s', '-C', build_folder(kernel), f'M={folder}',
+                    'ARCH=powerpc', 'modules'], env=environment, check=True)

@@ -22,6 +22,9 @@ SLEEPS_IN_CREATE_AH = re.compile(
 QP_ERROR = re.compile(r'EHCA_ERR:print_error_data QP .*\n'
                       r'(?:.*print_error_data.*\n)+')
 
+# The first driver with generate_flush_cqes.  Version 25 lacks it and 27 has it.
+FLUSHES_IN_SOFTWARE = 26
+
 # The address of node 2, and the transport service of each mode of IPoIB
 PEER = '10.77.0.2'
 SERVICES = {'datagram': 'ud', 'connected': 'rc'}

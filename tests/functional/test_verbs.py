@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from real_driver import TROUBLE, boot_two_cpus, resources
+from real_driver import FLUSHES_IN_SOFTWARE, TROUBLE, boot_two_cpus, resources
 from support import eventually, named
 
 SENDS = 'send-only send-first send-middle send-last'
@@ -49,7 +49,6 @@ REFUSALS = {
 # drivers into older kernels too.  Versions 15, 25 and 29 were tried; the step
 # at 26 is inferred.
 HAS_SRQ, HAS_SRQ_LIMIT = 25, 26
-FLUSHES_IN_SOFTWARE = 26
 
 
 @pytest.fixture
