@@ -4,7 +4,7 @@
  * The client leads first and the server follows; then they change roles, so
  * that each side sends, reads and writes.  Both know the plan, and so what
  * every message must hold.  The exit status is 77 if the kernel cannot start
- * RDMA at all.
+ * RDMA at all.  Two more commands load a connection and show RDS's counters.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -23,26 +23,32 @@
 
 #include <linux/rds.h>
 
+#include "number.h"
+
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 enum {
     PORT = 4000,
     TIMEOUT_MS = 60000,
     GUARD = 64,                 /* bytes on each side of an RDMA buffer */
-    LARGEST = 1000000,
+    /* More fragments than the 256 that the send ring holds */
+    LARGEST = 3000000,
     /* More than the receive ring of the transport holds */
     BURST = 2000,
     BURST_SIZE = 24,
     SKIPPED = 77,
+    /* RHEL 5 has RDS from OFED, with numbers that Linux did not keep. */
+    OFED_AF_RDS = 28,
+    OFED_SOL_RDS = 272,
 };
 
 /* RDS cuts messages into fragments of 4096 bytes. */
 static const size_t message_sizes[] = { 1, 100, 4095, 4096, 4097, 65536,
                                         LARGEST };
 /* A region is an FMR, of at most 256 pages. */
-static const size_t rdma_sizes[] = { 1, 100, 4096, 4097, 65536, LARGEST };
+static const size_t rdma_sizes[] = { 1, 100, 4096, 4097, 65536, 1000000 };
 
-static int fd;
+static int fd, level = SOL_RDS;
 static struct sockaddr_in peer;
 static uint8_t buffer[GUARD + LARGEST + GUARD];
 static uint8_t *const region = buffer + GUARD;
@@ -93,7 +99,7 @@ static void rds_send(void *data, size_t size, int type, const void *extra,
     ssize_t sent;
 
     if (extra) {
-        control.header.cmsg_level = SOL_RDS;
+        control.header.cmsg_level = level;
         control.header.cmsg_type = type;
         control.header.cmsg_len = CMSG_LEN(extra_size);
         memcpy(CMSG_DATA(&control.header), extra, extra_size);
@@ -187,12 +193,11 @@ static void rds_offer_region(size_t size, bool write)
     struct rds_get_mr_args get = {
         .vec = { (uintptr_t)region, size },
         .cookie_addr = (uintptr_t)&cookie,
-        /* Linux 3.6 miscounts the references to a region that is kept. */
         .flags = RDS_RDMA_READWRITE | RDS_RDMA_USE_ONCE | RDS_RDMA_INVALIDATE,
     };
 
     rds_prepare(size, !write);
-    if (setsockopt(fd, SOL_RDS, RDS_GET_MR, &get, sizeof(get))) {
+    if (setsockopt(fd, level, RDS_GET_MR, &get, sizeof(get))) {
         err(1, "cannot register %zu bytes", size);
     }
     rds_send(&step, sizeof(step), RDS_CMSG_RDMA_DEST, &cookie, sizeof(cookie));
@@ -276,14 +281,22 @@ static struct sockaddr_in rds_parse_address(const char *text, uint16_t port)
     return result;
 }
 
-static void rds_open_socket(const struct sockaddr_in *own)
+static void rds_open_socket(void)
+{
+    fd = socket(AF_RDS, SOCK_SEQPACKET, 0);
+    if (fd < 0 && errno == EAFNOSUPPORT) {
+        fd = socket(OFED_AF_RDS, SOCK_SEQPACKET, 0);
+        level = OFED_SOL_RDS;
+    }
+    if (fd < 0) {
+        err(1, "no RDS socket (is rds_rdma loaded, or rds on RHEL 5?)");
+    }
+}
+
+static void rds_bind(const struct sockaddr_in *own)
 {
     const int space = 2 * LARGEST;
 
-    fd = socket(AF_RDS, SOCK_SEQPACKET, 0);
-    if (fd < 0) {
-        err(1, "no RDS socket (is rds_rdma loaded?)");
-    }
     if (setsockopt(fd, SOL_SOCKET, SO_SNDBUFFORCE, &space, sizeof(space)) ||
         setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &space, sizeof(space))) {
         err(1, "cannot size the socket's buffers");
@@ -313,7 +326,7 @@ static bool rds_probe_rdma_bug(struct sockaddr_in *own)
         .msg_control = control, .msg_controllen = sizeof(control),
     };
 
-    control[0].header.cmsg_level = SOL_RDS;
+    control[0].header.cmsg_level = level;
     control[0].header.cmsg_type = RDS_CMSG_RDMA_ARGS;
     control[0].header.cmsg_len = CMSG_LEN(sizeof(args));
     memcpy(CMSG_DATA(&control[0].header), &args, sizeof(args));
@@ -327,11 +340,42 @@ static void rds_linger(void)
     socklen_t size = 0;
 
     for (int ms = 0; ms < TIMEOUT_MS &&
-         getsockopt(fd, SOL_RDS, RDS_INFO_SEND_MESSAGES, buffer, &size) < 0 &&
+         getsockopt(fd, level, RDS_INFO_SEND_MESSAGES, buffer, &size) < 0 &&
          errno == ENOSPC; ms += 10) {
         size = 0;
         usleep(10000);
     }
+}
+
+static void rds_print_counters(void)
+{
+    static struct rds_info_counter counters[256];
+    socklen_t size = sizeof(counters);
+
+    if (getsockopt(fd, level, RDS_INFO_COUNTERS, counters, &size) < 0) {
+        err(1, "cannot read the counters");
+    }
+    for (size_t i = 0; i < size / sizeof(counters[0]); i++) {
+        printf("%.32s %llu\n", (const char *)counters[i].name,
+               (unsigned long long)counters[i].value);
+    }
+}
+
+/* The peer needs no socket: its RDS acknowledges a message and drops it. */
+static _Noreturn void rds_flood(size_t size)
+{
+    for (;; step++) {
+        rds_send(region, size, 0, NULL, 0);
+    }
+}
+
+static _Noreturn void rds_usage(void)
+{
+    fputs("usage: rds-test messages|rdma OWN-ADDRESS [SERVER-ADDRESS]\n"
+          "       rds-test flood OWN-ADDRESS PEER-ADDRESS MESSAGE-SIZE\n"
+          "       rds-test counters\n"
+          "Without a server's address, it is the server.\n", stderr);
+    exit(2);
 }
 
 int main(int argc, char **argv)
@@ -339,20 +383,27 @@ int main(int argc, char **argv)
     const char *plan = argc == 3 || argc == 4 ? argv[1] : "";
     void (*run)(bool) = !strcmp(plan, "messages") ? rds_run_messages :
                         !strcmp(plan, "rdma") ? rds_run_rdma : NULL;
-    bool client = argc == 4;
+    bool client = argc >= 4, flood = argc == 5 && !strcmp(argv[1], "flood");
     struct sockaddr_in own;
 
-    if (!run) {
-        fputs("usage: rds-test messages|rdma OWN-ADDRESS [SERVER-ADDRESS]\n"
-              "Without a server's address, it is the server.\n", stderr);
-        return 2;
+    if (argc == 2 && !strcmp(argv[1], "counters")) {
+        rds_open_socket();
+        rds_print_counters();
+        return 0;
+    }
+    if (!run && !flood) {
+        rds_usage();
     }
     own = rds_parse_address(argv[2], client ? 0 : PORT);
     if (client) {
         peer = rds_parse_address(argv[3], PORT);
     }
     setlinebuf(stdout);
-    rds_open_socket(&own);
+    rds_open_socket();
+    rds_bind(&own);
+    if (flood) {
+        rds_flood(parse_number(argv[4], 1, LARGEST));
+    }
     if (run == rds_run_rdma && rds_probe_rdma_bug(&own)) {
         errx(SKIPPED, "this kernel's RDS drops every RDMA request");
     }
