@@ -3,6 +3,8 @@
 
 import re
 
+import pytest
+
 from ehca import Config, Guest
 
 # ib_mad's errors start with 'ib_mad' in Linux 3.6, and 'infiniband' in 4.4.
@@ -21,6 +23,9 @@ SLEEPS_IN_CREATE_AH = re.compile(
 # says so is also how the driver learns of an SRQ user's last request.
 QP_ERROR = re.compile(r'EHCA_ERR:print_error_data QP .*\n'
                       r'(?:.*print_error_data.*\n)+')
+# ehca_destroy_cq does not wait for an entry that is still in the EQ, which
+# ehca_process_eq then reports and drops.
+LATE_COMPLETION_EVENT = re.compile(r'EHCA_ERR:\w+ Invalid eqe for non-existing')
 
 # The first driver with generate_flush_cqes.  Version 25 lacks it and 27 has it.
 FLUSHES_IN_SOFTWARE = 26
@@ -74,3 +79,36 @@ def assert_unloads(guest):
     guest.output('rmmod ib_ehca')
     for counts in resources(guest):
         assert counts == dict.fromkeys(counts, 0)
+
+
+def assert_clean(cluster, expected=()):
+    """No node has complained, except as one of these patterns matches."""
+    for guest in cluster.guests:
+        console = guest.console
+        for pattern in SLEEPS_IN_CREATE_AH, *expected:
+            console = pattern.sub('', console)
+        assert trouble(console) == []
+        assert re.findall('EHCA_WARN.*', console) == []
+        assert guest.warnings == []
+    for machine in *cluster.guests, *cluster.switches:
+        assert machine.qemu_log == ''
+
+
+def traffic(guest, way, opcode, unit='bytes'):
+    """What port 1 has 'sent' or 'received' with opcodes of this prefix."""
+    rows = guest.qmp('query-ehca-counters')[0][way]['opcodes']
+    return sum(row[unit] for row in rows if row['opcode'].startswith(opcode))
+
+
+def use_ipoib_mode(cluster, mode):
+    for guest in cluster.guests:
+        result = guest.run(f'echo mode={mode} >>/etc/ipoib; start-ipoib')
+        if 'no connected mode' in result.stderr:
+            pytest.skip(result.stderr.strip())
+        assert (result.status, result.stderr) == (0, '')
+    await_peer(cluster)
+
+
+def await_peer(cluster):
+    cluster.guests[0].output(
+        f'until ping -c 1 -W 1 {PEER}; do sleep 0.1; done', 45)

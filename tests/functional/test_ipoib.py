@@ -9,7 +9,8 @@ import time
 import pytest
 
 from ehca import Cluster, Config
-from real_driver import PEER, QP_ERROR, SERVICES, SLEEPS_IN_CREATE_AH, trouble
+from real_driver import (PEER, QP_ERROR, SERVICES, assert_clean, await_peer,
+                         traffic, use_ipoib_mode)
 from support import eventually
 
 STREAM_BYTES = int(os.environ.get('EHCA_STREAM_MIB') or 8) << 20
@@ -31,34 +32,13 @@ class IpoibCluster(Cluster):
 def cluster(shared_boot):
     cluster = shared_boot(IpoibCluster)
     yield cluster
-    for guest in cluster.guests:
-        console = SLEEPS_IN_CREATE_AH.sub('', guest.console)
-        if cluster.acks_were_missed:
-            console = QP_ERROR.sub('', console)
-        assert trouble(console) == []
-        assert guest.warnings == []
-    for machine in *cluster.guests, *cluster.switches:
-        assert machine.qemu_log == ''
-
-
-def use(cluster, mode):
-    for guest in cluster.guests:
-        result = guest.run(f'echo mode={mode} >>/etc/ipoib; start-ipoib')
-        if 'no connected mode' in result.stderr:
-            pytest.skip(result.stderr.strip())
-        assert (result.status, result.stderr) == (0, '')
-    await_peer(cluster)
+    assert_clean(cluster, [QP_ERROR] if cluster.acks_were_missed else [])
 
 
 def use_losing_acks(cluster, mode):
     """For a test that loses ACKs.  Such tests come last in this file."""
-    use(cluster, mode)
+    use_ipoib_mode(cluster, mode)
     cluster.acks_were_missed |= mode == 'connected'
-
-
-def await_peer(cluster):
-    cluster.guests[0].output(
-        f'until ping -c 1 -W 1 {PEER}; do sleep 0.1; done', 45)
 
 
 def transfer(cluster, size, corrupt=''):
@@ -79,14 +59,12 @@ def assert_transfers(cluster, size=SHORT_STREAM_BYTES):
 
 
 def bytes_sent(cluster, service):
-    counters = cluster.guests[0].qmp('query-ehca-counters')[0]
-    return sum(count['bytes'] for count in counters['sent']['opcodes']
-               if count['opcode'].lower().startswith(service))
+    return traffic(cluster.guests[0], 'sent', service)
 
 
 @each_mode
 def test_ping(cluster, mode):
-    use(cluster, mode)
+    use_ipoib_mode(cluster, mode)
     two = cluster.guests[1]
     for size in 56, 60000:
         assert ' 3 packets received' in two.output(
@@ -95,7 +73,7 @@ def test_ping(cluster, mode):
 
 @each_mode
 def test_stream(cluster, kernel, mode):
-    use(cluster, mode)
+    use_ipoib_mode(cluster, mode)
     before, start = bytes_sent(cluster, SERVICES[mode]), time.monotonic()
     line = assert_transfers(cluster, STREAM_BYTES)
     print(f'{kernel.parent.name} {mode}: both ends say {line!r} '
@@ -104,7 +82,7 @@ def test_stream(cluster, kernel, mode):
 
 
 def test_checksum_catches_a_flipped_byte(cluster):
-    use(cluster, 'datagram')
+    use_ipoib_mode(cluster, 'datagram')
     sent, received = transfer(cluster, SHORT_STREAM_BYTES, corrupt=70_001)
     assert sent.split()[:2] == received.split()[:2]
     assert sent != received
@@ -175,5 +153,5 @@ def test_survives_a_completion_that_outlived_its_qp(cluster):
     # CQ when ib0 goes down again.
     one.output('ip link set ib0 up && ip link set ib0 down')
     assert unpolled() == 0
-    use(cluster, 'connected')
+    use_ipoib_mode(cluster, 'connected')
     assert_transfers(cluster)

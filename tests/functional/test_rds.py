@@ -5,15 +5,14 @@ import re
 
 import pytest
 
-from ehca import Cluster, Config, Kernel
-from real_driver import SLEEPS_IN_CREATE_AH, trouble
+from rds import (SEND_RING, counter, expecting_flush_of_last_lap, rds_cluster,
+                 transport_module)
+from real_driver import LATE_COMPLETION_EVENT, assert_clean, resources, traffic
+from support import eventually
 
 SKIPPED = 77
 RDMA_BYTES = 1073830
-MESSAGES = '2007 messages, 1125925 bytes'
-# RDS can stall once its send ring has been full, so make the ring hold all the
-# messages of a test.
-WIDEN_SEND_RING = 'echo 4096 >/proc/sys/net/rds/ib/max_send_wr'
+MESSAGES = '2007 messages, 3125925 bytes'
 # What the leading and the following side print
 LINES = {
     'messages': (f'sent {MESSAGES}\n', f'received {MESSAGES}\n'),
@@ -21,38 +20,21 @@ LINES = {
                      for kind in ('writes', 'reads'))
              for verb in ('did', 'served')],
 }
-# The driver flushes both queues at the first error CQE, and so discards the
-# other queue's.
-DOUBLE_CQE = re.compile(r'EHCA_WARN:\S+ Double cqe')
 
 
 @pytest.fixture
-def cluster(request, kernel):
-    in_two_modules = any(kernel.parent.rglob('rds_rdma.ko*'))
-    in_one_module = any(b'RDS/IB' in module.read_bytes()
-                        for module in kernel.parent.rglob('rds.ko'))
-    if not (in_two_modules or in_one_module):
-        pytest.skip('this kernel has no module for RDS over InfiniBand')
-    config = Config(kernel=kernel, qemu_args=['-d', 'guest_errors'],
-                    extra_modules=[] if in_two_modules else ['rds'])
-    with Cluster(config) as cluster:
-        if not in_two_modules:
-            request.applymarker(pytest.mark.xfail(
-                strict=True, reason='rds-test does not know the address '
-                'family of the RDS that RHEL 5 has from OFED'))
+def cluster(kernel):
+    with rds_cluster(kernel) as cluster:
         yield cluster
 
 
-def rds_modules(guest):
-    """The loaded modules of RDS, with the one for InfiniBand first."""
-    return re.findall(r'(?m)^(rds|rds_rdma) ',
-                      guest.output('cat /proc/modules'))
+def connection(guest):
+    qp, = (qp for qp in guest.qmp('query-ehca-qps') if qp['type'] == 'rc')
+    return qp
 
 
 def run_plan(cluster, plan):
     server, client = cluster.guests
-    for guest in cluster.guests:
-        guest.output(WIDEN_SEND_RING)
     server.output('rm -f /tmp/out /tmp/status; '
                   f'(rds-test {plan} 10.77.0.1; echo $? >/tmp/status) '
                   '>/tmp/out 2>&1 & '
@@ -62,7 +44,7 @@ def run_plan(cluster, plan):
                            'cat /tmp/out /tmp/status', 90)
     if result.status == SKIPPED:
         assert_unloads_cleanly(cluster)
-        pytest.skip(result.stderr.strip())
+        pytest.xfail('rds_cmsg_rdma_args makes sendmsg drop each RDMA request')
     leads, follows = LINES[plan]
     assert (result.stdout + result.stderr + served
             == f'{leads}{follows}listening\n{follows}{leads}0\n')
@@ -71,68 +53,81 @@ def run_plan(cluster, plan):
 
 def unload(cluster):
     for guest in cluster.guests:
-        guest.output(f"rmmod {' '.join(rds_modules(guest))} ib_ehca")
+        modules = re.findall(r'(?m)^(rds|rds_rdma) ',
+                             guest.output('cat /proc/modules'))
+        guest.output(f"rmmod {' '.join(modules)} ib_ehca")
 
 
-def assert_unloads_cleanly(cluster, with_sends=False):
-    unload(cluster)
-    assert_clean(cluster, with_sends)
+def held(guest):
+    """The kinds of resources that a guest has, with their counts."""
+    return {kind: count for kind, count in resources(guest)[0].items() if count}
 
 
-def assert_clean(cluster, with_sends=False):
+def assert_unloads_cleanly(cluster):
+    with expecting_flush_of_last_lap(cluster):
+        unload(cluster)
+    assert [held(guest) for guest in cluster.guests] == [{}, {}]
+    assert_clean(cluster, [LATE_COMPLETION_EVENT])
+
+
+def test_messages_fill_the_send_ring(cluster):
+    def both_were_full():
+        return all(counter(guest, 'ib_tx_ring_full')
+                   for guest in cluster.guests)
+
+    # A vCPU that the host holds up can find the ring emptied each time.
+    for _ in range(5):
+        run_plan(cluster, 'messages')
+        if both_were_full():
+            break
+    assert both_were_full()
+    assert counter(cluster.guests[0], 'conn_reset') == 0
     for guest in cluster.guests:
-        counts = guest.qmp('query-ehca')[0]['resources']
-        assert counts == dict.fromkeys(counts, 0)
-    for guest in cluster.guests:
-        console = SLEEPS_IN_CREATE_AH.sub('', guest.console)
-        assert trouble(console) == []
-        if with_sends:
-            console = DOUBLE_CQE.sub('', console)
-        assert re.findall('EHCA_WARN.*', console) == []
-        assert guest.warnings == []
-    for machine in *cluster.guests, *cluster.switches:
-        assert machine.qemu_log == ''
+        assert guest.output('cat /proc/sys/net/rds/ib/max_send_wr').split() == [
+            str(SEND_RING)]
+        # Each fragment is one request and one packet.
+        assert (traffic(guest, 'sent', 'rc-send', 'packets')
+                > 4 * connection(guest)['sq']['slots'])
+    assert_unloads_cleanly(cluster)
 
 
-def test_messages(cluster):
+def test_messages_after_a_reload(kernel, cluster):
+    module = transport_module(kernel)
+    run_plan(cluster, 'messages')
+    with expecting_flush_of_last_lap(cluster):
+        for guest in cluster.guests:
+            guest.output(f'rmmod {module} && modprobe {module}')
     run_plan(cluster, 'messages')
     assert_unloads_cleanly(cluster)
 
 
-def test_messages_after_a_reload(cluster):
-    run_plan(cluster, 'messages')
-    for guest in cluster.guests:
-        module = rds_modules(guest)[0]
-        guest.output(f'rmmod {module} && modprobe {module}')
-    run_plan(cluster, 'messages')
-    assert_unloads_cleanly(cluster, with_sends=True)
-
-
 def test_unload_with_a_send_under_way(cluster):
-    def send():
-        client.run('timeout 1 rds-test messages 10.77.0.2 10.77.0.1')
     server, client = cluster.guests
-    send()
-    client.expect('RDS/IB: connected')
+    run_plan(cluster, 'messages')
+    eventually(lambda: connection(client)['sq-posted'], 0)
     server.qmp('ehca-set-link', port=1, up=False)
-    send()
-    assert_unloads_cleanly(cluster, with_sends=True)
+    client.output('rds-test messages 10.77.0.2 10.77.0.1 '
+                  '</dev/null >/dev/null 2>&1 &')
+    eventually(lambda: connection(client)['sq-posted'], 1)
+    with expecting_flush_of_last_lap(cluster):
+        client.output('killall rds-test; '
+                      'while pidof rds-test; do sleep 0.1; done', 120)
+    assert_unloads_cleanly(cluster)
 
 
-def test_rdma(request, kernel, cluster):
+def test_rdma(kernel, cluster):
     run_plan(cluster, 'rdma')
     for guest in cluster.guests:
-        sent = guest.qmp('query-ehca-counters')[0]['sent']['opcodes']
-        for kind in 'rc-write', 'rc-read':
-            assert sum(row['bytes'] for row in sent
-                       if row['opcode'].startswith(kind)) > RDMA_BYTES
+        for opcode in 'rc-write', 'rc-read':
+            assert traffic(guest, 'sent', opcode) >= RDMA_BYTES
     unload(cluster)
-    for guest in cluster.guests:
-        counts = guest.qmp('query-ehca')[0]['resources']
-        assert {kind for kind in counts if counts[kind]} <= {'mr', 'memory'}
-    # Linux 3.6 gets this far only with the fixes in docs/rds.rst.
-    if Kernel(kernel).version >= (3, 7):
-        request.applymarker(pytest.mark.xfail(
-            raises=AssertionError, strict=True,
-            reason="the kernel's rds_ib_flush_mr_pool leaks FMRs"))
-    assert_clean(cluster)
+    left = [held(guest) for guest in cluster.guests]
+    # RHEL 5 keeps the FMRs of a pool in a plain list, and loses none.
+    if transport_module(kernel) == 'rds_rdma' and any(left):
+        for guest, kinds in zip(cluster.guests, left):
+            assert set(kinds) == {'mr', 'memory'}
+            assert re.search(r'allocated at\n(?:    .*\n)* +ehca_\w+_fmr',
+                             guest.qemu_log)
+        pytest.xfail('rds_ib_flush_mr_pool loses an FMR each time')
+    assert left == [{}, {}]
+    assert_clean(cluster, [LATE_COMPLETION_EVENT])
