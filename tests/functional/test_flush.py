@@ -37,6 +37,11 @@ class Consumer:
     def completions(self):
         return self.log('send'), self.log('receive')
 
+    def query_qp(self):
+        qp, = (qp for qp in self.guest.qmp('query-ehca-qps')
+               if qp['type'] == 'rc' and qp['send-cq'] != qp['receive-cq'])
+        return qp
+
     def send_until_rnr(self):
         def naks():
             port = self.guest.qmp('query-ehca-counters')[0]
@@ -73,9 +78,11 @@ def boot(kernel):
                     "test's module with; see docs/kernels.rst")
     with tempfile.TemporaryDirectory() as folder:
         build_modules(kernel, folder)
-        # As on hardware, the driver's messages are not solicited.
+        # As on hardware, the driver's messages are not solicited.  The timer
+        # ehca_poll_eqs is off, so that only an interrupt delivers an event.
         yield functools.cache(lambda properties: functools.partial(
             make_guest, adapters=[f'always-solicit=off{properties}'],
+            params=['poll_all_eqs=0'],
             files={'/consumer.ko': f'{folder}/consumer.ko'}))
 
 
@@ -118,10 +125,9 @@ def fail_a_write(consumer):
     """Return how many CQEs the adapter has written for the QP under test."""
     consumer.do('receive receive bad-write send send')
     consumer.await_error()
-    guest = consumer.guest
-    qp, = (qp for qp in guest.qmp('query-ehca-qps')
-           if qp['type'] == 'rc' and qp['send-cq'] != qp['receive-cq'])
-    used = {cq['cq']: cq['used'] for cq in guest.qmp('query-ehca-cqs')}
+    qp = consumer.query_qp()
+    used = {cq['cq']: cq['used']
+            for cq in consumer.guest.qmp('query-ehca-cqs')}
     return used[qp['send-cq']], used[qp['receive-cq']]
 
 
@@ -199,9 +205,7 @@ def test_receives_lost_to_a_send_error(consumer, first, receives, doubles):
     'control': ('send', False),
 }))
 def test_flush_of_the_last_lap(consumer, send, repeats):
-    qp = next(qp for qp in consumer.guest.qmp('query-ehca-qps')
-              if qp['type'] == 'rc')
-    done = qp['sq']['slots']
+    done = consumer.query_qp()['sq']['slots']
     for _ in range(done - 1):
         consumer.do(f'{send} peer-receives poll-sends')
     consumer.do('send peer-receives poll-sends')
@@ -211,6 +215,31 @@ def test_flush_of_the_last_lap(consumer, send, repeats):
     assert [line for line in consumer.log('send') if 'ok' not in line] == (
         flushed(done + 1, done + 1) + repeats * flushed(2, done - 1))
     consumer.assert_no_complaint()
+
+
+@pytest.mark.parametrize('late, events', named({
+    'defect': (True, ['fatal']),
+    'control': (False, []),
+}))
+def test_event_of_a_destroyed_qp(consumer, late, events):
+    guest, old = consumer.guest, consumer.query_qp()
+    faults = ['event=qp-error,on=H_FREE_RESOURCE,type=qp,count=1',
+              *late * ['irq=lost,type=eq']]
+    faults = list(map(guest.arm, faults))
+    guest.output('rmmod consumer')
+    guest.output('insmod /consumer.ko')
+    assert all(fault['hits'] for fault in guest.qmp('query-ehca-faults'))
+    for fault in faults:
+        guest.qmp('ehca-remove-fault', id=fault)
+    # The driver reads its EQ in order, so a completion that has woken the
+    # consumer shows that every earlier event has been handled.
+    consumer.do('arm send peer-receives')
+    eventually(lambda: consumer.log('send'), ['1 ok'])
+    new = consumer.query_qp()
+    assert new['handle'] != old['handle']
+    assert (new['token'], new['state']) == (old['token'], 'rts')
+    assert consumer.log('event') == events
+    assert ('No error data is available' in consumer.console) == late
 
 
 @with_properties('compat=1')

@@ -10,7 +10,7 @@ import pytest
 
 from kernels import driver_version
 from real_driver import (assert_mads_flow, assert_no_trouble, assert_unloads,
-                         boot_two_cpus, interrupts, resources)
+                         boot_two_cpus, interrupts, resources, trouble)
 from support import eventually
 
 # The driver of Linux 3.6 has all of the fixes, and that of 2.6.24 has none.
@@ -19,6 +19,12 @@ FIXED_VERSION = 29
 # The upper half of an eHCA2's capabilities: SRQs and small queues only
 WITHOUT_BIT_19 = 'hcall=H_QUERY_HCA,set=block+0xd8,value=0x00042000'
 PINGPONG = 'ehca-pingpong --size 64 --count 2 --depth 2 --wait event'
+# The driver asks for the error data of a QP that has not failed, or that has
+# its token but no handle yet.
+EVENT_FOR_NEXT_QP = re.compile(
+    r'EHCA_ERR:ehca_plpar_hcall_norets opcode=1b4 .*\n.*EHCA_ERR:'
+    r'ehca_error_data (No error data is available|Error data .*: 0\b)')
+NO_SUCH_QP = re.compile(r'.*H_ERROR_DATA.*\n(?:  .*\n)*')
 
 
 @pytest.fixture
@@ -88,19 +94,27 @@ def test_duplicate_cqe(guest, arm, assert_healthy, console_start):
                       guest.console[console_start:]) == [hex(qp)]
 
 
-def test_event_races_with_destroy(guest, arm, assert_healthy):
+def test_event_races_with_destroy(guest, arm, allocated, console_start):
     assert guest.output('nproc') == '2\n'
     raced = arm('event=qp-error,on=H_FREE_RESOURCE,type=qp,count=99')
-    # The driver reuses a token at once, and would take a late event for
-    # the next QP's.  So each pair of QPs gets a command of its own.
-    for cpus in 7 * (1, 2):
+    # One command makes seven pairs of QPs, each with the tokens of the last.
+    for cpus in 1, 2:
         before = interrupts(guest)
         # With --wait poll, only the injected events cause interrupts.
-        guest.output(f'taskset {cpus} {PINGPONG} --wait poll rc-send')
+        guest.output(f'taskset {cpus} {PINGPONG} --wait poll rc')
         eventually(lambda: interrupts(guest) > before, True)
     assert query_fault(guest, raced)['hits'] == 2 * 2 * 7
     assert 'qp-error' in [entry['name'] for entry in history(guest)]
-    assert_healthy()
+    assert_mads_flow(guest, 0, 1)
+    assert resources(guest) == allocated
+    console, misdirected = EVENT_FOR_NEXT_QP.subn(
+        '', guest.console[console_start:])
+    assert trouble(console) == []
+    assert guest.warnings == []
+    assert NO_SUCH_QP.sub('', guest.qemu_log) == ''
+    if misdirected:
+        pytest.xfail('qp_event_callback gave a late event to the next QP with '
+                     'its token')
 
 
 def test_long_busy_allocation(guest, arm, assert_healthy, cleanup):
