@@ -213,8 +213,7 @@ def test_oversize_datagram_is_skipped(guest):
 def test_kernel_qp_is_flushed(guest, version, assert_clean):
     """When ib0 goes down, IPoIB moves its QP to ERR and awaits its receives.
 
-    The adapter completes one receive.  Only later drivers complete the others,
-    in generate_flush_cqes.
+    The adapter completes none.  Only later drivers do, in generate_flush_cqes.
     """
     parameters = '/sys/module/ib_ipoib/parameters'
     if guest.run(f'echo 1 >{parameters}/debug_level').status:
@@ -226,6 +225,6 @@ def test_kernel_qp_is_flushed(guest, version, assert_clean):
                                if qp['type'] == 'ud' and 'special' not in qp]
     expected = ('All sends and receives done'
                 if version >= FLUSHES_IN_SOFTWARE else
-                f'timing out; 0 sends {posted - 1} receives not completed')
+                f'timing out; 0 sends {posted} receives not completed')
     assert expected in guest.output('ifconfig ib0 down; dmesg')
     assert_clean()
