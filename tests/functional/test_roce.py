@@ -110,7 +110,8 @@ class Cable:
 
 def make_guest(cable, folder, qpn):
     return Machine(Config(
-        adapters=['ports=1'],
+        # The script expects flushed receives at both ends, as verbs promise.
+        adapters=['ports=1,full-flush=on'],
         append=[f'roce-gateway={GATEWAY_LID}', f'roce-qp={qpn}',
                 f'roce-host={PEER.split(".")[-1]}'],
         qemu_args=[

@@ -33,13 +33,27 @@ static EhcaCq *ehca_wq_cq(const EhcaQp *qp, const EhcaWq *wq)
     return ehca_find(ehca_of(qp->ib.hca), EHCA_CQ, wq->cq);
 }
 
-/* Whether @qp is in ERR, and the adapter leaves its requests to the driver */
+/*
+ * Whether the adapter leaves requests of @qp to the driver: all in ERR, and in
+ * SQE the sends behind the one that has failed.
+ */
 static bool ehca_driver_flushes(const EhcaQp *qp)
 {
     const IbHca *hca = qp->ib.hca;
+    IbQpState state = qp->ib.attr.state;
 
-    return qp->ib.attr.state == IB_QP_ERR && !ehca_qp_is_srq(qp) &&
-           !hca->flush_all && !ib_node_is_format1(&hca->node);
+    return (state == IB_QP_SQE || (state == IB_QP_ERR && !hca->flush_all)) &&
+           !ehca_qp_is_srq(qp) && !ib_node_is_format1(&hca->node);
+}
+
+/* How many those are.  A receive can have been taken and not completed. */
+static uint32_t ehca_flush_count(const EhcaQp *qp, const EhcaWq *wq)
+{
+    if (wq == &qp->sq) {
+        return wq->posted;
+    }
+    return qp->ib.attr.state == IB_QP_ERR && !qp->srq ?
+           wq->posted + (qp->ib.responder.receive != NULL) : 0;
 }
 
 /*
@@ -121,11 +135,12 @@ static void ehca_flush_wake_queue(EhcaQp *qp, EhcaWq *wq)
 {
     EhcaState *s = ehca_of(qp->ib.hca);
     EhcaCq *cq = ehca_wq_cq(qp, wq);
+    uint32_t count = ehca_flush_count(qp, wq);
 
-    if (!wq->posted) {
+    if (!count) {
         return;
     }
-    trace_ehca_flush_wake(s->index, qp->res.number, wq->cq, wq->posted);
+    trace_ehca_flush_wake(s->index, qp->res.number, wq->cq, count);
     if (cq->armed_next || cq->armed_solicited) {
         ehca_cq_notify(s, cq, true);
     } else {
@@ -149,7 +164,7 @@ static void ehca_flush_wake(EhcaQp *qp)
     if (!ehca_flush_awaits_poll(qp)) {
         ehca_flush_wake_queue(qp, &qp->sq);
         ehca_flush_wake_queue(qp, &qp->rq);
-    } else if (qp->sq.posted || qp->rq.posted) {
+    } else if (ehca_flush_count(qp, &qp->sq) || ehca_flush_count(qp, &qp->rq)) {
         ehca_flush_prompt_poll(qp, &qp->sq);
         ehca_flush_prompt_poll(qp, &qp->rq);
     }
@@ -181,9 +196,9 @@ void ehca_flush_run(IbQp *ib)
 void ehca_flush_failed(EhcaQp *qp, IbWcStatus cause, IbQueue failed_queue)
 {
     if (!ehca_driver_flushes(qp)) {
-        return;
-    }
-    if (failed_queue == IB_SEND_QUEUE) {
+        /* With full-flush, the QP may have come here from SQE. */
+        ehca_flush_cancel(qp);
+    } else if (failed_queue == IB_SEND_QUEUE) {
         ehca_flush_await_poll(qp, &qp->sq);
     } else if (qp->srq && cause == IB_WC_FLUSHED) {
         /* check_for_left_cqes makes no hcall for such a QP, and lists it. */
@@ -197,10 +212,10 @@ void ehca_qp_expect_flush(EhcaState *s, const EhcaQp *target)
 {
     EhcaQp *qp = ehca_writable(s, &target->res);
 
-    if (!ehca_driver_flushes(qp)) {
+    if (!ehca_driver_flushes(qp) || qp->ib.attr.state != IB_QP_ERR) {
         return;
     }
-    /* An error CQE has the QP listed, whatever the other CQ still holds. */
+    /* The poll of an error CQE lists the QP; do not wait for the other CQ. */
     if (!ehca_flush_awaits_poll(qp)) {
         ehca_flush_await_poll(qp, &qp->sq);
         ehca_flush_await_poll(qp, &qp->rq);
@@ -212,7 +227,9 @@ void ehca_qp_expect_flush(EhcaState *s, const EhcaQp *target)
 void ehca_flush_posted(EhcaQp *qp, EhcaWq *wq)
 {
     if (!ehca_driver_flushes(qp)) {
-        ehca_cq_notify(ehca_of(qp->ib.hca), ehca_wq_cq(qp, wq), true);
+        if (qp->ib.attr.state == IB_QP_ERR) {
+            ehca_cq_notify(ehca_of(qp->ib.hca), ehca_wq_cq(qp, wq), true);
+        }
     } else if (ehca_flush_awaits_poll(qp)) {
         ehca_flush_wake(qp);
     } else {
@@ -248,15 +265,23 @@ void ehca_flush_cancel(EhcaQp *qp)
         if (QTAILQ_IN_USE(queues[i], link)) {
             ehca_flush_stop_waiting(ehca_wq_cq(qp, queues[i]), queues[i]);
         }
-        queues[i]->last_cqe = 0;
     }
     qp->wake_at = qp->wakes = 0;
 }
 
+static bool ehca_flush_queue_valid(const EhcaQp *qp, const EhcaWq *wq)
+{
+    const EhcaCq *cq = ehca_wq_cq(qp, wq);
+
+    return wq->awaits <= EHCA_AWAITS_ARMING &&
+           (!cq || wq->last_cqe <= cq->credited + cq->used);
+}
+
 const char *ehca_flush_flaw(const EhcaQp *qp)
 {
-    if (MAX(qp->sq.awaits, qp->rq.awaits) > EHCA_AWAITS_ARMING ||
-        qp->wake_at < 0 || qp->wakes > ARRAY_SIZE(wake_delays)) {
+    if (!ehca_flush_queue_valid(qp, &qp->sq) ||
+        !ehca_flush_queue_valid(qp, &qp->rq) || qp->wake_at < 0 ||
+        qp->wakes + (qp->wake_at != 0) > ARRAY_SIZE(wake_delays)) {
         return "the state of its flush is out of range";
     }
     if ((qp->sq.awaits || qp->rq.awaits || qp->wake_at || qp->wakes) &&
@@ -266,20 +291,35 @@ const char *ehca_flush_flaw(const EhcaQp *qp)
     return NULL;
 }
 
+static int ehca_flush_compare(const void *first, const void *second)
+{
+    const EhcaWq *a = *(EhcaWq *const *)first, *b = *(EhcaWq *const *)second;
+
+    return (a->last_cqe > b->last_cqe) - (a->last_cqe < b->last_cqe);
+}
+
+/* In their order, the queues join the ends of the lists without a search. */
 void ehca_flush_loaded(EhcaState *s)
 {
+    g_autoptr(GPtrArray) waiting = g_ptr_array_new();
     EhcaQp *qp;
 
     EHCA_FOREACH(qp, s, EHCA_QP) {
         EhcaWq *queues[] = { &qp->sq, &qp->rq };
 
         for (size_t i = 0; i < ARRAY_SIZE(queues); i++) {
-            EhcaAwaited what = queues[i]->awaits;
-
-            if (what != EHCA_AWAITS_NOTHING) {
-                queues[i]->awaits = EHCA_AWAITS_NOTHING;
-                ehca_flush_wait(qp, queues[i], what);
+            if (queues[i]->awaits != EHCA_AWAITS_NOTHING) {
+                queues[i]->qp = qp->res.number;
+                g_ptr_array_add(waiting, queues[i]);
             }
         }
+    }
+    g_ptr_array_sort(waiting, ehca_flush_compare);
+    for (unsigned i = 0; i < waiting->len; i++) {
+        EhcaWq *wq = g_ptr_array_index(waiting, i);
+        EhcaAwaited what = wq->awaits;
+
+        wq->awaits = EHCA_AWAITS_NOTHING;
+        ehca_flush_wait(ehca_find(s, EHCA_QP, wq->qp), wq, what);
     }
 }

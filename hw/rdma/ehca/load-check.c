@@ -54,6 +54,9 @@ static const char *ehca_source_flaw(const EhcaState *s, EhcaEq *eq)
          !ehca_pages_registered(&eq->ring.pages))) {
         return "its interrupt source must be idle";
     }
+    if (eq->late_fault && !ehca_pages_registered(&eq->ring.pages)) {
+        return "it has a late interrupt, but not all its pages";
+    }
     if (transit->count > EHCA_MAX_IN_TRANSIT ||
         !transit->count == timer_pending(&transit->timer)) {
         return "its entries in transit do not fit their count or timer";

@@ -203,6 +203,9 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
         if (wq == &qp->sq) {
             ib_qp_doorbell(&qp->ib);
         }
+        if (count && qp->ib.attr.state == IB_QP_SQE) {
+            ehca_flush_posted(qp, wq);
+        }
     } else if (count && !ehca_qp_is_srq(qp)) {
         ehca_flush_posted(qp, wq);
         ib_qp_schedule(&qp->ib);

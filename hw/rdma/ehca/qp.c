@@ -101,11 +101,13 @@ void ehca_qp_modify(EhcaState *s, const EhcaQp *target, const EhcaQpAttr *attr)
     if (attr->ib.state == IB_QP_RESET) {
         qp->sq.ring.head = qp->sq.posted = 0;
         qp->rq.ring.head = qp->rq.posted = 0;
+        qp->sq.last_cqe = qp->rq.last_cqe = 0;
         ehca_flush_cancel(qp);
         qp->rdma_control = 0;
         qp->error = IB_WC_SUCCESS;
     } else if (qp->ib.attr.state == IB_QP_SQE && attr->ib.state == IB_QP_RTS) {
         ehca_qp_recover_from_sqe(qp);
+        ehca_flush_cancel(qp);
         qp->error = IB_WC_SUCCESS;
     }
     ib_qp_modify(&qp->ib, &attr->ib);

@@ -98,7 +98,7 @@ static void ehca_add_fdt_node(Notifier *notifier, void *fdt)
     _FDT(fdt_setprop_string(fdt, node, "ibm,loc-code", location));
 }
 
-/* Every load begins with a reset. */
+/* loadvm and an incoming migration each begin with a reset. */
 static bool load_follows_reset;
 
 void ehca_platform_reset(ResetType type)

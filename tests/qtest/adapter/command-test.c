@@ -7,6 +7,7 @@
 #include "qobject/qdict.h"
 #include "qobject/qlist.h"
 #include "fixture.h"
+#include "heap.h"
 
 #define QEMU "\"$QTEST_QEMU_BINARY\" -nodefaults -display none -accel qtest "
 
@@ -119,13 +120,19 @@ EHCA_TEST(command, recording_refuses_loads, UNOPENED)
     g_autofree char *incoming = g_strconcat(PSERIES "-incoming defer ", device,
                                             NULL);
     g_autofree char *image = temp_file(), *said = NULL, *script = NULL;
-    Fixture *recorded = machine_start(device);
+    Fixture *recorded;
 
+    excuse_qemu_leaks();
+    recorded = machine_start(device);
     attach_image(recorded, image, true);
     snapshot(recorded, "savevm", 1);
     attach_adapter(recorded, recorded->hca, 0, OPENED);
     said = qtest_hmp(recorded->qts, "loadvm s1");
     assert_contains(said, "adapter is recording");
+    qtest_qmp_assert_success(recorded->qts, "{'execute': 'stop'}");
+    assert_qmp_error(recorded, "adapter is recording",
+                     "{'execute': 'xen-load-devices-state',"
+                     " 'arguments': {'filename': %s}}", image);
     g_assert_cmpint(resource_count(recorded, "eq"), ==, 2);
     machine_stop(recorded);
 

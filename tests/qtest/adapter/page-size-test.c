@@ -53,7 +53,7 @@ EHCA_TEST(page_size, huge_pages, PORTS_UP)
     }
 }
 
-/* Register three pages as ehca_reg_mr_section() does, with the list at @list. */
+/* Register three pages as ehca_reg_mr_section() does, by a list at @list. */
 static void check_sections(Fixture *f, Pair *p, uint64_t start, uint64_t list)
 {
     HcaPages pages = hca_pages_at(&f->io, FREE_RAM + HUGE, 3, 24);

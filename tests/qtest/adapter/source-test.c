@@ -166,7 +166,7 @@ EHCA_TEST_WITH(source, a_lost_interrupt_latches_nothing, OPENED, LATCHED)
     expect_event(f, &f->hca->neq);
 }
 
-/* This driver handles interrupts as ehca_tasklet_neq() does, but for its end. */
+/* This driver does what ehca_tasklet_neq() does, but for the last call. */
 EHCA_TEST_WITH(source, forgotten_reset, PORTS_UP, LATCHED)
 {
     g_autoptr(QDict) report = NULL;

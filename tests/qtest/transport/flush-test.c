@@ -233,6 +233,48 @@ EHCA_TEST(flush, wakes_only_for_requests, PORTS_UP)
     assert_woken(f, &p.a.recv_cq, NULL);
 }
 
+/* A datagram that is too long has taken this receive, and left it unused. */
+EHCA_TEST(flush, wakes_for_a_taken_receive, PORTS_UP)
+{
+    Endpoint a, b;
+
+    open_pair(f, &a, &b);
+    post_recv(&a, 1, 8);
+    post_send(&b, &a, 2, 9);
+    arm_both(&a);
+    stop_as_driver(f, &a);
+    settle(f);
+    assert_woken(f, &a.recv_cq, NULL);
+}
+
+/* In SQE the driver flushes the sends, and the receives are still at work. */
+EHCA_TEST(flush, wakes_in_sqe, PORTS_UP)
+{
+    Pair p;
+
+    open_connection(f, &p, HCA_UC);
+    post_buffer(&p.a, 1, 8);
+    write_op(&p.a, &p.b, HCA_OP_RDMA_READ, 2, 8, 0);
+    write_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 3, 8, 0);
+    hca_ring_send(&p.a.qp, 2);
+    assert_logged(f, "bad-wqe");
+    arm_both(&p.a);
+    machine_migrate(f);
+    assert_no_event(f, &f->hca->eq);
+    expect_wc(&p.a.send_cq, 2, HCA_WC_OPERATION_ERROR);
+    assert_woken(f, &p.a.send_cq, NULL);
+
+    /* The event for a later send waits for arming, but not past a recovery. */
+    post_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 4, 8);
+    arm_both(&p.a);
+    assert_woken(f, &p.a.send_cq, NULL);
+    post_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 5, 8);
+    move_to(&p.a, HCA_QPS_RTS);
+    machine_migrate(f);
+    arm_both(&p.a);
+    assert_no_event(f, &f->hca->eq);
+}
+
 /* The driver lists the QP when it has polled the last of its CQEs. */
 EHCA_TEST(flush, wakes_after_the_last_cqe, PORTS_UP)
 {

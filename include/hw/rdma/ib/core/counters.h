@@ -20,7 +20,7 @@ typedef enum IbDrop {
     IB_DROP_QP_STATE,
     IB_DROP_WRONG_PEER,     /* service, port or source is not the QP's */
     IB_DROP_NO_RECEIVE,
-    IB_DROP_TOO_LONG,       /* the message exceeds the receive buffer */
+    IB_DROP_TOO_LONG,       /* above the receive buffer, or a sender's MTU */
     IB_DROP_SEQUENCE,
     IB_DROP_ACCESS,
     IB_DROP_QUEUE_FULL,
