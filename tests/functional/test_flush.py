@@ -98,6 +98,13 @@ def consumer(request, boot, shared_boot):
     guest.output('rmmod consumer')
 
 
+def test_low_latency_qps(consumer):
+    consumer.do('low-latency')
+    assert consumer.log('code') == list('1122334455')
+    consumer.assert_no_complaint()
+    assert consumer.guest.qemu_log == ''
+
+
 def with_properties(properties):
     return pytest.mark.parametrize('consumer', [f',{properties}'],
                                    ids=[properties], indirect=True)

@@ -28,6 +28,8 @@ enum {
     RETRY_FOR_EVER = 7,
     RNR_TIMER_10_MS = 20,
     PEER_TIMEOUT_MS = 30000,
+    LOW_LATENCY = 0x80,         /* in qp_type; see internal_create_qp */
+    MAX_SIZE_CODE = 5,
 };
 
 typedef struct Queue {
@@ -210,6 +212,42 @@ static int step_arm(void)
     return consumer_arm(&sends) ?: consumer_arm(&receives);
 }
 
+/* Log the size code that a query of such a QP gives. */
+static int consumer_try_low_latency(enum ib_qp_type type, int code)
+{
+    struct ib_qp_init_attr init = {
+        .send_cq = peer_cq,
+        .recv_cq = peer_cq,
+        .cap = { DEPTH, DEPTH, code, code },
+        .qp_type = type | LOW_LATENCY,
+    };
+    struct ib_qp_attr attr = { .qp_state = IB_QPS_INIT, .port_num = PORT };
+    struct ib_qp *other = ib_create_qp(pd, &init);
+    int error;
+
+    if (IS_ERR(other)) {
+        return PTR_ERR(other);
+    }
+    error = ib_modify_qp(other, &attr, IB_QP_STATE | IB_QP_PKEY_INDEX |
+                         IB_QP_PORT | (type == IB_QPT_UD ? IB_QP_QKEY :
+                                                           IB_QP_ACCESS_FLAGS));
+    error = error ?: ib_query_qp(other, &attr, 0, &init);
+    /* ehca_query_qp takes 2 SGEs off any UD QP, for its address vector. */
+    consumer_log("code %u\n", attr.cap.max_send_sge + 2 * (type == IB_QPT_UD));
+    return ib_destroy_qp(other) ?: error;
+}
+
+static int step_low_latency(void)
+{
+    int code, error = 0;
+
+    for (code = 1; code <= MAX_SIZE_CODE && !error; code++) {
+        error = consumer_try_low_latency(IB_QPT_RC, code) ?:
+                consumer_try_low_latency(IB_QPT_UD, code);
+    }
+    return error;
+}
+
 static const struct {
     const char *name;
     int (*run)(void);
@@ -228,6 +266,8 @@ static const struct {
     { "poll-receives", step_poll_receives },
     /* From here on, the completion handlers poll. */
     { "arm", step_arm },
+    /* This creates, modifies, queries and destroys QPs of its own. */
+    { "low-latency", step_low_latency },
 };
 
 static int consumer_run_step(const char *name, size_t length)
