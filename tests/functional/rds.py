@@ -11,7 +11,7 @@ from kernels import contains
 
 # The slots of RDS's send ring, by default
 SEND_RING = 256
-RING_PANIC = re.compile(r'kernel BUG at \S*ib_ring\.c(?s:.*?)'
+RING_PANIC = re.compile(r'kernel BUG .*ib_ring\.c(?s:.*?)'
                         r'NIP \[\w+\] \.?rds_ib_ring_free\+')
 
 
