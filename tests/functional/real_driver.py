@@ -25,9 +25,10 @@ QP_ERROR = re.compile(r'EHCA_ERR:print_error_data QP .*\n'
                       r'(?:.*print_error_data.*\n)+')
 # ehca_destroy_cq does not wait for an entry that is still in the EQ, which
 # ehca_process_eq then reports and drops.
-LATE_COMPLETION_EVENT = re.compile(r'EHCA_ERR:\w+ Invalid eqe for non-existing')
+LATE_COMPLETION_EVENT = re.compile(
+    r'EHCA_ERR:\w+ Invalid eqe for non-existing cq')
 
-# The first driver with generate_flush_cqes.  Version 25 lacks it and 27 has it.
+# The first driver with generate_flush_cqes: 25 lacks it, and 27 has it.
 FLUSHES_IN_SOFTWARE = 26
 
 # The address of node 2, and the transport service of each mode of IPoIB

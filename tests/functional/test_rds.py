@@ -60,7 +60,8 @@ def unload(cluster):
 
 def held(guest):
     """The kinds of resources that a guest has, with their counts."""
-    return {kind: count for kind, count in resources(guest)[0].items() if count}
+    counts = resources(guest)[0]
+    return {kind: count for kind, count in counts.items() if count}
 
 
 def assert_unloads_cleanly(cluster):
@@ -83,8 +84,8 @@ def test_messages_fill_the_send_ring(cluster):
     assert both_were_full()
     assert counter(cluster.guests[0], 'conn_reset') == 0
     for guest in cluster.guests:
-        assert guest.output('cat /proc/sys/net/rds/ib/max_send_wr').split() == [
-            str(SEND_RING)]
+        assert int(guest.output(
+            'cat /proc/sys/net/rds/ib/max_send_wr')) == SEND_RING
         # Each fragment is one request and one packet.
         assert (traffic(guest, 'sent', 'rc-send', 'packets')
                 > 4 * connection(guest)['sq']['slots'])

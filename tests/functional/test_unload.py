@@ -13,8 +13,8 @@ from kernels import driver_version
 from rds import (SEND_RING, expecting_flush_of_last_lap, rds_cluster,
                  transport_module)
 from real_driver import (FLUSHES_IN_SOFTWARE, LATE_COMPLETION_EVENT, QP_ERROR,
-                         SERVICES, assert_clean, await_peer, resources, traffic,
-                         use_ipoib_mode)
+                         SERVICES, assert_clean, await_peer, resources,
+                         traffic, use_ipoib_mode)
 from support import eventually
 
 ROUNDS = int(os.environ.get('EHCA_UNLOADS') or 4)

@@ -289,7 +289,7 @@ static int consumer_set_do(const char *text, struct kernel_param *param)
     int error = qp ? 0 : -ENODEV;
 
     while (!error && *text) {
-        size_t length = strcspn(text, " \n");
+        size_t length = strcspn(text, "\n ");
 
         error = length ? consumer_run_step(text, length) : 0;
         text += length ?: 1;
@@ -461,7 +461,7 @@ static struct ib_client client = {
     .remove = consumer_remove,
 };
 
-static int __init consumer_init(void)
+static int consumer_init(void)
 {
     int error = ib_register_client(&client);
 
@@ -471,7 +471,7 @@ static int __init consumer_init(void)
     return error ?: open_error;
 }
 
-static void __exit consumer_exit(void)
+static void consumer_exit(void)
 {
     ib_unregister_client(&client);
 }
