@@ -7,7 +7,7 @@
 #include "connection.h"
 #include "heap.h"
 
-#define SAMPLES 15
+#define ROUNDS 7
 
 /* Reset with a message half sent, a retry pending and a region incomplete. */
 static void cycle(Fixture *f)
@@ -46,24 +46,28 @@ static int64_t lowest_heap(Fixture *f, int cycles)
 }
 
 /*
- * On a busy host the heap can grow once by some 300 KiB without a leak, and
- * only many cycles tell that from a leak.  "-m slow" runs 1000.
+ * A leak raises the heap in every round.  The allocator also raises it, by as
+ * much as 2 MiB on a busy host, but only now and then.  So most rounds must be
+ * flat.  "-m slow" runs 1000 cycles.
  */
 EHCA_TEST_WITH(soak, resets, UNOPENED, "-device ehca")
 {
-    int cycles = g_test_slow() ? 1000 : 200;
-    int64_t before, after;
+    int cycles = g_test_slow() ? 125 : 30, rises = 0;
+    int64_t size;
 
     steady_heap(f, UNOPENED);
-    lowest_heap(f, SAMPLES);
-    before = lowest_heap(f, SAMPLES);
-    if (before < 0) {
+    size = lowest_heap(f, cycles);
+    if (size < 0) {
         g_test_skip("the sanitizers have a heap of their own");
         return;
     }
-    lowest_heap(f, cycles - SAMPLES);
-    after = lowest_heap(f, SAMPLES);
-    g_test_message("%d cycles: from %" PRId64 " to %" PRId64 " KiB", cycles,
-                   before / KiB, after / KiB);
-    g_assert_cmpint(after - before, <, 768 * KiB);
+    for (int round = 0; round < ROUNDS; round++) {
+        int64_t before = size;
+
+        size = lowest_heap(f, cycles);
+        g_test_message("%d cycles: from %" PRId64 " to %" PRId64 " KiB", cycles,
+                       before / KiB, size / KiB);
+        rises += size - before >= 32 * KiB;
+    }
+    g_assert_cmpint(rises, <=, ROUNDS / 2);
 }
