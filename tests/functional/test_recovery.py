@@ -13,8 +13,9 @@ from real_driver import (assert_mads_flow, assert_no_trouble, assert_unloads,
                          boot_two_cpus, interrupts, resources, trouble)
 from support import eventually
 
-# The driver of Linux 3.6 has all of the fixes, and that of 2.6.24 has none.
-FIXED_VERSION = 29
+# The driver of RHEL 5.7 has all but one of the fixes, and that of 2.6.24 none.
+FIXED_VERSION = 27
+DROPS_ITS_LOCK = 29
 
 # The upper half of an eHCA2's capabilities: SRQs and small queues only
 WITHOUT_BIT_19 = 'hcall=H_QUERY_HCA,set=block+0xd8,value=0x00042000'
@@ -117,7 +118,10 @@ def test_event_races_with_destroy(guest, arm, allocated, console_start):
                      'its token')
 
 
-def test_long_busy_allocation(guest, arm, assert_healthy, cleanup):
+def test_long_busy_allocation(kernel, guest, arm, assert_healthy, cleanup):
+    if driver_version(kernel) < DROPS_ITS_LOCK:
+        pytest.skip('this driver misreads capability bit 19, and always locks')
+
     def reload():
         assert_unloads(guest)
         guest.output('modprobe ib_ehca && wait-for-ports')

@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 
 from ehca import Cluster, Config
-from kernels import driver_version
 from support import named
 
 SECONDS = int(os.environ.get('EHCA_SOAK_SECONDS') or 15)
@@ -98,12 +97,11 @@ def run_window(cluster):
     return samples
 
 
-def test_traffic_with_flaps(kernels, cleanup):
+def test_traffic_with_flaps(newest_kernel, cleanup):
     # The emulators inherit this setting; huge pages would blur their size.
     ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
-    kernel = max(kernels, key=driver_version)
     cluster = cleanup.enter_context(Cluster(Config(
-        kernel=kernel, cpus=2, memory=MEMORY_MIB, hang_timeout=600)))
+        kernel=newest_kernel, cpus=2, memory=MEMORY_MIB, hang_timeout=600)))
     for guest, period in zip(cluster.guests, FLAP_PERIODS):
         guest.arm(f'link=flap,port=1,every={period}')
 
@@ -113,9 +111,9 @@ def test_traffic_with_flaps(kernels, cleanup):
         # malloc keeps a varying amount of freed memory, so take the minimum.
         sizes = [min(sample[number] for sample in window)
                  for window in windows]
-        print(f'{kernel.parent.name} {guest.name}: {sum(map(len, windows))} '
-              f'exchanges, {flaps(cluster)[number]} flaps, KiB {sizes}',
-              file=sys.stderr)
+        print(f'{newest_kernel.parent.name} {guest.name}: '
+              f'{sum(map(len, windows))} exchanges, '
+              f'{flaps(cluster)[number]} flaps, KiB {sizes}', file=sys.stderr)
         assert growth(sizes) < FLAT_KIB
         assert not re.search('Oops|lockup', guest.console)
         assert guest.warnings == []
