@@ -6,21 +6,22 @@ INSTALLED = {
     'build': [
         'bzip2', 'ccache', 'debian-archive-keyring', 'dpkg-dev', 'gcc',
         'gcc-powerpc64-linux-gnu', 'libc6-dev', 'libc6-dev-ppc64-cross',
-        'libfdt-dev', 'libglib2.0-dev', 'libslirp-dev', 'ninja-build',
-        'patch', 'pkgconf', 'python3', 'python3-venv', 'xz-utils',
-        'zlib1g-dev',
+        'libcapstone-dev', 'libfdt-dev', 'libglib2.0-dev', 'libslirp-dev',
+        'ninja-build', 'patch', 'pkgconf', 'python3', 'python3-venv',
+        'rpm2cpio', 'xz-utils', 'zlib1g-dev',
     ],
     'test': [
         'clang', 'gdb-multiarch', 'git', 'infiniband-diags', 'libclang-rt-dev',
         'libopensm9', 'libosmcomp5', 'libosmvendor5', 'libumad2sim0',
-        'libwrap0', 'llvm', 'python3-pytest', 'python3-scapy',
-        'python3-sphinx', 'tshark',
+        'libwrap0', 'llvm', 'python3-pip', 'python3-pytest', 'python3-scapy',
+        'python3-setuptools', 'python3-sphinx', 'python3-wheel', 'rpm',
+        'tshark',
     ],
     'coverage': ['gcovr'],
     'bench': ['python3-matplotlib'],
     'install': ['python3-sphinx'],
-    'lint': ['cppcheck', 'flake8', 'git', 'mypy', 'perl', 'python3-sphinx',
-             'shellcheck'],
+    'lint': ['cppcheck', 'flake8', 'git', 'mypy', 'perl', 'python3-pytest',
+             'python3-sphinx', 'shellcheck'],
 }
 
 # From Debian 13, whatever the machine runs; only unpacked, in the cache.
