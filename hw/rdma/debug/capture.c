@@ -2,15 +2,13 @@
  * Capturing a node's packets: a pcap file of ERF records
  *
  * ERF is the one way into Wireshark's InfiniBand dissector that needs no
- * option.  Each record is one write, and nothing is buffered.
+ * option.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "qapi/error.h"
 #include "qemu/bswap.h"
-#include "qemu/error-report.h"
 #include "qemu/timer.h"
 #include "hw/rdma/debug/capture.h"
 #include "hw/rdma/ib/core/wire.h"
@@ -52,34 +50,20 @@ typedef struct Entry {
 
 QEMU_BUILD_BUG_ON(sizeof(PcapHeader) != 24 || offsetof(Entry, packet) != 32);
 
-/*
- * Write one record.  On failure, returns false with errno set, and cuts a
- * regular file back to its last whole record.
- */
-static bool ib_capture_append(IbCapture *capture, const void *bytes,
-                              size_t size)
-{
-    int cause;
-
-    if (qemu_write_full(capture->fd, bytes, size) == size) {
-        capture->size += size;
-        return true;
-    }
-    cause = errno;
-    if (ftruncate(capture->fd, capture->size) && errno != EINVAL) {
-        warn_report("capture file '%s' ends in the middle of a packet",
-                    capture->path);
-    }
-    errno = cause;
-    return false;
-}
-
 void ib_capture_stop(IbCapture *capture)
 {
     if (capture->node) {
         capture->node->hooks.tap = NULL;
         capture->node = NULL;
-        qemu_close(capture->fd);
+        ib_output_close(&capture->output);
+    }
+}
+
+static void ib_capture_append(IbCapture *capture, const void *bytes,
+                              size_t size)
+{
+    if (!ib_output_append(&capture->output, bytes, size)) {
+        ib_capture_stop(capture);
     }
 }
 
@@ -103,18 +87,11 @@ static void ib_capture_packet(IbTap *tap, const IbPort *port,
         .length = cpu_to_be16(length),
         .wire_length = cpu_to_be16(size),
     };
-    if (!ib_capture_append(capture, &entry, sizeof(PcapRecord) + length)) {
-        error_report("cannot write capture file '%s': %s; the capture ends "
-                     "here", capture->path, strerror(errno));
-        ib_capture_stop(capture);
-    }
+    ib_capture_append(capture, &entry, sizeof(PcapRecord) + length);
 }
 
-/*
- * Write the pcap header.  A regular file is first locked, since two captures in
- * it would ruin each other, and truncated; a pipe is taken as it is.
- */
-static bool ib_capture_claim_file(IbCapture *capture, Error **errp)
+bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
+                      Error **errp)
 {
     const PcapHeader header = {
         .magic = PCAP_MAGIC_NS,
@@ -123,40 +100,13 @@ static bool ib_capture_claim_file(IbCapture *capture, Error **errp)
         .snap_length = UINT16_MAX,
         .link_type = PCAP_LINK_ERF,
     };
-    struct stat st;
-    bool regular = !fstat(capture->fd, &st) && S_ISREG(st.st_mode);
 
-    if (regular && qemu_lock_fd(capture->fd, 0, 0, true) == -EAGAIN) {
-        error_setg(errp, "capture file '%s' is in use by another capture",
-                   capture->path);
-        return false;
-    }
-    if ((regular && ftruncate(capture->fd, 0)) ||
-        !ib_capture_append(capture, &header, sizeof(header))) {
-        error_setg_errno(errp, errno, "cannot write capture file '%s'",
-                         capture->path);
-        return false;
-    }
-    return true;
-}
-
-bool ib_capture_start(IbCapture *capture, IbNode *node, const char *path,
-                      Error **errp)
-{
-    *capture = (IbCapture) {
-        .tap.on_packet = ib_capture_packet,
-        .path = path,
-        .fd = qemu_create(path, O_WRONLY, 0666, errp),
-    };
-    if (capture->fd < 0) {
-        error_prepend(errp, "capture file: ");
-        return false;
-    }
-    if (!ib_capture_claim_file(capture, errp)) {
-        qemu_close(capture->fd);
+    *capture = (IbCapture) { .tap.on_packet = ib_capture_packet };
+    if (!ib_output_open(&capture->output, "capture", path, NULL, errp)) {
         return false;
     }
     capture->node = node;
     node->hooks.tap = &capture->tap;
+    ib_capture_append(capture, &header, sizeof(header));
     return true;
 }

@@ -7,6 +7,7 @@ ib_debug_sources = files(
   'fault-link.c',
   'fault-spec.c',
   'fault.c',
+  'output.c',
   'vmstate.c',
 )
 

@@ -64,23 +64,29 @@ static void ib_debug_port_event(IbPort *port, IbPortEvent event,
 }
 
 /* A test whose fault never fired has not tested what its author thinks. */
-static void ib_debug_report_hits(Notifier *notifier, void *data)
+static void ib_debug_report_hits(const IbDebug *debug)
 {
-    const IbDebug *debug;
+    for (uint32_t i = 0; i < debug->faults.count; i++) {
+        const IbFault *fault = debug->faults.list[i];
 
-    for (unsigned n = 0; (debug = ib_debug_node(n)); n++) {
-        for (uint32_t i = 0; i < debug->faults.count; i++) {
-            const IbFault *fault = debug->faults.list[i];
-
-            if (fault->hits) {
-                info_report("%s: fault '%s' fired; hits: %" PRIu64
-                            ", matches: %" PRIu64, debug->label, fault->spec,
-                            fault->hits, fault->matches);
-            } else {
-                warn_report("%s: fault '%s' never fired; matches: %" PRIu64,
-                            debug->label, fault->spec, fault->matches);
-            }
+        if (fault->hits) {
+            info_report("%s: fault '%s' fired; hits: %" PRIu64 ", matches: %"
+                        PRIu64, debug->label, fault->spec, fault->hits,
+                        fault->matches);
+        } else {
+            warn_report("%s: fault '%s' never fired; matches: %" PRIu64,
+                        debug->label, fault->spec, fault->matches);
         }
+    }
+}
+
+static void ib_debug_exit(Notifier *notifier, void *data)
+{
+    IbDebug *debug;
+
+    for (unsigned i = 0; (debug = ib_debug_node(i)); i++) {
+        ib_debug_report_hits(debug);
+        ib_capture_stop(&debug->capture);
     }
 }
 
@@ -99,7 +105,7 @@ static char *ib_debug_label(IbNode *node, DeviceState *owner,
 bool ib_debug_attach(IbNode *node, DeviceState *owner,
                      const IbDebugOptions *options, Error **errp)
 {
-    static Notifier at_exit = { .notify = ib_debug_report_hits };
+    static Notifier at_exit = { .notify = ib_debug_exit };
     g_autofree char *label = ib_debug_label(node, owner, options->ops);
     IbDebug *debug = ib_debug_new(node, label, options->ops);
 

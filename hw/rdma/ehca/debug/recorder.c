@@ -29,6 +29,7 @@
 #include "debug.h"
 
 #define FORMAT_VERSION 2
+#define LAST_LINE "# end"
 
 #define TYPE_EHCA_RECORDER "ehca-recorder"
 
@@ -38,8 +39,7 @@ typedef struct EhcaIrqCount {
 } EhcaIrqCount;
 
 static struct {
-    char *path;
-    int fd;
+    IbOutput output;
     GString *text;          /* not yet in the file */
     GHashTable *warnings;   /* that have been given */
 
@@ -63,12 +63,9 @@ bool ehca_hook_dma_wanted;
 
 static void ehca_recorder_flush(void)
 {
-    if (qemu_write_full(recorder.fd, recorder.text->str, recorder.text->len) !=
-        recorder.text->len) {
-        error_report("ehca: the recording stops, since '%s' cannot be written: "
-                     "%s", recorder.path, strerror(errno));
-        ehca_hook_dma_wanted = false;
-    }
+    ehca_hook_dma_wanted = ib_output_append(&recorder.output,
+                                            recorder.text->str,
+                                            recorder.text->len);
     g_string_truncate(recorder.text, 0);
 }
 
@@ -78,6 +75,9 @@ static void G_GNUC_PRINTF(1, 2) ehca_recorder_warn(const char *format, ...)
     va_list args;
     char *cause;
 
+    if (!recorder.output.is_open) {
+        return;
+    }
     va_start(args, format);
     cause = g_strdelimit(g_strdup_vprintf(format, args), "\r\n", ' ');
     va_end(args);
@@ -464,21 +464,22 @@ static void ehca_recorder_write_header(Notifier *notifier, void *data)
     }
     ib_qmp_watch(&commands);
     qemu_timers_watch(&timers);
-    ehca_hook_dma_wanted = true;
     ehca_recorder_flush();
 }
 
 static void ehca_recorder_write_trailer(Notifier *notifier, void *data)
 {
     ehca_recorder_begin();
-    ehca_recorder_end("# end");
+    ehca_recorder_end(LAST_LINE);
     ehca_hook_dma_wanted = false;
+    ib_output_close(&recorder.output);
 }
 
 bool ehca_recorder_open(const char *path, Error **errp)
 {
-    if (recorder.path) {
-        error_setg(errp, "'%s' records all adapters already", recorder.path);
+    if (recorder.text) {
+        error_setg(errp, "'%s' records all adapters already",
+                   recorder.output.path);
         return false;
     }
     /* This comes first, since a migration's source may have the same file. */
@@ -487,13 +488,12 @@ bool ehca_recorder_open(const char *path, Error **errp)
                    "'record' does not go with -incoming");
         return false;
     }
-    recorder.fd = qemu_create(path, O_WRONLY | O_TRUNC, 0666, errp);
-    if (recorder.fd < 0) {
+    if (!ib_output_open(&recorder.output, "recording", g_intern_string(path),
+                        LAST_LINE "\n", errp)) {
         return false;
     }
     load_snapshot_block("An ehca adapter is recording, and a recording cannot "
                         "hold a snapshot's state");
-    recorder.path = g_strdup(path);
     recorder.text = g_string_new(NULL);
     recorder.warnings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
                                               NULL);

@@ -7,14 +7,13 @@
 #ifndef HW_RDMA_DEBUG_CAPTURE_H
 #define HW_RDMA_DEBUG_CAPTURE_H
 
+#include "hw/rdma/debug/output.h"
 #include "hw/rdma/ib/core/port.h"
 
 typedef struct IbCapture {
     IbTap tap;
     IbNode *node;
-    const char *path;
-    int fd;
-    off_t size;             /* up to the end of the last whole record */
+    IbOutput output;
 } IbCapture;
 
 /* Create or truncate the file.  @path must last as long as the capture. */
