@@ -462,3 +462,33 @@ bool ib_fault_parse(IbFault *fault, const char *spec, Error **errp)
     return ib_fault_parse_params(fault, pairs, at, errp) &&
            ib_fault_check(fault, errp);
 }
+
+static bool ib_unichar_is_visible(gunichar c)
+{
+    /* Unicode counts these Hangul fillers and blank Braille as graphic. */
+    bool blank = c == 0x115f || c == 0x2800 || c == 0x3164 || c == 0xffa0;
+
+    return c == ' ' || (g_unichar_isgraph(c) && !g_unichar_isspace(c) &&
+                        !g_unichar_iszerowidth(c) && !blank);
+}
+
+char *ib_fault_make_visible(const char *text)
+{
+    GString *result = g_string_new(NULL);
+
+    while (*text) {
+        gunichar c = g_utf8_get_char_validated(text, -1);
+
+        if (!g_unichar_validate(c)) {
+            g_string_append_printf(result, "<0x%02X>", (uint8_t)*text++);
+            continue;
+        }
+        if (ib_unichar_is_visible(c)) {
+            g_string_append_unichar(result, c);
+        } else {
+            g_string_append_printf(result, "<U+%04X>", c);
+        }
+        text = g_utf8_next_char(text);
+    }
+    return g_string_free(result, false);
+}

@@ -195,8 +195,8 @@ static void ib_faults_update_hook(IbDebug *debug)
 
 IbFault *ib_fault_create(IbDebug *debug, const char *spec, Error **errp)
 {
-    ERRP_GUARD();
     g_autofree IbFault *fault = g_new0(IbFault, 1);
+    g_autoptr(Error) error = NULL;
 
     if (debug->faults.count == IB_MAX_FAULTS) {
         error_setg(errp, "the %s takes at most %d faults", ib_debug_noun(debug),
@@ -209,8 +209,11 @@ IbFault *ib_fault_create(IbDebug *debug, const char *spec, Error **errp)
         return NULL;
     }
     fault->debug = debug;
-    if (!ib_fault_parse(fault, spec, errp)) {
-        error_prepend(errp, "fault '%s': ", spec);
+    if (!ib_fault_parse(fault, spec, &error)) {
+        g_autofree char *quoted = ib_fault_make_visible(spec);
+        g_autofree char *cause = ib_fault_make_visible(error_get_pretty(error));
+
+        error_setg(errp, "fault '%s': %s", quoted, cause);
         return NULL;
     }
     g_strlcpy(fault->spec, spec, sizeof(fault->spec));

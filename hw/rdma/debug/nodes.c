@@ -68,14 +68,15 @@ static void ib_debug_report_hits(const IbDebug *debug)
 {
     for (uint32_t i = 0; i < debug->faults.count; i++) {
         const IbFault *fault = debug->faults.list[i];
+        g_autofree char *spec = ib_fault_make_visible(fault->spec);
 
         if (fault->hits) {
             info_report("%s: fault '%s' fired; hits: %" PRIu64 ", matches: %"
-                        PRIu64, debug->label, fault->spec, fault->hits,
+                        PRIu64, debug->label, spec, fault->hits,
                         fault->matches);
         } else {
             warn_report("%s: fault '%s' never fired; matches: %" PRIu64,
-                        debug->label, fault->spec, fault->matches);
+                        debug->label, spec, fault->matches);
         }
     }
 }

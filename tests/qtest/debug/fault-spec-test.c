@@ -75,6 +75,16 @@ EHCA_TEST(fault_spec, mistakes, UNOPENED)
         { "packet=drop,opcode=send", "send-first" },
         { "link=down,port=3", "no port 3" },
         { "%s%n", "no parameter '%s%n'" },
+        { "irq=lost,\u00a0count=1", "no parameter '<U+00A0>count'" },
+        { "\ufeffirq=lost", "fault '<U+FEFF>irq=lost': there is no parameter "
+                            "'<U+FEFF>irq'" },
+        { "irq=lo\u200bst", "irq cannot be 'lo<U+200B>st'" },
+        { "irq=gone\r", "fault 'irq=gone<U+000D>'" },
+        { "irq=lost,count=1\u2028", "count cannot be '1<U+2028>'" },
+        { "irq=lost,probability=1\u202f%", "cannot be '1<U+202F>%'" },
+        { "link=down,after=1\u00ads", "cannot be '1<U+00AD>s'" },
+        { "hcall=any,set=block+\u31641", "not '<U+3164>1'" },
+        { "irq=d\u00e9j\u00e0 vu", "fault 'irq=d\u00e9j\u00e0 vu'" },
     };
     g_autofree char *huge = g_strnfill(256, ',');
 

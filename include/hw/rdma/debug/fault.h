@@ -156,4 +156,10 @@ void ib_fault_add_words(GArray *words, const IbName *names);
 /* Parse a decimal or 0x number; a leading 0 does not make it octal. */
 bool ib_fault_read_number(const char *text, uint64_t *value);
 
+/*
+ * @text for a message, with <U+00A0> in place of an invisible character and
+ * <0xFF> in place of a byte that is not UTF-8.  The caller frees it.
+ */
+char *ib_fault_make_visible(const char *text);
+
 #endif
