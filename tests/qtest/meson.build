@@ -54,6 +54,7 @@ executable('ehca-qtest', files(
   'debug/fault-test.c',
   'debug/inspect-test.c',
   'debug/node-test.c',
+  'debug/timeline-test.c',
   'debug/trace-test.c',
 
   'fabric/gateway-test.c',

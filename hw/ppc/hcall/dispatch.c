@@ -6,6 +6,8 @@
 
 #include "qemu/osdep.h"
 #include "hcall.h"
+#include "qemu/timer.h"
+#include "qobject/json-writer.h"
 #include "trace.h"
 
 typedef struct HcallInfo {
@@ -114,12 +116,24 @@ static int64_t hcall_run(EhcaHcall *call, const HcallInfo *info)
     ehca_hook_before_hcall(call);
     status = ehca_has_failed(s) && !info->after_failure ?
              H_HARDWARE : ehca_hook_run_hcall(call, info->fn);
-    ehca_hook_history(s, "hcall", info->name, 0,
-                      call->in[info->handle_reg ?: 5],
-                      hcall_status_name(status));
+    ehca_hook_hcall_status(call, hcall_status_name(status));
     ib_loop_leave();
     ehca_throttle_vcpu();
     return status;
+}
+
+/*
+ * The call is described after it has ended, since a recording would otherwise
+ * hold the reads of its control block.
+ */
+static void hcall_add_to_timeline(const EhcaHcall *call, int64_t status,
+                                  int cpu, int64_t start)
+{
+    JSONWriter *line = ehca_hook_timeline_begin(call, cpu, start);
+
+    hcall_describe(line, call, status);
+    json_writer_str(line, "status", hcall_status_name(status));
+    ehca_hook_timeline_end(line);
 }
 
 static target_ulong hcall_dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
@@ -127,6 +141,7 @@ static target_ulong hcall_dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
 {
     EhcaHcall call = { };
     const uint64_t *in = call.in, *out = call.out;
+    int64_t start = ehca_hook_timeline_wanted() ? get_clock() : 0;
     size_t i = 0;
     int64_t status;
 
@@ -149,6 +164,9 @@ static target_ulong hcall_dispatch(PowerPCCPU *cpu, SpaprMachineState *spapr,
     ehca_hook_access();
     status = hcall_run(&call, &calls[i]);
     ehca_hook_hcall_done(&call, status);
+    if (start) {
+        hcall_add_to_timeline(&call, status, CPU(cpu)->cpu_index, start);
+    }
     trace_ehca_hcall_return(call.name, hcall_status_name(status), out[4],
                             out[5], out[6], out[7], out[8], out[9], out[10]);
     for (int reg = 4; reg <= 12; reg++) {

@@ -66,5 +66,11 @@ HcallFn h_query_mr, h_query_mw;
 HcallFn h_alloc_qp, h_disable_and_getc, h_attach_mcqp, h_detach_mcqp;
 /* qp-attr.c */
 HcallFn h_modify_qp, h_query_qp;
+/* Write the attributes in @mask of the QP control block at @address. */
+void hcall_describe_qp_block(JSONWriter *json, uint64_t address, uint64_t mask);
+
+/* describe.c: write the arguments and results of a call that has ended. */
+void hcall_describe(JSONWriter *json, const EhcaHcall *call, int64_t status);
+void hcall_describe_gid(JSONWriter *json, const char *name, const uint8_t *gid);
 
 #endif

@@ -3,6 +3,7 @@
 ppc_ss.add(when: 'CONFIG_EHCA', if_true: files(
   'adapter.c',
   'arguments.c',
+  'describe.c',
   'dispatch.c',
   'events.c',
   'memory.c',

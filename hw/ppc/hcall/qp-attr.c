@@ -6,6 +6,7 @@
 
 #include "qemu/osdep.h"
 #include "hcall.h"
+#include "qobject/json-writer.h"
 
 /* The attributes of the QP control block, in host byte order */
 typedef struct HcallQpAttr {
@@ -27,11 +28,12 @@ typedef struct HcallQpAttr {
 
 #define MASK(name) EHCA_BIT(EHCA_QP_BIT_##name)
 
-#define ATTR(name, member)                                  \
-    { #member, EHCA_QP_BIT_##name, EHCA_QP_OFFSET_##name,   \
+#define ATTR(name, member)                                          \
+    { #name, #member, EHCA_QP_BIT_##name, EHCA_QP_OFFSET_##name,    \
       offsetof(HcallQpAttr, member), sizeof_field(HcallQpAttr, member) }
 
 static const struct {
+    const char *abi_name;
     const char *name;
     int bit;
     uint16_t offset;
@@ -103,6 +105,47 @@ static const uint8_t state_codes[IB_QP_STATE_COUNT] = {
 QEMU_BUILD_BUG_ON(IB_MIGRATED + 1 != EHCA_MIG_MIGRATED ||
                   IB_REARM + 1 != EHCA_MIG_REARM ||
                   IB_ARMED + 1 != EHCA_MIG_ARMED);
+
+/* IB_QP_STATE_COUNT if there is no state with that code */
+static IbQpState hcall_qp_state(uint32_t code)
+{
+    IbQpState state = 0;
+
+    while (state < IB_QP_STATE_COUNT && state_codes[state] != code) {
+        state++;
+    }
+    return state;
+}
+
+void hcall_describe_qp_block(JSONWriter *json, uint64_t address, uint64_t mask)
+{
+    uint8_t block[EHCA_QP_BLOCK_SIZE];
+
+    if (!ehca_dma_read(address, block, sizeof(block))) {
+        return;
+    }
+    json_writer_start_object(json, "attributes");
+    for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+        uint32_t value = ldl_be_p(block + fields[i].offset);
+        g_autofree char *name = NULL;
+
+        if (fields[i].bit == EHCA_QP_QUERY_ONLY ||
+            !(mask & EHCA_BIT(fields[i].bit))) {
+            continue;
+        }
+        name = g_strdelimit(g_ascii_strdown(fields[i].abi_name, -1), "_", '-');
+        if (fields[i].size == IB_GID_SIZE) {
+            hcall_describe_gid(json, name, block + fields[i].offset);
+        } else if (fields[i].bit == EHCA_QP_BIT_STATE &&
+                   hcall_qp_state(value) < IB_QP_STATE_COUNT) {
+            json_writer_str(json, name,
+                            ib_qp_state_name(hcall_qp_state(value)));
+        } else {
+            json_writer_uint64(json, name, value);
+        }
+    }
+    json_writer_end_object(json);
+}
 
 static HcallQpAttr hcall_qp_attributes(const EhcaQp *qp)
 {
@@ -198,11 +241,7 @@ static const char *hcall_decode_qp_attr(const EhcaQp *qp, uint64_t mask,
     IbQpAttr *ib = &attr->ib;
     IbQpState from = qp->ib.attr.state;
 
-    ib->state = 0;
-    while (ib->state < IB_QP_STATE_COUNT &&
-           state_codes[ib->state] != attr->state) {
-        ib->state++;
-    }
+    ib->state = hcall_qp_state(attr->state);
     /*
      * In driver 0015, internal_modify_qp does not add 1 to the migration state,
      * so take 0 as "migrated" too.

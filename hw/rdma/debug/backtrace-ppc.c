@@ -7,6 +7,7 @@
 #include "qemu/osdep.h"
 #include "cpu.h"
 #include "exec/cpu-common.h"
+#include "helper_regs.h"
 #include "hw/rdma/debug/backtrace.h"
 #include "tcg/insn-start-words.h"
 
@@ -34,25 +35,15 @@ static void ib_stack_add_frame(IbStack *stack, uint64_t address)
  * Follow the ABI's back chain.  As in a kernel's own traces, the link register
  * can be stale, and so can the return address that the second frame holds.
  */
-void ib_ppc_backtrace(CPUState *cs, IbPeekFn *peek, IbStack *stack)
+static void ib_ppc_walk(CPUState *cs, IbPeekFn *peek, uint64_t pc,
+                        bool is_64bit, IbStack *stack)
 {
-    uint64_t unwound[TARGET_INSN_START_WORDS], frame;
-    CPUPPCState *env;
-    unsigned size;
+    const CPUPPCState *env = cpu_env(cs);
+    unsigned size = is_64bit ? 8 : 4;
+    uint64_t frame;
 
     stack->depth = 0;
-    env = cpu_env(cs);
-    size = FIELD_EX64(env->msr, MSR, SF) ? 8 : 4;
-    /* During a load or store, the program counter is not up to date. */
-    if (cs->exception_index < 0 &&
-        cpu_unwind_state_data(cs, cs->mem_io_pc, unwound)) {
-        ib_stack_add_frame(stack, unwound[0]);
-    } else if (cs->exception_index == POWERPC_EXCP_SYSCALL) {
-        /* During an hcall, the program counter is past the instruction. */
-        ib_stack_add_frame(stack, env->nip - 4);
-    } else {
-        ib_stack_add_frame(stack, env->nip);
-    }
+    ib_stack_add_frame(stack, pc);
     ib_stack_add_frame(stack, env->lr);
 
     frame = extract64(env->gpr[1], 0, 8 * size);
@@ -64,5 +55,51 @@ void ib_ppc_backtrace(CPUState *cs, IbPeekFn *peek, IbStack *stack)
         ib_stack_add_frame(
             stack,
             ib_ppc_read_word(cs, peek, frame + (size == 8 ? 16 : 4), size));
+    }
+}
+
+void ib_ppc_backtrace(CPUState *cs, IbPeekFn *peek, IbStack *stack)
+{
+    uint64_t unwound[TARGET_INSN_START_WORDS], pc = cpu_env(cs)->nip;
+
+    /* During a load or store, the program counter is not up to date. */
+    if (cs->exception_index < 0 &&
+        cpu_unwind_state_data(cs, cs->mem_io_pc, unwound)) {
+        pc = unwound[0];
+    } else if (cs->exception_index == POWERPC_EXCP_SYSCALL) {
+        /* During an hcall, the program counter is past the instruction. */
+        pc -= 4;
+    }
+    ib_ppc_walk(cs, peek, pc, FIELD_EX64(cpu_env(cs)->msr, MSR, SF), stack);
+}
+
+void ib_ppc_backtrace_at_rest(CPUState *cs, IbPeekFn *peek, IbStack *stack)
+{
+    const CPUPPCState *env = cpu_env(cs);
+    /* RTAS, where a panic ends, runs in 32-bit mode on the kernel's stack. */
+    bool is_64bit = FIELD_EX64(env->msr, MSR, SF) ||
+                    (!FIELD_EX64(env->msr, MSR, PR) && env->gpr[1] >> 32);
+
+    ib_ppc_walk(cs, peek, env->nip, is_64bit, stack);
+}
+
+/*
+ * A debugger's translation follows the CPU's mode, so the CPU has the kernel's
+ * mode while the list is read.  A guest with no MMU set up is read as it is.
+ */
+void ib_ppc_modules_watch(IbLinuxModules *modules, CPUState *cs)
+{
+    CPUPPCState *env = cpu_env(cs);
+    target_ulong msr = env->msr;
+    uint32_t hflags = env->hflags;
+    bool found;
+
+    env->msr = (msr | R_MSR_IR_MASK | R_MSR_DR_MASK) & ~R_MSR_PR_MASK;
+    hreg_compute_hflags(env);
+    found = ib_linux_modules_watch(modules, cs);
+    env->msr = msr;
+    env->hflags = hflags;
+    if (!found) {
+        ib_linux_modules_watch(modules, cs);
     }
 }

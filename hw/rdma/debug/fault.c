@@ -5,6 +5,7 @@
  */
 
 #include "qemu/osdep.h"
+#include "hw/rdma/debug/timeline.h"
 #include "qapi/error.h"
 #include "qemu/xxhash.h"
 #include "fault-spec.h"
@@ -82,13 +83,29 @@ static bool ib_fault_is_due(const IbFault *fault)
                ib_fault_get(params, &ib_fault_probability, IB_FAULT_CERTAIN);
 }
 
+static char *ib_fault_hit_text(const IbDebug *debug,
+                               const IbHistoryEntry *entry)
+{
+    return entry->value == 1 ?
+           g_strdup_printf("fault %u fired", entry->subject) :
+           g_strdup_printf("fault %u fired (hit %" PRIu64 ")", entry->subject,
+                           entry->value);
+}
+
 static void ib_fault_count_hit(IbFault *fault)
 {
+    static const IbHistoryKind kind = { "fault", ib_fault_hit_text };
     IbDebug *debug = fault->debug;
 
     fault->hits++;
     trace_ib_fault(debug->label, fault->id, fault->spec, fault->hits);
-    ib_history_add(debug, "fault", "hit", fault->id, fault->hits, NULL);
+    ib_history_add(debug, (IbHistoryEntry) {
+        .kind = &kind, .name = "hit", .subject = fault->id,
+        .value = fault->hits,
+    });
+    if (ib_timeline_is_on()) {
+        ib_timeline_fault(fault);
+    }
     if (debug->ops->fault_hit) {
         debug->ops->fault_hit(fault);
     }

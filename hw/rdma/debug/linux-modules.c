@@ -85,10 +85,16 @@ static uint64_t ib_linux_modules_walk(const IbLinuxModules *modules,
     return digest;
 }
 
-void ib_linux_modules_watch(IbLinuxModules *modules, CPUState *cs)
+bool ib_linux_modules_watch(IbLinuxModules *modules, CPUState *cs)
 {
-    if (modules->list &&
-        ib_linux_modules_walk(modules, cs, false) != modules->digest) {
+    uint64_t first;
+
+    if (!modules->list ||
+        !modules->peek(cs, modules->list, &first, sizeof(first))) {
+        return false;
+    }
+    if (ib_linux_modules_walk(modules, cs, false) != modules->digest) {
         modules->digest = ib_linux_modules_walk(modules, cs, true);
     }
+    return true;
 }

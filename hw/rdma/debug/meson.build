@@ -8,13 +8,14 @@ ib_debug_sources = files(
   'fault-spec.c',
   'fault.c',
   'output.c',
+  'timeline.c',
   'vmstate.c',
 )
 
 system_ss.add(when: 'CONFIG_INFINIBAND',
               if_true: [ib_debug_sources,
                         files('linux-modules.c', 'nodes.c', 'qmp.c',
-                              'report.c')],
+                              'report.c', 'timeline-device.c')],
               if_false: files('qmp-stub.c'))
 specific_ss.add(when: ['CONFIG_INFINIBAND', 'CONFIG_PSERIES'],
                 if_true: files('backtrace-ppc.c'))

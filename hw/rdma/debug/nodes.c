@@ -7,6 +7,7 @@
 #include "qemu/osdep.h"
 #include "hw/qdev-core.h"
 #include "hw/rdma/debug/debug.h"
+#include "hw/rdma/debug/timeline.h"
 #include "qapi/error.h"
 #include "qemu/error-report.h"
 #include "system/system.h"
@@ -44,22 +45,56 @@ static void ib_debug_report_loop(IbPort *port, const IbPacket *pkt)
     });
 }
 
+static char *ib_debug_state_text(const IbDebug *debug,
+                                 const IbHistoryEntry *entry)
+{
+    return entry->value ?
+           g_strdup_printf("state of port %u: %s, LID %" PRIu64, entry->subject,
+                           entry->name, entry->value) :
+           g_strdup_printf("state of port %u: %s", entry->subject, entry->name);
+}
+
+static char *ib_debug_drop_text(const IbDebug *debug,
+                                const IbHistoryEntry *entry)
+{
+    return g_strdup_printf("packet for LID %" PRIu64 " dropped at port %u: %s",
+                           entry->value, entry->subject, entry->name);
+}
+
 static void ib_debug_port_event(IbPort *port, IbPortEvent event,
                                 const char *detail, const IbPacket *pkt)
 {
+    static const IbHistoryKind state = { "port-state", ib_debug_state_text };
+    static const IbHistoryKind drop = { "drop", ib_debug_drop_text };
     IbDebug *debug = port->node->hooks.debug;
 
-    switch (event) {
-    case IB_PORT_EVENT_STATE:
-        ib_history_add(debug, "port-state", detail, port->number, port->lid,
-                       NULL);
-        break;
-    case IB_PORT_EVENT_DROP:
-        ib_history_add(debug, "drop", detail, port->number, pkt->dlid, NULL);
-        break;
-    case IB_PORT_EVENT_LOOP:
+    if (event == IB_PORT_EVENT_LOOP) {
         ib_debug_report_loop(port, pkt);
-        break;
+        return;
+    }
+    if (ib_timeline_is_on()) {
+        ib_timeline_port_event(port, event, detail, pkt);
+    }
+    if (!debug->ops->own_history) {
+        ib_history_add(debug, (IbHistoryEntry) {
+            .kind = event == IB_PORT_EVENT_DROP ? &drop : &state,
+            .name = detail,
+            .subject = port->number,
+            .value = event == IB_PORT_EVENT_DROP ? pkt->dlid : port->lid,
+        });
+    }
+}
+
+void ib_debug_watch(IbDebug *debug)
+{
+    IbNodeHooks *hooks = &debug->node->hooks;
+
+    if (ib_timeline_is_on() || !debug->ops->own_history) {
+        hooks->event = ib_debug_port_event;
+    }
+    if (ib_timeline_is_on()) {
+        hooks->packet = ib_timeline_packet;
+        hooks->qp_state = ib_timeline_qp_state;
     }
 }
 
@@ -118,9 +153,7 @@ bool ib_debug_attach(IbNode *node, DeviceState *owner,
         return false;
     }
     debug->owner = owner;
-    if (!debug->ops->own_history) {
-        node->hooks.event = ib_debug_port_event;
-    }
+    ib_debug_watch(debug);
     if (!nodes) {
         nodes = g_ptr_array_new();
         qemu_add_exit_notifier(&at_exit);

@@ -369,11 +369,12 @@ IbHistoryInfoList *ib_qmp_history(const IbDebug *debug, uint32_t count)
 
         *info = (IbHistoryInfo) {
             .time = entry->time,
-            .kind = g_strdup(entry->kind),
+            .kind = g_strdup(entry->kind->name),
             .name = g_strdup(entry->name),
             .result = g_strdup(entry->result),
             .subject = entry->subject,
             .value = entry->value,
+            .text = entry->kind->text(debug, entry),
         };
         QAPI_LIST_PREPEND(list, info);
     }

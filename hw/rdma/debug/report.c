@@ -7,6 +7,7 @@
 #include "qemu/osdep.h"
 #include "hw/rdma/debug/backtrace.h"
 #include "hw/rdma/debug/qmp.h"
+#include "hw/rdma/debug/timeline.h"
 #include "qapi/qapi-events-infiniband.h"
 #include "qemu/error-report.h"
 #include "qemu/log.h"
@@ -75,8 +76,14 @@ static void ib_report_announce(IbDebug *debug, const IbReport *report)
     }
 }
 
+static char *ib_report_text(const IbDebug *debug, const IbHistoryEntry *entry)
+{
+    return g_strdup_printf("rule %s broken", entry->name);
+}
+
 void ib_report(IbDebug *debug, IbReport report)
 {
+    static const IbHistoryKind kind = { "mistake", ib_report_text };
     IbCheckMode mode = report.rule->blameless ? IB_CHECK_OFF : debug->check;
     IbRuleTally *tally = ib_report_tally(debug, report.rule);
     bool logged = qemu_loglevel_mask(LOG_GUEST_ERROR);
@@ -86,8 +93,12 @@ void ib_report(IbDebug *debug, IbReport report)
     IbStack here;
 
     trace_ib_report(debug->label, report.rule->name, report.message);
-    ib_history_add(debug, "mistake", report.rule->name, report.subject, 0,
-                   NULL);
+    ib_history_add(debug, (IbHistoryEntry) {
+        .kind = &kind, .name = report.rule->name, .subject = report.subject,
+    });
+    if (ib_timeline_is_on()) {
+        ib_timeline_report(debug, &report);
+    }
     tally->count++;
     g_free(tally->last_message);
     tally->last_message = g_strdup(report.message);

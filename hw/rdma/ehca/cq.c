@@ -196,9 +196,7 @@ void ehca_complete(IbQp *ib, const IbCompletion *done)
     trace_ehca_completion(s->index, cq->res.number, ib->number,
                           done->request->id, ib_wr_opcode_name(done->opcode),
                           ib_wc_status_name(done->status), done->length);
-    ehca_hook_history(s, "completion", ib_wr_opcode_name(done->opcode),
-                      ib->number, done->request->id,
-                      ib_wc_status_name(done->status));
+    ehca_hook_completion(s, cq->res.number, ib->number, done);
     copies = ehca_hook_cqe(qp, done, &cqe);
     while (copies--) {
         if (ehca_cq_post(s, cq, &cqe)) {

@@ -105,7 +105,7 @@ static void ehca_eq_write(EhcaEq *eq, uint64_t eqe)
     eqe = FIELD_DP64(eqe, EQE, TOGGLE, eq->ring.toggle);
     trace_ehca_event(s->index, EhcaEvent_str(event), subject, eq->res.number,
                      eq->ring.head, eqe);
-    ehca_hook_history(s, "event", EhcaEvent_str(event), subject, eqe, NULL);
+    ehca_hook_event(eq, EhcaEvent_str(event), subject, eqe);
 
     /*
      * The CQE or data that the event announces must be visible before the EQE.

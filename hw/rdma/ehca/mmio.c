@@ -149,8 +149,7 @@ static void ehca_mmio_write_cq(EhcaState *s, EhcaCq *cq, unsigned offset,
         ehca_flush_armed(s, cq);
     }
     trace_ehca_cq_register(s->index, cq->res.number, name, value);
-    ehca_hook_history(s, "cq-register", name, cq->res.number,
-                     value, NULL);
+    ehca_hook_cq_register(s, cq->res.number, name, value);
 }
 
 static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
@@ -160,8 +159,7 @@ static void ehca_qp_doorbell(EhcaState *s, EhcaQp *qp, EhcaWq *wq,
     uint32_t number = qp->res.number, room = wq->ring.slots - wq->posted;
 
     trace_ehca_doorbell(s->index, number, name, count);
-    ehca_hook_history(s, "doorbell", name, number, count,
-                     NULL);
+    ehca_hook_doorbell(s, number, name, count);
     if (!wq->ring.slots) {
         ehca_guest_error(s, EHCA_RULE_REGISTER, "QP %u has no %s queue",
                          number, name);

@@ -35,6 +35,26 @@ const char *ehca_kind_name(EhcaKind kind)
     return kinds[kind].name;
 }
 
+const char *ehca_type_name(uint8_t type)
+{
+    for (EhcaKind kind = 0; kind < EHCA_PAGE_LIST; kind++) {
+        if (kinds[kind].type == type) {
+            return kinds[kind].name;
+        }
+    }
+    return NULL;
+}
+
+char *ehca_handle_text(const EhcaState *s, uint64_t handle)
+{
+    const char *name = ehca_type_name(FIELD_EX64(handle, HANDLE, TYPE));
+    uint32_t number = FIELD_EX64(handle, HANDLE, NUMBER);
+
+    return name && FIELD_EX64(handle, HANDLE, ADAPTER) == s->index ?
+           g_strdup_printf("%s %u", name, number) :
+           g_strdup_printf("handle 0x%" PRIx64, handle);
+}
+
 uint32_t ehca_kind_capacity(EhcaKind kind)
 {
     return R_HANDLE_NUMBER_MASK + 1 - ehca_first_number(kind);

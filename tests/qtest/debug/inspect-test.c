@@ -6,6 +6,7 @@
 #include "qemu/osdep.h"
 #include "qemu/timer.h"
 #include "qobject/qdict.h"
+#include "qobject/qjson.h"
 #include "qobject/qlist.h"
 #include "faults.h"
 
@@ -130,14 +131,73 @@ EHCA_TEST(inspect, history, PORTS_UP)
     for (int i = 0; i < 100; i++) {
         transfer(&a, &b, 0x70 + i, 1);
     }
-    assert_info(f, "history 6", "kind=doorbell name=send subject=%u value=1",
+    assert_info(f, "history 6", " doorbell of QP %u: 1 send request\r",
                 a.qp.qpn);
-    assert_info(f, "history 6", "kind=completion name=receive result=success "
-                "subject=%u value=0xd3", b.qp.qpn);
+    assert_info(f, "history 6", "completion on CQ %u for QP %u: receive, "
+                "success", (uint16_t)b.recv_cq.handle, b.qp.qpn);
+    assert_info(f, "history 6", "register of CQ %u: credit = 1",
+                (uint16_t)b.recv_cq.handle);
     assert_refused(f, hca_h_query_port(f->fw, 3, &info), H_PORT_PARM);
-    assert_info(f, "history 2", "kind=mistake name=bad-argument");
-    assert_info(f, "history 1", "name=H_QUERY_PORT result=H_PORT_PARM");
+    assert_info(f, "history 2", "rule bad-argument broken");
+    assert_info(f, "history 1", "H_QUERY_PORT of port 3: H_PORT_PARM");
 
     reply = qtest_qmp(f->qts, "{'execute': 'query-ehca-history'}");
     g_assert_cmpuint(qlist_size(qdict_get_qlist(reply, "return")), ==, 512);
+}
+
+/* Check that the history's newest entry is @json, apart from its time. */
+static void G_GNUC_PRINTF(2, 3) assert_newest(Fixture *f, const char *json, ...)
+{
+    g_autoptr(QDict) reply = qtest_qmp(
+        f->qts, "{'execute': 'query-ehca-history', 'arguments': {'count': 1}}");
+    QObject *entry = qlist_peek(qdict_get_qlist(reply, "return"));
+    g_autoptr(QDict) expected = NULL;
+    va_list args;
+
+    va_start(args, json);
+    expected = qdict_from_vjsonf_nofail(json, args);
+    va_end(args);
+    qdict_del(qobject_to(QDict, entry), "time");
+    g_assert_true(qobject_is_equal(entry, QOBJECT(expected)));
+}
+
+EHCA_TEST(inspect, history_in_words, OPENED)
+{
+    HcaInfo info;
+    HcaMw mw;
+
+    assert_ok(hca_h_alloc_mw(f->fw, 1, &mw));
+    assert_newest(f, "{'kind': 'hcall', 'name': 'H_ALLOC_RESOURCE', "
+                  "'result': 'H_SUCCESS', 'subject': 0, 'value': 6, "
+                  "'text': 'H_ALLOC_RESOURCE of MW 1: H_SUCCESS'}");
+    assert_ok(hca_h_free(f->fw, mw.handle, false));
+    assert_newest(f, "{'kind': 'hcall', 'name': 'H_FREE_RESOURCE', "
+                  "'result': 'H_SUCCESS', 'subject': 0, 'value': %" PRIu64 ", "
+                  "'text': 'H_FREE_RESOURCE of MW 1: H_SUCCESS'}", mw.handle);
+    assert_refused(f, hca_h_free(f->fw, 5, false), H_RH_PARM);
+    assert_info(f, "history 1", "H_FREE_RESOURCE of handle 0x5: H_RH_PARM");
+    assert_ok(hca_h_query_hca(f->fw, &info));
+    assert_info(f, "history 1", " H_QUERY_HCA: H_SUCCESS");
+
+    inject(f, "port-down", "port", 2);
+    assert_info(f, "history 1", "event on EQ %u for port 2: port-down",
+                (uint16_t)f->hca->neq.handle);
+    inject(f, "eq-error", NULL, 0);
+    assert_info(f, "history 1", "event on EQ %u: eq-error",
+                (uint16_t)f->hca->eq.handle);
+    assert_info(f, "history 0", "none");
+}
+
+EHCA_TEST_WITH(inspect, history_of_faults, OPENED,
+               "-device ehca,fault=hcall=query-mw,,status=H_HARDWARE")
+{
+    HcaMw mw;
+
+    assert_status(hca_h_query_mw(f->fw, 0, &mw), H_HARDWARE);
+    assert_info(f, "history 2", "fault 1 fired\r");
+    assert_status(hca_h_query_mw(f->fw, 0, &mw), H_HARDWARE);
+    assert_info(f, "history 2", "fault 1 fired (hit 2)");
+    add_fault(f, "hcall=alloc-resource,status=H_NO_MEM");
+    assert_status(hca_h_alloc_mw(f->fw, 1, &mw), H_NO_MEM);
+    assert_info(f, "history 1", "H_ALLOC_RESOURCE of a new MW: H_NO_MEM");
 }

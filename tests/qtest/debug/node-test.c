@@ -120,6 +120,7 @@ NODE_TEST(links, ADAPTER)
     history = query(f, "query-ib-history", SWITCH);
     g_assert_cmpint(
         qdict_get_int(element(history, "name", "'down'"), "subject"), ==, 2);
+    g_assert_nonnull(element(history, "text", "'state of port 2: down'"));
 
     /* A link needs both ends of its cable. */
     plug(f, "hca", 2, false);
@@ -150,6 +151,8 @@ NODE_TEST(switch_packets, ADAPTER)
     g_assert_nonnull(element(history, "kind", "'fault'"));
     g_assert_cmpstr(qdict_get_str(element(history, "kind", "'drop'"), "name"),
                     ==, "fault");
+    g_assert_nonnull(element(history, "text",
+                             "'packet for LID 3 dropped at port 2: fault'"));
 
     assert_armed(f, SWITCH, "'type': 'packet', 'action': 'delay', "
                  "'delay': 5000, 'probability': 1",

@@ -8,6 +8,7 @@
 #include "hw/core/cpu.h"
 #include "hw/rdma/debug/qmp.h"
 #include "hw/rdma/ehca/dma.h"
+#include "hw/rdma/ehca/eq.h"
 #include "hw/rdma/ehca/port.h"
 #include "hw/rdma/ehca/trace.h"
 #include "qapi/qapi-events-ehca-debug.h"
@@ -132,8 +133,30 @@ void ehca_hook_hcall_done(const EhcaHcall *call, int64_t status)
     }
 }
 
-void ehca_hook_history(EhcaState *s, const char *kind, const char *name,
-                       uint32_t subject, uint64_t value, const char *result)
+void ehca_hook_irq_raised(uint32_t source)
 {
-    ib_history_add(ehca_ib_debug(s), kind, name, subject, value, result);
+    if (ib_timeline_is_on()) {
+        ehca_timeline_interrupt(source);
+    }
+    if (ehca_hook_dma_wanted) {
+        ehca_recorder_count_irq(source);
+    }
+}
+
+uint32_t ehca_cq_register_field(const char *name, uint64_t value)
+{
+    return strcmp(name, "credit") ? FIELD_EX64(value, CQX, FLAG) :
+                                    FIELD_EX64(value, CQX, COUNT);
+}
+
+const char *ehca_eqe_subject_name(uint64_t eqe)
+{
+    static const char *const names[] = {
+        [EHCA_SUBJECT_ADAPTER] = NULL,
+        [EHCA_SUBJECT_QP] = "QP",
+        [EHCA_SUBJECT_CQ] = "CQ",
+        [EHCA_SUBJECT_PORT] = "port",
+    };
+
+    return names[ehca_event_subject(ehca_event_of(eqe))];
 }

@@ -65,15 +65,13 @@ static const HmpQuery queries[] = {
       "port resends timeouts sent received drops opcodes naks opcode packets "
       "bytes cause count" },
     { "faults", qmp_marshal_query_ehca_faults, "id spec matches hits" },
-    { "history", qmp_marshal_query_ehca_history,
-      "time kind name result subject value" },
 };
 
 static void ehca_hmp_number(GString *text, const char *name, const QNum *number)
 {
     static const char *const in_hex[] = {
         "access", "address", "guid", "handle", "id", "irq", "lkey", "pd", "raw",
-        "remote-address", "rkey", "start", "value", NULL,
+        "remote-address", "rkey", "start", NULL,
     };
     uint64_t value;
 
@@ -164,21 +162,52 @@ static const HmpQuery *ehca_hmp_query(const char *word, int64_t number,
         if (queries[i].paged) {
             qdict_put_int(arguments, "first", clamped);
             qdict_put_int(arguments, "count", PAGE_ENTRIES);
-        } else if (!strcmp(word, "history")) {
-            qdict_put_int(arguments, "count",
-                          number < 0 ? DEFAULT_HISTORY : clamped);
         }
         return &queries[i];
     }
     error_setg(errp, "Ask for eqs, counters, faults, cqs, qps or mrs [FIRST], "
-               "history [COUNT], or eq, cq, sq or rq and its NUMBER");
+               "history [COUNT], stacks, or eq, cq, sq or rq and its NUMBER");
     return NULL;
 }
 
-static void hmp_info_ehca(Monitor *mon, const QDict *qdict)
+static void ehca_hmp_history(Monitor *mon, const char *adapter, int64_t count)
 {
-    const char *adapter = qdict_get_try_str(qdict, "adapter");
-    const char *word = qdict_get_try_str(qdict, "what");
+    Error *error = NULL;
+    g_autoptr(IbHistoryInfoList) list = qmp_query_ehca_history(
+        adapter, true, count < 0 ? DEFAULT_HISTORY : MIN(count, UINT32_MAX),
+        &error);
+
+    if (!hmp_handle_error(mon, error) && !list) {
+        monitor_printf(mon, "none\n");
+    }
+    for (const IbHistoryInfoList *at = list; at; at = at->next) {
+        lldiv_t time = lldiv(at->value->time, NANOSECONDS_PER_SECOND);
+
+        monitor_printf(mon, "%5lld.%09lld %s\n", time.quot, time.rem,
+                       at->value->text);
+    }
+}
+
+static void ehca_hmp_stacks(Monitor *mon)
+{
+    Error *error = NULL;
+    g_autoptr(EhcaCpuStackList) list = qmp_query_ehca_stacks(&error);
+
+    hmp_handle_error(mon, error);
+    for (const EhcaCpuStackList *at = list; at; at = at->next) {
+        monitor_printf(mon, "CPU %" PRId64 "%s:", at->value->cpu,
+                       at->value->halted ? " (halted)" : "");
+        for (const uint64List *pc = at->value->stack; pc; pc = pc->next) {
+            monitor_printf(mon, " 0x%" PRIx64, pc->value);
+        }
+        monitor_printf(mon, "\n");
+    }
+}
+
+/* @word is NULL for the list of adapters. */
+static void ehca_hmp_members(Monitor *mon, const char *adapter,
+                             const char *word, int64_t number)
+{
     const HmpQuery *query = &adapters_query;
     g_autoptr(QDict) arguments = qdict_new();
     g_autoptr(GString) text = g_string_new(NULL);
@@ -187,8 +216,7 @@ static void hmp_info_ehca(Monitor *mon, const QDict *qdict)
     Error *error = NULL;
 
     if (word) {
-        query = ehca_hmp_query(word, qdict_get_try_int(qdict, "number", -1),
-                               arguments, &error);
+        query = ehca_hmp_query(word, number, arguments, &error);
         if (adapter) {
             qdict_put_str(arguments, "adapter", adapter);
         }
@@ -206,6 +234,21 @@ static void hmp_info_ehca(Monitor *mon, const QDict *qdict)
         ehca_hmp_mention_rest(text, query, arguments);
     }
     monitor_printf(mon, "%s\n", text->len ? text->str + 1 : "none");
+}
+
+static void hmp_info_ehca(Monitor *mon, const QDict *qdict)
+{
+    const char *adapter = qdict_get_try_str(qdict, "adapter");
+    const char *word = qdict_get_try_str(qdict, "what");
+    int64_t number = qdict_get_try_int(qdict, "number", -1);
+
+    if (!g_strcmp0(word, "history")) {
+        ehca_hmp_history(mon, adapter, number);
+    } else if (!g_strcmp0(word, "stacks")) {
+        ehca_hmp_stacks(mon);
+    } else {
+        ehca_hmp_members(mon, adapter, word, number);
+    }
 }
 
 static void ehca_hmp_register(void)

@@ -93,3 +93,8 @@ IbHistoryInfoList *qmp_query_ehca_history(const char *adapter, bool has_count,
 {
     return ehca_qmp_unsupported(errp);
 }
+
+EhcaCpuStackList *qmp_query_ehca_stacks(Error **errp)
+{
+    return ehca_qmp_unsupported(errp);
+}

@@ -19,15 +19,23 @@
 #include "hw/rdma/ib/vmstate.h"
 #include "debug.h"
 
+bool ehca_qmp_require_adapter(Error **errp)
+{
+    if (!ib_vmstate_check_idle(errp)) {
+        return false;
+    }
+    if (!ehca_adapter(0)) {
+        error_setg(errp, "The machine has no ehca adapter");
+        return false;
+    }
+    return true;
+}
+
 EhcaState *ehca_qmp_adapter(const char *name, Error **errp)
 {
     EhcaState *s;
 
-    if (!ib_vmstate_check_idle(errp)) {
-        return NULL;
-    }
-    if (!ehca_adapter(0)) {
-        error_setg(errp, "The machine has no ehca adapter");
+    if (!ehca_qmp_require_adapter(errp)) {
         return NULL;
     }
     if (!name && ehca_adapter(1)) {

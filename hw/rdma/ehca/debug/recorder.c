@@ -225,11 +225,11 @@ void ehca_hook_dma(uint64_t address, const void *bytes, size_t length,
     }
 }
 
-void ehca_hook_irq_raised(uint32_t source)
+void ehca_recorder_count_irq(uint32_t source)
 {
     EhcaIrqCount first = { source, 1 };
 
-    if (!ehca_hook_dma_wanted || !ehca_recorder_note_effect()) {
+    if (!ehca_recorder_note_effect()) {
         return;
     }
     for (unsigned i = 0; i < recorder.irqs->len; i++) {

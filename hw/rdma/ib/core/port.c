@@ -104,6 +104,17 @@ static void ib_port_trace_packet(const IbPort *port, const char *direction,
                     pkt->dest_qp, pkt->psn, pkt->length);
 }
 
+static inline void ib_port_announce(const IbPort *port, bool sent,
+                                    const IbPacket *pkt)
+{
+    if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
+        ib_port_trace_packet(port, sent ? "sends" : "receives", pkt);
+    }
+    if (unlikely(port->node->hooks.packet)) {
+        port->node->hooks.packet(port, sent, pkt);
+    }
+}
+
 static inline void ib_port_show_to_tap(const IbPort *port, const IbPacket *pkt)
 {
     IbTap *tap = port->node->hooks.tap;
@@ -119,9 +130,7 @@ static inline void ib_port_count_sent(IbPort *port, const IbPacket *pkt,
 {
     ib_port_show_to_tap(port, pkt);
     ib_count_packet(&port->counters.sent, pkt, size);
-    if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
-        ib_port_trace_packet(port, "sends", pkt);
-    }
+    ib_port_announce(port, true, pkt);
 }
 
 /* Why the link layer of @port refuses @pkt, or IB_DROP_COUNT if it does not */
@@ -305,9 +314,7 @@ static void ib_port_input(IbPort *port, IbPort *ingress, const IbPacket *pkt,
         ib_port_set_state(port, IB_PORT_ACTIVE);
     }
     ib_count_packet(&port->counters.received, pkt, size);
-    if (trace_event_get_state_backends(TRACE_IB_PACKET)) {
-        ib_port_trace_packet(port, "receives", pkt);
-    }
+    ib_port_announce(port, false, pkt);
     if (ib_port_is_end(port)) {
         ib_port_deliver(port, ingress, pkt);
     } else {

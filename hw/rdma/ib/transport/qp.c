@@ -106,9 +106,16 @@ const char *ib_qp_attr_error(const IbQp *qp, const IbQpAttr *attr)
 
 static void ib_qp_set_state(IbQp *qp, IbQpState state)
 {
+    const IbNode *node = &qp->hca->node;
+
     if (qp->attr.state != state) {
-        trace_ib_qp_state(qp->hca->node.guid, qp->number,
-                          states[qp->attr.state].name, states[state].name);
+        const char *from = states[qp->attr.state].name;
+
+        trace_ib_qp_state(node->guid, qp->number, from, states[state].name);
+        if (node->hooks.qp_state) {
+            node->hooks.qp_state(node->hooks.debug, qp->number, from,
+                                 states[state].name);
+        }
         qp->attr.state = state;
     }
 }

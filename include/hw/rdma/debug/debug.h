@@ -14,15 +14,24 @@
 
 #define IB_HISTORY_SIZE 512
 
+typedef struct IbHistoryEntry IbHistoryEntry;
+
+typedef struct IbHistoryKind {
+    const char *name;
+    /* Put an entry into words, at the time of a query; the caller frees it. */
+    char *(*text)(const IbDebug *debug, const IbHistoryEntry *entry);
+} IbHistoryKind;
+
 /* One event in a node's history.  The strings must be constants. */
-typedef struct IbHistoryEntry {
+struct IbHistoryEntry {
     int64_t time;
-    const char *kind;
+    const IbHistoryKind *kind;
     const char *name;
     const char *result;     /* or NULL */
     uint32_t subject;
+    uint32_t detail;        /* only for the kind's text() */
     uint64_t value;
-} IbHistoryEntry;
+};
 
 /* What a broken rule leads to, besides a line under -d guest_errors */
 typedef enum IbCheckMode {
@@ -111,18 +120,11 @@ const char *ib_debug_noun(const IbDebug *debug);
 bool ib_debug_has_cable(IbDebug *debug, uint8_t port);
 void ib_debug_set_cable(IbDebug *debug, uint8_t port, bool in);
 
-static inline void ib_history_add(IbDebug *debug, const char *kind,
-                                  const char *name, uint32_t subject,
-                                  uint64_t value, const char *result)
+/* This supplies the entry's time. */
+static inline void ib_history_add(IbDebug *debug, IbHistoryEntry entry)
 {
-    debug->history[debug->history_count++ % IB_HISTORY_SIZE] = (IbHistoryEntry){
-        .time = ib_loop_time(),
-        .kind = kind,
-        .name = name,
-        .result = result,
-        .subject = subject,
-        .value = value,
-    };
+    entry.time = ib_loop_time();
+    debug->history[debug->history_count++ % IB_HISTORY_SIZE] = entry;
 }
 
 /* report.c. ib_report() fills in the report's @here from the device. */
@@ -134,5 +136,7 @@ IbDebug *ib_debug_node(unsigned index);
 /* The device's ID or else its QOM path; the caller frees it. */
 char *ib_debug_name(const IbDebug *debug);
 bool ib_debug_is_named(const IbDebug *debug, const char *name);
+/* Set the node's hooks for its history, and for the timeline if that is on. */
+void ib_debug_watch(IbDebug *debug);
 
 #endif

@@ -69,6 +69,13 @@ void ehca_port_shut_down(EhcaState *s, uint8_t number);
 
 /* Resources of any kind.  The lookups give NULL if there is none. */
 const char *ehca_kind_name(EhcaKind kind);
+/* The name of an EHCA_TYPE_*, or NULL if there is no such type */
+const char *ehca_type_name(uint8_t type);
+/*
+ * Such as "QP 9", also after that is freed, or "handle 0x5" for what is not a
+ * handle of @s.  The caller frees the text.
+ */
+char *ehca_handle_text(const EhcaState *s, uint64_t handle);
 const void *ehca_lookup(const EhcaState *s, EhcaKind kind, uint32_t number);
 const EhcaResource *ehca_lookup_handle(const EhcaState *s, uint64_t handle);
 /* The guest-physical address of a QP's or CQ's page of registers */

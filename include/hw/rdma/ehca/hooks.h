@@ -1,8 +1,9 @@
 /*
  * All that the adapter and its hcalls know of their debugging tools
  *
- * The checker, the history, the faults and the recorder lie behind these hooks,
- * in hw/rdma/ehca/debug.  Only a fault changes what the guest sees.
+ * The checker, the history, the timeline, the faults and the recorder lie
+ * behind these hooks, in hw/rdma/ehca/debug.  Only a fault changes what the
+ * guest sees.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -100,9 +101,16 @@ bool ehca_hook_irq(EhcaState *s, EhcaEq *eq);
 /* An adapter raises an interrupt source of the machine, for whatever cause. */
 void ehca_hook_irq_raised(uint32_t source);
 
-/* For the history.  The strings are constants, and @result may be NULL. */
-void ehca_hook_history(EhcaState *s, const char *kind, const char *name,
-                       uint32_t subject, uint64_t value, const char *result);
+/* For the history and the timeline.  The strings are constants. */
+void ehca_hook_doorbell(EhcaState *s, uint32_t qp, const char *queue,
+                        uint32_t count);
+void ehca_hook_cq_register(EhcaState *s, uint32_t cq, const char *name,
+                           uint64_t value);
+void ehca_hook_completion(EhcaState *s, uint32_t cq, uint32_t qp,
+                          const IbCompletion *done);
+/* @subject is the number of the CQ, QP or port that @eqe is about. */
+void ehca_hook_event(const EhcaEq *eq, const char *name, uint32_t subject,
+                     uint64_t eqe);
 
 /* The adapter accesses guest memory; call this only if ehca_hook_dma_wanted. */
 extern bool ehca_hook_dma_wanted;
@@ -141,6 +149,17 @@ struct EhcaHcall {
 /* Faults may act before a call, and may replace or alter what @fn does. */
 void ehca_hook_before_hcall(EhcaHcall *call);
 int64_t ehca_hook_run_hcall(EhcaHcall *call, int64_t (*fn)(EhcaHcall *call));
+/* For the history: the call has run, and returns the status named @status. */
+void ehca_hook_hcall_status(const EhcaHcall *call, const char *status);
+
+/*
+ * For the timeline, if it is wanted: @cpu has made @call from @start, a value
+ * of get_clock(), to now.  The caller adds the call's arguments to the line.
+ */
+bool ehca_hook_timeline_wanted(void);
+JSONWriter *ehca_hook_timeline_begin(const EhcaHcall *call, int cpu,
+                                     int64_t start);
+void ehca_hook_timeline_end(JSONWriter *line);
 
 /* The platform names its calls and their statuses, for the syntax of faults. */
 void ehca_hook_name_hcall(uint64_t opcode, const char *name);

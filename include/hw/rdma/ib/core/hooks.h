@@ -48,6 +48,11 @@ typedef struct IbNodeHooks {
     /* @detail is a constant string; @pkt is NULL for a change of state. */
     void (*event)(IbPort *port, IbPortEvent event, const char *detail,
                   const IbPacket *pkt);
+    /* Called for every packet that @port counts as sent or as received */
+    void (*packet)(const IbPort *port, bool sent, const IbPacket *pkt);
+    /* A QP changes from the state named @from to that named @to. */
+    void (*qp_state)(IbDebug *debug, uint32_t qp, const char *from,
+                     const char *to);
 } IbNodeHooks;
 
 #endif
