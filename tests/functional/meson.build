@@ -12,7 +12,8 @@ one_mode = ['gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'cluster', 'cluster_kernel', 'replay', 'launcher', 'determinism',
             'soak', 'opensm', 'sa', 'roce', 'install', 'manual', 'capture',
             'builtin', 'released_python', 'patches', 'patch_series', 'platform',
-            'replay_random', 'stubs', 'vmstate']
+            'replay_random', 'stubs', 'vmstate', 'full_disk', 'stacks',
+            'timeline']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names

@@ -4,7 +4,6 @@
 import os
 import re
 import resource
-import signal
 import socket
 import struct
 import subprocess
@@ -219,7 +218,6 @@ class TestCapture:
 
     def test_file_fills_up(self, start_switch, capture):
         def limit():
-            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
             resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 
         qemu, peer = start_switch(preexec_fn=limit)
@@ -242,8 +240,10 @@ class TestOptions:
     @pytest.mark.parametrize('message, devices', named({
         'no-folder': ('capture file: .*No such file',
                       ['ehca,capture=missing/x']),
-        'full-disk': ('cannot write capture file .*No space',
-                      ['ib-switch,capture=/dev/full']),
+        'also-recording': ("capture file './x' is also the recording file",
+                           ['ehca,capture=./x,record=x']),
+        'also-capture': ("recording file 'x' is also the capture file",
+                         ['ib-switch,capture=x', 'ehca,record=x']),
         'ethernet': ('needs stream or dgram', ['ehca,netdev=hub']),
         'no-port-2': ('netdev2 needs ports=2', ['ehca,ports=1,netdev2=n']),
         'one-netdev-twice': ('must differ', ['ehca,netdev=n,netdev2=n']),

@@ -38,7 +38,8 @@ KERNEL = kernel_with_driver(29, (3, 6))
 EXAMPLES = examples()
 COMMANDS = ['sweep', 'replay', 'rerun', 'diag', 'qmp']
 DEVICES = {'ehca': 'device', 'ib-switch': 'fabric', 'ib-link': 'links',
-           'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm'}
+           'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm',
+           'ib-timeline': 'timeline'}
 
 # Lines of Linux 3.6 that the manual shows, as ib_mad words them in Linux 4.4
 LATER_IB_MAD = {

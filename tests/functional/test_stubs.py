@@ -49,6 +49,7 @@ def emulator(tmp_path_factory):
     ('query-ib-nodes', 'InfiniBand devices'),
     ('query-ehca', 'the ehca device'),
     ('query-ehca-faults', 'the ehca device'),
+    ('query-ehca-stacks', 'the ehca device'),
 ])
 def test_command_is_refused(emulator, command, missing):
     requests = ''.join(json.dumps({'execute': name, 'id': name})
