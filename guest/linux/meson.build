@@ -11,6 +11,8 @@ guest_cc = custom_target(
   'guest-cc', output: 'guest-cc',
   command: [files('libc/build'), debian_sources / 'musl', cross_cc, '@OUTPUT@'],
   depend_files: ['libc/cc.in', 'libc/elfv1.c', 'libc/elfv1.h',
+                 'libc/libgcc/atomic.c', 'libc/libgcc/float.c',
+                 'libc/libgcc/integer.c', 'libc/libgcc/libgcc.h',
                  debian_sources / 'musl/debian/changelog'])
 
 initramfs_inputs = [custom_target(

@@ -32,6 +32,12 @@ def contains(kernel, text, module=None):
     return any(text in file.read_bytes() for file in files)
 
 
+def cross_tool(name):
+    """A tool of the cross toolchain that the build uses, such as 'gcc'."""
+    big = shutil.which('powerpc64-linux-gnu-gcc')
+    return f"powerpc64{'' if big else 'le'}-linux-gnu-{name}"
+
+
 def build_folder(kernel):
     """Where external modules of a kernel are built, or None."""
     folder = kernel.parent / 'build'

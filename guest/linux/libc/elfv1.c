@@ -32,15 +32,15 @@ const Descriptor elfv1_start = { elfv1_trampoline, _start };
 
 static Descriptor handlers[_NSIG];
 
-int __wrap___sigaction(int sig, const struct sigaction *action,
-                       struct sigaction *old)
+int __libc_sigaction(int sig, const struct sigaction *action,
+                     struct sigaction *old)
 {
     struct sigaction wrapped;
     Descriptor *descriptor;
     Function previous;
 
     if (sig <= 0 || sig >= _NSIG) {
-        return __real___sigaction(sig, action, old);
+        return __elfv2_sigaction(sig, action, old);
     }
 
     descriptor = &handlers[sig];
@@ -53,17 +53,11 @@ int __wrap___sigaction(int sig, const struct sigaction *action,
         wrapped.sa_handler = (Function)descriptor;
         action = &wrapped;
     }
-    if (__real___sigaction(sig, action, old)) {
+    if (__elfv2_sigaction(sig, action, old)) {
         return -1;
     }
     if (old && old->sa_handler == (Function)descriptor) {
         old->sa_handler = previous;
     }
     return 0;
-}
-
-int __wrap_sigaction(int sig, const struct sigaction *action,
-                     struct sigaction *old)
-{
-    return __wrap___sigaction(sig, action, old);
 }

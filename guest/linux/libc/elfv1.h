@@ -12,14 +12,14 @@
 void _start(int unused);
 void elfv1_trampoline(int unused);
 
-/* The linker's --wrap option defines the __real_ and __wrap_ names. */
-int __real___sigaction(int sig, const struct sigaction *action,
-                       struct sigaction *old);
-int __wrap___sigaction(int sig, const struct sigaction *action,
-                       struct sigaction *old);
-
-/* Programs call sigaction(); musl's own code calls __sigaction(). */
-int __wrap_sigaction(int sig, const struct sigaction *action,
+/*
+ * Every handler passes through __libc_sigaction(): those of programs, and
+ * musl's own for pthread_cancel(), setuid() and timers.  libc/build renames
+ * musl's definition to __elfv2_sigaction().
+ */
+int __libc_sigaction(int sig, const struct sigaction *action,
                      struct sigaction *old);
+int __elfv2_sigaction(int sig, const struct sigaction *action,
+                      struct sigaction *old);
 
 #endif
