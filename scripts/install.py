@@ -29,9 +29,14 @@ DOCS = 'share/doc/qemu-ehca'
 # These folders are replaced as a whole, so that no older file stays.
 OWN_FOLDERS = [PRIVATE, HEADERS, DOCS]
 
+GUEST_CC = 'guest/linux/guest-cc'
+SYSROOT = BUILD / f'{GUEST_CC}.sysroot'
+PROGRAMS = ['qemu-system-ppc64', GUEST_CC]
+
 LINKS = {
     'bin/ehca-run': f'../{PRIVATE}/python/ehca-run',
     'bin/ehca-qemu-system-ppc64': f'../{PRIVATE}/qemu-system-ppc64',
+    'bin/guest-cc': f'../{PRIVATE}/{GUEST_CC}',
     'lib/python3/dist-packages/ehca': '../../qemu-ehca/python/ehca',
 }
 
@@ -70,8 +75,10 @@ def copies(cache: Path) -> dict[str, Path]:
     """The files to copy, by their destinations in the prefix."""
     tools = cache / 'tools/usr/share'
     firmware = f'{PRIVATE}/qemu-bundle/usr/local/share/qemu'
-    built = ['qemu-system-ppc64', 'guest/baremetal/ehca-guest.elf',
-             'guest/linux/initramfs.cpio']
+    built = [*PROGRAMS, 'guest/baremetal/ehca-guest.elf',
+             'guest/linux/initramfs.cpio',
+             *(str(path.relative_to(BUILD)) for path in SYSROOT.glob('*/**/*')
+               if not path.is_dir())]
     return {
         **{f'{PRIVATE}/{name}': BUILD / name for name in built},
         **{f'{firmware}/{Path(name).name}': tools / name for name in FIRMWARE},
@@ -83,6 +90,7 @@ def copies(cache: Path) -> dict[str, Path]:
         'share/bash-completion/completions/ehca-run':
             PACKAGING / 'ehca-run.bash',
         f'{DOCS}/copyright': CHECKOUT / 'COPYING',
+        f'{DOCS}/copyright.linux': SYSROOT / 'copyright.linux',
         f'{DOCS}/copyright.qemu': tools / 'doc/qemu-system-data/copyright',
         f'{DOCS}/copyright.seabios': tools / 'doc/seabios/copyright',
         **{f'{DOCS}/copyright.{name}':
@@ -109,7 +117,7 @@ def install(prefix: Path, cache: Path) -> None:
         shutil.rmtree(prefix / folder, ignore_errors=True)
     for name, source in files.items():
         write(prefix / name, source.read_bytes(),
-              name.endswith('qemu-system-ppc64'))
+              name.removeprefix(f'{PRIVATE}/') in PROGRAMS)
     write(prefix / PRIVATE / 'python/ehca-run',
           filled(CHECKOUT / 'python/ehca-run.in',
                  PACKAGE_PARENT='python', VERSION=version()).encode(),

@@ -13,10 +13,17 @@ from pathlib import Path
 import pytest
 
 from ehca import paths
+from kernels import cross_tool
 from support import CHECKOUT, launch, named
 
 CACHE = (paths.BUILD / 'debian-sources').resolve().parent
 EXAMPLES = 'share/doc/qemu-ehca/examples'
+ROOT_OF_TWO = b'''
+#include <linux/types.h>
+#include <math.h>
+#include <stdio.h>
+int main(int argc, char **argv) { printf("%.4f", pow(2, 0.5 * argc)); }
+'''
 
 
 def install(*args):
@@ -26,11 +33,15 @@ def install(*args):
 
 
 @pytest.fixture(scope='module')
-def prefix():
-    """The usr folder of the Debian package, unpacked."""
+def package():
     result = install()
     assert result.returncode == 0, result.stderr
-    package = result.stdout.partition('Made ')[2].rstrip('\n')
+    return result.stdout.partition('Made ')[2].rstrip('\n')
+
+
+@pytest.fixture(scope='module')
+def prefix(package):
+    """The usr folder of the Debian package, unpacked."""
     with tempfile.TemporaryDirectory(prefix='ehca-') as root:
         subprocess.run(['dpkg-deb', '-x', package, root], check=True)
         yield Path(root, 'usr')
@@ -67,8 +78,32 @@ class TestPackage:
 
     def test_no_file_name_clashes_with_qemus(self, prefix):
         for path in prefix.rglob('*'):
-            if not path.is_dir():
+            if not path.is_dir() and path != prefix / 'bin/guest-cc':
                 assert 'ehca' in str(path.relative_to(prefix))
+
+    def test_guest_cc_names_nothing_of_the_build(self, prefix):
+        sysroot = prefix / 'lib/qemu-ehca/guest/linux/guest-cc.sysroot'
+        files = [path for path in sysroot.rglob('*') if path.is_file()]
+        assert len(files) > 500
+        for path in [prefix / 'bin/guest-cc', *files]:
+            assert not re.search(
+                b'|'.join(re.escape(os.fsencode(text)) for text in
+                          (CHECKOUT, CACHE, '/tmp/tmp.', 'ccache ')),
+                path.read_bytes()), path
+
+    def test_licences(self, prefix):
+        for name, text in {'musl': 'Felker', 'linux': 'Torvalds'}.items():
+            assert text in Path(
+                prefix, f'share/doc/qemu-ehca/copyright.{name}').read_text()
+
+    @pytest.mark.parametrize('field, name', [
+        ('Recommends', 'gcc-powerpc64-linux-gnu'),
+        ('Recommends', 'gcc-powerpc64le-linux-gnu'),
+        ('Recommends', 'binutils-powerpc64-linux-gnu'),
+        ('Recommends', 'rpm2cpio'), ('Suggests', 'python3-pytest')])
+    def test_relations(self, package, field, name):
+        value = launch('-f', package, field, program='dpkg-deb').stdout
+        assert name in re.split(r'[\s,|]+', value.decode())
 
     def test_version(self, shell):
         assert re.search(r' \d+\.\d+\n', shell('ehca-run --version'))
@@ -112,6 +147,12 @@ class TestPrefix:
         shutil.move(folder / 'a', folder / 'b')
         assert b'PASSED' in launch(
             program=folder / 'b/bin/ehca-run', env=environment).stdout
+        # PATH has the cross compiler and two of coreutils, but no ccache.
+        for tool in cross_tool('gcc'), 'realpath', 'dd':
+            (folder / tool).symlink_to(f'/usr/bin/{tool}')
+        launch('-xc', '-', '-lm', program=folder / 'b/bin/guest-cc',
+               input=ROOT_OF_TWO, cwd=folder, env={'PATH': str(folder)})
+        assert (folder / 'a.out').read_bytes().startswith(b'\x7fELF\2\2')
 
     def test_unwritable_prefix(self):
         result = install(f'{os.devnull}/x')
@@ -125,3 +166,9 @@ class TestExample:
             'PYTHONPATH=$(pkg-config --variable=pythondir ehca-qtest) '
             f'python3 {prefix}/{EXAMPLES}/failed_probe.py 2>&1',
             KERNEL=str(kernel))
+
+    def test_guest_cc(self, newest_kernel, shell):
+        assert '1.4142' in shell(
+            'guest-cc -xc - -lm <<<"$SOURCE" && '
+            'ehca-run --kernel "$KERNEL" --copy a.out --exec ./a.out',
+            KERNEL=str(newest_kernel), SOURCE=ROOT_OF_TWO.decode())
