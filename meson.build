@@ -7,7 +7,8 @@ project('qemu-ehca', version: '0.1', license: 'GPL-2.0-or-later',
         meson_version: '>=1.5')
 
 python = find_program('/usr/bin/python3')
-cross_cc = find_program('powerpc64-linux-gnu-gcc')
+# Either will do, with -mbig-endian.
+cross_cc = find_program('powerpc64-linux-gnu-gcc', 'powerpc64le-linux-gnu-gcc')
 build_root = meson.project_build_root()
 debian_sources = build_root / 'debian-sources'
 

@@ -18,7 +18,7 @@ guest_cc = custom_target(
 initramfs_inputs = [custom_target(
   'busybox', output: ['busybox', 'busybox.links'],
   command: [files('busybox/build'), debian_sources / 'busybox', guest_cc,
-            '@OUTPUT@'],
+            cross_cc, '@OUTPUT@'],
   depend_files: ['busybox/busybox.config', 'busybox/udhcpc-broadcast.c',
                  debian_sources / 'busybox/debian/changelog'])]
 

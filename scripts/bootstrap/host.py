@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 from .common import Failure, say
+from .packages import CROSS_COMPILERS
 
 RELEASES = ('bookworm', 'trixie')
 
@@ -29,22 +30,46 @@ def missing(packages: list[str]) -> list[str]:
     return [name for name in packages if f'installed {name}' not in lines]
 
 
+def offered(package: str) -> bool:
+    """Whether apt's lists have a package for this machine's architecture."""
+    return 'Packages' in subprocess.run(
+        ['apt-cache', 'madison', f'{package}:native'], capture_output=True,
+        text=True, check=False).stdout
+
+
+def cross_toolchain() -> list[str]:
+    """The first compiler that is installed, or else offered; its headers."""
+    names = list(CROSS_COMPILERS)
+    absent = missing(names)
+    compiler = ([name for name in names if name not in absent]
+                or [name for name in names if offered(name)] or names)[0]
+    return [compiler, CROSS_COMPILERS[compiler]]
+
+
+def advice(wanted: list[str]) -> str:
+    return f"as root, run:\n  apt-get install {' '.join(wanted)}"
+
+
 def install(packages: list[str]) -> None:
+    """Install these packages and a cross compiler."""
     if not codename():
+        compilers = ', or '.join(map(' '.join, CROSS_COMPILERS.items()))
         raise Failure('the build needs Debian 12 or 13, in a container if '
-                      'need be, with these packages:\n  ' + ' '.join(packages))
-    wanted = missing(packages)
+                      'need be, with these packages:\n'
+                      f"  {' '.join(packages)}\n  {compilers}")
+    wanted = missing(packages + cross_toolchain())
     if not wanted:
         return
-    names = ' '.join(wanted)
-    advice = f'as root, run:\n  apt-get install {names}'
     sudo = ['sudo'] if os.geteuid() else []
     if sudo and not shutil.which('sudo'):
-        raise Failure(f'packages are missing; {advice}')
-    say(f'Installing {names}')
+        raise Failure(f'packages are missing; {advice(wanted)}')
+    say(f"Updating apt's lists, for want of {' '.join(wanted)}")
     apt = [*sudo, 'env', 'DEBIAN_FRONTEND=noninteractive', 'apt-get', '-qq']
     # One unreachable third-party source fails the update, but not the install.
     subprocess.run([*apt, 'update'], check=False)
+    # A new machine had no lists to choose the compiler by.
+    wanted = missing(packages + cross_toolchain())
+    say(f"Installing {' '.join(wanted)}")
     if subprocess.run([*apt, 'install', '--no-install-recommends', *wanted],
                       check=False).returncode:
-        raise Failure(f'the installation failed; {advice}')
+        raise Failure(f'the installation failed; {advice(wanted)}')

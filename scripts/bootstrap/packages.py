@@ -5,10 +5,9 @@
 INSTALLED = {
     'build': [
         'bzip2', 'ccache', 'debian-archive-keyring', 'dpkg-dev', 'gcc',
-        'gcc-powerpc64-linux-gnu', 'libc6-dev', 'libc6-dev-ppc64-cross',
-        'libcapstone-dev', 'libfdt-dev', 'libglib2.0-dev', 'libslirp-dev',
-        'ninja-build', 'patch', 'pkgconf', 'python3', 'python3-venv',
-        'rpm2cpio', 'xz-utils', 'zlib1g-dev',
+        'libc6-dev', 'libcapstone-dev', 'libfdt-dev', 'libglib2.0-dev',
+        'libslirp-dev', 'ninja-build', 'patch', 'pkgconf', 'python3',
+        'python3-venv', 'rpm2cpio', 'xz-utils', 'zlib1g-dev',
     ],
     'test': [
         'clang', 'gdb-multiarch', 'git', 'infiniband-diags', 'libclang-rt-dev',
@@ -22,6 +21,13 @@ INSTALLED = {
     'install': ['python3-sphinx'],
     'lint': ['cppcheck', 'flake8', 'git', 'mypy', 'perl', 'python3-pytest',
              'python3-sphinx', 'shellcheck'],
+}
+
+# The guests' compiler and its headers; every target needs one of these pairs.
+# For arm64, Debian has only the second, which also makes big-endian code.
+CROSS_COMPILERS = {
+    'gcc-powerpc64-linux-gnu': 'libc6-dev-ppc64-cross',
+    'gcc-powerpc64le-linux-gnu': 'libc6-dev-ppc64el-cross',
 }
 
 # From Debian 13, whatever the machine runs; only unpacked, in the cache.

@@ -15,6 +15,7 @@ import time
 
 from ehca import paths
 from ehca.debug.debugger import GDB
+from kernels import cross_tool
 
 TIMEOUT = 30
 
@@ -106,9 +107,9 @@ def wait_for(get, what):
 
 def assemble(program, image):
     elf = image.with_suffix('.o')
-    subprocess.run(['powerpc64-linux-gnu-as', '-a64', '-mpower5', '-o', elf],
+    subprocess.run([cross_tool('as'), '-a64', '-mbig', '-mpower5', '-o', elf],
                    input=PRELUDE + program + POSTLUDE, text=True, check=True)
-    subprocess.run(['powerpc64-linux-gnu-objcopy', '-O', 'binary', elf, image],
+    subprocess.run([cross_tool('objcopy'), '-O', 'binary', elf, image],
                    check=True)
 
 

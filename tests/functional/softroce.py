@@ -18,6 +18,7 @@ from ehca import Config, Guest, paths
 from ehca.launch import BareMetalLaunch
 from ehca.linux.cpio import Archive
 from ehca.qemu.properties import escape
+from kernels import cross_tool
 
 ROOT = paths.BUILD / 'soft-roce'
 SOURCE = Path(__file__).resolve().parents[2]
@@ -49,7 +50,7 @@ def kernel():
 
 @functools.cache
 def compiled(*sources):
-    """Build a ppc64el program with the big-endian cross compiler.
+    """Build a ppc64el program with the guests' cross compiler.
 
     Only the unpacked ppc64el headers and libraries are used.
     """
@@ -57,7 +58,7 @@ def compiled(*sources):
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, 'program')
         subprocess.run([
-            'powerpc64-linux-gnu-gcc', '-mlittle-endian', '-mabi=elfv2',
+            cross_tool('gcc'), '-mlittle-endian', '-mabi=elfv2',
             '-mcpu=power8', '-O1', '-Wall', '-Wno-unused-result', '-Werror',
             '-no-pie', '-nostdlib', f'--sysroot={ROOT.resolve()}',
             *(f'-isystem{ROOT / folder}' for folder in HEADERS),
