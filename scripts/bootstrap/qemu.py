@@ -8,11 +8,13 @@ a path with a space in it, and a checkout may have one.
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
+from . import mirror
 from .common import CHECKOUT, Failure, link, run, say, atomic_folder
 from .debian import Archive
 
@@ -46,6 +48,13 @@ CONFIGURE = [
 
 # What a pseries machine loads, under the unpacked packages' usr/share.
 FIRMWARE = ['qemu/slof.bin', 'qemu/vof.bin', 'seabios/vgabios-stdvga.bin']
+
+# The parts of a QEMU_SRC tree that are not copied
+NOT_COPIED = ['.git', 'build']
+
+# What configure itself reads.  Ninja does not run it again when these change.
+CONFIGURE_INPUTS = ['configure', 'pythondeps.toml', 'python/scripts/mkvenv.py',
+                    'scripts/meson-buildoptions.sh']
 
 
 def check_series(tree: Path, origin: Path) -> None:
@@ -81,23 +90,47 @@ def diff_of(patch: Path) -> bytes:
     return text[text.find(b'\ndiff --git ') + 1:]
 
 
+def patched_files() -> set[str]:
+    return {os.fsdecode(name) for patch in patches()
+            for names in re.findall(rb'(?m)^diff --git a/(\S+) b/(\S+)$',
+                                    patch.read_bytes())
+            for name in names}
+
+
+def apply_patches(tree: Path) -> None:
+    for patch in patches():
+        run(['patch', '-p1', '--forward', '-i', patch], cwd=tree)
+
+
 def unpack(origin: Path, folder: Path) -> None:
     say(f'Unpacking and patching {origin.name}')
     with atomic_folder(folder) as tree:
         if origin.is_dir():
-            check_series(origin, origin)
             shutil.copytree(
                 origin, tree, symlinks=True, dirs_exist_ok=True,
-                ignore=lambda at, _: ['.git', 'build'] if at == str(origin)
-                else [])
+                ignore=lambda at, _: NOT_COPIED if at == str(origin) else [])
         else:
             run(['tar', '-x', '--strip-components=1', '--no-same-owner',
                  '-f', origin, '-C', tree])
             check_series(tree, origin)
-        for patch in patches():
-            run(['patch', '-p1', '--forward', '-i', patch], cwd=tree)
+        apply_patches(tree)
         for inside, ours in LINKS.items():
             link(tree / inside, CHECKOUT / ours)
+
+
+def update(origin: Path, work: Path, edited: set[str]) -> None:
+    """Bring files that were edited, added or removed in a tree to its copy."""
+    say(f'Copying the changes in {origin.name}')
+    # The patches are applied aside, so that one that no longer fits leaves
+    # the copy as it was.
+    names = edited | patched_files()
+    staged = work / 'new'
+    shutil.rmtree(staged, ignore_errors=True)
+    staged.mkdir()
+    mirror.copy(origin, staged, names)
+    apply_patches(staged)
+    mirror.copy(staged, work / 'src', names)
+    shutil.rmtree(staged)
 
 
 def configure(work: Path, flags: list[str], tools: Path) -> None:
@@ -133,8 +166,15 @@ def prepare(archive: Archive) -> Path:
     origin = find_origin(archive)
     flags = CONFIGURE + shlex.split(os.environ.get('QEMU_CONFIGURE', ''))
     diffs = [diff_of(patch) for patch in patches()]
-    recipe = digest(origin, origin.stat().st_mtime, diffs, LINKS, flags,
-                    FIRMWARE)
+    files: mirror.Listing = {}
+    version: object = origin.stat().st_mtime
+    if origin.is_dir():
+        check_series(origin, origin)
+        files = mirror.listing(origin, {*NOT_COPIED, *LINKS})
+        version = [(origin / name).read_bytes() for name in CONFIGURE_INPUTS
+                   if name in files]
+    recipe = digest(origin, version, diffs, LINKS, flags, FIRMWARE)
+    copied = work / 'copied.json'
     stamp = work / 'recipe'
     if not stamp.exists() or stamp.read_text() != recipe:
         prune(work.parent)
@@ -146,5 +186,9 @@ def prepare(archive: Archive) -> Path:
         shutil.rmtree(work / 'src', ignore_errors=True)
         (work / 'new').rename(work / 'src')
         configure(work, flags, archive.cache / 'tools')
+        mirror.save(files, copied)
         stamp.write_text(recipe)
+    elif edited := mirror.changes(files, copied):
+        update(origin, work, edited)
+        mirror.save(files, copied)
     return work

@@ -13,7 +13,7 @@ one_mode = ['gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'soak', 'opensm', 'sa', 'roce', 'install', 'manual', 'capture',
             'builtin', 'released_python', 'patches', 'patch_series', 'platform',
             'replay_random', 'stubs', 'vmstate', 'full_disk', 'stacks',
-            'timeline', 'guest_cc']
+            'timeline', 'guest_cc', 'bootstrap']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
