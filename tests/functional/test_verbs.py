@@ -46,9 +46,9 @@ REFUSALS = {
 }
 
 # The first version of the driver with each feature.  Distributions put new
-# drivers into older kernels too.  Versions 15, 25 and 29 were tried; the step
-# at 26 is inferred.
-HAS_SRQ, HAS_SRQ_LIMIT = 25, 26
+# drivers into older kernels too.  Versions 15, 22, 23, 25 and 29 were tried;
+# the step at 26 is inferred.
+HAS_SRQ, HAS_SRQ_LIMIT = 23, 26
 
 
 @pytest.fixture

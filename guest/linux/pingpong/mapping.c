@@ -1,8 +1,8 @@
 /*
  * ehca-pingpong: the queues and register pages that the driver maps for it
  *
- * With ABI 8, the driver describes them and the process maps them.  With ABI 5,
- * the driver has already mapped them, and gives their addresses.
+ * From ABI 6 on, the driver describes them and the process maps them.  With
+ * ABI 5, the driver has already mapped them, and gives their addresses.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -13,34 +13,78 @@
 #include "fail.h"
 #include "mapping.h"
 
-/* ORed with the resource's token, the page number that ehca_mmap() decodes */
-enum {
-    MAP_CQ_REGISTERS = 0,
-    MAP_CQ_RING = 0x2000000,
-    MAP_QP_REGISTERS = 0x8000000,
-    MAP_QP_RQ = 0xa000000,
-    MAP_QP_SQ = 0xc000000,
+typedef enum Area {
+    MAP_CQ_REGISTERS,
+    MAP_CQ_RING,
+    MAP_QP_REGISTERS,
+    MAP_QP_RQ,
+    MAP_QP_SQ,
+    MAP_AREAS,
+} Area;
+
+/* How ehca_mmap() decodes a file offset into a resource's token and an area */
+typedef struct Encoding {
+    bool in_pages;
+    uint8_t token_shift;
+    uint32_t areas[MAP_AREAS];
+} Encoding;
+
+static const Encoding byte_offsets = {
+    .token_shift = 32,
+    .areas = {
+        [MAP_CQ_REGISTERS] = 0x11000000,
+        [MAP_CQ_RING] = 0x12000000,
+        [MAP_QP_REGISTERS] = 0x21000000,
+        [MAP_QP_RQ] = 0x22000000,
+        [MAP_QP_SQ] = 0x23000000,
+    },
+};
+
+static const Encoding page_numbers = {
+    .in_pages = true,
+    .areas = {
+        [MAP_CQ_REGISTERS] = 0,
+        [MAP_CQ_RING] = 0x2000000,
+        [MAP_QP_REGISTERS] = 0x8000000,
+        [MAP_QP_RQ] = 0xa000000,
+        [MAP_QP_SQ] = 0xc000000,
+    },
 };
 
 /* Offsets in the driver's responses.  The token's is the same in all. */
 #define RESPONSE_TOKEN 4
 typedef struct Layout {
     int abi;
-    bool premapped;
+    const Encoding *encoding;   /* NULL if the driver maps the areas */
     uint8_t cq_ring, cq_registers;
     uint8_t sq, rq, qp_registers;
     /* Offsets within a ring's part; "place" holds an address or an offset. */
     uint8_t entry_size, length, page_size, place;
 } Layout;
 
+/*
+ * Where a driver of ABI 6 or 7 has no offset within a page, it has zeroed
+ * padding or its response has ended, so the offset reads as 0.  RHEL 5.1's
+ * ABI 6 has fw_handle_ofs in those places.
+ */
 static const Layout layouts[] = {
     {
-        .abi = 5, .premapped = true,
+        .abi = 5,
         .cq_ring = 8, .cq_registers = 56,
         .sq = 24, .rq = 56, .qp_registers = 104,
         .entry_size = 8, .length = 16, .page_size = 20, .place = 0,
     }, {
-        .abi = 8,
+        .abi = 6, .encoding = &byte_offsets,
+        .cq_ring = 8, .cq_registers = 32,
+        .sq = 24, .rq = 48, .qp_registers = 20,
+        .entry_size = 0, .length = 8, .page_size = 12, .place = 20,
+    }, {
+        .abi = 7, .encoding = &byte_offsets,
+        .cq_ring = 8, .cq_registers = 32,
+        .sq = 28, .rq = 52, .qp_registers = 24,
+        .entry_size = 0, .length = 8, .page_size = 12, .place = 20,
+    }, {
+        .abi = 8, .encoding = &page_numbers,
         .cq_ring = 8, .cq_registers = 32,
         .sq = 32, .rq = 56, .qp_registers = 24,
         .entry_size = 0, .length = 8, .page_size = 12, .place = 20,
@@ -99,22 +143,30 @@ static uint32_t mapping_word_at(const Mapper *m, unsigned offset)
     return hca_load(m->response + offset, 4);
 }
 
+static off_t mapping_file_offset(const Mapper *m, Area area)
+{
+    const Encoding *encoding = m->layout->encoding;
+    off_t token = mapping_word_at(m, RESPONSE_TOKEN);
+    off_t number = token << encoding->token_shift | encoding->areas[area];
+
+    return encoding->in_pages ? number * getauxval(AT_PAGESZ) : number;
+}
+
 /*
  * A small queue, or a register page under 64K pages, starts inside the kernel's
  * page.  The driver's response has that offset at @place.
  */
-static uint64_t map_area(Mapper *m, const char *what, uint32_t kind,
+static uint64_t map_area(Mapper *m, const char *what, Area area,
                          unsigned place, size_t length)
 {
-    off_t page = kind | mapping_word_at(m, RESPONSE_TOKEN);
     uint32_t offset = mapping_word_at(m, place);
     void *start;
 
-    if (m->layout->premapped) {
+    if (!m->layout->encoding) {
         return hca_load(m->response + place, 8);
     }
     start = mmap(NULL, offset + length, PROT_READ | PROT_WRITE, MAP_SHARED,
-                 m->fd, page * getauxval(AT_PAGESZ));
+                 m->fd, mapping_file_offset(m, area));
     if (start == MAP_FAILED) {
         fail("cannot map the %s: %m", what);
     }
@@ -123,7 +175,7 @@ static uint64_t map_area(Mapper *m, const char *what, uint32_t kind,
     return (uintptr_t)start + offset;
 }
 
-static void map_ring(Mapper *m, const char *what, uint32_t kind, unsigned part,
+static void map_ring(Mapper *m, const char *what, Area area, unsigned part,
                      HcaRing *ring)
 {
     uint32_t length = mapping_word_at(m, part + m->layout->length);
@@ -133,7 +185,7 @@ static void map_ring(Mapper *m, const char *what, uint32_t kind, unsigned part,
     if (!length) {
         return;
     }
-    addr = map_area(m, what, kind, part + m->layout->place, length);
+    addr = map_area(m, what, area, part + m->layout->place, length);
     /* A small queue's memory may have been another queue's. */
     memset((void *)addr, 0, length);
     ring->pages = hca_pages_at(&process_io, addr, length / page_size,

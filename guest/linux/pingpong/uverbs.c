@@ -162,7 +162,7 @@ void device_open(Device *dev, const char *name)
     dev->name = name;
     dev->abi = atoi(sysfs_attribute(unit, "abi_version"));
     if (!mapping_knows_abi(dev->abi)) {
-        fail("the driver of %s has user ABI %d; only 5 and 8 are known", name,
+        fail("the driver of %s has user ABI %d; only 5 to 8 are known", name,
              dev->abi);
     }
     snprintf(path, sizeof(path), "/dev/infiniband/uverbs%u", unit);
