@@ -25,6 +25,7 @@ subdir('python')
 subdir('tests/bench')
 subdir('tests/recordings')
 subdir('tests/roce')
+subdir('tests/standin')
 subdir('tests/functional')
 
 alias_target('benchmarks', bench_guest, bench_host)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ehca.linux.cpio import Archive
 
-FOLDERS = ['etc', 'mnt', 'proc', 'root', 'sys', 'tmp']
+FOLDERS = ['etc', 'mnt', 'out', 'proc', 'root', 'sys', 'tmp']
 
 # Old kernels have no devtmpfs, and these numbers have never changed.
 DEVICES = {
     'null': (1, 3), 'zero': (1, 5), 'random': (1, 8), 'urandom': (1, 9),
     'kmsg': (1, 11), 'tty': (5, 0), 'console': (5, 1),
-    'hvc0': (229, 0), 'hvc1': (229, 1),
+    'hvc0': (229, 0), 'hvc1': (229, 1), 'hvc2': (229, 2),
     **{f'infiniband/{name}{unit}': (231, first + unit)
        for name, first in [('umad', 0), ('issm', 64), ('uverbs', 192),
                            ('ucm', 224)]

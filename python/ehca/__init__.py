@@ -4,11 +4,12 @@
 from .cluster import Cluster
 from .config import Config
 from .errors import Error, Status
+from .findings import Finding
 from .guest import Guest, Result
 from .journal import Journal
 from .kernel import Kernel
 from .machine import Machine
 from .rerun import Rerun
 
-__all__ = ['Cluster', 'Config', 'Error', 'Guest', 'Journal', 'Kernel',
-           'Machine', 'Rerun', 'Result', 'Status']
+__all__ = ['Cluster', 'Config', 'Error', 'Finding', 'Guest', 'Journal',
+           'Kernel', 'Machine', 'Rerun', 'Result', 'Status']

@@ -8,14 +8,17 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Self, TypeVar
 
+from . import outputs
 from .config import Config
 from .errors import Error, Status
 from .fabric.opensm import OpenSM
 from .fabric.subnet import Subnet
+from .findings import Finding, verify
+from .group import Group
 from .guest import Guest
 from .host import private_folder
 from .launch import Launch, SwitchLaunch
-from .machine import Group, Machine
+from .machine import Machine
 from .qemu.process import Sink
 
 _T = TypeVar('_T')
@@ -30,7 +33,8 @@ class Switch(Machine):
         return SwitchLaunch(self.config)
 
     def _sinks(self) -> dict[str, Sink]:
-        return {'log': self._got_log, 'qmp': self._monitor.feed}
+        return {channel: sink for channel, sink in super()._sinks().items()
+                if channel != 'console'}
 
 
 class Cluster:
@@ -51,6 +55,7 @@ class Cluster:
         self._on_console, self._on_log = on_console, on_log
         self._panic_on_oops = panic_on_oops
         self._group = Group()
+        self._stopped_switches: list[Switch] = []
         self._runs = dict.fromkeys(self.subnet.switches, 1)
         self._folder = Path()
         self._cleanup = contextlib.ExitStack()
@@ -59,8 +64,32 @@ class Cluster:
         self.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, *_: object) -> None:
         self.close()
+        if kind is None:
+            self.verify()
+
+    @property
+    def _machines(self) -> list[Machine]:
+        return [*self.nodes, *self._stopped_switches, *self.switches]
+
+    def findings(self) -> list[Finding]:
+        return [finding for machine in self._machines
+                for finding in machine.findings()]
+
+    @property
+    def output_failures(self) -> list[str]:
+        return [failure for machine in self._machines
+                for failure in machine.output_failures]
+
+    @property
+    def late_failure(self) -> Error | None:
+        return next(filter(None, (node.late_failure for node in self.nodes)),
+                    None)
+
+    def verify(self) -> None:
+        """Raise if an output has failed, or a strict run has gone wrong."""
+        verify(self.subnet.config, self)
 
     @property
     def guests(self) -> list[Guest]:
@@ -92,6 +121,7 @@ class Cluster:
 
     def start(self) -> None:
         """Start the switches, and then all the nodes at once."""
+        outputs.check_config(self.subnet.config)
         try:
             if self.subnet.switches:
                 self._folder = self._cleanup.enter_context(private_folder())
@@ -118,6 +148,7 @@ class Cluster:
         if self._switch(number).running:
             raise Error(Status.USAGE, f'switch{number} is already running')
         self._runs[number] += 1
+        self._stopped_switches.append(self.switches[number - 1])
         self.switches[number - 1] = self._make_switch(number)
         self.switches[number - 1].start()
 

@@ -13,7 +13,10 @@ from .fabric import network
 class Config:
     """One machine.  Without a kernel, it runs the built-in guest."""
 
+    # A vmlinux, or a package, installed root or build tree that has one.
     kernel: Path | str | None = None
+    # Packages, folders or files with a stripped kernel's debug information.
+    debuginfo: Sequence[Path | str] = ()
     # The properties of each adapter, as -device takes them.
     adapters: Sequence[str] = ('',)
     cpus: int = 1
@@ -50,6 +53,16 @@ class Config:
     seed: int | None = None
     record: Path | str | None = None
 
+    # See docs/verdict.rst.  With `strict`, a finding fails the run, unless a
+    # regular expression in `allow` matches it.
+    strict: bool = False
+    allow: Sequence[str] = ()
+    # The folder for the guest's /out, the console and the logs.
+    out: Path | str | None = None
+    timeline: Path | str | None = None
+    # How many MiB of the console's end, and of the log's, stay in memory.
+    keep_output: int = 128
+
     # See docs/repeating.rst.  A deterministic Linux guest runs only
     # `commands`.
     deterministic: bool = False
@@ -58,13 +71,22 @@ class Config:
 
     # Added to the kernel command line.
     append: Sequence[str] = ()
+    # Folders or packages of modules; module_folder comes first.
     module_folder: Path | str | None = None
+    module_folders: Sequence[Path | str] = ()
+    # Files of modules to load, each in place of any of the same name.
+    with_modules: Sequence[Path | str] = ()
     extra_modules: Sequence[str] = ()
     # Each is [MODULE.]NAME=VALUE; the module is ib_ehca unless named.
     params: Sequence[str] = ()
     load_modules: bool = True
     # Files and folders to copy in: each path in the guest, with its source.
     files: Mapping[str, Path | str] = dataclasses.field(default_factory=dict)
+    # A folder that is the guest's root, and folders laid over the root.
+    root: Path | str | None = None
+    overlays: Sequence[Path | str] = ()
+    # Images for /dev/sda, /dev/sdb and so on.
+    disks: Sequence[Path | str] = ()
     # How the guest sets up ib0.  A Cluster sets this for each of its nodes.
     interface: network.Interface | None = None
 

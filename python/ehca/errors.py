@@ -3,12 +3,18 @@
 
 import enum
 
+# What "git bisect run" takes these exit statuses for
+BISECT_BAD, BISECT_SKIP, BISECT_ABORT = 1, 125, 255
+
 
 class Status(enum.IntEnum):
     """Causes of failure.  Each is also an exit status of ehca-run."""
 
     FAILED = 1
     USAGE = 2
+    NO_DISK = 104
+    OUTPUT = 105
+    STRICT = 106
     OPENSM = 107
     DIVERGED = 108
     WORKLOAD = 109
@@ -30,9 +36,28 @@ class Status(enum.IntEnum):
     QEMU = 125
 
 
+_UNTESTED = {Status.NOT_A_KERNEL, Status.WRONG_ARCHITECTURE,
+             Status.LITTLE_ENDIAN, Status.NO_DRIVER, Status.BAD_MODULES,
+             Status.NO_USER_SPACE, Status.NO_ADAPTER, Status.NO_IPOIB,
+             Status.NO_DISK}
+# Failures of the host or of the options, which no other kernel would mend
+_HOST_FAILURES = {Status.USAGE, Status.OUTPUT, Status.OPENSM, Status.QEMU}
+
+
 class Error(Exception):
-    """A failure, with a message for the user."""
+    """A failure, with a message for the user.
+
+    `untested` is set if the run did not get as far as testing the kernel.
+    """
 
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
         self.status = status
+        self.untested = status in _UNTESTED
+
+    @property
+    def bisect_status(self) -> int:
+        """The exit status that tells "git bisect run" of this failure."""
+        if self.untested:
+            return BISECT_SKIP
+        return BISECT_ABORT if self.status in _HOST_FAILURES else BISECT_BAD

@@ -2,23 +2,38 @@
 """A machine that runs a user's kernel: boot it, run commands, reboot it."""
 
 import dataclasses
+import functools
 import re
+from collections.abc import Callable
+from typing import Any
 
+from . import host
 from .config import Config
-from .errors import Error, Status
+from .errors import BISECT_ABORT, Error, Status
+from .files import GIB, MIB, size_text
+from .findings import printable
+from .group import Group
+from .launch import LinuxLaunch
 from .linux import agent
-from .machine import Group, Machine
+from .machine import Machine, Timeout
 from .qemu.process import Sink
 
-_PANIC = re.compile(rb'(?:^|\d\] )Kernel panic - not syncing: (.*)\n', re.M)
 # Panic messages which mean that the initramfs did not run.
 _NO_INIT = re.compile(r'No (working )?init found|Unable to mount root')
 _NO_INIT_MESSAGE = ('the kernel cannot run the initramfs, which needs '
                     'CONFIG_BLK_DEV_INITRD, CONFIG_BINFMT_ELF and enough '
                     'memory')
-# If a kernel without CONFIG_BLOCK finds no /init, it runs /bin/sh, which
-# prints this.
-_SHELL_AS_INIT = b"sh: can't access tty"
+_ROOT_ADVICE = ", and a root's /bin/sh that runs on this kernel and CPU"
+# QEMU's options that start a machine in the middle of another run
+_RESUMING_OPTIONS = {'-loadvm', '--loadvm', '-incoming', '--incoming'}
+# While this much output waits for its reader, the agent pauses the command.
+# A guest that cannot be told to, or sends more, is blocked at the second size.
+_PAUSE_BACKLOG, _MAX_BACKLOG = MIB, 4 * MIB
+_MAX_RESULT = GIB
+# How long a kernel has to print the stack that follows its panic's message
+_PANIC_SECONDS = 1
+# A guest whose agent has been silent for this long cannot send its files.
+_SILENT_SECONDS = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,12 +64,21 @@ class Guest(Machine):
         scripted = agent.scripted_commands(config)
         self._script = agent.Script(scripted) if scripted else None
         self._boots = 0
-        self._boot_console_offset = 0
         self._resets = 0
-        self._panic_scan_offset = 0
         self._panic: str | None = None
-        self._last_reply_at = 0.0
-        self._busy = False
+        self._panic_error: Error | None = None
+        self._last_reply_at = self._last_file_at = 0.0
+        # A command may still run when stream() has given up reading it.
+        self._busy = self._reading = False
+        self._paused = self._finished = False
+
+    def start(self) -> None:
+        for option in _RESUMING_OPTIONS.intersection(self.config.qemu_args):
+            raise Error(Status.USAGE, f"QEMU's {option} skips the boot that "
+                        'the launcher waits for; add it to the command that '
+                        '--dry-run prints, or use loadvm in the monitor')
+        self._finished = False
+        super().start()
 
     def _sinks(self) -> dict[str, Sink]:
         # The agent comes before QMP, so that a reply which a reset has
@@ -66,30 +90,83 @@ class Guest(Machine):
         self._replies.feed(data)
         if self._script:
             self._script.feed(data)
+        if self._closing or not self._keeps_replies:
+            self._replies.clear()
+        elif self._replies.backlog > _PAUSE_BACKLOG:
+            self._set_paused(True)
+            self._changed.notify_all()
+            self._changed.wait_for(
+                lambda: self._replies.backlog < _MAX_BACKLOG
+                or self._monitor.replies or self._closing)
+
+    @property
+    def _keeps_replies(self) -> bool:
+        return self._reading or self._script is not None
+
+    def _set_paused(self, paused: bool) -> None:
+        if self._process and self._paused != paused and (
+                self._reading and not self._script):
+            self._paused = paused
+            self._process.send('agent', agent.PAUSE if paused
+                               else agent.RESUME)
+
+    def _next_reply(self) -> agent.Reply:
+        """The caller holds _changed."""
+        reply = self._replies.pop()
+        if self._replies.backlog < _PAUSE_BACKLOG // 2:
+            self._set_paused(False)
+        self._changed.notify_all()
+        return reply
 
     def _got_console(self, data: bytes) -> None:
         super()._got_console(data)
-        if panic := _PANIC.search(self._console, self._panic_scan_offset):
-            self._panic = self._panic or panic[1].decode(errors='replace')
-        self._panic_scan_offset = self._console.rfind(b'\n') + 1
+        if panic := self._logs.scanner.panic:
+            self._panic = self._panic or panic.title
 
-    def _got_event(self, event: str) -> None:
-        super()._got_event(event)
+    def _got_files(self, data: bytes) -> None:
+        self._last_file_at = self._clock
+        super()._got_files(data)
+
+    def _got_event(self, event: str, data: Any) -> None:
+        super()._got_event(event, data)
         if event == 'RESET':
             self._replies.reset()
-            self._boot_console_offset = len(self._console)
+            if self._panic:
+                self._panic_error = self._panic_error or self._crash(False)
+            self._logs.scanner.new_boot()
         elif event == 'GUEST_PANICKED':
             self._panic = self._panic or 'no reason given'
 
     def _has_unfinished_commands(self) -> bool:
         return self._script is not None and not self._script.finished
 
+    def _crash(self, may_wait: bool) -> Error:
+        """The error for the panic; the thread of the Process may not wait."""
+        scanner, panic = self._logs.scanner, self._panic or ''
+        if _NO_INIT.search(panic):
+            return self._console_error(
+                Status.NO_USER_SPACE, _NO_INIT_MESSAGE
+                + (_ROOT_ADVICE if self.config.root else ''))
+        may_wait &= self.running
+        if may_wait and not scanner.has_oops:
+            self._changed.wait_for(lambda: self._monitor.stopped,
+                                   _PANIC_SECONDS)
+        rows = self._logs.symbolizer.annotate(scanner.crash())
+        if may_wait and not (scanner.has_oops
+                             or scanner.panic and scanner.panic.has_stack):
+            rows += self._activity()
+        first = scanner.first_sign
+        return self._error(
+            Status.PANIC, f'the kernel panicked: {printable(panic)}' + (
+                f'; the first sign of trouble was: {printable(first)}'
+                if first else ''), rows)
+
     def _check_panic(self) -> None:
-        if self._panic and _NO_INIT.search(self._panic):
-            raise self._error(Status.NO_USER_SPACE, _NO_INIT_MESSAGE, 10)
-        if self._panic:
-            raise self._error(Status.PANIC,
-                              f'the kernel panicked: {self._panic}', 60)
+        with self._changed:
+            if self._panic:
+                error = self._panic_error or self._crash(may_wait=True)
+                self._panic_error = error
+                raise error
 
     def check(self) -> None:
         self._check_panic()
@@ -99,64 +176,131 @@ class Guest(Machine):
     def _check_guest(self) -> None:
         self._check_panic()
         if self._events['RESET'] > self._resets:
-            raise self._error(Status.REBOOTED, 'the guest rebooted', 10)
+            raise self._console_error(Status.REBOOTED, 'the guest rebooted')
 
     def _agent_is_ready(self) -> bool:
         return self._replies.starts > self._boots
 
-    def _shell_is_init(self) -> bool:
-        return self._console.find(_SHELL_AS_INIT,
-                                  self._boot_console_offset) >= 0
-
-    def _started(self) -> None:
+    def _await_user_space(self) -> None:
+        scanner = self._logs.scanner
         self._wait(
-            lambda: self._agent_is_ready() or self._shell_is_init(),
+            lambda: self._agent_is_ready() or scanner.shell_is_init,
             self._timeout(self.config.hang_timeout, 'the kernel hangs: it did '
                           'not start user space', Status.HANG))
-        if self._shell_is_init():
-            raise self._error(
+        if not self._agent_is_ready():
+            raise self._console_error(
                 Status.NO_USER_SPACE, "the kernel did not run the initramfs's "
-                '/init but a shell; look for rdinit= in its command line', 10)
+                '/init but a shell; look for rdinit= in its command line')
+
+    def _started(self) -> None:
+        try:
+            self._await_user_space()
+        except Error as error:
+            # A kernel that cannot boot says nothing about its modules.
+            error.untested = error.bisect_status != BISECT_ABORT
+            raise
         self._boots = self._replies.starts
-        self._busy = False
+        self._busy = self._paused = False
+        self._raised.clear()
         self.warnings = []
         for command in agent.start_commands(self.config):
             if self._panic_on_oops or command != agent.PANIC_ON_OOPS:
                 self._run_start_command(command)
 
     def _run_start_command(self, command: str) -> None:
-        timeout = self.config.hang_timeout
-        try:
-            result = self.run(command, timeout)
-        except Error as error:
-            if (command, error.status) != (agent.LOAD_MODULES, Status.TIMEOUT):
-                raise
-            raise self._error(Status.HANG, 'a module hangs: it did not load '
-                              f'within {timeout:g} s', 10) from error
-        stderr = result.stderr
+        stderr_bytes, since = bytearray(), self._logs.scanner.count
+        status = self._stream(command, len, stderr_bytes.extend, self._timeout(
+            self.config.hang_timeout, *(
+                ('a module hangs: it did not load', Status.HANG)
+                if command == agent.LOAD_MODULES
+                else (f'{command} did not end', Status.TIMEOUT))))
+        stderr = printable(stderr_bytes.decode(errors='replace'))
+        if command == agent.WAIT_FOR_DISKS and status:
+            raise self._console_error(Status.NO_DISK, stderr.strip(), since)
         if command == agent.LOAD_MODULES:
-            if result.status:
-                raise self._error(Status.BAD_MODULES, stderr.strip(), 10)
+            if status:
+                raise self._console_error(
+                    Status.BAD_MODULES,
+                    stderr.strip() + self._signing_advice(), since)
             self.warnings += stderr.splitlines()
         elif command == agent.WAIT_FOR_PORTS:
-            if result.status == 2 and self.config.adapters:
-                raise self._error(Status.NO_ADAPTER,
-                                  'the driver registered no adapter', 15)
+            if status == 2 and self.config.adapters:
+                raise self._console_error(Status.NO_ADAPTER,
+                                          'the driver registered no adapter')
             self.warnings += map('not active: {}'.format, stderr.splitlines())
-        elif command == agent.START_IPOIB and result.status:
-            if result.status == 2:
+        elif command == agent.START_IPOIB and status:
+            if status == 2:
                 raise self._error(Status.NO_IPOIB, stderr.strip())
             self.warnings += stderr.splitlines()
 
+    def _signing_advice(self) -> str:
+        if not isinstance(self._launch, LinuxLaunch):
+            return ''
+        chosen = self._launch.selection.modules.values()
+        unsigned = [str(each.path) for each in chosen if not each.signed]
+        if not 0 < len(unsigned) < len(chosen):
+            return ''
+        return (f" ({', '.join(unsigned)} is not signed as the kernel's own "
+                'modules are, which some kernels demand)')
+
+    def _collect(self) -> bool:
+        """Have the guest send /out and unmount its disks, if it still can."""
+        receiver, limit = self._logs.receiver, self.config.hang_timeout
+        since, self._last_file_at = self._logs.scanner.count, self._clock
+        self._send('files', b'\n')
+        while not receiver.done:
+            silence = self._clock - max(self._last_file_at,
+                                        self._last_reply_at)
+            if self._monitor.stopped or (self._busy
+                                         and silence > _SILENT_SECONDS):
+                return False
+            if 0 < limit < self._clock - self._last_file_at:
+                raise self._stuck_error(
+                    Status.HANG, 'the kernel hangs: it did not finish with '
+                    f'/out and its disks within {limit:g} s', since)
+            self._check_guest()
+            self._check_qemu()
+            self._tick()
+        return True
+
+    def _finish(self) -> None:
+        """Let the guest end its part; raise if it has failed meanwhile."""
+        self._check_guest()
+        self._check_qemu()
+        if self._script:
+            # Let a deterministic guest power itself off; a quit from the host
+            # would come at a different instruction each time.
+            whole = self._script.finished and self._changed.wait_for(
+                lambda: self._monitor.stopped or not self.running,
+                self.config.hang_timeout or None)
+        else:
+            whole = not self._launch.has_files_channel or self._collect()
+        self._settle()
+        self._check_guest()
+        self._check_qemu()
+        if not whole and self._launch.has_files_channel:
+            self._note('the guest could not send /out or unmount its disks')
+
     def close(self, kill: bool = False) -> None:
-        # Let a deterministic guest power itself off; a quit from the host
-        # would come at a different instruction each time.
-        with self._changed:
-            if not kill and self._script and self._script.finished:
-                self._changed.wait_for(
-                    lambda: self._monitor.stopped or not self.running,
-                    self.config.hang_timeout or None)
-        super().close(kill)
+        try:
+            with self._changed:
+                if self._process and self._boots and not (
+                        kill or self._finished or host.interrupted.is_set()):
+                    self._finished = True
+                    self._catch_late(self._finish)
+        finally:
+            super().close(kill)
+        # The panic may be in the very last output.
+        self._catch_late(self._check_panic)
+
+    def _catch_late(self, step: Callable[[], None]) -> None:
+        """Keep a failure for late_failure, unless the caller knows of it."""
+        known = {*self._raised, Status.POWERED_OFF}
+        try:
+            step()
+        except Error as error:
+            if error.status not in known:
+                self.late_failure = self.late_failure or error
 
     def _request(self, command: str) -> None:
         if self._script:
@@ -172,40 +316,66 @@ class Guest(Machine):
     def stream(self, command: str, stdout: Sink, stderr: Sink,
                timeout: float | None = None) -> int:
         """Run a shell command, pass on its output and return its status."""
+        return self._stream(command, stdout, stderr,
+                            self._timeout(timeout, 'the command did not end'))
+
+    def _stream(self, command: str, stdout: Sink, stderr: Sink,
+                limit: Timeout | None) -> int:
         if self._busy:
             raise self._error(Status.USAGE,
                               'the previous command has not ended')
-        self._request(command)
-        self._busy = True
-        self._last_reply_at = self._clock
-        limit = self._timeout(timeout, 'the command did not end')
-        while True:
+        since = self._logs.scanner.count
+        self._reading = True
+        try:
+            self._request(command)
+            self._busy = True
+            self._last_reply_at = self._clock
+            while True:
+                with self._changed:
+                    self._wait(lambda: self._replies.queue
+                               or self._heartbeat_is_overdue(), limit)
+                    if not self._replies.queue:
+                        self._failure = self._stuck_error(
+                            Status.HANG, 'the kernel hangs: no sign of life '
+                            f'for {self.config.hang_timeout:g} s', since)
+                        raise self._failure
+                    kind, number, data = self._next_reply()
+                if kind == agent.EXIT:
+                    self._busy = False
+                    return number
+                (stdout if kind == agent.STDOUT else stderr)(data)
+        finally:
             with self._changed:
-                self._wait(lambda: self._replies.queue
-                           or self._heartbeat_is_overdue(), limit)
-                if not self._replies.queue:
-                    raise self._error(
-                        Status.HANG, 'the kernel hangs: no sign of life for '
-                        f'{self.config.hang_timeout:g} s', 10)
-                kind, number, data = self._replies.queue.popleft()
-            if kind == agent.EXIT:
-                self._busy = False
-                return number
-            (stdout if kind == agent.STDOUT else stderr)(data)
+                self._set_paused(False)
+                self._reading = False
+                if not self._script:
+                    self._replies.clear()
+                self._changed.notify_all()
 
     def run(self, command: str, timeout: float | None = 60) -> Result:
         """Run a shell command, and return its result even if it fails."""
         stdout, stderr = bytearray(), bytearray()
-        status = self.stream(command, stdout.extend, stderr.extend, timeout)
+
+        def keep(output: bytearray, data: bytes) -> None:
+            if len(output) > _MAX_RESULT:
+                raise self._error(
+                    Status.USAGE, f'{command!r} has more output than the '
+                    f'limit of {size_text(_MAX_RESULT)}; use stream()')
+            output += data
+
+        status = self.stream(command, functools.partial(keep, stdout),
+                             functools.partial(keep, stderr), timeout)
         return Result(status, stdout.decode(errors='replace'),
                       stderr.decode(errors='replace'))
 
     def output(self, command: str, timeout: float | None = 60) -> str:
         """Run a shell command that must succeed, and return its output."""
+        since = self._logs.scanner.count
         result = self.run(command, timeout)
         if result.status:
-            raise self._error(Status.FAILED, f'{command!r} exited with status '
-                              f'{result.status}: {result.stderr.strip()}', 10)
+            raise self._console_error(
+                Status.FAILED, f'{command!r} exited with status '
+                f'{result.status}: {result.stderr.strip()}', since)
         return result.stdout
 
     def reboot(self, hard: bool = False) -> None:
@@ -216,7 +386,8 @@ class Guest(Machine):
         resets = self._events['RESET']
         if hard:
             self.qmp('stop')
-            self._panic = None
+            self._panic = self._panic_error = None
+            self._logs.scanner.new_boot()
             self.qmp('system_reset')
         else:
             self._request('reboot')

@@ -2,6 +2,7 @@
 """Child processes and temporary folders that cannot outlive this process."""
 
 import contextlib
+import signal as signals
 import subprocess
 import tempfile
 import threading
@@ -15,6 +16,33 @@ Child = subprocess.Popen[bytes]
 # A unix socket's path has at most 107 bytes, and the private folder and the
 # socket's name add about 25 to TMPDIR.
 _MAX_TMPDIR = 80
+
+ENDING_SIGNALS = (signals.SIGINT, signals.SIGTERM, signals.SIGHUP)
+# ehca-run sets this as one of those signals ends it, to cut the cleanup short.
+interrupted = threading.Event()
+
+
+@contextlib.contextmanager
+def signals_deferred() -> Iterator[None]:
+    """Keep Python's handlers from raising in the block; run one after it."""
+    pending: list[int] = []
+
+    def defer(number: int, _frame: object) -> None:
+        pending.append(number)
+
+    saved = {}
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in ENDING_SIGNALS:
+                if callable(handler := signals.getsignal(number)):
+                    saved[number] = handler
+                    signals.signal(number, defer)
+        yield
+    finally:
+        for number, handler in saved.items():
+            signals.signal(number, handler)
+        if pending:
+            signals.raise_signal(pending[0])
 
 
 def with_parent_death_signal(command: Sequence[str], signal: str) -> list[str]:

@@ -5,15 +5,18 @@ The original run and its reruns load the same files, from the journal's folder.
 The index is written last, and has a digest of every other file.
 """
 
+import functools
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import paths
+from . import files, outputs, paths
 from .config import Config
+from .debug.debuginfo import KERNEL, DebugFiles
 from .errors import Error, Status
 from .launch import (INITRAMFS_IMAGE, Launch, LinuxLaunch, bare_metal_command,
                      linux_command)
@@ -26,7 +29,15 @@ INDEX, _EVENTS, _GUEST, _INITRAMFS = (
     'journal.json', 'events', 'guest.elf', 'initramfs.cpio')
 # The fields of Config that the index stores; the guest is stored as files.
 _FIELDS = ('adapters', 'memory', 'cpu', 'firmware', 'gateway', 'faults',
-           'check', 'timing', 'seed', 'append', 'qemu_args')
+           'check', 'timing', 'seed', 'append', 'qemu_args', 'strict',
+           'allow')
+_MAX_INDEX = 4 * files.MIB
+# The index's room on the disk is taken before the run, under this name.
+_RESERVED, _ROOM_FOR_THE_ENDING = 'journal.reserved', 1 << 16
+# A rerun ends as its run did after these, which the guest's log does not show.
+_ENDINGS = {Status.BAD_MODULES, Status.NO_USER_SPACE, Status.NO_ADAPTER,
+            Status.NO_IPOIB, Status.REBOOTED, Status.POWERED_OFF, Status.LEAK,
+            Status.HANG, Status.TIMEOUT}
 
 
 class JournalLaunch(Launch):
@@ -36,9 +47,19 @@ class JournalLaunch(Launch):
     line.
     """
 
-    def __init__(self, config: Config, folder: Path, mode: str) -> None:
+    def __init__(self, config: Config, folder: Path, mode: str,
+                 files_channel: bool) -> None:
         super().__init__(config)
         self._folder, self._mode = folder, mode
+        self._files_channel = files_channel
+
+    @property
+    def has_files_channel(self) -> bool:
+        return self._files_channel
+
+    @functools.cached_property
+    def debug_files(self) -> DebugFiles:
+        return DebugFiles([self._folder])
 
     def guest_elf(self) -> bytes:
         return (self._folder / _GUEST).read_bytes()
@@ -66,7 +87,8 @@ class JournalLaunch(Launch):
                                    f'netdev={escape(netdev)}']
         # QEMU logs a chardev's input only if an option such as -serial or
         # -parallel names the chardev.  pSeries makes no device for -parallel.
-        for channel in ['console', 'agent'] if linux else ['console']:
+        for channel in ['console', *(['agent'] if linux else []),
+                        *(['files'] if self._files_channel else [])]:
             command += ['-parallel', f'chardev:{channel}']
         return command
 
@@ -77,10 +99,7 @@ def _file_digest(path: Path) -> str:
 
 
 def _index_digest(index: Mapping[str, Any]) -> str:
-    return digest(json.dumps({**index, 'digest': ''}, sort_keys=True))
-
-
-def digest(text: str) -> str:
+    text = json.dumps({**index, 'digest': ''}, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -94,6 +113,22 @@ def _stored_config(folder: Path, linux: bool, **fields: Any) -> Config:
     return Config(kernel=folder / _GUEST if linux else None, **fields)
 
 
+def _files_of(launch: Launch) -> dict[str, bytes | Path]:
+    """What a rerun boots and debugs with, by the name in the journal."""
+    images = {KERNEL: launch.guest_elf(), **launch.module_elfs()}
+    contents: dict[str, bytes | Path] = {}
+    for name, data in images.items():
+        contents[f'{name}.ko' if name else _GUEST] = data
+        if debug_file := launch.debug_files.find(name, data):
+            contents[f'{name}.ko.debug' if name else 'vmlinux.debug'] = (
+                debug_file)
+    if isinstance(launch, LinuxLaunch):
+        contents[_INITRAMFS] = launch.images(with_agent=True)[INITRAMFS_IMAGE]
+        if launch.kernel.system_map:
+            contents['System.map'] = launch.kernel.system_map
+    return contents
+
+
 class Writer:
     """Makes a journal.  Start `launch`, then call finish() or discard()."""
 
@@ -101,53 +136,73 @@ class Writer:
         config = launch.config
         qemu_options.check_recordable(config.qemu_args)
         linux = config.kernel is not None
-        files = {_GUEST: launch.guest_elf(),
-                 **{f'{name}.ko': data
-                    for name, data in launch.module_elfs().items()}}
+        contents = _files_of(launch)
         fields = {name: getattr(config, name) for name in _FIELDS}
         if isinstance(launch, LinuxLaunch):
-            files[_INITRAMFS] = launch.images(with_agent=True)[INITRAMFS_IMAGE]
             fields['append'] = [launch.kernel_command_line()]
-            for name in 'System.map', f'System.map-{launch.kernel.release}':
-                if (path := launch.kernel.path.with_name(name)).is_file():
-                    files['System.map'] = path.read_bytes()
 
         self._folder = folder.absolute()
         # Machine.start() sets how many agent commands were part of the boot.
         self.start_commands = 0
-        self._names = [*files, _EVENTS]
+        self._names = [*contents, _EVENTS]
         self._index = {
             'format': _FORMAT, 'version': _VERSION, 'linux': linux,
-            'qemu': _file_digest(paths.QEMU), 'machine': fields}
+            'qemu': _file_digest(paths.QEMU), 'machine': fields,
+            'files-channel': launch.has_files_channel}
         self.launch = JournalLaunch(
             _stored_config(self._folder, linux, capture=config.capture,
                            qmp_socket=config.qmp_socket, **fields),
-            self._folder, 'record')
+            self._folder, 'record', launch.has_files_channel)
         try:
             self._folder.mkdir(parents=True)
         except OSError as error:
             raise Error(Status.USAGE, f'cannot make the journal {folder}: '
                         f'{error.strerror}') from error
+        room = (len(json.dumps(self._index, indent=2)) + 512 * len(self._names)
+                + _ROOM_FOR_THE_ENDING)
+        contents[_RESERVED] = b' ' * room
         try:
-            for name, data in files.items():
-                (self._folder / name).write_bytes(data)
+            for name, source in contents.items():
+                self._store(self._folder / name, source)
         except BaseException:
             self.discard()
             raise
 
-    def discard(self) -> None:
-        shutil.rmtree(self._folder)
+    @staticmethod
+    def _store(path: Path, source: bytes | Path) -> None:
+        try:
+            if isinstance(source, Path):
+                shutil.copyfile(source, path)
+            else:
+                path.write_bytes(source)
+        except OSError as error:
+            raise Error(Status.OUTPUT, outputs.failure(path, error)) from error
 
-    def finish(self, console: str) -> None:
-        """Write the index if QEMU, which must have ended, closed its log."""
-        if not _is_finished(self._folder / _EVENTS):
-            return
-        index = {**self._index, 'console': digest(console),
-                 'start-commands': self.start_commands,
-                 'files': {name: _file_digest(self._folder / name)
-                           for name in self._names}}
-        (self._folder / INDEX).write_text(json.dumps(
-            {**index, 'digest': _index_digest(index)}, indent=2) + '\n')
+    def discard(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def finish(self, console_digest: str, failure: Error | None) -> None:
+        """Write the index if QEMU, which must have ended, closed its log.
+
+        `failure` is the error that ended the run.
+        """
+        try:
+            if not _is_finished(self._folder / _EVENTS):
+                return
+            index = {**self._index, 'console': console_digest,
+                     'start-commands': self.start_commands,
+                     'files': {name: _file_digest(self._folder / name)
+                               for name in self._names}}
+            if failure and failure.status in _ENDINGS:
+                index['ending'] = [failure.status, str(failure)[:8192]]
+            index['digest'] = _index_digest(index)
+            with (self._folder / _RESERVED).open('r+') as file:
+                file.write(json.dumps(index, indent=2) + '\n')
+                file.truncate()
+            os.replace(self._folder / _RESERVED, self._folder / INDEX)
+        except OSError as error:
+            raise Error(Status.OUTPUT, outputs.failure(self._folder / INDEX,
+                                                       error)) from error
 
 
 class Journal:
@@ -172,6 +227,14 @@ class Journal:
         self.console_digest: str = self._index['console']
         self.start_commands: int = self._index['start-commands']
 
+    @property
+    def ending(self) -> Error | None:
+        """The error with which the launcher gave up on the recorded run."""
+        if 'ending' not in self._index:
+            return None
+        status, message = self._index['ending']
+        return Error(Status(status), f'the recorded run ended here: {message}')
+
     def _error(self, message: str) -> Error:
         return Error(Status.USAGE, f'{self.folder}: {message}')
 
@@ -187,7 +250,7 @@ class Journal:
                 'or the launcher was killed or crashed'
                 if (self.folder / _EVENTS).exists() else 'not a journal')
         try:
-            index = json.loads((self.folder / INDEX).read_bytes())
+            index = json.loads(files.read(self.folder / INDEX, _MAX_INDEX))
         except (ValueError, RecursionError) as error:
             raise self._error(f'{INDEX} is cut short or altered') from error
         if not isinstance(index, dict) or index.get('format') != _FORMAT:
@@ -205,8 +268,8 @@ class Journal:
         """The recorded machine's Config, with no network and no output files.
 
         The arguments set fields of Config.  Use only those that observe the
-        machine, such as capture, check, gdb_socket, qmp_socket and
-        hang_timeout.
+        machine, such as capture, check, gdb_socket, qmp_socket, out,
+        timeline and hang_timeout.
         """
         stored = self._index['machine']
         folder, linux = self.folder.absolute(), self._index['linux']
@@ -219,4 +282,5 @@ class Journal:
 
     def launch(self, config: Config) -> Launch:
         """How to start the rerun, given what config() has returned."""
-        return JournalLaunch(config, self.folder.absolute(), 'replay')
+        return JournalLaunch(config, self.folder.absolute(), 'replay',
+                             self._index.get('files-channel', False))

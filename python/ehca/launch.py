@@ -8,11 +8,15 @@ from pathlib import Path
 
 from . import paths
 from .config import Config
+from .debug.debuginfo import KERNEL, DebugFiles
+from .debug.symbolizer import Symbolizer
 from .errors import Error, Status
 from .fabric import subnet
 from .kernel import Kernel
-from .linux import cmdline, initramfs, modules, symbols
-from .qemu.command import emulator, monitor_options, pseries_options
+from .linux import cmdline, initramfs, modules, parameters, symbols, tree
+from .linux.module import Module
+from .qemu.command import (disk_options, emulator, monitor_options,
+                           pseries_options)
 from .qemu.process import Process, Sink
 
 # Names in Launch.images()
@@ -32,8 +36,13 @@ def bare_metal_command(config: Config, program: Path) -> list[str]:
 
 def linux_command(config: Config, kernel: Kernel, images: Mapping[str, str],
                   command_line: str) -> list[str]:
+    firmware = config.firmware or kernel.firmware(config.cpus)
     return [
-        *_pseries_command(config, kernel.cpu, kernel.firmware(config.cpus)),
+        *_pseries_command(config, kernel.cpu, firmware),
+        # VOF leaves the NVRAM blank, which Linux takes for corrupt.  QEMU
+        # formats it if there is a variable to store.
+        *(['-prom-env', 'auto-boot?=true'] if firmware == 'vof' else []),
+        *disk_options(config),
         '-kernel', images.get(_UNPACKED_KERNEL, str(kernel.path)),
         '-initrd', images[INITRAMFS_IMAGE],
         '-append', command_line, '-action', 'panic=pause']
@@ -79,6 +88,23 @@ class Launch(abc.ABC):
             return symbols.table(self.guest_elf())
         return self.kernel.symbols
 
+    @functools.cached_property
+    def debug_files(self) -> DebugFiles:
+        return DebugFiles()
+
+    def symbolizer(self) -> Symbolizer:
+        return Symbolizer(self.symbols(), self.module_elfs(), self.guest_elf(),
+                          self.debug_files)
+
+    def notes(self) -> list[str]:
+        """What a user should know of the guest before it starts."""
+        return []
+
+    @property
+    def has_files_channel(self) -> bool:
+        """Whether the guest has a terminal for linux/receiver.py."""
+        return False
+
     def start(self, sinks: Mapping[str, Sink],
               on_exit: Callable[[int], object],
               options: Sequence[str] = ()) -> Process:
@@ -116,18 +142,74 @@ class LinuxLaunch(Launch):
     """Boots config.kernel, with an initramfs that holds its modules."""
 
     @functools.cached_property
-    def selected_modules(self) -> dict[str, modules.Module]:
-        folder = self.config.module_folder
-        return modules.select(self.kernel, Path(folder) if folder else None,
-                              self.config.extra_modules)
+    def selection(self) -> modules.Selection:
+        config, kernel = self.config, self.kernel
+        laid_over = [tree.installed_modules(layer, kernel.release)
+                     for layer in reversed(initramfs.layers(config))]
+        return modules.Selection(
+            kernel, [Path(each) for each in
+                     [config.module_folder, *config.module_folders] if each],
+            more_folders=list(filter(None, laid_over)),
+            replacements=list(map(Path, config.with_modules)),
+            extra=config.extra_modules,
+            optional=modules.DISK_MODULES if config.disks else ())
+
+    @functools.cached_property
+    def _copied_modules(self) -> list[Module]:
+        return modules.copied([*self.config.files.values(),
+                               *self.config.overlays])
+
+    @functools.cached_property
+    def _initramfs(self) -> initramfs.Initramfs:
+        return initramfs.Initramfs(self.config, self.kernel, self.selection,
+                                   with_agent=True)
+
+    @functools.cached_property
+    def debug_files(self) -> DebugFiles:
+        given, kernel = list(map(Path, self.config.debuginfo)), self.kernel
+        installed = [folder for root in filter(None, [kernel.root])
+                     if (folder := root / 'usr/lib/debug').is_dir()]
+        return DebugFiles(given or installed)
+
+    def _lacks_debuginfo(self) -> bool:
+        images = {KERNEL: self.kernel.data, **self.module_elfs()}
+        return bool(self.config.debuginfo) and not any(
+            self.debug_files.find(*image) for image in images.items())
+
+    def notes(self) -> list[str]:
+        # The initramfs comes first, as it checks the size of what is copied.
+        notes = [*self.selection.notes, *self._initramfs.notes]
+        if self._lacks_debuginfo():
+            notes.append('--debuginfo has no debug information for this build '
+                         f'of Linux {self.kernel.release} or for its modules')
+        chosen = self.selection.modules
+        return notes + [
+            f'{module.path} is only copied, and {chosen[module.name].path} '
+            'is loaded; --with-module replaces a module'
+            for module in self._copied_modules
+            if self.config.load_modules and module.name in chosen
+            and module.data != chosen[module.name].data
+            and not any(note.endswith(f' replaces {module.path}')
+                        for note in notes)]
+
+    @property
+    def has_files_channel(self) -> bool:
+        return self.config.out is not None or bool(self.config.disks)
 
     def kernel_command_line(self) -> str:
-        return cmdline.build(self.config, self.selected_modules)
+        if self.config.params:
+            parameters.check(self.config.params, self.kernel, {
+                **{name: self.selection.best(name) for name, _
+                   in map(parameters.parse, self.config.params)
+                   if self.selection.offers(name)},
+                **{module.name: module for module in self._copied_modules},
+                **self.selection.modules})
+        return cmdline.build(self.config, self.selection.modules)
 
     def images(self, with_agent: bool) -> dict[str, bytes]:
-        images = {INITRAMFS_IMAGE: initramfs.build(
-            self.config, self.kernel.release, self.selected_modules,
-            with_agent)}
+        contents = self._initramfs if with_agent else initramfs.Initramfs(
+            self.config, self.kernel, self.selection, with_agent)
+        images = {INITRAMFS_IMAGE: contents.image()}
         if self.kernel.unpacked:
             images[_UNPACKED_KERNEL] = self.kernel.unpacked
         return images
@@ -140,8 +222,14 @@ class LinuxLaunch(Launch):
         return self.kernel.data
 
     def module_elfs(self) -> dict[str, bytes]:
-        return modules.loadable(self.selected_modules,
-                                self.config.files.values())
+        found = {name: module.data
+                 for name, module in self.selection.modules.items()}
+        for module in self._copied_modules:
+            # The guest may load either of two files with one name, so use no
+            # symbols rather than wrong ones.
+            if found.setdefault(module.name, module.data) != module.data:
+                found[module.name] = b''
+        return found
 
 
 class SwitchLaunch(Launch):

@@ -7,20 +7,21 @@ import functools
 import os
 import re
 import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
-from . import journal
+from . import host, journal, outputs
 from .config import Config
-from .debug.symbolizer import Symbolizer
+from .debug import hang
 from .errors import Error, Status
 from .fabric import subnet
 from .fabric.opensm import OpenSM
+from .findings import Finding, Findings, Kind, printable, verify
+from .group import Group
 from .launch import Launch, guest_launch
-from .linux.symbols import Table
+from .logs import Logs
 from .qemu import qmp
 from .qemu.command import user_can_pause
 from .qemu.process import Process, Sink
@@ -33,42 +34,21 @@ _TICK_SECONDS = 0.25
 _READ_ONLY_QMP = re.compile(
     r'query-.*|qmp_capabilities|stop|cont|quit|qom-get|'
     r'qom-list|trace-event-.*|replay-.*|p?memsave')
+_READ_ONLY_MONITOR = re.compile(r'\s*(info|help|xp?|p|print)\b')
+# How long QEMU has to say what a guest that hangs is doing
+_DIAGNOSIS_SECONDS = 10
+# A kernel that is silent for this long has finished its report.
+_REPORT_PAUSE_SECONDS = 0.5
 
 
-class _Timeout(NamedTuple):
+class Timeout(NamedTuple):
     """A deadline on Machine._clock, and the error to raise after it."""
 
     deadline: float
     status: Status
     message: str
-
-
-class Group:
-    """Machines that share one lock, so that a wait on one can watch all."""
-
-    def __init__(self) -> None:
-        self.changed = threading.Condition()
-        self.running: list[Machine] = []
-        self._cancelled = False
-
-    def check(self) -> None:
-        """Raise if the waits are cancelled or a running machine has failed."""
-        if self._cancelled:
-            raise Error(Status.FAILED, 'the wait was cancelled')
-        for machine in self.running:
-            machine.check()
-
-    @contextlib.contextmanager
-    def cancellable(self) -> Iterator[Callable[[], None]]:
-        """Yield a function that makes every wait fail until the block ends."""
-        def cancel() -> None:
-            with self.changed:
-                self._cancelled = True
-                self.changed.notify_all()
-        try:
-            yield cancel
-        finally:
-            self._cancelled = False
+    # How many lines the console had when the wait began
+    since: int
 
 
 class Machine:
@@ -76,6 +56,8 @@ class Machine:
 
     on_console and on_log get the console's and QEMU's own output as it comes,
     on another thread.  `name` prefixes errors, to tell several machines apart.
+    `notes` has a line for each module that replaces another, and for each
+    copied program that will not run.
     """
 
     def __init__(self, config: Config, *, name: str = '',
@@ -84,6 +66,9 @@ class Machine:
                  group: Group | None = None) -> None:
         self.config = subnet.with_fabric_name(config)
         self.name = name
+        self.notes: list[str] = []
+        # A panic, reboot or end of QEMU that came after the last wait
+        self.late_failure: Error | None = None
         self._on_console, self._on_log = on_console, on_log
         self._process: Process | None = None
         self._opensm: OpenSM | None = None
@@ -91,13 +76,15 @@ class Machine:
         self._journal_writer: journal.Writer | None = None
         self._read_only_qmp = False
         self._send_counts: collections.Counter[str] = collections.Counter()
+        # The error that the last wait has ended with
+        self._failure: Error | None = None
+        self._raised: set[Status] = set()
 
         # The thread of the Process changes the fields below, holding this
         # lock.
         self._changed = self._group.changed
-        self._console = bytearray()
-        self._log = bytearray()
-        self._symbolizer = Symbolizer(Table(), {})
+        self._logs = Logs(config, name)
+        self._closing = False
         self._monitor = Monitor(self._got_event)
         self._exit_status: int | None = None
         # The time base of timeouts: seconds of waiting while the guest could
@@ -108,24 +95,34 @@ class Machine:
         self.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, *_: object) -> None:
         self.close()
+        if kind is None:
+            self.verify()
 
     def start(self) -> None:
         config, launch = self.config, self._launch
+        outputs.check_config(config)
+        self.notes = launch.notes()
+        for note in self.notes if self.name in ('', 'node1') else ():
+            self._note(note)
         if config.adapters:
-            self._symbolizer = Symbolizer(launch.symbols(),
-                                          launch.module_elfs())
+            self._logs.symbolizer = launch.symbolizer()
+        self._closing = False
         self._read_only_qmp = False
         if config.journal is not None and config.fabric:
             raise Error(Status.USAGE, "a journal cannot log the host's port "
                         'to the fabric; use a Cluster, which puts that port '
                         'on a switch process')
-        if config.journal is not None:
-            self._journal_writer = journal.Writer(
-                launch, Path(config.journal, self.name or 'node1'))
-            launch = self._journal_writer.launch
         try:
+            self._logs.open()
+            if config.timeline is not None:
+                self._logs.timeline = self._group.open_timeline(
+                    config.timeline, self._logs.fail)
+            if config.journal is not None:
+                self._journal_writer = journal.Writer(
+                    launch, Path(config.journal, self.name or 'node1'))
+                launch = self._journal_writer.launch
             if config.sm == 'opensm':
                 self._opensm = OpenSM(config, lambda: self.running
                                       and not self._monitor.stopped)
@@ -147,6 +144,11 @@ class Machine:
         except BaseException:
             self.close()
             raise
+
+    def _note(self, text: str) -> None:
+        if self._on_log:
+            self._on_log(f'ehca-run: {printable(text)}\n'.encode(
+                errors='surrogateescape'))
 
     def first_adapter(self) -> str:
         """The name by which QMP commands know the first adapter."""
@@ -183,22 +185,89 @@ class Machine:
         return ', '.join(f'{count} {kind}' for kind, count in counts.items()
                          if count)
 
-    def close(self, kill: bool = False) -> None:
+    def check_leaks(self) -> None:
+        """Raise Status.LEAK if an adapter holds resources."""
+        if leaks := self.leaks():
+            self._failure = self._error(Status.LEAK, f'left: {leaks}')
+            raise self._failure
+
+    def _settle(self) -> None:
+        """Take in what QEMU has printed, and the rest of a kernel's report.
+
+        The caller holds _changed.
+        """
+        if not self.running:
+            return
+        with contextlib.suppress(Error):
+            self._qmp('query-status', {}, _DIAGNOSIS_SECONDS)
+        scanner = self._logs.scanner
+        while report := scanner.open_report:
+            count = scanner.count
+            self._changed.wait_for(lambda: scanner.count != count,
+                                   _REPORT_PAUSE_SECONDS)
+            if scanner.count == count or scanner.open_report is not report:
+                break
+
+    def _unfired_faults(self) -> Findings:
+        """Once QEMU has ended, these are in its log instead."""
+        unfired = Findings(self.name, self.config.allow)
+        with contextlib.suppress(Error):
+            for node in self.qmp('query-ib-nodes') if self.running else ():
+                for fault in self.qmp('query-ib-faults', node=node['node']):
+                    if not fault['hits']:
+                        unfired.add(Kind.FAULT, fault['spec'], fault['spec'])
+        return unfired
+
+    def findings(self) -> list[Finding]:
+        """The kernel warnings, broken rules and unfired faults so far."""
+        unfired = self._unfired_faults()
         with self._changed:
-            if self in self._group.running:
-                self._group.running.remove(self)
-        if self._opensm:
-            self._opensm.close()
-            self._opensm = None
-        if self._process:
-            self._process.close(kill)
-            self._process = None
+            self._settle()
+            self._logs.scanner.flush()
+            annotate = self._logs.symbolizer.annotate
+            return [*self._logs.findings.list(annotate),
+                    *(unfired.list(annotate) if self.running else ())]
+
+    @property
+    def output_failures(self) -> list[str]:
+        """A message for each output that could not be written in full."""
+        return list(self._logs.failures)
+
+    def verify(self) -> None:
+        """Raise if an output has failed, or a strict run has gone wrong."""
+        verify(self.config, self)
+
+    def close(self, kill: bool = False) -> None:
+        with host.signals_deferred(), contextlib.ExitStack() as stack:
+            with self._changed:
+                self._closing = True
+                self._changed.notify_all()
+                if self in self._group.running:
+                    self._group.running.remove(self)
+            stack.callback(self._close_outputs)
+            if process := self._process:
+                stack.callback(setattr, self, '_process', None)
+                stack.callback(process.close, kill)
+            if opensm := self._opensm:
+                self._opensm = None
+                opensm.close()
+
+    def _close_outputs(self) -> None:
+        with self._changed:
+            self._logs.close()
+            if self._logs.timeline:
+                self._logs.timeline = None
+                self._group.close_timeline()
         if writer := self._journal_writer:
             self._journal_writer = None
-            if self._events['RESUME']:
-                writer.finish(self.console)
-            else:
+            if not self._events['RESUME']:
                 writer.discard()
+                return
+            try:
+                writer.finish(self._logs.console_digest.hexdigest(),
+                              self._failure)
+            except Error as error:
+                self._logs.fail(str(error))
 
     @property
     def running(self) -> bool:
@@ -235,8 +304,13 @@ class Machine:
 
     def _sinks(self) -> dict[str, Sink]:
         """The receiver of each channel of the Process, in delivery order."""
-        return {'console': self._got_console, 'log': self._got_log,
-                'qmp': self._monitor.feed}
+        sinks: dict[str, Sink] = {'console': self._got_console,
+                                  'log': self._got_log}
+        if self._launch.has_files_channel:
+            sinks['files'] = self._got_files
+        if self.config.timeline is not None:
+            sinks['timeline'] = self._logs.got_timeline
+        return {**sinks, 'qmp': self._monitor.feed}
 
     def _locked_sinks(self) -> dict[str, Sink]:
         return {channel: self._locked(sink)
@@ -250,21 +324,25 @@ class Machine:
         return call
 
     def _got_console(self, data: bytes) -> None:
-        self._console += data.replace(b'\r', b'')
+        self._logs.got_console(data)
         if self._on_console:
             self._on_console(data)
 
+    def _got_files(self, data: bytes) -> None:
+        self._logs.got_files(data)
+
     def _got_log(self, data: bytes) -> None:
-        data = self._symbolizer.feed(data)
-        self._log += data
+        data = self._logs.got_log(data)
         if self._on_log and data:
             self._on_log(data)
 
-    def _got_event(self, event: str) -> None:
+    def _got_event(self, event: str, data: Any) -> None:
+        if event == 'IB_RULE_BROKEN':
+            self._logs.got_broken_rule(data)
         if (event == 'STOP' and self._monitor.stopped_by_checker
-                and self._pausable and self._on_log):
-            self._on_log(b'ehca-run: the checker has stopped the machine '
-                         b'until a debugger or a monitor continues it\n')
+                and self._pausable):
+            self._note('the checker has stopped the machine until a debugger '
+                       'or a monitor continues it')
 
     def _exited(self, status: int) -> None:
         self._got_log(b'')
@@ -274,23 +352,49 @@ class Machine:
     def console(self) -> str:
         """All that the guest has printed, the kernel's messages included."""
         with self._changed:
-            return self._console.decode(errors='replace')
+            return str(self._logs.console)
 
     @property
     def qemu_log(self) -> str:
         """All that QEMU has printed, such as -d guest_errors and traces."""
         with self._changed:
-            return self._log.decode(errors='replace')
+            return str(self._logs.qemu)
 
-    def _error(self, status: Status, message: str, lines: int = 0) -> Error:
-        """Make an error; add `lines` of the console unless they were shown."""
-        if lines and not self._on_console:
-            tail = self.console.strip().splitlines()[-lines:]
-            message += ('; the console ends with:' if tail
-                        else '; the console is empty')
-            message += ''.join(f'\n  {line}' for line in tail)
+    @property
+    def is_log_whole(self) -> bool:
+        """False once qemu_log has lost its start to config.keep_output."""
+        return self._logs.qemu.is_whole
+
+    def _error(self, status: Status, message: str,
+               details: Sequence[str] = ()) -> Error:
+        self._raised.add(status)
+        message += printable(''.join(f'\n  {line}' for line in details))
         return Error(status,
                      f'{self.name}: {message}' if self.name else message)
+
+    def _console_error(self, status: Status, message: str,
+                       since: int = 0) -> Error:
+        """Quote the end of the console after line `since`, unless shown."""
+        with self._changed:
+            tail = [] if self._on_console else self._logs.console_since(since)
+        if tail:
+            message += '; the console ends with:'
+        elif not (since or self._on_console):
+            message += '; the console is empty'
+        return self._error(status, message, tail)
+
+    def _activity(self) -> list[str]:
+        """Each CPU's stack and each adapter's last operations."""
+        return hang.describe(
+            lambda command, **arguments: self._qmp(
+                command, arguments, _DIAGNOSIS_SECONDS),
+            self._logs.symbolizer)
+
+    def _stuck_error(self, status: Status, message: str, since: int) -> Error:
+        """The error for a hang or a timeout."""
+        error = self._console_error(status, message, since)
+        return Error(status, printable('\n'.join([str(error),
+                                                  *self._activity()])))
 
     def _has_unfinished_commands(self) -> bool:
         """If so, a guest's shutdown is a failure even though QEMU stays."""
@@ -298,8 +402,11 @@ class Machine:
 
     def _check_qemu(self) -> None:
         if self._monitor.stopped_by_checker and not self._pausable:
-            raise self._error(Status.STOPPED, 'the checker has stopped the '
-                              'machine; add --gdb or --qmp to look inside')
+            title, *stacks = self._logs.last_broken_rule
+            raise self._error(
+                Status.STOPPED, f'the checker has stopped the machine at '
+                f'{title}; add --gdb or --qmp to look inside',
+                () if self._on_log else stacks)
         status = self._exit_status
         if self._events['SHUTDOWN'] and (
                 status == 0 or self._has_unfinished_commands()):
@@ -321,7 +428,7 @@ class Machine:
     def check(self) -> None:
         """Raise if the machine has failed and cannot continue."""
         if self._exit_status is not None and self._events['GUEST_PANICKED']:
-            raise self._error(Status.FAILED, 'the guest failed', 10)
+            raise self._console_error(Status.FAILED, 'the guest failed')
         if not self._monitor.guest_shut_down:
             self._check_qemu()
             self._check_opensm()
@@ -334,6 +441,9 @@ class Machine:
         self._check_guest()
         self._check_qemu()
         self._group.check()
+        self._tick()
+
+    def _tick(self) -> None:
         before = time.monotonic()
         self._changed.wait(_TICK_SECONDS)
         # Count no time for which a debugger has stopped the guest, and little
@@ -342,22 +452,29 @@ class Machine:
             self._clock += min(time.monotonic() - before, 4 * _TICK_SECONDS)
 
     def _timeout(self, seconds: float | None, message: str,
-                 status: Status = Status.TIMEOUT) -> _Timeout | None:
+                 status: Status = Status.TIMEOUT) -> Timeout | None:
         """A limit for _wait() that starts now; none for 0 or None seconds."""
         if not seconds:
             return None
-        return _Timeout(self._clock + seconds, status,
-                        f'{message} within {seconds:g} s')
+        return Timeout(self._clock + seconds, status,
+                       f'{message} within {seconds:g} s',
+                       self._logs.scanner.count)
 
     def _wait(self, condition: Callable[[], _T | None],
-              timeout: _Timeout | None = None) -> _T:
+              timeout: Timeout | None = None) -> _T:
         """Return condition's first true value, unless a machine fails."""
         with self._changed:
-            while not timeout or self._clock <= timeout.deadline:
-                if value := condition():
-                    return value
-                self._wait_for_change()
-            raise self._error(timeout.status, timeout.message, 10)
+            try:
+                while not timeout or self._clock <= timeout.deadline:
+                    if value := condition():
+                        self._failure = None
+                        return value
+                    self._wait_for_change()
+                raise self._stuck_error(timeout.status, timeout.message,
+                                        timeout.since)
+            except Error as error:
+                self._failure = error
+                raise
 
     def _send(self, channel: str, data: bytes) -> None:
         self._send_counts[channel] += 1
@@ -405,20 +522,38 @@ class Machine:
                               'does not log QMP commands')
         if command == 'stop':
             self._monitor.expect_stop()
-        self._send('qmp', qmp.request(command, {
-            name.replace('_', '-'): value
-            for name, value in arguments.items()}))
-        # Do not use _wait(): the monitor still works after the guest fails.
+        return self._qmp(command, {name.replace('_', '-'): value
+                                   for name, value in arguments.items()},
+                         self.config.hang_timeout)
+
+    def _qmp(self, command: str, arguments: dict[str, Any],
+             timeout: float) -> Any:
         replies = self._monitor.replies
         with self._changed:
-            if not self._changed.wait_for(
-                    lambda: replies or self._exit_status is not None,
-                    self.config.hang_timeout or None):
-                raise self._error(Status.QEMU,
-                                  f'QEMU did not answer {command}')
-            if not replies:
+            number = self._monitor.expect_reply()
+            try:
+                self._send('qmp', qmp.request(command, arguments, id=number))
+                self._changed.notify_all()
+                # Do not use _wait(): the monitor works after the guest fails.
+                self._changed.wait_for(
+                    lambda: replies[number] or self._exit_status is not None,
+                    timeout or None)
+            finally:
+                reply = replies.pop(number)
+            if reply:
+                return qmp.result(command, reply)
+            if self._exit_status is not None:
                 self._check_qemu()
-            return qmp.result(command, replies.popleft())
+            raise self._error(Status.QEMU, f'QEMU did not answer {command}')
+
+    def monitor(self, line: str) -> str:
+        """Run a command of QEMU's human monitor, such as 'info ehca qps'."""
+        if self._read_only_qmp and not _READ_ONLY_MONITOR.match(line):
+            raise self._error(Status.USAGE, f'a journal cannot hold {line!r}: '
+                              'the command may change the machine')
+        return qmp.monitor_result(line, self._qmp(
+            'human-monitor-command', {'command-line': line},
+            self.config.hang_timeout))
 
     def expect(self, pattern: str, start: int = 0,
                timeout: float | None = 30) -> re.Match[str]:

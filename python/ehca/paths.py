@@ -2,15 +2,29 @@
 """The paths of the build's products, and of the files that a run writes."""
 
 import os
+import shutil
 from pathlib import Path
 
 from .errors import Error, Status
 
-# The products are in build/ in a checkout, and beside python/ once installed.
 _ROOT = Path(__file__).resolve().parents[2]
 _IN_CHECKOUT = (_ROOT / 'meson.build').exists()
-BUILD = Path(os.environ.get('EHCA_BUILD')
-             or (_ROOT / 'build' if _IN_CHECKOUT else _ROOT))
+
+
+def _products() -> Path:
+    """They are in build/ in a checkout, and beside python/ once installed.
+
+    A copy of the package that pip has installed uses those of ehca-run.
+    """
+    if _IN_CHECKOUT:
+        return _ROOT / 'build'
+    launcher = shutil.which('ehca-run')
+    if launcher and not (_ROOT / 'guest').is_dir():
+        return Path(launcher).resolve().parents[1]
+    return _ROOT
+
+
+BUILD = Path(os.environ.get('EHCA_BUILD') or _products())
 
 _OTHER_QEMU = os.environ.get('EHCA_QEMU')
 QEMU = Path(_OTHER_QEMU or BUILD / 'qemu-system-ppc64').absolute()
@@ -22,10 +36,17 @@ def existing(product: Path) -> Path:
     """Return a product's path, or raise with advice if it is missing."""
     if product.exists():
         return product
-    remedy = 'run make' if _IN_CHECKOUT else 'install qemu-ehca again'
+    remedy = 'run make' if _IN_CHECKOUT else (
+        'install qemu-ehca again, and put ehca-run on PATH or set EHCA_BUILD')
     if _OTHER_QEMU and product == QEMU:
         remedy = 'correct or unset EHCA_QEMU'
     raise Error(Status.QEMU, f'{product} is missing; {remedy}')
+
+
+def cache() -> Path:
+    """The cache that the Makefile uses too."""
+    shared = os.environ.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')
+    return Path(os.environ.get('EHCA_CACHE') or f'{shared}/ehca').absolute()
 
 
 def sibling(path: Path | str, owner: str) -> Path:

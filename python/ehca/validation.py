@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Reject a Config whose fields are out of range or contradict each other."""
 
+import re
+import unicodedata
 from typing import TYPE_CHECKING
 
 from .errors import Error, Status
@@ -13,6 +15,21 @@ if TYPE_CHECKING:
 SUBNET_MANAGERS = ('builtin', 'opensm')
 # A pSeries machine's memory is a multiple of this.
 MEMORY_BLOCK_MIB = 256
+MAX_DISKS = 8
+_NEED_A_KERNEL = ('debuginfo', 'module_folders', 'with_modules', 'root',
+                  'overlays', 'disks')
+_LISTS = ('debuginfo', 'allow', 'module_folders', 'with_modules', 'overlays',
+          'disks')
+
+
+def invisible(text: str) -> str | None:
+    """The first character that looks like a space or nothing, by name."""
+    for character in text:
+        if not (character.isascii() or character.isprintable()
+                or unicodedata.category(character) == 'Cs'):
+            return (f'U+{ord(character):04X} '
+                    + unicodedata.name(character, '')).strip()
+    return None
 
 
 def check(config: 'Config') -> None:
@@ -22,6 +39,44 @@ def check(config: 'Config') -> None:
                     f'of {MEMORY_BLOCK_MIB} MiB, not {config.memory}')
     _check_host_tools(config)
     _check_repeatable(config)
+    _check_files(config)
+    _check_texts(config)
+
+
+def _check_files(config: 'Config') -> None:
+    for name in _LISTS:
+        if not isinstance(getattr(config, name), (list, tuple)):
+            raise Error(Status.USAGE, f'Config.{name} must be a list')
+    for name in _NEED_A_KERNEL:
+        if getattr(config, name) and config.kernel is None:
+            raise Error(Status.USAGE, f'Config.{name} needs a kernel')
+    for name in 'out', 'timeline', *_NEED_A_KERNEL:
+        value = getattr(config, name)
+        if '' in (value if name in _LISTS else [value]):
+            raise Error(Status.USAGE, f'the path for {name} is empty')
+    if len(config.disks) > MAX_DISKS:
+        raise Error(Status.USAGE, f'there can be up to {MAX_DISKS} disks')
+    if config.keep_output < 1:
+        raise Error(Status.USAGE, 'Config.keep_output must be 1 or more')
+
+
+def _check_texts(config: 'Config') -> None:
+    """Text that is pasted from a page may have characters that none sees."""
+    for what, texts in [('fault', config.faults),
+                        ('module parameter', config.params),
+                        ('module', config.extra_modules),
+                        ('kernel command line', config.append)]:
+        for text in texts:
+            if character := invisible(text):
+                raise Error(Status.USAGE, f'the {what} {text!r} has the '
+                            f'invisible character {character}')
+    for pattern in config.allow:
+        try:
+            if re.compile(pattern).search(''):
+                raise re.error('it matches anything')
+        except (re.error, RecursionError, OverflowError) as error:
+            raise Error(Status.USAGE,
+                        f'cannot allow {pattern!r}: {error}') from error
 
 
 def _check_host_tools(config: 'Config') -> None:
@@ -55,6 +110,9 @@ def _check_repeatable(config: 'Config') -> None:
         raise Error(Status.USAGE, '--deterministic does not go with several '
                     'processes (nodes, switches or a netdev); record the run '
                     'with --journal')
+    if config.disks and (config.deterministic or config.journal is not None):
+        raise Error(Status.USAGE, '--disk does not go with --deterministic or '
+                    "--journal, as a run changes the disk's image")
     if config.deterministic and config.gateway:
         raise Error(Status.USAGE, "the host's network is not "
                     'deterministic; record the run with --journal')

@@ -4,8 +4,8 @@
 # Packages to install on the machine, by the make target that needs them.
 INSTALLED = {
     'build': [
-        'bzip2', 'ccache', 'debian-archive-keyring', 'dpkg-dev', 'gcc',
-        'libc6-dev', 'libcapstone-dev', 'libfdt-dev', 'libglib2.0-dev',
+        'bzip2', 'ccache', 'debian-archive-keyring', 'dpkg-dev', 'file',
+        'gcc', 'libc6-dev', 'libcapstone-dev', 'libfdt-dev', 'libglib2.0-dev',
         'libslirp-dev', 'ninja-build', 'patch', 'pkgconf', 'python3',
         'python3-venv', 'rpm2cpio', 'xz-utils', 'zlib1g-dev',
     ],

@@ -50,6 +50,14 @@ def folder(new_folder):
     return new_folder()
 
 
+@pytest.fixture
+def cache(new_folder, monkeypatch):
+    """An empty cache for the packages that this test's launchers unpack."""
+    folder = new_folder()
+    monkeypatch.setenv('EHCA_CACHE', str(folder))
+    return folder
+
+
 @pytest.fixture(scope='module', params=[
     pytest.param(kernel, id=kernel.parent.name) for kernel in KERNELS
 ] or [pytest.param(None, id='no-kernel', marks=pytest.mark.skip(NO_KERNEL))])

@@ -4,24 +4,36 @@
 import struct
 
 RELEASE = '3.6.0-fake'
-DRIVER = b'eHCA Infiniband Device Driver\0'
+DRIVER = b'eHCA Infiniband Device Driver\0ib_ehca.nr_ports\0'
 FEATURES = b'hvterm1\0TRAILER!!!\0instantiate-rtas\0'
 BRANCH_TO_SELF = b'\x48\0\0\0'
+SECTION_TYPES = {'.symtab': 2, '.strtab': 3}
 
 
-def elf(section, body, order='>', machine=21, kind=2):
-    """A 64-bit file whose one section is also its one segment."""
-    names = b'\0' + section.encode() + b'\0'
-    start = 64 + 56 + 2 * 64
+def elf(section, body, order='>', machine=21, kind=2, more=None):
+    """A 64-bit file whose first section is also its one segment.
+
+    `more` has further sections by name; a .symtab must precede its .strtab.
+    """
+    sections = {section: body, **(more or {})}
+    names = b''.join(b'\0' + name.encode() for name in sections) + b'\0'
+    count = len(sections) + 1
+    start = at = 64 + 56 + count * 64
+    table, name_at = [], 1
+    for index, (name, data) in enumerate(sections.items()):
+        table.append(struct.pack(
+            order + 'II16xQQI20x', name_at, SECTION_TYPES.get(name, 1), at,
+            len(data), index + 1 if name == '.symtab' else 0))
+        at += len(data)
+        name_at += len(name) + 1
     return b''.join([
         b'\x7fELF\2', b'\2' if order == '>' else b'\1', b'\1', bytes(9),
         struct.pack(order + 'HHIQQQIHHHHHH', kind, machine, 1, 0, 64, 64 + 56,
-                    0, 64, 56, 1, 64, 2, 1),
+                    0, 64, 56, 1, 64, count, count - 1),
         struct.pack(order + 'IIQQQQQQ', 1, 7, start, 0, 0, len(body),
                     len(body), 4),
-        struct.pack(order + 'II16xQQ24x', 1, 1, start, len(body)),
-        struct.pack(order + 'II16xQQ24x', 0, 3, start + len(body), len(names)),
-        body, names])
+        *table, struct.pack(order + 'II16xQQ24x', 0, 3, at, len(names)),
+        *sections.values(), names])
 
 
 def kernel(release=RELEASE, text=FEATURES + DRIVER, **header):
@@ -30,6 +42,26 @@ def kernel(release=RELEASE, text=FEATURES + DRIVER, **header):
     return elf('.text', BRANCH_TO_SELF + banner + text, **header)
 
 
-def module(depends='', vermagic=f'{RELEASE} SMP', **header):
-    info = f'depends={depends}\0vermagic={vermagic}\0'
-    return elf('.modinfo', info.encode(), kind=1, **header)
+def module(depends='', vermagic=f'{RELEASE} SMP', name='', imports=(),
+           exports=(), parameters=(), **header):
+    info = f'depends={depends}\0vermagic={vermagic}\0' + ''.join(
+        f'parmtype={each}:int\0' for each in parameters)
+    strings = ''.join(f'\0{each}' for each in imports).encode() + b'\0'
+    return elf('.modinfo', info.encode(), kind=1, more={
+        '.gnu.linkonce.this_module': bytes(24) + name.encode() + bytes(56),
+        '__ksymtab_strings': '\0'.join(exports).encode(),
+        '.symtab': b''.join(
+            struct.pack('>IB19x', strings.index(f'\0{each}\0'.encode()) + 1,
+                        0x10) for each in imports),
+        '.strtab': strings}, **header)
+
+
+MODULAR = kernel(text=FEATURES)
+
+
+def write_tree(folder, files):
+    """Write files by their relative names, and return the folder."""
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder

@@ -17,9 +17,9 @@ MODULE_SOURCES = Path(__file__).resolve().parents[1] / 'kernel'
 
 def driver_version(kernel):
     """The number in the version of a kernel's driver; 0 if it is built in."""
-    module = kernel.parent / 'ib_ehca.ko'
-    found = module.exists() and re.search(rb'\0version=[A-Z_]*(\d+)',
-                                          module.read_bytes())
+    module = min(kernel.parent.rglob('ib_ehca.ko'), default=None)
+    found = module and re.search(rb'\0version=[A-Z_]*(\d+)',
+                                 module.read_bytes())
     return int(found[1]) if found else 0
 
 
@@ -44,12 +44,29 @@ def build_folder(kernel):
     return folder if (folder / 'Makefile').exists() else None
 
 
+def driver_source(kernel):
+    """The driver's folder in a kernel's sources, or None."""
+    return next((found.parent for top in ('source', 'build/source', 'build')
+                 for place in ('infiniband/hw', 'staging/rdma')
+                 if (found := kernel.parent / top / 'drivers' / place
+                     / 'ehca/ehca_qp.c').exists()), None)
+
+
+def build_command(kernel, folder):
+    """Builds the external module in a folder that make can name."""
+    return ['make', '-s', '-C', str(build_folder(kernel)), f'M={folder}',
+            'ARCH=powerpc', 'modules']
+
+
+def build_environment():
+    """The options of an outer "make check" must not reach a kernel's make."""
+    return {'CROSS_COMPILE': 'powerpc64-linux-gnu-'} | {
+        name: value for name, value in os.environ.items()
+        if name not in ('MAKEFLAGS', 'MAKELEVEL', 'MFLAGS')}
+
+
 def build_modules(kernel, folder):
-    """Build the modules of tests/kernel in a folder that make can name."""
+    """Build the modules of tests/kernel in a folder."""
     shutil.copytree(MODULE_SOURCES, folder, dirs_exist_ok=True)
-    # The options of an outer "make check" must not reach the kernel's make.
-    environment = {name: value for name, value in os.environ.items()
-                   if name not in ('MAKEFLAGS', 'MAKELEVEL', 'MFLAGS')}
-    environment.setdefault('CROSS_COMPILE', 'powerpc64-linux-gnu-')
-    subprocess.run(['make', '-s', '-C', build_folder(kernel), f'M={folder}',
-                    'ARCH=powerpc', 'modules'], env=environment, check=True)
+    subprocess.run(build_command(kernel, folder), env=build_environment(),
+                   check=True)

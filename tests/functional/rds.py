@@ -12,7 +12,7 @@ from kernels import contains
 # The slots of RDS's send ring, by default
 SEND_RING = 256
 RING_PANIC = re.compile(r'kernel BUG .*ib_ring\.c(?s:.*?)'
-                        r'NIP \[\w+\] \.?rds_ib_ring_free\+')
+                        r'(?:NIP|LR) \[\w+\] \.?rds_ib_ring_free\+')
 
 
 def transport_module(kernel):

@@ -9,12 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from ehca import Kernel, paths
+from ehca import Config, Kernel, paths
 from ehca.debug.debugger import GDB
+from ehca.launch import LinuxLaunch
 from kernels import KERNELS, driver_version
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 EHCA_RUN = paths.BUILD / 'ehca-run'
+# A stand-in for Linux; tests/standin/standin.c lists its commands.
+STANDIN = paths.BUILD / 'tests/standin/standin.elf'
 
 # The driver repeats a call that has worked, and so frees an EQ twice.
 FREE_TWICE = 'hcall=H_FREE_RESOURCE,type=eq,status=long-busy,effect=on,count=1'
@@ -43,6 +46,15 @@ def kernel_with_driver(driver, release):
         (kernel for kernel in KERNELS if driver_version(kernel) == driver),
         key=lambda kernel: Kernel(kernel).version[:len(release)] != release,
         default=None)
+
+
+def selected_modules(**fields):
+    return LinuxLaunch(Config(**fields)).selection.modules
+
+
+def children(pid):
+    return [int(child) for file in Path(f'/proc/{pid}/task').glob('*/children')
+            for child in file.read_text().split()]
 
 
 def eventually(get, expected):

@@ -8,9 +8,12 @@ import subprocess
 
 import pytest
 
-from ehca import Kernel, Status, paths
+from ehca import Config, Kernel, Status, paths
 from ehca.debug.symbolizer import Symbolizer
 from ehca.linux import elf, symbols
+from ehca.logs import Logs
+from kernels import contains
+from packages import has_debug_information
 from pseudo_terminal import Terminal
 from support import (EHCA_RUN, FREE_TWICE, assert_refused, launch, named,
                      needs_gdb)
@@ -25,8 +28,10 @@ STDX_MASK, STDX = 0xfc0007fe, 0x7c00012a
 
 
 def reports(result):
-    """Each report's rule and its stacks by label."""
-    return [(rule, {label: [line.strip() for line in frames.splitlines()]
+    """Each report's rule and its stacks by label, without source lines."""
+    return [(rule, {label: [line.strip().partition(' at ')[0]
+                            for line in frames.splitlines()
+                            if '(inlined)' not in line]
                     for label, frames
                     in re.findall(r'  (.*at)\n((?:    .*\n)+)', stacks)})
             for rule, stacks in re.findall(
@@ -51,7 +56,7 @@ class TestFaults:
             "ehca-run: ehca0: fault 'HCALL = query-hca, status=hardware' "
             'fired; hits: 1, matches: 1',
             "ehca-run: warning: ehca0: fault 'irq=lost,nth=999' never fired; "
-            'matches: 0']
+            'matches: 0', 'ehca-run: the run had 1 fault that never fired:']
 
     def test_hits_of_a_run_that_times_out(self):
         result = launch('-f', 'irq=lost', '-t', '2', '--check', 'off',
@@ -160,11 +165,17 @@ class TestNames:
                b'  at 0x24 0x30 0x1008\n'
                b'qemu: info: ehca: module b at 0x1004, 256 bytes\n'
                b'  freed at 0x1000 0x1008\nrest')
-        symbolizer = Symbolizer(symbols.Table([(32, '.f')], [48]), {})
-        pieces = [symbolizer.feed(bytes([byte])) for byte in log]
-        assert (b''.join([*pieces, symbolizer.feed(b'')])
+        logs = Logs(Config(), '')
+        logs.symbolizer = Symbolizer(symbols.Table([(32, '.f')], [48]), {})
+        pieces = [logs.got_log(bytes([byte])) for byte in log]
+        assert (b''.join([*pieces, logs.got_log(b'')])
                 == b'  at\n    f+0x4\n    0x30\n    0x8 [a]\n'
                 b'  freed at\n    0x0 [a]\n    0x4 [b]\nrest')
+
+    def test_static_functions_of_one_name(self):
+        table = symbols.Table([(0, 'f'), (8, 'g'), (16, 'f')], [48])
+        assert [table.unique_address('f', size)
+                for size in (8, 32, 4, None)] == [0, 16, None, None]
 
     def test_system_map(self, folder):
         path = folder / 'System.map'
@@ -191,15 +202,20 @@ class TestLinux:
             assert re.search(rf'{function}\+0x\w+ \[ib_ehca\]',
                              ' '.join(stack))
             assert instruction(Kernel(kernel).data, stack[0]) == SC_1
-        assert result.stderr.count(b'never fired') == 1
+        assert result.stderr.count(b'never fired; ') == 1
         assert result.stderr.count(b'hits: 1,') == 2
 
     @needs_gdb
-    def test_gdb_on_a_terminal(self, kernel, cleanup):
+    def test_gdb_on_a_terminal(self, kernel, cleanup, request):
         gdb = Terminal(cleanup, ['env', 'TERM=dumb', EHCA_RUN, '-k', kernel,
                                  '--gdb', '-f', FREE_TWICE, '--check', 'stop',
                                  '-e', 'rmmod ib_ehca; sleep 600'])
         gdb.type(b'', rb'plpar_hcall\w*\+\d+>:\s+sc +1\s+=> .*\(gdb\) ')
+        if (contains(kernel, b'_savegpr0_', 'ib_ehca')
+                and not has_debug_information(kernel)):
+            request.applymarker(pytest.mark.xfail(
+                strict=False, reason='without debug information, gdb cannot '
+                'unwind a frame that _savegpr0 has set up'))
         gdb.type(b'bt\n', rb'in \.?ehca_destroy_eq .*in \.?ehca_remove ')
         gdb.finish(b'quit\n', 130)
 

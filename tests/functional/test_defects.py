@@ -23,7 +23,7 @@ VERSIONS = {'3.6': (29, (3, 6)), '2.6.24': (25, (2, 6, 24)),
 # The debug option that a symptom needs, and a string that the option adds
 SLEEP_CHECK = 'the check for sleeping', b'sleeping function called'
 NEEDS = {
-    'unchecked_port': ('CONFIG_DEBUG_SPINLOCK', b'bad magic'),
+    'unchecked_port': ('CONFIG_DEBUG_SPINLOCK', b'BUG: spinlock %s on'),
     'sleep_on_an_event': SLEEP_CHECK,
     'interrupts_left_off': SLEEP_CHECK,
 }

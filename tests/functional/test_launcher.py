@@ -17,25 +17,20 @@ from pathlib import Path
 import pytest
 
 import fakes
-from ehca import Config, Kernel, Machine, Status, paths
-from ehca.linux import agent, modules
+from ehca import Config, Error, Machine, Status, paths
+from ehca.linux import agent
 from pseudo_terminal import Terminal
-from support import (CHECKOUT, EHCA_RUN, assert_refused, eventually, launch,
-                     named)
+from support import (CHECKOUT, EHCA_RUN, STANDIN, assert_refused, children,
+                     eventually, launch, named)
 
 KERNEL = fakes.kernel()
-MODULAR = fakes.kernel(text=fakes.FEATURES)
 
 
 @pytest.fixture
 def install(new_folder):
-    def install(kernel=KERNEL, files=None):
-        """Write a kernel and files to a new folder; return its path."""
-        folder = new_folder()
-        for name, data in {'vmlinux': kernel, **(files or {})}.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(data)
-        return folder / 'vmlinux'
+    def install(kernel=KERNEL):
+        """Write a kernel to a new folder, and return its path."""
+        return fakes.write_tree(new_folder(), {'vmlinux': kernel}) / 'vmlinux'
     return install
 
 
@@ -60,7 +55,7 @@ class TestKernels:
         'bzimage': (bytes(0x202) + b'HdrS', Status.WRONG_ARCHITECTURE, 'x86'),
         'little_endian': (fakes.kernel(order='<'), Status.LITTLE_ENDIAN,
                           'little-endian'),
-        'driverless': (MODULAR, Status.NO_DRIVER, 'no ib_ehca.ko'),
+        'driverless': (fakes.MODULAR, Status.NO_DRIVER, 'no ib_ehca.ko'),
         'no_initramfs': (fakes.kernel(text=b'hvterm1'), Status.NO_USER_SPACE,
                          'CONFIG_BLK_DEV_INITRD'),
         'no_console': (fakes.kernel(text=b'TRAILER!!!'), Status.NO_USER_SPACE,
@@ -73,10 +68,12 @@ class TestKernels:
 
     def test_refuses_a_missing_file_and_a_folder(self, folder):
         assert_refused(Status.NOT_A_KERNEL, 'No such', '-k', folder / 'x')
-        assert_refused(Status.NOT_A_KERNEL, 'not a file', '-k', folder)
+        assert_refused(Status.NOT_A_KERNEL, 'holds no kernel', '-k', folder)
+        assert_refused(Status.NOT_A_KERNEL, 'not a file', '-k', '/dev/zero')
 
     @pytest.mark.parametrize('data', named({
         'gzip': gzip.compress(KERNEL),
+        'gzip_and_signature': gzip.compress(KERNEL) + b'signature',
         'bzip2': bz2.compress(KERNEL),
         'xz': lzma.compress(KERNEL),
         'lzma': lzma.compress(KERNEL, lzma.FORMAT_ALONE),
@@ -108,56 +105,6 @@ class TestKernels:
                  rb'empty')
 
 
-@pytest.fixture
-def select(install):
-    def select(files, extra=()):
-        kernel = Kernel(install(MODULAR, files))
-        return modules.select(kernel, None, extra)
-    return select
-
-
-class TestModules:
-    def test_flat_folder_loads_all_in_order(self, select):
-        chosen = select({'a-test.ko': fakes.module(
-            'ib_ehca'), 'ib_ehca.ko.xz': lzma.compress(fakes.module('z-core')),
-                         'z_core.ko': fakes.module()})
-        assert (modules.dependency_file(chosen)
-                == 'z_core.ko:\nib_ehca.ko: z_core.ko\n'
-                'a_test.ko: ib_ehca.ko z_core.ko\n')
-
-    @pytest.mark.parametrize('top', named({
-        'build': 'drivers',
-        'installed': f'lib/modules/{fakes.RELEASE}/kernel',
-    }))
-    def test_tree_gives_only_what_is_needed(self, select, top):
-        chosen = select({f'{top}/hw/ib_ehca.ko': fakes.module('ib_core'),
-                         f'{top}/core/ib_core.ko': fakes.module(),
-                         f'{top}/net/asked.ko': fakes.module('ib_ehca'),
-                         f'{top}/net/other.ko': b'never read'}, ['asked'])
-        assert list(chosen) == ['ib_core', 'ib_ehca', 'asked']
-
-    def test_prefers_the_module_of_this_release(self, select):
-        chosen = select({'a/ib_ehca.ko': fakes.module(vermagic='2.6.9'),
-                         'b/ib_ehca.ko': fakes.module()})
-        assert chosen['ib_ehca'].path.parent.name == 'b'
-
-    def test_symbol_versions_allow_another_release(self, select):
-        module = fakes.module(vermagic='3.6.1 SMP modversions')
-        assert 'ib_ehca' in select({'ib_ehca.ko': module})
-
-    @pytest.mark.parametrize('module, cause', named({
-        'release': (fakes.module(vermagic='2.6.24 SMP'),
-                    f'for Linux 2.6.24, but the kernel is {fakes.RELEASE}'),
-        'little_endian': (fakes.module(order='<'), 'not built for big-endian'),
-        'junk': (b'junk', 'not an ELF file'),
-        'dependency': (fakes.module('ib_core'), 'ib_ehca.ko needs ib_core.ko'),
-        'cycle': (fakes.module('ib_ehca'), 'depend on each other'),
-    }))
-    def test_refuses(self, install, module, cause):
-        assert_refused(Status.BAD_MODULES, cause,
-                       '-k', install(MODULAR, {'ib_ehca.ko': module}))
-
-
 class TestOptions:
     def test_reach_qemu(self, install):
         kernel = install()
@@ -186,6 +133,12 @@ class TestOptions:
         'copy_device': ('Not a file', ['--copy', '/dev/zero']),
         'copy_clash': ('both', ['--copy', 'a/x', '--copy', 'b/x']),
         'modules': ('not a folder', ['--modules', 'no-such-folder']),
+        'fault': ('U.00A0 NO-BREAK SPACE', ['-f', 'irq=lost,\u00a0nth=1']),
+        'loadvm': ('-loadvm skips the boot', ['--', '-loadvm', 'x']),
+        'overlay': ('not a folder', ['--overlay', __file__]),
+        'disk': ('not a file', ['--disk', 'no-such-file']),
+        'empty_out': ('is empty', ['--out', '']),
+        'long_time': ('seconds', ['-t', '9' * 400]),
         'little_memory': ('multiple of 256 MiB, not 64', ['--memory', '64']),
         'odd_memory': ('multiple of 256 MiB, not 600', ['--memory', '600']),
     }))
@@ -221,7 +174,8 @@ class TestUsage:
         assert_refused(Status.USAGE, cause, *args)
 
     @pytest.mark.parametrize('command',
-                             ['sweep', 'replay', 'rerun', 'diag', 'qmp'])
+                             ['sweep', 'replay', 'rerun', 'diag', 'qmp',
+                              'monitor'])
     def test_help(self, command):
         assert re.search(f'(?m)^  {command}  +[a-z]',
                          launch('--help').stdout.decode())
@@ -240,7 +194,7 @@ class TestUsage:
     @pytest.mark.parametrize('stream, status, args', named({
         'help': ('stdout', 141, ['--help']),
         'dry_run': ('stdout', 141, ['-n']),
-        'error': ('stderr', Status.NOT_A_KERNEL, ['-k', '/']),
+        'error': ('stderr', Status.NOT_A_KERNEL, ['-k', '/dev/null']),
     }))
     def test_closed_pipe(self, cleanup, stream, status, args):
         reader, writer = os.pipe()
@@ -284,9 +238,7 @@ def start(new_folder, install, cleanup):
         cleanup.callback(launcher.terminate)
         eventually(socket.exists, True)
         launch('qmp', socket, 'query-status')
-        qemu, = (int(pid) for file
-                 in Path(f'/proc/{launcher.pid}/task').glob('*/children')
-                 for pid in file.read_text().split())
+        qemu, = children(launcher.pid)
         return launcher, qemu, socket
     return start
 
@@ -324,6 +276,33 @@ class TestRunning:
         assert_refused(Status.QEMU, 'No such file', 'qmp',
                        socket.with_name('other'), 'query-ehca')
 
+    def test_monitor_by_hand(self, start):
+        _, _, socket = start()
+        assert b'port=2' in launch('monitor', socket, 'info', 'ehca').stdout
+        assert re.search(rb'^0x\w+: +\w+ +[a-z]+',
+                         launch('monitor', socket, 'x/1i $pc').stdout)
+        for line in 'nonsense', 'info nonsense', 'info ehca nonsense', 'x/1i':
+            assert_refused(Status.FAILED, line, 'monitor', socket, line)
+
+    def test_monitor_at_the_end_of_a_run(self):
+        args = ['-k', STANDIN, '--monitor', 'info ehca']
+        assert re.match(rb'(?s)first\n.*port=2',
+                        launch(*args, '-e', 'echo first\n;').stdout)
+        assert b'port=2' in launch(*args, '-t', '0.1', '-e', 'wait;',
+                                   status=Status.TIMEOUT).stdout
+        launch(*args, '--monitor', 'typo', '-e', 'true', status=Status.USAGE)
+
+    def test_reply_after_a_timeout_is_not_the_next_one(self, install):
+        with Machine(Config(kernel=install())) as machine:
+            qemu, = children(os.getpid())
+            machine.config = Config(hang_timeout=0.2)
+            os.kill(qemu, signal.SIGSTOP)
+            with pytest.raises(Error, match='did not answer query-ehca'):
+                machine.qmp('query-ehca')
+            os.kill(qemu, signal.SIGCONT)
+            machine.config = Config()
+            assert machine.qmp('query-status')['running']
+
     def test_two_machines_at_once(self, install, cleanup):
         kernel = install()
         machines = [cleanup.enter_context(Machine(Config(
@@ -335,6 +314,30 @@ class TestRunning:
             machines[1].expect('never', timeout=0.1)
 
 
+class TestScripts:
+    @pytest.mark.parametrize('script', named({
+        'crlf': b'echo a\r\nb\r\n;',
+        'byte_order_mark': b'\xef\xbb\xbfecho a\nb\n;',
+    }))
+    @pytest.mark.parametrize('args', [[], ['--journal', 'j']])
+    def test_as_editors_save_them(self, folder, script, args):
+        assert launch('-k', STANDIN, *args, input=script,
+                      cwd=folder).stdout == b'a\nb\n'
+
+    def test_utf_16(self):
+        assert b'save it as UTF-8' in launch(
+            '-k', STANDIN, input='true'.encode('utf-16'), status=2).stderr
+
+    def test_in_an_ascii_locale(self):
+        assert launch('-k', STANDIN, input='echo \xe9;'.encode(), env={
+            **os.environ, 'LC_ALL': 'C', 'PYTHONUTF8': '0'}
+        ).stdout.decode() == '\xe9'
+
+    def test_invisible_character_in_a_command(self, newest_kernel):
+        assert b'U+00A0' in launch('-k', newest_kernel,
+                                   '-e', 'ls\u00a0/; true').stderr
+
+
 class TestAgent:
     def test_replies_may_be_split_anywhere(self):
         replies = agent.Replies()
@@ -342,6 +345,13 @@ class TestAgent:
             replies.feed(bytes([byte]))
         assert list(replies.queue) == [
             (b'O', 5, b'X0001'), (b'E', 1, b'\n'), (b'X', 7, b'')]
+
+    def test_junk_is_not_kept(self):
+        replies = agent.Replies()
+        replies.feed(b'junk' * 1000 + b'X00')
+        assert len(replies._pending) < 5
+        replies.feed(b'07')
+        assert replies.pop().number == 7
 
     def test_reset_drops_half_a_reply(self):
         replies = agent.Replies()

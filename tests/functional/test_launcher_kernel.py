@@ -9,15 +9,15 @@ import pytest
 
 from ehca import Config, Error, Guest, Status
 from pseudo_terminal import Terminal
-from support import EHCA_RUN, assert_refused, launch
+from support import EHCA_RUN, assert_refused, launch, selected_modules
 
 CRASH = 'echo c >/proc/sysrq-trigger'
 
 
 class TestEachKernel:
     def test_exec(self, kernel, folder):
-        for module in kernel.parent.rglob('*.ko'):
-            (folder / module.name).symlink_to(module)
+        for module in selected_modules(kernel=kernel).values():
+            (folder / module.path.name).symlink_to(module.path)
         packed = folder / 'vmlinux.gz'
         packed.write_bytes(gzip.compress(kernel.read_bytes(), 1))
         data = b'\r\0\r\n' + bytes(range(256)) * 100

@@ -30,24 +30,15 @@ import pytest
 import fakes
 from ehca import Config, Guest, Machine, Status, paths
 from ehca.qemu import qmp
-from kernels import contains
 from manual import CHECKOUT, PAGES, examples
 from support import EHCA_RUN, kernel_with_driver, named, selected
 
 KERNEL = kernel_with_driver(29, (3, 6))
 EXAMPLES = examples()
-COMMANDS = ['sweep', 'replay', 'rerun', 'diag', 'qmp']
+COMMANDS = ['sweep', 'replay', 'rerun', 'diag', 'qmp', 'monitor']
 DEVICES = {'ehca': 'device', 'ib-switch': 'fabric', 'ib-link': 'links',
            'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm',
            'ib-timeline': 'timeline'}
-
-# Lines of Linux 3.6 that the manual shows, as ib_mad words them in Linux 4.4
-LATER_IB_MAD = {
-    "ib_mad: Couldn't create ib_mad QP0":
-        "infiniband ehca0: Couldn't create ib_mad QP0",
-    "ib_mad: Couldn't open ehca0 port 1":
-        "infiniband ehca0: Couldn't open port 1",
-}
 
 RUN = r'''
 qemu-system-ppc64() {
@@ -73,9 +64,16 @@ ehca-run() {{
             [[ $word != -* ]] || grep -qwe "$word" <<<"$help" ||
                 {{ echo "no option $word"; return 1; }}
         done ;;
-    *)  # --dry-run refuses --gdb and --journal, so similar options stand in.
-        set -- "${{@/#--gdb/--verbose}}"
-        command ehca-run --dry-run --save saved "${{@/#--journal/--save}}" ;;
+    *)  # --dry-run refuses these options, so similar ones stand in.
+        local word words=()
+        for word; do
+            case $word in
+            --gdb | --strict | --bisect) word=--verbose ;;
+            --journal | --out | --timeline | --monitor) word=--save ;;
+            esac
+            words+=("$word")
+        done
+        command ehca-run --dry-run --save saved "${{words[@]}}" ;;
     esac
 }}
 '''
@@ -173,9 +171,6 @@ def parse(folder, block):
 
 def pattern(line):
     """A regular expression for a line of output that the manual shows."""
-    if line in LATER_IB_MAD and not contains(KERNEL, b"ib_mad: Couldn't open",
-                                             'ib_mad'):
-        line = LATER_IB_MAD[line]
     # How many completions share one interrupt depends on the host's load.
     line = re.sub(r'\d+(?= (interrupts|events)$)', '...', line)
     text = '.*'.join(map(re.escape, line.split('...')))

@@ -20,6 +20,7 @@ ADAPTERS = [0xa100, 0xa200, 0xa300, 0xa400]
 MAD_WORDS = (8 + 12 + 8 + 256 + 4) // 4
 # With this command line the built-in guest waits for a peer that never comes.
 IDLE = ['node=1', 'nodes=2']
+NO_IPV6_GROUP = re.compile(r'ERR 1B11: .*non-existing .* MGID ff12:601b:.*')
 FIRST_SWEEP = re.compile(r'(?s)Entering DISCOVERING.*?SUBNET UP')
 EARLY_TRAP = re.compile(r'ERR 7504: Lid is out of range|ERR 3809: .* for trap')
 ALREADY_ACTIVE = re.compile(r'ERR 3111: .* 0x1C\s+SubnGetResp\(PortInfo')
@@ -38,7 +39,7 @@ def errors_in(log):
     log = FIRST_SWEEP.sub(lambda sweep: EARLY_TRAP.sub('', sweep[0]), log)
     for _ in range(log.count('during ACTIVE transition')):
         log = ALREADY_ACTIVE.sub('', log, count=1)
-    return re.findall(r'.*ERR .*', log)
+    return re.findall(r'.*ERR .*', NO_IPV6_GROUP.sub('', log))
 
 
 @pytest.fixture
@@ -331,6 +332,16 @@ class TestLauncher:
         file = folder / 'partitions'
         file.write_bytes(data)
         with pytest.raises(Error, match='PARSE ERROR.*carriage returns'):
+            boot(partitions=file)
+
+    @pytest.mark.parametrize('data', named({
+        'empty': b'',
+        'lines_end_in_cr': b'# comment\rDefault=0x7fff,ipoib: ALL=full;\r',
+    }))
+    def test_partitions_that_opensm_passes_over(self, folder, boot, data):
+        file = folder / 'partitions'
+        file.write_bytes(data)
+        with pytest.raises(Error, match='finds no partition'):
             boot(partitions=file)
 
     @pytest.mark.parametrize('status, cause, args', named({

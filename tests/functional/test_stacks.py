@@ -7,7 +7,7 @@ import pytest
 
 from bare_machine import READY, BareMachine, wait_for
 from ehca import Config, Guest, Kernel
-from ehca.debug.symbolizer import Symbolizer
+from ehca.logs import Logs
 from support import kernel_with_driver, named
 
 SPIN, LINK, CALLERS = 0x2000, 0x1234, [0x2468, 0x3690]
@@ -116,8 +116,8 @@ def test_monitor_disassembles(folder):
 @pytest.fixture
 def log(monkeypatch):
     """QEMU's log with the lines about modules, which the launcher removes."""
-    raw, feed = bytearray(), Symbolizer.feed
-    monkeypatch.setattr(Symbolizer, 'feed', lambda self, data:
+    raw, feed = bytearray(), Logs.got_log
+    monkeypatch.setattr(Logs, 'got_log', lambda self, data:
                         raw.extend(data) or feed(self, data))
     return raw
 

@@ -2,6 +2,7 @@
 """The sweep: its logic with no guest, and a few call sites with one."""
 
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from ehca.sweep.outcome import Evidence, Outcome
 from ehca.sweep.report import Report
 from ehca.sweep.runner import Sweep, Target, Trial
 from ehca.sweep.sites import Site, Trace
+from packages import has_debug_information
 from support import EHCA_RUN, assert_refused, eventually, launch, named
 
 HIT = "ehca_fault ehca0: fault 1 'x', hit 1\n"
@@ -127,6 +129,18 @@ class TestReports:
         assert (shlex.split(suite.find('*/failure').text)
                 == ['run', "it's", '--fault', 'f=1,g', '-e', 'a; b'])
 
+    def test_sweep_that_has_ended_early(self):
+        report = Report([Trial(
+            target=Target('a', 'f', site('a')), fault='f', detail='x',
+            outcome=Outcome.OOPS,
+            report=['GPR00: 0', '[1] [2] .die+0x4/0x8 at a.c:1',
+                    '  g (inlined) at g.h:2',
+                    '[1] [2] .f+0x4/0x8 [m] at f.c:3'])],
+            1, [], untried=2)
+        assert ElementTree.fromstring(report.junit()).get('errors') == '1'
+        assert ('  the oops:\n    g (inlined) at g.h:2\n'
+                '    f+0x4/0x8 [m] at f.c:3\n' in report.table())
+
     def test_table(self):
         table = REPORT.table()
         assert table.count('--fault') == 4
@@ -150,6 +164,31 @@ class TestGuests:
                         status=Status.LEAK)
         assert result.stdout == b"it's\n"
         assert leak['detail'] in result.stderr.decode()
+
+    def test_report_that_cannot_be_written(self, folder, sweep, newest_kernel):
+        result = launch(*sweep, '--json', '/dev/full', '--junit', folder / 'x',
+                        '--only', r'free.* at ehca_destroy_eq', '--only',
+                        'event port-changed', status=Status.OUTPUT)
+        assert b'cannot write /dev/full: No space' in result.stderr
+        assert ElementTree.parse(folder / 'x').find('*/failure') is not None
+        assert b'leak: H_FREE_RESOURCE' in result.stdout
+        if has_debug_information(newest_kernel):
+            assert re.search(rb'the call that failed:\n +ehca_destroy_eq\S+ '
+                             rb'\S+ at \S*ehca_eq.c:\d+\n', result.stdout)
+
+    def test_interrupt_keeps_the_finished_trials(self, folder, sweep, cleanup):
+        with subprocess.Popen(
+                ['env', '--default-signal=INT', EHCA_RUN, *sweep, '-j1',
+                 '--only', 'event .*port', '--json', folder / 'j'],
+                stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
+            cleanup.callback(run.kill)
+            assert any(line.startswith(b'[#') for line in run.stderr)
+            for _ in range(3):
+                run.send_signal(signal.SIGINT)
+            assert (b'not tried' in run.stdout.read(), run.wait()) == (True,
+                                                                       130)
+        report = json.loads((folder / 'j').read_text())
+        assert report['trials'] and report['untried']
 
     def test_workload_must_pass_with_no_fault(self, sweep):
         assert_refused(Status.WORKLOAD, 'with no fault', *sweep, '-e', 'false')

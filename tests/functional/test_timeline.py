@@ -1,14 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""-device ib-timeline in whole machines; the qtests check what lines hold."""
+"""--timeline and -device ib-timeline; the qtests check what lines hold."""
 
 import json
 
 import pytest
 
 from bare_machine import GO, READY, RESULT, BareMachine, Lines
-from ehca import Config, Guest, Machine, paths
+from ehca import Config, Error, Guest, Machine, Status, paths
+from ehca.debug import timeline
 from ehca.qemu.properties import escape
-from support import launch, named
+from support import FREE_TWICE, launch, named
 
 BARE = ['-M', 'none', '-nodefaults', '-display', 'none']
 CALL = 'hcall H_QUERY_HCA, 0'
@@ -115,3 +116,58 @@ def test_real_driver(newest_kernel, folder):
             if line['name'] == 'H_MODIFY_QP'
             and line['args']['resource'] == qp1][-3:] == ['init', 'rtr', 'rts']
     assert f'doorbell of {qp1}: 1 send request' in history
+
+
+def events_of(path):
+    """The events in the order of time, each with its machine and its row."""
+    events = json.loads(path.read_text())
+    names = {(each.get('pid'), each.get('tid')): each['args']['name']
+             for each in events if each['name'].endswith('_name')}
+    return sorted((each | {'machine': names[each['pid'], None],
+                           'row': names[each['pid'], each['tid']]}
+                   for each in events if each['ph'] != 'M'),
+                  key=lambda each: each['ts'])
+
+
+class TestLauncher:
+    def test_every_kind_of_event(self, folder):
+        launch('--timeline', folder / 't', '-f', FREE_TWICE, status=1)
+        events = events_of(folder / 't')
+        assert {each['cat'] for each in events} == {
+            'console', 'hcall', 'doorbell', 'packet', 'completion', 'event',
+            'interrupt', 'state', 'fault', 'report'}
+        first = {each['cat']: each for each in reversed(events)}
+        assert (first['hcall']['ph'], first['hcall']['row']) == (
+            'X', 'ehca0 hcalls, CPU 0')
+        assert first['fault']['ts'] < first['report']['ts'] < next(
+            each['ts'] for each in events if 'FAILED' in each['name'])
+
+    def test_all_machines_are_on_one_clock(self, folder):
+        launch('--timeline', folder / 't', '-N', '2')
+        events = events_of(folder / 't')
+        sent = next(each for each in events if each['name'][:5] == 'tx RC')
+        same = {name: sent['args'][name] for name in ('slid', 'dlid', 'psn')}
+        way = [(each['machine'], each['args']['direction']) for each in events
+               if each['name'][3:] == sent['name'][3:]
+               and same.items() <= each['args'].items()]
+        other, = {'node1', 'node2'} - {sent['machine']}
+        assert way[:4] == [(sent['machine'], 'tx'), ('switch1', 'rx'),
+                           ('switch1', 'tx'), (other, 'rx')]
+
+    def test_of_a_rerun(self, folder):
+        launch('--timeline', folder / 'a', '--journal', folder / 'j')
+        original = (folder / 'a').read_bytes()
+        launch('rerun', folder / 'j', '--timeline', folder / 'b')
+        assert (folder / 'a').read_bytes() == original
+        first, second = ([(each['name'], each['args'])
+                          for each in events_of(folder / name)
+                          if each['cat'] == 'hcall'] for name in 'ab')
+        assert first and first == second
+
+    def test_limit(self, folder, monkeypatch):
+        monkeypatch.setattr(timeline, 'MAX_SIZE', 1 << 19)
+        with pytest.raises(Error, match='has reached the limit') as caught:
+            with Machine(Config(timeline=folder / 't')) as machine:
+                assert machine.wait(60) == 0
+        assert caught.value.status == Status.OUTPUT
+        assert events_of(folder / 't')

@@ -9,7 +9,8 @@
  *   Xnnnn  exit status              Ennnn  standard error
  *   H0000  still alive, each second that a command is silent
  *
- * Standard input is that terminal, or a file of requests.
+ * Standard input is that terminal, or a file of requests.  On the terminal, a
+ * '-' holds a command's output back until a '+', for a reader that is slow.
  *
  * The other end is python/ehca/linux/agent.py.
  *
@@ -23,12 +24,15 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
 
 enum { STREAMS = 2, CHUNK = 4096, HEARTBEAT_MS = 1000 };
+/* What agent_run() polls, after the command's streams */
+enum { POLL_INPUT = STREAMS, POLL_WAKEUP, POLL_COUNT };
 
 static const char stream_letter[STREAMS] = { 'O', 'E' };
 
@@ -87,29 +91,50 @@ static pid_t agent_start(const char *command, struct pollfd *outputs)
     return pid;
 }
 
+/* Returns the first descriptor to poll from now on. */
+static int agent_control_flow(struct pollfd *input)
+{
+    char byte = '+';
+
+    if (read(input->fd, &byte, 1) != 1) {
+        input->fd = -1;
+    } else if (byte != '-' && byte != '+') {
+        /* The next request has come early. */
+        ungetc(byte, stdin);
+        input->fd = -1;
+    }
+    return byte == '-' ? POLL_INPUT : 0;
+}
+
 static int agent_run(const char *command)
 {
-    struct pollfd fds[STREAMS + 1] = {
-        [STREAMS] = { .fd = wakeup[0], .events = POLLIN },
+    struct pollfd fds[POLL_COUNT] = {
+        [POLL_INPUT] = { .fd = isatty(STDIN_FILENO) ? STDIN_FILENO : -1,
+                         .events = POLLIN },
+        [POLL_WAKEUP] = { .fd = wakeup[0], .events = POLLIN },
     };
     pid_t pid = agent_start(command, fds);
+    int first = 0;
     char byte;
     int status;
 
     while (waitpid(pid, &status, WNOHANG) != pid) {
-        int ready = poll(fds, STREAMS + 1, HEARTBEAT_MS);
+        int ready = poll(fds + first, POLL_COUNT - first, HEARTBEAT_MS);
 
         if (ready <= 0) {
             agent_reply('H', 0, NULL);
             continue;
         }
-        for (int i = 0; i < STREAMS; i++) {
+        for (int i = first; i < STREAMS; i++) {
             if (fds[i].revents && agent_forward(i, fds[i].fd) == 0) {
                 close(fds[i].fd);
                 fds[i].fd = -1;
             }
         }
-        if (fds[STREAMS].revents) {
+        if (fds[POLL_INPUT].revents) {
+            first = agent_control_flow(&fds[POLL_INPUT]);
+        }
+        if (fds[POLL_WAKEUP].revents) {
             read(wakeup[0], &byte, 1);
         }
     }
@@ -164,8 +189,10 @@ int main(void)
 
     agent_reply('R', 0, NULL);
     while ((size = getline(&line, &room, stdin)) > 0) {
-        agent_decode_hex(line, size - 1);
-        agent_reply('X', agent_run(line), NULL);
+        char *request = line + strspn(line, "-+");
+
+        agent_decode_hex(request, line + size - 1 - request);
+        agent_reply('X', agent_run(request), NULL);
     }
     /* Send the last reply before init turns the machine off. */
     tcdrain(STDOUT_FILENO);

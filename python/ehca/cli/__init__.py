@@ -2,16 +2,19 @@
 """ehca-run: choose the command, and turn its failure into an exit status."""
 
 import argparse
+import itertools
 import signal
 import sys
 
-from ..errors import Error, Status
-from . import diag, qmp, replay, rerun, run, sweep
+from .. import host
+from ..errors import BISECT_ABORT, Error, Status
+from . import diag, monitor, qmp, replay, rerun, run, sweep, terminal
 from .parser import Parser
 from .terminal import say
 
 _COMMANDS = {'sweep': sweep.main, 'replay': replay.main,
-             'rerun': rerun.main, 'diag': diag.main, 'qmp': qmp.main}
+             'rerun': rerun.main, 'diag': diag.main, 'qmp': qmp.main,
+             'monitor': monitor.main}
 
 # packaging/ehca-run.bash reads the names of the commands from this text.
 _USAGE = """\
@@ -20,7 +23,8 @@ _USAGE = """\
        %(prog)s replay FILE
        %(prog)s rerun DIR [OPTION...]
        %(prog)s diag [--fabric NAME] TOOL [ARG...]
-       %(prog)s qmp SOCKET COMMAND [NAME=VALUE...]"""
+       %(prog)s qmp SOCKET COMMAND [NAME=VALUE...]
+       %(prog)s monitor SOCKET COMMAND..."""
 
 _DESCRIPTION = """\
 Run a pSeries machine with an eHCA InfiniBand adapter.  With no kernel, run
@@ -31,11 +35,13 @@ commands, each with a --help of its own:
   replay                check the adapter against what --record wrote
   rerun                 run a machine again from what --journal wrote
   diag                  run a tool of infiniband-diags on a running fabric
-  qmp                   send a QMP command to a running machine"""
+  qmp                   send a QMP command to a running machine
+  monitor               send it a monitor command, such as info ehca qps"""
 
 _EPILOG = """\
 examples:
   ehca-run --kernel vmlinux
+  ehca-run --kernel kernel.rpm --with-module ib_ehca.ko --strict --exec ./test
   ehca-run --kernel vmlinux --param debug_level=1 --exec 'ibports; dmesg'
   ehca-run --kernel vmlinux --qmp qmp.sock -- -d guest_errors -trace 'ehca_*'
   ehca-run --kernel vmlinux --nodes 2 --exec 'ping -c 3 10.77.0.2'
@@ -48,7 +54,7 @@ examples:
   ehca-run qmp qmp.sock ehca-set-link port=2 up=false
 
 The exit status is the command's, or 0 or 1 from the built-in guest.  2 is a
-bad option, and 107 to 125 are failures of the run, each with a message."""
+bad option, and 104 to 125 are failures of the run, each with a message."""
 
 
 def _run(argv: list[str], version: str) -> int:
@@ -63,21 +69,46 @@ def _run(argv: list[str], version: str) -> int:
 
 
 def _exit_on_signal(number: int, _frame: object) -> None:
+    """Raise once: no later signal may break into the cleanup."""
+    for each in host.ENDING_SIGNALS:
+        signal.signal(each, lambda *_: None)
+    host.interrupted.set()
     sys.exit(128 + number)
 
 
+def _failure(error: OSError | MemoryError) -> Error:
+    if isinstance(error, MemoryError):
+        return Error(Status.USAGE, 'the launcher has run out of memory')
+    return Error(Status.USAGE, f'{error.filename}: {error.strerror}'
+                 if error.filename else error.strerror or str(error))
+
+
+def _status(argv: list[str], version: str) -> int:
+    # Even a mistake in the options must not pass for a verdict on a commit.
+    bisect = '--bisect' in itertools.takewhile('--'.__ne__, argv)
+    try:
+        status = _run(argv, version)
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except (Error, OSError, MemoryError) as caught:
+        error = caught if isinstance(caught, Error) else _failure(caught)
+        say(error)
+        status = error.bisect_status if bisect else error.status
+    for failure in terminal.failures():
+        say(failure)
+        status = status or (BISECT_ABORT if bisect else Status.OUTPUT)
+    return status
+
+
 def main(version: str) -> int:
-    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+    terminal.reserve_descriptors()
+    terminal.watch_signals()
+    for number in host.ENDING_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _exit_on_signal)
     try:
-        return _run(sys.argv[1:], version)
-    except Error as error:
-        say(error)
-        return error.status
-    except BrokenPipeError:
-        return 128 + signal.SIGPIPE
-    except OSError as error:
-        say(f'{error.filename}: {error.strerror}' if error.filename
-            else error.strerror or error)
-        return Status.USAGE
+        return _status(sys.argv[1:], version)
+    finally:
+        # As it exits, Python would give the signals their default action.
+        for number in host.ENDING_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)

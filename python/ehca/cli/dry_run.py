@@ -5,10 +5,12 @@ import dataclasses
 import shlex
 from pathlib import Path
 
+from .. import outputs
 from ..config import Config
 from ..errors import Error, Status
 from ..fabric import opensm
 from ..fabric.subnet import Subnet
+from ..findings import printable
 from ..launch import Launch, SwitchLaunch, guest_launch
 from ..qemu.properties import escape, has_property
 from .terminal import say, show
@@ -28,6 +30,7 @@ def _with_faults_as_property(config: Config) -> Config:
 
 def print_commands(subnet: Subnet, folder: Path | None) -> None:
     """Print each process's command, and write its images to any `folder`."""
+    outputs.check_config(subnet.config)
     several = bool(subnet.switches)
     sockets = Path(folder or '').absolute()
     launches: dict[str, Launch] = {
@@ -43,12 +46,14 @@ def print_commands(subnet: Subnet, folder: Path | None) -> None:
         say('add --save DIR to write the files that the command loads')
 
     for name, launch in launches.items():
+        for note in launch.notes() if name == 'node1' else ():
+            say(printable(note))
         images = launch.images(with_agent=False)
         paths = {image: sockets / (f'{name}-{image}' if several else image)
                  for image in images}
         if folder:
             for image, data in images.items():
-                paths[image].write_bytes(data)
+                outputs.replace(paths[image], data)
         line = shlex.join([
             *launch.command({image: str(paths[image]) for image in images}),
             *([] if isinstance(launch, SwitchLaunch)

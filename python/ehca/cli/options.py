@@ -13,6 +13,8 @@ from ..qemu.command import emulator
 
 # The add_argument method of an argparse group.
 Add = Callable[..., argparse.Action]
+# Only a few lines of the console and the log are quoted in an error.
+KEPT_MIB = 1
 
 
 def count(text: str) -> int:
@@ -22,7 +24,7 @@ def count(text: str) -> int:
 
 
 def seconds(text: str) -> float:
-    if not text.replace('.', '', 1).isdecimal():
+    if not text.replace('.', '', 1).isdecimal() or float(text) > 1e9:
         raise argparse.ArgumentTypeError(f'{text!r} is not a time in seconds')
     return float(text)
 
@@ -49,8 +51,15 @@ def _seed(text: str) -> int:
 
 def add_kernel(add: Add) -> list[argparse.Action]:
     return [
-        add('--modules', metavar='DIR',
-            help='where the modules are (default: beside the kernel)'),
+        add('--debuginfo', metavar='PATH', action='append', default=[],
+            help="a package, folder or file with the kernel's debug "
+                 'information; repeat for more'),
+        add('--with-module', metavar='FILE', action='append', default=[],
+            help='load this module, in place of any of the same name; repeat '
+                 'for more'),
+        add('--modules', metavar='DIR', action='append', default=[],
+            help='a folder or package of modules; repeat for more (default: '
+                 "the kernel's own)"),
         add('--load', metavar='MODULE', action='append', default=[],
             help='also load this module from a subfolder of the modules'),
         add('-p', '--param', metavar='[MODULE.]NAME=VALUE', action='append',
@@ -59,6 +68,11 @@ def add_kernel(add: Add) -> list[argparse.Action]:
             help='add to the kernel command line'),
         add('--copy', metavar='PATH', action='append', default=[],
             help='copy a file or folder into /root, where commands start'),
+        add('--overlay', metavar='DIR', action='append', default=[],
+            help="lay this folder's files over the guest's root; repeat for "
+                 'more'),
+        add('--root', metavar='DIR',
+            help="use this folder as the guest's root"),
     ]
 
 
@@ -95,8 +109,22 @@ def add_check(add: Add, default: str) -> None:
              f'(default: {default})')
 
 
+def add_allow(add: Add) -> argparse.Action:
+    return add('--allow', metavar='REGEX', action='append', default=[],
+               help='ignore each warning, broken rule or unfired fault whose '
+                    'report matches; repeat for more')
+
+
+def add_results(add: Add) -> None:
+    add('--out', metavar='DIR',
+        help="write the console, the logs and the guest's /out to this folder")
+    add('--timeline', metavar='FILE',
+        help="write what the adapters and consoles do, in Chrome's trace "
+             'event format')
+
+
 def config(args: argparse.Namespace) -> Config:
-    """The Config for add_kernel(), add_machine() and add_timing()."""
+    """The Config for add_kernel, add_machine, add_timing and add_allow."""
     files: dict[str, str] = {}
     for path in args.copy:
         name = f'/root/{os.path.basename(os.path.abspath(path))}'
@@ -108,5 +136,7 @@ def config(args: argparse.Namespace) -> Config:
         kernel=args.kernel, adapters=args.adapter or Config.adapters,
         cpus=args.cpus, memory=args.memory, cpu=args.cpu,
         firmware=args.firmware, qemu_args=args.qemu_args, append=args.append,
-        module_folder=args.modules, extra_modules=args.load,
-        params=args.param, files=files, timing=args.timing, seed=args.seed)
+        module_folders=args.modules, extra_modules=args.load,
+        with_modules=args.with_module, debuginfo=args.debuginfo,
+        params=args.param, files=files, overlays=args.overlay, root=args.root,
+        timing=args.timing, seed=args.seed, allow=args.allow)

@@ -18,6 +18,6 @@ def main(argv: list[str]) -> int:
     recording = Recording(args.file)
     replay(recording, args.qemu_args,
            lambda data: terminal.write(terminal.STDERR, data))
-    count = sum(step.needs_answer for step in recording.steps)
-    terminal.show(f'{recording.path}: {count} answers as recorded\n')
+    terminal.show(f'{recording.path}: {recording.answers} answers as '
+                  'recorded\n')
     return 0

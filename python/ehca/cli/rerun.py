@@ -8,7 +8,7 @@ import functools
 from ..config import Config
 from ..journal import Journal
 from ..rerun import Rerun
-from . import gdb, options, terminal
+from . import gdb, options, terminal, verdict
 from .parser import Parser
 from .terminal import STDERR, STDOUT, Echo
 
@@ -23,6 +23,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         help='the folder of --journal, for node 1; DIR/node2 for node 2')
     add('--capture', metavar='FILE',
         help="write the adapter's packets to a pcap file")
+    options.add_results(add)
     options.add_check(add, default='as recorded')
     add('--gdb', action='store_true',
         help='debug the machine in gdb-multiarch, with symbols')
@@ -43,7 +44,8 @@ def main(argv: list[str]) -> int:
     journal = Journal(args.journal, args.any_build)
     config = journal.config(
         capture=args.capture, qmp_socket=args.qmp, qemu_args=args.qemu_args,
-        hang_timeout=args.hang_timeout,
+        hang_timeout=args.hang_timeout, out=args.out, timeline=args.timeline,
+        keep_output=options.KEPT_MIB,
         **({'check': args.check} if args.check else {}))
     stdout, stderr = (functools.partial(terminal.write, fd)
                       for fd in (STDOUT, STDERR))
@@ -53,7 +55,12 @@ def main(argv: list[str]) -> int:
         if args.gdb:
             config = stack.enter_context(
                 gdb.attached(journal.launch(config), shell=False))
-        with Rerun(journal, config, on_console=console,
-                   on_log=Echo(stderr)) as machine:
-            status = machine.play(stdout, stderr)
+        machine = Rerun(journal, config, on_console=console,
+                        on_log=Echo(stderr))
+
+        def play() -> int:
+            machine.start()
+            return machine.play(stdout, stderr)
+
+        status = verdict.conclude(play, machine.close, machine, config.strict)
     return status

@@ -4,7 +4,6 @@
 import argparse
 import dataclasses
 import os
-import sys
 from pathlib import Path
 
 from ..config import Config
@@ -16,20 +15,24 @@ from ..validation import SUBNET_MANAGERS
 from . import dry_run, gdb, options
 from .parser import Parser
 from .session import Session
-from .terminal import STDIN
+from .terminal import STDIN, read_script
 
 
 def _add_options(parser: Parser) -> list[argparse.Action]:
     """Add all options, and return those that need --kernel."""
     add = parser.add_argument_group('your kernel').add_argument
     add('-k', '--kernel', metavar='FILE',
-        help='boot this big-endian ppc64 kernel and open a shell')
+        help='boot this big-endian ppc64 kernel and open a shell: a vmlinux, '
+             'an .rpm, .deb or tar archive, an installed root or a build tree')
     kernel_options = [
         add('-e', '--exec', metavar='CMD',
             help='run CMD in place of the shell and exit with its status'),
         *options.add_kernel(add),
         add('--no-load', action='store_true',
             help='copy the modules in, but load none'),
+        add('--disk', metavar='IMAGE', action='append', default=[],
+            help='give node 1 this raw or .qcow2 image as /dev/sda; repeat '
+                 'for more'),
     ]
 
     add = parser.add_argument_group('the machine').add_argument
@@ -74,11 +77,26 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
     options.add_timing(add)
     add('--gdb', action='store_true',
         help='debug node 1 in gdb-multiarch, with symbols')
-    kernel_options.append(
+    kernel_options += [
         add('--leaks', action='store_true',
-            help='fail if an adapter holds resources after the command'))
+            help='fail if an adapter holds resources after the command'),
+        add('--monitor', metavar='CMD', action='append', default=[],
+            help="at the end, run a command such as 'info ehca qps' in node "
+                 "1's monitor; repeat for more"),
+    ]
     add('--record', metavar='FILE',
         help='write what the guest does with the adapters, for a replay')
+
+    add = parser.add_argument_group('the verdict').add_argument
+    add('--strict', action='store_true',
+        help='fail on any kernel warning, broken rule or fault that never '
+             'fired')
+    options.add_allow(add)
+    kernel_options.append(
+        add('--bisect', action='store_true',
+            help="be strict, and exit as 'git bisect run' wants: 0 for good, "
+                 '1 for bad, 125 if the kernel could not be tested'))
+    options.add_results(add)
 
     add = parser.add_argument_group('repeating a run').add_argument
     add('--deterministic', action='store_true',
@@ -110,8 +128,11 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
         if (args.kernel is None
                 and getattr(args, option.dest) != option.default):
             parser.error(f'{option.option_strings[-1]} needs --kernel')
-    if args.gdb and args.dry_run:
-        parser.error('--gdb does not go with --dry-run')
+    for name in 'gdb', 'monitor', 'strict', 'bisect', 'out', 'timeline':
+        if getattr(args, name) and args.dry_run:
+            parser.error(f'--{name} does not go with --dry-run')
+    if args.bisect and args.exec is None:
+        parser.error('--bisect needs --exec')
     if args.save and not args.dry_run:
         parser.error('--save needs --dry-run')
     if args.nodes or args.switches or args.gateway:
@@ -139,7 +160,7 @@ def _check_repeating(parser: Parser, args: argparse.Namespace) -> None:
         if os.isatty(STDIN):
             parser.error('--deterministic needs --exec; record a shell with '
                          '--journal')
-        args.exec = os.fsdecode(sys.stdin.buffer.read())
+        args.exec = read_script()
 
 
 def _config(args: argparse.Namespace) -> Config:
@@ -152,7 +173,9 @@ def _config(args: argparse.Namespace) -> Config:
         check=args.check, record=args.record, journal=args.journal,
         deterministic=args.deterministic, sm=args.sm, fabric=args.fabric,
         partitions=args.partitions, opensm_args=args.opensm_arg,
-        opensm_log=args.opensm_log,
+        opensm_log=args.opensm_log, disks=args.disk, out=args.out,
+        timeline=args.timeline, strict=args.strict or args.bisect,
+        keep_output=options.KEPT_MIB,
         commands=([*(command for _, command in args.before), args.exec]
                   if scripted else ()))
 

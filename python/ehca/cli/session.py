@@ -5,7 +5,6 @@ import argparse
 import contextlib
 import functools
 import os
-import sys
 import threading
 from collections.abc import Callable
 
@@ -15,7 +14,8 @@ from ..errors import Error, Status
 from ..guest import Guest
 from ..kernel import Kernel
 from ..qemu.process import Sink
-from . import shell, terminal
+from ..validation import invisible
+from . import shell, terminal, verdict
 from .terminal import STDERR, STDIN, STDOUT, Echo, Labelled, say
 
 # How long a --beside command may take to finish after node 1's command has.
@@ -59,8 +59,18 @@ class Session:
 
     def _stream(self, guest: Guest, command: str,
                 timeout: float | None) -> int:
-        return guest.stream(command, self._output(guest.name, STDOUT),
-                            self._output(guest.name, STDERR), timeout)
+        stderr = self._output(guest.name, STDERR)
+        character = 'U+000D' if '\r' in command else invisible(command)
+
+        def explain(data: bytes) -> None:
+            nonlocal character
+            stderr(data)
+            if character and b'not found' in data:
+                say(f'the command has the invisible character {character}')
+                character = None
+
+        return guest.stream(command, self._output(guest.name, STDOUT), explain,
+                            timeout)
 
     def _run_or_end(self, guest: Guest, command: str,
                     timeout: float | None = None) -> None:
@@ -86,8 +96,8 @@ class Session:
         for _ in self._args.beside:
             if not self._finished_servers.acquire(timeout=_GRACE_SECONDS):
                 break
-        if self._args.leaks and (leaks := guest.leaks()):
-            raise Error(Status.LEAK, f'left: {leaks}')
+        if self._args.leaks:
+            guest.check_leaks()
         raise _RunEnded(status)
 
     def _run_commands(self) -> None:
@@ -97,7 +107,7 @@ class Session:
                 say(f'{guest.name}: {warning}' if guest.name else warning)
         command = args.exec
         if command is None and not self._interactive:
-            command = os.fsdecode(sys.stdin.buffer.read())
+            command = terminal.read_script()
 
         for node, before in args.before:
             self._run_or_end(guests[node - 1], before, args.timeout)
@@ -128,23 +138,44 @@ class Session:
               else terminal.waiting(what, self._console_state)):
             self._cluster.start()
 
+    def _run_monitor_commands(self, failed: bool) -> None:
+        """These also follow a failure, but then cannot replace its status."""
+        first = self._cluster.nodes[0]
+        for line in self._args.monitor if first.running else ():
+            self._flush()
+            try:
+                terminal.show(first.monitor(line))
+            except Error as error:
+                if not failed:
+                    raise Error(Status.USAGE, str(error)) from error
+                say(error)
+
+    def _run_machines(self) -> int:
+        args, cluster = self._args, self._cluster
+        self._start()
+        if not (self._linux or cluster.switches):
+            return cluster.nodes[0].wait(args.timeout or args.hang_timeout)
+        if not self._linux:
+            cluster.wait(args.timeout or args.hang_timeout)
+            return 0
+        try:
+            self._run_commands()
+        except _RunEnded as ended:
+            self._run_monitor_commands(failed=bool(ended.status))
+            return ended.status
+        except Error:
+            self._run_monitor_commands(failed=True)
+            raise
+        return 0
+
     def run(self) -> int:
         """Return the launcher's exit status."""
-        args, cluster = self._args, self._cluster
         if self._interactive:
-            say(f'booting Linux {Kernel(args.kernel).release}')
-        try:
-            with contextlib.closing(cluster):
-                self._start()
-                if self._linux:
-                    self._run_commands()
-                elif cluster.switches:
-                    cluster.wait(args.timeout or args.hang_timeout)
-                else:
-                    return cluster.nodes[0].wait(args.timeout
-                                                 or args.hang_timeout)
-        except _RunEnded as ended:
-            return ended.status
-        finally:
-            self._flush()
-        return 0
+            say(f'booting Linux {Kernel(self._args.kernel).release}')
+        return verdict.conclude(
+            self._run_machines, self._close, self._cluster,
+            self._cluster.subnet.config.strict, self._args.bisect)
+
+    def _close(self) -> None:
+        self._cluster.close()
+        self._flush()

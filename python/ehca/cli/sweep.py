@@ -7,8 +7,12 @@ import os
 import re
 import sys
 import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from .. import host, outputs
 from ..errors import Error, Status
+from ..findings import printable
 from ..sweep.outcome import Outcome
 from ..sweep.report import Report, tally
 from ..sweep.runner import Sweep, Target, Trial
@@ -38,11 +42,13 @@ class Progress:
         line = (f'[{bar}] {done}/{self._total}, '
                 f'{time.monotonic() - self._start:.0f} s  '
                 f'{tally(self.trials)}').rstrip()
-        if self._terminal:
-            columns = os.get_terminal_size(STDERR).columns or 80
-            write(STDERR, f'\r{line[:columns - 1]}\x1b[K'.encode())
-        elif done and 10 * done % self._total < 10:
-            write(STDERR, f'{line}\n'.encode())
+        # The sweep goes on if nobody watches.
+        with contextlib.suppress(OSError):
+            if self._terminal:
+                columns = os.get_terminal_size(STDERR).columns or 80
+                write(STDERR, f'\r{line[:columns - 1]}\x1b[K'.encode())
+            elif done and 10 * done % self._total < 10:
+                write(STDERR, f'{line}\n'.encode())
 
     def add(self, trial: Trial) -> None:
         self.trials.append(trial)
@@ -87,7 +93,7 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     shared = [add('-k', '--kernel', metavar='FILE', required=True,
                   help='the kernel, which has the driver as a module'),
               *options.add_kernel(add), *options.add_machine(add),
-              *options.add_timing(add)]
+              *options.add_timing(add), options.add_allow(add)]
     args = parser.parse(argv)
 
     guest_options = []
@@ -111,13 +117,29 @@ def _choose(targets: list[Target],
             or any(pattern.search(target.name) for pattern in patterns)]
 
 
+def _publish(report: Report,
+             files: Sequence[tuple[str, Callable[[Report], str]]]) -> bool:
+    """Write each form of the report; return whether all were written."""
+    written = True
+    with host.signals_deferred():
+        for path, form in files:
+            try:
+                outputs.replace(Path(path), form(report).encode())
+            except Error as error:
+                say(error)
+                written = False
+        show(report.table())
+    return written
+
+
 def main(argv: list[str]) -> int:
     args, guest_options = _parse(argv)
-    sweep = Sweep(options.config(args), args.exec, status=args.status,
-                  timeout=args.timeout)
-    outputs = [(path, form) for path, form in (
+    config = options.config(args)
+    outputs.check_config(config, {'--json': args.json, '--junit': args.junit})
+    sweep = Sweep(config, args.exec, status=args.status, timeout=args.timeout)
+    files = [(path, form) for path, form in (
         (args.json, Report.json), (args.junit, Report.junit)) if path]
-    for path, _ in outputs:
+    for path, _ in files:
         # Check that the report can be written before the sweep takes minutes,
         # but keep an older report until the new one is ready.
         existed = os.path.lexists(path)
@@ -128,9 +150,12 @@ def main(argv: list[str]) -> int:
     start = time.monotonic()
     with waiting('the run with no fault'):
         targets = _choose(sweep.find_targets(), args.only)
+    for note in sweep.notes:
+        say(printable(note))
     outcome, detail = sweep.baseline.verdict()
     if outcome != Outcome.CLEAN:
-        say(f'the run with no fault has this too, so it is ignored: {detail}')
+        say('the run with no fault has this too, so it is ignored: '
+            + printable(detail))
     if args.list:
         show(''.join(f'{target.fault}  {target.name}\n' for target in targets))
         return 0
@@ -138,16 +163,25 @@ def main(argv: list[str]) -> int:
     sites = sum(bool(target.site) for target in targets)
     say(f'trying {sites} sites and {len(targets) - sites} events, '
         f'{args.jobs} at a time; the timeout is {sweep.timeout:g} s')
-    with contextlib.closing(Progress(len(targets))) as progress:
-        trials = sweep.run(targets, args.jobs, progress.add)
+    progress = Progress(len(targets))
 
-    report = Report(
-        trials, time.monotonic() - start, [sys.argv[0], *guest_options],
-        ['--no-load', '--leaks', '--verbose', '--timeout',
-         f'{sweep.timeout:g}', '--exec', sweep.script,
-         *(['--', *args.qemu_args] if args.qemu_args else [])])
-    for path, form in outputs:
-        with open(path, 'w', encoding='utf-8') as file:
-            file.write(form(report))
-    show(report.table())
-    return int(any(trial.outcome.is_finding for trial in trials))
+    def publish() -> bool:
+        trials = sorted(progress.trials,
+                        key=lambda trial: targets.index(trial.target))
+        return _publish(Report(
+            trials, time.monotonic() - start, [sys.argv[0], *guest_options],
+            ['--no-load', '--leaks', '--verbose', '--timeout',
+             f'{sweep.timeout:g}', '--exec', sweep.script,
+             *(['--', *args.qemu_args] if args.qemu_args else [])],
+            len(targets) - len(trials)), files)
+
+    # A sweep that a signal or an error ends still reports what it has found.
+    try:
+        sweep.run(targets, args.jobs, progress.add)
+    finally:
+        with host.signals_deferred():
+            progress.close()
+            written = not progress.trials or publish()
+    if not written:
+        return Status.OUTPUT
+    return int(any(trial.outcome.is_finding for trial in progress.trials))

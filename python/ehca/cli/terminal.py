@@ -4,22 +4,83 @@
 import contextlib
 import os
 import select
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 
+from .. import outputs
+from ..linux.agent import MAX_COMMAND
 from ..qemu.process import Sink
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 # How long a wait lasts before waiting() first reports it.
 _QUIET_SECONDS = 5
+# After a signal, a reader has this long to take what is left.
+_STALLED_SECONDS = 1
+
+# The descriptors that are written no more, each with its message if it failed
+_given_up: dict[int, str | None] = {}
+_signalled = threading.Event()
+
+
+def watch_signals() -> None:
+    """Let write() give up on a stalled reader once a signal has come.
+
+    A handler cannot tell it so: handlers run on the main thread, which may be
+    waiting for a lock that the writer holds.
+    """
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+
+    def watch() -> None:
+        os.read(reader, 1)
+        _signalled.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def reserve_descriptors() -> None:
+    """Keep a file from taking the place of a closed standard descriptor."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= STDERR:
+        os.set_inheritable(fd, True)
+    os.close(fd)
 
 
 def write(fd: int, data: bytes) -> None:
-    """Write all of the data, even if the descriptor is non-blocking."""
-    while data:
-        select.select([], [fd], [])
-        data = data[os.write(fd, data):]
+    """Write all of the data, even if the descriptor is non-blocking.
+
+    Only a closed pipe raises.  After another error the run goes on, and
+    failures() tells of it.
+    """
+    while data and fd not in _given_up:
+        interrupted = _signalled.is_set()
+        if not select.select([], [fd], [], _STALLED_SECONDS)[1]:
+            if interrupted:
+                _given_up[fd] = None
+            continue
+        try:
+            # A pipe that is writable takes this much without blocking.
+            data = data[os.write(fd, data[:select.PIPE_BUF]):]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            _given_up[fd] = outputs.failure(
+                'standard output' if fd == STDOUT else 'standard error', error)
+
+
+def failures() -> list[str]:
+    return list(filter(None, _given_up.values()))
+
+
+def read_script() -> str:
+    """Standard input as a shell script, as any editor may have saved it."""
+    with open(STDIN, encoding='utf-8-sig', errors='surrogateescape',
+              closefd=False) as script:
+        return script.read(MAX_COMMAND + 1)
 
 
 class Echo:
@@ -63,7 +124,7 @@ class Labelled:
 
 def show(text: str) -> None:
     """Print text on standard output."""
-    write(STDOUT, os.fsencode(text))
+    write(STDOUT, text.encode(errors='surrogateescape'))
 
 
 def say(message: object) -> None:

@@ -78,6 +78,10 @@ def _connect() -> None:
                     f"file {shlex.quote(os.path.join(_FOLDER, 'guest'))}",
                     f"target remote {plan['socket']}"):
         gdb.execute(command)
+    # A debuginfo package has the sources that it would install there.
+    for folder in plan['sources'][-1:]:
+        gdb.execute('set substitute-path /usr/src/debug '
+                    + shlex.quote(folder))
     if plan['loader']:
         _ModuleLoadBreakpoint(plan['loader'], plan['modules'])
     for address in plan['failures']:

@@ -1,59 +1,145 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Name the addresses of the stacks in QEMU's log."""
+"""Give function names and source lines to a guest's stacks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
+from ..linux.module import canonical
 from ..linux.symbols import Table, table
+from . import lines
+from .debuginfo import KERNEL, DebugFiles
+from .lines import Line
 
-_ADDRESSES = rb'((?: 0x[0-9a-f]+)+)'
+_ADDRESSES = rb'((?: 0x[0-9a-f]{1,16})+)'
 _STACK = re.compile(rb'  ((?:allocated |freed )?at)' + _ADDRESSES)
 _TRACE = re.compile(rb'(.*ehca_hcall_stack ehca\d+: \w+ at)' + _ADDRESSES)
 _MODULE = re.compile(
-    rb'.*info: ehca: module (\S+) at (0x[0-9a-f]+), (\d+) bytes')
+    rb'.*info: ehca: module ([\w+-]+) at (0x[0-9a-f]+), (\d+) bytes')
 # QEMU's prefix on an adapter's messages, which the launcher's replaces.
 _PREFIX = re.compile(rb'^qemu-system-ppc64: (?:info: )?(?=(warning: )?ehca\d)')
+# A place in code as Linux prints it, or without the size as name() does
+_SYMBOL = re.compile(r'\.?([\w.$]{1,200})\+(0x[0-9a-f]{1,8})'
+                     r'(?:/(0x[0-9a-f]{1,8}))?(?: \[([\w+-]+)\])?', re.ASCII)
+# In a kernel's report, these lines have the address of an instruction that
+# was interrupted, and the others have return addresses.
+_EXACT = re.compile(r'\bNIP\b|--- (?:Exception|interrupt): ')
+_INSTRUCTION_SIZE = 4
+_MAX_LOAD_RANGES = 4096
+
+
+class _Place(NamedTuple):
+    """An offset in a module, or with KERNEL an address."""
+
+    module: str
+    offset: int
 
 
 class Symbolizer:
-    """Replaces the addresses of stacks in QEMU's log with function names.
+    """Knows the kernel or program, the modules, and where they are loaded."""
 
-    The log also says where Linux has loaded each module.
-    """
-
-    def __init__(self, kernel: Table, modules: Mapping[str, bytes]) -> None:
-        self._kernel, self._modules = kernel, modules
+    def __init__(self, kernel: Table, modules: Mapping[str, bytes],
+                 kernel_elf: bytes = b'',
+                 debug_files: DebugFiles | None = None) -> None:
+        self._kernel = kernel
+        self._images = {**modules, KERNEL: kernel_elf}
+        self._debug_files = debug_files or DebugFiles()
+        self._lines: dict[str, lines.Lines | None] = {}
         # An ordered set of (module, start, size), the newest last.  Unloaded
         # modules stay in it, as a stack may have been saved before the unload.
         self._load_ranges: dict[tuple[str, int, int], None] = {}
-        self._rest = b''
 
-    def name(self, address: int) -> str:
+    def _table(self, module: str) -> Table:
+        return table(self._images.get(module, b'')) if module else self._kernel
+
+    def _place(self, address: int) -> _Place:
         for module, start, size in reversed(self._load_ranges):
             if 0 <= address - start < size:
-                name = table(self._modules.get(module, b'')).name(
-                    address - start)
-                return f'{name or hex(address - start)} [{module}]'
-        return self._kernel.name(address) or hex(address)
+                return _Place(module, address - start)
+        return _Place(KERNEL, address)
 
-    def _frames(self, addresses: bytes) -> list[bytes]:
-        return [self.name(int(address, 16)).encode()
-                for address in addresses.split()]
+    def name(self, address: int) -> str:
+        module, offset = self._place(address)
+        name = self._table(module).name(offset) or hex(offset)
+        return f'{name} [{module}]' if module else name
 
-    def _line(self, line: bytes) -> bytes:
+    def _lines_of(self, module: str) -> lines.Lines | None:
+        if module not in self._images:
+            return None
+        if module not in self._lines:
+            data = self._images[module]
+            own = lines.of_image(data)
+            path = None if own else self._debug_files.find(module, data)
+            self._lines[module] = lines.of_file(path) if path else own
+        return self._lines[module]
+
+    def _look_up(self, places: Iterable[_Place]) -> dict[_Place, list[Line]]:
+        """One run of addr2line for each file."""
+        places = set(places)
+        found: dict[_Place, list[Line]] = {}
+        for module in {place.module for place in places}:
+            if source := self._lines_of(module):
+                own = [place for place in places if place.module == module]
+                found.update(zip(own, source.look_up(
+                    self._table(module).in_section(place.offset)
+                    for place in own)))
+        return found
+
+    def _with_lines(self, texts: Sequence[str],
+                    places: Sequence[_Place | None]) -> list[str]:
+        """Add FILE:LINE to each text, after a row for each inlined frame."""
+        found = self._look_up(filter(None, places))
+        rows = []
+        for text, place in zip(texts, places):
+            if place and found.get(place):
+                *inlined, outer = found[place]
+                symbol = _SYMBOL.search(text)
+                indent = ' ' * (symbol.start() if symbol else 0)
+                rows += [f'{indent}{line.function} (inlined) at '
+                         f'{line.position}' for line in inlined]
+                text += f' at {outer.position}'
+            rows.append(text)
+        return rows
+
+    def stack(self, addresses: Sequence[int]) -> list[str]:
+        """The frames of a program counter and its return addresses."""
+        return self._with_lines(
+            list(map(self.name, addresses)),
+            [self._place(address - (_INSTRUCTION_SIZE if index else 0))
+             for index, address in enumerate(addresses)])
+
+    def _place_in_text(self, text: str) -> _Place | None:
+        match = _SYMBOL.search(text)
+        # The heading of a warning has its own file and line.
+        if not match or 'WARNING' in text:
+            return None
+        module, offset = canonical(match[4] or KERNEL), int(match[2], 16)
+        start = self._table(module).unique_address(
+            match[1], int(match[3], 16) if match[3] else None)
+        if start is None:
+            return None
+        if offset and not _EXACT.search(text):
+            offset -= _INSTRUCTION_SIZE
+        return _Place(module, start + offset)
+
+    def annotate(self, texts: Sequence[str]) -> list[str]:
+        """Add source lines to text with stacks, such as a kernel's oops."""
+        return self._with_lines(texts, list(map(self._place_in_text, texts)))
+
+    def log_line(self, line: bytes) -> bytes:
+        """Rewrite a line of QEMU's log, which also says where modules are."""
         if match := _MODULE.fullmatch(line):
             load_range = match[1].decode(), int(match[2], 16), int(match[3])
             self._load_ranges.pop(load_range, None)
             self._load_ranges[load_range] = None
+            if len(self._load_ranges) > _MAX_LOAD_RANGES:
+                del self._load_ranges[next(iter(self._load_ranges))]
             return b''
         if match := _STACK.fullmatch(line):
-            line = b'\n    '.join([b'  ' + match[1], *self._frames(match[2])])
+            frames = self.stack([int(each, 16) for each in match[2].split()])
+            line = b'  ' + match[1] + ''.join(
+                f'\n    {frame}' for frame in frames).encode()
         elif match := _TRACE.fullmatch(line):
-            line = match[1] + b' ' + b' < '.join(self._frames(match[2]))
+            line = match[1] + b' ' + ' < '.join(
+                self.name(int(each, 16)) for each in match[2].split()).encode()
         return _PREFIX.sub(b'ehca-run: ', line) + b'\n'
-
-    def feed(self, data: bytes) -> bytes:
-        """Return the complete lines, rewritten.  b'' flushes a partial one."""
-        *lines, rest = (self._rest + data).split(b'\n')
-        self._rest = rest if data else b''
-        return b''.join(map(self._line, lines)) if data else rest

@@ -10,15 +10,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .. import host
+from .. import files, host
 from ..config import Config
 from ..errors import Error, Status
 from ..host import private_folder
 from . import umad
 
 _SWEEP_DONE = re.compile(r'SUBNET UP|Entering STANDBY')
-# After this error, OpenSM would carry on without the user's partitions.
-_BAD_PARTITIONS = re.compile(r'PARSE ERROR.*')
+# After these errors, OpenSM would carry on without the user's partitions.  The
+# second comes alone if a file has no definition.
+_BAD_PARTITIONS = re.compile(r'PARSE ERROR.*|configuration in error')
 _FOLDER_VARIABLES = {'OSM_CACHE_DIR': '.', 'OSM_TMP_DIR': '.'}
 _POLL_SECONDS = 0.02
 _EXIT_SECONDS = 15
@@ -33,10 +34,10 @@ def _command(config: Config) -> list[str]:
     if config.partitions is not None:
         partitions = os.path.abspath(config.partitions)
         try:
-            Path(partitions).open('rb').close()
-        except OSError as error:
+            files.open_regular(Path(partitions)).close()
+        except (OSError, ValueError) as error:
             raise Error(Status.USAGE, f'cannot read {config.partitions}: '
-                        f'{error.strerror}') from error
+                        + files.cause(error)) from error
     # Ignore the host's opensm.conf, which is for a real fabric.  -d2 flushes
     # the log after each line.
     return [umad.program('opensm', 'opensm'), '--config', os.devnull, '-d2',
@@ -79,8 +80,17 @@ class OpenSM:
     @property
     def log(self) -> str:
         """OpenSM's log and output, over all its runs."""
-        fd = self._log.fileno()
-        return os.pread(fd, os.fstat(fd).st_size, 0).decode(errors='replace')
+        return self._log_from(0)
+
+    def _log_size(self) -> int:
+        return os.fstat(self._log.fileno()).st_size
+
+    def _log_from(self, offset: int) -> str:
+        """Of a long log, only the end that config.keep_output allows."""
+        size = self._log_size()
+        offset = max(offset, size - 2 * self._config.keep_output * files.MIB)
+        return os.pread(self._log.fileno(), max(size - offset, 0),
+                        offset).decode(errors='replace')
 
     @property
     def running(self) -> bool:
@@ -90,7 +100,7 @@ class OpenSM:
         """Start OpenSM, and wait for its first sweep unless QEMU is paused."""
         if self.running:
             raise Error(Status.USAGE, 'OpenSM is already running')
-        log_offset = len(self.log)
+        log_offset = self._log_size()
         try:
             self._process, _ = host.start(
                 _command(self._config), 'KILL', subprocess.Popen.wait,
@@ -107,18 +117,26 @@ class OpenSM:
 
     def _await_sweep(self, log_offset: int) -> None:
         limit, begin = self._config.hang_timeout, time.monotonic()
-        while (self._can_answer()
-               and not _SWEEP_DONE.search(self.log, log_offset)):
+        while self._can_answer():
+            log = self._log_from(log_offset)
+            self._check_partitions(log)
+            if _SWEEP_DONE.search(log):
+                return
             self.check()
             if limit and time.monotonic() - begin > limit:
                 raise self._error('did not bring the subnet up within '
                                   f'{limit:g} s')
             time.sleep(_POLL_SECONDS)
-        if parse_error := _BAD_PARTITIONS.search(self.log, log_offset):
+        self._check_partitions(self._log_from(log_offset))
+
+    def _check_partitions(self, log: str) -> None:
+        if error := _BAD_PARTITIONS.search(log):
+            cause = (error[0] if error[0].startswith('PARSE')
+                     else 'OpenSM finds no partition in it')
             raise Error(Status.USAGE,
-                        f'{self._config.partitions}: {parse_error[0]}; OpenSM '
-                        'reads lines such as "Default=0x7fff,ipoib: '
-                        'ALL=full;", in ASCII and without carriage returns')
+                        f'{self._config.partitions}: {cause}; OpenSM reads '
+                        'lines such as "Default=0x7fff,ipoib: ALL=full;", in '
+                        'ASCII and without carriage returns')
 
     def _error(self, what: str) -> Error:
         tail = self.log.strip().splitlines()[-10:]

@@ -84,6 +84,9 @@ class Subnet:
         socket = self.config.qmp_socket
         return sibling(socket, name) if socket and name != 'node1' else socket
 
+    def _out(self, name: str) -> Path | None:
+        return None if self.config.out is None else Path(self.config.out, name)
+
     def _adapters(self, node: int) -> Sequence[str]:
         adapters = []
         for index, properties in enumerate(self.config.adapters):
@@ -111,6 +114,8 @@ class Subnet:
             sm='builtin', fabric=None, partitions=None, opensm_args=(),
             opensm_log=None,
             faults=config.faults if number == 1 else (),
+            disks=config.disks if number == 1 else (),
+            out=self._out(f'node{number}'),
             gdb_socket=config.gdb_socket if number == 1 else None,
             capture=None, qmp_socket=self._qmp_socket(f'node{number}'),
             qemu_args=[*_netdev('cable', folder / f'node{number}', False),
@@ -149,7 +154,9 @@ class Subnet:
             args += umad.device_options(fabric, name)
         switch = Config(
             adapters=(), qemu_args=args, qmp_socket=self._qmp_socket(name),
-            hang_timeout=config.hang_timeout)
+            hang_timeout=config.hang_timeout, timeline=config.timeline,
+            out=self._out(name if run == 1 else f'{name}-run{run}'),
+            allow=config.allow, keep_output=config.keep_output)
         return switch if not fabric else dataclasses.replace(
             switch, sm=config.sm, fabric=fabric, partitions=config.partitions,
             opensm_args=config.opensm_args, opensm_log=config.opensm_log)

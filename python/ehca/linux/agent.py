@@ -2,7 +2,6 @@
 """The host's end of guest/linux/programs/ehca-agent.c."""
 
 import collections
-import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,16 +14,20 @@ STDOUT, STDERR, EXIT = b'O', b'E', b'X'
 # The shell commands that complete a guest's boot.
 PANIC_ON_OOPS = 'echo 1 >/proc/sys/kernel/panic_on_oops'
 LOAD_MODULES, WAIT_FOR_PORTS = 'load-modules', 'wait-for-ports'
-START_IPOIB = 'start-ipoib'
+START_IPOIB, WAIT_FOR_DISKS = 'start-ipoib', 'wait-for-disks'
+# These make the agent stop and resume its reading of a command's output.
+PAUSE, RESUME = b'-', b'+'
 
 _HEADER = re.compile(rb'([RHOEX])([0-9a-f]{4})')
 # Linux's limit on one argument of a program (MAX_ARG_STRLEN), less the NUL.
-_MAX_COMMAND = 128 * 1024 - 1
+MAX_COMMAND = 128 * 1024 - 1
+# What a queued reply counts for, besides its data
+_REPLY_COST = 128
 
 
 def start_commands(config: Config) -> list[str]:
     """The commands that Guest runs after each boot."""
-    commands = [PANIC_ON_OOPS]
+    commands = [PANIC_ON_OOPS, *([WAIT_FOR_DISKS] if config.disks else [])]
     if config.load_modules:
         commands += [LOAD_MODULES, WAIT_FOR_PORTS]
         if config.interface:
@@ -41,9 +44,12 @@ def scripted_commands(config: Config) -> list[str]:
 
 def request(command: str) -> bytes:
     """Encode a shell command for the agent."""
-    data = os.fsencode(command)
-    if b'\0' in data or len(data) > _MAX_COMMAND:
+    data = command.encode(errors='surrogateescape')
+    if len(data) > MAX_COMMAND:
         raise Error(Status.USAGE, 'a command must be text of under 128 KiB')
+    if b'\0' in data:
+        raise Error(Status.USAGE, 'a command must be text, and this has a '
+                    'NUL byte; if it is UTF-16, save it as UTF-8')
     return data.hex().encode() + b'\n'
 
 
@@ -56,12 +62,26 @@ class Reply(NamedTuple):
 
 
 class Replies:
-    """Parses the agent's output into `queue`, and counts its starts."""
+    """Parses the agent's output into `queue`, and counts its starts.
 
-    def __init__(self) -> None:
+    A start empties the queue, unless `over_boots` is set.
+    """
+
+    def __init__(self, over_boots: bool = False) -> None:
         self.starts = 0
         self.queue: collections.deque[Reply] = collections.deque()
+        # About how many bytes the queue takes
+        self.backlog = 0
+        self._over_boots = over_boots
         self._pending = b''
+
+    def pop(self) -> Reply:
+        self.backlog -= _REPLY_COST + len(self.queue[0].data)
+        return self.queue.popleft()
+
+    def clear(self) -> None:
+        self.queue.clear()
+        self.backlog = 0
 
     def reset(self) -> None:
         """Discard a partial reply, because the guest was reset."""
@@ -73,14 +93,19 @@ class Replies:
             kind, number = header[1], int(header[2], 16)
             end = header.end() + (number if kind in (STDOUT, STDERR) else 0)
             if end > len(self._pending):
-                break
+                self._pending = self._pending[header.start():]
+                return
             if kind == b'R':
                 self.starts += 1
-                self.queue.clear()
+                if not self._over_boots:
+                    self.clear()
             elif kind != b'H':
                 self.queue.append(
                     Reply(kind, number, self._pending[header.end():end]))
+                self.backlog += _REPLY_COST + end - header.end()
             self._pending = self._pending[end:]
+        # Of anything else, only the start of a header is of use.
+        self._pending = self._pending[-4:]
 
 
 class Script:
@@ -111,8 +136,7 @@ class Script:
     def feed(self, data: bytes) -> None:
         self._replies.feed(data)
         while self._replies.queue:
-            reply = self._replies.queue.popleft()
-            if reply.kind == EXIT:
+            if self._replies.pop().kind == EXIT:
                 self._ended += 1
 
     @property

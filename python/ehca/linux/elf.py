@@ -1,16 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Read ELF files, compressed or not.  Bad contents raise ValueError."""
+"""Read ELF files.  Bad contents raise ValueError."""
 
-import bz2
 import functools
-import lzma
 import struct
-import zlib
-from collections.abc import Callable
 from typing import NamedTuple
 
-PPC64 = 21
-MACHINES = {3: 'x86', 20: '32-bit PowerPC', PPC64: 'ppc64', 22: 's390',
+MAGIC = b'\x7fELF'
+PPC, PPC64 = 20, 21
+MACHINES = {3: 'x86', PPC: '32-bit PowerPC', PPC64: 'ppc64', 22: 's390',
             40: 'ARM', 62: 'x86-64', 183: 'ARM64', 243: 'RISC-V'}
 RELOCATABLE = 1
 ALLOCATED, EXECUTABLE = 2, 4
@@ -18,31 +15,10 @@ _SYMBOL_TABLE = _FUNCTION = 2
 # The size of both Elf64_Sym and Elf64_Rela.
 _ROW_SIZE = 24
 _SYMBOL = 'IBxHQQ'
-
-_UNPACKERS: dict[bytes, tuple[str, Callable[[bytes], bytes] | None]] = {
-    b'\x1f\x8b': ('gzip', lambda data: zlib.decompress(data, wbits=31)),
-    b'BZh': ('bzip2', bz2.decompress),
-    b'\xfd7zXZ': ('xz', lzma.decompress),
-    b'\x5d\0\0': ('lzma', lzma.decompress),
-    b'\x28\xb5\x2f\xfd': ('zstd', None),
-    b'\x02\x21\x4c\x18': ('lz4', None),
-    b'\x04\x22\x4d\x18': ('lz4', None),
-    b'\x89LZO': ('lzop', None),
-}
-
-
-def unpack(data: bytes) -> bytes:
-    """Decompress data; return the same object if it is not compressed."""
-    for magic, (name, unpacker) in _UNPACKERS.items():
-        if not data.startswith(magic):
-            continue
-        if not unpacker:
-            raise ValueError(f'compressed with {name}; unpack it first')
-        try:
-            return unpacker(data)
-        except (OSError, ValueError, lzma.LZMAError, zlib.error) as error:
-            raise ValueError(f'damaged {name} data ({error})') from error
-    return data
+_NO_BITS, _WEAK, _NEEDED = 8, 2, 1
+# Limits on what is read of a damaged file: the rows of a table, the bytes of
+# a name, and the bytes of a section of strings.
+_MAX_ROWS, _MAX_NAME, _MAX_STRINGS = 1_000_000, 256, 4 << 20
 
 
 class Section(NamedTuple):
@@ -63,12 +39,13 @@ class Symbol(NamedTuple):
     section: int
     value: int
     size: int
+    is_weak: bool
 
 
 class Elf:
     def __init__(self, data: bytes) -> None:
-        self.data = unpack(data)
-        if not self.data.startswith(b'\x7fELF'):
+        self.data = data
+        if data[:len(MAGIC)] != MAGIC:
             raise ValueError('not an ELF file')
         self._word = 'Q' if self.data[4:5] == b'\2' else 'I'
         self.big_endian = self.data[5:6] == b'\2'
@@ -94,7 +71,8 @@ class Elf:
         if table >= len(self.sections):
             return ''
         start = self.sections[table].offset + offset
-        return self.data[start:self.data.find(b'\0', start)].decode('latin-1')
+        return self.data[start:start + _MAX_NAME].partition(b'\0')[0].decode(
+            'latin-1')
 
     def name(self, section: Section) -> str:
         return self._string(self._table[-1], section.name)
@@ -105,16 +83,54 @@ class Elf:
                 return self.data[section.offset:section.offset + section.size]
         return None
 
+    def strings(self, name: str) -> list[str]:
+        """The strings in a section."""
+        data = (self.section(name) or b'')[:_MAX_STRINGS]
+        return list(filter(None, data.decode(errors='replace').split('\0')))
+
+    @property
+    def has_debug_information(self) -> bool:
+        return any(self.name(each) in ('.debug_info', '.zdebug_info')
+                   and each.type != _NO_BITS for each in self.sections)
+
+    def build_id(self) -> bytes | None:
+        """A kernel has the note among others, and any other file by itself."""
+        head = struct.pack('>I' if self.big_endian else '<I', 3) + b'GNU\0'
+        notes = self.section('.note.gnu.build-id') or self.section('.notes')
+        return (notes or b'').partition(head)[2][:16] or None
+
+    def interpreter(self) -> str | None:
+        return next(iter(self.strings('.interp')), None)
+
+    def libraries(self) -> list[str]:
+        """The shared libraries that a program or a library needs."""
+        return [self._string(section.link, value) for section in self.sections
+                if self.name(section) == '.dynamic'
+                for tag, value in self._rows(section, 'WW') if tag == _NEEDED]
+
     def _rows(self, section: Section, layout: str) -> list[tuple[int, ...]]:
+        size = struct.calcsize('>' + layout.replace('W', self._word))
+        if section.size > size * _MAX_ROWS:
+            raise ValueError('has a table that is longer than the limit of '
+                             f'{_MAX_ROWS} rows')
         return [self._fields(layout, section.offset + offset)
-                for offset in range(0, section.size, _ROW_SIZE)]
+                for offset in range(0, section.size, size)]
 
     def symbols(self) -> list[Symbol]:
+        tables = [each for each in self.sections if each.type == _SYMBOL_TABLE]
         return [Symbol(self._string(table.link, name), info & 15 == _FUNCTION,
-                       index, value, size)
-                for table in self.sections if table.type == _SYMBOL_TABLE
-                for name, info, index, value, size
+                       index, value, size, info >> 4 == _WEAK)
+                for table in tables[:1] for name, info, index, value, size
                 in self._rows(table, _SYMBOL)]
+
+    def exports(self) -> set[str]:
+        """The symbols that a kernel or a module offers to modules."""
+        return set(self.strings('__ksymtab_strings'))
+
+    def imports(self) -> set[str]:
+        """The symbols that a module cannot load without."""
+        return {symbol.name.removeprefix('.') for symbol in self.symbols()
+                if not (symbol.section or symbol.is_weak)} - {'', 'TOC.'}
 
     def descriptor_entries(self) -> dict[tuple[int, int], tuple[int, int]]:
         """Map each ELFv1 function descriptor to the function's code.

@@ -1,36 +1,72 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Append one run's modules, settings and files to the build's initramfs."""
+"""Merge a user's files, the build's initramfs, and a run's modules."""
 
-from collections.abc import Mapping, Sequence
+import posixpath
+import stat
 from pathlib import Path
 
-from .. import paths
+from .. import files, paths
 from ..config import Config
 from ..errors import Error, Status
+from ..kernel import Kernel
 from ..validation import MEMORY_BLOCK_MIB
-from . import agent, modules
+from . import agent, cpio, modules, parameters, programs
 from .cpio import Archive
+from .module import FILE_NAME, canonical
 
-_MIB = 1 << 20
+MAX_SIZE = 512 * files.MIB
+# Under a user's own root, the launcher's /bin and /sbin move to this folder.
+_TOOLS = 'ehca'
+_SCSI_DISK_MAJOR, _MINORS_PER_DISK = 8, 16
 
 
 def _add_text(archive: Archive, name: str, text: str = '') -> None:
     archive.add_file(name, text.encode(errors='surrogateescape'))
 
 
-def _add_modules(archive: Archive, release: str,
-                 chosen: dict[str, modules.Module],
-                 parameters: Sequence[str]) -> None:
+def _add_built(archive: Archive, beside_a_root: bool) -> None:
+    """Add the build's files where the user has none of that name."""
+    built = cpio.parse(paths.existing(paths.INITRAMFS).read_bytes())
+    for name, entry in built.items():
+        if beside_a_root and name.partition('/')[0] in ('bin', 'sbin'):
+            name = f'{_TOOLS}/{name}'
+            if entry.link:
+                entry = cpio.link_to(f'/{_TOOLS}{entry.link}')
+        archive.add(name, entry, replace=name.startswith(('init', 'dev/')))
+    if beside_a_root and not archive.find('bin/sh'):
+        archive.add_link('bin/sh', f'/{_TOOLS}/bin/busybox')
+
+
+def _add_modules(archive: Archive, config: Config, release: str,
+                 selection: modules.Selection) -> None:
     """Add the modules, and the files that load-modules and modprobe read."""
-    folder = f'lib/modules/{release}'
+    folder, chosen = f'lib/modules/{release}', selection.modules
+    # A root's own modprobe must not find the module that was replaced.
+    for path in list(archive.entries):
+        match = FILE_NAME.fullmatch(posixpath.basename(path))
+        if (match and canonical(match[1]) in chosen
+                and path.startswith(f'{archive.resolve(folder)}/')):
+            archive.add_link(path, f'/{folder}/{canonical(match[1])}.ko')
     for name, module in chosen.items():
         archive.add_file(f'{folder}/{name}.ko', module.data)
     _add_text(archive, f'{folder}/modules.dep',
               modules.dependency_file(chosen))
     _add_text(archive, 'etc/modules', ''.join(f'{name}\n' for name in chosen))
+    _add_text(archive, 'etc/essential-modules', ''.join(
+        f'{name}\n' for name in [modules.DRIVER, *selection.replacements]))
     _add_text(archive, 'etc/modprobe.conf', ''.join(
         f'options {name} {setting}\n'
-        for name, setting in map(modules.parameter, parameters)))
+        for name, setting in map(parameters.parse, config.params)))
+
+
+def _add_disks(archive: Archive, count: int) -> None:
+    names = [f"sd{chr(ord('a') + index)}" for index in range(count)]
+    _add_text(archive, 'etc/disks', ''.join(f'{name}\n' for name in names))
+    for index, name in enumerate(names):
+        for partition in range(_MINORS_PER_DISK):
+            archive.add_device(
+                f"dev/{name}{partition or ''}", _SCSI_DISK_MAJOR,
+                index * _MINORS_PER_DISK + partition, stat.S_IFBLK)
 
 
 def _add_settings(archive: Archive, config: Config, with_agent: bool) -> None:
@@ -39,39 +75,75 @@ def _add_settings(archive: Archive, config: Config, with_agent: bool) -> None:
         _add_text(archive, 'etc/ipoib', config.interface.settings())
     if not config.load_modules:
         _add_text(archive, 'etc/no-load')
+    if config.disks:
+        _add_disks(archive, len(config.disks))
     if with_agent:
         _add_text(archive, 'etc/launcher')
+        if config.out is not None:
+            _add_text(archive, 'etc/out')
         if script := agent.scripted_commands(config):
             archive.add_file('etc/requests',
                              b''.join(map(agent.request, script)))
 
 
-def _add_copies(archive: Archive, files: Mapping[str, Path | str]) -> None:
-    for name, source in files.items():
-        try:
-            archive.add_copy(name, Path(source))
-        except OSError as error:
-            raise Error(Status.USAGE, f'cannot copy {error.filename}: '
-                        f'{error.strerror}') from error
+def layers(config: Config) -> list[Path]:
+    """The user's root and overlays, the lowest first."""
+    folders = [Path(each) for each in [config.root, *config.overlays]
+               if each is not None]
+    for folder in folders:
+        if not folder.is_dir():
+            raise Error(Status.USAGE, f'{folder}: not a folder')
+    return folders
 
 
-def build(config: Config, release: str, chosen: dict[str, modules.Module],
-          with_agent: bool) -> bytes:
-    """The image for a kernel of that release; it must fit config.memory.
+class Initramfs:
+    """The files for that kernel; they must fit config.memory.
 
     Without the agent, the guest opens a shell on its console by itself.
     """
-    archive = Archive()
-    _add_modules(archive, release, chosen, config.params)
-    _add_settings(archive, config, with_agent)
-    _add_copies(archive, config.files)
-    # The kernel unpacks concatenated archives one after the other.
-    image = paths.existing(paths.INITRAMFS).read_bytes() + archive.finish()
-    # The image is in memory twice, packed and unpacked, and the root file
-    # system may use only half of the memory.
-    needed = 4 * len(image) // _MIB
-    if needed > config.memory:
-        needed += -needed % MEMORY_BLOCK_MIB
-        raise Error(Status.USAGE, 'the modules and copied files need '
-                    f'--memory {needed} or more')
-    return image
+
+    def __init__(self, config: Config, kernel: Kernel,
+                 selection: modules.Selection, with_agent: bool) -> None:
+        self._archive = archive = Archive(MAX_SIZE)
+        try:
+            for folder in layers(config):
+                archive.add_copy('/', folder)
+            _add_built(archive, config.root is not None)
+            _add_modules(archive, config, kernel.release, selection)
+            _add_settings(archive, config, with_agent)
+            for name, source in config.files.items():
+                archive.add_copy(name, Path(source))
+            self._check_size(config.memory)
+            problems = programs.complete(archive, kernel.version)
+            self._check_size(config.memory)
+        except OSError as error:
+            raise self._unreadable(error) from error
+        except cpio.TooLarge as error:
+            raise Error(Status.USAGE, 'the modules and copied files are '
+                        'larger than the limit of '
+                        f'{files.size_text(MAX_SIZE)}; --disk takes an image '
+                        'of any size') from error
+        if problem := problems.get(archive.resolve('bin/sh')):
+            raise Error(Status.USAGE,
+                        f"the guest's /bin/sh will not run: {problem}")
+        self.notes = programs.notes(problems)
+
+    @staticmethod
+    def _unreadable(error: OSError) -> Error:
+        return Error(Status.USAGE,
+                     f'cannot copy {error.filename}: {error.strerror}')
+
+    def _check_size(self, memory: int) -> None:
+        # The image is in memory twice, packed and unpacked, and the root file
+        # system may use only half of the memory.
+        needed = 4 * self._archive.size // files.MIB
+        if needed > memory:
+            needed += -needed % MEMORY_BLOCK_MIB
+            raise Error(Status.USAGE, 'the modules and copied files need '
+                        f'--memory {needed} or more')
+
+    def image(self) -> bytes:
+        try:
+            return self._archive.finish()
+        except OSError as error:
+            raise self._unreadable(error) from error

@@ -2,149 +2,240 @@
 """Find a kernel's modules, and choose and order those to load."""
 
 import contextlib
+import filecmp
+import functools
 import graphlib
-import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from .. import files
 from ..errors import Error, Status
 from ..kernel import Kernel
-from . import elf
+from . import package, tree
+from .module import FILE_NAME, Module, canonical
 
 DRIVER = 'ib_ehca'
+# What a guest needs for the SCSI disks of a pSeries machine, under the names
+# of any kernel; guest/linux/root/sbin/wait-for-disks loads them.
+DISK_MODULES = ('ibmvscsi', 'ibmvscsic', 'sd_mod', 'ext2', 'ext3', 'ext4')
+MAX_TOTAL = 512 * files.MIB
 
 # The modules to load from a tree's subfolders, which may hold thousands.
 _DEFAULT_MODULES = [DRIVER, 'ib_mad', 'ib_umad', 'ib_uverbs', 'ib_ucm',
-                    'rdma_ucm', 'ib_ipoib', 'rds_rdma']
-
-_FILE_NAME = re.compile(r'([\w+-]+)\.ko(\.(gz|xz|zst))?', re.ASCII)
-
-
-def canonical(name: str) -> str:
-    return name.replace('-', '_')
+                    'rdma_ucm', 'ib_ipoib', 'rds', 'rds_rdma']
+# depmod's search order, in which "built-in" is split in three: a module of
+# the user's own beats one in a tree like a kernel's, and that the kernel's.
+_UPDATES, _EXTRA, _OWN, _INSTALLED, _STOCK, _WEAK = range(6)
+_RANKS = {'updates': _UPDATES, 'extra': _EXTRA, 'weak-updates': _WEAK}
 
 
-def parameter(text: str) -> tuple[str, str]:
-    """Split [MODULE.]NAME=VALUE into the module and NAME=VALUE."""
-    match = re.fullmatch(r'(?:([\w-]+)\.)?([\w-]+=[^\s"#\\]+)', text)
-    if not match:
-        raise Error(Status.USAGE, f'module parameter {text!r} is not of the '
-                    'form [MODULE.]NAME=VALUE')
-    return canonical(match[1] or DRIVER), match[2]
+class _File(NamedTuple):
+    # The place in depmod's order, the folder's position, and the file's depth
+    rank: tuple[int, int, int]
+    path: Path
 
 
-class Module:
-    def __init__(self, name: str, path: Path) -> None:
-        self.name = name
-        self.path = path
-        try:
-            image = elf.Elf(path.read_bytes())
-            if image.machine != elf.PPC64 or not image.big_endian:
-                raise ValueError('not built for big-endian ppc64')
-            info = (image.section('.modinfo') or b'').decode(errors='replace')
-            fields = dict(field.partition('=')[::2]
-                          for field in info.split('\0'))
-            if not fields.get('vermagic', '').strip():
-                raise ValueError('not a kernel module')
-        except (OSError, ValueError) as error:
-            raise Error(Status.BAD_MODULES, f'{path}: {error}') from error
-        self.data = image.data
-        self.release, *self._features = fields['vermagic'].split()
-        self.depends = [canonical(other) for other
-                        in fields.get('depends', '').split(',') if other]
-
-    def may_fit(self, kernel: Kernel) -> bool:
-        """A module with modversions may load on another release too."""
-        return (self.release == kernel.release
-                or 'modversions' in self._features)
-
-
-def _default_folder(kernel: Kernel) -> Path:
-    """The kernel's lib/modules tree if it has one, else its own folder."""
-    beside = kernel.path.parent
-    for root in beside, beside.parent:
-        installed = root / 'lib/modules' / kernel.release
-        if installed.is_dir():
-            return installed
-    return kernel.path.resolve().parent
-
-
-def _index(folder: Path) -> dict[str, list[Path]]:
-    """The files of each module below the folder, the least nested first."""
-    found: dict[str, list[Path]] = {}
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith('.')]
-        for match in filter(None, map(_FILE_NAME.fullmatch, files)):
-            found.setdefault(canonical(match[1]), []).append(
-                Path(parent, match[0]))
-    for paths in found.values():
-        paths.sort(key=lambda path: (len(path.parts), path))
-    return found
-
-
-def _choose(name: str, paths: list[Path], kernel: Kernel) -> Module:
-    if len(paths) > 1 and len(paths[0].parts) == len(paths[1].parts):
-        # The files may be for different kernels; prefer this kernel's.
-        module = min((Module(name, path) for path in paths),
-                     key=lambda each: each.release != kernel.release)
-    else:
-        module = Module(name, paths[0])
-    if not module.may_fit(kernel):
-        raise Error(Status.BAD_MODULES, f'{module.path}: built for Linux '
-                    f'{module.release}, but the kernel is {kernel.release}')
-    return module
-
-
-def select(kernel: Kernel, folder: Path | None,
-           extra: Iterable[str]) -> dict[str, Module]:
-    """The modules to load, each after those that it depends on."""
-    if folder and not folder.is_dir():
-        raise Error(Status.USAGE, f'{folder}: not a folder')
-    folder = folder or _default_folder(kernel)
-    found = _index(folder)
-    if DRIVER not in found and not kernel.has_driver:
-        raise Error(Status.NO_DRIVER, f'{kernel.path}: the eHCA driver is '
-                    f'not built in, and there is no {DRIVER}.ko under '
-                    f'{folder}; --modules names another folder.  (Linux 4.5 '
-                    f'dropped the driver; this is {kernel.release}.)')
-
-    wanted = [(name, 'a default') for name, paths in sorted(found.items())
-              if name in _DEFAULT_MODULES or paths[0].parent == folder]
-    wanted += [(canonical(name), 'the command line') for name in extra]
-    modules: dict[str, Module] = {}
-    while wanted:
-        name, needed_by = wanted.pop(0)
-        if name in modules:
-            continue
-        if name not in found:
-            raise Error(Status.BAD_MODULES, f'{needed_by} needs {name}.ko, '
-                        f'which is not under {folder}')
-        module = modules[name] = _choose(name, found[name], kernel)
-        wanted += [(other, module.path.name) for other in module.depends]
-
-    graph = {name: module.depends for name, module in modules.items()}
+def _opened(path: Path, release: str) -> Path:
+    """The folder of modules in a folder, an installed root or a package."""
     try:
-        return {name: modules[name] for name
-                in graphlib.TopologicalSorter(graph).static_order()}
-    except graphlib.CycleError as error:
-        raise Error(Status.BAD_MODULES, 'modules depend on each other: '
-                    + ', '.join(error.args[1])) from error
+        folder = package.opened(path)
+    except (OSError, ValueError) as error:
+        raise Error(Status.BAD_MODULES,
+                    f'{path}: {files.cause(error)}') from error
+    if not folder.is_dir():
+        refusal = Error(Status.USAGE, f'{path}: not a folder or a package'
+                        + ('; --with-module takes one module'
+                           if FILE_NAME.fullmatch(path.name) else ''))
+        # A build that has failed leaves nothing there.
+        refusal.untested = not path.exists()
+        raise refusal
+    return tree.installed_modules(folder, release) or folder
 
 
-def loadable(chosen: Mapping[str, Module],
-             copies: Iterable[Path | str]) -> dict[str, bytes]:
-    """The ELF image of each chosen module, and of each among `copies`."""
-    found = {name: module.data for name, module in chosen.items()}
-    for source in map(Path, copies):
+class Selection:
+    """`modules` has those to load, each after those that it depends on.
+
+    The modules are from `folders`, by default the kernel's own, and from
+    `more_folders`; each of `replacements` is a file that beats them all.
+    `extra` names modules that must be there, and `optional` some that may be.
+    """
+
+    def __init__(self, kernel: Kernel, folders: Sequence[Path] = (), *,
+                 more_folders: Sequence[Path] = (),
+                 replacements: Sequence[Path] = (), extra: Iterable[str] = (),
+                 optional: Iterable[str] = ()) -> None:
+        self._kernel = kernel
+        self._folders = [*more_folders,
+                         *([_opened(each, kernel.release) for each in folders]
+                           or [kernel.module_folder])]
+        # A line for each module that replaces another
+        self.notes: list[str] = []
+        self._files = self._index()
+        self.replacements = self._read_replacements(replacements)
+        self._chosen: dict[str, Module] = {}
+        if not (self.offers(DRIVER) or kernel.has_driver):
+            raise Error(Status.NO_DRIVER, f'{kernel.source}: the eHCA driver '
+                        f'is not built in, and there is no {DRIVER}.ko under '
+                        f'{self._places}; --modules names another folder or '
+                        'package.  (Linux 4.5 dropped the driver; this is '
+                        f'{kernel.release}.)')
+        defaults = {*_DEFAULT_MODULES, *optional}
+        wanted = [name for name, found in sorted(self._files.items())
+                  if name in defaults
+                  or any(path.parent in self._folders for _, path in found)]
+        self._choose_all(
+            [*((name, 'a default') for name in [*wanted, *self.replacements]),
+             *((_name_to_load(text), '--load') for text in extra)])
+        self.modules = self._in_order()
+
+    @property
+    def _places(self) -> str:
+        return ' or '.join(map(str, self._folders))
+
+    def offers(self, name: str) -> bool:
+        return name in self._files or name in self.replacements
+
+    def _index(self) -> dict[str, list[_File]]:
+        """The files of each module, the one to use first."""
+        index: dict[str, list[_File]] = {}
+        for position, folder in enumerate(self._folders):
+            stock = folder.resolve() == self._kernel.module_folder.resolve()
+            try:
+                found = [(match, Path(parent, name))
+                         for parent, name in tree.walk(folder)
+                         if (match := FILE_NAME.fullmatch(name))]
+            except ValueError as error:
+                raise Error(Status.USAGE, f'{folder}: {error}') from error
+            for match, path in found:
+                parts = path.relative_to(folder).parts
+                rank = _RANKS.get(parts[0], _STOCK if stock else _INSTALLED
+                                  if parts[0] == 'kernel' else _OWN)
+                if path.exists():
+                    index.setdefault(canonical(match[1]), []).append(
+                        _File((rank, position, len(parts)), path))
+        # A renamed copy of a module is that module to the kernel.
+        for name, found_files in list(index.items()):
+            path = min(found_files).path
+            if path.parent in self._folders and (
+                    own := Module(path).name) in index.keys() - {name}:
+                index[own] += index.pop(name)
+        return {name: sorted(each) for name, each in index.items()}
+
+    def _read_replacements(self, paths: Sequence[Path]) -> dict[str, Module]:
+        replacements: dict[str, Module] = {}
+        for module in map(Module, paths):
+            other = replacements.setdefault(module.name, module)
+            if other.data != module.data:
+                raise Error(Status.USAGE, f'{other.path} and {module.path} '
+                            f'are both the module {module.name}')
+        return replacements
+
+    def best(self, name: str) -> Module:
+        """Pass over files for another kernel, but only those of equal rank."""
+        if name in self.replacements:
+            return self.replacements[name]
+        first, *others = self._files[name]
+        module = Module(first.path, name)
+        for rank, path in others:
+            if module.release != self._kernel.release and rank == first.rank:
+                other = Module(path, name)
+                if other.release == self._kernel.release:
+                    module = other
+        return module
+
+    def _choose(self, name: str) -> Module:
+        module, kernel = self.best(name), self._kernel
+        if not module.may_fit(kernel.release):
+            raise Error(Status.BAD_MODULES, f'{module.path}: built for Linux '
+                        f'{module.release}, but the kernel is '
+                        f'{kernel.release}')
+        if kernel.has_driver and module is self.replacements.get(DRIVER):
+            raise Error(Status.BAD_MODULES, f'{module.path} cannot replace '
+                        f'the driver that is built into {kernel.source}')
+        for _, path in self._files.get(name, ()):
+            if not filecmp.cmp(path, module.path):
+                self.notes.append(f'{module.path} replaces {path}')
+                break
+        return module
+
+    @functools.cached_property
+    def _exporters(self) -> dict[str, str]:
+        """The module that exports each symbol.  This reads every module."""
+        exporters: dict[str, str] = {}
+        for name in [*self.replacements, *self._files]:
+            with contextlib.suppress(Error):
+                for symbol in self.best(name).exports:
+                    exporters.setdefault(symbol, name)
+        return exporters
+
+    def _add_dependencies_by_symbol(self, module: Module) -> list[str]:
+        """A module that was built out of tree may not name what it needs."""
+        missing = module.imports - self._kernel.exports
+        needed = []
+        for name, other in self._chosen.items():
+            if other is not module and (offered := missing & other.exports):
+                missing -= offered
+                needed.append(name)
+        needed += sorted({self._exporters[symbol] for symbol in missing
+                          if symbol in self._exporters})
+        module.depends += [name for name in needed
+                           if name not in module.depends]
+        return needed
+
+    def _choose_all(self, wanted: list[tuple[str, str]]) -> None:
+        """`wanted` has each module's name, and what needs that module."""
+        unlinked: list[Module] = []
+        while wanted or unlinked:
+            if not wanted:
+                module = unlinked.pop()
+                wanted = [(name, module.path.name) for name
+                          in self._add_dependencies_by_symbol(module)]
+                continue
+            name, needed_by = wanted.pop(0)
+            if name in self._chosen:
+                continue
+            if not self.offers(name):
+                raise Error(Status.BAD_MODULES, f'{needed_by} needs {name}.ko'
+                            f', which is not under {self._places}')
+            module = self._chosen[name] = self._choose(name)
+            if sum(len(each.data) for each
+                   in self._chosen.values()) > MAX_TOTAL:
+                raise Error(Status.BAD_MODULES, 'the modules to load are '
+                            'larger than the limit of '
+                            + files.size_text(MAX_TOTAL))
+            unlinked.append(module)
+            wanted += [(other, module.path.name) for other in module.depends]
+
+    def _in_order(self) -> dict[str, Module]:
+        graph = {name: each.depends for name, each in self._chosen.items()}
+        try:
+            return {name: self._chosen[name] for name
+                    in graphlib.TopologicalSorter(graph).static_order()}
+        except graphlib.CycleError as error:
+            raise Error(Status.BAD_MODULES, 'modules depend on each other: '
+                        + ', '.join(error.args[1])) from error
+
+
+def _name_to_load(text: str) -> str:
+    if '/' in text:
+        raise Error(Status.USAGE, f"--load takes a module's name, and {text} "
+                    'is a path; --with-module takes a file')
+    file_name = FILE_NAME.fullmatch(text)
+    return canonical(file_name[1] if file_name else text)
+
+
+def copied(sources: Iterable[Path | str]) -> list[Module]:
+    """The modules among files and folders that are copied to the guest."""
+    found, total = [], 0
+    for source in map(Path, sources):
         for path in ([source] if source.suffix == '.ko'
                      else source.rglob('*.ko')):
-            name = canonical(path.stem)
-            with contextlib.suppress(OSError):
-                data = path.read_bytes()
-                # The guest may load either of two files with one name, so use
-                # no symbols rather than wrong ones.
-                found[name] = data if found.get(name, data) == data else b''
+            with contextlib.suppress(Error):
+                found.append(Module(path))
+                total += len(found[-1].data)
+            if total > MAX_TOTAL:
+                return found
     return found
 
 

@@ -8,24 +8,31 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from .. import files
 from . import elf
 
 _CODE = elf.ALLOCATED | elf.EXECUTABLE
+MAX_SYSTEM_MAP = 32 * files.MIB
 
 
 class Table:
     """One image's functions, and the address of Linux's list of modules.
 
-    An address from one of `ends` up to the next function has no name.
+    An address from one of `ends` up to the next function has no name.  A
+    module's `sections` are the start and the name of each that has code.
     """
 
     def __init__(self, functions: Iterable[tuple[int, str]] = (),
                  ends: Iterable[int] = (),
-                 module_list: int | None = None) -> None:
+                 module_list: int | None = None,
+                 sections: Iterable[tuple[int, str]] = ()) -> None:
         # ELFv1 has a function's code at .name, and its descriptor at name.
-        self._addresses = [(address, name.removeprefix('.'))
-                           for address, name in functions]
-        self._names = {**dict.fromkeys(ends), **dict(self._addresses)}
+        self._names: dict[int, str | None] = dict.fromkeys(ends)
+        self._addresses: dict[str, list[int]] = {}
+        for address, name in functions:
+            self._names[address] = name = name.removeprefix('.')
+            self._addresses.setdefault(name, []).append(address)
+        self._sections = sorted(sections)
         self._starts = sorted(self._names)
         self.module_list = module_list
 
@@ -36,8 +43,21 @@ class Table:
         return name and f'{name}+{address - start:#x}'
 
     def address(self, name: str) -> int | None:
-        return next((address for address, each in self._addresses
-                     if each == name), None)
+        return next(iter(self._addresses.get(name, ())), None)
+
+    def unique_address(self, name: str, size: int | None) -> int | None:
+        """Static functions may share a name; then the size must tell."""
+        found = set(self._addresses.get(name, ()))
+        if len(found) > 1:
+            found = {start for start in found if size and self._starts[
+                bisect.bisect(self._starts, start):][:1] == [start + size]}
+        return found.pop() if len(found) == 1 else None
+
+    def in_section(self, address: int) -> tuple[str, int]:
+        """A module's section and the offset in it, or else '' and address."""
+        start, name = max((each for each in self._sections
+                           if each[0] <= address), default=(0, ''))
+        return name, address - start
 
 
 def _section_addresses(image: elf.Elf) -> dict[int, int]:
@@ -78,16 +98,18 @@ def table(data: bytes) -> Table:
         functions,
         [at + sections[index].size for index, at in addresses.items()],
         next((symbol.value for symbol in symbols
-              if symbol.name == 'modules' and symbol.size == 16), None))
+              if symbol.name == 'modules' and symbol.size == 16), None),
+        [(at, image.name(sections[index])) for index, at in addresses.items()
+         if image.type == elf.RELOCATABLE])
 
 
 def system_map(path: Path) -> Table:
     """The symbols in a System.map, for a kernel that has been stripped."""
     text = ''
-    with contextlib.suppress(OSError):
-        text = path.read_text(errors='replace')
+    with contextlib.suppress(OSError, ValueError):
+        text = files.read(path, MAX_SYSTEM_MAP).decode(errors='replace')
     rows = [(int(address, 16), kind, name) for address, kind, name
-            in re.findall(r'^([0-9a-f]+) (\w) (\S+)$', text, re.M)]
+            in re.findall(r'^([0-9a-f]+) (\w) (\S+)\r?$', text, re.M)]
     code = [(address, name) for address, kind, name in rows if kind in 'tTwW']
     return Table(code, [max(code, default=(0, ''))[0] + 4],
                  next((address for address, kind, name in rows

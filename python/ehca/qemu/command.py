@@ -1,8 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The parts of QEMU's command line that do not depend on the guest."""
 
+import json
+import os
+from pathlib import Path
+
 from .. import paths
 from ..config import Config
+from ..errors import Error, Status
 from .properties import escape, with_defaults
 
 # TCG has none of these Spectre mitigations, and would warn of each.
@@ -48,6 +53,24 @@ def _adapter(config: Config, index: int) -> str:
     if config.record is not None and not index:
         parts.append(f'record={escape(config.record)}')
     return ','.join(parts)
+
+
+def disk_options(config: Config) -> list[str]:
+    """Virtual SCSI, for which even the oldest kernels have a driver."""
+    options = ['-device', 'spapr-vscsi,id=disks'] if config.disks else []
+    for index, path in enumerate(map(Path, config.disks)):
+        if not path.is_file():
+            raise Error(Status.USAGE, f'{path}: not a file; --disk takes a '
+                        "disk's image")
+        # The name tells the format, as a guest can write any header.
+        options += ['-blockdev', json.dumps({
+            'node-name': f'disk{index}',
+            'driver': 'qcow2' if path.suffix == '.qcow2' else 'raw',
+            'read-only': not os.access(path, os.W_OK),
+            'file': {'driver': 'file', 'filename': str(path.absolute())}}),
+            '-device', f'scsi-hd,bus=disks.0,drive=disk{index},'
+                       f'scsi-id={index},lun=0']
+    return options
 
 
 def pseries_options(config: Config, cpu: str, firmware: str) -> list[str]:

@@ -24,6 +24,8 @@ Sink = Callable[[bytes], object]
 _ATTACH = {
     'console': ['-device', 'spapr-vty,chardev=console,reg=0x30000000'],
     'agent': ['-device', 'spapr-vty,chardev=agent,reg=0x30001000'],
+    'files': ['-device', 'spapr-vty,chardev=files,reg=0x30002000'],
+    'timeline': ['-device', 'ib-timeline,chardev=timeline'],
     'qmp': ['-mon', 'qmp,mode=control'],
     'replay': ['-qtest', 'chardev:replay'],
 }
@@ -34,7 +36,8 @@ class Process:
 
     The thread keeps QEMU from blocking while the caller waits on another
     machine.  If several channels have output, it is delivered in the order of
-    `sinks`.
+    `sinks`.  What QEMU wrote to a channel before a message of QMP is delivered
+    before that message, if the channel comes first.
     """
 
     def __init__(self, images: Mapping[str, bytes],
@@ -97,17 +100,28 @@ class Process:
 
     def _relay(self) -> None:
         with selectors.DefaultSelector() as selector:
-            for rank, (name, channel) in enumerate(self._sockets.items()):
-                selector.register(channel, selectors.EVENT_READ, (rank, name))
-            while selector.get_map():
-                for _, name in sorted(k.data for k, _ in selector.select()):
-                    data = b''
-                    with contextlib.suppress(ConnectionError):
-                        data = self._sockets[name].recv(1 << 20)
+            for name, channel in self._sockets.items():
+                selector.register(channel, selectors.EVENT_READ, name)
+            while channels := selector.get_map():
+                ready = {key.data for key, _ in selector.select()}
+                if 'qmp' in ready:
+                    ready = {key.data for key in channels.values()}
+                received = [(name, self._receive(name)) for name
+                            in reversed(self._sockets) if name in ready]
+                for name, data in reversed(received):
                     if data:
                         self._sinks[name](data)
-                    else:
+                    elif data is not None:
                         selector.unregister(self._sockets[name])
+
+    def _receive(self, channel: str) -> bytes | None:
+        """b'' at the channel's end; None if it has nothing now."""
+        try:
+            return self._sockets[channel].recv(1 << 18, socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return None
+        except ConnectionError:
+            return b''
 
     def redirect(self, monitor: Sink,
                  on_exit: Callable[[int], object]) -> None:
@@ -135,7 +149,7 @@ class Process:
         except subprocess.TimeoutExpired:
             self._qemu.kill()
             self._qemu.wait()
-        self._thread.join(5)
+        self._thread.join(5 if kill else None)
         self._cleanup.close()
         if self._qmp_socket and self._qemu.returncode:
             with contextlib.suppress(OSError):

@@ -2,17 +2,32 @@
 """Encode QMP commands, parse a monitor's output, or run a single command."""
 
 import collections
+import itertools
 import json
+import re
 import socket
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import Error, Status
 
+# The human monitor has no status, and starts its refusals with these words.
+_REFUSAL = re.compile(r'Error: |unknown command|Try "help |invalid |'
+                      r'[\w ]+: extraneous characters')
 
-def request(command: str, arguments: Mapping[str, Any]) -> bytes:
-    return json.dumps({'execute': command,
-                       'arguments': arguments}).encode() + b'\n'
+
+def request(command: str, arguments: Mapping[str, Any],
+            **members: int) -> bytes:
+    return json.dumps({'execute': command, 'arguments': arguments,
+                       **members}).encode() + b'\n'
+
+
+def monitor_result(line: str, output: str) -> str:
+    """The output of a command of the human monitor, unless it was refused."""
+    output = output.replace('\r', '')
+    if any(map(_REFUSAL.match, output.splitlines()[:2])):
+        raise Error(Status.FAILED, f'{line}: {output.strip()}')
+    return output
 
 
 def result(command: str, reply: Mapping[str, Any]) -> Any:
@@ -34,17 +49,19 @@ def call(path: str, command: str, arguments: Mapping[str, Any]) -> Any:
                            if 'return' in message or 'error' in message)
                 next(replies)
                 return result(command, next(replies))
-    except (OSError, ValueError, StopIteration) as error:
+    except (OSError, ValueError, TypeError, StopIteration) as error:
         cause = getattr(error, 'strerror', None) or str(error)
         raise Error(Status.QEMU, f'{path}: no answer from QEMU: '
                     f"{cause or 'connection closed'}") from error
 
 
 class Monitor:
-    """Parses a QMP monitor's output: queues replies and counts events."""
+    """Parses a QMP monitor's output: keeps replies and counts events."""
 
-    def __init__(self, on_event: Callable[[str], object]) -> None:
-        self.replies: collections.deque[Any] = collections.deque()
+    def __init__(self, on_event: Callable[[str, Any], object]) -> None:
+        # By the ID of each command that is waited for: None, or its reply
+        self.replies: dict[int, Any] = {}
+        self._ids = itertools.count(1)
         self.events: collections.Counter[str] = collections.Counter()
         self.stopped_by_checker = False
         # Whether the guest, and not the host, caused the last shutdown.
@@ -56,6 +73,12 @@ class Monitor:
     @property
     def stopped(self) -> bool:
         return self.events['STOP'] >= self.events['RESUME']
+
+    def expect_reply(self) -> int:
+        """Return an ID for a command, whose reply is then kept."""
+        number = next(self._ids)
+        self.replies[number] = None
+        return number
 
     def expect_stop(self) -> None:
         """Do not attribute the next STOP event to the checker."""
@@ -70,8 +93,8 @@ class Monitor:
         for message in map(json.loads, lines):
             if 'event' in message:
                 self._got_event(message['event'], message.get('data'))
-            elif 'QMP' not in message:
-                self.replies.append(message)
+            elif message.get('id') in self.replies:
+                self.replies[message['id']] = message
 
     def _got_event(self, event: str, data: Any) -> None:
         self.events[event] += 1
@@ -82,4 +105,4 @@ class Monitor:
         elif event == 'SHUTDOWN':
             self.guest_shut_down = data['guest']
         self._last_event = event
-        self._on_event(event)
+        self._on_event(event, data)

@@ -68,7 +68,8 @@ def _describe_interrupts(counts: Mapping[int, int]) -> str:
 class _Player(Machine):
     def __init__(self, recording: Recording, qemu_args: Sequence[str],
                  on_log: Sink | None) -> None:
-        super().__init__(Config(qemu_args=qemu_args), on_log=on_log)
+        super().__init__(Config(qemu_args=qemu_args, keep_output=1),
+                         on_log=on_log)
         self._recording = recording
         self._input = b''
         self._answers: collections.deque[bytes] = collections.deque()

@@ -8,7 +8,7 @@ import io
 import json
 import lzma
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -45,6 +45,9 @@ _QMP_COMMANDS: dict[str, set[str]] = {
 _PAGE = 4096
 _REGISTERS = range(0x3f00_0000_0000, 1 << 46)
 _MAX_LINE = 1 << 16
+# The steps of a recording with more text than this are not kept in memory.
+_MAX_KEPT = 16 << 20
+_MAX_ADAPTERS, _MAX_SOURCES = 64, 4096
 _XZ_MAGIC = b'\xfd7zXZ\0'
 
 # Numbers are checked strictly, because qtest aborts on one that it cannot
@@ -134,6 +137,12 @@ def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
+def _answered(step: Step) -> Step:
+    if step.needs_answer and step.answer is None:
+        raise ValueError(f"line {step.line}: the command's answer is missing")
+    return step
+
+
 class Recording:
     """A recording, plain or xz, checked to its end before any step runs."""
 
@@ -144,13 +153,36 @@ class Recording:
         # The first thing that the recorder has said the file cannot hold
         self.warning = ''
         self.adapters: list[dict[str, Any]] = []
-        self.steps: list[Step] = []
+        # How many steps have an answer to check
+        self.answers = 0
+        self._last: Step | None = None
+        self._kept: list[Step] | None = []
+        size = 0
+        for step in self._read():
+            self.answers += step.needs_answer
+            size += 64 + len(step.command) + len(step.answer or '')
+            size += 64 * len(step.interrupts or ()) + len(str(step.arguments))
+            if size > _MAX_KEPT:
+                self._kept = None
+            elif self._kept is not None:
+                self._kept.append(step)
+        if self._kept is None and not Path(path).is_file():
+            raise Error(Status.USAGE, f'{path}: a recording of over '
+                        f'{_MAX_KEPT >> 20} MiB is read twice, so it must be '
+                        'a file')
+
+    @property
+    def steps(self) -> Iterable[Step]:
+        return self._read() if self._kept is None else self._kept
+
+    def _read(self) -> Iterator[Step]:
+        path, self.adapters, self._last = self.path, [], None
         try:
             with open(path, 'rb') as file:
                 packed = file.peek().startswith(_XZ_MAGIC)
                 with io.TextIOWrapper(lzma.open(file) if packed else file,
                                       'utf-8-sig', 'replace') as text:
-                    self._parse(_lines(text))
+                    yield from self._parse(_lines(text))
         except EOFError:
             cause = 'the recording is cut short'
         except lzma.LZMAError as error:
@@ -163,7 +195,7 @@ class Recording:
             return
         raise Error(Status.USAGE, f'{path}: {cause}')
 
-    def _parse(self, lines: Iterator[tuple[int, str]]) -> None:
+    def _parse(self, lines: Iterator[tuple[int, str]]) -> Iterator[Step]:
         first = re.fullmatch(f'# ehca-recording ({_DECIMAL})',
                              next(lines, (0, ''))[1])
         if not first:
@@ -175,6 +207,7 @@ class Recording:
         for number, text in lines:
             if text == '# end':
                 break
+            last = self._last
             try:
                 self._parse_line(number, text)
             except ValueError as error:
@@ -182,16 +215,16 @@ class Recording:
                 if not next(lines, None):
                     raise EOFError from None
                 raise ValueError(f'line {number}: {error}') from None
+            if last and last is not self._last:
+                yield _answered(last)
         else:
             raise EOFError
         if extra := next(lines, None):
             raise ValueError(f'line {extra[0]} comes after the end')
         if not (self.memory and self.adapters):
             raise ValueError('the header lacks the memory or an adapter')
-        for step in self.steps:
-            if step.needs_answer and step.answer is None:
-                raise ValueError(f"line {step.line}: the command's answer is "
-                                 'missing')
+        if self._last:
+            yield _answered(self._last)
 
     def _parse_line(self, number: int, text: str) -> None:
         if text.startswith(('# memory ', '# adapter ')):
@@ -201,27 +234,28 @@ class Recording:
         elif text.startswith('^') and self.version > 1:
             self._parse_interrupts(text)
         elif text.startswith('='):
-            last = self.steps[-1] if self.steps else None
+            last = self._last
             if not last or not last.needs_answer or last.answer is not None:
                 raise ValueError('this answer follows no command that needs '
                                  'one')
             last.answer = text[1:].strip()
         elif text.startswith('!'):
-            self.steps.append(_qmp_step(number, text[1:]))
+            self._last = _qmp_step(number, text[1:])
         elif not text.startswith('#'):
-            self.steps.append(
-                _qtest_step(number, text, self.memory, self.version))
+            self._last = _qtest_step(number, text, self.memory, self.version)
 
     def _parse_interrupts(self, text: str) -> None:
         match = _INTERRUPTS.fullmatch(text)
         if not match:
             raise ValueError('this is not an interrupt source and a count')
-        if not self.steps or not self.steps[-1].name:
+        last = self._last
+        if not last or not last.name:
             raise ValueError('these interrupts follow no step that could '
                              'raise them')
-        last = self.steps[-1]
         last.interrupts = last.interrupts or collections.Counter()
         last.interrupts[int(match[1], 16)] += int(match[2])
+        if len(last.interrupts) > _MAX_SOURCES:
+            raise ValueError(f'a step can raise up to {_MAX_SOURCES} sources')
 
     def _parse_adapter(self, value: Any) -> dict[str, Any]:
         if self.version == 1:
@@ -235,9 +269,11 @@ class Recording:
         return properties
 
     def _parse_header(self, name: str, value: str) -> None:
-        if self.steps:
+        if self._last:
             raise ValueError('the header must come first')
         if name == 'adapter':
+            if len(self.adapters) == _MAX_ADAPTERS:
+                raise ValueError(f'there can be {_MAX_ADAPTERS} adapters')
             self.adapters.append(self._parse_adapter(_json(value)))
         elif re.fullmatch(_DECIMAL, value):
             self.memory = int(value)

@@ -4,9 +4,11 @@
 import dataclasses
 import enum
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ..errors import Error, Status
+from ..linux import console
 
 
 class Outcome(enum.StrEnum):
@@ -32,17 +34,19 @@ class Outcome(enum.StrEnum):
 BY_SEVERITY = (Outcome.OOPS, Outcome.HANG, Outcome.WARNING, Outcome.LEAK,
                Outcome.CLEAN, Outcome.NOT_FIRED)
 
-# The kernel's warnings.  A driver's own error messages are left out, as they
-# are the correct response to a fault.
-_WARNING = re.compile(
-    r'(?:WARNING: (?:at|CPU)|BUG[: ]|Badness |INFO: (?:task|rcu)|Bad page '
-    r'|slab error|SLUB \S+: kmem_cache_destroy|Trying to (?:v?free|vunmap) '
-    r'|kmem_cache_destroy).*')
 _NIP = re.compile(r'NIP \[\w+\] \.?(\S+?)(?:/0x\w+)?( \[\w+\])?\s*$', re.M)
-_CAUSE = re.compile(r'(?:Unable to handle kernel|kernel BUG|Oops: ).*')
-_RULE = re.compile(r'(?<!\S)ehca\d+: ([a-z-]+): (.*)')
+_RULE = re.compile(r'(?<!\S)ehca\d+: ([a-z-]+): (.*)((?:\n  .*)*)')
 _LEAK_RULES = {'leak', 'in-use'}
 _HANGS = {Status.HANG, Status.TIMEOUT}
+
+
+class Symptom(NamedTuple):
+    outcome: Outcome
+    detail: str
+    # The rest of the report, with its stacks
+    report: Sequence[str] = ()
+    # False if the stacks are as the kernel printed them, with no source lines
+    has_lines: bool = True
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,37 +60,54 @@ class Evidence:
     # Machine.leaks() at the end of the run.
     leaks: str = ''
     still_loaded: bool = False
+    # Config.allow
+    allow: Sequence[str] = ()
 
-    def _symptoms(self) -> Iterator[tuple[Outcome, str]]:
-        if self.failure and self.failure.status in _HANGS:
-            yield Outcome.HANG, str(self.failure).partition(';')[0]
-        elif self.failure:
-            cause, nip = (_CAUSE.search(self.console),
-                          _NIP.search(self.console))
-            yield Outcome.OOPS, (
-                (cause[0] if cause else str(self.failure).partition(';')[0])
-                + (f" in {nip[1]}{nip[2] or ''}" if nip else ''))
-        for line in _WARNING.findall(self.console):
-            yield Outcome.WARNING, line.strip()
+    def _is_allowed(self, text: str) -> bool:
+        return any(re.search(each, text, re.MULTILINE) for each in self.allow)
+
+    def _symptoms(self) -> Iterator[Symptom]:
+        reports = console.reports(self.console)
+        if self.failure:
+            heading, *rest = str(self.failure).split('\n')
+            detail = heading.partition(';')[0]
+            if self.failure.status in _HANGS:
+                yield Symptom(Outcome.HANG, detail, rest)
+            else:
+                nip = _NIP.search(self.console)
+                yield Symptom(Outcome.OOPS, next(
+                    (each.title for each in reports if each.is_oops), detail)
+                    + (f" in {nip[1]}{nip[2] or ''}" if nip else ''), rest)
+        for report in reports:
+            if not (report.is_oops
+                    or self._is_allowed('\n'.join(report.own_lines))):
+                yield Symptom(Outcome.WARNING, report.title,
+                              report.own_lines[1:], has_lines=False)
         if self.still_loaded:
-            yield Outcome.WARNING, 'the driver cannot be unloaded'
+            yield Symptom(Outcome.WARNING, 'the driver cannot be unloaded')
         elif self.leaks:
-            yield Outcome.LEAK, f'left: {self.leaks}'
-        for rule, message in _RULE.findall(self.log):
-            yield (Outcome.LEAK if rule in _LEAK_RULES else Outcome.WARNING,
-                   f'{rule}: {message}')
+            yield Symptom(Outcome.LEAK, f'left: {self.leaks}')
+        for rule, message, stacks in _RULE.findall(self.log):
+            stacks = stacks.replace('\n  ', '\n')
+            if not self._is_allowed(f'{rule}: {message}{stacks}'):
+                yield Symptom(
+                    Outcome.LEAK if rule in _LEAK_RULES else Outcome.WARNING,
+                    f'{rule}: {message}', stacks.split('\n')[1:])
 
-    def verdict(self,
-                baseline: 'Evidence | None' = None) -> tuple[Outcome, str]:
+    def worst(self, baseline: 'Evidence | None' = None) -> Symptom:
         """The most severe symptom that the baseline run does not have."""
-        def signature(symptom: tuple[Outcome, str]) -> str:
+        def signature(symptom: Symptom) -> str:
             # Ignore handles and PIDs, but not the counts of leaked resources.
-            return (symptom[1] if symptom[1].startswith('left: ')
-                    else re.sub(r'0x[0-9a-f]+|(?<![:\d])\d+', '', symptom[1]))
+            return (symptom.detail if symptom.detail.startswith('left: ')
+                    else console.signature(symptom.detail))
 
         known = (set(map(signature, baseline._symptoms())) if baseline
                  else set())
         return min((symptom for symptom in self._symptoms()
                     if signature(symptom) not in known),
-                   key=lambda symptom: symptom[0].rank,
-                   default=(Outcome.CLEAN, ''))
+                   key=lambda symptom: symptom.outcome.rank,
+                   default=Symptom(Outcome.CLEAN, ''))
+
+    def verdict(self,
+                baseline: 'Evidence | None' = None) -> tuple[Outcome, str]:
+        return self.worst(baseline)[:2]

@@ -10,12 +10,14 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
 from ..config import Config
+from ..debug.symbolizer import Symbolizer
 from ..errors import Error, Status
+from ..group import Group
 from ..guest import Guest
 from ..launch import LinuxLaunch
 from ..linux.agent import LOAD_MODULES, WAIT_FOR_PORTS
 from ..linux.modules import DRIVER
-from ..machine import Group
+from ..linux.symbols import Table
 from .outcome import Evidence, Outcome
 from .sites import TRACE, Site, Trace
 
@@ -46,6 +48,9 @@ class Trial:
     fault: str
     outcome: Outcome
     detail: str
+    # The finding's report, and the site's frames, with source lines
+    report: Sequence[str] = ()
+    source: Sequence[str] = ()
     # The site at which the fault fired, if that is not the target's.
     other_site: Site | None = None
     # For a finding, whether a second run had the same outcome.
@@ -79,13 +84,16 @@ class Sweep:
                  status: str = 'H_HARDWARE',
                  timeout: float | None = None) -> None:
         self._config = dataclasses.replace(
-            config, load_modules=False, qemu_args=[*TRACE, *config.qemu_args])
+            config, load_modules=False, strict=False,
+            qemu_args=[*TRACE, *config.qemu_args])
         self._steps = [_LOAD, *([f'sh -c {shlex.quote(workload)}']
                                 if workload else [])]
         self._status = status
         self._sweep_cancelled = threading.Event()
         self.timeout = timeout
         self.baseline = Evidence()
+        self.notes: list[str] = []
+        self._symbolizer = Symbolizer(Table(), {})
 
     @property
     def script(self) -> str:
@@ -99,22 +107,28 @@ class Sweep:
         return Guest(dataclasses.replace(self._config, faults=faults),
                      group=_CancellableGroup(self._sweep_cancelled))
 
-    @staticmethod
-    def _collect_evidence(guest: Guest,
+    def _collect_evidence(self, guest: Guest,
                           failure: Error | None = None) -> Evidence:
         loaded = not failure and not guest.run(
             f'grep -q "^{DRIVER} " /proc/modules').status
         leaks = '' if failure else guest.leaks()
         # QEMU's log is complete only once QEMU has exited.
         guest.close()
+        if not guest.is_log_whole:
+            raise Error(Status.WORKLOAD, "the trace of the workload's hcalls "
+                        'is longer than the limit of '
+                        f'{2 * self._config.keep_output} MiB')
         return Evidence(console=guest.console, log=guest.qemu_log, leaks=leaks,
-                        failure=failure, still_loaded=loaded)
+                        failure=failure, still_loaded=loaded,
+                        allow=self._config.allow)
 
     def find_targets(self) -> list[Target]:
         """Run the workload with no fault; return the sites and events."""
-        if DRIVER not in LinuxLaunch(self._config).selected_modules:
+        launch = LinuxLaunch(self._config)
+        if DRIVER not in launch.selection.modules:
             raise Error(Status.USAGE, f'a sweep needs {DRIVER} as a module, '
                         'to load and unload it')
+        self.notes, self._symbolizer = launch.notes(), launch.symbolizer()
         with self._guest() as guest:
             events = event_names(guest.qmp('query-qmp-schema'))
             try:
@@ -155,7 +169,7 @@ class Sweep:
         """Run the workload in a new guest that has this fault."""
         with self._guest([fault]) as guest:
             try:
-                guest.run(self.script, self.timeout)
+                guest.stream(self.script, len, len, self.timeout)
                 return self._collect_evidence(guest)
             except Error as error:
                 if error.status not in _GUEST_FAILURES:
@@ -165,15 +179,20 @@ class Sweep:
     def _run_trial(self, target: Target, fault: str) -> tuple[Trial, Trace]:
         evidence = self.observe(fault)
         trace = Trace(evidence.log)
-        outcome, detail = evidence.verdict(self.baseline)
+        outcome, detail, report, has_lines = evidence.worst(self.baseline)
+        if not has_lines:
+            report = self._symbolizer.annotate(report)
         other_site = None
         if not trace.faulted_call:
             detail = f'{outcome} without the fault: {detail}' if detail else ''
             outcome = Outcome.NOT_FIRED
         elif target.site and trace.faulted_call.site != target.site:
             other_site = trace.faulted_call.site
+        site = other_site or target.site
+        source = self._symbolizer.annotate(site.stack) if site else ()
         return Trial(target=target, fault=fault, outcome=outcome,
-                     detail=detail, other_site=other_site), trace
+                     detail=detail, other_site=other_site, report=report,
+                     source=source), trace
 
     def attempt(self, target: Target) -> Trial:
         """Retry until the fault fires at its site; run a finding twice."""

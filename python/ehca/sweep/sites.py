@@ -19,6 +19,10 @@ _STACK_BOUNDARY = re.compile(
 _WRAPPER = re.compile(r'(ehca_)?(plpar_)?hcall|hipz_')
 
 
+def is_wrapper(frame: str) -> bool:
+    return bool(_WRAPPER.match(frame))
+
+
 @dataclasses.dataclass(frozen=True)
 class Site:
     """An hcall's name and the stack that made it, innermost frame first."""
@@ -29,7 +33,7 @@ class Site:
     @property
     def callers(self) -> list[str]:
         return [frame.partition(' ')[0] for frame
-                in itertools.dropwhile(_WRAPPER.match, self.stack)]
+                in itertools.dropwhile(is_wrapper, self.stack)]
 
     def __str__(self) -> str:
         return f"{self.call} at {' < '.join(self.callers)}"

@@ -1,0 +1,33 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Say what a machine is doing when it does not do what was expected."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import Error
+from .symbolizer import Symbolizer
+
+_OPERATIONS = 8
+
+
+def describe(query: Callable[..., Any], symbolizer: Symbolizer) -> list[str]:
+    """Each CPU's stack and each adapter's last operations, if QEMU answers.
+
+    query() runs a QMP command.
+    """
+    rows = []
+    with contextlib.suppress(Error):
+        for cpu in query('query-ehca-stacks'):
+            rows += [f"CPU {cpu['cpu']} is "
+                     f"{'idle' if cpu['halted'] else 'running'}:",
+                     *(f'  {row}' for row in symbolizer.stack(cpu['stack']))]
+        for adapter in query('query-ehca'):
+            name = adapter['adapter']
+            history = query('query-ehca-history', adapter=name,
+                            count=_OPERATIONS)
+            rows += [f'the last operations of {name}:' if history
+                     else f'{name} has had no operation',
+                     *(f"  {entry['time'] / 1e9:.6f} s  {entry['text']}"
+                       for entry in history)]
+    return rows
