@@ -14,6 +14,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 from bootstrap.common import CHECKOUT, Failure, link, run, say
@@ -26,8 +27,9 @@ PACKAGING = CHECKOUT / 'packaging'
 PRIVATE = 'lib/qemu-ehca'
 HEADERS = 'include/qemu-ehca'
 DOCS = 'share/doc/qemu-ehca'
+METADATA = 'lib/python3/dist-packages/qemu_ehca.egg-info'
 # These folders are replaced as a whole, so that no older file stays.
-OWN_FOLDERS = [PRIVATE, HEADERS, DOCS]
+OWN_FOLDERS = [PRIVATE, HEADERS, DOCS, METADATA]
 
 GUEST_CC = 'guest/linux/guest-cc'
 SYSROOT = BUILD / f'{GUEST_CC}.sysroot'
@@ -83,7 +85,8 @@ def copies(cache: Path) -> dict[str, Path]:
         **{f'{PRIVATE}/{name}': BUILD / name for name in built},
         **{f'{firmware}/{Path(name).name}': tools / name for name in FIRMWARE},
         **{f'{PRIVATE}/{path.relative_to(CHECKOUT)}': path
-           for path in CHECKOUT.glob('python/ehca/**/*.py')},
+           for path in [*CHECKOUT.glob('python/ehca/**/*.py'),
+                        CHECKOUT / 'python/ehca/py.typed']},
         **{f'{HEADERS}/{name}': path for name, path in headers().items()},
         **{f'{DOCS}/examples/{path.name}': path
            for path in CHECKOUT.glob('examples/*.*')},
@@ -106,6 +109,19 @@ def write(path: Path, data: bytes, executable: bool = False) -> None:
     path.chmod(0o755 if executable else 0o644)
 
 
+def write_metadata(prefix: Path) -> None:
+    """What pip would write, so that pytest finds the plugin."""
+    project = tomllib.loads(
+        (CHECKOUT / 'python/pyproject.toml').read_text())['project']
+    folder = prefix / METADATA
+    write(folder / 'PKG-INFO', 'Metadata-Version: 2.1\n'
+          f"Name: {project['name']}\nVersion: {version()}\n".encode())
+    write(folder / 'entry_points.txt', ''.join(
+        f'[{group}]\n{name} = {target}\n'
+        for group, entries in project['entry-points'].items()
+        for name, target in entries.items()).encode())
+
+
 def sphinx(builder: str, folder: Path) -> None:
     run([sys.executable, '-m', 'sphinx', '-q', '-W', '-b', builder, '-d',
          BUILD / 'doctrees', CHECKOUT / 'docs', folder])
@@ -126,6 +142,7 @@ def install(prefix: Path, cache: Path) -> None:
           filled(PACKAGING / 'ehca-qtest.pc.in', VERSION=version()).encode())
     run(['ar', 'rcsD', prefix / PRIVATE / 'libehca-qtest.a',
          OBJ / 'tests/ehca/qtest/ehca-qtest.o'])
+    write_metadata(prefix)
     sphinx('man', prefix / 'share/man/man1')
     sphinx('html', prefix / DOCS / 'html')
     for name, target in LINKS.items():

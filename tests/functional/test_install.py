@@ -108,6 +108,11 @@ class TestPackage:
     def test_version(self, shell):
         assert re.search(r' \d+\.\d+\n', shell('ehca-run --version'))
 
+    def test_pytest_finds_the_plugin(self, shell, prefix):
+        assert '--ehca-kernel' in shell(
+            'python3 -m pytest --help',
+            PYTHONPATH=f'{prefix}/lib/python3/dist-packages')
+
     def test_manual_page(self, shell, prefix):
         assert r'\-\-kernel' in shell(
             f'zcat {prefix}/share/man/man1/ehca-run.1.gz')
