@@ -52,9 +52,11 @@ def blocks_of(page):
 def examples():
     """The manual's examples, by page and position.
 
-    test_defects.py runs those in the table of defects.rst.
+    test_defects.py runs those in the table of defects.rst, and
+    test_tutorial.py those of the tutorial.
     """
     pages = PAGES | {'defects': PAGES['defects'].split('.. list-table::')[0]}
+    del pages['tutorial']
     for path in sorted(CHECKOUT.glob('qapi/*.json')):
         pages[path.stem] = re.sub(r'(?m)^# ?', '', path.read_text()).replace(
             '.. qmp-example::', '.. code-block:: json')

@@ -13,7 +13,8 @@ one_mode = ['gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'soak', 'opensm', 'sa', 'roce', 'install', 'manual', 'capture',
             'builtin', 'released_python', 'patches', 'patch_series', 'platform',
             'replay_random', 'stubs', 'vmstate', 'full_disk', 'stacks',
-            'timeline', 'guest_cc', 'bootstrap']
+            'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
+            'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
@@ -21,7 +22,7 @@ foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
          args: ['-B', files('run_tap.py', f'test_@name@.py')],
          env: {'EHCA_BUILD': build_root, 'EHCA_TEST_EVENTS': events,
                'PYTHONDONTWRITEBYTECODE': '1'},
-         depends: [initramfs, random_guest, roce_guest],
+         depends: [initramfs, random_guest, roce_guest, standin_kernel],
          suite: 'functional', protocol: 'tap',
          timeout: name == 'soak' ? 0 : 1200)
   endforeach
