@@ -195,9 +195,11 @@ static void ehca_hmp_stacks(Monitor *mon)
 
     hmp_handle_error(mon, error);
     for (const EhcaCpuStackList *at = list; at; at = at->next) {
+        const struct uint64List *pc;
+
         monitor_printf(mon, "CPU %" PRId64 "%s:", at->value->cpu,
                        at->value->halted ? " (halted)" : "");
-        for (const uint64List *pc = at->value->stack; pc; pc = pc->next) {
+        for (pc = at->value->stack; pc; pc = pc->next) {
             monitor_printf(mon, " 0x%" PRIx64, pc->value);
         }
         monitor_printf(mon, "\n");
