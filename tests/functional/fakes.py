@@ -4,7 +4,8 @@
 import struct
 
 RELEASE = '3.6.0-fake'
-DRIVER = b'eHCA Infiniband Device Driver\0ib_ehca.nr_ports\0'
+DRIVER = (b'eHCA Infiniband Device Driver\0'
+          b'ib_ehca.nr_ports\0ib_ehca.debug_level\0')
 FEATURES = b'hvterm1\0TRAILER!!!\0instantiate-rtas\0'
 BRANCH_TO_SELF = b'\x48\0\0\0'
 SECTION_TYPES = {'.symtab': 2, '.strtab': 3}
