@@ -24,8 +24,7 @@ from pathlib import Path
 
 import pytest
 
-from ehca import (Config, Error, Guest, Journal, Kernel, Machine, Rerun,
-                  Status, paths)
+from ehca import Config, Error, Guest, Journal, Machine, Rerun, Status, paths
 from ehca.launch import BareMetalLaunch
 from ehca.qemu.properties import escape
 from support import (EHCA_RUN, FREE_TWICE, assert_refused, launch, named,
@@ -378,7 +377,6 @@ class TestOneLinux:
     def test_gdb_stops_and_steps_a_rerun(self, journal, one_kernel):
         launch('-k', one_kernel, '--journal', journal, '--fault', FREE_TWICE,
                '--exec', 'rmmod ib_ehca; exit 7', status=7)
-        symbols = Kernel(one_kernel).symbols
         with subprocess.Popen(
                 ['timeout', '170', EHCA_RUN, 'rerun', journal, '--gdb',
                  '--check', 'stop'],
@@ -386,17 +384,11 @@ class TestOneLinux:
                 text=True) as rerun:
             assert 'waits for gdb' in rerun.stderr.readline()
             gdb, *args = shlex.split(rerun.stderr.readline())
-            result = subprocess.run([gdb, *args, '-batch', *(
+            result = launch(*args, '-batch', *(
                 f'--eval-command={command}' for command in [
-                    'bt', 'stepi 20', 'delete', 'detach'])],
-                capture_output=True, timeout=180, check=False)
-            # This was seen only on a kernel with 64K pages.
-            if rerun.wait() == Status.DIVERGED and symbols.address(
-                    '__hash_page_64K'):
-                launch('rerun', journal, status=7)
-                pytest.xfail("gdb's stops have made the rerun diverge")
+                    'bt', 'stepi 20', 'delete', 'detach']), program=gdb)
             assert re.search(rb'in \.?ehca_remove ', result.stdout)
-            assert rerun.returncode == 7, rerun.stderr.read()
+            assert rerun.wait() == 7, rerun.stderr.read()
 
     def test_only_the_given_commands_run(self, one_kernel):
         with Guest(Config(kernel=one_kernel, deterministic=True,

@@ -349,6 +349,39 @@ def test_checker_stops_the_cpu_before_a_due_interrupt(bare):
     bare.await_value(RESULT)
 
 
+def test_evicted_segment_faults_under_icount(bare):
+    """Segment 1 has VSID 0 and one page, and then loses its slot."""
+    faulted, handler = 2, 0x2000
+    bare.start(f'''
+        main:
+            load %r3, 0x48000002 | {handler}    # ba
+            stw %r3, 0x380(0)                   # the data segment interrupt
+            hcall 0x08, 0, 0, 1, 0x10192        # H_ENTER
+            li %r5, 0
+            load %r6, 0x18000001
+            slbmte %r5, %r6
+            load %r6, 0x28000001
+            load %r7, 0x10000000
+            mfmsr %r8
+            ori %r9, %r8, 0x10                  # translate data
+            mtmsrd %r9
+            li %r10, 3
+            ld %r0, 0(%r7)
+            li %r10, {faulted}
+            slbmte %r5, %r6
+            ld %r0, 0(%r7)
+            mtmsrd %r8
+            signal RESULT
+            b .
+            .org {handler}
+            std %r10, RESULT(0)
+            b .
+        ''', '-cpu power8 -icount shift=3')
+    bare.qmp('cont')
+    bare.await_value(RESULT)
+    assert bare.read(RESULT) == faulted
+
+
 def test_clock_skip_makes_a_timer_late(bare):
     """A fault that repeats arms its timer from the time at which it ran."""
     def runs_after(*command):
