@@ -37,6 +37,9 @@ _READ_ONLY_QMP = re.compile(
 _READ_ONLY_MONITOR = re.compile(r'\s*(info|help|xp?|p|print)\b')
 # How long QEMU has to say what a guest that hangs is doing
 _DIAGNOSIS_SECONDS = 10
+# While QEMU records a guest that spins, each turn of its main loop can take
+# seconds, and only a QEMU that quits completes its journal.
+_JOURNAL_QUIT_SECONDS = 120
 # A kernel that is silent for this long has finished its report.
 _REPORT_PAUSE_SECONDS = 0.5
 
@@ -247,7 +250,8 @@ class Machine:
             stack.callback(self._close_outputs)
             if process := self._process:
                 stack.callback(setattr, self, '_process', None)
-                stack.callback(process.close, kill)
+                stack.callback(process.close, kill, *(
+                    [_JOURNAL_QUIT_SECONDS] if self._journal_writer else []))
             if opensm := self._opensm:
                 self._opensm = None
                 opensm.close()

@@ -137,7 +137,8 @@ class Process:
             sent = 0
         return data[sent:]
 
-    def close(self, kill: bool = False) -> None:
+    def close(self, kill: bool = False, timeout: float = 5) -> None:
+        """Kill a QEMU that has not quit within `timeout` seconds."""
         if kill:
             self._qemu.kill()
         # Quit through QMP, as QEMU would print a message about SIGTERM.
@@ -145,7 +146,7 @@ class Process:
         self.send('qmp', qmp.request('qmp_capabilities', {})
                   + qmp.request('quit', {}))
         try:
-            self._qemu.wait(5)
+            self._qemu.wait(timeout)
         except subprocess.TimeoutExpired:
             self._qemu.kill()
             self._qemu.wait()
