@@ -340,9 +340,9 @@ class File(http.server.BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def one_kernel(kernels):
+def one_kernel(kernels, newest_kernel):
     return next((kernel for kernel in kernels
-                 if kernel.parent.name == 'linux-3.6'), kernels[0])
+                 if kernel.parent.name == 'linux-3.6'), newest_kernel)
 
 
 class TestOneLinux:
