@@ -266,8 +266,8 @@ class TestRealKernels:
         result = launch('-k', newest_kernel, '-f', 'hcall=H_FREE_RESOURCE,'
                         'type=qp,status=H_HARDWARE,count=1',
                         '-e', 'rmmod ib_ehca; dmesg')
-        shown = [report.title for report
-                 in console.reports(result.stdout.decode())]
+        shown = re.search(r'(?:WARNING: (?:at|CPU)|Badness ).*\S',
+                          result.stdout.decode())
         if not shown:
             pytest.skip('this kernel does not warn of a PD that is in use')
         assert f'kernel warning: {shown[0]}' in result.stderr.decode()
