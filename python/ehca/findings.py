@@ -49,17 +49,20 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: f'\\x{ord(match[0]):02x}', text)
 
 
+def is_allowed(text: str, allow: Iterable[str]) -> bool:
+    return any(re.search(pattern, text, re.MULTILINE) for pattern in allow)
+
+
 class Findings:
     """One machine's findings, less those that a pattern in `allow` matches."""
 
-    def __init__(self, node: str, allow: Iterable[str]) -> None:
-        self._node = node
-        self._allow = [re.compile(each, re.MULTILINE) for each in allow]
+    def __init__(self, node: str, allow: Sequence[str]) -> None:
+        self._node, self._allow = node, allow
         self._kept: dict[tuple[Kind, str], Finding] = {}
 
     def add(self, kind: Kind, title: str, text: str) -> bool:
         """Return False if the finding is allowed."""
-        if any(pattern.search(text) for pattern in self._allow):
+        if is_allowed(text, self._allow):
             return False
         key = kind, title if kind is Kind.FAULT else signature(title)
         if key not in self._kept and sum(

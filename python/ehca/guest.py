@@ -209,11 +209,13 @@ class Guest(Machine):
 
     def _run_start_command(self, command: str) -> None:
         stderr_bytes, since = bytearray(), self._logs.scanner.count
-        status = self._stream(command, len, stderr_bytes.extend, self._timeout(
-            self.config.hang_timeout, *(
-                ('a module hangs: it did not load', Status.HANG)
-                if command == agent.LOAD_MODULES
-                else (f'{command} did not end', Status.TIMEOUT))))
+        seconds = self.config.hang_timeout
+        if command == agent.LOAD_MODULES:
+            limit = self._timeout(seconds, 'a module hangs: it did not load',
+                                  Status.HANG)
+        else:
+            limit = self._timeout(seconds, f'{command} did not end')
+        status = self._stream(command, len, stderr_bytes.extend, limit)
         stderr = printable(stderr_bytes.decode(errors='replace'))
         if command == agent.WAIT_FOR_DISKS and status:
             raise self._console_error(Status.NO_DISK, stderr.strip(), since)

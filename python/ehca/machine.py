@@ -24,7 +24,7 @@ from .launch import Launch, guest_launch
 from .logs import Logs
 from .qemu import qmp
 from .qemu.command import user_can_pause
-from .qemu.process import Process, Sink
+from .qemu.process import QUIT_SECONDS, Process, Sink
 from .qemu.qmp import Monitor
 
 _T = TypeVar('_T')
@@ -250,8 +250,8 @@ class Machine:
             stack.callback(self._close_outputs)
             if process := self._process:
                 stack.callback(setattr, self, '_process', None)
-                stack.callback(process.close, kill, *(
-                    [_JOURNAL_QUIT_SECONDS] if self._journal_writer else []))
+                stack.callback(process.close, kill, _JOURNAL_QUIT_SECONDS
+                               if self._journal_writer else QUIT_SECONDS)
             if opensm := self._opensm:
                 self._opensm = None
                 opensm.close()

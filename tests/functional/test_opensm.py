@@ -324,24 +324,18 @@ class TestLauncher:
         eventually(attached, False)
         eventually(lambda: os.listdir(folder), [])
 
-    @pytest.mark.parametrize('data', named({
-        'syntax': b'no colon here;\n',
-        'crlf': b'Default=0x7fff,ipoib: ALL=full;\r\n',
+    @pytest.mark.parametrize('data, cause', named({
+        'syntax': (b'no colon here;\n', 'PARSE ERROR.*carriage returns'),
+        'crlf': (b'Default=0x7fff,ipoib: ALL=full;\r\n',
+                 'PARSE ERROR.*carriage returns'),
+        'empty': (b'', 'finds no partition'),
+        'lines_end_in_cr': (b'# comment\rDefault=0x7fff,ipoib: ALL=full;\r',
+                            'finds no partition'),
     }))
-    def test_bad_partitions(self, folder, boot, data):
+    def test_bad_partitions(self, folder, boot, data, cause):
         file = folder / 'partitions'
         file.write_bytes(data)
-        with pytest.raises(Error, match='PARSE ERROR.*carriage returns'):
-            boot(partitions=file)
-
-    @pytest.mark.parametrize('data', named({
-        'empty': b'',
-        'lines_end_in_cr': b'# comment\rDefault=0x7fff,ipoib: ALL=full;\r',
-    }))
-    def test_partitions_that_opensm_passes_over(self, folder, boot, data):
-        file = folder / 'partitions'
-        file.write_bytes(data)
-        with pytest.raises(Error, match='finds no partition'):
+        with pytest.raises(Error, match=cause):
             boot(partitions=file)
 
     @pytest.mark.parametrize('status, cause, args', named({

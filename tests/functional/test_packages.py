@@ -13,9 +13,8 @@ import pytest
 
 import fakes
 import packages
-from ehca import Config, Error, Kernel, Status
+from ehca import Error, Kernel, Status
 from ehca.debug.debugger import GDB
-from ehca.launch import LinuxLaunch
 from ehca.linux import package
 from fakes import MODULAR, RELEASE, write_tree
 from pseudo_terminal import Terminal
@@ -228,7 +227,7 @@ class TestDebugInformation:
 @pytest.mark.parametrize('suffix', ['rpm', 'deb'])
 def test_real_kernel(kernel, new_folder, cleanup, suffix):
     roots, folder = (new_folder(), new_folder()), new_folder()
-    modules = LinuxLaunch(Config(kernel=kernel)).selection.modules
+    modules = selected_modules(kernel=kernel)
     packages.split(kernel, modules.values(), *roots)
     args = ['-k', packages.pack(roots[0], folder / f'k.{suffix}')]
     lines = packages.has_debug_information(kernel)

@@ -18,6 +18,7 @@ from ..errors import Error, Status
 from . import qmp
 
 Sink = Callable[[bytes], object]
+QUIT_SECONDS = 5
 
 # The QEMU options that use each channel's chardev.  The channel 'log' has
 # none: it is QEMU's standard output and error.
@@ -137,7 +138,7 @@ class Process:
             sent = 0
         return data[sent:]
 
-    def close(self, kill: bool = False, timeout: float = 5) -> None:
+    def close(self, kill: bool = False, timeout: float = QUIT_SECONDS) -> None:
         """Kill a QEMU that has not quit within `timeout` seconds."""
         if kill:
             self._qemu.kill()

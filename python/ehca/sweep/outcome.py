@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..errors import Error, Status
+from ..findings import is_allowed
 from ..linux import console
 
 
@@ -63,9 +64,6 @@ class Evidence:
     # Config.allow
     allow: Sequence[str] = ()
 
-    def _is_allowed(self, text: str) -> bool:
-        return any(re.search(each, text, re.MULTILINE) for each in self.allow)
-
     def _symptoms(self) -> Iterator[Symptom]:
         reports = console.reports(self.console)
         if self.failure:
@@ -80,7 +78,7 @@ class Evidence:
                     + (f" in {nip[1]}{nip[2] or ''}" if nip else ''), rest)
         for report in reports:
             if not (report.is_oops
-                    or self._is_allowed('\n'.join(report.own_lines))):
+                    or is_allowed('\n'.join(report.own_lines), self.allow)):
                 yield Symptom(Outcome.WARNING, report.title,
                               report.own_lines[1:], has_lines=False)
         if self.still_loaded:
@@ -89,7 +87,7 @@ class Evidence:
             yield Symptom(Outcome.LEAK, f'left: {self.leaks}')
         for rule, message, stacks in _RULE.findall(self.log):
             stacks = stacks.replace('\n  ', '\n')
-            if not self._is_allowed(f'{rule}: {message}{stacks}'):
+            if not is_allowed(f'{rule}: {message}{stacks}', self.allow):
                 yield Symptom(
                     Outcome.LEAK if rule in _LEAK_RULES else Outcome.WARNING,
                     f'{rule}: {message}', stacks.split('\n')[1:])
