@@ -39,7 +39,7 @@ CONFIGURE = [
     '--target-list=ppc64-softmmu', '--without-default-features',
     '--without-default-devices', '--with-devices-ppc64=ehca',
     '--enable-tcg', '--enable-slirp', '--enable-fdt=system',
-    '--enable-capstone',
+    '--enable-capstone', '--enable-plugins',
     '--enable-coroutine-pool', '--enable-werror', '--disable-download',
     '--disable-install-blobs', '--disable-debug-info', '--disable-docs',
     '--disable-containers', '--cc=ccache cc', '--cxx=false',
