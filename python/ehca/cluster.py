@@ -48,13 +48,14 @@ class Cluster:
     def __init__(self, config: Config, nodes: int = 2, *,
                  switches: int | None = None, ipoib: str | None = 'datagram',
                  on_console: Sinks | None = None, on_log: Sinks | None = None,
-                 panic_on_oops: bool = True) -> None:
+                 panic_on_oops: bool = True,
+                 group: Group | None = None) -> None:
         self.subnet = Subnet(config, nodes, switches, ipoib)
         self.nodes: list[Machine] = []
         self.switches: list[Switch] = []
         self._on_console, self._on_log = on_console, on_log
         self._panic_on_oops = panic_on_oops
-        self._group = Group()
+        self._group = group or Group()
         self._stopped_switches: list[Switch] = []
         self._runs = dict.fromkeys(self.subnet.switches, 1)
         self._folder = Path()

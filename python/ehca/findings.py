@@ -16,7 +16,7 @@ from .linux.console import signature
 MAX_KEPT = 50
 # How many findings a summary shows with their stacks
 _SHOWN_IN_FULL = 3
-# It leaves out the registers and the code in a kernel's warning.
+# The registers and the code in a kernel's warning.
 _DUMP = re.compile(r'\b(?:GPR\d\d|NIP|REGS|MSR|CFAR|SOFTE|task|TASK)(?::| =) |'
                    r'Instruction dump:|(?:<?[0-9a-fX]{8}>? ){8}')
 _CONTROL = re.compile('[\x00-\x08\x0b-\x1f\x7f-\x9f]')
@@ -47,6 +47,10 @@ class Finding:
 def printable(text: str) -> str:
     """A guest's text, with nothing left that a terminal would act on."""
     return _CONTROL.sub(lambda match: f'\\x{ord(match[0]):02x}', text)
+
+
+def without_dumps(lines: Iterable[str]) -> list[str]:
+    return [line for line in lines if not _DUMP.search(line)]
 
 
 def is_allowed(text: str, allow: Iterable[str]) -> bool:
@@ -97,8 +101,8 @@ def summary(findings: Sequence[Finding],
             + (f' ({finding.count} times)' if finding.count > 1 else ''))
         if finding.kind in in_full and shown < _SHOWN_IN_FULL:
             shown += 1
-            rows += [f'    {line}' for line in finding.text.split('\n')[1:]
-                     if not _DUMP.search(line)]
+            rows += [f'    {line}' for line
+                     in without_dumps(finding.text.split('\n')[1:])]
     return printable('\n'.join([
         'the run had ' + ', '.join(kind.counted(counts[kind]) for kind in Kind
                                    if counts[kind]) + ':', *rows]))

@@ -18,9 +18,13 @@ class Member(Protocol):
 
 
 class Group:
-    """Machines that share one lock, so that a wait on one can watch all."""
+    """Machines that share one lock, so that a wait on one can watch all.
 
-    def __init__(self) -> None:
+    Each wait also calls check_more(), which may raise.
+    """
+
+    def __init__(self, check_more: Callable[[], None] = lambda: None) -> None:
+        self._check_more = check_more
         self.changed = threading.Condition()
         self.running: list[Member] = []
         self._cancelled = False
@@ -29,6 +33,7 @@ class Group:
 
     def check(self) -> None:
         """Raise if the waits are cancelled or a running machine has failed."""
+        self._check_more()
         if self._cancelled:
             raise Error(Status.FAILED, 'the wait was cancelled')
         for machine in self.running:

@@ -73,6 +73,14 @@ def replace(path: Path, data: bytes) -> None:
         raise Error(Status.OUTPUT, failure(path, error)) from error
 
 
+def check_writable(path: Path | str) -> None:
+    """Raise OSError if replace() would fail; an older file stays as it is."""
+    existed = os.path.lexists(path)
+    open(path, 'ab').close()
+    if not existed:
+        os.unlink(path)
+
+
 def _identity(path: Path | str) -> object:
     """Equal for two names of one file; None for one that can be shared."""
     with contextlib.suppress(OSError, ValueError):

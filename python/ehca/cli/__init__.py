@@ -8,17 +8,19 @@ import sys
 
 from .. import host
 from ..errors import BISECT_ABORT, Error, Status
-from . import diag, monitor, qmp, replay, rerun, run, sweep, terminal
+from . import (diag, monitor, qmp, replay, rerun, run, selftest, sweep,
+               terminal)
 from .parser import Parser
 from .terminal import say
 
-_COMMANDS = {'sweep': sweep.main, 'replay': replay.main,
-             'rerun': rerun.main, 'diag': diag.main, 'qmp': qmp.main,
-             'monitor': monitor.main}
+_COMMANDS = {'selftest': selftest.main, 'sweep': sweep.main,
+             'replay': replay.main, 'rerun': rerun.main, 'diag': diag.main,
+             'qmp': qmp.main, 'monitor': monitor.main}
 
 # packaging/ehca-run.bash reads the names of the commands from this text.
 _USAGE = """\
 [OPTION...] [-- QEMU-OPTION...]
+       %(prog)s selftest --kernel FILE [OPTION...] [CASE...]
        %(prog)s sweep --kernel FILE [OPTION...]
        %(prog)s replay FILE
        %(prog)s rerun DIR [OPTION...]
@@ -31,6 +33,7 @@ Run a pSeries machine with an eHCA InfiniBand adapter.  With no kernel, run
 the built-in guest and exit with its result.
 
 commands, each with a --help of its own:
+  selftest              exercise the whole driver, and show its coverage
   sweep                 fail each of a driver's hcall sites in turn
   replay                check the adapter against what --record wrote
   rerun                 run a machine again from what --journal wrote
@@ -48,6 +51,7 @@ examples:
   ehca-run --kernel vmlinux --fault hcall=H_MODIFY_QP,nth=2,status=H_HARDWARE
   ehca-run --kernel vmlinux --nodes 2 --journal flaky --exec ./test
   ehca-run rerun flaky --gdb
+  ehca-run selftest --kernel vmlinux
   ehca-run sweep --kernel vmlinux
   ehca-run --kernel vmlinux --nodes 2 --sm opensm
   ehca-run diag ibnetdiscover

@@ -2,6 +2,7 @@
 """The options that several commands have in common."""
 
 import argparse
+import dataclasses
 import os
 import subprocess
 import sys
@@ -76,6 +77,16 @@ def add_kernel(add: Add) -> list[argparse.Action]:
     ]
 
 
+def add_platform(add: Add) -> list[argparse.Action]:
+    return [
+        add('--memory', metavar='MIB', type=_mebibytes, default=Config.memory,
+            help='memory size (default: %(default)s)'),
+        add('--cpu', metavar='MODEL', help='override the choice of CPU model'),
+        add('--firmware', choices=['slof', 'vof'],
+            help='override the choice of firmware'),
+    ]
+
+
 def add_machine(add: Add) -> list[argparse.Action]:
     return [
         add('-a', '--adapter', metavar='PROPS', action='append', type=_adapter,
@@ -83,11 +94,7 @@ def add_machine(add: Add) -> list[argparse.Action]:
                  "repeat for more adapters; 'help' lists them"),
         add('--cpus', metavar='N', type=count, default=Config.cpus,
             help='number of CPUs (default: %(default)s)'),
-        add('--memory', metavar='MIB', type=_mebibytes, default=Config.memory,
-            help='memory size (default: %(default)s)'),
-        add('--cpu', metavar='MODEL', help='override the choice of CPU model'),
-        add('--firmware', choices=['slof', 'vof'],
-            help='override the choice of firmware'),
+        *add_platform(add),
     ]
 
 
@@ -123,8 +130,8 @@ def add_results(add: Add) -> None:
              'event format')
 
 
-def config(args: argparse.Namespace) -> Config:
-    """The Config for add_kernel, add_machine, add_timing and add_allow."""
+def kernel_config(args: argparse.Namespace) -> Config:
+    """The Config for add_kernel, add_platform and add_allow."""
     files: dict[str, str] = {}
     for path in args.copy:
         name = f'/root/{os.path.basename(os.path.abspath(path))}'
@@ -133,10 +140,16 @@ def config(args: argparse.Namespace) -> Config:
                         f'be copied to {name}')
         files[name] = path
     return Config(
-        kernel=args.kernel, adapters=args.adapter or Config.adapters,
-        cpus=args.cpus, memory=args.memory, cpu=args.cpu,
+        kernel=args.kernel, memory=args.memory, cpu=args.cpu,
         firmware=args.firmware, qemu_args=args.qemu_args, append=args.append,
         module_folders=args.modules, extra_modules=args.load,
         with_modules=args.with_module, debuginfo=args.debuginfo,
         params=args.param, files=files, overlays=args.overlay, root=args.root,
-        timing=args.timing, seed=args.seed, allow=args.allow)
+        allow=args.allow)
+
+
+def config(args: argparse.Namespace) -> Config:
+    """The Config for add_kernel, add_machine, add_timing and add_allow."""
+    return dataclasses.replace(
+        kernel_config(args), adapters=args.adapter or Config.adapters,
+        cpus=args.cpus, timing=args.timing, seed=args.seed)

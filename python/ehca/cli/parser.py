@@ -36,11 +36,16 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise Error(Status.USAGE, f"{message}\nTry '{self.prog} --help'.")
 
-    def parse(self, argv: list[str]) -> argparse.Namespace:
-        """If the command runs QEMU, the words after -- become qemu_args."""
+    def parse(self, argv: list[str],
+              intermixed: bool = False) -> argparse.Namespace:
+        """If the command runs QEMU, the words after -- become qemu_args.
+
+        With `intermixed`, options may stand between the other words.
+        """
         end = (argv.index('--') if self._runs_qemu and '--' in argv
                else len(argv))
-        args, unknown = self.parse_known_args(argv[:end])
+        args, unknown = (self.parse_known_intermixed_args if intermixed
+                         else self.parse_known_args)(argv[:end])
         if unknown:
             self.error(self._explain(unknown[0], args))
         args.qemu_args = argv[end + 1:]

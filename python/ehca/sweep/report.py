@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
+from .. import junit
 from ..findings import printable
 from .outcome import BY_SEVERITY, Outcome
 from .runner import Trial
@@ -21,7 +22,6 @@ _CALLERS = 4
 _FRAMES = 6
 _FRAME = re.compile(r'([\w$][\w.$]*(?:\+0x\S+(?: \[\S+\])?| \(inlined\))'
                     r'(?: \(unreliable\))? at .+:\d+)$')
-_NOT_XML = re.compile('[^\t\n -\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]')
 
 
 def _counts(trials: Sequence[Trial]) -> dict[str, int]:
@@ -125,13 +125,10 @@ class Report:
             } for trial in self._trials]}, indent=2) + '\n'
 
     def junit(self) -> str:
-        suite = ElementTree.Element('testsuite', name='ehca-sweep',
-                                    time=f'{self._seconds:.1f}')
+        suite = junit.Suite('ehca-sweep', self._seconds)
         for trial in self._trials:
-            case = ElementTree.SubElement(
-                suite, 'testcase', name=trial.target.name,
-                classname='hcall' if trial.target.site else 'event',
-                time=f'{trial.seconds:.1f}')
+            case = suite.add('hcall' if trial.target.site else 'event',
+                             trial.target.name, trial.seconds)
             message = '; '.join([trial.outcome, *_notes(trial)])
             if trial.outcome.is_finding:
                 ElementTree.SubElement(
@@ -142,12 +139,6 @@ class Report:
             elif trial.other_site or trial.outcome == Outcome.NOT_FIRED:
                 ElementTree.SubElement(case, 'skipped', message=message)
         if self._untried:
-            ElementTree.SubElement(
-                ElementTree.SubElement(suite, 'testcase', name='the rest',
-                                       classname='sweep'),
-                'error', message=f'{self._untried} faults were not tried')
-        for name, path in (('tests', '*'), ('failures', '*/failure'),
-                           ('errors', '*/error'), ('skipped', '*/skipped')):
-            suite.set(name, str(len(suite.findall(path))))
-        ElementTree.indent(suite)
-        return _NOT_XML.sub('?', ElementTree.tostring(suite, 'unicode')) + '\n'
+            suite.add_untried('sweep',
+                              f'{self._untried} faults were not tried')
+        return suite.text()

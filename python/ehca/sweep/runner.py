@@ -3,21 +3,19 @@
 
 import dataclasses
 import shlex
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any
 
 from ..config import Config
 from ..debug.symbolizer import Symbolizer
 from ..errors import Error, Status
-from ..group import Group
 from ..guest import Guest
 from ..launch import LinuxLaunch
 from ..linux.agent import LOAD_MODULES, WAIT_FOR_PORTS
 from ..linux.modules import DRIVER
 from ..linux.symbols import Table
+from ..pool import Pool
 from .outcome import Evidence, Outcome
 from .sites import TRACE, Site, Trace
 
@@ -58,17 +56,6 @@ class Trial:
     seconds: float = 0
 
 
-class _CancellableGroup(Group):
-    def __init__(self, sweep_cancelled: threading.Event) -> None:
-        super().__init__()
-        self._sweep_cancelled = sweep_cancelled
-
-    def check(self) -> None:
-        if self._sweep_cancelled.is_set():
-            raise Error(Status.FAILED, 'the sweep was cancelled')
-        super().check()
-
-
 def event_names(schema: list[dict[str, Any]]) -> list[str]:
     """The values of ehca-inject-event's argument, from QMP's schema."""
     types = {entry['name']: entry for entry in schema}
@@ -89,7 +76,7 @@ class Sweep:
         self._steps = [_LOAD, *([f'sh -c {shlex.quote(workload)}']
                                 if workload else [])]
         self._status = status
-        self._sweep_cancelled = threading.Event()
+        self._pool = Pool()
         self.timeout = timeout
         self.baseline = Evidence()
         self.notes: list[str] = []
@@ -105,7 +92,7 @@ class Sweep:
 
     def _guest(self, faults: Sequence[str] = ()) -> Guest:
         return Guest(dataclasses.replace(self._config, faults=faults),
-                     group=_CancellableGroup(self._sweep_cancelled))
+                     group=self._pool.group())
 
     def _collect_evidence(self, guest: Guest,
                           failure: Error | None = None) -> Evidence:
@@ -219,13 +206,4 @@ class Sweep:
     def run(self, targets: Sequence[Target], jobs: int,
             on_trial: Callable[[Trial], object]) -> list[Trial]:
         """Return the trials in the targets' order, once all guests end."""
-        pool = ThreadPoolExecutor(jobs)
-        try:
-            futures = [pool.submit(self.attempt, each) for each in targets]
-            for future in as_completed(futures):
-                on_trial(future.result())
-            return [future.result() for future in futures]
-        finally:
-            self._sweep_cancelled.set()
-            pool.shutdown(cancel_futures=True)
-            self._sweep_cancelled.clear()
+        return self._pool.run(self.attempt, targets, jobs, on_trial)

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The options and the reports of the commands that run many guests."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import Protocol
+
+from .. import host, outputs
+from ..config import Config
+from ..errors import Error
+from . import options
+from .terminal import say, show
+
+
+class Report(Protocol):
+    def table(self) -> str: ...
+
+    def json(self) -> str: ...
+
+    def junit(self) -> str: ...
+
+
+def add_options(add: options.Add) -> None:
+    add('-j', '--jobs', metavar='N', type=options.count,
+        default=len(os.sched_getaffinity(0)),
+        help='how many to run at a time (default: %(default)s)')
+    add('--json', metavar='FILE', help='write the results as JSON')
+    add('--junit', metavar='FILE', help='write the results as JUnit XML')
+
+
+def given(args: argparse.Namespace,
+          actions: list[argparse.Action]) -> list[str]:
+    """The words for those options that the user has set."""
+    words = []
+    for option in actions:
+        value = getattr(args, option.dest)
+        if value != option.default:
+            for each in value if isinstance(value, list) else [value]:
+                name, text = option.option_strings[-1], str(each)
+                words += ([f'{name}={text}'] if text.startswith('-')
+                          else [name, text])
+    return words
+
+
+def check(config: Config, args: argparse.Namespace) -> None:
+    """Refuse a report that cannot be written, before the run takes minutes."""
+    paths = {'--json': args.json, '--junit': args.junit}
+    outputs.check_config(config, paths)
+    for path in filter(None, paths.values()):
+        outputs.check_writable(path)
+
+
+def publish(report: Report, args: argparse.Namespace) -> bool:
+    """Write each form of the report; return whether all were written."""
+    written = True
+    with host.signals_deferred():
+        for path, form in (args.json, report.json), (args.junit, report.junit):
+            try:
+                if path:
+                    outputs.replace(Path(path), form().encode())
+            except Error as error:
+                say(error)
+                written = False
+        show(report.table())
+    return written

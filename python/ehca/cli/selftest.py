@@ -1,0 +1,123 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The command ehca-run selftest."""
+
+import argparse
+import difflib
+import fnmatch
+import sys
+import time
+from pathlib import Path
+
+from .. import host
+from ..errors import Error, Status
+from ..findings import printable
+from ..selftest.case import Case
+from ..selftest.cases import all_cases
+from ..selftest.report import Report, tally
+from ..selftest.runner import Outcome, SelfTest
+from ..selftest.subject import Subject
+from . import options, reports
+from .parser import Parser
+from .progress import Progress
+from .terminal import say, show
+
+_DESCRIPTION = """\
+Exercise the whole driver: run each case in guests of its own, and report the
+outcomes and the driver's coverage.  Exit with 1 if a case fails in a way that
+no known defect explains."""
+
+
+def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Return the arguments, and the options that a reproducer must repeat."""
+    parser = Parser('selftest', '--kernel FILE [OPTION...] [CASE...] '
+                    '[-- QEMU-OPTION...]', description=_DESCRIPTION)
+    add = parser.add_argument_group('the self-test').add_argument
+    add('cases', metavar='CASE', nargs='*',
+        help="a case, a group or a pattern such as 'ipoib/*-mode' (default: "
+             'all)')
+    add('--skip', metavar='CASE', action='append', default=[],
+        help='leave out these cases; repeat for more')
+    add('--list', action='store_true', help='print the cases, and run none')
+    reports.add_options(add)
+    add('--out', metavar='DIR', type=Path,
+        help="write each case's consoles and logs under this folder")
+
+    add = parser.add_argument_group('each guest').add_argument
+    shared = [add('-k', '--kernel', metavar='FILE',
+                  help='the kernel, which has the driver as a module'),
+              add('--kernel-build', metavar='DIR', type=Path,
+                  help="the kernel's build tree, for the cases that need the "
+                       'test module'),
+              *options.add_kernel(add), *options.add_platform(add),
+              options.add_allow(add)]
+    args = parser.parse(argv, intermixed=True)
+    if args.kernel is None and not args.list:
+        parser.error('the self-test needs --kernel')
+    return args, reports.given(args, shared)
+
+
+def _matching(cases: list[Case], pattern: str) -> set[str]:
+    names = [case.name for case in cases]
+    found = {name for name in names for each in (pattern, f'{pattern}/*')
+             if fnmatch.fnmatchcase(name, each)}
+    if not found:
+        close = difflib.get_close_matches(pattern, names, 1)
+        raise Error(Status.USAGE, f'no case matches {pattern!r}; ' + (
+            f'did you mean {close[0]!r}?' if close else '--list names them'))
+    return found
+
+
+def _choose(args: argparse.Namespace) -> list[Case]:
+    cases = all_cases()
+    names = {name for pattern in args.cases or ['*']
+             for name in _matching(cases, pattern)}
+    names -= {name for pattern in args.skip
+              for name in _matching(cases, pattern)}
+    if not names:
+        raise Error(Status.USAGE, '--skip leaves no case')
+    return [case for case in cases if case.name in names]
+
+
+def _run(subject: Subject, cases: list[Case], args: argparse.Namespace,
+         guest_options: list[str]) -> int:
+    start = time.monotonic()
+    for note in subject.launch.notes():
+        say(printable(note))
+    say(f'running {len(cases)} cases on Linux {subject.kernel.release}, '
+        f'{args.jobs} at a time')
+    progress = Progress(len(cases), tally)
+
+    def publish() -> bool:
+        return reports.publish(Report(
+            results=sorted(progress.done,
+                           key=lambda result: cases.index(result.case)),
+            seconds=time.monotonic() - start, kernel=subject.kernel.release,
+            before=[sys.argv[0], 'selftest', *guest_options],
+            after=['--', *args.qemu_args] if args.qemu_args else [],
+            untried=len(cases) - len(progress.done)), args)
+
+    # A self-test that a signal or an error ends still reports what it has.
+    try:
+        SelfTest(subject, args.out).run(cases, args.jobs, progress.add)
+    finally:
+        with host.signals_deferred():
+            progress.close()
+            written = not progress.done or publish()
+    if not written:
+        return Status.OUTPUT
+    return int(any(each.outcome == Outcome.FAILED for each in progress.done))
+
+
+def main(argv: list[str]) -> int:
+    args, guest_options = _parse(argv)
+    cases = _choose(args)
+    if args.list:
+        width = max(len(case.name) for case in cases)
+        show(''.join(f'{case.name:{width}}  {case.summary}\n'
+                     for case in cases))
+        return 0
+    config = options.kernel_config(args)
+    reports.check(config, args)
+    with host.private_folder() as folder:
+        return _run(Subject(config, folder, args.kernel_build), cases, args,
+                    guest_options)

@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What any case of the self-test may meet, whatever it is about."""
+
+from .case import Defect
+
+DEFECTS = [
+    Defect('Sleep in create_ah', r'BUG: sleeping function.*ehca_create_ah'),
+    Defect('Event of a destroyed CQ', r'Invalid eqe for non-existing cq'),
+]
+
+# IPoIB in Linux 2.6.24 asks for an SRQ with 16 SGEs, and does without it.
+DRIVER_ERRORS = r'no more than three SGEs supported for SRQ'
