@@ -78,7 +78,7 @@ def copies(cache: Path) -> dict[str, Path]:
     tools = cache / 'tools/usr/share'
     firmware = f'{PRIVATE}/qemu-bundle/usr/local/share/qemu'
     built = [*PROGRAMS, 'guest/baremetal/ehca-guest.elf',
-             'guest/linux/initramfs.cpio',
+             'guest/linux/initramfs.cpio', 'plugin/coverage.so',
              *(str(path.relative_to(BUILD)) for path in SYSROOT.glob('*/**/*')
                if not path.is_dir())]
     return {

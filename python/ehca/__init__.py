@@ -3,6 +3,7 @@
 
 from .cluster import Cluster
 from .config import Config
+from .coverage import Coverage
 from .errors import Error, Status
 from .findings import Finding
 from .guest import Guest, Result
@@ -11,5 +12,5 @@ from .kernel import Kernel
 from .machine import Machine
 from .rerun import Rerun
 
-__all__ = ['Cluster', 'Config', 'Error', 'Finding', 'Guest', 'Journal',
-           'Kernel', 'Machine', 'Rerun', 'Result', 'Status']
+__all__ = ['Cluster', 'Config', 'Coverage', 'Error', 'Finding', 'Guest',
+           'Journal', 'Kernel', 'Machine', 'Rerun', 'Result', 'Status']

@@ -4,9 +4,13 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import validation
 from .fabric import network
+
+if TYPE_CHECKING:
+    from .coverage import Coverage
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,6 +64,10 @@ class Config:
     # The folder for the guest's /out, the console and the logs.
     out: Path | str | None = None
     timeline: Path | str | None = None
+    # See docs/coverage.rst.  A file to write, or a Coverage to add to; and
+    # the modules to measure in place of the driver.
+    coverage: 'Path | str | Coverage | None' = None
+    cover: Sequence[str] = ()
     # How many MiB of the console's end, and of the log's, stay in memory.
     keep_output: int = 128
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
+from .coverage import Coverage
 from .debug.timeline import Timeline
 from .errors import Error, Status
-from .outputs import OnFailure
+from .outputs import OnFailure, check_writable
 
 
 class Member(Protocol):
@@ -30,6 +31,8 @@ class Group:
         self._cancelled = False
         self._timeline: Timeline | None = None
         self._timeline_users = 0
+        self._coverage = Coverage()
+        self._coverage_users = 0
 
     def check(self) -> None:
         """Raise if the waits are cancelled or a running machine has failed."""
@@ -65,3 +68,17 @@ class Group:
             if self._timeline and not self._timeline_users:
                 self._timeline.close()
                 self._timeline = None
+
+    @contextlib.contextmanager
+    def coverage(self, path: Path | str) -> Iterator[Coverage]:
+        """The sum of all machines; the last one to leave writes the file."""
+        check_writable(path)
+        with self.changed:
+            self._coverage_users += 1
+        try:
+            yield self._coverage
+        finally:
+            with self.changed:
+                self._coverage_users -= 1
+                if not self._coverage_users:
+                    self._coverage.write(path)

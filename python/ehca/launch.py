@@ -82,6 +82,10 @@ class Launch(abc.ABC):
         """The kernel modules that the guest can load, by name."""
         return {}
 
+    def module_elf(self, name: str) -> bytes | None:
+        """One of module_elfs(), or another that the kernel comes with."""
+        return self.module_elfs().get(name)
+
     def symbols(self) -> symbols.Table:
         """The symbols of guest_elf()."""
         if self.config.kernel is None:
@@ -230,6 +234,12 @@ class LinuxLaunch(Launch):
             if found.setdefault(module.name, module.data) != module.data:
                 found[module.name] = b''
         return found
+
+    def module_elf(self, name: str) -> bytes | None:
+        data = super().module_elf(name)
+        if data is None and self.selection.offers(name):
+            return self.selection.best(name).data
+        return data
 
 
 class SwitchLaunch(Launch):

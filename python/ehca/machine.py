@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from . import host, journal, outputs
 from .config import Config
+from .coverage import choice
+from .coverage.counters import Counters
 from .debug import hang
 from .errors import Error, Status
 from .fabric import subnet
@@ -77,6 +79,8 @@ class Machine:
         self._opensm: OpenSM | None = None
         self._group = group or Group()
         self._journal_writer: journal.Writer | None = None
+        self._coverage = contextlib.ExitStack()
+        self._plugin_options: list[str] = []
         self._read_only_qmp = False
         self._send_counts: collections.Counter[str] = collections.Counter()
         # The error that the last wait has ended with
@@ -122,6 +126,7 @@ class Machine:
             if config.timeline is not None:
                 self._logs.timeline = self._group.open_timeline(
                     config.timeline, self._logs.fail)
+            self._start_coverage()
             if config.journal is not None:
                 self._journal_writer = journal.Writer(
                     launch, Path(config.journal, self.name or 'node1'))
@@ -129,8 +134,9 @@ class Machine:
             if config.sm == 'opensm':
                 self._opensm = OpenSM(config, lambda: self.running
                                       and not self._monitor.stopped)
-            self._process = launch.start(self._locked_sinks(),
-                                         self._locked(self._exited))
+            self._process = launch.start(
+                self._locked_sinks(), self._locked(self._exited),
+                self._plugin_options)
             with self._changed:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
@@ -147,6 +153,15 @@ class Machine:
         except BaseException:
             self.close()
             raise
+
+    def _start_coverage(self) -> None:
+        if (total := self.config.coverage) is None:
+            return
+        codes = choice.covered(self._launch)
+        if isinstance(total, (Path, str)):
+            total = self._coverage.enter_context(self._group.coverage(total))
+        self._plugin_options = self._coverage.enter_context(
+            Counters(codes, total)).options()
 
     def _note(self, text: str) -> None:
         if self._on_log:
@@ -262,6 +277,10 @@ class Machine:
             if self._logs.timeline:
                 self._logs.timeline = None
                 self._group.close_timeline()
+        try:
+            self._coverage.close()
+        except Error as error:
+            self._logs.fail(str(error))
         if writer := self._journal_writer:
             self._journal_writer = None
             if not self._events['RESUME']:
@@ -497,7 +516,8 @@ class Machine:
                               options: Sequence[str]) -> Process:
         """For migrate(): another QEMU that shares the console and the log."""
         return self._launch.start(
-            {**self._locked_sinks(), 'qmp': on_qmp}, on_exit, options)
+            {**self._locked_sinks(), 'qmp': on_qmp}, on_exit,
+            [*self._plugin_options, *options])
 
     def _switch_to(self, process: Process) -> None:
         """For migrate(): kill the present QEMU, and use the second one."""

@@ -74,11 +74,16 @@ def replace(path: Path, data: bytes) -> None:
 
 
 def check_writable(path: Path | str) -> None:
-    """Raise OSError if replace() would fail; an older file stays as it is."""
+    """Raise if replace() would fail; an older file stays as it is."""
     existed = os.path.lexists(path)
-    open(path, 'ab').close()
+    try:
+        # Closing a pipe would end its reader.
+        if not Path(path).is_fifo():
+            open(path, 'ab').close()
+    except OSError as error:
+        raise Error(Status.USAGE, f'{path}: {cause(error)}') from error
     if not existed:
-        os.unlink(path)
+        Path(path).unlink(missing_ok=True)
 
 
 def _identity(path: Path | str) -> object:
@@ -88,6 +93,11 @@ def _identity(path: Path | str) -> object:
         return (None if stat.S_ISCHR(info.st_mode)
                 else (info.st_dev, info.st_ino))
     return os.path.realpath(path)
+
+
+def coverage_file(config: Config) -> Path | str | None:
+    coverage = config.coverage
+    return coverage if isinstance(coverage, (Path, str)) else None
 
 
 def check_config(config: Config,
@@ -107,6 +117,7 @@ def check_config(config: Config,
             '--capture': config.capture, '--record': config.record,
             '--timeline': config.timeline, '--opensm-log': config.opensm_log,
             '--journal': config.journal, '--out': config.out,
+            '--coverage': coverage_file(config),
             **{f"--out's {name}": Path(config.out, name)
                for name in OUT_FILES if config.out},
             **(more or {})}.items():

@@ -29,6 +29,7 @@ BUILD = Path(os.environ.get('EHCA_BUILD') or _products())
 _OTHER_QEMU = os.environ.get('EHCA_QEMU')
 QEMU = Path(_OTHER_QEMU or BUILD / 'qemu-system-ppc64').absolute()
 BUILTIN_GUEST = BUILD / 'guest/baremetal/ehca-guest.elf'
+COVERAGE_PLUGIN = BUILD / 'plugin/coverage.so'
 INITRAMFS = BUILD / 'guest/linux/initramfs.cpio'
 
 

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 import pytest
 
-from . import findings, paths
+from . import findings, outputs, paths
 from .cluster import Cluster
 from .config import Config
+from .coverage import Coverage
 from .errors import Error, Status
 from .guest import Guest
 
@@ -28,6 +29,8 @@ _LISTS = {
     '--ehca-with-module': ('ehca_with_modules', 'FILE',
                            'load this module in place of any of its name'),
     '--ehca-allow': ('ehca_allow', 'REGEX', 'accept the reports that match'),
+    '--ehca-cover': ('ehca_cover', 'MODULE',
+                     'with --ehca-coverage, measure this module'),
 }
 
 
@@ -55,6 +58,7 @@ class _Test:
 _TEST = pytest.StashKey[_Test]()
 # An ordered set of the notes of all guests
 _NOTES = pytest.StashKey[dict[str, None]]()
+_COVERAGE = pytest.StashKey[Coverage]()
 
 
 def _test(item: pytest.Item) -> _Test:
@@ -73,14 +77,41 @@ def pytest_addoption(parser: pytest.Parser) -> None:
                          'faults that never fired')
     group.addoption('--ehca-out', metavar='DIR',
                     help="keep each test's console, logs and /out below DIR")
+    group.addoption('--ehca-coverage', metavar='FILE',
+                    help="write the driver's coverage over all tests, in "
+                         "lcov's format")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     notes: dict[str, None] = {}
     config.stash[_NOTES] = notes
+    if config.getoption('ehca_coverage'):
+        config.stash[_COVERAGE] = Coverage()
+        try:
+            outputs.check_writable(_coverage_file(config))
+        except Error as error:
+            raise pytest.UsageError(f'--ehca-coverage: {error}') from error
     config.addinivalue_line(
         'markers', 'ehca(**fields): fields of the ehca.Config of the guest '
         "or the cluster, and a cluster's nodes, switches and ipoib")
+
+
+def _coverage_file(config: pytest.Config) -> Path:
+    return config.invocation_params.dir / Path(
+        config.getoption('ehca_coverage')).expanduser()
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    config = session.config
+    coverage = config.stash.get(_COVERAGE, None)
+    if coverage and (summary := coverage.summary()):
+        config.stash[_NOTES][summary.rstrip()] = None
+        try:
+            coverage.write(_coverage_file(config))
+        except Error as error:
+            config.stash[_NOTES][str(error)] = None
+            session.exitstatus = (session.exitstatus
+                                  or pytest.ExitCode.TESTS_FAILED)
 
 
 def pytest_terminal_summary(terminalreporter: Any,
@@ -135,9 +166,12 @@ def ehca_config(request: pytest.FixtureRequest, ehca_kernel: Path) -> Config:
     fields['allow'] += [*config.getini('ehca_allow'),
                         *config.getoption('ehca_allow')]
     out = config.getoption('ehca_out')
+    coverage = config.stash.get(_COVERAGE, None)
+    cover = config.getoption('ehca_cover') or config.getini('ehca_cover')
     return dataclasses.replace(Config(
         kernel=ehca_kernel, debuginfo=_paths(config, 'ehca_debuginfo'),
         with_modules=_paths(config, 'ehca_with_modules'),
+        coverage=coverage, cover=cover if coverage else (),
         strict=not config.getoption('ehca_no_strict'),
         out=out and config.invocation_params.dir / out / re.sub(
             r'[^\w.-]+', '_', request.node.nodeid)[-200:].strip('._')),

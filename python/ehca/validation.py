@@ -17,9 +17,9 @@ SUBNET_MANAGERS = ('builtin', 'opensm')
 MEMORY_BLOCK_MIB = 256
 MAX_DISKS = 8
 _NEED_A_KERNEL = ('debuginfo', 'module_folders', 'with_modules', 'root',
-                  'overlays', 'disks')
+                  'overlays', 'disks', 'cover')
 _LISTS = ('debuginfo', 'allow', 'module_folders', 'with_modules', 'overlays',
-          'disks')
+          'disks', 'cover')
 
 
 def invisible(text: str) -> str | None:
@@ -50,7 +50,11 @@ def _check_files(config: 'Config') -> None:
     for name in _NEED_A_KERNEL:
         if getattr(config, name) and config.kernel is None:
             raise Error(Status.USAGE, f'Config.{name} needs a kernel')
-    for name in 'out', 'timeline', *_NEED_A_KERNEL:
+    if config.cover and config.coverage is None:
+        raise Error(Status.USAGE, '--cover needs --coverage')
+    if '' in config.cover:
+        raise Error(Status.USAGE, "--cover needs a module's name")
+    for name in 'out', 'timeline', 'coverage', *_NEED_A_KERNEL:
         value = getattr(config, name)
         if '' in (value if name in _LISTS else [value]):
             raise Error(Status.USAGE, f'the path for {name} is empty')
@@ -64,7 +68,7 @@ def _check_texts(config: 'Config') -> None:
     """Text that is pasted from a page may have characters that none sees."""
     for what, texts in [('fault', config.faults),
                         ('module parameter', config.params),
-                        ('module', config.extra_modules),
+                        ('module', [*config.extra_modules, *config.cover]),
                         ('kernel command line', config.append)]:
         for text in texts:
             if character := invisible(text):

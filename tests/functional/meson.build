@@ -2,8 +2,8 @@
 #
 # Tests of whole machines, on pytest.  Each file is one Meson test, so files run
 # side by side; the longest come first.  Those that need a kernel run on each
-# one in EHCA_KERNELS.  The soak lasts as long as the user says, and limits each
-# of its own steps.
+# one in EHCA_KERNELS.  The soak lasts as long as the user says, and the
+# self-test takes minutes on each kernel; both limit each of their own steps.
 
 # The tests of the drivers themselves run with both modes of the adapter.
 both_modes = ['driver', 'ipoib', 'verbs', 'defects', 'rds', 'recovery',
@@ -14,7 +14,8 @@ one_mode = ['gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'builtin', 'released_python', 'patches', 'patch_series', 'platform',
             'replay_random', 'stubs', 'vmstate', 'full_disk', 'stacks',
             'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
-            'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap']
+            'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap',
+            'coverage', 'selftest']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
@@ -22,8 +23,9 @@ foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
          args: ['-B', files('run_tap.py', f'test_@name@.py')],
          env: {'EHCA_BUILD': build_root, 'EHCA_TEST_EVENTS': events,
                'PYTHONDONTWRITEBYTECODE': '1'},
-         depends: [initramfs, random_guest, roce_guest, standin_kernel],
+         depends: [initramfs, random_guest, roce_guest, standin_kernel,
+                   coverage_plugin, coverage_samples],
          suite: 'functional', protocol: 'tap',
-         timeout: name == 'soak' ? 0 : 1200)
+         timeout: name in ['soak', 'selftest'] ? 0 : 1200)
   endforeach
 endforeach

@@ -35,7 +35,8 @@ from support import EHCA_RUN, kernel_with_driver, named, selected
 
 KERNEL = kernel_with_driver(29, (3, 6))
 EXAMPLES = examples()
-COMMANDS = ['sweep', 'replay', 'rerun', 'diag', 'qmp', 'monitor']
+COMMANDS = ['selftest', 'sweep', 'coverage', 'replay', 'rerun', 'diag', 'qmp',
+            'monitor']
 DEVICES = {'ehca': 'device', 'ib-switch': 'fabric', 'ib-link': 'links',
            'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm',
            'ib-timeline': 'timeline'}
@@ -70,6 +71,7 @@ ehca-run() {{
             case $word in
             --gdb | --strict | --bisect) word=--verbose ;;
             --journal | --out | --timeline | --monitor) word=--save ;;
+            --coverage | --cover) word=--save ;;
             esac
             words+=("$word")
         done

@@ -124,3 +124,11 @@ def test_no_kernel_is_a_skip_and_a_wrong_one_an_error(run):
         'test_clean[no-kernel]'].startswith('skipped')
     assert 'No such file' in run('-k', 'clean', '--ehca-kernel=x',
                                  status=1)['test_clean[x]']
+
+
+def test_coverage_over_all_tests(run, folder):
+    (folder / 'test_it.py').write_text(
+        "def test_a(guest): guest.output('work 2;')\n"
+        "def test_b(cluster): cluster.guests[1].output('work 3;')\n")
+    run(f'--ehca-kernel={STANDIN}', '--ehca-coverage=a.info', status=0)
+    assert 'FNDA:5,ehca_work\n' in (folder / 'a.info').read_text()

@@ -8,7 +8,7 @@
  *   send TEXT    print on the third terminal
  *   exit N       set the status           flood N     N chunks of output
  *   mistake      break a rule             spin        hang, with no heartbeat
- *   wait         never end
+ *   wait         never end                work N      call ehca_work N times
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -122,6 +122,12 @@ static __attribute__((noinline)) void standin_mistake(void)
     print("the call returns %u\n", -hcall(H_QUERY_PORT, regs));
 }
 
+/* For the tests of coverage, the name makes this part of the driver. */
+static __attribute__((noinline)) void ehca_work(void)
+{
+    __asm__ volatile("nop");
+}
+
 static void flood(unsigned chunks)
 {
     static char chunk[CHUNK];
@@ -161,6 +167,10 @@ static void run(const char *word, const char *text, size_t size,
         flood(number(text));
     } else if (!strcmp(word, "mistake")) {
         standin_mistake();
+    } else if (!strcmp(word, "work")) {
+        for (unsigned i = number(text); i; i--) {
+            ehca_work();
+        }
     } else if (!strcmp(word, "spin")) {
         standin_spin();
     }

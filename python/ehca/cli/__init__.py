@@ -8,20 +8,22 @@ import sys
 
 from .. import host
 from ..errors import BISECT_ABORT, Error, Status
-from . import (diag, monitor, qmp, replay, rerun, run, selftest, sweep,
-               terminal)
+from . import (coverage, diag, monitor, qmp, replay, rerun, run, selftest,
+               sweep, terminal)
 from .parser import Parser
 from .terminal import say
 
 _COMMANDS = {'selftest': selftest.main, 'sweep': sweep.main,
-             'replay': replay.main, 'rerun': rerun.main, 'diag': diag.main,
-             'qmp': qmp.main, 'monitor': monitor.main}
+             'coverage': coverage.main, 'replay': replay.main,
+             'rerun': rerun.main, 'diag': diag.main, 'qmp': qmp.main,
+             'monitor': monitor.main}
 
 # packaging/ehca-run.bash reads the names of the commands from this text.
 _USAGE = """\
 [OPTION...] [-- QEMU-OPTION...]
        %(prog)s selftest --kernel FILE [OPTION...] [CASE...]
        %(prog)s sweep --kernel FILE [OPTION...]
+       %(prog)s coverage FILE... [OPTION...]
        %(prog)s replay FILE
        %(prog)s rerun DIR [OPTION...]
        %(prog)s diag [--fabric NAME] TOOL [ARG...]
@@ -35,6 +37,7 @@ the built-in guest and exit with its result.
 commands, each with a --help of its own:
   selftest              exercise the whole driver, and show its coverage
   sweep                 fail each of a driver's hcall sites in turn
+  coverage              add up files of --coverage, or make HTML of them
   replay                check the adapter against what --record wrote
   rerun                 run a machine again from what --journal wrote
   diag                  run a tool of infiniband-diags on a running fabric

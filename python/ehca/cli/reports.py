@@ -9,7 +9,7 @@ from typing import Protocol
 from .. import host, outputs
 from ..config import Config
 from ..errors import Error
-from . import options
+from . import coverage, options
 from .terminal import say, show
 
 
@@ -27,6 +27,7 @@ def add_options(add: options.Add) -> None:
         help='how many to run at a time (default: %(default)s)')
     add('--json', metavar='FILE', help='write the results as JSON')
     add('--junit', metavar='FILE', help='write the results as JUnit XML')
+    coverage.add_options(add)
 
 
 def given(args: argparse.Namespace,
@@ -45,8 +46,9 @@ def given(args: argparse.Namespace,
 
 def check(config: Config, args: argparse.Namespace) -> None:
     """Refuse a report that cannot be written, before the run takes minutes."""
-    paths = {'--json': args.json, '--junit': args.junit}
-    outputs.check_config(config, paths)
+    paths: dict[str, str | None] = {'--json': args.json,
+                                    '--junit': args.junit}
+    outputs.check_config(config, {**paths, '--coverage': args.coverage})
     for path in filter(None, paths.values()):
         outputs.check_writable(path)
 

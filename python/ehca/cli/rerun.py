@@ -8,7 +8,7 @@ import functools
 from ..config import Config
 from ..journal import Journal
 from ..rerun import Rerun
-from . import gdb, options, terminal, verdict
+from . import coverage, gdb, options, terminal, verdict
 from .parser import Parser
 from .terminal import STDERR, STDOUT, Echo
 
@@ -24,6 +24,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add('--capture', metavar='FILE',
         help="write the adapter's packets to a pcap file")
     options.add_results(add)
+    coverage.add_options(add)
     options.add_check(add, default='as recorded')
     add('--gdb', action='store_true',
         help='debug the machine in gdb-multiarch, with symbols')
@@ -55,12 +56,14 @@ def main(argv: list[str]) -> int:
         if args.gdb:
             config = stack.enter_context(
                 gdb.attached(journal.launch(config), shell=False))
-        machine = Rerun(journal, config, on_console=console,
+        measurement = coverage.Measurement(config, args)
+        machine = Rerun(journal, measurement.config, on_console=console,
                         on_log=Echo(stderr))
 
         def play() -> int:
             machine.start()
             return machine.play(stdout, stderr)
 
-        status = verdict.conclude(play, machine.close, machine, config.strict)
+        status = verdict.conclude(play, machine.close, machine, measurement,
+                                  config.strict)
     return status

@@ -12,7 +12,7 @@ from ..fabric import network
 from ..fabric.subnet import Subnet
 from ..launch import guest_launch
 from ..validation import SUBNET_MANAGERS
-from . import dry_run, gdb, options
+from . import coverage, dry_run, gdb, options
 from .parser import Parser
 from .session import Session
 from .terminal import STDIN, read_script
@@ -97,6 +97,7 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
             help="be strict, and exit as 'git bisect run' wants: 0 for good, "
                  '1 for bad, 125 if the kernel could not be tested'))
     options.add_results(add)
+    coverage.add_options(add)
 
     add = parser.add_argument_group('repeating a run').add_argument
     add('--deterministic', action='store_true',
@@ -128,7 +129,10 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
         if (args.kernel is None
                 and getattr(args, option.dest) != option.default):
             parser.error(f'{option.option_strings[-1]} needs --kernel')
-    for name in 'gdb', 'monitor', 'strict', 'bisect', 'out', 'timeline':
+    if args.cover and args.kernel is None:
+        parser.error('--cover needs --kernel')
+    for name in ('gdb', 'monitor', 'strict', 'bisect', 'out', 'timeline',
+                 'coverage', 'cover'):
         if getattr(args, name) and args.dry_run:
             parser.error(f'--{name} does not go with --dry-run')
     if args.bisect and args.exec is None:

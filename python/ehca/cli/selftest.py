@@ -13,13 +13,14 @@ from ..errors import Error, Status
 from ..findings import printable
 from ..selftest.case import Case
 from ..selftest.cases import all_cases
-from ..selftest.report import Report, tally
+from ..selftest.report import Report, counted, tally
 from ..selftest.runner import Outcome, SelfTest
 from ..selftest.subject import Subject
 from . import options, reports
+from .coverage import Measurement
 from .parser import Parser
 from .progress import Progress
-from .terminal import say, show
+from .terminal import say, show, waiting
 
 _DESCRIPTION = """\
 Exercise the whole driver: run each case in guests of its own, and report the
@@ -79,11 +80,14 @@ def _choose(args: argparse.Namespace) -> list[Case]:
 
 
 def _run(subject: Subject, cases: list[Case], args: argparse.Namespace,
-         guest_options: list[str]) -> int:
+         guest_options: list[str], measurement: Measurement) -> int:
     start = time.monotonic()
     for note in subject.launch.notes():
         say(printable(note))
-    say(f'running {len(cases)} cases on Linux {subject.kernel.release}, '
+    selftest = SelfTest(subject, args.out)
+    with waiting('the first boot'):
+        selftest.check_boot()
+    say(f'running {counted(len(cases))} on Linux {subject.kernel.release}, '
         f'{args.jobs} at a time')
     progress = Progress(len(cases), tally)
 
@@ -94,15 +98,17 @@ def _run(subject: Subject, cases: list[Case], args: argparse.Namespace,
             seconds=time.monotonic() - start, kernel=subject.kernel.release,
             before=[sys.argv[0], 'selftest', *guest_options],
             after=['--', *args.qemu_args] if args.qemu_args else [],
-            untried=len(cases) - len(progress.done)), args)
+            untried=len(cases) - len(progress.done),
+            coverage=measurement.coverage.totals()), args)
 
     # A self-test that a signal or an error ends still reports what it has.
     try:
-        SelfTest(subject, args.out).run(cases, args.jobs, progress.add)
+        selftest.run(cases, args.jobs, progress.add)
     finally:
         with host.signals_deferred():
             progress.close()
-            written = not progress.done or publish()
+            written = measurement.write()
+            written &= not progress.done or publish()
     if not written:
         return Status.OUTPUT
     return int(any(each.outcome == Outcome.FAILED for each in progress.done))
@@ -118,6 +124,7 @@ def main(argv: list[str]) -> int:
         return 0
     config = options.kernel_config(args)
     reports.check(config, args)
+    measurement = Measurement(config, args, always=True)
     with host.private_folder() as folder:
-        return _run(Subject(config, folder, args.kernel_build), cases, args,
-                    guest_options)
+        return _run(Subject(measurement.config, folder, args.kernel_build),
+                    cases, args, guest_options, measurement)

@@ -16,6 +16,7 @@ from ..kernel import Kernel
 from ..qemu.process import Sink
 from ..validation import invisible
 from . import shell, terminal, verdict
+from .coverage import Measurement
 from .terminal import STDERR, STDIN, STDOUT, Echo, Labelled, say
 
 # How long a --beside command may take to finish after node 1's command has.
@@ -39,9 +40,11 @@ class Session:
         self._consoles: dict[str, Echo] = {}
         self._outputs: list[Labelled] = []
         self._finished_servers = threading.Semaphore(0)
+        self._measurement = Measurement(config, args)
         self._cluster = Cluster(
-            config, args.nodes, switches=args.switches, ipoib=args.ipoib,
-            on_console=self._console, panic_on_oops=not self._interactive,
+            self._measurement.config, args.nodes, switches=args.switches,
+            ipoib=args.ipoib, on_console=self._console,
+            panic_on_oops=not self._interactive,
             on_log=lambda name: Echo(self._output(name, STDERR)))
 
     def _output(self, name: str, fd: int) -> Sink:
@@ -173,7 +176,7 @@ class Session:
         if self._interactive:
             say(f'booting Linux {Kernel(self._args.kernel).release}')
         return verdict.conclude(
-            self._run_machines, self._close, self._cluster,
+            self._run_machines, self._close, self._cluster, self._measurement,
             self._cluster.subnet.config.strict, self._args.bisect)
 
     def _close(self) -> None:

@@ -13,6 +13,7 @@ from ..sweep.outcome import Outcome
 from ..sweep.report import Report, tally
 from ..sweep.runner import Sweep, Target
 from . import options, reports
+from .coverage import Measurement
 from .parser import Parser
 from .progress import Progress
 from .terminal import say, show, waiting
@@ -55,6 +56,8 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
               *options.add_kernel(add), *options.add_machine(add),
               *options.add_timing(add), options.add_allow(add)]
     args = parser.parse(argv)
+    if args.list and args.coverage:
+        parser.error('--coverage does not go with --list')
     return args, reports.given(args, shared)
 
 
@@ -72,7 +75,9 @@ def main(argv: list[str]) -> int:
     args, guest_options = _parse(argv)
     config = options.config(args)
     reports.check(config, args)
-    sweep = Sweep(config, args.exec, status=args.status, timeout=args.timeout)
+    measurement = Measurement(config, args)
+    sweep = Sweep(measurement.config, args.exec, status=args.status,
+                  timeout=args.timeout)
 
     start = time.monotonic()
     with waiting('the run with no fault'):
@@ -109,6 +114,7 @@ def main(argv: list[str]) -> int:
         with host.signals_deferred():
             progress.close()
             written = not progress.done or publish()
+            written &= measurement.finish()
     if not written:
         return Status.OUTPUT
     return int(any(trial.outcome.is_finding for trial in progress.done))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from .. import findings, host
 from ..errors import BISECT_BAD, BISECT_SKIP, Error, Status
 from ..findings import Finding, Kind, printable
+from .coverage import Measurement
 from .terminal import say
 
 
@@ -23,7 +24,8 @@ def _report(run: findings.Run, error: Error | None) -> list[Finding]:
 
 
 def conclude(work: Callable[[], int], close: Callable[[], None],
-             run: findings.Run, strict: bool, bisect: bool = False) -> int:
+             run: findings.Run, measurement: Measurement, strict: bool,
+             bisect: bool = False) -> int:
     """Call work() for the command's status, then close(); report on `run`."""
     status, error = 0, None
     try:
@@ -36,13 +38,14 @@ def conclude(work: Callable[[], int], close: Callable[[], None],
         # A signal may have come before close() could defer it.
         with host.signals_deferred():
             close()
+            written = measurement.finish()
             error = error or run.late_failure
             found = _report(run, error)
 
     if not (error or status) and strict and found:
         error = findings.strict_error(found)
         say('so the strict run has failed; --allow REGEX accepts a report')
-    elif not (error or status) and run.output_failures:
+    elif not (error or status) and (run.output_failures or not written):
         error = Error(Status.OUTPUT, '')
     if not bisect:
         return error.status if error else status

@@ -15,7 +15,7 @@ _SYMBOL_TABLE = _FUNCTION = 2
 # The size of both Elf64_Sym and Elf64_Rela.
 _ROW_SIZE = 24
 _SYMBOL = 'IBxHQQ'
-_NO_BITS, _WEAK, _NEEDED = 8, 2, 1
+_RELOCATIONS, _NO_BITS, _WEAK, _NEEDED = 4, 8, 2, 1
 # Limits on what is read of a damaged file: the rows of a table, the bytes of
 # a name, and the bytes of a section of strings.
 _MAX_ROWS, _MAX_NAME, _MAX_STRINGS = 1_000_000, 256, 4 << 20
@@ -77,10 +77,13 @@ class Elf:
     def name(self, section: Section) -> str:
         return self._string(self._table[-1], section.name)
 
+    def contents(self, section: Section) -> bytes:
+        return self.data[section.offset:section.offset + section.size]
+
     def section(self, name: str) -> bytes | None:
         for section in self.sections:
             if self.name(section) == name:
-                return self.data[section.offset:section.offset + section.size]
+                return self.contents(section)
         return None
 
     def strings(self, name: str) -> list[str]:
@@ -122,6 +125,13 @@ class Elf:
                        index, value, size, info >> 4 == _WEAK)
                 for table in tables[:1] for name, info, index, value, size
                 in self._rows(table, _SYMBOL)]
+
+    def relocations(self, index: int) -> list[tuple[int, int]]:
+        """The offset and the type of each relocation of a module's section."""
+        return [(offset, info & 0xffffffff) for table in self.sections
+                if (table.type, table.info) == (_RELOCATIONS, index)
+                and self.type == RELOCATABLE
+                for offset, info, _ in self._rows(table, 'QQq')]
 
     def exports(self) -> set[str]:
         """The symbols that a kernel or a module offers to modules."""

@@ -7,12 +7,19 @@ import functools
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import files
 from . import elf
 
 _CODE = elf.ALLOCATED | elf.EXECUTABLE
 MAX_SYSTEM_MAP = 32 * files.MIB
+
+
+class Function(NamedTuple):
+    start: int
+    end: int
+    name: str
 
 
 class Table:
@@ -42,6 +49,12 @@ class Table:
         name = self._names.get(start)
         return name and f'{name}+{address - start:#x}'
 
+    def functions(self) -> list[Function]:
+        """In the order of their addresses."""
+        return [Function(start, end, name)
+                for start, end in zip(self._starts, self._starts[1:])
+                if (name := self._names[start])]
+
     def address(self, name: str) -> int | None:
         return next(iter(self._addresses.get(name, ())), None)
 
@@ -60,7 +73,7 @@ class Table:
         return name, address - start
 
 
-def _section_addresses(image: elf.Elf) -> dict[int, int]:
+def section_addresses(image: elf.Elf) -> dict[int, int]:
     """The address of each code section, by index; an offset in a module.
 
     Linux lays out a module's code first, in the order of the file.  On ppc64
@@ -81,7 +94,7 @@ def table(data: bytes) -> Table:
     """The symbols of a kernel, module or program; empty if it has none."""
     try:
         image = elf.Elf(data)
-        addresses, sections = _section_addresses(image), image.sections
+        addresses, sections = section_addresses(image), image.sections
         symbols, entries = image.symbols(), image.descriptor_entries()
     except ValueError:
         return Table()

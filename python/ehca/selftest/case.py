@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What a case of the self-test is made of."""
 
+import contextlib
 import dataclasses
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..cluster import Cluster
@@ -73,6 +74,26 @@ class Run:
             time.sleep(_POLL_SECONDS)
         self.equal(what, value, expected)
 
+    @contextlib.contextmanager
+    def logs(self, *patterns: str, node: int = 1) -> Iterator[None]:
+        """After the block, wait for each pattern in what it has logged."""
+        guest = self.guests[node - 1]
+        start = len(guest.console)
+        yield
+        for pattern in patterns:
+            guest.expect(pattern, start, self.timeout)
+
+    @contextlib.contextmanager
+    def fault(self, spec: str, node: int = 1) -> Iterator[None]:
+        """Arm a fault for a block, in which it must fire."""
+        guest = self.guests[node - 1]
+        adapter, number = guest.first_adapter(), guest.arm(spec)
+        yield
+        self.check(any(fault['id'] == number and fault['hits'] for fault
+                       in guest.qmp('query-ehca-faults', adapter=adapter)),
+                   f'the fault {spec} did not fire')
+        guest.qmp('ehca-remove-fault', adapter=adapter, id=number)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Case:
@@ -88,8 +109,7 @@ class Case:
     run: Callable[[Run], object]
     # Fields of the Config, or a function that gives them.  Lists and `files`
     # add to the user's.  The function, and `run`, may raise Skip.
-    config: Fields | Callable[[Subject], Fields] = dataclasses.field(
-        default_factory=dict)
+    config: Fields | Callable[[Subject], Fields] = lambda _: {}
     nodes: int = 1
     # The mode in which the nodes set up ib0
     ipoib: str | None = None

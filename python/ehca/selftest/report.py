@@ -5,10 +5,11 @@ import collections
 import dataclasses
 import json
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
 from .. import junit
+from ..coverage.report import Totals, summary
 from ..findings import printable, without_dumps
 from .runner import Outcome, Result
 
@@ -19,6 +20,10 @@ _SHOWN_LINES = 40
 def _counts(results: Sequence[Result]) -> dict[str, int]:
     counts = collections.Counter(result.outcome for result in results)
     return {outcome: counts[outcome] for outcome in Outcome}
+
+
+def counted(cases: int) -> str:
+    return f"{cases} case{'s' * (cases != 1)}"
 
 
 def tally(results: Sequence[Result]) -> str:
@@ -37,8 +42,7 @@ class Report:
     after: Sequence[str] = ()
     # How many cases were left when the self-test ended early
     untried: int = 0
-    # Coverage.totals()
-    coverage: object = None
+    coverage: Mapping[str, Totals]
 
     def _reproducer(self, result: Result) -> str:
         return shlex.join([*self.before, result.case.name, *self.after])
@@ -56,7 +60,8 @@ class Report:
                           *(f'  {row}' for row in rows[:_SHOWN_LINES]),
                           *(['  [...]'] if rows[_SHOWN_LINES:] else []),
                           f'  to repeat it: {self._reproducer(result)}']
-        lines += ['', f'{len(self.results)} cases on Linux {self.kernel} in '
+        lines += ['', *summary(self.coverage).splitlines(), '',
+                  f'{counted(len(self.results))} on Linux {self.kernel} in '
                   f'{self.seconds:.0f} s: {tally(self.results)}'
                   + (f'; {self.untried} not tried' if self.untried else '')]
         return printable(''.join(f'{line.rstrip()}\n' for line in lines))
@@ -67,7 +72,8 @@ class Report:
             'seconds': round(self.seconds, 1),
             'counts': _counts(self.results),
             'untried': self.untried,
-            'coverage': self.coverage,
+            'coverage': {name: totals._asdict()
+                         for name, totals in self.coverage.items()},
             'cases': [{
                 'name': result.case.name,
                 'summary': result.case.summary,
@@ -96,5 +102,5 @@ class Report:
                     [message, *result.reports])
         if self.untried:
             suite.add_untried('selftest',
-                              f'{self.untried} cases were not tried')
+                              f'{counted(self.untried)} not tried')
         return suite.text()

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..cluster import Cluster
 from ..config import Config
 from ..errors import Error, Status
+from ..guest import Guest
 from ..linux.modules import DRIVER
 from ..pool import Pool
 from . import known
@@ -87,6 +88,15 @@ class SelfTest:
     def __init__(self, subject: Subject, out: Path | None = None) -> None:
         self._subject, self._out = subject, out
         self._pool = Pool()
+
+    def check_boot(self) -> None:
+        """Raise if the kernel cannot boot even without the driver.
+
+        Otherwise a mistake in the options would fail every case.
+        """
+        with Guest(dataclasses.replace(self._subject.config,
+                                       load_modules=False)):
+            pass
 
     def _config(self, case: Case) -> Config:
         base = self._subject.config
