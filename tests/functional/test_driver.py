@@ -5,35 +5,12 @@ import re
 
 import pytest
 
+from ehca.selftest.cases.events import (ADAPTER_EVENTS, PORT_EVENTS, QP_EVENTS,
+                                        QP_FATAL)
 from kernels import EVENTS, driver_version
 from real_driver import (assert_mads_flow, assert_no_trouble, assert_unloads,
                          boot_two_cpus, interrupts, port_states, resources)
 from support import eventually
-
-# The oldest drivers word some messages differently, or lack them.
-ADAPTER_EVENTS = {
-    'mr-table-error': 'MRMWPTE error',
-    'port-event': 'Port event',
-    'mr-access-error': 'MR access error',
-    'eq-error': 'EQ error',
-    'key-mismatch': 'P/Q_Key mismatch',
-    'sampling-complete': 'Sampling complete',
-    'unaffiliated-access-error': 'Unaffiliated access error',
-    'path-migration': 'Path migrat(ing|ion error)',
-    'trace-stopped': 'Interface trace stopped',
-    'first-error-capture': 'First error capture|Unknown identifier: 14 ',
-    'adapter-malfunction': 'Adapter malfunction',
-    'adapter-trace-stopped': 'Traced stopped',
-}
-PORT_EVENTS = {
-    'port-active': 'port 2 is active',
-    'port-down': 'port 2 is inactive',
-    'port-disrupted': 'disruptive port 2 configuration change',
-    'client-reregister': 'port 2 client reregister|Unknown event code: 34 ',
-}
-# ib_mad prints the number of the verbs event that its QP gets.
-QP_EVENTS = {'comm-established': 4, 'sq-drained': 5}
-QP_FATAL = 1
 
 
 @pytest.fixture
