@@ -44,6 +44,8 @@ class Config:
     # the host's diagnostics.
     sm: str = 'builtin'
     fabric: str | None = None
+    # The built-in manager's partitions, besides the default one
+    pkeys: Sequence[int] = ()
     partitions: Path | str | None = None
     opensm_args: Sequence[str] = ()
     opensm_log: Path | str | None = None

@@ -30,7 +30,7 @@ INDEX, _EVENTS, _GUEST, _INITRAMFS = (
 # The fields of Config that the index stores; the guest is stored as files.
 _FIELDS = ('adapters', 'memory', 'cpu', 'firmware', 'gateway', 'faults',
            'check', 'timing', 'seed', 'append', 'qemu_args', 'strict',
-           'allow')
+           'allow', 'pkeys')
 _MAX_INDEX = 4 * files.MIB
 # The index's room on the disk is taken before the run, under this name.
 _RESERVED, _ROOM_FOR_THE_ENDING = 'journal.reserved', 1 << 16

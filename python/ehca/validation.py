@@ -16,6 +16,9 @@ SUBNET_MANAGERS = ('builtin', 'opensm')
 # A pSeries machine's memory is a multiple of this.
 MEMORY_BLOCK_MIB = 256
 MAX_DISKS = 8
+# A port's table has 16 P_Keys, of which one is the default.
+MAX_PKEYS = 15
+_PARTITION_BITS = 0x7fff
 _NEED_A_KERNEL = ('debuginfo', 'module_folders', 'with_modules', 'root',
                   'overlays', 'disks', 'cover')
 _LISTS = ('debuginfo', 'allow', 'module_folders', 'with_modules', 'overlays',
@@ -38,6 +41,7 @@ def check(config: 'Config') -> None:
         raise Error(Status.USAGE, 'the memory must be a positive multiple '
                     f'of {MEMORY_BLOCK_MIB} MiB, not {config.memory}')
     _check_host_tools(config)
+    _check_pkeys(config)
     _check_repeatable(config)
     _check_files(config)
     _check_texts(config)
@@ -97,6 +101,27 @@ def _check_host_tools(config: 'Config') -> None:
             config.deterministic or config.record is not None):
         raise Error(Status.USAGE, 'OpenSM and the diagnostics are not '
                     'deterministic; record the run with --journal')
+
+
+def _check_pkeys(config: 'Config') -> None:
+    if not (isinstance(config.pkeys, (list, tuple))
+            and all(isinstance(pkey, int) for pkey in config.pkeys)):
+        raise Error(Status.USAGE, 'Config.pkeys must be a list of numbers')
+    if config.pkeys and config.sm != 'builtin':
+        raise Error(Status.USAGE, '--pkey is for the built-in subnet manager; '
+                    'OpenSM takes --partitions')
+    if len(config.pkeys) > MAX_PKEYS:
+        raise Error(Status.USAGE, f'there can be up to {MAX_PKEYS} P_Keys')
+    seen = {_PARTITION_BITS}
+    for pkey in config.pkeys:
+        partition = pkey & _PARTITION_BITS
+        if not partition or not 0 < pkey <= 0xffff:
+            raise Error(Status.USAGE,
+                        f'{pkey:#x} is not a P_Key such as 0x8001')
+        if partition in seen:
+            raise Error(Status.USAGE, 'the subnet already has the partition '
+                        f'of P_Key {pkey:#x}')
+        seen.add(partition)
 
 
 def _check_repeatable(config: 'Config') -> None:

@@ -15,6 +15,7 @@ executable('ehca-unit', files(
   'lossy-test.c',
   'manager-test.c',
   'migration-test.c',
+  'partition-test.c',
   'pma-test.c',
   'port-test.c',
   'raw-test.c',

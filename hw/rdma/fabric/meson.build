@@ -20,6 +20,7 @@ ib_fabric_sources = files(
   'sm/sa-format1.c',
   'sm/sa-group.c',
   'sm/sa-join.c',
+  'sm/sa-partition.c',
   'sm/sa-path.c',
   'sm/sa-rmpp.c',
   'sm/sa.c',

@@ -4,6 +4,7 @@
 import argparse
 import dataclasses
 import os
+import re
 from pathlib import Path
 
 from ..config import Config
@@ -16,6 +17,13 @@ from . import coverage, dry_run, gdb, options
 from .parser import Parser
 from .session import Session
 from .terminal import STDIN, read_script
+
+
+def _pkey(text: str) -> int:
+    if not re.fullmatch('0x[0-9a-fA-F]{1,4}', text):
+        raise argparse.ArgumentTypeError(
+            f'{text!r} is not a P_Key such as 0x8001')
+    return int(text, 16)
 
 
 def _add_options(parser: Parser) -> list[argparse.Action]:
@@ -64,6 +72,9 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
     add('--fabric', metavar='NAME',
         help="open the subnet to 'diag' under this name; --sm opensm opens "
              'it under a random name')
+    add('--pkey', metavar='KEY', type=_pkey, action='append', default=[],
+        help='have the built-in manager put all ports in this partition too, '
+             'such as 0x8001; repeat for more')
     add('--partitions', metavar='FILE', help="OpenSM's partitions.conf")
     add('--opensm-arg', metavar='ARG', action='append', default=[],
         help='an argument for OpenSM: --opensm-arg=--lmc=2')
@@ -177,9 +188,9 @@ def _config(args: argparse.Namespace) -> Config:
         check=args.check, record=args.record, journal=args.journal,
         deterministic=args.deterministic, sm=args.sm, fabric=args.fabric,
         partitions=args.partitions, opensm_args=args.opensm_arg,
-        opensm_log=args.opensm_log, disks=args.disk, out=args.out,
-        timeline=args.timeline, strict=args.strict or args.bisect,
-        keep_output=options.KEPT_MIB,
+        opensm_log=args.opensm_log, pkeys=args.pkey, disks=args.disk,
+        out=args.out, timeline=args.timeline,
+        strict=args.strict or args.bisect, keep_output=options.KEPT_MIB,
         commands=([*(command for _, command in args.before), args.exec]
                   if scripted else ()))
 

@@ -35,6 +35,10 @@ def with_fabric_name(config: Config) -> Config:
     return dataclasses.replace(config, fabric=secrets.token_hex(4))
 
 
+def _pkeys(config: Config) -> str:
+    return ':'.join(map(hex, config.pkeys))
+
+
 def builtin_switch_options(config: Config) -> list[str]:
     """QEMU's options for the built-in switch, which a lone machine uses."""
     options = []
@@ -42,6 +46,8 @@ def builtin_switch_options(config: Config) -> list[str]:
         options += network.gateway_options(None)
     if config.sm == 'opensm':
         options += ['-global', 'ib-switch.managed=off']
+    if config.pkeys:
+        options += ['-global', f'ib-switch.pkeys={_pkeys(config)}']
     if config.fabric:
         options += umad.device_options(config.fabric, None)
     return options
@@ -112,7 +118,7 @@ class Subnet:
         return dataclasses.replace(
             config, adapters=self._adapters(number), gateway=False,
             sm='builtin', fabric=None, partitions=None, opensm_args=(),
-            opensm_log=None,
+            opensm_log=None, pkeys=(),
             faults=config.faults if number == 1 else (),
             disks=config.disks if number == 1 else (),
             out=self._out(f'node{number}'),
@@ -137,6 +143,8 @@ class Subnet:
         device = (f'ib-switch,id={name},ports={ports},'
                   f'guid={_SWITCH_GUID | number << 8:#x},'
                   f"managed={'on' if managed else 'off'}")
+        if managed and config.pkeys:
+            device += f',pkeys={_pkeys(config)}'
         if capture := config.capture:
             if not first:
                 capture = sibling(capture, name)

@@ -420,7 +420,7 @@ static void ehca_recorder_describe(EhcaState *s)
 static void ehca_recorder_check_node(const IbDebug *debug)
 {
     static const char *const names[] = {
-        "guid", "ports", "managed", "priority",
+        "guid", "ports", "managed", "priority", "pkeys",
     };
 
     if (!ib_debug_is_named(debug, "/machine/ib-switch")) {

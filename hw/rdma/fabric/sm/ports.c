@@ -1,10 +1,11 @@
 /*
- * The subnet manager gives ports their LIDs and makes them active
+ * The subnet manager gives ports their LIDs and P_Keys, and makes them active
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
+#include "qemu/bswap.h"
 #include "qemu/error-report.h"
 #include "sweep.h"
 #include "hw/rdma/fabric/trace.h"
@@ -81,6 +82,34 @@ void sm_assign_lids(IbSweep *sweep)
     for (unsigned lid = 1; lid < IB_SM_LIDS; lid++) {
         if (sweep->sm->guids[lid]) {
             sweep->top_lid = lid;
+        }
+    }
+}
+
+static void sm_got_pkeys(IbSweep *sweep, const SmRequest *req,
+                         const uint8_t *old)
+{
+    const IbSa *sa = &sweep->sm->sa;
+    uint8_t table[IB_SMP_DATA_SIZE] = { };
+
+    for (unsigned i = 0; i < sa->partitions.count; i++) {
+        stw_be_p(table + 2 * i, sa->partitions.pkeys[i]);
+    }
+    if (memcmp(old, table, sizeof(table))) {
+        sm_request(sweep, req->port, IB_ATTR_PKEY_TABLE, 0, table, NULL);
+    }
+}
+
+/* With the default partition alone, the ports keep the tables they have. */
+void sm_set_pkeys(IbSweep *sweep)
+{
+    if (sweep->sm->sa.partitions.count == 1) {
+        return;
+    }
+    for (unsigned lid = 1; lid < IB_SM_LIDS; lid++) {
+        if (sweep->by_lid[lid]) {
+            sm_request(sweep, sweep->by_lid[lid], IB_ATTR_PKEY_TABLE, 0, NULL,
+                       sm_got_pkeys);
         }
     }
 }

@@ -2,7 +2,7 @@
  * The subnet administrator's multicast groups and their members
  *
  * A group lasts from the join that creates it until its last full member
- * leaves.  IPoIB's broadcast group is always there.
+ * leaves.  IPoIB's broadcast groups are always there.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -135,19 +135,22 @@ static void sa_group_install(IbSa *sa, unsigned group, uint8_t *record)
     sa->group_top = MAX(sa->group_top, group + 1);
 }
 
-void sa_make_broadcast_group(IbSa *sa)
+void sa_make_broadcast_groups(IbSa *sa)
 {
     uint8_t record[IB_MC_SIZE] = { };
 
     /* RFC 4391: scope, the signature of IPv4, the P_Key, 255.255.255.255 */
-    stq_be_p(record + IB_MC_MGID, 0xff12401bffff0000);
+    stl_be_p(record + IB_MC_MGID, 0xff12401b);
     stq_be_p(record + IB_MC_MGID + 8, UINT32_MAX);
     ib_put(record, IB_MC_QKEY, BROADCAST_QKEY);
-    ib_put(record, IB_MC_PKEY, IB_PKEY_DEFAULT);
     ib_put(record, IB_MC_MTU, IB_SA_LIMIT(IB_SA_EXACTLY, SA_BROADCAST_MTU));
     ib_put(record, IB_MC_RATE, IB_SA_LIMIT(IB_SA_EXACTLY, SA_BROADCAST_RATE));
     ib_put(record, IB_MC_LIFETIME, IB_SA_LIMIT(IB_SA_EXACTLY, SA_PACKET_LIFE));
-    sa_group_install(sa, SA_BROADCAST_GROUP, record);
+    for (unsigned i = 0; i < sa->partitions.count; i++) {
+        stw_be_p(record + IB_MC_MGID + 4, sa->partitions.pkeys[i]);
+        ib_put(record, IB_MC_PKEY, sa->partitions.pkeys[i]);
+        sa_group_install(sa, i, record);
+    }
 }
 
 /* Make an MGID for a creator that gave none.  It ends with the MLID if free. */
@@ -251,9 +254,12 @@ unsigned sa_member_join(SaQuery *query, uint16_t lid, SaGroupPlan *plan)
  */
 static void sa_group_prune(IbSa *sa)
 {
-    bool alive[IB_SA_GROUPS] = { [SA_BROADCAST_GROUP] = true };
+    bool alive[IB_SA_GROUPS] = { };
     unsigned kept = 0;
 
+    for (unsigned group = 0; group < sa->partitions.count; group++) {
+        alive[group] = true;
+    }
     for (unsigned i = 0; i < sa->member_count; i++) {
         alive[sa->members[i].group] |= sa->members[i].state & IB_JOIN_ANY_FULL;
     }

@@ -21,7 +21,6 @@
 
 #define SA_JOIN_STATES (IB_JOIN_ANY_FULL | IB_JOIN_NON_MEMBER | \
                         IB_JOIN_SEND_ONLY)
-#define SA_BROADCAST_GROUP       0
 #define SA_BROADCAST_MTU         IB_MTU_2048
 #define SA_BROADCAST_RATE        IB_RATE_10
 
@@ -100,6 +99,9 @@ bool sa_choose(const SaQuery *query, const SaLimit *limit, uint8_t most,
 void sa_copy(const SaQuery *query, const SaComponent *components,
              uint8_t *record);
 
+/* sa-partition.c */
+bool sa_has_partition(const IbPartitions *partitions, uint16_t pkey);
+
 /* sa-path.c */
 extern const SaLimits sa_path_limits;
 
@@ -132,7 +134,7 @@ IbSaMember *sa_member_find(const SaQuery *query, uint16_t lid);
 unsigned sa_member_join(SaQuery *query, uint16_t lid, SaGroupPlan *plan);
 /* Remove the bits of @state.  This can end the group, and moves members. */
 void sa_member_leave(IbSa *sa, IbSaMember *member, uint8_t state);
-void sa_make_broadcast_group(IbSa *sa);
+void sa_make_broadcast_groups(IbSa *sa);
 void sa_leave_all(IbSa *sa, uint16_t lid);
 
 /* sa-join.c */

@@ -73,7 +73,8 @@ static unsigned sa_join_plan_group(const SaQuery *query, uint16_t lid,
         return IB_SA_TOO_FEW_COMPONENTS;
     }
     ib_put(record, IB_MC_PKEY, pkey);
-    return sa_join_mgid_valid(query) && ib_pkey_match(pkey, IB_PKEY_DEFAULT) &&
+    return sa_join_mgid_valid(query) &&
+           sa_has_partition(&query->sa->partitions, pkey) &&
            sa_choose(query, &limits->mtu, sa_mtu(query->sa, lid), record) &&
            sa_choose(query, &limits->rate, sa_rate(query->sa, lid), record) &&
            sa_choose(query, &limits->lifetime,

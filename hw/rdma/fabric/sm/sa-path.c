@@ -1,7 +1,7 @@
 /*
  * The subnet administrator's path records
  *
- * With LMC 0 and one partition, two ports have one path, good both ways.
+ * With LMC 0, two ports have one path, good both ways and in every partition.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -106,6 +106,8 @@ static void sa_path_add(SaQuery *query, uint16_t slid, uint16_t dlid,
 
 unsigned sa_list_paths(SaQuery *query, SaPathFinish *finish)
 {
+    const IbSa *sa = query->sa;
+
     /* Requiring one end limits a table to one record for each LID. */
     if (!sa_path_end_is_given(query, &source) &&
         !sa_path_end_is_given(query, &destination)) {
@@ -117,7 +119,7 @@ unsigned sa_list_paths(SaQuery *query, SaPathFinish *finish)
     }
     if ((query->mask & IB_PR_HAS_RAW && ib_get(query->in, IB_PR_RAW)) ||
         (query->mask & IB_PR_HAS_PKEY &&
-         !ib_pkey_match(ib_get(query->in, IB_PR_PKEY), IB_PKEY_DEFAULT))) {
+         !sa_has_partition(&sa->partitions, ib_get(query->in, IB_PR_PKEY)))) {
         return IB_MAD_OK;
     }
     for (unsigned slid = 1; slid < IB_SM_LIDS; slid++) {

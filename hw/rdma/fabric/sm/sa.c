@@ -340,13 +340,14 @@ void ib_sa_reset(IbSa *sa)
     sa->trunk = (IbSaLink) { };
     sa->group_top = sa->member_count = sa->delayed_count = 0;
     sa->unrouted = 0;
-    sa_make_broadcast_group(sa);
+    sa_make_broadcast_groups(sa);
 }
 
 void ib_sa_init(IbSa *sa, IbPort *port)
 {
     memset(sa, 0, sizeof(*sa));
     sa->port = port;
+    sa->partitions = IB_DEFAULT_PARTITION;
     sa_tables_init(sa);
     ib_sa_reset(sa);
 }

@@ -26,6 +26,7 @@ static SmPhase *const full_sweep[] = {
     sm_check_links,
     sm_elect,
     sm_assign_lids,
+    sm_set_pkeys,
     sm_arm_ports,
     sm_route,
     sm_publish_ports,

@@ -124,7 +124,7 @@ static inline bool sm_port_peer_is_paused(const SmPort *port)
 
 SmPhase sm_discover, sm_discover_new, sm_check_links, sm_look_for_changes;
 SmPhase sm_elect;
-SmPhase sm_assign_lids, sm_arm_ports, sm_publish_ports;
+SmPhase sm_assign_lids, sm_set_pkeys, sm_arm_ports, sm_publish_ports;
 SmPhase sm_activate_switches, sm_activate_adapters, sm_reregister;
 SmPhase sm_route;
 SmPhase sm_route_all_groups, sm_route_changed_groups, sm_answer_joins;

@@ -104,14 +104,34 @@ static const VMStateDescription vmstate_sa_proxies = {
     },
 };
 
+/* The partitions are not saved, but each has its broadcast group. */
+static bool sa_groups_suit_partitions(const IbSa *sa)
+{
+    const IbPartitions *known = &sa->partitions;
+
+    for (unsigned i = 0; i < MAX(sa->group_top, known->count); i++) {
+        uint16_t pkey = ib_get(sa->groups[i].record, IB_MC_PKEY);
+        bool exists = sa_group_exists(sa, i);
+
+        if (i < known->count ? !exists || pkey != known->pkeys[i] :
+                               exists && !sa_has_partition(known, pkey)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* NULL, or what is wrong with a loaded SA */
 static const char *sa_check_load(const IbSa *sa)
 {
     if (sa->ports[0].guid) {
         return "a port has LID 0";
     }
-    if (!sa_group_exists(sa, SA_BROADCAST_GROUP)) {
+    if (!sa_group_exists(sa, 0)) {
         return "the broadcast group is missing";
+    }
+    if (!sa_groups_suit_partitions(sa)) {
+        return "its groups are for other partitions than 'pkeys' has";
     }
     for (unsigned group = 0; group < sa->group_top; group++) {
         if (sa_group_exists(sa, group) &&

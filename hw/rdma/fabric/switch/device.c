@@ -47,12 +47,18 @@ IbPort *ib_switch_free_port(IbSwitchDevice *s, unsigned after)
 static void ib_switch_realize(DeviceState *dev, Error **errp)
 {
     IbSwitchDevice *s = IB_SWITCH(dev);
+    IbPartitions partitions;
 
     if (!s->ports || s->ports > IB_MAX_PORTS) {
         error_setg(errp, "'ports' must be from 1 to %d", IB_MAX_PORTS);
         return;
     }
-    if (!ib_check_priority(s->priority, errp)) {
+    if (!ib_check_priority(s->priority, errp) ||
+        !ib_partitions_parse(&partitions, s->pkeys ?: "", errp)) {
+        return;
+    }
+    if (s->pkeys && !s->managed) {
+        error_setg(errp, "'pkeys' needs the switch's own subnet manager");
         return;
     }
     if (!s->guid) {
@@ -71,6 +77,7 @@ static void ib_switch_realize(DeviceState *dev, Error **errp)
     }
     if (s->managed) {
         ib_sm_init(&s->sm, ib_node_port(&s->sw.node, 0), s->priority);
+        ib_sa_set_partitions(&s->sm.sa, &partitions);
     }
     ib_claim_guids(&s->sw.node);
 }
@@ -81,12 +88,14 @@ static const Property ib_switch_properties[] = {
     DEFINE_PROP_BOOL("managed", IbSwitchDevice, managed, true),
     DEFINE_PROP_UINT8("priority", IbSwitchDevice, priority,
                       IB_SM_PRIORITY_SWITCH),
+    DEFINE_PROP_STRING("pkeys", IbSwitchDevice, pkeys),
     DEFINE_IB_DEBUG_PROPERTIES(IbSwitchDevice, debug),
 };
 
 static const IbPropertyHelp ib_switch_help[] = {
     { "ports", "number of ports, 1 to " stringify(IB_MAX_PORTS) },
     { "managed", "run a subnet manager on the switch" },
+    { "pkeys", "P_Keys of further partitions for all ports, separated by ':'" },
     { }
 };
 

@@ -18,6 +18,7 @@ struct IbSwitchDevice {
     uint8_t ports;
     bool managed;
     uint8_t priority;
+    char *pkeys;
     IbDebugOptions debug;
     IbSwitch sw;
     IbSm sm;

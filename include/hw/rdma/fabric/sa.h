@@ -56,10 +56,21 @@ typedef struct IbSaTable {
     int64_t deadline;
 } IbSaTable;
 
+/* Every port is a full member of each partition.  The default one is first. */
+typedef struct IbPartitions {
+    unsigned count;
+    uint16_t pkeys[IB_PORT_PKEYS];
+} IbPartitions;
+
+#define IB_DEFAULT_PARTITION ((IbPartitions) { 1, { IB_PKEY_DEFAULT } })
+
 typedef struct IbSa {
     IbPort *port;
     IbWork table_work;
     QEMUTimer *table_timer;
+
+    /* Group n is the IPoIB broadcast group of partition n. */
+    IbPartitions partitions;
 
     IbSaPort ports[IB_SM_LIDS];
     IbSaLink trunk;         /* the least of the links between switches */
@@ -81,7 +92,14 @@ typedef struct IbSa {
 void ib_sa_init(IbSa *sa, IbPort *port);
 void ib_sa_destroy(IbSa *sa);
 
-/* Forget all ports, and all groups but IPoIB's broadcast group. */
+/* Read the P_Keys that follow the default one, as "0x8001:0x8002" or "". */
+bool ib_partitions_parse(IbPartitions *partitions, const char *text,
+                         Error **errp);
+
+/* Call this before the manager's first sweep. */
+void ib_sa_set_partitions(IbSa *sa, const IbPartitions *partitions);
+
+/* Forget all ports, and all groups but IPoIB's broadcast groups. */
 void ib_sa_reset(IbSa *sa);
 
 /*
