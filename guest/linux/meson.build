@@ -3,8 +3,8 @@
 # The initramfs that users' kernels boot: busybox, root/ and our programs.
 
 # Each is programs/NAME.c, and becomes /bin/NAME.
-initramfs_programs = ['ehca-agent', 'mad-ping', 'port-counters',
-                      'rds-test', 'tcp-stream']
+initramfs_programs = ['ehca-agent', 'join-group', 'mad-ping', 'nfs-mountd',
+                      'port-counters', 'rds-test', 'tcp-stream']
 
 # To depend on a source package, depend on its changelog.
 guest_cc = custom_target(
@@ -54,6 +54,7 @@ initramfs = custom_target(
                  'root/sbin/console-shell', 'root/sbin/ehca-out',
                  'root/sbin/finish-run', 'root/sbin/ibports',
                  'root/sbin/wait-for-disks',
+                 'root/sbin/nfs-rdma', 'root/sbin/srp-disk',
                  'root/sbin/load-modules', 'root/sbin/poweroff',
                  'root/sbin/reboot', 'root/sbin/udhcpc-script',
                  'root/sbin/start-ipoib', 'root/sbin/wait-for-ports'],

@@ -1,0 +1,146 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What can be tested of the upper layers' tools and cases with no kernel."""
+
+import re
+import socket
+import struct
+import subprocess
+
+import pytest
+
+from ehca import Config, Error, Status
+from support import CHECKOUT, assert_refused, launch, named
+
+GUEST = CHECKOUT / 'guest/linux'
+HANDLE = '0100010000000000ab'
+RPCBIND, MOUNT = 100000, 100005
+LAST_FRAGMENT = 1 << 31
+
+
+@pytest.fixture(scope='module')
+def programs(tmp_path_factory):
+    """The guest's programs, built for the host."""
+    folder = tmp_path_factory.mktemp('programs')
+    for name in 'nfs-mountd', 'join-group':
+        subprocess.run(['cc', '-Wall', '-Werror', '-o', folder / name,
+                        GUEST / f'programs/{name}.c'], check=True)
+    return folder
+
+
+def words(*values):
+    return struct.pack(f'>{len(values)}I', *values)
+
+
+def call(connection, program, version, procedure):
+    """Return what follows the header of an accepted reply."""
+    body = words(77, 0, 2, program, version, procedure, 0, 0, 0, 0)
+    connection.sendall(words(LAST_FRAGMENT | len(body)) + body)
+    mark, = struct.unpack('>I', connection.recv(4, socket.MSG_WAITALL))
+    with connection.makefile('rb') as file:
+        reply = file.read(mark ^ LAST_FRAGMENT)
+    assert reply[:20] == words(77, 1, 0, 0, 0)
+    return reply[20:]
+
+
+class TestMountd:
+    @pytest.fixture
+    def connect(self, programs, cleanup):
+        server = cleanup.enter_context(subprocess.Popen(
+            [programs / 'nfs-mountd', '127.0.0.1', '0', HANDLE],
+            stdout=subprocess.PIPE))
+        cleanup.callback(server.kill)
+        port = int(server.stdout.read())
+        return lambda: cleanup.enter_context(
+            socket.create_connection(('127.0.0.1', port), 60))
+
+    @pytest.mark.parametrize('procedure, reply', named({
+        'null': ((MOUNT, 3, 0), words(0)),
+        'mount': ((MOUNT, 3, 1), words(0, 0, 9) + bytes.fromhex(HANDLE)
+                  + bytes(3) + words(1, 1)),
+        'unmount': ((MOUNT, 3, 3), words(0)),
+        'exports': ((MOUNT, 3, 5), words(3)),
+        'old-mount': ((MOUNT, 1, 1), words(2, 3, 3)),
+        'set': ((RPCBIND, 4, 1), words(0, 1)),
+        'unset': ((RPCBIND, 2, 2), words(0, 1)),
+        'get-port': ((RPCBIND, 2, 3), words(3)),
+        'nfs': ((100003, 3, 0), words(1)),
+    }))
+    def test_replies(self, connect, procedure, reply):
+        connection = connect()
+        assert [call(connection, *procedure) for _ in range(2)] == [reply] * 2
+
+    @pytest.mark.parametrize('mark', named({
+        'short': LAST_FRAGMENT | 20, 'long': LAST_FRAGMENT | 2052,
+        'fragment': 40}))
+    def test_bad_record_ends_only_its_connection(self, connect, mark):
+        idle, bad = connect(), connect()
+        bad.sendall(words(mark))
+        assert bad.recv(1) == b''
+        assert call(idle, MOUNT, 3, 0) == words(0)
+
+
+@pytest.mark.parametrize('cause, command', named({
+    'no-handle': ('usage', 'nfs-mountd 127.0.0.1 0'),
+    'odd-handle': ('not a file handle', 'nfs-mountd 127.0.0.1 0 abc'),
+    'long-handle': ('not a file handle', f"nfs-mountd 127.0.0.1 0 {0:0130}"),
+    'port': ('not a number', 'nfs-mountd 127.0.0.1 65536 00'),
+    'address': ('not an IPv4 address', 'nfs-mountd here 0 00'),
+    'no-group': ('usage', 'join-group lo'),
+    'interface': ('no interface', 'join-group no/such 239.1.1.1'),
+    'unicast': ('not an IPv4 multicast', 'join-group lo 127.0.0.1'),
+}))
+def test_program_refuses(programs, cause, command):
+    name, *args = command.split()
+    result = launch(*args, program=programs / name, status=2)
+    assert cause in result.stderr.decode()
+
+
+@pytest.mark.parametrize('command', [
+    'nfs-rdma', 'nfs-rdma serve /mnt', 'nfs-rdma stop now',
+    'nfs-rdma mount 127.0.0.1', 'nfs-rdma mount 127.0.0.1 /mnt fast',
+    'srp-disk', 'srp-disk serve', 'srp-disk attach',
+    'srp-disk serve 127.0.0.1 0', 'srp-disk serve 127.0.0.1 1G'])
+def test_script_refuses(command):
+    name, *args = command.split()
+    result = launch(*args, program=GUEST / 'root/sbin' / name, status=2)
+    assert result.stderr.decode().startswith(f'usage: {name} ')
+
+
+class TestPartitions:
+    TABLE_SET = re.compile(r'(?m)^(?:(\w+): )?.*takes Set\(P_KeyTable\)')
+
+    def tables_set(self, *args):
+        """The name of the node at each port that is given P_Keys."""
+        result = launch(*args, '--', '-trace', 'ib_smp')
+        assert b'PASSED' in result.stdout
+        return sorted(self.TABLE_SET.findall(result.stderr.decode()))
+
+    def test_lone_node(self):
+        assert self.tables_set() == []
+        # The switch's port 0, and the adapter's two
+        assert len(self.tables_set('--pkey', '0x8001')) == 3
+
+    def test_nodes_get_them_from_the_first_switch(self):
+        assert self.tables_set('--nodes', '2', '--switches', '2',
+                               '--pkey', '0x1') == ['node1', 'node2']
+
+    def test_journal_keeps_them(self, folder):
+        launch('--pkey', '0x8001', '--journal', folder / 'journal')
+        result = launch('rerun', folder / 'journal', '--', '-trace', 'ib_smp')
+        assert len(self.TABLE_SET.findall(result.stderr.decode())) == 3
+
+    @pytest.mark.parametrize('cause, args', named({
+        'text': ('not a P_Key', '--pkey blue'),
+        'empty': ('not a P_Key', '--pkey 0x8000'),
+        'default': ('already has', '--pkey 0xffff'),
+        'twice': ('already has', '--pkey 0x1 --pkey 0x8001'),
+        'many': ('up to 15', ' '.join(f'--pkey {n:#x}' for n in range(1, 17))),
+        'opensm': ('OpenSM takes --partitions', '--pkey 0x1 --sm opensm'),
+    }))
+    def test_refused(self, cause, args):
+        assert_refused(Status.USAGE, cause, *args.split())
+
+    @pytest.mark.parametrize('pkeys', ['0x8001', ['0x8001'], [-1], [1 << 16]])
+    def test_config_refuses(self, pkeys):
+        with pytest.raises(Error, match='list of numbers|not a P_Key'):
+            Config(pkeys=pkeys)
