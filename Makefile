@@ -29,7 +29,8 @@ INSTRUMENT = flock build/lock /usr/bin/python3 scripts/instrument.py
 QEMU_PROGRAMS = qemu-system-ppc64 tests/ehca/qtest/ehca-qtest \
                 tests/ehca/qtest/ehca-qtest.o tests/ehca/unit/ehca-unit
 
-.PHONY: all qemu demo check sanitized fuzz coverage bench install deb lint clean help
+.PHONY: all qemu linux-guest demo check sanitized fuzz coverage bench install \
+        deb lint clean help
 .NOTPARALLEL:
 .SILENT:
 
@@ -38,10 +39,16 @@ all:
 	$(NINJA) -C build $(T)
 
 qemu:
-	$(SETUP) build
+	$(SETUP) emulator
 	$(NINJA) -C build/qemu/obj $(or $(T),qemu-system-ppc64)
 
-demo: all
+linux-guest:
+	$(SETUP) linux-guest
+	$(NINJA) -C build guest/linux/initramfs.cpio
+
+demo: $(if $(KERNEL),linux-guest)
+	$(SETUP) emulator
+	$(NINJA) -C build demo
 	build/ehca-run $${KERNEL:+"--kernel=$$KERNEL"}
 
 check: all sanitized
@@ -97,5 +104,6 @@ help:
 	echo 'make install         install under PREFIX=, by default /usr/local'
 	echo 'make deb             make a Debian package in build/'
 	echo 'make lint            run the style and static checks'
+	echo 'make linux-guest     build only the initramfs and guest-cc'
 	echo 'make qemu T=TARGET   build only these targets of the QEMU tree'
 	echo 'make clean           remove what was built; downloads stay cached'

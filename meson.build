@@ -25,11 +25,13 @@ subdir('plugin')
 subdir('python')
 subdir('tests/bench')
 subdir('tests/coverage')
+subdir('tests/provider')
 subdir('tests/recordings')
 subdir('tests/roce')
 subdir('tests/standin')
 subdir('tests/functional')
 
+alias_target('demo', qemu, builtin_guest, coverage_plugin)
 alias_target('benchmarks', bench_guest, bench_host)
 
 # These are built inside QEMU, on its libraries.  libqtest hands the emulator's

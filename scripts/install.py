@@ -18,6 +18,7 @@ import tomllib
 from pathlib import Path
 
 from bootstrap.common import CHECKOUT, Failure, link, run, say
+from bootstrap.packages import SOURCES
 from bootstrap.qemu import FIRMWARE
 
 BUILD = CHECKOUT / 'build'
@@ -33,6 +34,7 @@ OWN_FOLDERS = [PRIVATE, HEADERS, DOCS, METADATA]
 
 GUEST_CC = 'guest/linux/guest-cc'
 SYSROOT = BUILD / f'{GUEST_CC}.sysroot'
+RDMA = BUILD / f'{GUEST_CC}.rdma'
 PROGRAMS = ['qemu-system-ppc64', GUEST_CC]
 
 LINKS = {
@@ -79,8 +81,8 @@ def copies(cache: Path) -> dict[str, Path]:
     firmware = f'{PRIVATE}/qemu-bundle/usr/local/share/qemu'
     built = [*PROGRAMS, 'guest/baremetal/ehca-guest.elf',
              'guest/linux/initramfs.cpio', 'plugin/coverage.so',
-             *(str(path.relative_to(BUILD)) for path in SYSROOT.glob('*/**/*')
-               if not path.is_dir())]
+             *(str(path.relative_to(BUILD)) for folder in (SYSROOT, RDMA)
+               for path in folder.glob('*/**/*') if not path.is_dir())]
     return {
         **{f'{PRIVATE}/{name}': BUILD / name for name in built},
         **{f'{firmware}/{Path(name).name}': tools / name for name in FIRMWARE},
@@ -98,7 +100,7 @@ def copies(cache: Path) -> dict[str, Path]:
         f'{DOCS}/copyright.seabios': tools / 'doc/seabios/copyright',
         **{f'{DOCS}/copyright.{name}':
            cache / 'sources' / name / 'debian/copyright'
-           for name in ('busybox', 'musl')},
+           for name in SOURCES},
     }
 
 

@@ -353,6 +353,16 @@ void hca_post_recv(HcaQp *qp, uint64_t id, const HcaSge *sge, uint8_t num_sge)
     hca_ring_recv(qp, 1);
 }
 
+void hca_mark_end_of_sends(const HcaQp *qp)
+{
+    static const uint8_t mark = 0xff;
+    HcaIo *io = qp->sq.pages.io;
+    uint64_t addr = hca_ring_addr(&qp->sq, qp->sq.next);
+
+    io->write(io, addr + WQE_OP, &mark, 1);
+    io->write(io, addr + WQE_HINTS, &mark, 1);
+}
+
 uint32_t hca_purge_sends(const HcaQp *qp, uint32_t slot)
 {
     /* WQE_HINTS and WQE_NUM_SGE, as prepare_sqe_rts() sets them */

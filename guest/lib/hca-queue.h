@@ -169,6 +169,12 @@ void hca_write_recv(HcaQp *qp, uint64_t id, const HcaSge *sge, uint8_t num_sge);
 void hca_ring_send(const HcaQp *qp, uint16_t count);
 void hca_ring_recv(const HcaQp *qp, uint16_t count);
 
+/*
+ * Mark the next free slot, where prepare_sqe_rts() stops purging.  The driver
+ * does this for the kernel's QPs only.
+ */
+void hca_mark_end_of_sends(const HcaQp *qp);
+
 /* Mark the send WQEs from @slot on to be purged, and return their number. */
 uint32_t hca_purge_sends(const HcaQp *qp, uint32_t slot);
 

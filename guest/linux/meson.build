@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 #
-# The initramfs that users' kernels boot: busybox, root/ and our programs.
+# The initramfs that users' kernels boot: busybox, rdma-core's and perftest's
+# programs, root/ and our own programs.
 
 # Each is programs/NAME.c, and becomes /bin/NAME.
 initramfs_programs = ['ehca-agent', 'join-group', 'mad-ping', 'nfs-mountd',
@@ -15,35 +16,63 @@ guest_cc = custom_target(
                  'libc/libgcc/integer.c', 'libc/libgcc/libgcc.h',
                  debian_sources / 'musl/debian/changelog'])
 
-initramfs_inputs = [custom_target(
+busybox = custom_target(
   'busybox', output: ['busybox', 'busybox.links'],
   command: [files('busybox/build'), debian_sources / 'busybox', guest_cc,
             cross_cc, '@OUTPUT@'],
   depend_files: ['busybox/busybox.config', 'busybox/udhcpc-broadcast.c',
-                 debian_sources / 'busybox/debian/changelog'])]
+                 debian_sources / 'busybox/debian/changelog'])
+
+provider_headers = files('provider/ehcadv.h', 'provider/mapping.h',
+                         'provider/queues.h')
+
+# This also makes the libraries that guest-cc links, in guest-cc.rdma.
+rdma_tools = custom_target(
+  'rdma-tools', output: ['rdma-tools', 'rdma-tools.links'],
+  command: [files('rdma/build'), debian_sources, guest_cc, cross_cc,
+            '@OUTPUT@'],
+  depend_files: ['rdma/Makefile', 'rdma/getaddrinfo.c', 'rdma/rdma-tools.c',
+                 'provider/mapping.c', 'provider/queues.c', 'provider/verbs.c',
+                 provider_headers, hca_queue_sources, hca_headers,
+                 debian_sources / 'perftest/debian/changelog',
+                 debian_sources / 'rdma-core/debian/changelog'])
+
+# RELRO would pad each program to the next 64K.
+guest_command = [find_program('env'), guest_cc, '-O2', '-s', '-Wall', '-Werror',
+                 '-Wl,-z,norelro', '@INPUT@', '-libverbs', '-libumad',
+                 '-o', '@OUTPUT@']
+initramfs_inputs = [busybox, rdma_tools]
 
 foreach name : initramfs_programs
   initramfs_inputs += custom_target(
     name, input: 'programs' / name + '.c', output: name, depfile: name + '.d',
-    command: [find_program('env'), guest_cc, '-O2', '-s', '-Wall', '-Werror',
-              '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@'])
+    depends: rdma_tools, command: [guest_command, '-MD', '-MF', '@DEPFILE@'])
 endforeach
 
-pingpong_sources = files(
-  'pingpong/buffer.c', 'pingpong/fail.c', 'pingpong/main.c',
-  'pingpong/mapping.c', 'pingpong/pair.c', 'pingpong/tests.c',
-  'pingpong/uverbs.c')
-pingpong_headers = files(
-  'pingpong/buffer.h', 'pingpong/fail.h', 'pingpong/mapping.h',
-  'pingpong/pair.h', 'pingpong/tests.h', 'pingpong/uverbs.h')
+# These programs have a folder each, and share verbs/.
+verbs_files = ['buffer', 'device', 'fail', 'pair']
+verbs_programs = {
+  'ehca-pingpong': {'sources': files('pingpong/main.c', 'pingpong/tests.c'),
+                    'headers': files('pingpong/tests.h')},
+  'verbs-test': {'sources': files('verbs-test/attributes.c',
+                                  'verbs-test/checks.c', 'verbs-test/flush.c',
+                                  'verbs-test/main.c', 'verbs-test/mappings.c',
+                                  'verbs-test/resources.c'),
+                 'headers': files('verbs-test/tests.h')},
+}
 
-initramfs_inputs += custom_target(
-  'ehca-pingpong', output: 'ehca-pingpong',
-  input: [pingpong_sources, hca_queue_sources],
-  depend_files: [pingpong_headers, hca_headers],
-  command: [find_program('env'), guest_cc, '-O2', '-s', '-Wall', '-Werror',
-            '-I', meson.project_source_root() / 'guest/lib',
-            '@INPUT@', '-o', '@OUTPUT@'])
+foreach name, program : verbs_programs
+  sources = program['sources']
+  headers = program['headers']
+  foreach file : verbs_files
+    sources += files(f'verbs/@file@.c')
+    headers += files(f'verbs/@file@.h')
+  endforeach
+  initramfs_inputs += custom_target(
+    name, input: sources, output: name, depend_files: headers,
+    depends: rdma_tools,
+    command: [guest_command, '-I', meson.current_source_dir() / 'verbs'])
+endforeach
 
 initramfs = custom_target(
   'initramfs', input: initramfs_inputs, output: 'initramfs.cpio',

@@ -22,9 +22,10 @@ DEVICES = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ['output', 'root', 'busybox', 'links']:
+    for name in ['output', 'root']:
         parser.add_argument(name, type=Path)
-    parser.add_argument('programs', type=Path, nargs='*')
+    parser.add_argument('programs', type=Path, nargs='*',
+                        help='NAME.links lists the other paths of NAME')
     args = parser.parse_args()
 
     archive = Archive()
@@ -36,12 +37,17 @@ def main() -> None:
         archive.add_link(f'dev/{name}', f'/proc/self/fd/{descriptor}')
     archive.add_file('etc/hosts', b'127.0.0.1 localhost\n')
     archive.add_file('etc/passwd', b'root::0:0::/root:/bin/sh\n')
-    for program in [args.busybox, *args.programs]:
-        archive.add_copy(f'bin/{program.name}', program)
-    for applet in args.links.read_text().split():
-        archive.add_link(applet, '/bin/busybox')
+    for program in args.programs:
+        if program.suffix == '.links':
+            for path in program.read_text().split():
+                archive.add_link(path, f'/bin/{program.stem}')
+        else:
+            archive.add_copy(f'bin/{program.name}', program)
     archive.add_copy('/', args.root)
-    args.output.write_bytes(archive.finish())
+    # A launcher may be looking for the output meanwhile.
+    partial = args.output.with_suffix('.partial')
+    partial.write_bytes(archive.finish())
+    partial.replace(args.output)
 
 
 if __name__ == '__main__':

@@ -25,6 +25,9 @@ def _products() -> Path:
 
 
 BUILD = Path(os.environ.get('EHCA_BUILD') or _products())
+_IS_OWN_BUILD = BUILD.resolve() == (_ROOT / 'build').resolve()
+# The checkout whose Makefile makes BUILD, if there is one
+CHECKOUT = _ROOT if _IN_CHECKOUT and _IS_OWN_BUILD else None
 
 _OTHER_QEMU = os.environ.get('EHCA_QEMU')
 QEMU = Path(_OTHER_QEMU or BUILD / 'qemu-system-ppc64').absolute()

@@ -21,19 +21,23 @@ PROGRAMS = {
     'ehca-unit': 'tests/ehca/unit/ehca-unit',
 }
 
+# Each of these goals prepares one half of what the others do.
+EMULATOR, LINUX_GUEST = 'emulator', 'linux-guest'
 
-def prepare(cache: Path) -> None:
+
+def prepare(cache: Path, goal: str) -> None:
     archive = Archive(cache)
     for name in packages.UNPACKED:
         archive.unpack_binary(name)
-    work = qemu.prepare(archive)
-    for name in packages.SOURCES:
-        archive.unpack_source(name)
+    if goal != LINUX_GUEST:
+        link(BUILD / 'qemu', qemu.prepare(archive))
+        for name, target in PROGRAMS.items():
+            link(BUILD / name, Path('qemu/obj', target))
+    if goal != EMULATOR:
+        for name in packages.SOURCES:
+            archive.unpack_source(name)
 
-    link(BUILD / 'qemu', work)
     link(BUILD / 'debian-sources', cache / 'sources')
-    for name, target in PROGRAMS.items():
-        link(BUILD / name, Path('qemu/obj', target))
     # The compiler's path in release 0.1
     link(BUILD / 'guest/initramfs/guest-cc', Path('../linux/guest-cc'))
     if not (BUILD / 'build.ninja').exists():
@@ -59,7 +63,8 @@ def prepare_test_tools(cache: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cache', type=lambda text: Path(text).absolute())
-    parser.add_argument('goal', choices=[*packages.INSTALLED, 'clean'])
+    parser.add_argument('goal', choices=[*packages.INSTALLED, EMULATOR,
+                                         LINUX_GUEST, 'clean'])
     args = parser.parse_args()
     if args.goal == 'clean':
         for folder in (BUILD, qemu.work_folder(args.cache)):
@@ -70,11 +75,11 @@ def main() -> int:
             raise Failure(f'QEMU cannot be built under "{args.cache}"; set '
                           'EHCA_CACHE to a path without spaces or colons')
         host.install(sorted({*packages.INSTALLED['build'],
-                             *packages.INSTALLED[args.goal]}))
+                             *packages.INSTALLED.get(args.goal, [])}))
         args.cache.mkdir(parents=True, exist_ok=True)
         with open(args.cache / 'lock', 'w', encoding='ascii') as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            prepare(args.cache)
+            prepare(args.cache, args.goal)
             if args.goal == 'test':
                 prepare_test_tools(args.cache)
             if args.goal in ('test', 'bench'):

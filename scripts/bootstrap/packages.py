@@ -40,7 +40,7 @@ UNPACKED = ['meson', 'python3-pycotap', 'qemu-system-data', 'seabios']
 TEST_TOOLS = ['opensm']
 
 # Debian 13 source packages that the initramfs is built from.
-SOURCES = ['busybox', 'musl']
+SOURCES = ['busybox', 'musl', 'perftest', 'rdma-core']
 
 # For the Soft-RoCE guest of the tests; ppc64el, only unpacked, in the cache.
 SOFT_ROCE = [

@@ -15,7 +15,7 @@ one_mode = ['gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'replay_random', 'stubs', 'vmstate', 'full_disk', 'stacks',
             'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
             'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap',
-            'coverage', 'selftest', 'upper']
+            'coverage', 'selftest', 'upper', 'provider']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
@@ -23,7 +23,8 @@ foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
          args: ['-B', files('run_tap.py', f'test_@name@.py')],
          env: {'EHCA_BUILD': build_root, 'EHCA_TEST_EVENTS': events,
                'PYTHONDONTWRITEBYTECODE': '1'},
-         depends: [initramfs, random_guest, roce_guest, standin_kernel,
+         depends: [initramfs, provider_guest, random_guest,
+                   roce_guest, standin_kernel,
                    coverage_plugin, coverage_samples],
          suite: 'functional', protocol: 'tap',
          timeout: name in ['soak', 'selftest'] ? 0 : 1200)

@@ -6,61 +6,26 @@
 #include <err.h>
 #include <fcntl.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <arpa/inet.h>
-#include <rdma/ib_user_ioctl_verbs.h>
-#include <rdma/ib_user_mad.h>
-#include <rdma/ib_user_verbs.h>
+#include <infiniband/umad.h>
+#include <infiniband/umad_types.h>
+#include <infiniband/verbs.h>
 
-#define PORT "/sys/class/infiniband/ehca0/ports/1/"
 #define VENDOR_CLASS 0x09
-#define METHOD_GET 0x01
 #define DEPTH 6                 /* with one SGE, a small queue of 1024 bytes */
 #define SPARE_PAGES 400
 #define ATTEMPTS 500
 
-static int verbs;
-static struct ib_uverbs_create_qp qp_request = {
-    .max_send_wr = DEPTH, .max_recv_wr = DEPTH,
-    .max_send_sge = 1, .max_recv_sge = 1,
-    .qp_type = IB_UVERBS_QPT_RC,
-};
-
-/* The last answer, with room for the driver's part */
-static union {
-    struct ib_uverbs_query_device_resp device;
-    struct ib_uverbs_alloc_pd_resp pd;
-    struct ib_uverbs_create_cq_resp cq;
-    struct ib_uverbs_create_qp_resp qp;
-    char room[512];
-} answer;
-
-/* A request starts with the address for its answer. */
-static void ask(uint32_t code, const void *request, size_t size)
-{
-    struct {
-        struct ib_uverbs_cmd_hdr header;
-        uint64_t words[16];
-    } in = { { code, (sizeof(in.header) + size) / 4, sizeof(answer) / 4 } };
-
-    memcpy(in.words, request, size);
-    in.words[0] = (uintptr_t)&answer;
-    if (write(verbs, &in, sizeof(in.header) + size) < 0) {
-        err(1, "uverbs command %u", code);
-    }
-}
-
-#define ASK(name, request) \
-    ask(IB_USER_VERBS_CMD_##name, &request, sizeof(request))
+static struct ibv_context *context;
+static struct ibv_pd *pd;
+static struct ibv_cq *cq;
 
 static int open_file(const char *path, int flags)
 {
@@ -72,80 +37,80 @@ static int open_file(const char *path, int flags)
     return fd;
 }
 
-/* Valid until the next call */
-static const char *first_line(const char *path)
+static void *made(void *object, const char *what)
 {
-    static char line[80];
-    int fd = open_file(path, O_RDONLY);
-
-    memset(line, 0, sizeof(line));
-    if (read(fd, line, sizeof(line) - 1) < 0) {
-        err(1, "%s", path);
+    if (!object) {
+        err(1, "%s", what);
     }
-    close(fd);
-    line[strcspn(line, "\n")] = 0;
-    return line;
+    return object;
 }
 
 static void open_adapter(void)
 {
-    struct ib_uverbs_create_cq cq = { .cqe = DEPTH, .comp_channel = -1 };
-    uint64_t nothing = 0;
+    struct ibv_device **list = made(ibv_get_device_list(NULL), "the adapters");
 
-    verbs = open_file("/dev/infiniband/uverbs0", O_RDWR);
-    ASK(GET_CONTEXT, nothing);
-    ASK(ALLOC_PD, nothing);
-    qp_request.pd_handle = answer.pd.pd_handle;
-    ASK(CREATE_CQ, cq);
-    qp_request.send_cq_handle = answer.cq.cq_handle;
-    qp_request.recv_cq_handle = answer.cq.cq_handle;
+    context = made(ibv_open_device(made(list[0], "an adapter")), "a context");
+    pd = made(ibv_alloc_pd(context), "a PD");
+    cq = made(ibv_create_cq(context, DEPTH, NULL, NULL, 0), "a CQ");
+}
+
+/* Returns the depth of its send queue. */
+static unsigned create_qp(void)
+{
+    struct ibv_qp_init_attr attr = {
+        .send_cq = cq, .recv_cq = cq,
+        .cap = { DEPTH, DEPTH, 1, 1 },
+        .qp_type = IBV_QPT_RC,
+    };
+
+    made(ibv_create_qp(pd, &attr), "a QP");
+    return attr.cap.max_send_wr;
 }
 
 static void show_flags(void)
 {
-    uint64_t nothing = 0;
+    struct ibv_device_attr attr;
 
     open_adapter();
-    ASK(QUERY_DEVICE, nothing);
-    printf("device flags 0x%x\n", answer.device.device_cap_flags);
+    if (ibv_query_device(context, &attr)) {
+        err(1, "the adapter's attributes");
+    }
+    printf("device flags 0x%x\n", attr.device_cap_flags);
 }
 
 static void show_depth(void)
 {
     open_adapter();
-    ASK(CREATE_QP, qp_request);
-    printf("asked for %d sends, got %u\n", DEPTH, answer.qp.max_send_wr);
+    printf("asked for %d sends, got %u\n", DEPTH, create_qp());
 }
 
 /* Port 1 sends itself a MAD with a GRH. */
 static void show_grh(void)
 {
-    struct ib_user_mad_reg_req agent = {
-        .method_mask = { 1 << METHOD_GET }, .qpn = 1,
-        .mgmt_class = VENDOR_CLASS, .mgmt_class_version = 1,
-    };
-    struct {
-        struct ib_user_mad_hdr_old address;
-        uint8_t data[256];
-    } mad = {
-        { .qpn = 1, .qkey = 0x80010000, .grh_present = true, .hop_limit = 1 },
-        { 1, VENDOR_CLASS, 1, METHOD_GET },
-    };
-    int fd = open_file("/dev/infiniband/umad0", O_RDWR);
+    long methods[16 / sizeof(long)] = { 1 << UMAD_METHOD_GET };
+    int fd = umad_open_port("ehca0", 1), length = sizeof(struct umad_packet);
+    int agent = umad_register(fd, VENDOR_CLASS, 1, 0, methods);
+    void *mad = made(umad_alloc(1, umad_size() + length), "a MAD");
+    ib_mad_addr_t *address = umad_get_mad_addr(mad);
+    umad_port_t port;
 
-    if (sscanf(first_line(PORT "lid"), "%hx", &mad.address.lid) != 1 ||
-        inet_pton(AF_INET6, first_line(PORT "gids/0"), mad.address.gid) != 1) {
-        errx(1, "port 1 has no address");
+    if (agent < 0 || umad_get_port("ehca0", 1, &port)) {
+        err(1, "port 1");
     }
-    if (ioctl(fd, IB_USER_MAD_REGISTER_AGENT, &agent)) {
-        err(1, "umad0");
-    }
-    mad.address.id = agent.id;
-    if (write(fd, &mad, sizeof(mad)) < 0 || read(fd, &mad, sizeof(mad)) < 0) {
+    umad_set_addr(mad, port.base_lid, 1, 0, UMAD_QKEY);
+    address->grh_present = true;
+    address->hop_limit = 1;
+    address->ib_gid.global.subnet_prefix = port.gid_prefix;
+    address->ib_gid.global.interface_id = port.port_guid;
+    *(struct umad_hdr *)umad_get_mad(mad) = (struct umad_hdr) {
+        UMAD_BASE_VERSION, VENDOR_CLASS, 1, UMAD_METHOD_GET,
+    };
+    if (umad_send(fd, agent, mad, length, 0, 0) ||
+        umad_recv(fd, mad, &length, -1) < 0) {
         err(1, "umad0");
     }
     printf("the MAD came %s a GRH\n",
-           mad.address.grh_present ? "with" : "without");
+           address->grh_present ? "with" : "without");
 }
 
 static void write_file(const char *path, const char *text)
@@ -177,7 +142,7 @@ static bool victim_ends(int sysrq)
         write_file("/proc/self/oom_adj", "15");
         open_adapter();
         for (;;) {
-            ASK(CREATE_QP, qp_request);
+            create_qp();
         }
     }
     while (free_pages()) {

@@ -97,7 +97,8 @@ def runs(request):
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         subprocess.run([paths.BUILD / 'guest/initramfs/guest-cc', '-O2',
-                        '-Wall', '-Werror', '-o', 'probe', HERE / 'probe.c'],
+                        '-Wall', '-Werror', '-o', 'probe', HERE / 'probe.c',
+                        '-libverbs', '-libumad'],
                        cwd=folder, check=True)
         pool = ThreadPoolExecutor(2)
         stack.callback(pool.shutdown, cancel_futures=True)

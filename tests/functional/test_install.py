@@ -18,6 +18,11 @@ from support import CHECKOUT, launch, named
 
 CACHE = (paths.BUILD / 'debian-sources').resolve().parent
 EXAMPLES = 'share/doc/qemu-ehca/examples'
+RDMA = b'''
+#include <infiniband/umad.h>
+#include <rdma/rdma_cma.h>
+int main(void) { return umad_init() || !rdma_get_devices(NULL); }
+'''
 ROOT_OF_TWO = b'''
 #include <linux/types.h>
 #include <math.h>
@@ -83,7 +88,8 @@ class TestPackage:
 
     def test_guest_cc_names_nothing_of_the_build(self, prefix):
         sysroot = prefix / 'lib/qemu-ehca/guest/linux/guest-cc.sysroot'
-        files = [path for path in sysroot.rglob('*') if path.is_file()]
+        files = [path for folder in (sysroot, sysroot.with_suffix('.rdma'))
+                 for path in folder.rglob('*') if path.is_file()]
         assert len(files) > 500
         for path in [prefix / 'bin/guest-cc', *files]:
             assert not re.search(
@@ -92,7 +98,9 @@ class TestPackage:
                 path.read_bytes()), path
 
     def test_licences(self, prefix):
-        for name, text in {'musl': 'Felker', 'linux': 'Torvalds'}.items():
+        for name, text in {'musl': 'Felker', 'linux': 'Torvalds',
+                           'rdma-core': 'OpenIB', 'perftest': 'Mellanox'
+                           }.items():
             assert text in Path(
                 prefix, f'share/doc/qemu-ehca/copyright.{name}').read_text()
 
@@ -158,6 +166,10 @@ class TestPrefix:
         launch('-xc', '-', '-lm', program=folder / 'b/bin/guest-cc',
                input=ROOT_OF_TWO, cwd=folder, env={'PATH': str(folder)})
         assert (folder / 'a.out').read_bytes().startswith(b'\x7fELF\2\2')
+        launch('-xc', '-', '-libverbs', '-lrdmacm', '-libumad', input=RDMA,
+               program=folder / 'b/bin/guest-cc', cwd=folder,
+               env={'PATH': str(folder)})
+        assert b'rdma_device:*Nehca*' in (folder / 'a.out').read_bytes()
 
     def test_unwritable_prefix(self):
         result = install(f'{os.devnull}/x')

@@ -17,6 +17,7 @@
 #include "tests.h"
 
 #define LENGTH_OF(array) (sizeof(array) / sizeof(*(array)))
+#define MAX_PORTS 2
 #define LARGEST_DEFAULT_SIZE 200003
 
 typedef struct Shape {
@@ -86,9 +87,9 @@ static void options_parse_ports(Options *options, char *text)
 {
     const char *first = strsep(&text, ",");
 
-    options->ports[0] = options_number("ports", first, 1, HCA_MAX_PORTS);
+    options->ports[0] = options_number("ports", first, 1, MAX_PORTS);
     options->ports[1] = options_number("ports", text ? text : first, 1,
-                                       HCA_MAX_PORTS);
+                                       MAX_PORTS);
 }
 
 static void options_parse_wait(Options *options, const char *text)
@@ -191,7 +192,7 @@ static bool test_is_chosen(const Options *options, const Test *test)
 /* First the sizes at the edges of packets and pages, then scattered ones. */
 static uint32_t run_mixed_size(const Setup *setup, unsigned round)
 {
-    uint32_t mtu = HCA_MTU_BYTES(setup_mtu(setup));
+    uint32_t mtu = setup_mtu(setup);
     const uint32_t edges[] = {
         0, 1, mtu - 1, mtu, mtu + 1, 2 * mtu, 0x10000, LARGEST_DEFAULT_SIZE,
     };
@@ -207,7 +208,7 @@ static void run_steps(const Options *options, const Test *test, Pair *pair,
     for (unsigned i = 0; i < 2 * options->count; i++) {
         Message message = {
             .number = i,
-            .size = test->op ? 8 : options->size >= 0 ? options->size :
+            .size = test->atomic ? 8 : options->size >= 0 ? options->size :
                     run_mixed_size(&pair->setup, i / 2),
         };
 
@@ -221,7 +222,8 @@ static void run_steps(const Options *options, const Test *test, Pair *pair,
             totals->largest = message.size;
         }
     }
-    totals->laps += pair->ends[0].qp.hca.sq.laps + pair->ends[1].qp.hca.sq.laps;
+    totals->laps += ehcadv_query_qp(pair->ends[0].qp).send_laps +
+                    ehcadv_query_qp(pair->ends[1].qp).send_laps;
     totals->events += pair->events;
 }
 
@@ -256,19 +258,19 @@ static const char *run_shape(const Options *options, const Test *test,
 static const char *run_test(const Options *options, const Test *test,
                             Setup setup, Totals *totals)
 {
-    uint32_t mtu = HCA_MTU_BYTES(setup_mtu(&setup));
+    uint32_t mtu = setup_mtu(&setup);
     Shape shape = options->shape;
 
-    setup.service = test->service;
+    setup.type = test->type;
     setup.srq = test->srq;
     setup.grh = test->grh;
     setup.max_size = test->scenario ? SCENARIO_SIZE :
                      options->size >= 0 ? options->size :
-                     test->service == HCA_UD ? mtu : LARGEST_DEFAULT_SIZE;
+                     test->type == IBV_QPT_UD ? mtu : LARGEST_DEFAULT_SIZE;
 
-    if (test->srq && !setup.dev->has_srq) {
+    if (test->srq && !setup.dev->attr.max_srq) {
         return "the driver or the adapter has no SRQs";
-    } else if (test->service == HCA_UD && setup.max_size > mtu) {
+    } else if (test->type == IBV_QPT_UD && setup.max_size > mtu) {
         return "a datagram cannot be larger than the MTU";
     } else if (test->scenario) {
         return run_shape(options, test, setup, (Shape) { SCENARIO_DEPTH, 1 },
@@ -311,13 +313,14 @@ int main(int argc, char **argv)
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     device_open(&dev, options.device);
-    setup.ports[0] = device_port(&dev, options.ports[0] ? options.ports[0] : 1);
-    setup.ports[1] = device_port(&dev, options.ports[1] ? options.ports[1]
-                                                        : dev.ports);
+    setup.ports[0] = device_port(&dev, options.ports[0] ?: 1);
+    setup.ports[1] = device_port(&dev,
+                                 options.ports[1] ?: dev.attr.phys_port_cnt);
     printf("%s: user ABI %d, %luK pages, port %u (LID %u) to port %u (LID %u), "
-           "MTU %u\n", dev.name, dev.abi, getauxval(AT_PAGESZ) / 1024,
+           "MTU %u\n", dev.name, ehcadv_abi(dev.context),
+           getauxval(AT_PAGESZ) / 1024,
            setup.ports[0].number, setup.ports[0].lid, setup.ports[1].number,
-           setup.ports[1].lid, HCA_MTU_BYTES(setup_mtu(&setup)));
+           setup.ports[1].lid, setup_mtu(&setup));
 
     for (const Test *test = tests; test->name; test++) {
         Totals totals = { .smallest = UINT32_MAX };

@@ -18,8 +18,8 @@ typedef struct Test Test;
 struct Test {
     const char *name;
     const char *help;
-    HcaService service;
-    uint8_t op;                 /* HCA_OP_, of an atomic only */
+    enum ibv_qp_type type;
+    enum ibv_wr_opcode atomic;  /* 0 for any other operation */
     bool imm, grh, srq;
     /* run only if named: the driver logs an error */
     bool on_request;

@@ -11,9 +11,7 @@
 #include "umad.h"
 
 enum {
-    PERFORMANCE_CLASS = 0x04,
     PORT_COUNTERS = 0x12,
-    STATUS_REDIRECT = 0x02,
 
     /* Offsets in the payload: of the attribute, and of a redirect's fields */
     DATA = 40,
@@ -43,7 +41,7 @@ static uint32_t mad_field(const Message *message, unsigned offset,
     uint32_t value = 0;
 
     while (size--) {
-        value = value << 8 | message->payload[offset++];
+        value = value << 8 | message->data[offset++];
     }
     return value;
 }
@@ -52,13 +50,13 @@ int main(int argc, char **argv)
 {
     int clear = argc > 1 && !strcmp(argv[1], "-c");
     Message response;
-    Message request = {
-        .base_version = 1,
-        .class = PERFORMANCE_CLASS,
+    Message request = { {
+        .base_version = UMAD_BASE_VERSION,
+        .mgmt_class = UMAD_CLASS_PERF_MGMT,
         .class_version = 1,
-        .method = clear ? METHOD_SET : METHOD_GET,
-        .attribute = PORT_COUNTERS,
-    };
+        .method = clear ? UMAD_METHOD_SET : UMAD_METHOD_GET,
+        .attr_id = PORT_COUNTERS,
+    } };
     uint16_t lid;
     Port port;
 
@@ -68,24 +66,25 @@ int main(int argc, char **argv)
     }
     argv += clear;
     lid = parse_number(argv[2], 1, 0xbfff);
-    request.payload[DATA + 1] = parse_number(argv[3], 0, 0xff);
-    memset(request.payload + DATA + 2, 0xff, 2);    /* select all counters */
-    port = umad_open_port(argv[1], PERFORMANCE_CLASS, 0);
+    request.data[DATA + 1] = parse_number(argv[3], 0, 0xff);
+    memset(request.data + DATA + 2, 0xff, 2);    /* select all counters */
+    port = port_open(argv[1], UMAD_CLASS_PERF_MGMT, 0);
 
-    umad_send(&port, lid, 1, QP1_QKEY, &request);
-    umad_receive(&port, lid, 1, &response);
-    if (response.status == STATUS_REDIRECT) {
+    port_send(&port, lid, 1, UMAD_QKEY, &request);
+    port_receive(&port, lid, 1, &response);
+    if (response.mad_hdr.status == UMAD_STATUS_REDIRECT) {
         uint32_t qp = mad_field(&response, REDIRECT_QP, 3);
 
         lid = mad_field(&response, REDIRECT_LID, 2);
         printf("RedirectLID %u\nRedirectQP %u\n", lid, qp);
-        request.transaction++;
-        umad_send(&port, lid, qp, mad_field(&response, REDIRECT_QKEY, 4),
+        request.mad_hdr.tid++;
+        port_send(&port, lid, qp, mad_field(&response, REDIRECT_QKEY, 4),
                   &request);
-        umad_receive(&port, lid, qp, &response);
+        port_receive(&port, lid, qp, &response);
     }
-    if (response.status) {
-        errx(1, "LID %u answers with status 0x%x", lid, response.status);
+    if (response.mad_hdr.status) {
+        errx(1, "LID %u answers with status 0x%x", lid,
+             response.mad_hdr.status);
     }
     for (size_t i = 0; i < sizeof(counters) / sizeof(*counters); i++) {
         printf("%s %u\n", counters[i].name,

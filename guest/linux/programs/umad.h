@@ -1,5 +1,5 @@
 /*
- * Send and receive MADs on a port's QP1, through ib_umad
+ * Send and receive MADs on a port's QP1, through libibumad
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -8,45 +8,32 @@
 #define UMAD_H
 
 #include <err.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <stdint.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
-#include <rdma/ib_user_mad.h>
+#include <infiniband/umad.h>
+#include <infiniband/umad_types.h>
 
-#define QP1_QKEY 0x80010000
+#define TIMEOUT_MS 5000
 
-enum {
-    METHOD_GET = 0x01,
-    METHOD_SET = 0x02,
-    METHOD_GET_RESPONSE = 0x81,
-    TIMEOUT_MS = 5000,
-};
-
-/* The guest is big-endian, like the wire. */
-typedef struct Message {
-    struct ib_user_mad_hdr_old address;
-    uint8_t base_version, class, class_version, method;
-    uint16_t status, class_specific;
-    uint64_t transaction;
-    uint16_t attribute, reserved;
-    uint32_t modifier;
-    uint8_t payload[232];
-} Message;
+/* The guest is big-endian, like the wire, so no field is converted. */
+typedef struct umad_packet Message;
 
 typedef struct Port {
     const char *name;
-    int fd;
-    uint32_t agent;
+    int fd, agent;
     uint16_t lid;
 } Port;
 
-static void umad_read_sysfs(const char *path, char *text, int size)
+/* Room for an address and a MAD; the address's size depends on the kernel. */
+typedef union Envelope {
+    struct ib_user_mad header;
+    uint8_t room[sizeof(struct ib_user_mad) + sizeof(Message)];
+} Envelope;
+
+static void port_read_sysfs(const char *path, char *text, int size)
 {
     FILE *file = fopen(path, "r");
 
@@ -57,71 +44,70 @@ static void umad_read_sysfs(const char *path, char *text, int size)
     fclose(file);
 }
 
-/* Register an agent for @class, which receives the requests in @methods. */
-static Port umad_open_port(const char *name, uint8_t class,
-                           unsigned long methods)
+/*
+ * Register an agent for @class, which receives the requests in @methods.  The
+ * library cannot find a port by a @name such as umad0, and umad_get_port()
+ * would query the adapter once for each P_Key.
+ */
+static Port port_open(const char *name, uint8_t class, long methods)
 {
-    struct ib_user_mad_reg_req request = {
-        .method_mask = { methods },
-        .qpn = 1,
-        .mgmt_class = class,
-        .mgmt_class_version = 1,
-    };
+    long mask[16 / sizeof(long)] = { methods };
     Port port = { .name = name };
     char path[256], device[64], number[8], lid[16];
 
-    snprintf(path, sizeof(path), "/sys/class/infiniband_mad/%s/ibdev", name);
-    umad_read_sysfs(path, device, sizeof(device));
-    snprintf(path, sizeof(path), "/sys/class/infiniband_mad/%s/port", name);
-    umad_read_sysfs(path, number, sizeof(number));
-    snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/%s/lid",
-             device, number);
-    umad_read_sysfs(path, lid, sizeof(lid));
+    snprintf(path, sizeof(path), SYS_INFINIBAND_MAD "/%s/ibdev", name);
+    port_read_sysfs(path, device, sizeof(device));
+    snprintf(path, sizeof(path), SYS_INFINIBAND_MAD "/%s/port", name);
+    port_read_sysfs(path, number, sizeof(number));
+    snprintf(path, sizeof(path), SYS_INFINIBAND "/%s/ports/%s/lid", device,
+             number);
+    port_read_sysfs(path, lid, sizeof(lid));
     sscanf(lid, "%hx", &port.lid);
 
-    snprintf(path, sizeof(path), "/dev/infiniband/%s", name);
-    port.fd = open(path, O_RDWR);
-    if (port.fd < 0 || ioctl(port.fd, IB_USER_MAD_REGISTER_AGENT, &request)) {
-        err(1, "%s", path);
+    port.fd = umad_open_port(device, atoi(number));
+    port.agent = port.fd < 0 ? -1 : umad_register(port.fd, class, 1, 0, mask);
+    if (port.agent < 0) {
+        err(1, "/dev/infiniband/%s", name);
     }
-    port.agent = request.id;
     return port;
 }
 
-static void umad_send(const Port *port, uint16_t lid, uint32_t qp,
-                      uint32_t qkey, Message *message)
+static void port_send(const Port *port, uint16_t lid, uint32_t qp,
+                      uint32_t qkey, const Message *message)
 {
-    message->address = (struct ib_user_mad_hdr_old) {
-        .id = port->agent,
-        .timeout_ms = message->method == METHOD_GET_RESPONSE ? 0 :
-                                                               2 * TIMEOUT_MS,
-        .qpn = qp,
-        .qkey = qkey,
-        .lid = lid,
-    };
-    if (write(port->fd, message, sizeof(*message)) != sizeof(*message)) {
+    int timeout = message->mad_hdr.method == UMAD_METHOD_GET_RESP ?
+                  0 : 2 * TIMEOUT_MS;
+    Envelope out = { };
+
+    umad_set_addr(&out, lid, qp, 0, qkey);
+    memcpy(umad_get_mad(&out), message, sizeof(*message));
+    if (umad_send(port->fd, port->agent, &out, sizeof(*message), timeout, 0)) {
         err(1, "%s: send", port->name);
     }
 }
 
 /* The next MAD must come from @lid and @qp. */
-static void umad_receive(const Port *port, uint16_t lid, uint32_t qp,
+static void port_receive(const Port *port, uint16_t lid, uint32_t qp,
                          Message *message)
 {
-    struct pollfd ready = { .fd = port->fd, .events = POLLIN };
+    int length = sizeof(*message);
+    Envelope in = { };
+    const ib_mad_addr_t *from = umad_get_mad_addr(&in);
 
-    if (poll(&ready, 1, TIMEOUT_MS) != 1) {
+    if (umad_poll(port->fd, TIMEOUT_MS)) {
         errx(1, "%s: nothing arrived from LID %u", port->name, lid);
     }
-    if (read(port->fd, message, sizeof(*message)) != sizeof(*message)) {
+    if (umad_recv(port->fd, &in, &length, 0) < 0) {
         err(1, "%s: receive", port->name);
     }
-    if (message->address.status || message->address.lid != lid ||
-        message->address.qpn != qp) {
+    if (umad_status(&in) || from->lid != lid || from->qpn != qp) {
         errx(1, "%s: status %u, from LID %u QP %u, not LID %u QP %u",
-             port->name, message->address.status, message->address.lid,
-             message->address.qpn, lid, qp);
+             port->name, umad_status(&in), from->lid, from->qpn, lid, qp);
     }
+    if (length != sizeof(*message)) {
+        errx(1, "%s: a MAD of %d bytes arrived", port->name, length);
+    }
+    memcpy(message, umad_get_mad(&in), sizeof(*message));
 }
 
 #endif

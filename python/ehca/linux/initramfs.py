@@ -5,12 +5,12 @@ import posixpath
 import stat
 from pathlib import Path
 
-from .. import files, paths
+from .. import files
 from ..config import Config
 from ..errors import Error, Status
 from ..kernel import Kernel
 from ..validation import MEMORY_BLOCK_MIB
-from . import agent, cpio, modules, parameters, programs
+from . import agent, cpio, image, modules, parameters, programs
 from .cpio import Archive
 from .module import FILE_NAME, canonical
 
@@ -26,7 +26,7 @@ def _add_text(archive: Archive, name: str, text: str = '') -> None:
 
 def _add_built(archive: Archive, beside_a_root: bool) -> None:
     """Add the build's files where the user has none of that name."""
-    built = cpio.parse(paths.existing(paths.INITRAMFS).read_bytes())
+    built = cpio.parse(image.path().read_bytes())
     for name, entry in built.items():
         if beside_a_root and name.partition('/')[0] in ('bin', 'sbin'):
             name = f'{_TOOLS}/{name}'

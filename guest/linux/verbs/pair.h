@@ -1,12 +1,12 @@
 /*
- * ehca-pingpong: two QPs that talk to each other, and waiting for them
+ * Verbs tests: two QPs that talk to each other, and waiting for them
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #ifndef PAIR_H
 #define PAIR_H
 
-#include "uverbs.h"
+#include "device.h"
 
 /* internal_create_qp() allows an SRQ no more SGEs than this. */
 #define MAX_SRQ_SGES 3
@@ -15,7 +15,7 @@
 typedef struct Setup {
     const Device *dev;
     Port ports[2];
-    HcaService service;
+    enum ibv_qp_type type;
     bool srq;                   /* both QPs receive from one SRQ */
     bool grh;                   /* UD */
     unsigned depth, sges;
@@ -26,24 +26,24 @@ typedef struct Setup {
 
 typedef struct End {
     const Port *port;
-    Region region;
-    Cq cq;
-    Qp qp;
-    bool qp_gone;
-    HcaQp *receives;            /* the QP itself, or the SRQ */
+    struct ibv_mr *region;
+    struct ibv_cq *cq;
+    struct ibv_qp *qp;          /* NULL once a test has destroyed it */
+    uint32_t qpn, peer_qpn;
     unsigned receive_sges;
-    HcaAddress peer;
+    struct ibv_ah_attr path;    /* to the other end */
+    struct ibv_ah *ah;          /* UD */
 } End;
 
 typedef struct Pair {
     Setup setup;
     End ends[2];
-    Qp srq;
+    struct ibv_srq *srq;
     unsigned long events;       /* completion events so far */
 } Pair;
 
-/* The largest packet that both ports take, as HCA_MTU_ */
-uint8_t setup_mtu(const Setup *setup);
+/* The largest packet that both ports take, in bytes */
+uint32_t setup_mtu(const Setup *setup);
 
 void pair_open(Pair *pair, const Setup *setup);
 
@@ -51,11 +51,21 @@ void pair_open(Pair *pair, const Setup *setup);
 void pair_close(Pair *pair);
 
 /* Call before causing a completion that pair_expect() is to wait for. */
-void pair_arm(const Pair *pair, const End *end, HcaArm arm);
+void pair_arm(const Pair *pair, const End *end, bool solicited);
+
+struct ibv_wc pair_next_completion(Pair *pair, End *end);
 
 /* Wait for a completion of the end's QP, which must have these values. */
-HcaCompletion pair_expect(Pair *pair, End *end, uint64_t id, uint8_t op,
-                          uint32_t status);
+struct ibv_wc pair_expect(Pair *pair, End *end, uint64_t id,
+                          enum ibv_wc_opcode opcode, enum ibv_wc_status status);
+
+/* Take the end's QP from RESET to RTS. */
+void pair_connect(const Pair *pair, const End *end);
+
+/* A signalled request from @end to the other one */
+struct ibv_send_wr pair_request(const End *end, uint64_t id,
+                                enum ibv_wr_opcode opcode, struct ibv_sge *sge,
+                                int count);
 
 void expect_equal(const char *what, uint64_t value, uint64_t expected);
 

@@ -1,5 +1,5 @@
 /*
- * ehca-pingpong: saying what failed, and in which step
+ * Verbs tests: saying what failed, and in which step
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

@@ -1,8 +1,9 @@
 /*
- * ehca-pingpong: saying what failed, and in which step
+ * Verbs tests: saying what failed, and in which step
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#define _GNU_SOURCE
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -29,7 +30,7 @@ void fail(const char *format, ...)
     int cause = errno;
     va_list args;
 
-    fputs("ehca-pingpong: ", stderr);
+    fprintf(stderr, "%s: ", program_invocation_short_name);
     for (Level level = 0; level < LEVELS && contexts[level][0]; level++) {
         fprintf(stderr, "%s: ", contexts[level]);
     }

@@ -1,16 +1,16 @@
 /*
- * ehca-pingpong: the queues and register pages that the driver maps for it
+ * eHCA provider: the rings and register pages that the driver lets it map
  *
  * From ABI 6 on, the driver describes them and the process maps them.  With
  * ABI 5, the driver has already mapped them, and gives their addresses.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include <errno.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "fail.h"
 #include "mapping.h"
 
 typedef enum Area {
@@ -54,7 +54,6 @@ static const Encoding page_numbers = {
 /* Offsets in the driver's responses.  The token's is the same in all. */
 #define RESPONSE_TOKEN 4
 typedef struct Layout {
-    int abi;
     const Encoding *encoding;   /* NULL if the driver maps the areas */
     uint8_t cq_ring, cq_registers;
     uint8_t sq, rq, qp_registers;
@@ -67,24 +66,26 @@ typedef struct Layout {
  * padding or its response has ended, so the offset reads as 0.  RHEL 5.1's
  * ABI 6 has fw_handle_ofs in those places.
  */
-static const Layout layouts[] = {
-    {
-        .abi = 5,
+static const Layout layouts[MAPPING_LAST_ABI + 1] = {
+    [5] = {
         .cq_ring = 8, .cq_registers = 56,
         .sq = 24, .rq = 56, .qp_registers = 104,
         .entry_size = 8, .length = 16, .page_size = 20, .place = 0,
-    }, {
-        .abi = 6, .encoding = &byte_offsets,
+    },
+    [6] = {
+        .encoding = &byte_offsets,
         .cq_ring = 8, .cq_registers = 32,
         .sq = 24, .rq = 48, .qp_registers = 20,
         .entry_size = 0, .length = 8, .page_size = 12, .place = 20,
-    }, {
-        .abi = 7, .encoding = &byte_offsets,
+    },
+    [7] = {
+        .encoding = &byte_offsets,
         .cq_ring = 8, .cq_registers = 32,
         .sq = 28, .rq = 52, .qp_registers = 24,
         .entry_size = 0, .length = 8, .page_size = 12, .place = 20,
-    }, {
-        .abi = 8, .encoding = &page_numbers,
+    },
+    [8] = {
+        .encoding = &page_numbers,
         .cq_ring = 8, .cq_registers = 32,
         .sq = 32, .rq = 56, .qp_registers = 24,
         .entry_size = 0, .length = 8, .page_size = 12, .place = 20,
@@ -92,10 +93,10 @@ static const Layout layouts[] = {
 };
 
 typedef struct Mapper {
-    int fd;
     const Layout *layout;
     const uint8_t *response;
-    Mappings made;
+    Mappings *made;
+    int error;
 } Mapper;
 
 static void mapping_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
@@ -123,21 +124,6 @@ static HcaIo process_io = {
     .reg_write = mapping_reg_write,
 };
 
-static const Layout *mapping_find_layout(int abi)
-{
-    for (size_t i = 0; i < sizeof(layouts) / sizeof(*layouts); i++) {
-        if (layouts[i].abi == abi) {
-            return &layouts[i];
-        }
-    }
-    return NULL;
-}
-
-bool mapping_knows_abi(int abi)
-{
-    return mapping_find_layout(abi);
-}
-
 static uint32_t mapping_word_at(const Mapper *m, unsigned offset)
 {
     return hca_load(m->response + offset, 4);
@@ -153,75 +139,128 @@ static off_t mapping_file_offset(const Mapper *m, Area area)
 }
 
 /*
+ * The driver counts a child's copy of a mapping too (ehca_mm_open), and would
+ * refuse to destroy the resource while the child lives.
+ */
+static int mapping_make(int fd, struct ehcadv_area *area)
+{
+    void *start = mmap(area->start, area->length, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | (area->start ? MAP_FIXED : 0), fd,
+                       area->offset);
+
+    if (start == MAP_FAILED) {
+        return errno;
+    }
+    area->start = start;
+    madvise(start, area->length, MADV_DONTFORK);
+    return 0;
+}
+
+/*
  * A small queue, or a register page under 64K pages, starts inside the kernel's
  * page.  The driver's response has that offset at @place.
  */
-static uint64_t map_area(Mapper *m, const char *what, Area area,
+static uint64_t map_area(Mapper *m, enum ehcadv_part part, Area area,
                          unsigned place, size_t length)
 {
+    struct ehcadv_area *made = &m->made->areas[part];
     uint32_t offset = mapping_word_at(m, place);
-    void *start;
 
     if (!m->layout->encoding) {
         return hca_load(m->response + place, 8);
     }
-    start = mmap(NULL, offset + length, PROT_READ | PROT_WRITE, MAP_SHARED,
-                 m->fd, mapping_file_offset(m, area));
-    if (start == MAP_FAILED) {
-        fail("cannot map the %s: %m", what);
+    if (!m->error) {
+        made->offset = mapping_file_offset(m, area);
+        made->length = offset + length;
+        m->error = mapping_make(m->made->fd, made);
     }
-    m->made.areas[m->made.count].start = start;
-    m->made.areas[m->made.count++].length = offset + length;
-    return (uintptr_t)start + offset;
+    return (uintptr_t)made->start + offset;
 }
 
-static void map_ring(Mapper *m, const char *what, Area area, unsigned part,
+static void map_ring(Mapper *m, enum ehcadv_part part, Area area, unsigned at,
                      HcaRing *ring)
 {
-    uint32_t length = mapping_word_at(m, part + m->layout->length);
-    uint32_t page_size = mapping_word_at(m, part + m->layout->page_size);
+    uint32_t length = mapping_word_at(m, at + m->layout->length);
+    uint32_t page_size = mapping_word_at(m, at + m->layout->page_size);
+    uint32_t entry_size = mapping_word_at(m, at + m->layout->entry_size);
     uint64_t addr;
 
     if (!length) {
         return;
     }
-    addr = map_area(m, what, area, part + m->layout->place, length);
+    if (!page_size || !entry_size || entry_size > length) {
+        m->error = EPROTO;
+        return;
+    }
+    addr = map_area(m, part, area, at + m->layout->place, length);
+    if (m->error) {
+        return;
+    }
     /* A small queue's memory may have been another queue's. */
     memset((void *)addr, 0, length);
     ring->pages = hca_pages_at(&process_io, addr, length / page_size,
                                __builtin_ctz(page_size));
-    hca_ring_init(ring, mapping_word_at(m, part + m->layout->entry_size));
+    hca_ring_init(ring, entry_size);
 }
 
-Mappings map_cq(int fd, int abi, const DriverResponse *response, HcaCq *cq)
+static Mapper mapper(Mappings *made, int abi, const DriverResponse *response)
 {
-    Mapper m = { fd, mapping_find_layout(abi), (const uint8_t *)response };
+    return (Mapper) { &layouts[abi], (const uint8_t *)response, made };
+}
+
+int map_cq(Mappings *made, int abi, const DriverResponse *response, HcaCq *cq)
+{
+    Mapper m = mapper(made, abi, response);
 
     cq->token = mapping_word_at(&m, RESPONSE_TOKEN);
-    map_ring(&m, "CQ's ring", MAP_CQ_RING, m.layout->cq_ring, &cq->ring);
-    cq->regs = map_area(&m, "CQ's registers", MAP_CQ_REGISTERS,
+    map_ring(&m, EHCADV_RING, MAP_CQ_RING, m.layout->cq_ring, &cq->ring);
+    cq->regs = map_area(&m, EHCADV_REGISTERS, MAP_CQ_REGISTERS,
                         m.layout->cq_registers, HCA_PAGE_SIZE);
-    return m.made;
+    return m.error;
 }
 
-Mappings map_qp(int fd, int abi, const DriverResponse *response, HcaQp *qp)
+int map_qp(Mappings *made, int abi, const DriverResponse *response, HcaQp *qp)
 {
-    Mapper m = { fd, mapping_find_layout(abi), (const uint8_t *)response };
+    Mapper m = mapper(made, abi, response);
 
     qp->token = mapping_word_at(&m, RESPONSE_TOKEN);
-    map_ring(&m, "send queue", MAP_QP_SQ, m.layout->sq, &qp->sq);
-    map_ring(&m, "receive queue", MAP_QP_RQ, m.layout->rq, &qp->rq);
-    qp->regs = map_area(&m, "QP's registers", MAP_QP_REGISTERS,
+    map_ring(&m, EHCADV_SEND_RING, MAP_QP_SQ, m.layout->sq, &qp->sq);
+    map_ring(&m, EHCADV_RING, MAP_QP_RQ, m.layout->rq, &qp->rq);
+    qp->regs = map_area(&m, EHCADV_REGISTERS, MAP_QP_REGISTERS,
                         m.layout->qp_registers, HCA_PAGE_SIZE);
-    return m.made;
+    return m.error;
 }
 
-void unmap_all(Mappings *mappings)
+#define FOREACH_AREA(area, mappings) \
+    for (struct ehcadv_area *area = (mappings)->areas; \
+         area < (mappings)->areas + EHCADV_PARTS; area++)
+
+void mappings_suspend(Mappings *mappings)
 {
-    for (unsigned i = 0; i < mappings->count; i++) {
-        if (munmap(mappings->areas[i].start, mappings->areas[i].length)) {
-            fail("cannot unmap a queue: %m");
+    FOREACH_AREA(area, mappings) {
+        if (area->start) {
+            mmap(area->start, area->length, PROT_NONE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
         }
     }
-    mappings->count = 0;
+}
+
+bool mappings_resume(Mappings *mappings)
+{
+    FOREACH_AREA(area, mappings) {
+        if (area->start && mapping_make(mappings->fd, area)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void mappings_release(Mappings *mappings)
+{
+    FOREACH_AREA(area, mappings) {
+        if (area->start) {
+            munmap(area->start, area->length);
+            area->start = NULL;
+        }
+    }
 }

@@ -1,5 +1,5 @@
 /*
- * ehca-pingpong: a message's pieces in a region, and checks of their bytes
+ * Verbs tests: a message's pieces in a region, and checks of their bytes
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -18,7 +18,7 @@ static uint8_t buffer_pattern(unsigned seed, uint32_t offset)
     return seed + (offset * 0x9e3779b1u >> 24);
 }
 
-static uint8_t *buffer_sge_bytes(const HcaSge *sge)
+static uint8_t *buffer_sge_bytes(const struct ibv_sge *sge)
 {
     return (uint8_t *)sge->addr;
 }
@@ -28,10 +28,10 @@ size_t buffer_room(uint32_t length)
     return (size_t)length + MAX_SHIFT + (MAX_SGES + 2) * GUARD_SIZE;
 }
 
-void buffer_place(Buffer *buf, const Region *region, uint32_t length,
+void buffer_place(Buffer *buf, const struct ibv_mr *region, uint32_t length,
                   unsigned sges, unsigned seed)
 {
-    uint8_t *next = region->start + seed % MAX_SHIFT + GUARD_SIZE;
+    uint8_t *next = (uint8_t *)region->addr + seed % MAX_SHIFT + GUARD_SIZE;
 
     buf->count = length < sges ? length : sges;
     buf->length = length;
@@ -41,7 +41,7 @@ void buffer_place(Buffer *buf, const Region *region, uint32_t length,
     for (unsigned i = 0; i < buf->count; i++) {
         uint32_t size = length / (buf->count - i);
 
-        buf->sge[i] = (HcaSge) { (uintptr_t)next, region->lkey, size };
+        buf->sge[i] = (struct ibv_sge) { (uintptr_t)next, size, region->lkey };
         next += size + GUARD_SIZE;
         length -= size;
     }
@@ -51,8 +51,9 @@ void buffer_fill(const Buffer *buf, unsigned seed)
 {
     uint32_t offset = 0;
 
-    for (const HcaSge *sge = buf->sge; sge < buf->sge + buf->count; sge++) {
-        uint8_t *at = buffer_sge_bytes(sge), *end = at + sge->length;
+    for (unsigned i = 0; i < buf->count; i++) {
+        uint8_t *at = buffer_sge_bytes(&buf->sge[i]);
+        const uint8_t *end = at + buf->sge[i].length;
 
         for (; at < end; at++, offset++) {
             *at = buffer_pattern(seed, offset);
@@ -95,7 +96,7 @@ void buffer_check(const Buffer *buf, uint32_t skip, unsigned seed)
 
 uint8_t buffer_byte(const Buffer *buf, uint32_t offset)
 {
-    const HcaSge *sge = buf->sge;
+    const struct ibv_sge *sge = buf->sge;
 
     while (offset >= sge->length) {
         offset -= sge++->length;
