@@ -70,6 +70,23 @@ def _debug_level(run: Run) -> None:
     run.check(not traces(), 'the driver logs traces at level 0')
 
 
+def _counters(run: Run) -> None:
+    """ehca_process_perf redirects the query to the adapter's own agent."""
+    def query(option: str) -> dict[str, str]:
+        return dict(map(str.split, run.sh(
+            f'port-counters {option} umad0 {lid} 2').splitlines()))
+
+    run.subject.need(run.subject.contains(b'ehca_process_mad'),
+                     'the driver does not redirect queries of counters')
+    lid = driver.adapter(run)['ports'][1]['lid']
+    query('-c')
+    driver.mads(run, 10)
+    counters = query('')
+    run.equal('the LID of the redirect', counters['RedirectLID'], str(lid))
+    # The port has also received the two requests of the second query.
+    run.equal('PortRcvPkts', counters['PortRcvPkts'], '12')
+
+
 CASES = [
     Case(name='sysfs/adapter', run=_adapter, driver_errors=ANY,
          summary="the adapter's attributes agree with the model",
@@ -79,4 +96,6 @@ CASES = [
          summary="a port's attributes, also from odd firmware"),
     Case(name='sysfs/debug-level', run=_debug_level,
          summary='the debug level is set at run time'),
+    Case(name='sysfs/counters', run=_counters,
+         summary="a port's counters are read with a MAD"),
 ]
