@@ -52,8 +52,8 @@ def judge(case: Case, subject: Subject, reports: Sequence[str]) -> Result:
                if not any(defect.explains(report) for defect in defects)]:
         return Result(case, Outcome.FAILED, new[0].partition('\n')[0],
                       [*new, *(each for each in reports if each not in new)])
-    seen = [defect.name for defect in defects
-            if any(map(defect.explains, reports))]
+    seen = list(dict.fromkeys(defect.name for defect in defects
+                              if any(map(defect.explains, reports))))
     gone = [defect.name for defect in case.defects if defect.certain(subject)]
     # One of the case's own defects may have ended it before the others.
     if gone and not any(defect.name in seen for defect in case.defects):

@@ -7,7 +7,8 @@ from ..subject import Subject
 
 _CPU = '/sys/devices/system/cpu/cpu1/online'
 _MEMORY = '/sys/devices/system/memory'
-_HANG_SECONDS = 20
+# For a step that takes a moment, unless a CPU spins in the driver
+_SPIN_SECONDS = 15
 
 
 def _has_parking_threads(subject: Subject) -> bool:
@@ -15,7 +16,7 @@ def _has_parking_threads(subject: Subject) -> bool:
 
 
 _NO_ACTIVE_THREAD = Defect(
-    'No active completion thread', r'hangs.*find_next_online_cpu',
+    'No active completion thread', r'is running:.*find_next_online_cpu',
     certain=_has_parking_threads)
 _PARKING_WARNS = Defect(
     'No active completion thread', r'kernel warning.*comp_task_park')
@@ -59,7 +60,7 @@ def _idle_threads(run: Run) -> None:
 def _unplug_thread(run: Run) -> None:
     _need_cpu_hotplug(run)
     driver.load(run, 'scaling_code=1')
-    _set_online(run, False)
+    run.guest.output(f'echo 0 >{_CPU}', _SPIN_SECONDS)
     _set_online(run, True)
     run.equal('the number of threads', _threads(run), 2)
     run.sh('load-modules && wait-for-ports')
@@ -69,6 +70,7 @@ def _unplug_thread(run: Run) -> None:
 def _busy_threads(run: Run) -> None:
     driver.load(run, 'scaling_code=1')
     run.sh('load-modules && wait-for-ports')
+    run.guest.output('mad-ping umad0 umad1', _SPIN_SECONDS)
     driver.mads(run, 200)
     run.sh('ehca-pingpong --count 20 --depth 6 --wait event rc-send ud-send')
 
@@ -88,7 +90,7 @@ def _memory(run: Run) -> None:
     driver.mads(run)
 
 
-_TWO_CPUS = {**driver.NOT_LOADED, 'cpus': 2, 'hang_timeout': _HANG_SECONDS}
+_TWO_CPUS = {**driver.NOT_LOADED, 'cpus': 2}
 
 CASES = [
     Case(name='hotplug/cpu', run=_cpus, config={'cpus': 2}, seconds=15,

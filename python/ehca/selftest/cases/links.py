@@ -21,15 +21,27 @@ def _pull(run: Run) -> None:
     _set_link(run, 2, False)
 
 
-def _late(run: Run) -> None:
+def _load_unplugged(run: Run) -> None:
     run.subject.need(driver.has_autodetect(run),
                      'the driver has no nr_ports=-1')
     driver.load(run, 'nr_ports=-1')
     run.sh('load-modules && wait-for-ports')
     run.equal('the ports', driver.port_states(run), ['ACTIVE', 'DOWN'])
+
+
+def _late(run: Run) -> None:
+    _load_unplugged(run)
     _set_link(run, 2, True)
     driver.mads(run)
     driver.mads(run, ports='umad1 umad0')
+
+
+def _late_failure(run: Run) -> None:
+    _load_unplugged(run)
+    with (run.fault('hcall=H_MODIFY_QP,status=H_HARDWARE'),
+          run.logs('Could not modify SQP')):
+        _set_link(run, 2, True)
+    run.equal("QP1's state", driver.qp1(run, 2)['state'], 'reset')
 
 
 def _never(run: Run) -> None:
@@ -51,6 +63,8 @@ CASES = [
          config={'adapters': ['events=latched']}),
     Case(name='links/late', run=_late, config=_UNPLUGGED,
          summary='a cable is plugged in after the load, with nr_ports=-1'),
+    Case(name='links/late-failure', run=_late_failure, config=_UNPLUGGED,
+         summary='the same, but QP1 then cannot be set up', driver_errors=ANY),
     Case(name='links/never', run=_never, config=_UNPLUGGED, driver_errors=ANY,
          summary='a port stays down with nr_ports=2; nr_ports=1 avoids it'),
 ]

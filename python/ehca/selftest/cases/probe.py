@@ -64,7 +64,8 @@ def _failed_qp1(run: Run) -> None:
     run.sh('modprobe ib_mad')
     for fault in _MAD_FAULTS:
         with run.fault(f'hcall={fault},{_FAILS}'):
-            driver.load(run)
+            # With -1, the driver would put off H_MODIFY_QP.
+            driver.load(run, 'nr_ports=2')
         run.equal(f'after {fault}, the QPs', run.guest.qmp('query-ehca-qps'),
                   [])
         driver.unload(run)

@@ -58,14 +58,13 @@ def _ports(run: Run) -> None:
 
 def _debug_level(run: Run) -> None:
     def traces() -> bool:
-        run.sh('dmesg -c')
-        driver.mads(run, 1)
+        run.sh(f'dmesg -c; cat {_PORT}/state')
         return 'EHCA_DBG' in run.sh('dmesg')
 
     run.equal('the level', int(read(run, _DEBUG_LEVEL), 16), 0)
-    run.sh(f'echo 1 >{_DEBUG_LEVEL}; echo x >{_DEBUG_LEVEL}')
-    run.equal('the level', int(read(run, _DEBUG_LEVEL), 16), 1)
-    run.check(traces(), 'the driver logs no traces at level 1')
+    run.sh(f'echo 2 >{_DEBUG_LEVEL}; echo x >{_DEBUG_LEVEL}')
+    run.equal('the level', int(read(run, _DEBUG_LEVEL), 16), 2)
+    run.check(traces(), 'the driver logs no traces at level 2')
     run.sh(f'echo 0 >{_DEBUG_LEVEL}')
     run.check(not traces(), 'the driver logs traces at level 0')
 
