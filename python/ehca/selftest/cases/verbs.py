@@ -13,6 +13,8 @@ _SKIPPED = 77
 # The first driver that does not map a user's registers for itself
 _UNMAPPED_DOORBELL = 29
 _HAS_SRQ, _HAS_SRQ_LIMIT = 23, 26
+# Only a driver that uses large pages has this message.
+_FALLS_BACK = b'try to register mr with'
 _RESOURCES = ('qps', 'cqs', 'mrs')
 
 
@@ -139,13 +141,13 @@ def _huge_pages(run: Run) -> None:
 
 def _huge_fallback(run: Run) -> None:
     _mount_huge_pages(run)
-    run.subject.need(run.subject.contains(b'try to register mr with'),
+    run.subject.need(run.subject.contains(_FALLS_BACK),
                      'the driver does not fall back to small pages')
     # Of the regions, the pair has two and the sixth is the first of 1M pages.
     run.guest.qmp('ehca-add-fault', spec='hcall=H_REGISTER_RPAGES,type=mr,'
                   'status=H_PARAMETER,nth=6')
     _test(run, 'verbs-test huge-pages')
-    run.check('try to register mr with' in run.sh('dmesg'),
+    run.check(_FALLS_BACK.decode() in run.sh('dmesg'),
               'the driver has not fallen back to small pages')
 
 
@@ -236,7 +238,9 @@ CASES = [
     _case('huge-fallback', 'small pages, once large ones are refused',
           _huge_fallback, _HUGE_PAGES, driver_errors=ANY),
     _case('huge-iova', 'a region of huge pages with an address of its own',
-          _huge_iova, _HUGE_PAGES),
+          _huge_iova, _HUGE_PAGES, defects=[Defect(
+              'Shifted huge region', r'huge-iova: .* has gone elsewhere',
+              lambda subject: subject.contains(_FALLS_BACK))]),
     _case('exhaustion', 'a process takes all CQs, QPs, SRQs and regions',
           _exhaustion, {'adapters': [','.join(
               f'max-{kind}={_LIMIT}' for kind in ('qp', 'cq', 'mr'))]},
