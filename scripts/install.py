@@ -88,7 +88,9 @@ def copies(cache: Path) -> dict[str, Path]:
         **{f'{firmware}/{Path(name).name}': tools / name for name in FIRMWARE},
         **{f'{PRIVATE}/{path.relative_to(CHECKOUT)}': path
            for path in [*CHECKOUT.glob('python/ehca/**/*.py'),
-                        CHECKOUT / 'python/ehca/py.typed']},
+                        CHECKOUT / 'python/ehca/py.typed',
+                        *CHECKOUT.glob('guest/linux/module/*.[ch]'),
+                        CHECKOUT / 'guest/linux/module/Kbuild']},
         **{f'{HEADERS}/{name}': path for name, path in headers().items()},
         **{f'{DOCS}/examples/{path.name}': path
            for path in CHECKOUT.glob('examples/*.*')},

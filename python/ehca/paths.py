@@ -34,6 +34,8 @@ QEMU = Path(_OTHER_QEMU or BUILD / 'qemu-system-ppc64').absolute()
 BUILTIN_GUEST = BUILD / 'guest/baremetal/ehca-guest.elf'
 COVERAGE_PLUGIN = BUILD / 'plugin/coverage.so'
 INITRAMFS = BUILD / 'guest/linux/initramfs.cpio'
+# The sources of the self-test's kernel module
+TEST_MODULE = (_ROOT if _IN_CHECKOUT else BUILD) / 'guest/linux/module'
 
 
 def existing(product: Path) -> Path:

@@ -4,7 +4,6 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 KERNEL_FOLDER = Path(os.environ.get('EHCA_KERNELS')
@@ -12,7 +11,6 @@ KERNEL_FOLDER = Path(os.environ.get('EHCA_KERNELS')
 KERNELS = sorted(KERNEL_FOLDER.absolute().glob('*/vmlinux'))
 # meson.build runs the tests of the drivers once more with 'latched'.
 EVENTS = os.environ.get('EHCA_TEST_EVENTS') or None
-MODULE_SOURCES = Path(__file__).resolve().parents[1] / 'kernel'
 
 
 def driver_version(kernel):
@@ -38,35 +36,9 @@ def cross_tool(name):
     return f"powerpc64{'' if big else 'le'}-linux-gnu-{name}"
 
 
-def build_folder(kernel):
-    """Where external modules of a kernel are built, or None."""
-    folder = kernel.parent / 'build'
-    return folder if (folder / 'Makefile').exists() else None
-
-
 def driver_source(kernel):
     """The driver's folder in a kernel's sources, or None."""
     return next((found.parent for top in ('source', 'build/source', 'build')
                  for place in ('infiniband/hw', 'staging/rdma')
                  if (found := kernel.parent / top / 'drivers' / place
                      / 'ehca/ehca_qp.c').exists()), None)
-
-
-def build_command(kernel, folder):
-    """Builds the external module in a folder that make can name."""
-    return ['make', '-s', '-C', str(build_folder(kernel)), f'M={folder}',
-            'ARCH=powerpc', 'modules']
-
-
-def build_environment():
-    """The options of an outer "make check" must not reach a kernel's make."""
-    return {'CROSS_COMPILE': 'powerpc64-linux-gnu-'} | {
-        name: value for name, value in os.environ.items()
-        if name not in ('MAKEFLAGS', 'MAKELEVEL', 'MFLAGS')}
-
-
-def build_modules(kernel, folder):
-    """Build the modules of tests/kernel in a folder."""
-    shutil.copytree(MODULE_SOURCES, folder, dirs_exist_ok=True)
-    subprocess.run(build_command(kernel, folder), env=build_environment(),
-                   check=True)

@@ -15,7 +15,7 @@ one_mode = ['gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'replay_random', 'stubs', 'vmstate', 'full_disk', 'stacks',
             'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
             'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap',
-            'coverage', 'selftest', 'upper', 'provider']
+            'kernel_module', 'coverage', 'selftest', 'upper', 'provider']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names

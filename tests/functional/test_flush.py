@@ -1,19 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What a consumer in the kernel gets when its QP enters ERR.
 
-tests/kernel/consumer.c defines the steps, and logs the completions.
+guest/linux/module/steps.c defines the steps, and logs the completions.
 """
 
 import functools
-import tempfile
 
 import pytest
 
-from kernels import build_folder, build_modules, driver_version
+from ehca import host, paths
+from ehca.linux import kbuild
+from ehca.selftest.module import IN_GUEST, NAME, PARAMETERS
+from kernels import driver_version
 from real_driver import FLUSHES_IN_SOFTWARE, QP_ERROR, make_guest, trouble
 from support import eventually, named
 
-PARAMETERS = '/sys/module/consumer/parameters'
 # Of 4 receives, 2 have succeeded and are not polled.
 HALF_RECEIVED = 4 * 'receive ' + 2 * 'peer-sends '
 
@@ -26,7 +27,16 @@ class Consumer:
         self.console_start = len(guest.console)
 
     def do(self, steps):
-        self.guest.output(f'echo {steps} >{PARAMETERS}/do')
+        assert self.guest.output(
+            f'echo {steps} >{PARAMETERS}/do; cat {PARAMETERS}/reply'
+        ).strip() == 'ask steps'
+
+    def load(self):
+        self.guest.output(f'insmod {IN_GUEST}')
+        self.do('steps')
+
+    def unload(self):
+        self.guest.output(f'rmmod {NAME}')
 
     def log(self, subject):
         """The lines about 'send', 'receive' or 'event', without that word."""
@@ -73,17 +83,17 @@ def boot(kernel):
     """Give the boot function for shared_boot, by the adapter's properties."""
     if driver_version(kernel) < FLUSHES_IN_SOFTWARE:
         pytest.skip('this driver does not flush in software')
-    if not build_folder(kernel):
+    if not (tree := kbuild.find_tree(kernel)):
         pytest.skip(f'{kernel.parent} has no build/Makefile to build the '
                     "test's module with; see docs/kernels.rst")
-    with tempfile.TemporaryDirectory() as folder:
-        build_modules(kernel, folder)
+    with host.private_folder() as folder:
+        module = kbuild.build(tree, paths.TEST_MODULE, folder, NAME)
         # As on hardware, the driver's messages are not solicited.  The timer
         # ehca_poll_eqs is off, so that only an interrupt delivers an event.
         yield functools.cache(lambda properties: functools.partial(
             make_guest, adapters=[f'always-solicit=off{properties}'],
             params=['poll_all_eqs=0'],
-            files={'/consumer.ko': f'{folder}/consumer.ko'}))
+            files={IN_GUEST: module}))
 
 
 @pytest.fixture
@@ -92,17 +102,10 @@ def consumer(request, boot, shared_boot):
 
     Tests with such a parameter come last, as each needs another boot.
     """
-    guest = shared_boot(boot(getattr(request, 'param', '')))
-    guest.output('insmod /consumer.ko')
-    yield Consumer(guest)
-    guest.output('rmmod consumer')
-
-
-def test_low_latency_qps(consumer):
-    consumer.do('low-latency')
-    assert consumer.log('code') == list('1122334455')
-    consumer.assert_no_complaint()
-    assert consumer.guest.qemu_log == ''
+    consumer = Consumer(shared_boot(boot(getattr(request, 'param', ''))))
+    consumer.load()
+    yield consumer
+    consumer.unload()
 
 
 def with_properties(properties):
@@ -233,8 +236,8 @@ def test_event_of_a_destroyed_qp(consumer, late, events):
     faults = ['event=qp-error,on=H_FREE_RESOURCE,type=qp,count=1',
               *late * ['irq=lost,type=eq']]
     faults = list(map(guest.arm, faults))
-    guest.output('rmmod consumer')
-    guest.output('insmod /consumer.ko')
+    consumer.unload()
+    consumer.load()
     assert all(fault['hits'] for fault in guest.qmp('query-ehca-faults'))
     for fault in faults:
         guest.qmp('ehca-remove-fault', id=fault)

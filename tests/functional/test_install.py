@@ -97,6 +97,15 @@ class TestPackage:
                           (CHECKOUT, CACHE, '/tmp/tmp.', 'ccache ')),
                 path.read_bytes()), path
 
+    def test_has_the_test_modules_sources(self, prefix):
+        result = launch('-Bc', 'import ehca; print(ehca.paths.TEST_MODULE)',
+                        program=sys.executable, env={
+                            'PYTHONPATH': prefix / 'lib/qemu-ehca/python'})
+        installed = Path(result.stdout.decode().strip())
+        assert installed.is_relative_to(prefix)
+        assert sorted(os.listdir(installed)) == sorted(
+            os.listdir(paths.TEST_MODULE))
+
     def test_licences(self, prefix):
         for name, text in {'musl': 'Felker', 'linux': 'Torvalds',
                            'rdma-core': 'OpenIB', 'perftest': 'Mellanox'

@@ -15,6 +15,7 @@ import pytest
 
 import kernels
 import packages
+from ehca.linux import kbuild
 from manual import CHECKOUT, PAGES, blocks_of
 from support import EHCA_RUN, launch, selected_modules
 
@@ -46,7 +47,7 @@ def prepare(kernel, source, folder):
     shutil.copytree(source, folder / 'ehca', ignore=shutil.ignore_patterns(
         '.*', '*.o', '*.ko', '*.mod.c'))
     (folder / 'rebuild').write_text('#!/bin/sh\n' + shlex.join(
-        kernels.build_command(kernel, folder / 'ehca')))
+        kbuild.command(kbuild.find_tree(kernel), folder / 'ehca')))
     (folder / 'rebuild').chmod(0o755)
     (folder / '.gitconfig').write_text(
         '[user]\nname = nobody\nemail = nobody@localhost\n')
@@ -74,7 +75,7 @@ def test_options_exist():
 
 def test_whole_way(kernel, tmp_path, cache):
     source = kernels.driver_source(kernel)
-    if not (source and kernels.build_folder(kernel)):
+    if not (source and kbuild.find_tree(kernel)):
         pytest.skip(f'{kernel.parent.name} has no build tree with sources')
     *steps, bisect = (block.split()[0] for block in BLOCKS)
     script = PRELUDE + prepare(kernel, source, tmp_path) + (
@@ -82,7 +83,7 @@ def test_whole_way(kernel, tmp_path, cache):
     output = subprocess.run(
         ['timeout', '900', 'bash', '-c', script], cwd=tmp_path, check=False,
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, errors='replace',
-        stderr=subprocess.STDOUT, env=kernels.build_environment() | {
+        stderr=subprocess.STDOUT, env=kbuild.environment() | {
             'PATH': f"{EHCA_RUN.parent}:{os.environ['PATH']}",
             'PYTHONPATH': str(CHECKOUT / 'python'),
             'HOME': str(tmp_path)}).stdout

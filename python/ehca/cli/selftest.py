@@ -48,7 +48,7 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
                   help='the kernel, which has the driver as a module'),
               add('--kernel-build', metavar='DIR', type=Path,
                   help="the kernel's build tree, for the cases that need the "
-                       'test module'),
+                       "test module (default: the kernel's own 'build')"),
               *options.add_kernel(add), *options.add_platform(add),
               options.add_allow(add)]
     args = parser.parse(argv, intermixed=True)

@@ -43,6 +43,8 @@ class Run:
         self.subject, self.cluster, self.timeout = subject, cluster, timeout
         self.guests = cluster.guests
         self.guest = self.guests[0]
+        # What has gone wrong without ending the case; each is judged apart.
+        self.failures: list[str] = []
 
     def sh(self, command: str, node: int = 1) -> str:
         """Run a command that must succeed, and return its output."""

@@ -119,9 +119,11 @@ class SelfTest:
         cluster = Cluster(self._config(case), case.nodes, ipoib=case.ipoib,
                           group=self._pool.group())
         error = None
+        failures: list[str] = []
         try:
             cluster.start()
             run = Run(self._subject, cluster, case.timeout)
+            failures = run.failures
             for guest in run.guests:
                 run.check(not guest.warnings, '\n'.join(guest.warnings))
             case.run(run)
@@ -138,7 +140,7 @@ class SelfTest:
         # Those that follow a crash tell nothing more than its own report does.
         if error and error.status == Status.PANIC:
             return [str(error)]
-        return [*([str(error)] if error else []),
+        return [*failures, *([str(error)] if error else []),
                 *(f'{finding.kind}: {finding.text}'
                   for finding in cluster.findings()),
                 *_driver_errors(case, cluster)]

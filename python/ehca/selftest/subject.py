@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from ..config import Config
 from ..errors import Error, Status
 from ..launch import LinuxLaunch
+from ..linux import kbuild
 from ..linux.modules import DRIVER
 
 _T = TypeVar('_T')
@@ -28,10 +29,15 @@ class Subject:
 
     def __init__(self, config: Config, folder: Path,
                  build_tree: Path | None = None) -> None:
-        self.config, self.folder, self.build_tree = config, folder, build_tree
+        if build_tree and not kbuild.is_tree(build_tree):
+            raise Error(Status.USAGE, f"{build_tree}: not a kernel's build "
+                        'tree, since it has no Makefile')
+        self.config, self.folder = config, folder
         self.launch = LinuxLaunch(config)
         self.kernel = self.launch.kernel
         self.version = self.kernel.version
+        self.build_tree = build_tree or kbuild.find_tree(
+            self.kernel.path, self.kernel.module_folder)
         self._selection = self.launch.selection
         if DRIVER not in self._selection.modules:
             raise Error(Status.USAGE, f'the self-test needs {DRIVER} as a '
