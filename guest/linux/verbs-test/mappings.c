@@ -229,9 +229,17 @@ static void create_without_room(const Device *dev, uint32_t command,
     munmap(room, 2 * page);
 }
 
-const char *test_bad_response(Setup setup)
+const char *test_bad_cq_response(Setup setup)
 {
     struct ib_uverbs_create_cq cq = { .cqe = 1, .comp_channel = -1 };
+
+    create_without_room(setup.dev, IB_USER_VERBS_CMD_CREATE_CQ, &cq, sizeof(cq),
+                        sizeof(struct ib_uverbs_create_cq_resp));
+    return NULL;
+}
+
+const char *test_bad_qp_response(Setup setup)
+{
     struct ib_uverbs_create_qp qp = {
         .pd_handle = setup.dev->pd->handle,
         .max_send_wr = 1, .max_recv_wr = 1, .qp_type = IBV_QPT_RC,
@@ -240,8 +248,6 @@ const char *test_bad_response(Setup setup)
 
     pair_open(&pair, &setup);
     qp.send_cq_handle = qp.recv_cq_handle = pair.ends[0].cq->handle;
-    create_without_room(setup.dev, IB_USER_VERBS_CMD_CREATE_CQ, &cq, sizeof(cq),
-                        sizeof(struct ib_uverbs_create_cq_resp));
     create_without_room(setup.dev, IB_USER_VERBS_CMD_CREATE_QP, &qp, sizeof(qp),
                         sizeof(struct ib_uverbs_create_qp_resp));
     pass_message(&pair, &pair.ends[0], 100);

@@ -24,7 +24,8 @@ TestFunction test_flush, test_failures, test_cq_overflow, test_uc_recovery,
              test_ud_recovery;
 
 /* mappings.c */
-TestFunction test_mmap, test_fork, test_bad_response, test_bad_srq_response;
+TestFunction test_mmap, test_fork, test_bad_cq_response, test_bad_qp_response,
+             test_bad_srq_response;
 
 /* resources.c */
 TestFunction test_regions, test_huge_pages, test_huge_iova, test_exhaustion;

@@ -10,9 +10,8 @@ from ..peers import exchange
 from ..subject import Skip, Subject
 
 _SKIPPED = 77
-# The first driver that does not map a user's registers for itself
-_UNMAPPED_DOORBELL = 29
-_HAS_SRQ, _HAS_SRQ_LIMIT = 23, 26
+# Versions of the driver
+_HAS_SRQ_LIMIT, _LAST_DRIVER = 26, 29
 # Only a driver that uses large pages has this message.
 _FALLS_BACK = b'try to register mr with'
 _RESOURCES = ('qps', 'cqs', 'mrs')
@@ -109,11 +108,14 @@ def _packets(run: Run) -> int:
                for row in port['sent']['opcodes'])
 
 
+def _has_srqs(run: Run) -> bool:
+    return bool(re.search(r'max_srq:\s+[1-9]', run.sh('ibv_devinfo -v')))
+
+
 def _killed(run: Run) -> None:
     before = _allocated(run)
-    has_srq = re.search(r'max_srq:\s+[1-9]', run.sh('ibv_devinfo -v'))
     for test in ['rc-send', 'rc-read', 'uc-write', 'ud-send',
-                 *(['srq-send'] if has_srq else [])]:
+                 *(['srq-send'] if _has_srqs(run) else [])]:
         enough = _packets(run) + 500
         pid = run.sh(f'ehca-pingpong --count 1000000 --depth 20 {test} '
                      '</dev/null >/dev/null 2>&1 & echo $!')
@@ -166,8 +168,7 @@ def _exhaustion(run: Run) -> None:
 
 
 def _field_pingpongs(run: Run) -> None:
-    has_srq = re.search(r'max_srq:\s+[1-9]', run.sh('ibv_devinfo -v'))
-    for service in ['rc', 'uc', 'ud', *(['srq'] if has_srq else [])]:
+    for service in ['rc', 'uc', 'ud', *(['srq'] if _has_srqs(run) else [])]:
         for wait in ('', '--events'):
             command = (f'ibv_{service}_pingpong --iters 40 --size 2000 --chk '
                        f'--rx-depth 50 {wait}')
@@ -211,7 +212,7 @@ CASES = [
     _case('flush', 'the provider flushes each request of a failed QP once',
           _verbs_test('flush failures uc-recovery'), _BAD_KEY,
           driver_errors=_QP_FAILS),
-    _case('full-flush', 'likewise, if the adapter flushes too',
+    _case('full-flush', 'one completion each, if the adapter flushes too',
           _verbs_test('flush failures uc-recovery'),
           {**_BAD_KEY, 'adapters': ['full-flush=on']},
           driver_errors=_QP_FAILS),
@@ -219,17 +220,23 @@ CASES = [
           _verbs_test('ud-recovery'), _BAD_KEY, defects=[Defect(
               "User's SQE recovery",
               r'address 0x0+20\b.*internal_modify_qp',
-              lambda subject: subject.driver >= _UNMAPPED_DOORBELL)]),
+              lambda subject: subject.driver >= _LAST_DRIVER)]),
     _case('cq-overflow', 'a CQ overflows, and is destroyed by force',
           _verbs_test('cq-overflow'), {'allow': ['ring-overrun']},
           driver_errors=ANY),
     _case('mmap', 'mappings: bad offsets and sizes, munmap, fork, bad udata',
-          _verbs_test('mmap fork bad-response'), driver_errors=ANY),
+          _verbs_test('mmap fork bad-qp-response'), driver_errors=ANY),
+    _case('cq-udata', 'no room for the response about a new CQ',
+          _verbs_test('bad-cq-response'), driver_errors=ANY, defects=[Defect(
+              'Freed CQ returned',
+              r'bad-cq-response: .* is accepted|'
+              r'use-after-free: H_FREE_RESOURCE: r5 is the handle of CQ',
+              lambda subject: subject.version < (3, 7))]),
     _case('srq-udata', 'no room for the response about a new SRQ',
           _verbs_test('bad-srq-response'), driver_errors=ANY, defects=[Defect(
               'SRQ without a CQ',
               r'paging request.*ehca_cq_unassign_qp.*ehca_create_srq',
-              lambda subject: subject.driver >= _HAS_SRQ)]),
+              lambda subject: subject.driver >= _LAST_DRIVER)]),
     _case('killed', 'a process is killed in the midst of traffic', _killed),
     _case('regions', 'regions of many sizes and offsets, and bad ones',
           _verbs_test('regions'), driver_errors=ANY),
