@@ -22,8 +22,9 @@ MAX_NODES = 62
 MAX_SWITCHES = 16
 
 # Locally administered GUIDs, with the low bits left for node, adapter and
-# port.
-_NODE_GUID = 0x0200_ec00_0000_0000
+# port.  ib_srpt uses a node's GUID as a service ID, and ib_cm_listen refuses
+# those that start with 0x02.
+_NODE_GUID = 0x0600_ec00_0000_0000
 _SWITCH_GUID = 0x0200_ec01_0000_0000
 _RECONNECT_MS = 200
 
