@@ -5,7 +5,8 @@
 
 # Each is programs/NAME.c, and becomes /bin/NAME.
 initramfs_programs = ['ehca-agent', 'join-group', 'mad-ping', 'nfs-mountd',
-                      'port-counters', 'rds-test', 'tcp-stream']
+                      'port-counters', 'random-bytes', 'rds-test',
+                      'tcp-stream']
 
 # To depend on a source package, depend on its changelog.
 guest_cc = custom_target(

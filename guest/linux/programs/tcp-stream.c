@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #include "number.h"
+#include "xorshift.h"
 
 enum { BLOCK = 65536, WORDS = BLOCK / 8, CONNECT_TRIES = 300 };
 
@@ -32,21 +33,6 @@ static _Noreturn void stream_usage(void)
           "       tcp-stream send ADDRESS PORT BYTES [OFFSET-TO-CORRUPT]\n",
           stderr);
     exit(2);
-}
-
-/* Marsaglia's xorshift */
-static void stream_generate(void)
-{
-    static uint64_t state = 1;
-    uint64_t x = state;
-
-    for (int i = 0; i < WORDS; i++) {
-        x ^= x << 13;
-        x ^= x >> 7;
-        x ^= x << 17;
-        block[i] = x;
-    }
-    state = x;
 }
 
 /*
@@ -95,12 +81,13 @@ static int stream_connect(const struct sockaddr_in *address)
 static void stream_send(int fd, uint64_t bytes, uint64_t corrupt)
 {
     char *data = (char *)block;
+    uint64_t state = 1;
 
     while (total < bytes) {
         uint64_t start = total;
         size_t size = bytes - start < BLOCK ? bytes - start : BLOCK;
 
-        stream_generate();
+        state = xorshift_fill(block, WORDS, state);
         stream_add_block(size);
         if (corrupt >= start && corrupt < total) {
             data[corrupt - start] ^= 0xff;
