@@ -2,31 +2,21 @@
 """Two guests with the kernel's RDS, and the defect that can end them."""
 
 import contextlib
-import re
 
 import pytest
 
 from ehca import Cluster, Config, Error, Kernel
-from kernels import contains
-
-# The slots of RDS's send ring, by default
-SEND_RING = 256
-RING_PANIC = re.compile(r'kernel BUG .*ib_ring\.c(?s:.*?)'
-                        r'(?:NIP|LR) \[\w+\] \.?rds_ib_ring_free\+')
+from ehca.host import private_folder
+from ehca.selftest.cases.rds import LAST_LAP, transport_module
+from ehca.selftest.subject import Subject
+from real_driver import as_run, skipping
 
 
-def transport_module(kernel):
-    """The module with RDS over InfiniBand.  RHEL 5 has all of RDS in one."""
-    if any(kernel.parent.rglob('rds_rdma.ko*')):
-        return 'rds_rdma'
-    if not contains(kernel, b'RDS/IB', 'rds'):
-        pytest.skip('this kernel has no module for RDS over InfiniBand')
-    return 'rds'
-
-
-def rds_cluster(kernel, **options):
-    return Cluster(Config(kernel=kernel, qemu_args=['-d', 'guest_errors'],
-                          extra_modules=[transport_module(kernel)], **options))
+def rds_run(kernel):
+    with skipping(), private_folder() as folder:
+        module = transport_module(Subject(Config(kernel=kernel), folder))
+    return as_run(Cluster(Config(kernel=kernel, extra_modules=[module],
+                                 qemu_args=['-d', 'guest_errors'])))
 
 
 def counter(guest, name):
@@ -51,7 +41,7 @@ def expecting_flush_of_last_lap(cluster, long_messages=False):
         for guest in cluster.guests:
             guest.check()
     except (Error, AssertionError):
-        if exposed and any(RING_PANIC.search(guest.console)
+        if exposed and any(LAST_LAP.explains(guest.console)
                            for guest in cluster.guests):
             pytest.xfail('generate_flush_cqes flushes unsignalled sends of '
                          'the last lap, and rds_ib_ring_free panics')

@@ -1,11 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Queries and assertions on a guest that runs Linux's eHCA driver."""
 
+import contextlib
 import re
 
 import pytest
 
 from ehca import Config, Guest
+from ehca.fabric.network import address
+from ehca.host import private_folder
+from ehca.selftest.case import Run
+from ehca.selftest.subject import Skip, Subject
 
 # ib_mad's errors start with 'ib_mad' in Linux 3.6, and 'infiniband' in 4.4.
 TROUBLE = re.compile(r'.*(?:EHCA_ERR|ib_mad: |infiniband ehca\d+: |BUG|Oops|'
@@ -31,9 +36,7 @@ LATE_COMPLETION_EVENT = re.compile(
 # The first driver with generate_flush_cqes: 25 lacks it, and 27 has it.
 FLUSHES_IN_SOFTWARE = 26
 
-# The address of node 2, and the transport service of each mode of IPoIB
-PEER = '10.77.0.2'
-SERVICES = {'datagram': 'ud', 'connected': 'rc'}
+PEER = address(2)
 
 
 def make_guest(kernel, **options):
@@ -95,21 +98,17 @@ def assert_clean(cluster, expected=()):
         assert machine.qemu_log == ''
 
 
-def traffic(guest, way, opcode, unit='bytes'):
-    """What port 1 has 'sent' or 'received' with opcodes of this prefix."""
-    rows = guest.qmp('query-ehca-counters')[0][way]['opcodes']
-    return sum(row[unit] for row in rows if row['opcode'].startswith(opcode))
+@contextlib.contextmanager
+def skipping():
+    """What makes a case of the self-test skip makes the test skip."""
+    try:
+        yield
+    except Skip as skip:
+        pytest.skip(str(skip))
 
 
-def use_ipoib_mode(cluster, mode):
-    for guest in cluster.guests:
-        result = guest.run(f'echo mode={mode} >>/etc/ipoib; start-ipoib')
-        if 'no connected mode' in result.stderr:
-            pytest.skip(result.stderr.strip())
-        assert (result.status, result.stderr) == (0, '')
-    await_peer(cluster)
-
-
-def await_peer(cluster):
-    cluster.guests[0].output(
-        f'until ping -c 1 -W 1 {PEER}; do sleep 0.1; done', 45)
+@contextlib.contextmanager
+def as_run(cluster):
+    """Start a cluster, and give it the form that the self-test's cases use."""
+    with skipping(), cluster, private_folder() as folder:
+        yield Run(Subject(cluster.subnet.config, folder), cluster, 300)

@@ -9,8 +9,9 @@ import time
 import pytest
 
 from ehca import Cluster, Config
-from real_driver import (PEER, QP_ERROR, SERVICES, assert_clean, await_peer,
-                         traffic, use_ipoib_mode)
+from ehca.selftest.cases.ipoib import SERVICES, use_mode
+from ehca.selftest.upper import await_peer, traffic
+from real_driver import PEER, QP_ERROR, as_run, assert_clean, skipping
 from support import eventually
 
 STREAM_BYTES = int(os.environ.get('EHCA_STREAM_MIB') or 8) << 20
@@ -28,17 +29,32 @@ class IpoibCluster(Cluster):
         self.acks_were_missed = False
 
 
+def boot(kernel):
+    return as_run(IpoibCluster(kernel))
+
+
 @pytest.fixture
-def cluster(shared_boot):
-    cluster = shared_boot(IpoibCluster)
-    yield cluster
-    assert_clean(cluster, [QP_ERROR] if cluster.acks_were_missed else [])
+def run(shared_boot):
+    run = shared_boot(boot)
+    yield run
+    assert_clean(run.cluster,
+                 [QP_ERROR] if run.cluster.acks_were_missed else [])
 
 
-def use_losing_acks(cluster, mode):
+@pytest.fixture
+def cluster(run):
+    return run.cluster
+
+
+def use_ipoib_mode(run, mode):
+    with skipping():
+        use_mode(run, mode)
+
+
+def use_losing_acks(run, mode):
     """For a test that loses ACKs.  Such tests come last in this file."""
-    use_ipoib_mode(cluster, mode)
-    cluster.acks_were_missed |= mode == 'connected'
+    use_ipoib_mode(run, mode)
+    run.cluster.acks_were_missed |= mode == 'connected'
 
 
 def transfer(cluster, size, corrupt=''):
@@ -63,8 +79,8 @@ def bytes_sent(cluster, service):
 
 
 @each_mode
-def test_ping(cluster, mode):
-    use_ipoib_mode(cluster, mode)
+def test_ping(run, cluster, mode):
+    use_ipoib_mode(run, mode)
     two = cluster.guests[1]
     for size in 56, 60000:
         assert ' 3 packets received' in two.output(
@@ -72,8 +88,8 @@ def test_ping(cluster, mode):
 
 
 @each_mode
-def test_stream(cluster, kernel, mode):
-    use_ipoib_mode(cluster, mode)
+def test_stream(run, cluster, kernel, mode):
+    use_ipoib_mode(run, mode)
     before, start = bytes_sent(cluster, SERVICES[mode]), time.monotonic()
     line = assert_transfers(cluster, STREAM_BYTES)
     print(f'{kernel.parent.name} {mode}: both ends say {line!r} '
@@ -81,37 +97,37 @@ def test_stream(cluster, kernel, mode):
     assert bytes_sent(cluster, SERVICES[mode]) - before > STREAM_BYTES
 
 
-def test_checksum_catches_a_flipped_byte(cluster):
-    use_ipoib_mode(cluster, 'datagram')
+def test_checksum_catches_a_flipped_byte(run, cluster):
+    use_ipoib_mode(run, 'datagram')
     sent, received = transfer(cluster, SHORT_STREAM_BYTES, corrupt=70_001)
     assert sent.split()[:2] == received.split()[:2]
     assert sent != received
 
 
 @each_mode
-def test_survives_a_cable_pull(cluster, mode):
+def test_survives_a_cable_pull(run, cluster, mode):
     one, two = cluster.guests
-    use_losing_acks(cluster, mode)
+    use_losing_acks(run, mode)
     two.qmp('ehca-set-link', port=1, up=False)
     assert one.run(f'ping -c 1 -W 1 {PEER}').status != 0
     two.qmp('ehca-set-link', port=1, up=True)
-    await_peer(cluster)
+    await_peer(run)
     assert_transfers(cluster)
 
 
 @each_mode
-def test_survives_a_switch_restart(cluster, mode):
-    use_losing_acks(cluster, mode)
+def test_survives_a_switch_restart(run, cluster, mode):
+    use_losing_acks(run, mode)
     cluster.stop_switch(kill=True)
     for guest in cluster.guests:
         eventually(lambda: 'port 1: DOWN' in guest.output('ibports'), True)
     cluster.start_switch()
-    await_peer(cluster)
+    await_peer(run)
     assert_transfers(cluster)
 
 
 @each_mode
-def test_survives_a_pause_with_nothing_lost(cluster, mode):
+def test_survives_a_pause_with_nothing_lost(run, cluster, mode):
     # A ping is not retransmitted, so one lost fragment would lose it.  Count
     # the requests at node 2, because the replies come in a burst that
     # overflows Linux's own socket buffers.
@@ -121,7 +137,7 @@ def test_survives_a_pause_with_nothing_lost(cluster, mode):
         return int(values[names.index('InEchos')])
 
     one, two = cluster.guests
-    use_losing_acks(cluster, mode)
+    use_losing_acks(run, mode)
     before = echoes()
     two.qmp('stop')
     result = one.run(f'ping -c 3 -i 0.1 -W 2 -s 60000 {PEER}')
@@ -130,7 +146,7 @@ def test_survives_a_pause_with_nothing_lost(cluster, mode):
     eventually(echoes, before + 3)
 
 
-def test_survives_a_completion_that_outlived_its_qp(cluster):
+def test_survives_a_completion_that_outlived_its_qp(run, cluster):
     # IPoIB stops polling when ib0 goes down, but waits 5 s for a send.
     def connections():
         return {qp['qp'] for qp in one.qmp('query-ehca-qps')
@@ -140,7 +156,7 @@ def test_survives_a_completion_that_outlived_its_qp(cluster):
         return sum(cq['used'] for cq in one.qmp('query-ehca-cqs'))
 
     one, two = cluster.guests
-    use_losing_acks(cluster, 'connected')
+    use_losing_acks(run, 'connected')
     mark = len(one.console)
     two.qmp('stop')
     one.output(f'ping -c 1 -W 1 {PEER}; ip link set ib0 down')
@@ -153,5 +169,5 @@ def test_survives_a_completion_that_outlived_its_qp(cluster):
     # CQ when ib0 goes down again.
     one.output('ip link set ib0 up && ip link set ib0 down')
     assert unpolled() == 0
-    use_ipoib_mode(cluster, 'connected')
+    use_ipoib_mode(run, 'connected')
     assert_transfers(cluster)

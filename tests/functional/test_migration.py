@@ -10,7 +10,8 @@ import pytest
 
 from ehca import Cluster, Config, Error, Machine, Status
 from ehca.migration import migrate
-from real_driver import PEER, QP_ERROR, SERVICES, SLEEPS_IN_CREATE_AH, trouble
+from ehca.selftest.cases.ipoib import SERVICES
+from real_driver import PEER, QP_ERROR, SLEEPS_IN_CREATE_AH, trouble
 from support import eventually, named
 
 MIGRATIONS = int(os.environ.get('EHCA_MIGRATIONS') or 20)
