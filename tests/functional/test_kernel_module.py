@@ -19,7 +19,7 @@ from ehca.selftest.runner import SelfTest
 from ehca.selftest.subject import Skip, Subject
 from support import assert_refused, launch, named
 
-DRIVER = fakes.module(name='ib_ehca') + b'\0version=0029\0'
+DRIVER = fakes.module(name='ib_ehca') + b'\0version=0029\0ehca_create_busmap'
 MODULES = f'lib/modules/{fakes.RELEASE}'
 PLAIN = {'vmlinux': fakes.kernel(text=fakes.FEATURES + b'slub_debug'),
          'ib_ehca.ko': DRIVER}

@@ -93,21 +93,6 @@ static void test_query_of_a_global_address(void)
           "the query has lost IB_AH_GRH");
 }
 
-static void test_high_flow_label(void)
-{
-    Endpoint *e = new_pair(IB_QPT_UD);
-    struct ib_grh *grh = (struct ib_grh *)e->peer->buffer->data;
-    struct ib_ah_attr path = path_between(1, 2);
-    u32 label;
-
-    add_grh(&path, port_gid(2));
-    path.grh.flow_label = 0xfffff;
-    e->ah = new_ah(path);
-    CHECK(delivers(e));
-    label = be32_to_cpu(grh->version_tclass_flow) & 0xfffff;
-    CLAIM(label == 0xfffff, "flow label 0xfffff arrives as 0x%x", label);
-}
-
 static void test_query_of_a_rate(void)
 {
     Endpoint *e = new_endpoint(1, qp_init(IB_QPT_RC));
@@ -199,7 +184,6 @@ static const Test address_tests[] = {
     TEST(address_handles),
     TEST(bad_address_handles),
     TEST(query_of_a_global_address),
-    TEST(high_flow_label),
     TEST(query_of_a_rate),
     TEST(multicast),
     TEST(bad_multicast),

@@ -87,8 +87,6 @@ static void test_bad_cqs(void)
     /* A CQ of 100 entries has two pages. */
     fail_hcall("ALLOC_RESOURCE,type=cq", 1);
     REFUSED(plain_cq(100), -ENOMEM);
-    inject("hcall=ALLOC_RESOURCE,type=cq,set=r9,value=0,nth=1");
-    REFUSED(plain_cq(100), -ENOMEM);
     inject("hcall=REGISTER_RPAGES,type=cq,status=H_SUCCESS,nth=1");
     REFUSED(plain_cq(100), -ENOMEM);
     inject("hcall=REGISTER_RPAGES,type=cq,status=H_PAGE_REGISTERED,nth=2");

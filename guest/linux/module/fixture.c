@@ -192,6 +192,7 @@ void add_grh(struct ib_ah_attr *path, union ib_gid destination)
 {
     path->ah_flags = IB_AH_GRH;
     path->grh.dgid = destination;
+    /* The address vector of a datagram has 19 bits for this. */
     path->grh.flow_label = 0x5bcde;
     path->grh.hop_limit = 0x21;
     path->grh.traffic_class = 0x43;

@@ -151,7 +151,6 @@ static void *starve_in_steps(Maker *make, Destructor *destructor)
 }
 
 static struct ib_cq *starved_cq;
-static Buffer *starved_buffer;
 
 static void *make_pd(void)
 {
@@ -183,7 +182,7 @@ static void *make_dma_region(void)
 
 static void *make_region(void)
 {
-    struct ib_phys_buf part = { starved_buffer->physical, PAGE_SIZE };
+    struct ib_phys_buf part = { 0, PAGE_SIZE };
 
     return reg_phys_mr(rig.pd, &part, 1, 0, part.addr);
 }
@@ -227,7 +226,6 @@ static int destroy_bare_qp(void *qp)
 
 static void test_objects_without_memory(void)
 {
-    starved_buffer = new_buffer(PAGE_SIZE);
     take_ballast();
     starve_slab(make_pd, destroy_bare_pd);
     end_starvation();

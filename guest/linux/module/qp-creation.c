@@ -177,9 +177,6 @@ static void test_qp_creation_hcalls(void)
 
     fail_hcall("ALLOC_RESOURCE,type=qp", 1);
     EQUAL(try_qp(init), -ENOMEM);
-    /* The kernel does not map a register page at address 0. */
-    inject("hcall=ALLOC_RESOURCE,type=qp,set=r10,value=0,nth=1");
-    EQUAL(try_qp(init), -ENOMEM);
     for (page = 1; page <= 4; page++) {
         about("page %d", page);
         fail_hcall("REGISTER_RPAGES,type=qp", page);
@@ -188,6 +185,36 @@ static void test_qp_creation_hcalls(void)
     about("destruction");
     inject("hcall=DISABLE_AND_GETC,status=H_HARDWARE,nth=1");
     EQUAL(try_qp(init), 0);
+}
+
+/* The kernel does not map a register page at address 0. */
+static void test_unmappable_registers(void)
+{
+    inject("hcall=ALLOC_RESOURCE,type=cq,set=r9,value=0,nth=1");
+    REFUSED(create_cq(rig.device, 1, NULL, NULL, NULL), -ENOMEM);
+    inject("hcall=ALLOC_RESOURCE,type=qp,set=r10,value=0,nth=1");
+    EQUAL(try_qp(qp_init(IB_QPT_RC)), -ENOMEM);
+}
+
+/*
+ * A QP whose free has failed keeps its small queues, and its PD then frees
+ * their page.  ib_core would keep the PD, so this calls the driver.
+ */
+static void test_pd_with_leftovers(void)
+{
+    struct ib_qp_init_attr init = sized_qp(IB_QPT_RC, 1, 1);
+    struct ib_pd *pd = rig.device->alloc_pd(rig.device, NULL, NULL);
+    struct ib_qp *qp;
+
+    MUST(REFUSED(pd, 0));
+    pd->device = rig.device;
+    init.send_cq = init.recv_cq =
+        KEEP(create_cq(rig.device, 1, NULL, NULL, NULL), destroy_cq);
+    qp = rig.device->create_qp(pd, &init, NULL);
+    MUST(REFUSED(qp, 0));
+    inject("hcall=FREE_RESOURCE,type=qp,status=H_RESOURCE,effect=on,nth=1");
+    EQUAL(rig.device->destroy_qp(qp), -EBUSY);
+    EQUAL(rig.device->dealloc_pd(pd), 0);
 }
 
 static void test_failed_free_of_a_qp(void)
@@ -231,6 +258,8 @@ static const Test qp_creation_tests[] = {
     TEST(bad_qps),
     TEST(very_deep_qp),
     TEST(qp_creation_hcalls),
+    TEST(unmappable_registers),
+    TEST(pd_with_leftovers),
     TEST(failed_free_of_a_qp),
     TEST(queue_limits),
     { }

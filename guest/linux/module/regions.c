@@ -12,13 +12,27 @@
 enum {
     /* The driver passes this many pages in one hcall. */
     PAGE_LIST = 512,
+    LARGEST_PAGE = 1 << 24,
     REREG_ALL = IB_MR_REREG_TRANS | IB_MR_REREG_PD | IB_MR_REREG_ACCESS,
 };
+
+/* Memory that an eHCA2's driver takes; see test_large_page_regions(). */
+static Buffer *new_high_buffer(size_t size)
+{
+    Buffer *buffer = new_buffer(size);
+    size_t block = 1 << 20;
+
+    /* A large block is seldom free in the kernel's own part of the memory. */
+    while (buffer->physical < LARGEST_PAGE) {
+        buffer = new_buffer(max(size, block));
+    }
+    return buffer;
+}
 
 /* Memory in which each byte has the pattern of its offset */
 static Buffer *new_patterned_buffer(size_t size)
 {
-    Buffer *buffer = new_buffer(size);
+    Buffer *buffer = new_high_buffer(size);
 
     fill_pattern(buffer->data, size, 0);
     return buffer;
@@ -143,8 +157,11 @@ static void test_scattered_buffers(void)
     }
 }
 
-/* The verbs ask only that both addresses have one offset in a kernel page. */
-static void test_region_at_any_page(void)
+/*
+ * The verbs take any page of memory, and ask only that a region's start has the
+ * buffer's offset in a kernel page.
+ */
+static void test_large_page_regions(void)
 {
     Buffer *buffer = new_patterned_buffer(2 * PAGE_SIZE);
     struct ib_phys_buf part = { buffer->physical, PAGE_SIZE };
@@ -156,6 +173,12 @@ static void test_region_at_any_page(void)
         CLAIM(0, "the region is %s",
               remote_read(mr->rkey, start, PAGE_SIZE, PAGE_SIZE) ?
               "wrong" : "the page after its buffer");
+    }
+    part.addr = PAGE_SIZE;
+    mr = reg_phys_mr(rig.pd, &part, 1, 0, REGION_BASE + part.addr);
+    if (CLAIM(!IS_ERR(mr), "the memory's second page is refused with %ld",
+              PTR_ERR(mr))) {
+        KEEP(mr, destroy_mr);
     }
 }
 
@@ -358,7 +381,7 @@ static void test_failed_reregistration(void)
     int error;
 
     fail_hcall("ALLOC_RESOURCE,type=mr", 1);
-    EQUAL(move_region(mr, buffer, 0, buffer->size), -ENOMEM);
+    EQUAL(move_region(mr, buffer, 0, 4 * PAGE_SIZE), -ENOMEM);
     error = destroy(mr);
     CLAIM(!error, "the region cannot be deregistered: %d", error);
 }
@@ -367,7 +390,7 @@ static const Test region_tests[] = {
     TEST(physical_regions),
     TEST(adjacent_buffers),
     TEST(scattered_buffers),
-    TEST(region_at_any_page),
+    TEST(large_page_regions),
     TEST(region_rights),
     TEST(shared_regions),
     TEST(reregistration),

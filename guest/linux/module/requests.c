@@ -252,15 +252,10 @@ static void test_bad_requests(void)
     EQUAL(post_request(ud, &request), -EINVAL);
     CHECK(delivers(ud));
 
+    EQUAL(post_receive(early), -EINVAL);
     pair_up(early, e);
     bring_up(early, connection_of(early), IB_QPS_INIT, IB_QPS_RTR);
     EQUAL(post_send(early, IB_WR_SEND), -EINVAL);
-}
-
-static void test_receive_in_reset(void)
-{
-    CLAIM(post_receive(new_endpoint(1, qp_init(IB_QPT_RC))) == -EINVAL,
-          "a QP in RESET has taken a receive");
 }
 
 static void test_list_with_a_bad_request(void)
@@ -361,7 +356,6 @@ static const Test request_tests[] = {
     TEST(own_qkey),
     TEST(hidden_read),
     TEST(bad_requests),
-    TEST(receive_in_reset),
     TEST(list_with_a_bad_request),
     TEST(overfull_queue),
     TEST(request_errors),

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The verbs from within the kernel, by the tests of guest/linux/module."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ def _detects_sleep(subject: Subject) -> bool:
 
 def _case(name: str, summary: str, tests: str, *,
           errors: str | None = None, defects: Sequence[Defect] = (),
-          oldest: int = _FLUSHES, seconds: float = 3,
+          oldest: int = _FLUSHES, seconds: float = 3, unload: bool = True,
           needs: Callable[[Subject], object] = _always,
           then: Callable[[Run], object] = lambda _: None,
           **fields: Any) -> Case:
@@ -59,7 +60,8 @@ def _case(name: str, summary: str, tests: str, *,
         then(run)
 
     return Case(name=f'kernel/{name}', summary=summary, run=run, config=config,
-                defects=defects, driver_errors=errors, seconds=seconds)
+                defects=defects, driver_errors=errors, seconds=seconds,
+                unload=unload)
 
 
 def _defect(name: str, summary: str, test: str, defect: str, symptom: str,
@@ -77,6 +79,11 @@ def _has_dumped(run: Run) -> None:
         run.guest.expect(f'EHCA_DMP:{function} ')
 
 
+def _has_bus_map(subject: Subject) -> None:
+    subject.need(subject.contains(b'ehca_create_busmap'),
+                 'this driver has no map of the memory')
+
+
 def _can_show_a_freed_cq(subject: Subject) -> None:
     subject.need(any(subject.contains(text, 'vmlinux')
                      for text in (b'slub_debug', b'Slab corruption')),
@@ -89,7 +96,9 @@ _SLEEP_IN_REREG = Defect(
     'Sleep in rereg_phys_mr',
     r'BUG: sleeping function.*ehca_rereg_phys_mr', _detects_sleep)
 # For cases that are about something else, and need not get that far
-_MAY_SLEEP_IN_REREG = Defect(_SLEEP_IN_REREG.name, _SLEEP_IN_REREG.symptom)
+_MAY_SLEEP_IN_REREG = dataclasses.replace(_SLEEP_IN_REREG, certain=_never)
+_UNMAPPED_REGISTERS = Defect(
+    'Unmapped registers', r'data at address 0x0+30\b.*ehca_create_cq')
 _REGIONS = 'physical_regions adjacent_buffers region_rights shared_regions'
 _QUERIES = 'device_attributes port_attributes'
 
@@ -107,9 +116,10 @@ _MEMORY = [
     _defect('scattered-buffers', 'a region of buffers that lie apart',
             'scattered_buffers', 'Buffers run together',
             'is the memory after the first buffer', adapters=_EHCA1),
-    _defect('region-at-any-page', 'a region whose address is not physical',
-            'region_at_any_page', 'Offset in a large page',
-            'the region is the page after its buffer'),
+    _defect('large-pages', 'physical regions at any page, on an eHCA2',
+            'large_page_regions', 'Large pages of a physical region',
+            'is the page after its buffer|second page is refused with -14',
+            errors=ANY),
     _case('failed-reregistration', 'a region is freed after that has failed',
           'failed_reregistration', errors=ANY, adapters=_EHCA1, defects=[
               Defect('Region lost in a re-registration',
@@ -120,6 +130,9 @@ _MEMORY = [
           'windows all_windows', errors=ANY, adapters=['max-mw=20']),
     _case('dma', 'each kind of DMA mapping, and the ends of the DMA region',
           'dma_mappings dma_region', errors=_ERROR_DATA),
+    _case('large-memory', 'the DMA region of a guest with over 16 GiB',
+          'dma_region', errors=_ERROR_DATA, needs=_has_bus_map, seconds=20,
+          memory=16 * 1024 + 256),
     _case('fmrs', 'FMRs of each page size are mapped and unmapped',
           'fmrs', errors=_ERROR_DATA),
     _case('bad-fmrs', 'bad arguments and failed hcalls of FMRs',
@@ -133,9 +146,10 @@ _MEMORY = [
             errors=_ERROR_DATA),
     _case('no-memory', 'verbs that find no memory fail, and leak nothing',
           'objects_without_memory calls_without_memory', errors=ANY),
-    _defect('no-memory-for-queues', 'each allocation of a CQ or QP fails',
-            'queues_without_memory', 'QP without a map',
-            'QP: the driver has returned NULL', errors=ANY, seconds=10),
+    _case('no-memory-for-queues', 'each allocation of a CQ or QP fails',
+          'queues_without_memory', errors=ANY, seconds=10, defects=[
+              Defect('QP without a map', 'QP: the driver has returned NULL',
+                     _always), _UNMAPPED_REGISTERS]),
 ]
 
 _QUERIES_AND_ADDRESSES = [
@@ -150,8 +164,6 @@ _QUERIES_AND_ADDRESSES = [
     _defect('query-ah', 'a query tells that an address has a GRH',
             'query_of_a_global_address', 'GRH flag of an AH',
             'the query has lost IB_AH_GRH'),
-    _defect('flow-label', 'a datagram carries all 20 bits of its flow label',
-            'high_flow_label', 'Flow label of 19 bits', 'arrives as 0x7ffff'),
     _defect('query-rate', 'queries give the static rate that was set',
             'query_of_a_rate', 'Delay for a rate',
             'rate 3 reads back as 1 from an AH and 1 from a QP'),
@@ -188,6 +200,12 @@ _QPS = [
     _defect('deep-qp', 'a QP for more requests than 16 bits hold',
             'very_deep_qp', 'Depth cut to 16 bits',
             r'asked for 65544 sends, got \d\d?$'),
+    _case('no-registers', 'a CQ and a QP whose registers cannot be mapped',
+          'unmappable_registers', errors=ANY, defects=[
+              dataclasses.replace(_UNMAPPED_REGISTERS, certain=_before(29))]),
+    _case('leftovers', 'a PD frees the small queues of a lost QP',
+          'pd_with_leftovers', errors=ANY, unload=False,
+          then=lambda run: run.guest.expect('small queue pages were not')),
     _defect('busy-qp', 'a QP is destroyed at the second attempt',
             'failed_free_of_a_qp', 'Half-destroyed QP',
             'the QP cannot be destroyed any more', errors=ANY),
@@ -220,19 +238,17 @@ _REQUESTS = [
           allow=[_BAD_KEY, 'bad-wqe: ']),
     _defect('flags', 'completions tell of a GRH and of immediate data',
             'completion_flags', 'Raw completion flags',
-            'global datagram are 0x80, 0xc0 and 0xa0', _before(29)),
+            'global datagram are 0x90, 0xd0 and 0xb0', _before(29)),
     _defect('bad-list', 'a list fails if one of its requests is refused',
             'list_with_a_bad_request', 'Half a list',
             'a list has succeeded, though', _before(29), errors=ANY),
-    _defect('early-receive', 'a QP in RESET refuses a receive',
-            'receive_in_reset', 'Receive in RESET',
-            'a QP in RESET has taken a receive', _before(29), errors=ANY),
     _defect('overfull-queue', 'a full queue refuses a further request',
             'overfull_queue', 'Overfull queue',
             r'a queue for \d+ receives has taken|ring-overrun: ', errors=ANY),
     _case('debug-level', 'the verbs work, and dump, with debug_level=3',
           'signalling qp_attributes srqs sqe_recovery adjacent_buffers '
-          'request_errors', errors=ANY, allow=[_BAD_KEY, 'bad-wqe: '],
+          'request_errors bad_fmrs', errors=ANY,
+          allow=[_BAD_KEY, 'bad-wqe: '],
           params=['debug_level=3'], append=['loglevel=7'], then=_has_dumped,
           seconds=10),
 ]
@@ -258,7 +274,8 @@ _FLUSH = [
             'a send that had completed is flushed'),
     _defect('stale-event', 'the event of a destroyed QP reaches no other',
             'event_of_a_destroyed_qp', 'Event for the next QP',
-            'has got the event of a destroyed one|No error data is available',
+            'has got the event of a destroyed one',
+            errors='ehca_module_init|opcode=1b4|No error data is available',
             params=['poll_all_eqs=0']),
     _case('sqe', 'UD and UC QPs recover from a send error',
           'sqe_recovery sqe_hcalls', errors=ANY, allow=[_BAD_KEY]),
@@ -271,18 +288,21 @@ _FLUSH = [
 ]
 
 _RACES = [
-    _defect('qp-race', "the destruction of a QP waits for its event's handler",
-            'qp_destroyed_in_its_event', 'QP destroyed in its event',
-            'the QP was destroyed while its handler ran', _before(_FLUSHES),
-            oldest=0, cpus=2, seconds=8),
+    _case('qp-race', "the destruction of a QP waits for its event's handler",
+          'qp_destroyed_in_its_event', oldest=0, cpus=2, seconds=8,
+          errors='No error data|opcode=1b4', defects=[
+              Defect('QP destroyed in its event',
+                     'the QP was destroyed while its handler', _before(26)),
+              Defect('Sleep on an event',
+                     'BUG: sleeping function.*ehca_error_data')]),
     _defect('cq-race', 'the destruction of a CQ waits for its handler',
             'cq_destroyed_in_its_event', 'CQ destroyed in its event',
-            'the CQ was destroyed while its handler ran', _before(20),
+            'the CQ was destroyed while its handler ran', _before(16),
             oldest=0, cpus=2, seconds=8),
     _defect('thread-race', 'a CQ is destroyed as its thread returns',
             'cq_destroyed_in_its_event cq_destroyed_behind_its_thread',
-            'CQ freed under its thread', r'(?:BUG: spinlock|panicked).*'
-            r'run_comp_task', _never, needs=_can_show_a_freed_cq,
+            'CQ freed under its thread', r'6b6b6b6b.*comp_task',
+            _never, needs=_can_show_a_freed_cq,
             cpus=2, params=['scaling_code=1'], append=['slub_debug=P'],
             seconds=15),
     _defect('activation-race', 'a receive is posted as its port comes up',
