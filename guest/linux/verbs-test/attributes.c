@@ -100,7 +100,6 @@ const char *test_attributes(Setup setup)
     SAME(max_rd_atomic);
     SAME(max_dest_rd_atomic);
     SAME(min_rnr_timer);
-    SAME(port_num);
     SAME(timeout);
     SAME(retry_cnt);
     SAME(rnr_retry);
@@ -109,6 +108,8 @@ const char *test_attributes(Setup setup)
     pass_message(&pair, &pair.ends[0], 1000);
     expect_equal("the next PSN", query(&pair, &pair.ends[0]).sq_psn,
                  set.sq_psn + 2);
+    /* Last, since old drivers lose it */
+    SAME(port_num);
     pair_close(&pair);
     return NULL;
 }
@@ -239,7 +240,8 @@ const char *test_qp_events(Setup setup)
     expect_event(&pair, end->qp, IBV_EVENT_PATH_MIG);
     pass_message(&pair, end, 100);
     expect_event(&pair, peer->qp, IBV_EVENT_PATH_MIG);
-    expect_equal("the port", query(&pair, end).port_num, peer->port->number);
+    expect_equal("the path's LID", query(&pair, end).ah_attr.dlid,
+                 end->port->lid);
     pair_close(&pair);
     return NULL;
 }

@@ -10,8 +10,8 @@ from ..peers import exchange
 from ..subject import Skip, Subject
 
 _SKIPPED = 77
-# Versions of the driver
-_HAS_SRQ_LIMIT, _LAST_DRIVER = 26, 29
+# Versions of the driver.  Early ones shift some attributes out of their words.
+_UNSHIFTED, _LAST_DRIVER = 26, 29
 # Only a driver that uses large pages has this message.
 _FALLS_BACK = b'try to register mr with'
 _RESOURCES = ('qps', 'cqs', 'mrs')
@@ -44,7 +44,7 @@ def _verbs_test(names: str) -> Callable[[Run], str]:
 
 def _pingpong(run: Run) -> None:
     output = _test(run, 'ehca-pingpong --count 12')
-    run.check(run.subject.driver < _HAS_SRQ_LIMIT or 'has no SRQs' in output
+    run.check(run.subject.driver < _UNSHIFTED or 'has no SRQs' in output
               or ' 0 skipped' in output, f'tests were skipped:\n{output}')
     _test(run, 'ehca-pingpong --ports 1 --count 4 --depth 4 rc uc ud')
 
@@ -92,11 +92,12 @@ def _umad(run: Run) -> None:
         run.check('RedirectQP' in counters, 'the driver does not redirect')
         return int(counters['PortRcvPkts'])
 
-    received('-c')
     run.check(': 50 answered' in run.sh('mad-ping umad0 umad1 50'),
               'the MADs were not answered')
-    run.check((count := received()) >= 50, f'port 1 counts {count} packets')
-    run.check((count := received('-c')) < 50, f'{count} packets stay counted')
+    # Early drivers do not answer for their ports.
+    if run.subject.contains(b'ehca_process_perf'):
+        run.check((count := received()) >= 50, f'{count} packets are counted')
+        run.check((count := received('-c')) < 50, f'{count} packets stay')
 
 
 def _allocated(run: Run) -> list[int]:
@@ -205,10 +206,14 @@ CASES = [
     Case(name='verbs/umad', run=_umad,
          summary='MADs and redirected counters, through libibumad'),
     _case('attributes', "a QP's attributes and events, and bad ones",
-          _verbs_test('attributes qp-events refusals multicast resize-cq'),
-          {'allow': ['bad-argument', 'H_DETACH_MCQP']}, driver_errors=ANY),
+          _verbs_test('qp-events refusals multicast resize-cq attributes'),
+          {'allow': ['bad-argument', 'H_DETACH_MCQP']}, driver_errors=ANY,
+          defects=[Defect('Port of a QP', r'attributes: port_num is 0x0 ',
+                          lambda subject: subject.driver < _UNSHIFTED)]),
     _case('srq', 'query, modify, limit and last WQE of an SRQ',
-          _verbs_test('srq'), driver_errors=ANY),
+          _verbs_test('srq'), driver_errors=ANY,
+          defects=[Defect('SRQ limit', r"srq: the SRQ's limit is 0x0 ",
+                          lambda subject: subject.driver < _UNSHIFTED)]),
     _case('flush', 'the provider flushes each request of a failed QP once',
           _verbs_test('flush failures uc-recovery'), _BAD_KEY,
           driver_errors=_QP_FAILS),
