@@ -20,6 +20,9 @@
 #define IDLE_POLLS 256
 #define IDLE_MS 100
 
+/* internal_modify_qp() cuts both numbers of outstanding reads to this. */
+#define MAX_READS 2
+
 typedef struct EhcaContext {
     struct verbs_context verbs;
     int abi;
@@ -125,6 +128,11 @@ static int ehca_query_device(struct ibv_context *context,
     }
     snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%llx",
              (unsigned long long)resp.base.fw_ver);
+    /* Drivers up to 0025 do not say, and librdmacm would refuse to connect. */
+    if (!attr->orig_attr.max_qp_rd_atom) {
+        attr->orig_attr.max_qp_rd_atom = MAX_READS;
+        attr->orig_attr.max_qp_init_rd_atom = MAX_READS;
+    }
     if (size == sizeof(*attr)) {
         attr->phys_port_cnt_ex = attr->orig_attr.phys_port_cnt;
     }
