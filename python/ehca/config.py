@@ -39,6 +39,8 @@ class Config:
     hang_timeout: float = 90
     capture: Path | str | None = None
     gateway: bool = False
+    # The upper half of the GUIDs of a Cluster's nodes
+    guid_prefix: int = 0x0200ec00
 
     # The subnet manager; see docs/opensm.rst.  Naming the fabric opens it to
     # the host's diagnostics.

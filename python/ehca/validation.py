@@ -16,6 +16,7 @@ SUBNET_MANAGERS = ('builtin', 'opensm')
 # A pSeries machine's memory is a multiple of this.
 MEMORY_BLOCK_MIB = 256
 MAX_DISKS = 8
+SWITCH_GUID_PREFIX = 0x0200ec01
 # A port's table has 16 P_Keys, of which one is the default.
 MAX_PKEYS = 15
 _PARTITION_BITS = 0x7fff
@@ -40,6 +41,12 @@ def check(config: 'Config') -> None:
     if config.memory < 1 or config.memory % MEMORY_BLOCK_MIB:
         raise Error(Status.USAGE, 'the memory must be a positive multiple '
                     f'of {MEMORY_BLOCK_MIB} MiB, not {config.memory}')
+    if not (isinstance(config.guid_prefix, int)
+            and 0 < config.guid_prefix < 1 << 32
+            and config.guid_prefix != SWITCH_GUID_PREFIX):
+        raise Error(Status.USAGE, 'the prefix of the GUIDs must be a number '
+                    "of 32 bits, and neither 0 nor the switches', which is "
+                    f'{SWITCH_GUID_PREFIX:#010x}')
     _check_host_tools(config)
     _check_pkeys(config)
     _check_repeatable(config)

@@ -165,6 +165,8 @@ class TestStuckNodes:
     @pytest.mark.parametrize('cause, args', named({
         'nodes': ('1 to 62 nodes', ['--nodes', '63']),
         'switches': ('1 to 16 switches', ['--switches', '17']),
+        'guid_prefix': ('such as 0x', ['--nodes', '2', '--guid-prefix', '6']),
+        'switch_prefix': ("switches'", ['--guid-prefix', '0x0200ec01']),
         'guid': ('share one guid', ['--nodes', '2', '-a', 'guid=0x100']),
         'netdev': ('no other netdev', ['--nodes', '2', '-a', 'netdev=x']),
         'before': ('from 1 to 2', ['--nodes', '2', '--before', '3', 'true']),
@@ -204,3 +206,11 @@ class TestSwitches:
             cluster.wait(120)
         assert (sorted(file.name for file in folder.iterdir())
                 == ['a-run2.pcap', 'a.pcap'])
+
+
+@pytest.mark.parametrize('args, prefix', named({
+    'as_released': ([], '0x200ec00'),
+    'chosen': (['--guid-prefix', '0x0600EC00'], '0x600ec00')}))
+def test_the_guids_of_nodes(args, prefix):
+    commands = launch('--nodes', '2', '--dry-run', *args).stdout.decode()
+    assert f'guid={prefix}00020000' in commands

@@ -26,6 +26,13 @@ def _pkey(text: str) -> int:
     return int(text, 16)
 
 
+def _guid_prefix(text: str) -> int:
+    if not re.fullmatch('0x[0-9a-fA-F]{1,8}', text):
+        raise argparse.ArgumentTypeError(
+            f'{text!r} is not a prefix such as 0x0600ec00')
+    return int(text, 16)
+
+
 def _add_options(parser: Parser) -> list[argparse.Action]:
     """Add all options, and return those that need --kernel."""
     add = parser.add_argument_group('your kernel').add_argument
@@ -53,6 +60,9 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
              'shell or runs --exec')
     add('--switches', metavar='N', type=options.count,
         help='spread the nodes over N switch processes (default: 1)')
+    add('--guid-prefix', metavar='HEX', type=_guid_prefix,
+        default=Config.guid_prefix,
+        help="the upper half of the nodes' GUIDs (default: %(default)#010x)")
     add('--capture', metavar='FILE', help='write the packets to a pcap file')
     kernel_options += [
         add('--ipoib', choices=network.MODES,
@@ -191,6 +201,7 @@ def _config(args: argparse.Namespace) -> Config:
         opensm_log=args.opensm_log, pkeys=args.pkey, disks=args.disk,
         out=args.out, timeline=args.timeline,
         strict=args.strict or args.bisect, keep_output=options.KEPT_MIB,
+        guid_prefix=args.guid_prefix,
         commands=([*(command for _, command in args.before), args.exec]
                   if scripted else ()))
 

@@ -15,17 +15,15 @@ from ..config import Config
 from ..errors import Error, Status
 from ..paths import sibling
 from ..qemu.properties import escape, has_property, with_defaults
+from ..validation import SWITCH_GUID_PREFIX
 from . import network, umad
 
 # This many nodes and the gateway fill one switch.
 MAX_NODES = 62
 MAX_SWITCHES = 16
 
-# Locally administered GUIDs, with the low bits left for node, adapter and
-# port.  ib_srpt uses a node's GUID as a service ID, and ib_cm_listen refuses
-# those that start with 0x02.
-_NODE_GUID = 0x0600_ec00_0000_0000
-_SWITCH_GUID = 0x0200_ec01_0000_0000
+# The low half of a GUID is for the node or switch, the adapter and the port.
+_SWITCH_GUID = SWITCH_GUID_PREFIX << 32
 _RECONNECT_MS = 200
 
 
@@ -97,7 +95,8 @@ class Subnet:
     def _adapters(self, node: int) -> Sequence[str]:
         adapters = []
         for index, properties in enumerate(self.config.adapters):
-            ours = {'guid': hex(_NODE_GUID | node << 16 | index << 8)}
+            ours = {'guid': hex(self.config.guid_prefix << 32 | node << 16
+                                | index << 8)}
             if index == 0:
                 ours |= {'netdev': 'cable', 'sm': 'off'}
             adapters.append(with_defaults(properties, ours))

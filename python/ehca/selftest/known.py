@@ -5,7 +5,7 @@ from .case import Defect
 
 DEFECTS = [
     Defect('Sleep in create_ah', r'BUG: sleeping function.*ehca_create_ah'),
-    Defect('Sleep in an FMR map',
+    Defect('Sleep in map_phys_fmr',
            r'BUG: sleeping function.*ehca_map_phys_fmr'),
     Defect('Event of a destroyed CQ', r'Invalid eqe for non-existing cq'),
 ]

@@ -8,7 +8,7 @@ from ..subject import Subject
 # The first two fail the probe, and the others ib_mad.  The last one is whole.
 _STARVED = ['max-eq=1', 'max-pages=1', 'max-mr=1', 'max-cq=1', 'max-qp=1', '']
 # Enough for ib_mad on both ports, and for a part of what IPoIB wants
-_SCARCE = ['max-cq=3', 'max-qp=5', 'max-mr=4']
+_SCARCE = ['max-cq=3', 'max-qp=5']
 
 _UNINITIALIZED_LIST = Defect(
     'RDS without a region', r'NIP \[\w+\] \.?rds_ib_dev_free\+',

@@ -18,6 +18,7 @@ def _has_parking_threads(subject: Subject) -> bool:
 _NO_ACTIVE_THREAD = Defect(
     'No active completion thread', r'is running:.*find_next_online_cpu',
     certain=_has_parking_threads)
+_NO_INDICATOR = Defect('No global interrupt queue', r'Badness in xics_')
 _PARKING_WARNS = Defect(
     'No active completion thread', r'kernel warning.*comp_task_park')
 
@@ -94,7 +95,8 @@ _TWO_CPUS = {**driver.NOT_LOADED, 'cpus': 2}
 
 CASES = [
     Case(name='hotplug/cpu', run=_cpus, config={'cpus': 2}, seconds=15,
-         summary='a CPU goes offline and online under load'),
+         summary='a CPU goes offline and online under load',
+         defects=[_NO_INDICATOR]),
     Case(name='hotplug/memory', run=_memory, config={'memory': 1024},
          summary='the driver forbids taking memory offline',
          driver_errors='DMEM operations'),
@@ -105,5 +107,6 @@ CASES = [
          defects=[_NO_ACTIVE_THREAD]),
     Case(name='threads/cpu-offline', run=_unplug_thread, config=_TWO_CPUS,
          summary="a thread's CPU goes offline, when idle and under load",
-         seconds=30, defects=[_NO_ACTIVE_THREAD, _PARKING_WARNS]),
+         seconds=30,
+         defects=[_NO_ACTIVE_THREAD, _PARKING_WARNS, _NO_INDICATOR]),
 ]

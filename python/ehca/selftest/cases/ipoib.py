@@ -51,7 +51,7 @@ def use_mode(run: Run, mode: str) -> None:
     await_peer(run)
 
 
-def _stream(run: Run, node: int, size: int, peer: str = '') -> None:
+def stream(run: Run, node: int, size: int, peer: str = '') -> None:
     peer = peer or address(other(node))
     sent, received = run.cluster.parallel(
         lambda: run.sh(f'tcp-stream send {peer} 5001 {size}', node),
@@ -71,7 +71,7 @@ def _data(mode: str, run: Run) -> None:
     for node in NODES:
         for size in 0, 2016, 2017, 60000:
             _ping(run, node, address(other(node)), size)
-        _stream(run, node, _STREAM_BYTES)
+        stream(run, node, _STREAM_BYTES)
         upper.check_traffic(run, node, SERVICES[mode], _STREAM_BYTES)
 
 
@@ -113,7 +113,7 @@ def _flap(run: Run) -> None:
                 'cat /sys/class/net/ib0/address').startswith('8'):
             continue
         use_mode(run, mode)
-        _stream(run, 1, _SHORT_STREAM_BYTES)
+        stream(run, 1, _SHORT_STREAM_BYTES)
         run.guests[1].qmp('ehca-set-link', port=1, up=False)
         run.refused(f'ping -c 1 -W 1 {address(2)}')
         run.eventually("ib0's carrier", carrier, '0')
@@ -121,7 +121,7 @@ def _flap(run: Run) -> None:
         run.eventually("ib0's carrier", carrier, '1')
         await_peer(run)
         for node in NODES:
-            _stream(run, node, _SHORT_STREAM_BYTES)
+            stream(run, node, _SHORT_STREAM_BYTES)
 
 
 def unload_under_load(mode: str, run: Run, rounds: int = 2) -> None:
@@ -143,7 +143,7 @@ def unload_under_load(mode: str, run: Run, rounds: int = 2) -> None:
         run.sh('ip neigh flush dev ib0', other(node))
         run.sh('modprobe ib_ipoib && start-ipoib', node)
         await_peer(run)
-    _stream(run, 1, _SHORT_STREAM_BYTES)
+    stream(run, 1, _SHORT_STREAM_BYTES)
     for guest in run.guests:
         # Any other timeout of IPoIB's means that a flush has not come.
         run.equal("IPoIB's timeouts", re.findall(
@@ -170,11 +170,11 @@ def _partitions(run: Run) -> None:
                            functools.partial(carrier, node, pkey), '1')
         peer = f'10.78.{pkey & 255}.2'
         await_peer(run, 1, peer)
-        _stream(run, 1, _SHORT_STREAM_BYTES, peer)
+        stream(run, 1, _SHORT_STREAM_BYTES, peer)
     run.refused(f'ping -c 1 -W 1 10.78.{absent & 255}.2')
     for node in NODES:
         run.sh(f'echo {_PKEYS[0]:#x} >/sys/class/net/ib0/delete_child', node)
-    _stream(run, 1, _SHORT_STREAM_BYTES)
+    stream(run, 1, _SHORT_STREAM_BYTES)
 
 
 _case = functools.partial(Case, nodes=2, ipoib='datagram', config=_needs)

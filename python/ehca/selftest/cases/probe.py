@@ -2,12 +2,12 @@
 """Loading and unloading the driver, also while hcalls fail."""
 
 from .. import driver
-from ..case import ANY, Case, Run
+from ..case import ANY, Case, Defect, Run
 
 _BUS_DRIVER = '/sys/bus/ibmebus/drivers/ehca'
 # With each of these, ehca_probe must give up and free all that it has.
 _PROBE_FAULTS = [
-    'H_QUERY_HCA,nth=1', 'H_QUERY_HCA,nth=2',
+    'H_QUERY_HCA,nth=1',
     'H_ALLOC_RESOURCE,type=eq', 'H_ALLOC_RESOURCE,type=neq',
     'H_REGISTER_RPAGES,type=eq,nth=1', 'H_REGISTER_RPAGES,type=neq,nth=2',
     'H_ALLOC_RESOURCE,type=mr', 'H_REGISTER_RPAGES,type=mr']
@@ -16,6 +16,13 @@ _MAD_FAULTS = [
     'H_ALLOC_RESOURCE,type=cq', 'H_ALLOC_RESOURCE,type=qp',
     'H_DEFINE_AQP1,nth=1', 'H_DEFINE_AQP1,nth=2', 'H_MODIFY_QP,nth=2']
 _FAILS = 'status=H_HARDWARE'
+# The driver keeps its record of a region that it could not free, which the
+# slab allocator then reports.
+_KEPT_REGION = r'(?s)kmem_cache_destroy.*ehca_cleanup_mrmw_cache'
+
+_NO_DEVICE_YET = Defect(
+    'Error before the device', r'NIP \S+ \.?dev_driver_string\+.*ehca_probe',
+    certain=lambda subject: subject.driver == 27)
 
 
 def _reload(run: Run) -> None:
@@ -44,6 +51,14 @@ def _bind(run: Run) -> None:
     driver.mads(run)
 
 
+def _fail_probe(run: Run, fault: str) -> None:
+    with run.fault(f'hcall={fault},{_FAILS}'):
+        driver.load(run)
+    run.equal(f'after {fault}, the ports', driver.port_states(run), [])
+    run.equal(f'after {fault}, what is left', run.guest.leaks(), '')
+    driver.unload(run)
+
+
 def _failed_probes(run: Run) -> None:
     faults = list(_PROBE_FAULTS)
     if run.subject.contains(b'Cannot query port properties'):
@@ -51,11 +66,7 @@ def _failed_probes(run: Run) -> None:
     if run.subject.contains(b'ehca_port_immutable'):
         faults.append('H_QUERY_PORT,nth=2')
     for fault in faults:
-        with run.fault(f'hcall={fault},{_FAILS}'):
-            driver.load(run)
-        run.equal(f'after {fault}, the ports', driver.port_states(run), [])
-        run.equal(f'after {fault}, what is left', run.guest.leaks(), '')
-        driver.unload(run)
+        _fail_probe(run, fault)
     run.sh('load-modules && wait-for-ports')
     driver.mads(run)
 
@@ -106,11 +117,15 @@ CASES = [
          run=_bind),
     Case(name='probe/failures', summary="each of the probe's hcalls fails",
          run=_failed_probes, config=driver.NOT_LOADED, driver_errors=ANY),
+    Case(name='probe/guid-failure', summary='the query for the GUID fails',
+         run=lambda run: _fail_probe(run, 'H_QUERY_HCA,nth=2'),
+         config=driver.NOT_LOADED, driver_errors=ANY,
+         defects=[_NO_DEVICE_YET]),
     Case(name='probe/qp1-failures', summary='setting up QP1 fails',
          run=_failed_qp1, config=driver.NOT_LOADED, driver_errors=ANY),
     Case(name='probe/unload-failures', summary='no resource can be freed',
-         run=_failed_unload, config=driver.NOT_LOADED, driver_errors=ANY,
-         unload=False),
+         run=_failed_unload, driver_errors=ANY, unload=False,
+         config={**driver.NOT_LOADED, 'allow': [_KEPT_REGION]}),
     Case(name='probe/busy', summary='the hypervisor is busy',
          run=_busy, config=driver.NOT_LOADED, driver_errors=ANY),
 ]

@@ -10,6 +10,8 @@ from ..case import Case, Defect, Fields, Run
 from ..subject import Subject
 from ..upper import digest
 
+# ib_srpt cannot listen under a GUID that starts with 0x02, as ours do.
+_GUID_PREFIX = 0x0600ec00
 _SECTOR = 512
 # The first sector, the size of a request, and the number of requests
 _EXTENTS = (0, _SECTOR, 3), (7, 9 * _SECTOR, 5), (2048, 1 << 20, 2)
@@ -28,7 +30,8 @@ _HELD_FLUSH = Defect(
 
 def _needs(subject: Subject) -> Fields:
     subject.need_modules('ib_ipoib', 'ib_srp', 'ib_srpt')
-    return {'extra_modules': ['ib_srp', 'ib_srpt',
+    return {'guid_prefix': _GUID_PREFIX,
+            'extra_modules': ['ib_srp', 'ib_srpt',
                               *filter(subject.has_module, ['sd_mod'])]}
 
 
