@@ -97,8 +97,6 @@ const char *test_attributes(Setup setup)
     SAME(rq_psn);
     SAME(sq_psn);
     SAME(dest_qp_num);
-    SAME(max_rd_atomic);
-    SAME(max_dest_rd_atomic);
     SAME(min_rnr_timer);
     SAME(timeout);
     SAME(retry_cnt);
@@ -108,7 +106,9 @@ const char *test_attributes(Setup setup)
     pass_message(&pair, &pair.ends[0], 1000);
     expect_equal("the next PSN", query(&pair, &pair.ends[0]).sq_psn,
                  set.sq_psn + 2);
-    /* Last, since old drivers lose it */
+    /* Last, since old drivers lose them */
+    SAME(max_rd_atomic);
+    SAME(max_dest_rd_atomic);
     SAME(port_num);
     pair_close(&pair);
     return NULL;
@@ -155,6 +155,9 @@ static void refuse_creates(const Pair *pair)
 
 static void refuse_moves(const Pair *pair, const End *end)
 {
+    /* Earlier drivers pass rates and migration states on as they are. */
+    bool checks_more = ehcadv_abi(pair->setup.dev->context) >= 8;
+
     restart(pair, end, IBV_QPS_RESET);
     REFUSE(IBV_QPS_RTS, TO_RTS, sq_psn, 0);
     REFUSE(IBV_QPS_INIT, IBV_QP_STATE, pkey_index, 0);
@@ -162,14 +165,19 @@ static void refuse_moves(const Pair *pair, const End *end)
     REFUSE(IBV_QPS_INIT, TO_INIT, port_num, 3);
     restart(pair, end, IBV_QPS_INIT);
     REFUSE(IBV_QPS_RTR, TO_RTR, path_mtu, 0);
-    REFUSE(IBV_QPS_RTR, TO_RTR, ah_attr.static_rate, 99);
     REFUSE(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH, alt_port_num, 3);
     REFUSE(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH, alt_pkey_index, 16);
-    REFUSE(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH, alt_ah_attr.static_rate, 99);
+    if (checks_more) {
+        REFUSE(IBV_QPS_RTR, TO_RTR, ah_attr.static_rate, 99);
+        REFUSE(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH, alt_ah_attr.static_rate,
+               99);
+    }
     restart(pair, end, IBV_QPS_RTR);
     REFUSE(IBV_QPS_RTS, TO_RTS | IBV_QP_CUR_STATE, cur_qp_state, IBV_QPS_INIT);
-    REFUSE(IBV_QPS_RTS, TO_RTS | IBV_QP_PATH_MIG_STATE, path_mig_state,
-           IBV_MIG_ARMED);
+    if (checks_more) {
+        REFUSE(IBV_QPS_RTS, TO_RTS | IBV_QP_PATH_MIG_STATE, path_mig_state,
+               IBV_MIG_ARMED);
+    }
     expect_equal("the state", query(pair, end).qp_state, IBV_QPS_RTR);
 }
 

@@ -7,6 +7,7 @@ DEFECTS = [
     Defect('Sleep in create_ah', r'BUG: sleeping function.*ehca_create_ah'),
     Defect('Sleep in map_phys_fmr',
            r'BUG: sleeping function.*ehca_map_phys_fmr'),
+    Defect('Sleep on an event', r'BUG: sleeping function.*ehca_error_data'),
     Defect('Event of a destroyed CQ', r'Invalid eqe for non-existing cq'),
 ]
 

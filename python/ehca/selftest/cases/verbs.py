@@ -11,7 +11,7 @@ from ..subject import Skip, Subject
 
 _SKIPPED = 77
 # Versions of the driver.  Early ones shift some attributes out of their words.
-_UNSHIFTED, _LAST_DRIVER = 26, 29
+_FIRST_DRIVER, _UNSHIFTED, _LAST_DRIVER = 15, 26, 29
 # Only a driver that uses large pages has this message.
 _FALLS_BACK = b'try to register mr with'
 _RESOURCES = ('qps', 'cqs', 'mrs')
@@ -205,11 +205,16 @@ CASES = [
           _port_events),
     Case(name='verbs/umad', run=_umad,
          summary='MADs and redirected counters, through libibumad'),
-    _case('attributes', "a QP's attributes and events, and bad ones",
-          _verbs_test('qp-events refusals multicast resize-cq attributes'),
+    _case('attributes', "bad verbs are refused; a QP's attributes read back",
+          _verbs_test('refusals multicast resize-cq attributes'),
           {'allow': ['bad-argument', 'H_DETACH_MCQP']}, driver_errors=ANY,
-          defects=[Defect('Port of a QP', r'attributes: port_num is 0x0 ',
+          defects=[Defect('Lost QP attributes',
+                          r'attributes: (port_num|max_dest_rd_atomic) is 0x0 ',
                           lambda subject: subject.driver < _UNSHIFTED)]),
+    _case('qp-events', 'a QP is established, drains and migrates',
+          _verbs_test('qp-events'), driver_errors=_QP_FAILS,
+          defects=[Defect('Migration state', r"'none', and not 'path migr",
+                          lambda subject: subject.driver <= _FIRST_DRIVER)]),
     _case('srq', 'query, modify, limit and last WQE of an SRQ',
           _verbs_test('srq'), driver_errors=ANY,
           defects=[Defect('SRQ limit', r"srq: the SRQ's limit is 0x0 ",
