@@ -107,7 +107,7 @@ static int ehca_destroyed(void *object, int error)
 
 /* The device */
 
-/* Kernels before 3.12 refuse the extended query with EINVAL. */
+/* Linux 3.6 and earlier refuse the extended query with EINVAL. */
 static int ehca_query_device(struct ibv_context *context,
                              const struct ibv_query_device_ex_input *input,
                              struct ibv_device_attr_ex *attr, size_t size)
@@ -145,7 +145,7 @@ static int ehca_query_port(struct ibv_context *context, uint8_t port,
     struct ibv_query_port cmd;
     int error = ibv_cmd_query_port(context, port, attr, &cmd, sizeof(cmd));
 
-    /* Kernels before 2.6.37 do not say. */
+    /* Old kernels do not say. */
     attr->link_layer = IBV_LINK_LAYER_INFINIBAND;
     return error;
 }
