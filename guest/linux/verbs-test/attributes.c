@@ -155,7 +155,7 @@ static void refuse_creates(const Pair *pair)
 
 static void refuse_moves(const Pair *pair, const End *end)
 {
-    /* Earlier drivers pass rates and migration states on as they are. */
+    /* Early drivers check no rate, alternate path or migration state. */
     bool checks_more = ehcadv_abi(pair->setup.dev->context) >= 8;
 
     restart(pair, end, IBV_QPS_RESET);
@@ -165,9 +165,9 @@ static void refuse_moves(const Pair *pair, const End *end)
     REFUSE(IBV_QPS_INIT, TO_INIT, port_num, 3);
     restart(pair, end, IBV_QPS_INIT);
     REFUSE(IBV_QPS_RTR, TO_RTR, path_mtu, 0);
-    REFUSE(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH, alt_port_num, 3);
-    REFUSE(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH, alt_pkey_index, 16);
     if (checks_more) {
+        REFUSE(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH, alt_port_num, 3);
+        REFUSE(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH, alt_pkey_index, 16);
         REFUSE(IBV_QPS_RTR, TO_RTR, ah_attr.static_rate, 99);
         REFUSE(IBV_QPS_RTR, TO_RTR | IBV_QP_ALT_PATH, alt_ah_attr.static_rate,
                99);
