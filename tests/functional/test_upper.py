@@ -5,10 +5,12 @@ import re
 import socket
 import struct
 import subprocess
+import zlib
 
 import pytest
 
 from ehca import Config, Error, Status
+from ehca.selftest.cases import all_cases
 from support import CHECKOUT, assert_refused, launch, named
 
 GUEST = CHECKOUT / 'guest/linux'
@@ -21,7 +23,7 @@ LAST_FRAGMENT = 1 << 31
 def programs(tmp_path_factory):
     """The guest's programs, built for the host."""
     folder = tmp_path_factory.mktemp('programs')
-    for name in 'nfs-mountd', 'join-group':
+    for name in 'nfs-mountd', 'join-group', 'random-bytes':
         subprocess.run(['cc', '-Wall', '-Werror', '-o', folder / name,
                         GUEST / f'programs/{name}.c'], check=True)
     return folder
@@ -85,6 +87,8 @@ class TestMountd:
     'long-handle': ('not a file handle', f"nfs-mountd 127.0.0.1 0 {0:0130}"),
     'port': ('not a number', 'nfs-mountd 127.0.0.1 65536 00'),
     'address': ('not an IPv4 address', 'nfs-mountd here 0 00'),
+    'no-seed': ('usage', 'random-bytes 1'),
+    'seed': ('not a number', 'random-bytes 1 0'),
     'no-group': ('usage', 'join-group lo'),
     'interface': ('no interface', 'join-group no/such 239.1.1.1'),
     'unicast': ('not an IPv4 multicast', 'join-group lo 127.0.0.1'),
@@ -104,6 +108,45 @@ def test_script_refuses(command):
     name, *args = command.split()
     result = launch(*args, program=GUEST / 'root/sbin' / name, status=2)
     assert result.stderr.decode().startswith(f'usage: {name} ')
+
+
+def test_random_bytes(programs):
+    def generate(count, seed):
+        return launch(str(count), str(seed),
+                      program=programs / 'random-bytes').stdout
+
+    data = generate(200_001, 1)
+    assert len(zlib.compress(data)) > len(data) == 200_001
+    assert generate(70_003, 1) == data[:70_003] != generate(70_003, 2)
+    # A block that lands in the wrong place must change a file's hash.
+    sectors = [data[at:at + 512] for at in range(0, len(data), 512)]
+    assert len(set(sectors)) == len(sectors)
+
+
+REFUSED_FMR = 'EHCA_ERR:ehca_alloc_fmr bad input values: mr_access_flags=6'
+
+
+@pytest.mark.parametrize('case, known, new', named({
+    'stride': ('ipoib/partitions', *(
+        f"the driver's P_Key table is ['0xffff', '{second}', '0x0000'], not"
+        for second in ('0x0000', '0x8001'))),
+    'rights': ('nfs/fmr', REFUSED_FMR, REFUSED_FMR + '0'),
+    'oops': ('nfs/default', *(f'{REFUSED_FMR}\nNIP [d0] .{function}+0x50'
+                              for function in ('rpcrdma_buffer_destroy',
+                                               'ehca_poll_cq'))),
+    'left': ('rds/rdma', 'node1: left: 6488 memory, 5 mr',
+             'node1: left: 1 cq, 6488 memory, 5 mr'),
+    'leak': ('rds/rdma', *(f'leak: MR 14\nallocated at\n  {function}+0x4'
+                           for function in ('ehca_map_phys_fmr',
+                                            'ehca_get_dma_mr'))),
+    'warning': ('srp/data', *(
+        f'WARNING: at core.c\nNIP [c0] .{function}+0xa0\n.srpt_compl_thread'
+        for function in ('__might_sleep', 'ehca_poll_cq'))),
+}))
+def test_known_defect_hides_no_other(case, known, new):
+    defects, = (each.defects for each in all_cases() if each.name == case)
+    assert [any(defect.explains(report) for defect in defects)
+            for report in (known, new)] == [True, False]
 
 
 class TestPartitions:

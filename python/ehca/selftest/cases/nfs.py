@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """NFS over RDMA, from node 1 to node 2's server; see docs/storage.rst."""
 
+import dataclasses
 import functools
+import re
 from collections.abc import Sequence
 
 from ...fabric.network import address
@@ -16,9 +18,16 @@ _ENTRIES = 200
 
 _FMR_RIGHTS = Defect(
     'FMRs without local write',
-    r'ehca_alloc_fmr bad input values: mr_access_flags=6\b'
-    r'.*?NIP \S+ \.?rpcrdma_buffer_destroy\+',
-    lambda subject: subject.version[:2] == (4, 4))
+    # The mount fails, or in Linux 4.4 oopses as it cleans up.
+    r'ehca_alloc_fmr bad input values: mr_access_flags=6'
+    r'(?:\s*$|\b.*?NIP \S+ \.?rpcrdma_buffer_destroy\+)', lambda _: True)
+# Linux 3.6 falls back on a region of all memory, and 4.4 on FMRs.
+_FMRS_BY_DEFAULT = dataclasses.replace(
+    _FMR_RIGHTS, certain=lambda subject: subject.version[:2] == (4, 4))
+_IOVA_POINTER = Defect(
+    'Pointer taken for an address',
+    r'iova_start/addr mismatch, iova_start=c0|'
+    r'ehca_reg_phys_mr h_ret=-22 [^\n]*iova_start=c0', lambda _: True)
 
 
 def _needs(mode: str, subject: Subject) -> Fields:
@@ -29,7 +38,7 @@ def _needs(mode: str, subject: Subject) -> Fields:
     subject.need(mode == 'default' or subject.contains(
         b'register_sysctl_table', transports[0]),
         'choosing a mode needs CONFIG_SUNRPC_DEBUG')
-    subject.need(mode not in ('register', 'bounce') or not subject.contains(
+    subject.need(mode != 'register' or not subject.contains(
         b'Unsupported memory registration mode', transports[0]),
         'the kernel no longer has this mode')
     for name in 'nfs', 'nfsd':
@@ -42,7 +51,11 @@ def _needs(mode: str, subject: Subject) -> Fields:
 
 def _files(mode: str, run: Run) -> None:
     def mount() -> None:
-        run.sh(f'nfs-rdma mount {address(2)} /mnt {mode}')
+        result = run.guest.run(f'nfs-rdma mount {address(2)} /mnt {mode}',
+                               run.timeout)
+        run.check(not result.status, '\n'.join([
+            result.stderr.strip(),
+            *re.findall('EHCA_ERR.*', run.guest.console)]))
 
     run.sh(f'mount -t tmpfs tmpfs /mnt && nfs-rdma serve /mnt {address(1)}', 2)
     mount()
@@ -62,9 +75,8 @@ def _files(mode: str, run: Run) -> None:
     run.equal('the listing', run.sh('ls /mnt'), run.sh('ls /mnt', 2))
     run.sh('umount /mnt')
     # The server moves all data; the client only responds.
-    if mode != 'bounce':
-        upper.check_traffic(run, 1, 'rc-read', max(_SIZES))
-        upper.check_traffic(run, 2, 'rc-write', max(_SIZES))
+    upper.check_traffic(run, 1, 'rc-read', max(_SIZES))
+    upper.check_traffic(run, 2, 'rc-write', max(_SIZES))
     run.sh('nfs-rdma stop', 2)
 
 
@@ -77,9 +89,9 @@ def _case(mode: str, how: str, defects: Sequence[Defect] = ()) -> Case:
 
 CASES = [
     _case('default', "with the kernel's own choice of registration",
-          [_FMR_RIGHTS]),
+          [_FMRS_BY_DEFAULT]),
     _case('physical', 'through a region of all memory'),
     _case('fmr', 'through FMRs', [_FMR_RIGHTS]),
-    _case('register', 'through a physical region for each request'),
-    _case('bounce', 'through registered copies'),
+    _case('register', 'through a physical region for each request',
+          [_IOVA_POINTER]),
 ]
