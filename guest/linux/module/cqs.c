@@ -99,10 +99,24 @@ static void test_bad_cqs(void)
 static void test_failed_free_of_a_cq(void)
 {
     struct ib_cq *cq = KEEP(plain_cq(1), destroy_cq);
+    Endpoint *next, *last;
 
     inject("hcall=FREE_RESOURCE,type=cq,status=H_RESOURCE,nth=1");
     EQUAL(destroy(cq), -EBUSY);
+    next = new_endpoint(1, qp_init(IB_QPT_RC));
+    last = new_endpoint(2, qp_init(IB_QPT_RC));
     EQUAL(destroy(cq), 0);
+
+    /* The driver reads its EQ in order. */
+    connect_pair(next, last);
+    EQUAL(ib_req_notify_cq(next->send_cq, IB_CQ_NEXT_COMP), 0);
+    EQUAL(ib_req_notify_cq(last->send_cq, IB_CQ_NEXT_COMP), 0);
+    CHECK(delivers(next) && delivers(last));
+    CHECK(EVENTUALLY(atomic_read(&last->wakeups)));
+    if (!CLAIM(atomic_read(&next->wakeups), "the next CQ gets no events")) {
+        /* Destroying that CQ would remove its token once more. */
+        abandon_test();
+    }
 }
 
 /* Complete requests without polling, until the CQ fails and the QP with it. */

@@ -21,6 +21,8 @@ static struct {
     atomic_t claims, has_acted;
     struct completion ended;
     unsigned long deadline;
+    /* No sleep ends on an old kernel while CPU 0 has its interrupts off. */
+    int spins;
     Endpoint *endpoint;
     /* For the handlers */
     atomic_t entered, overtaken;
@@ -35,7 +37,11 @@ static int rival_thread(void *unused)
             race.error = race.act();
             atomic_set(&race.has_acted, 1);
         }
-        msleep(1);
+        if (race.spins) {
+            cond_resched();
+        } else {
+            msleep(1);
+        }
     }
     complete_and_exit(&race.ended, 0);
 }
@@ -92,6 +98,7 @@ static void start_destroyers(void *victim)
     race.victim = victim;
     atomic_set(&race.entered, 0);
     atomic_set(&race.overtaken, 0);
+    race.spins = 0;
     start_rivals(has_handler_begun, destroy_victim);
 }
 
@@ -231,6 +238,7 @@ static void test_receive_during_activation(void)
     ask_host("link 1 down");
     e = race.endpoint = new_endpoint(1, qp_init(IB_QPT_GSI));
     bring_up(e, connection_of(e), IB_QPS_INIT, IB_QPS_RTS);
+    race.spins = 1;
     start_rivals(has_qp1_left_reset, post_one_receive);
     console.flags = CON_ENABLED;
     register_console(&console);
