@@ -40,6 +40,7 @@ COMMANDS = ['selftest', 'sweep', 'coverage', 'replay', 'rerun', 'diag', 'qmp',
 DEVICES = {'ehca': 'device', 'ib-switch': 'fabric', 'ib-link': 'links',
            'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm',
            'ib-timeline': 'timeline'}
+STORAGE_MODULES = ['rpcrdma', 'nfsd', 'nfsv3', 'ib_srp', 'ib_srpt']
 
 RUN = r'''
 qemu-system-ppc64() {
@@ -109,6 +110,8 @@ def populate(folder, real):
     else:
         (folder / 'vmlinux').write_bytes(fakes.kernel())
         (folder / 'mytest').touch()
+        fakes.write_tree(folder, {f'kernel/{name}.ko': fakes.module(name=name)
+                                  for name in STORAGE_MODULES})
 
 
 def execute(folder, *command):
