@@ -9,8 +9,9 @@ _UNCORRECTED_LIMIT = Defect(
     'Uncorrected CQ limit', 'with number_of_cqs=0, QP1 has no CQ',
     certain=lambda subject: subject.has_parameter('number_of_cqs'))
 _SECOND_QP1 = Defect(
-    'A second QP1', 'with open_aqp1=1 and ib_mad, the probe has failed',
-    certain=lambda subject: subject.driver >= 15)
+    'open_aqp1 beside ib_mad',
+    'with open_aqp1=1 and ib_mad, the probe has failed',
+    certain=lambda _: True)
 
 # The hardware levels that ehca_sense_attributes makes of some versions
 _LEVELS = {0x01000002: 0x13, 0x01000007: 0x14, 0x02000000: 0x21,
