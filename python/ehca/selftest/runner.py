@@ -131,6 +131,10 @@ class SelfTest:
                 _unload(run)
         except Error as caught:
             error = caught
+            # A kernel that is stuck would hold up an orderly end.
+            if error.status in (Status.HANG, Status.TIMEOUT):
+                for node in cluster.nodes:
+                    node.close(kill=True)
         finally:
             cluster.close()
         self._pool.check()

@@ -224,8 +224,9 @@ _QPS = [
           'special_qps qp1_hcalls', errors=ANY, load_modules=False,
           params=['nr_ports=-1']),
     _defect('second-qp1', 'a port outlasts the refusal of a second QP1',
-            'second_qp1', 'Second QP1', 'the port takes no QP after the',
-            errors=ANY, allow=['in-use: H_DEFINE_AQP1']),
+            'second_qp1', 'A port forgets its QP1',
+            'the port takes no QP after the', errors=ANY,
+            allow=['in-use: H_DEFINE_AQP1']),
     _case('srqs', 'SRQs: messages, the limit, refusals and failed hcalls',
           'srqs bad_srqs', errors=ANY),
 ]
