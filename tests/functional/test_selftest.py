@@ -17,7 +17,7 @@ from ehca.selftest.cases import all_cases
 from ehca.selftest.report import Report
 from ehca.selftest.runner import SelfTest
 from ehca.selftest.subject import Subject
-from kernels import cross_tool
+from kernels import cross_tool, driver_version
 from manual import PAGES
 from support import EHCA_RUN, STANDIN, assert_refused, launch, named
 
@@ -147,6 +147,8 @@ def test_the_manual_has_each_group_and_each_defect():
 
 
 def test_a_real_driver(kernel, folder):
+    if driver_version(kernel) < 27:
+        pytest.skip("the self-test does not know all of this driver's defects")
     subprocess.run([EHCA_RUN, 'selftest', '-k', kernel, '--json',
                     folder / 'a.json'], check=False)
     report = json.loads((folder / 'a.json').read_text())

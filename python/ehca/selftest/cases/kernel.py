@@ -2,15 +2,17 @@
 """The verbs from within the kernel, by the tests of guest/linux/module."""
 
 import dataclasses
+import mmap
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import module
 from ..case import ANY, Case, Defect, Fields, Run
-from ..subject import Subject
+from ..subject import Skip, Subject
 
 # The first driver that flushes in software, and waits for its handlers
 _FLUSHES = 27
+_LARGE_MIB = 16 * 1024 + 256
 _EHCA1 = ['model=ehca1']
 # What the driver prints when a QP has failed without a completion
 _ERROR_DATA = r'print_error_data'
@@ -79,9 +81,14 @@ def _has_dumped(run: Run) -> None:
         run.guest.expect(f'EHCA_DMP:{function} ')
 
 
-def _has_bus_map(subject: Subject) -> None:
+def _can_map_large_memory(subject: Subject) -> None:
     subject.need(subject.contains(b'ehca_create_busmap'),
                  'this driver has no map of the memory')
+    # The guest touches little of it, but the host must grant it all.
+    try:
+        mmap.mmap(-1, _LARGE_MIB << 20, flags=mmap.MAP_PRIVATE).close()
+    except OSError as error:
+        raise Skip(f'the host does not grant {_LARGE_MIB} MiB') from error
 
 
 def _can_show_a_freed_cq(subject: Subject) -> None:
@@ -131,8 +138,8 @@ _MEMORY = [
     _case('dma', 'each kind of DMA mapping, and the ends of the DMA region',
           'dma_mappings dma_region', errors=_ERROR_DATA),
     _case('large-memory', 'the DMA region of a guest with over 16 GiB',
-          'dma_region', errors=_ERROR_DATA, needs=_has_bus_map, seconds=20,
-          memory=16 * 1024 + 256),
+          'dma_region', errors=_ERROR_DATA, needs=_can_map_large_memory,
+          seconds=20, memory=_LARGE_MIB),
     _case('fmrs', 'FMRs of each page size are mapped and unmapped',
           'fmrs', errors=_ERROR_DATA),
     _case('bad-fmrs', 'bad arguments and failed hcalls of FMRs',
