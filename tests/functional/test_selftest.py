@@ -117,8 +117,8 @@ def test_cases_are_listed_and_chosen():
 
     assert names() == [case.name for case in all_cases()]
     assert len(set(names())) == len(names())
-    assert names('sysfs', '--skip', '*/ports') == ['sysfs/adapter',
-                                                   'sysfs/debug-level']
+    assert names('sysfs', '--skip', '*/ports') == [
+        'sysfs/adapter', 'sysfs/debug-level', 'sysfs/counters']
 
 
 @pytest.mark.parametrize('status, cause, args', named({
