@@ -13,7 +13,7 @@ from ehca import (Cluster, Config, Coverage, Error, Guest, Machine, Status,
                   paths)
 from ehca.launch import BareMetalLaunch
 from ehca.migration import migrate
-from kernels import cross_tool
+from kernels import contains, cross_tool
 from support import CHECKOUT, STANDIN, assert_refused, launch, named
 
 SAMPLE = CHECKOUT / 'tests/coverage/sample.c'
@@ -246,8 +246,10 @@ class TestRealDriver:
                           cover=['ib_ehca', 'ib-mad'])) as guest:
             # Another module takes the driver's place, and the driver moves.
             guest.output('rmmod ib_ehca ib_umad; modprobe -a ib_umad ib_ehca')
-            with pytest.raises(Error, match='panicked'):
-                guest.run('echo c >/proc/sysrq-trigger')
+            # Without kexec, Linux 2.6.24 has no key for this.
+            if contains(kernel, b'Trigger a crash'):
+                with pytest.raises(Error, match='panicked'):
+                    guest.run('echo c >/proc/sysrq-trigger')
             guest.reboot(hard=True)
         assert calls(coverage, 'ehca_probe', 'ib_ehca') == 3
         assert calls(coverage, 'ehca_remove', 'ib_ehca') == 1

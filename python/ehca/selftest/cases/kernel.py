@@ -234,8 +234,10 @@ _QPS = [
             'second_qp1', 'A port forgets its QP1',
             'the port takes no QP after the', errors=ANY,
             allow=['in-use: H_DEFINE_AQP1']),
+    # Driver 0027 leaves it to the firmware to refuse a UC QP with an SRQ.
     _case('srqs', 'SRQs: messages, the limit, refusals and failed hcalls',
-          'srqs bad_srqs', errors=ANY),
+          'srqs bad_srqs', errors=ANY,
+          allow=['bad-argument: H_ALLOC_RESOURCE: service type 1 ']),
 ]
 
 _REQUESTS = [
