@@ -2,6 +2,7 @@
 """Child processes and temporary folders that cannot outlive this process."""
 
 import contextlib
+import os
 import signal as signals
 import subprocess
 import tempfile
@@ -90,3 +91,9 @@ def private_folder() -> Iterator[Path]:
             stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL, start_new_session=True):
         yield Path(folder)
+
+
+def make_environment() -> dict[str, str]:
+    """For running make: without the options of a make that has started us."""
+    return {name: value for name, value in os.environ.items()
+            if name not in ('MAKEFLAGS', 'MAKELEVEL', 'MFLAGS')}

@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The build's initramfs, which a checkout makes when it is first needed."""
 
-import os
 import subprocess
 import sys
 import threading
 from pathlib import Path
 
-from .. import files, paths
+from .. import files, host, paths
 from ..errors import Error, Status
 
 _lock = threading.Lock()
@@ -16,9 +15,7 @@ _lock = threading.Lock()
 def _build(checkout: Path) -> None:
     print('ehca-run: building the programs for Linux guests, once',
           file=sys.stderr, flush=True)
-    # The make that has started us, if any, has other plans.
-    environment = {name: value for name, value in os.environ.items()
-                   if name not in ('MAKEFLAGS', 'MFLAGS', 'MAKELEVEL')}
+    environment = host.make_environment()
     sources = paths.BUILD / 'debian-sources'
     if sources.is_symlink():
         environment['EHCA_CACHE'] = str(sources.readlink().parent)

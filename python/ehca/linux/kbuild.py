@@ -43,10 +43,7 @@ def command(tree: Path, folder: Path) -> list[str]:
 
 
 def environment() -> dict[str, str]:
-    """The options of an outer make must not reach the kernel's."""
-    return {'CROSS_COMPILE': 'powerpc64-linux-gnu-'} | {
-        name: value for name, value in os.environ.items()
-        if name not in ('MAKEFLAGS', 'MAKELEVEL', 'MFLAGS')}
+    return {'CROSS_COMPILE': 'powerpc64-linux-gnu-'} | host.make_environment()
 
 
 def _causes(output: str) -> list[str]:
