@@ -17,6 +17,7 @@ BUILD = CHECKOUT / 'build'
 # Name in build/: target of QEMU's build.
 PROGRAMS = {
     'qemu-system-ppc64': 'qemu-system-ppc64',
+    'qemu-system-x86_64': 'qemu-system-x86_64',
     'ehca-qtest': 'tests/ehca/qtest/ehca-qtest',
     'ehca-unit': 'tests/ehca/unit/ehca-unit',
 }

@@ -22,7 +22,8 @@ SERIES = '10.0'
 
 # Path inside QEMU: path in the checkout.
 LINKS = {
-    'configs/devices/ppc64-softmmu/ehca.mak': 'scripts/bootstrap/devices.mak',
+    'configs/devices/ppc64-softmmu/ehca.mak': 'scripts/bootstrap/ppc64.mak',
+    'configs/devices/x86_64-softmmu/ehca.mak': 'scripts/bootstrap/x86_64.mak',
     'guest': 'guest',
     'hw/ppc/hcall': 'hw/ppc/hcall',
     'hw/rdma': 'hw/rdma',
@@ -30,14 +31,16 @@ LINKS = {
     'qapi/ehca-debug.json': 'qapi/ehca-debug.json',
     'qapi/ehca.json': 'qapi/ehca.json',
     'qapi/infiniband.json': 'qapi/infiniband.json',
+    'qapi/ipath.json': 'qapi/ipath.json',
     'tests/ehca/lib': 'guest/lib',
     'tests/ehca/qtest': 'tests/qtest',
     'tests/ehca/unit': 'tests/unit',
 }
 
 CONFIGURE = [
-    '--target-list=ppc64-softmmu', '--without-default-features',
+    '--target-list=ppc64-softmmu,x86_64-softmmu', '--without-default-features',
     '--without-default-devices', '--with-devices-ppc64=ehca',
+    '--with-devices-x86_64=ehca',
     '--enable-tcg', '--enable-slirp', '--enable-fdt=system',
     '--enable-capstone', '--enable-plugins',
     '--enable-coroutine-pool', '--enable-werror', '--disable-download',
@@ -46,8 +49,11 @@ CONFIGURE = [
     f'--python={sys.executable}',
 ]
 
-# What a pseries machine loads, under the unpacked packages' usr/share.
-FIRMWARE = ['qemu/slof.bin', 'qemu/vof.bin', 'seabios/vgabios-stdvga.bin']
+# What the pseries and q35 machines load, under the unpacked packages'
+# usr/share.
+FIRMWARE = ['qemu/slof.bin', 'qemu/vof.bin', 'seabios/vgabios-stdvga.bin',
+            'seabios/bios-256k.bin', 'qemu/kvmvapic.bin',
+            'qemu/linuxboot_dma.bin', 'qemu/pvh.bin']
 
 # The parts of a QEMU_SRC tree that are not copied
 NOT_COPIED = ['.git', 'build']

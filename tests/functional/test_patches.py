@@ -16,7 +16,7 @@ IDLE = 'main: b .'
 RECORD = '-icount shift=3,rr=record,rrfile=log'
 CONSOLE = 0x71000000
 FDT_MAGIC = 0xd00dfeed
-H_CAS = 0xf002
+H_ENTER, H_CAS = 0x08, 0xf002
 PPC970_INPUT_INT = 5
 
 
@@ -66,6 +66,20 @@ def test_old_guest_negotiates_on_power10(bare):
     assert bare.qtest('hcall', H_CAS, 0x10000, 0x100000, 0x100000)[0] == 0
     # The new device tree follows a word that holds the reply's version.
     assert bare.qtest('readl', 0x100004) == [FDT_MAGIC]
+
+
+def test_device_is_mapped_write_through(bare):
+    valid, write_through, uncached, h_parameter = 1, 0x40, 0x20, -4
+    pci_window = 0x200080000000
+    bare.start(IDLE, '-cpu power8')
+
+    def enter(address, flags):
+        status = bare.qtest('hcall', H_ENTER, 0, 0, valid, address | flags)[0]
+        return status - (status >> 63 << 64)
+
+    assert enter(pci_window, write_through | uncached) == 0
+    assert enter(pci_window, write_through) == h_parameter
+    assert enter(0x100000, write_through | uncached) == h_parameter
 
 
 @needs_gdb
