@@ -10,7 +10,6 @@
 #include "qemu/units.h"
 #include "system/reset.h"
 #include "system/runstate.h"
-#include "qapi/visitor.h"
 #include "hw/rdma/ib/agent/agent.h"
 #include "device.h"
 #include "lifecycle.h"
@@ -171,35 +170,12 @@ static void ehca_reset_hold(Object *obj, ResetType type)
     }
 }
 
-static void ehca_visit_enum(Object *obj, Visitor *v, const char *name,
-                            void *opaque, Error **errp)
-{
-    const Property *prop = opaque;
-
-    visit_type_enum(v, name, object_field_prop_ptr(obj, prop),
-                    prop->info->enum_table, errp);
-}
-
-static void ehca_set_default_enum(ObjectProperty *op, const Property *prop)
-{
-    object_property_set_default_str(
-        op, qapi_enum_lookup(prop->info->enum_table, prop->defval.i));
-}
-
 QEMU_BUILD_BUG_ON(sizeof(EhcaModel) != sizeof(int));
 
-#define ENUM_PROPERTY(Type) {                       \
-    .type = #Type,                                  \
-    .enum_table = &Type##_lookup,                   \
-    .get = ehca_visit_enum,                         \
-    .set = ehca_visit_enum,                         \
-    .set_default_value = ehca_set_default_enum,     \
-}
-
-static const PropertyInfo ehca_prop_model = ENUM_PROPERTY(EhcaModel);
-static const PropertyInfo ehca_prop_check = ENUM_PROPERTY(EhcaCheckMode);
-static const PropertyInfo ehca_prop_timing = ENUM_PROPERTY(EhcaTiming);
-static const PropertyInfo ehca_prop_events = ENUM_PROPERTY(EhcaEventMode);
+static const PropertyInfo ehca_prop_model = IB_ENUM_PROPERTY(EhcaModel);
+static const PropertyInfo ehca_prop_check = IB_ENUM_PROPERTY(EhcaCheckMode);
+static const PropertyInfo ehca_prop_timing = IB_ENUM_PROPERTY(EhcaTiming);
+static const PropertyInfo ehca_prop_events = IB_ENUM_PROPERTY(EhcaEventMode);
 
 static const Property ehca_properties[] = {
     DEFINE_PROP_SIGNED("model", EhcaState, model, EHCA_MODEL_EHCA2,

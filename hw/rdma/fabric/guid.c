@@ -14,7 +14,8 @@ static GSList *nodes;
 /* An adapter's ports have the GUIDs that follow its own. */
 static uint64_t guid_count(const IbNode *node)
 {
-    return node->type == IB_NODE_SWITCH ? 1 : 1 + node->port_count;
+    return node->type == IB_NODE_SWITCH || node->ops->is_pipe ?
+           1 : 1 + node->port_count;
 }
 
 bool ib_check_guid_range(uint64_t first, uint64_t count, Error **errp)

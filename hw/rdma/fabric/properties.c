@@ -5,8 +5,10 @@
  */
 
 #include "qemu/osdep.h"
+#include "hw/qdev-properties.h"
 #include "hw/rdma/fabric/sm.h"
 #include "qapi/error.h"
+#include "qapi/visitor.h"
 #include "device.h"
 
 static const IbPropertyHelp common_help[] = {
@@ -40,6 +42,21 @@ void ib_describe_properties(ObjectClass *klass, const IbPropertyHelp *own)
     for (; own->name; own++) {
         object_class_property_set_description(klass, own->name, own->text);
     }
+}
+
+void ib_visit_enum(Object *obj, Visitor *v, const char *name, void *opaque,
+                   Error **errp)
+{
+    const Property *prop = opaque;
+
+    visit_type_enum(v, name, object_field_prop_ptr(obj, prop),
+                    prop->info->enum_table, errp);
+}
+
+void ib_set_default_enum(ObjectProperty *op, const Property *prop)
+{
+    object_property_set_default_str(
+        op, qapi_enum_lookup(prop->info->enum_table, prop->defval.i));
 }
 
 void ib_add_drop_counter(Object *obj, const char *cause, const uint64_t *count)

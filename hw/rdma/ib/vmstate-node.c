@@ -46,7 +46,7 @@ static int ib_node_post_load(void *opaque, int version_id)
     }
     for (unsigned i = 0; i < node->port_slots; i++) {
         const IbPort *port = &node->ports[i];
-        uint64_t guid = ib_port_is_end(port) ? node->guid + port->number : 0;
+        uint64_t guid = ib_port_is_end(port) ? ib_port_own_guid(port) : 0;
 
         if (!ib_port_settings_valid(port) || port->guids[0] != guid) {
             error_report("InfiniBand port %u: a saved setting is out of range",

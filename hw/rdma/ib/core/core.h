@@ -38,6 +38,9 @@ void ib_egress_insert(IbNode *node, IbDelayedPacket *delayed);
 void ib_port_emit(IbPort *port, const IbPacket *pkt);
 void ib_port_emit_delayed(IbPort *port, const IbPacket *pkt);
 
+/* port.c: @change more links or nodes can make a sender wait. */
+void ib_count_throttles(int change);
+
 /*
  * link.c: uncable a port of a node that is being destroyed, and tell only the
  * peer.

@@ -27,9 +27,8 @@ static void ib_port_init(IbPort *port, IbNode *node, uint8_t number,
     port->pkeys[0] = IB_PKEY_DEFAULT;
 
     if (ib_port_is_end(port)) {
-
         port->gid_prefix = IB_GID_PREFIX_DEFAULT;
-        port->guids[0] = node->guid + number;
+        port->guids[0] = ib_port_own_guid(port);
     }
 }
 
@@ -61,6 +60,7 @@ static void ib_node_init(IbNode *node, IbNodeType type, const IbNodeInfo *info,
         ib_port_init(&node->ports[i], node, first + i, info);
     }
     ib_egress_init(node);
+    ib_count_throttles(!!ops->has_room);
 }
 
 void ib_adapter_init(IbNode *node, const IbNodeInfo *info,
@@ -84,8 +84,8 @@ void ib_node_destroy(IbNode *node)
     if (node->agent_ops) {
         node->agent_ops->destroy(node);
     }
+    ib_count_throttles(-!!node->ops->has_room);
     node->port_slots = 0;
-
     g_clear_pointer(&node->ports, g_free);
 }
 

@@ -58,18 +58,22 @@ const char *ib_operation_name(uint8_t opcode)
            ib_operations[IB_OPCODE_OPERATION(opcode)].name : "unknown";
 }
 
-/* The size from the BTH to the ICRC, which is the GRH's payload length */
-static uint32_t ib_packet_transport_size(const IbPacket *pkt)
+uint32_t ib_opcode_extension_size(uint8_t opcode)
 {
-    unsigned flags = ib_opcode_flags(pkt->opcode);
+    unsigned flags = ib_opcode_flags(opcode);
 
-    return IB_BTH_SIZE +
-           (flags & IB_HAS_DETH ? 8 : 0) +
+    return (flags & IB_HAS_DETH ? 8 : 0) +
            (flags & IB_HAS_RETH ? 16 : 0) +
            (flags & IB_HAS_ATOMIC_ETH ? 28 : 0) +
            (flags & IB_HAS_AETH ? 4 : 0) +
            (flags & IB_HAS_ATOMIC_ACK ? 8 : 0) +
-           (flags & IB_HAS_IMM ? 4 : 0) +
+           (flags & IB_HAS_IMM ? 4 : 0);
+}
+
+/* The size from the BTH to the ICRC, which is the GRH's payload length */
+static uint32_t ib_packet_transport_size(const IbPacket *pkt)
+{
+    return IB_BTH_SIZE + ib_opcode_extension_size(pkt->opcode) +
            ROUND_UP(pkt->length, 4) + IB_ICRC_SIZE;
 }
 

@@ -28,8 +28,8 @@ static bool in_transit;
 static uint64_t sequence;
 static unsigned links_transmitting;
 
-/* The number of links with a ready(), which can make a sender wait */
-static unsigned throttling_links;
+/* The links with a ready() and the nodes with a has_room() */
+static unsigned throttles;
 
 static void ib_port_input(IbPort *port, IbPort *ingress, const IbPacket *pkt,
                           uint32_t size);
@@ -157,7 +157,8 @@ static void ib_port_deliver(IbPort *port, IbPort *ingress, const IbPacket *pkt)
     bool for_all = ib_packet_is_smp(pkt) ? pkt->dlid == IB_LID_PERMISSIVE :
                                            ib_lid_is_multicast(pkt->dlid);
 
-    if (!for_all && !ib_port_has_lid(port, pkt->dlid)) {
+    if (!for_all && !ib_port_has_lid(port, pkt->dlid) &&
+        !port->node->ops->is_pipe) {
         ib_port_drop(port, pkt, IB_DROP_ADDRESS);
     } else if (!agent || pkt->opaque || !agent->receive(port, ingress, pkt)) {
         port->node->ops->receive(port, pkt);
@@ -361,7 +362,7 @@ static void ib_port_send_now(IbPort *port, const IbPacket *pkt)
         ib_port_count_sent(port, pkt, size);
         ib_switch_forward(port, pkt, size);
     }
-    if (own || ib_lid_is_multicast(pkt->dlid)) {
+    if (own || (ib_lid_is_multicast(pkt->dlid) && !port->node->ops->is_pipe)) {
         ib_port_input(port, port, pkt, size);
     }
 }
@@ -394,13 +395,21 @@ void ib_port_emit_delayed(IbPort *port, const IbPacket *pkt)
     ib_port_emit(port, pkt);
 }
 
+static bool ib_node_has_room(IbPort *port)
+{
+    return !port->node->ops->has_room || port->node->ops->has_room(port);
+}
+
 /* Whether the link that leaves @port has room for a packet to @dlid */
 static bool ib_port_link_has_room(IbPort *port, uint16_t dlid)
 {
     IbLinkOps *ops = port->link_ops;
 
-    return port->state != IB_PORT_ACTIVE || !ops || !ops->ready ||
-           ops->ready(ops, port, dlid);
+    if (port->state != IB_PORT_ACTIVE) {
+        return true;
+    }
+    return (!ops || !ops->ready || ops->ready(ops, port, dlid)) &&
+           (!port->peer || ib_node_has_room(port->peer));
 }
 
 /* If an active link leads from @port to a switch, add that to the probe. */
@@ -437,7 +446,7 @@ bool ib_port_link_ready(IbPort *port, uint16_t dlid)
 {
     bool ready = true;
 
-    if (!throttling_links || port->state != IB_PORT_ACTIVE ||
+    if (!throttles || port->state != IB_PORT_ACTIVE ||
         ib_port_has_lid(port, dlid)) {
         return true;
     }
@@ -459,17 +468,22 @@ bool ib_port_request_room(IbPort *port, uint16_t dlid)
 bool ib_port_can_take(IbPort *port, uint16_t dlid)
 {
     if (ib_port_is_end(port)) {
-        return true;
+        return ib_node_has_room(port);
     }
     probe.number++;
     ib_walk_add(&probe, &port->node->probe, port);
     return ib_probe_walk_switches(dlid);
 }
 
+void ib_count_throttles(int change)
+{
+    throttles += change;
+}
+
 void ib_port_set_link_ops(IbPort *port, IbLinkOps *ops)
 {
-    throttling_links -= port->link_ops && port->link_ops->ready;
-    throttling_links += ops && ops->ready;
+    throttles -= port->link_ops && port->link_ops->ready;
+    throttles += ops && ops->ready;
     port->link_ops = ops;
     ib_loop_unblock();
 }

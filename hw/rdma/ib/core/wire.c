@@ -51,11 +51,33 @@ static bool ib_wire_has_grh(const uint8_t *wire)
     return (wire[1] & 3) == NEXT_GRH;
 }
 
+static size_t ib_wire_bth_offset(const uint8_t *wire)
+{
+    return IB_LRH_SIZE + (ib_wire_has_grh(wire) ? IB_GRH_SIZE : 0);
+}
+
+static bool ib_wire_has_bth(const uint8_t *wire, size_t size)
+{
+    return (wire[1] & 3) >= NEXT_BTH &&
+           size >= ib_wire_bth_offset(wire) + IB_BTH_SIZE + TRAILER_SIZE;
+}
+
+size_t ib_wire_header_size(const uint8_t *in, size_t size)
+{
+    size_t bth = ib_wire_bth_offset(in);
+
+    if ((in[1] & 3) < NEXT_BTH) {
+        return IB_LRH_SIZE;
+    }
+    return bth + IB_BTH_SIZE +
+           (ib_wire_has_bth(in, size) ? ib_opcode_extension_size(in[bth]) : 0);
+}
+
 /* The ICRC covers all but the fields that a switch or a router may change. */
 static uint32_t ib_wire_icrc(const uint8_t *wire, size_t size)
 {
     uint8_t head[IB_LRH_SIZE + IB_GRH_SIZE + IB_BTH_SIZE];
-    size_t bth = IB_LRH_SIZE + (ib_wire_has_grh(wire) ? IB_GRH_SIZE : 0);
+    size_t bth = ib_wire_bth_offset(wire);
     size_t head_size = bth + IB_BTH_SIZE;
 
     memcpy(head, wire, head_size);
@@ -119,6 +141,19 @@ void ib_wire_set_vcrc(uint8_t *wire, size_t size)
     stw_le_p(wire + size - IB_VCRC_SIZE, ib_wire_vcrc(wire, size));
 }
 
+void ib_wire_set_crcs(uint8_t *wire, size_t size)
+{
+    stl_le_p(wire + size - TRAILER_SIZE,
+             ib_wire_has_bth(wire, size) ? ib_wire_icrc(wire, size) : 0);
+    ib_wire_set_vcrc(wire, size);
+}
+
+bool ib_wire_icrc_is_wrong(const uint8_t *in, size_t size)
+{
+    return ib_wire_has_bth(in, size) && ldl_le_p(in + size - TRAILER_SIZE) &&
+           !ib_wire_icrc_valid(in, size);
+}
+
 static uint8_t *ib_wire_write_extensions(const IbPacket *pkt, uint8_t *out)
 {
     unsigned flags = ib_opcode_flags(pkt->opcode);
@@ -173,8 +208,7 @@ size_t ib_packet_flatten(const IbPacket *pkt, uint8_t *out, bool crcs)
     at += iov_to_buf(pkt->iov, pkt->iov_count, 0, at, pkt->length);
     memset(at, 0, out + size - at);
     if (crcs) {
-        stl_le_p(out + size - TRAILER_SIZE, ib_wire_icrc(out, size));
-        ib_wire_set_vcrc(out, size);
+        ib_wire_set_crcs(out, size);
     }
     return size;
 }
@@ -280,7 +314,7 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
 
 static bool ib_wire_read_opaque(const uint8_t *in, size_t size, IbPacket *pkt)
 {
-    size_t bth = IB_LRH_SIZE + (ib_wire_has_grh(in) ? IB_GRH_SIZE : 0);
+    size_t bth = ib_wire_bth_offset(in);
     const size_t most_overhead = IB_WIRE_MAX - IB_MAX_PAYLOAD;
 
     if (!ib_wire_read_lrh(in, size, pkt)) {

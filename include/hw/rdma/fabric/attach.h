@@ -29,16 +29,33 @@ typedef struct IbAttachment {
     IbDebugOptions debug;
 } IbAttachment;
 
-/* For the adapter's list of properties */
-#define DEFINE_IB_ATTACHMENT_PROPERTIES(state, field) \
+/* For the list of properties of an adapter with one port and no agents */
+#define DEFINE_IB_CABLE_PROPERTIES(state, field) \
     DEFINE_PROP_LINK("switch", state, field.switch_dev, TYPE_IB_SWITCH, \
                      IbSwitchDevice *), \
     DEFINE_PROP_NETDEV("netdev", state, field.netdevs[0].peers), \
-    DEFINE_PROP_NETDEV("netdev2", state, field.netdevs[1].peers), \
     DEFINE_IB_NETDEV_OPTIONS(state, field.options), \
-    DEFINE_PROP_BOOL("sm", state, field.managed, true), \
-    DEFINE_PROP_UINT8("priority", state, field.priority, 0), \
     DEFINE_IB_DEBUG_PROPERTIES(state, field.debug)
+
+/* For that of any other adapter */
+#define DEFINE_IB_ATTACHMENT_PROPERTIES(state, field) \
+    DEFINE_IB_CABLE_PROPERTIES(state, field), \
+    DEFINE_PROP_NETDEV("netdev2", state, field.netdevs[1].peers), \
+    DEFINE_PROP_BOOL("sm", state, field.managed, true), \
+    DEFINE_PROP_UINT8("priority", state, field.priority, 0)
+
+/* The PropertyInfo of a QAPI enum; QEMU keeps its own to hw/core. */
+#define IB_ENUM_PROPERTY(Type) {                    \
+    .type = #Type,                                  \
+    .enum_table = &Type##_lookup,                   \
+    .get = ib_visit_enum,                           \
+    .set = ib_visit_enum,                           \
+    .set_default_value = ib_set_default_enum,       \
+}
+
+void ib_visit_enum(Object *obj, Visitor *v, const char *name, void *opaque,
+                   Error **errp);
+void ib_set_default_enum(ObjectProperty *op, const Property *prop);
 
 typedef struct IbPropertyHelp {
     const char *name;       /* NULL ends a list */

@@ -12,6 +12,7 @@
 #define IB_GRH_SIZE         40
 #define IB_BTH_SIZE         12
 #define IB_ICRC_SIZE        4
+#define IB_MIN_PACKET       (IB_LRH_SIZE + IB_BTH_SIZE + IB_ICRC_SIZE)
 #define IB_SMP_SIZE         256     /* the payload of any packet on VL15 */
 #define IB_MAX_PAYLOAD      4096
 #define IB_MAX_MESSAGE      (1ULL << 31)
@@ -219,6 +220,9 @@ extern const IbPacket ib_blank_packet;
 
 /* Whether the decoded headers and the length fit the opcode and the VL */
 bool ib_packet_is_valid(const IbPacket *pkt);
+
+/* The size of the headers between the BTH and the payload */
+uint32_t ib_opcode_extension_size(uint8_t opcode);
 
 /* The packet's size from the LRH to the ICRC, both included */
 uint32_t ib_packet_size(const IbPacket *pkt);

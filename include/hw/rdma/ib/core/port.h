@@ -163,6 +163,16 @@ typedef struct IbNodeOps {
     void (*receive)(IbPort *port, const IbPacket *pkt);
     /* Without this, the port drops opaque packets as malformed. */
     bool takes_opaque;
+    /*
+     * The node's driver keeps the addresses.  So the port receives packets for
+     * any LID, loops none back, and has the node's own GUID.
+     */
+    bool is_pipe;
+    /*
+     * Optional: whether the port can take a data packet now.  After it has
+     * refused, the node calls ib_loop_unblock() once it can.
+     */
+    bool (*has_room)(IbPort *port);
 
     void (*port_changed)(IbPort *port, unsigned changes);
 
@@ -180,7 +190,7 @@ typedef struct IbAgentOps {
 } IbAgentOps;
 
 typedef struct IbNodeInfo {
-    uint64_t guid;          /* the node's; port n has this GUID plus n */
+    uint64_t guid;          /* the node's; see ib_port_own_guid() */
     uint8_t port_count;
     IbMtu mtu;
     uint8_t width;
@@ -272,6 +282,12 @@ IbPort *ib_node_port(IbNode *node, uint64_t number);
 static inline bool ib_port_is_end(const IbPort *port)
 {
     return port->node->type != IB_NODE_SWITCH || !port->number;
+}
+
+/* The first GUID of an end port, which no manager can change */
+static inline uint64_t ib_port_own_guid(const IbPort *port)
+{
+    return port->node->guid + (port->node->ops->is_pipe ? 0 : port->number);
 }
 
 static inline bool ib_port_is_cabled(const IbPort *port)

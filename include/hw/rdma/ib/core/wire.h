@@ -49,6 +49,17 @@ bool ib_wire_has_crcs(const uint8_t *in, size_t size);
 /* Set the VCRC at the end of @size bytes. */
 void ib_wire_set_vcrc(uint8_t *wire, size_t size);
 
+/*
+ * The next three take any bytes, of at least IB_MIN_PACKET and the VCRC.
+ *
+ * The size that the headers claim, which may exceed @size
+ */
+size_t ib_wire_header_size(const uint8_t *in, size_t size);
+/* Set both CRCs.  Bytes with no whole BTH get an ICRC of zero. */
+void ib_wire_set_crcs(uint8_t *wire, size_t size);
+/* An ICRC of zero was not computed, and so is not wrong. */
+bool ib_wire_icrc_is_wrong(const uint8_t *in, size_t size);
+
 /* Whether both CRCs are right, in bytes that ib_packet_parse() accepts */
 bool ib_wire_crcs_valid(const uint8_t *in, size_t size);
 

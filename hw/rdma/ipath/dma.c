@@ -1,0 +1,33 @@
+/*
+ * The InfiniPath's only access to guest memory
+ *
+ * The chip never reads memory.  It writes to plain RAM only: packets also arrive
+ * outside QEMU's re-entrancy guard, so a ring on registers would recurse.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "dma.h"
+#include "hooks.h"
+
+bool ipath_dma_write(IpathState *s, const char *what, uint64_t address,
+                     const void *data, size_t length)
+{
+    PCIDevice *pci = PCI_DEVICE(s);
+
+    if (!(pci_get_word(pci->config + PCI_COMMAND) & PCI_COMMAND_MASTER)) {
+        ipath_guest_error(s, IPATH_RULE_DMA, "%s is due to be written, but "
+                          "bus mastering is off", what);
+        return false;
+    }
+    address = extract64(address, 0, IPATH_ADDRESS_BITS);
+    if (!address ||
+        dma_memory_write(pci_get_address_space(pci), address, data, length,
+                         (MemTxAttrs) { .memory = true }) != MEMTX_OK) {
+        ipath_guest_error(s, IPATH_RULE_DMA, "%s is at bus address 0x%" PRIx64
+                          ", which is not mapped memory", what, address);
+        return false;
+    }
+    return true;
+}
