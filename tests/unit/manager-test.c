@@ -203,11 +203,11 @@ UNIT_TEST("/manager/silent-node", test_silent_node)
     clock_step(SECOND / 2);
     g_assert_cmpuint(adapters[1]->port->state, ==, IB_PORT_ACTIVE);
 
-    /* Sweeps start after pauses of 1, 2, 4, 8, 16, 32, 64 and 64 s. */
+    /* The node gets a probe every 500 ms, and one from each of 8 sweeps. */
     clock_step(200 * SECOND);
-    g_assert_cmpuint(link->transmitted, ==, 9 * 4);
+    g_assert_cmpuint(link->transmitted, ==, 4 + 400 + 8);
     link->to_lose = 0;
-    clock_step(64 * SECOND);
+    clock_step(SECOND / 2);
     settle();
     assert_all_to_all();
 }

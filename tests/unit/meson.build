@@ -12,6 +12,7 @@ executable('ehca-unit', files(
   'gateway-rig.c',
   'gateway-test.c',
   'gateway-translate-test.c',
+  'guest-agent-test.c',
   'lossy-test.c',
   'manager-test.c',
   'migration-test.c',

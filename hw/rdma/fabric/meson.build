@@ -16,6 +16,7 @@ ib_fabric_sources = files(
   'sm/discover.c',
   'sm/elect.c',
   'sm/ports.c',
+  'sm/request.c',
   'sm/route.c',
   'sm/sa-format1.c',
   'sm/sa-group.c',

@@ -12,17 +12,27 @@
 
 static SmHandler sm_discovered_node;
 
+bool sm_recent_add(IbSmRecent *recent, uint64_t guid)
+{
+    for (unsigned i = 0; guid && i < IB_SM_RECENT; i++) {
+        if (recent->values[i] == guid) {
+            return false;
+        }
+    }
+    recent->values[recent->next++ % IB_SM_RECENT] = guid;
+    return true;
+}
+
 static void sm_report_duplicate(IbSweep *sweep, uint64_t guid)
 {
-    if (!sm_recent_find(&sweep->sm->duplicates, guid)) {
-        sm_recent_add(&sweep->sm->duplicates, guid);
+    if (sm_recent_add(&sweep->sm->duplicates, guid)) {
         warn_report("InfiniBand subnet manager: GUID 0x%016" PRIx64 " is in "
                     "use twice; only the first to be found is configured",
                     guid);
     }
 }
 
-static void sm_probe(IbSweep *sweep, SmPort *port)
+static void sm_follow_link(IbSweep *sweep, SmPort *port)
 {
     QEMU_BUILD_BUG_ON(IB_PORT_DOWN != 1);   /* higher states have a link */
     if (port->number && !port->remote && sm_port_state(port) > IB_PORT_DOWN) {
@@ -41,7 +51,7 @@ static void sm_discovered_port(IbSweep *sweep, const SmRequest *req,
     g_ptr_array_add(sweep->ports, port);
     sm_query_manager(sweep, port);
     if (sweep->probes_new_links || sm_port_state(port) == IB_PORT_ACTIVE) {
-        sm_probe(sweep, port);
+        sm_follow_link(sweep, port);
     }
 }
 
@@ -111,6 +121,7 @@ static SmNode *sm_add_node(IbSweep *sweep, const uint8_t *info, SmPort *via)
     node->guid = ib_get(info, IB_NI_NODE_GUID);
     node->is_switch = ib_get(info, IB_NI_TYPE) == IB_NODE_SWITCH;
     node->port_count = count;
+    node->partition_cap = ib_get(info, IB_NI_PARTITION_CAP);
     for (unsigned i = 0; i <= count; i++) {
         node->ports[i] = (SmPort) { .node = node, .number = i, .via = via };
     }
@@ -182,7 +193,7 @@ void sm_discover_new(IbSweep *sweep)
         SmPort *port = sweep->ports->pdata[i];
 
         if (sm_port_state(port) != IB_PORT_ACTIVE) {
-            sm_probe(sweep, port);
+            sm_follow_link(sweep, port);
         }
     }
 }
@@ -207,7 +218,9 @@ void sm_check_links(IbSweep *sweep)
 static void sm_got_switch_changes(IbSweep *sweep, const SmRequest *req,
                                   const uint8_t *data)
 {
-    sweep->sm->stale |= ib_get(data, IB_SI_PORT_CHANGED);
+    if (ib_get(data, IB_SI_PORT_CHANGED)) {
+        sm_schedule_sweep(sweep->sm);
+    }
 }
 
 /* Poll for link changes: a switch without a LID and routes sends no trap. */

@@ -6,6 +6,9 @@
  * when the master goes, the best of the rest finds out.  One that finds no
  * better becomes the master, once any other master has handed over.
  *
+ * A foreign manager, such as OpenSM, is a program that can end while its link
+ * stays up, so it is always polled.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
@@ -14,7 +17,12 @@
 #include "hw/rdma/fabric/trace.h"
 
 /* A master that is silent for this many sweeps is taken to be gone. */
-#define TAKEOVER_SWEEPS 2
+#define TAKEOVER_SWEEPS         2
+#define FOREIGN_TAKEOVER_SWEEPS 4
+
+/* The built-in managers know each other by "QEMU" in the SMP's padding. */
+#define SMI_SIGNATURE   IB_FIELD(480, 32)
+#define SIGNATURE       0x51454d55
 
 /* A master that steps down forgets its LIDs and joins, which will go stale. */
 static void sm_set_state(IbSm *sm, uint8_t state)
@@ -42,6 +50,7 @@ static void sm_fill_info(const IbSm *sm, uint8_t *info)
     ib_put(info, IB_SMI_ACTIVITY, sm->tid);
     ib_put(info, IB_SMI_PRIORITY, sm->priority);
     ib_put(info, IB_SMI_STATE, sm->state);
+    ib_put(info, SMI_SIGNATURE, SIGNATURE);
 }
 
 IbMadStatus sm_serve_info(const IbSmpRequest *req)
@@ -80,14 +89,16 @@ static void sm_handed_over(IbSweep *sweep, const SmRequest *req,
     sweep->sm->handover_due = false;
 }
 
-static void sm_stand_by(IbSweep *sweep, SmPort *better)
+static void sm_stand_by(IbSweep *sweep, SmPort *better, bool foreign)
 {
     IbSm *sm = sweep->sm;
 
     sm_cancel_requests(sweep);
     sweep->phase = NULL;
+    sm_stop_probes(sm);
     sweep->incomplete = false;
-    sweep->must_poll = better->via && better->via->via;
+    sweep->must_poll = foreign || (better->via && better->via->via);
+    sm->foreign_master = foreign ? better->guid : 0;
     sm->handover_due |= sm->state == IB_SM_MASTER;
     sm_set_state(sm, IB_SM_STANDBY);
     if (sm->handover_due) {
@@ -105,9 +116,14 @@ static void sm_got_peer_info(IbSweep *sweep, const SmRequest *req,
     if (state == IB_SM_INACTIVE) {
         return;
     }
-    if (priority != sm->priority ? priority > sm->priority :
-                                   req->port->guid < sm->port->guids[0]) {
-        sm_stand_by(sweep, req->port);
+    /*
+     * OpenSM, whose SM_Key is 1 by default, ignores a manager with another key
+     * (smi_rcv_process_get_response), and so never gives way to this one.
+     */
+    if (ib_get(data, IB_SMI_KEY) ||
+        (priority != sm->priority ? priority > sm->priority :
+                                    req->port->guid < sm->port->guids[0])) {
+        sm_stand_by(sweep, req->port, ib_get(data, SMI_SIGNATURE) != SIGNATURE);
     } else if (state == IB_SM_MASTER) {
         sweep->other_master = req->port;
     }
@@ -119,6 +135,22 @@ void sm_query_manager(IbSweep *sweep, SmPort *port)
         ib_get(port->info, IB_PI_CAPABILITIES) & IB_CAP_SM) {
         sm_request(sweep, port, IB_ATTR_SM_INFO, 0, NULL, sm_got_peer_info);
     }
+}
+
+/* How many incomplete sweeps a standby makes before it takes over */
+static unsigned sm_takeover_sweeps(const IbSweep *sweep)
+{
+    uint64_t master = sweep->sm->foreign_master;
+
+    for (unsigned i = 0; master && i < sweep->ports->len; i++) {
+        const SmPort *port = sweep->ports->pdata[i];
+
+        if (port->guid == master &&
+            !(ib_get(port->info, IB_PI_CAPABILITIES) & IB_CAP_SM)) {
+            return 0;
+        }
+    }
+    return master ? FOREIGN_TAKEOVER_SWEEPS : TAKEOVER_SWEEPS;
 }
 
 void sm_elect(IbSweep *sweep)
@@ -137,10 +169,11 @@ void sm_elect(IbSweep *sweep)
         sweep->incomplete = true;
         sweep->phase = NULL;
     } else if (sm->state == IB_SM_STANDBY && sweep->incomplete &&
-               sm->failures < TAKEOVER_SWEEPS) {
+               sm->failures < sm_takeover_sweeps(sweep)) {
         sweep->phase = NULL;
     } else {
         sm->handover_due = false;
+        sm->foreign_master = 0;
         sm_set_state(sm, IB_SM_MASTER);
     }
 }

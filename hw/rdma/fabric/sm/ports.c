@@ -90,9 +90,16 @@ static void sm_got_pkeys(IbSweep *sweep, const SmRequest *req,
                          const uint8_t *old)
 {
     const IbSa *sa = &sweep->sm->sa;
+    unsigned count = MIN(sa->partitions.count, req->port->node->partition_cap);
     uint8_t table[IB_SMP_DATA_SIZE] = { };
 
-    for (unsigned i = 0; i < sa->partitions.count; i++) {
+    if (count < sa->partitions.count &&
+        sm_recent_add(&sweep->sm->short_tables, req->port->guid)) {
+        warn_report("InfiniBand subnet manager: port 0x%016" PRIx64 " holds "
+                    "only the first %u of the subnet's %u P_Keys",
+                    req->port->guid, count, sa->partitions.count);
+    }
+    for (unsigned i = 0; i < count; i++) {
         stw_be_p(table + 2 * i, sa->partitions.pkeys[i]);
     }
     if (memcmp(old, table, sizeof(table))) {
@@ -121,6 +128,10 @@ static void sm_port_written(IbSweep *sweep, const SmRequest *req,
 
     memcpy(port->info, data, sizeof(port->info));
     ib_put(port->info, IB_PI_REREGISTER, 0);
+    /* qib_set_linkstate() waits only 10 ms for the new state to show. */
+    if (sm_port_state(port) < ib_get(req->data, IB_PI_STATE)) {
+        sweep->incomplete = sweep->refused = true;
+    }
     if (ib_get(req->data, IB_PI_REREGISTER)) {
         sweep->sm->sa.ports[port->lid].must_reregister = false;
     }

@@ -1,8 +1,8 @@
 /*
- * The built-in subnet manager: when it sweeps, and how it sends its requests
+ * The built-in subnet manager: when it sweeps
  *
- * The requests are directed-route SMPs.  Several are outstanding at once, so
- * that the delays of slow or paused nodes in other processes overlap.
+ * A sweep that an event starts waits only briefly for each node.  A node that
+ * answers later gets a patient sweep, whose patience ends with the next event.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,11 +14,9 @@
 
 #define POLL_NS         (2 * NANOSECONDS_PER_SECOND)
 
-#define RESPONSE_TIMEOUT_NS (100 * SCALE_MS)
-#define MAX_SENDS           4
-#define MASTER_WINDOW       16
-/* Every adapter of a subnet may be looking for the master at once. */
-#define OTHER_WINDOW        4
+/* After a refusal the next sweep waits 0.1 s, then 0.2 s, and at most 6.4 s. */
+#define REFUSAL_DELAY_NS    (100 * SCALE_MS)
+#define MAX_REFUSALS        7
 
 static SmPhase *const full_sweep[] = {
     sm_discover,
@@ -47,182 +45,6 @@ static SmPhase *const group_sweep[] = {
     NULL
 };
 
-SmRequest *sm_request(IbSweep *sweep, SmPort *port, uint16_t attribute,
-                      uint32_t modifier, const uint8_t *data,
-                      SmHandler *handler)
-{
-    SmRequest *req = g_new(SmRequest, 1);
-
-    *req = (SmRequest) {
-        .via = port ? port->via : NULL,
-        .port = port,
-        .method = data ? IB_METHOD_SET : IB_METHOD_GET,
-        .attribute = attribute,
-        .modifier = modifier,
-        .handler = handler,
-    };
-    if (data) {
-        memcpy(req->data, data, sizeof(req->data));
-    }
-    /* SMInfo goes first: finding a better manager ends the sweep. */
-    g_queue_push_nth(&sweep->unsent, req,
-                     attribute == IB_ATTR_SM_INFO ? 0 : -1);
-    return req;
-}
-
-void sm_cancel_requests(IbSweep *sweep)
-{
-    g_queue_clear_full(&sweep->unsent, g_free);
-    g_queue_clear_full(&sweep->unanswered, g_free);
-    timer_del(sweep->sm->response_timer);
-}
-
-void sm_recent_add(IbSmRecent *recent, uint64_t value)
-{
-    recent->values[recent->next++ % IB_SM_RECENT] = value;
-}
-
-uint64_t *sm_recent_find(IbSmRecent *recent, uint64_t value)
-{
-    for (unsigned i = 0; value && i < IB_SM_RECENT; i++) {
-        if (recent->values[i] == value) {
-            return &recent->values[i];
-        }
-    }
-    return NULL;
-}
-
-static void sm_arm_response_timer(IbSweep *sweep)
-{
-    const SmRequest *oldest = g_queue_peek_head(&sweep->unanswered);
-
-    if (oldest) {
-        timer_mod(sweep->sm->response_timer, oldest->deadline);
-    } else {
-        timer_del(sweep->sm->response_timer);
-    }
-}
-
-static void sm_fail_request(IbSweep *sweep, const SmRequest *req)
-{
-    trace_ib_sm_failed(sweep->sm->port->guids[0],
-                       ib_mad_method_name(req->method),
-                       ib_smp_attribute_name(req->attribute), req->modifier);
-    sweep->incomplete = true;
-    if (req->attribute == IB_ATTR_MULTICAST_TABLE) {
-        sweep->routed = false;
-    }
-}
-
-/* A request fails at once if its path is too long or crosses a silent port. */
-static void sm_send_request(IbSweep *sweep, SmRequest *req)
-{
-    IbSm *sm = sweep->sm;
-    uint8_t smp[IB_MAD_SIZE];
-    unsigned hops = 0;
-
-    for (const SmPort *port = req->via; port; port = port->via) {
-        if (port->silent || ++hops > IB_SMP_MAX_HOPS) {
-            sm_fail_request(sweep, req);
-            g_free(req);
-            return;
-        }
-    }
-    /* A retry keeps its TID, so that a late response still counts. */
-    if (!req->sends++) {
-        req->tid = ++sm->tid;
-    }
-    ib_smp_init_directed(smp, req->method, req->tid, req->attribute,
-                         req->modifier);
-    ib_put(smp, IB_SMP_HOP_COUNT, hops);
-    for (const SmPort *port = req->via; port; port = port->via) {
-        smp[IB_SMP_INITIAL_PATH + hops--] = port->number;
-    }
-    memcpy(smp + IB_SMP_DATA, req->data, sizeof(req->data));
-    ib_smp_send(sm->port, smp, IB_LID_PERMISSIVE);
-    req->deadline = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) +
-                    (RESPONSE_TIMEOUT_NS << sm->timeout_shift);
-    g_queue_push_tail(&sweep->unanswered, req);
-}
-
-/* Returns false if no request is left, or too many are unanswered. */
-static bool sm_send_next(IbSweep *sweep)
-{
-    unsigned window = sweep->sm->state == IB_SM_MASTER ? MASTER_WINDOW :
-                                                         OTHER_WINDOW;
-
-    if (g_queue_is_empty(&sweep->unsent) ||
-        sweep->unanswered.length >= window) {
-        return false;
-    }
-    sm_send_request(sweep, g_queue_pop_head(&sweep->unsent));
-    sm_arm_response_timer(sweep);
-    return true;
-}
-
-static void sm_response_timeout(void *opaque)
-{
-    IbSm *sm = opaque;
-    IbSweep *sweep = sm->sweep;
-    SmRequest *req = g_queue_pop_head(&sweep->unanswered);
-
-    if (req->sends < MAX_SENDS) {
-        sweep->had_to_repeat = true;
-        sm_send_request(sweep, req);
-    } else {
-        if (req->via) {
-            req->via->silent = true;
-        }
-        sm_recent_add(&sm->abandoned, req->tid);
-        sm_fail_request(sweep, req);
-        g_free(req);
-    }
-    sm_arm_response_timer(sweep);
-    ib_work_schedule(&sm->work);
-}
-
-static SmRequest *sm_take_request(IbSweep *sweep, uint64_t tid)
-{
-    for (GList *item = sweep->unanswered.head; item; item = item->next) {
-        SmRequest *req = item->data;
-
-        if (req->tid == tid) {
-            g_queue_delete_link(&sweep->unanswered, item);
-            sm_arm_response_timer(sweep);
-            return req;
-        }
-    }
-    return NULL;
-}
-
-static void sm_receive_response(IbSm *sm, const uint8_t *smp)
-{
-    uint64_t tid = ib_get(smp, IB_MAD_TID), *abandoned;
-    g_autofree SmRequest *req = sm->sweep ? sm_take_request(sm->sweep, tid) :
-                                            NULL;
-
-    if (req) {
-        if (!ib_get(smp, IB_SMP_STATUS)) {
-            if (req->handler) {
-                req->handler(sm->sweep, req, smp + IB_SMP_DATA);
-            }
-        } else if (req->attribute != IB_ATTR_SM_INFO) {
-            /* SMInfo may fail: a guest can set IsSM and run no manager. */
-            sm_fail_request(sm->sweep, req);
-        }
-        ib_work_schedule(&sm->work);
-        return;
-    }
-    abandoned = sm_recent_find(&sm->abandoned, tid);
-    if (abandoned) {
-        /* The node was paused and is back, or needs more time than it got. */
-        *abandoned = 0;
-        sm->timeout_shift += !sm->stale &&
-                             sm->timeout_shift < SM_MAX_TIMEOUT_SHIFT;
-        sm_schedule_sweep(sm);
-    }
-}
-
 static void sm_free_sweep(IbSweep *sweep)
 {
     sm_cancel_requests(sweep);
@@ -239,15 +61,31 @@ void sm_stop(IbSm *sm)
     sm->sweep = NULL;
     g_clear_pointer(&sm->map, sm_free_sweep);
     timer_del(sm->sweep_timer);
+    sm_stop_probes(sm);
     ib_work_cancel(&sm->work);
 }
 
-void sm_schedule_sweep(IbSm *sm)
+void sm_schedule_patient_sweep(IbSm *sm)
 {
     sm->stale = true;
     sm->settled = false;
     timer_del(sm->sweep_timer);
     ib_work_schedule(&sm->work);
+}
+
+/* Somebody waits, so neither this sweep nor one that is due may be patient. */
+static void sm_hurry(IbSm *sm)
+{
+    sm->urgent = sm->stale;
+    if (sm->sweep) {
+        sm_end_patience(sm->sweep);
+    }
+}
+
+void sm_schedule_sweep(IbSm *sm)
+{
+    sm_schedule_patient_sweep(sm);
+    sm_hurry(sm);
 }
 
 static void sm_sweep_timeout(void *opaque)
@@ -263,9 +101,10 @@ static void sm_sweep_later(IbSm *sm, int64_t delay)
 static void sm_begin_sweep(IbSm *sm)
 {
     trace_ib_sm_sweep(sm->port->guids[0]);
-    g_clear_pointer(&sm->map, sm_free_sweep);
-    sm->stale = false;
     sm->sweep = g_new0(IbSweep, 1);
+    sm->sweep->max_sends = sm->urgent ? SM_SENDS : SM_PATIENT_SENDS;
+    sm->stale = sm->urgent = false;
+    sm_doubt_probes(sm);
     sm->sweep->sm = sm;
     sm->sweep->phase = full_sweep;
     sm->sweep->nodes = g_ptr_array_new_with_free_func(g_free);
@@ -280,11 +119,12 @@ static void sm_end_sweep(IbSm *sm)
                       !sweep->incomplete);
     sm->failures = sweep->incomplete ? MIN(sm->failures + 1, SM_MAX_FAILURES) :
                                        0;
-    if (!sweep->incomplete && !sweep->had_to_repeat) {
-        sm->timeout_shift = 0;
-    }
+    sm->refusals = sweep->refused ? MIN(sm->refusals + 1, MAX_REFUSALS) : 0;
+    sm_expire_probes(sm);
     if (sm->stale) {
-        sm_schedule_sweep(sm);
+        sm_schedule_patient_sweep(sm);
+    } else if (sweep->refused && sm->state == IB_SM_MASTER) {
+        sm_sweep_later(sm, (int64_t)REFUSAL_DELAY_NS << (sm->refusals - 1));
     } else if (sweep->incomplete) {
         sm_sweep_later(sm, NANOSECONDS_PER_SECOND << (sm->failures - 1));
     } else if (sweep->must_poll) {
@@ -292,6 +132,7 @@ static void sm_end_sweep(IbSm *sm)
     } else {
         sm->settled = true;
     }
+    g_clear_pointer(&sm->map, sm_free_sweep);
     if (sweep->routed) {
         sm->map = sweep;
     } else {
@@ -316,11 +157,13 @@ bool sm_has_group_work(const IbSm *sm)
 static void sm_begin_due_sweep(IbSm *sm)
 {
     if (sm->stale || (sm_has_group_work(sm) && !sm->map && sm->settled)) {
+        sm->urgent |= !sm->stale;
         sm->settled = false;
         sm_begin_sweep(sm);
     } else if (sm_has_group_work(sm) && sm->map) {
         sm->sweep = sm->map;
         sm->sweep->phase = group_sweep;
+        sm->sweep->max_sends = SM_SENDS;
     }
 }
 
@@ -375,6 +218,19 @@ static void sm_receive(IbPort *port, const uint8_t *smp, uint16_t slid)
     }
 }
 
+/* The response to a join from @lid waits for its routes. */
+static void sm_join_waits(IbSm *sm, uint16_t lid)
+{
+    if (sm->map && sm->map->by_lid[lid]) {
+        sm_hurry(sm);
+    } else if (!sm->map && !sm->sweep) {
+        sm_schedule_sweep(sm);
+    } else if (!sm->sweep || sm->sweep == sm->map) {
+        /* The last sweep did not reach the port, which may be slow. */
+        sm_schedule_patient_sweep(sm);
+    }
+}
+
 static void sm_receive_sa_request(IbPort *port, IbGmp *gmp)
 {
     IbSm *sm = port->manager;
@@ -385,11 +241,10 @@ static void sm_receive_sa_request(IbPort *port, IbGmp *gmp)
         return;
     }
     ib_sa_receive(&sm->sa, gmp);
-    if (sm->sa.delayed_count > delayed &&
-        (sm->map ? !sm->map->by_lid[gmp->remote_lid] : !sm->sweep)) {
-        /* The last sweep did not reach the port that joins. */
-        sm_schedule_sweep(sm);
-    } else if (sm_has_group_work(sm)) {
+    if (sm->sa.delayed_count > delayed) {
+        sm_join_waits(sm, gmp->remote_lid);
+    }
+    if (sm_has_group_work(sm)) {
         ib_work_schedule(&sm->work);
     }
 }
@@ -426,6 +281,7 @@ void ib_sm_init(IbSm *sm, IbPort *port, uint8_t priority)
     sm->response_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, sm_response_timeout,
                                       sm);
     sm->sweep_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, sm_sweep_timeout, sm);
+    sm->probe_timer = timer_new_ns(QEMU_CLOCK_VIRTUAL, sm_probe_timeout, sm);
     ib_work_init(&sm->work, sm_step);
     ib_sa_init(&sm->sa, port);
     ib_port_set_manager(port, &manager_ops, sm);
@@ -437,6 +293,7 @@ void ib_sm_destroy(IbSm *sm)
     sm_stop(sm);
     timer_free(sm->response_timer);
     timer_free(sm->sweep_timer);
+    timer_free(sm->probe_timer);
     ib_sa_destroy(&sm->sa);
     ib_port_set_manager(sm->port, NULL, NULL);
 }

@@ -16,7 +16,12 @@
 /* After a failure the next sweep waits 1 s, then 2 s, and at most 64 s. */
 #define SM_MAX_FAILURES         7
 
-#define SM_MAX_TIMEOUT_SHIFT    4
+/*
+ * A request is sent this often, 100 ms apart.  A patient sweep goes on, and
+ * doubles the time with each further send: 25.8 s in all.
+ */
+#define SM_SENDS                4
+#define SM_PATIENT_SENDS        11
 
 typedef struct SmNode SmNode;
 typedef struct SmPort SmPort;
@@ -37,6 +42,7 @@ struct SmNode {
     uint64_t guid;
     bool is_switch;
     uint8_t port_count;
+    uint16_t partition_cap;
     bool has_switch_info;
     uint8_t switch_info[IB_SMP_DATA_SIZE];
     uint8_t linear[IB_SM_LIDS];
@@ -69,9 +75,10 @@ struct IbSweep {
     IbSm *sm;
     SmPhase *const *phase;  /* the remaining phases; NULL to end early */
     GQueue unsent;
-    GQueue unanswered;      /* the oldest first */
+    GQueue unanswered;
+    unsigned max_sends;
     bool incomplete;
-    bool had_to_repeat;
+    bool refused;           /* a node has answered, but not done as asked */
     bool probes_new_links;
 
     SmPort *other_master;   /* a master that is worse than this manager */
@@ -90,9 +97,11 @@ struct IbSweep {
 
 /* sm.c */
 void sm_schedule_sweep(IbSm *sm);
+void sm_schedule_patient_sweep(IbSm *sm);
 void sm_stop(IbSm *sm);
 bool sm_has_group_work(const IbSm *sm);
 
+/* request.c */
 /*
  * Queue a Get for the node of @port, or a Set if @data is not NULL.  @handler
  * may be NULL.
@@ -103,8 +112,19 @@ SmRequest *sm_request(IbSweep *sweep, SmPort *port, uint16_t attribute,
 
 void sm_cancel_requests(IbSweep *sweep);
 
-void sm_recent_add(IbSmRecent *recent, uint64_t value);
-uint64_t *sm_recent_find(IbSmRecent *recent, uint64_t value);
+/* Returns false if no request is left, or too many are unanswered. */
+bool sm_send_next(IbSweep *sweep);
+void sm_receive_response(IbSm *sm, const uint8_t *smp);
+void sm_end_patience(IbSweep *sweep);
+/* The second ends the probes that no request has needed since the first. */
+void sm_doubt_probes(IbSm *sm);
+void sm_expire_probes(IbSm *sm);
+void sm_stop_probes(IbSm *sm);
+QEMUTimerCB sm_response_timeout, sm_probe_timeout;
+
+/* discover.c */
+/* Whether @guid is new to @recent, which then has it */
+bool sm_recent_add(IbSmRecent *recent, uint64_t guid);
 
 /* elect.c */
 IbMadStatus sm_serve_info(const IbSmpRequest *req);

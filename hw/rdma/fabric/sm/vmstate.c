@@ -279,9 +279,9 @@ static int sm_pre_load(void *opaque)
     IB_UNDO_KEEP(sm, state, guids);
     ib_undo_call(sm_undo_load, sm, NULL);
     sm_stop(sm);
-    sm->stale = false;
-    /* The load turns the TID counter back, so old TIDs will be reused. */
-    sm->abandoned = (IbSmRecent) { };
+    sm->stale = sm->urgent = false;
+    sm->refusals = 0;
+    sm->foreign_master = 0;
     return 0;
 }
 
@@ -291,7 +291,6 @@ static int sm_post_load(void *opaque, int version_id)
     IbSm *sm = opaque;
 
     if (sm->guids[0] || sm->failures > SM_MAX_FAILURES ||
-        sm->timeout_shift > SM_MAX_TIMEOUT_SHIFT ||
         (sm->state != IB_SM_DISCOVERING && sm->state != IB_SM_STANDBY &&
          sm->state != IB_SM_MASTER)) {
         error_report("the saved subnet manager has a value out of range");
@@ -302,6 +301,20 @@ static int sm_post_load(void *opaque, int version_id)
     }
     return 0;
 }
+
+static bool sm_foreign_master_needed(void *opaque)
+{
+    return ((IbSm *)opaque)->foreign_master;
+}
+
+static const VMStateDescription vmstate_sm_foreign_master = {
+    .name = "ib-sm/foreign-master",
+    .needed = sm_foreign_master_needed,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT64(foreign_master, IbSm),
+        VMSTATE_END_OF_LIST()
+    },
+};
 
 const VMStateDescription vmstate_ib_sm = {
     .name = "ib-sm",
@@ -314,10 +327,14 @@ const VMStateDescription vmstate_ib_sm = {
         VMSTATE_BOOL(settled, IbSm),
         VMSTATE_BOOL(handover_due, IbSm),
         VMSTATE_UINT8(failures, IbSm),
-        VMSTATE_UINT8(timeout_shift, IbSm),
+        VMSTATE_UNUSED(1),
         VMSTATE_UINT32(tid, IbSm),
         VMSTATE_UINT64_ARRAY(guids, IbSm, IB_SM_LIDS),
         VMSTATE_STRUCT(sa, IbSm, 0, vmstate_ib_sa, IbSa),
         VMSTATE_END_OF_LIST()
+    },
+    .subsections = (const VMStateDescription * const []) {
+        &vmstate_sm_foreign_master,
+        NULL
     },
 };

@@ -14,6 +14,7 @@
 #define IB_SM_PRIORITY_MAX      15
 
 #define IB_SM_RECENT    64
+#define IB_SM_PROBES    64
 
 typedef struct IbSweep IbSweep;
 
@@ -23,23 +24,37 @@ typedef struct IbSmRecent {
     unsigned next;
 } IbSmRecent;
 
+/* A Get that is repeated until a silent node or manager answers */
+typedef struct IbSmProbe {
+    uint64_t guid;          /* the node and port that lead to the target */
+    uint8_t port;
+    uint32_t tid;           /* of the request that timed out */
+    bool needed;
+    uint8_t smp[IB_MAD_SIZE];
+} IbSmProbe;
+
 typedef struct IbSm {
     IbPort *port;
     uint8_t priority;
     IbWork work;
     QEMUTimer *response_timer;
     QEMUTimer *sweep_timer;
+    QEMUTimer *probe_timer;
     IbSweep *sweep;         /* NULL between sweeps */
     IbSweep *map;           /* the master's last sweep; NULL after a load */
     bool stale;             /* a link changed since the last sweep began */
-    IbSmRecent abandoned;   /* the TIDs of requests that got no response */
-    IbSmRecent duplicates;  /* the GUIDs that have been reported */
+    bool urgent;            /* the sweep that is due must not be patient */
+    uint8_t refusals;       /* sweeps in a row in which a node refused */
+    unsigned probe_count;
+    IbSmProbe probes[IB_SM_PROBES];
+    /* The GUIDs that have had a warning */
+    IbSmRecent duplicates, short_tables;
 
     uint8_t state;          /* as in SMInfo */
     bool settled;           /* the last sweep left nothing to do */
     bool handover_due;      /* a better manager still needs HANDOVER */
     uint8_t failures;       /* incomplete sweeps in a row */
-    uint8_t timeout_shift;  /* doublings of the response timeout */
+    uint64_t foreign_master;    /* the port of an OpenSM that is better */
     uint32_t tid;
     uint64_t guids[IB_SM_LIDS];     /* the port that has or had each LID */
     IbSa sa;

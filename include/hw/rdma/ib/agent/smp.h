@@ -140,6 +140,7 @@ enum {
 /* SMInfo */
 enum {
     IB_SMI_GUID             = IB_FIELD(0, 64),
+    IB_SMI_KEY              = IB_FIELD(64, 64),
     IB_SMI_ACTIVITY         = IB_FIELD(128, 32),
     IB_SMI_PRIORITY         = IB_FIELD(160, 4),
     IB_SMI_STATE            = IB_FIELD(164, 4),
