@@ -17,10 +17,15 @@ qemu = custom_target('emulator', output: 'emulator.stamp',
                      command: [qemu_ninja, 'qemu-system-ppc64'],
                      console: true, build_always_stale: true,
                      build_by_default: true)
+qemu_x86 = custom_target('x86-emulator', output: 'x86-emulator.stamp',
+                         command: [qemu_ninja, 'qemu-system-x86_64'],
+                         console: true, build_always_stale: true,
+                         build_by_default: true)
 
 subdir('guest/lib')
 subdir('guest/baremetal')
 subdir('guest/linux')
+subdir('guest/amd64')
 subdir('plugin')
 subdir('python')
 subdir('tests/bench')
@@ -32,6 +37,8 @@ subdir('tests/standin')
 subdir('tests/functional')
 
 alias_target('demo', qemu, builtin_guest, coverage_plugin)
+alias_target('demo-ipath', qemu, qemu_x86, builtin_guest, coverage_plugin,
+             amd64_guest)
 alias_target('benchmarks', bench_guest, bench_host)
 
 # These are built inside QEMU, on its libraries.  libqtest hands the emulator's

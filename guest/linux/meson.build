@@ -3,10 +3,39 @@
 # The initramfs that users' kernels boot: busybox, rdma-core's and perftest's
 # programs, root/ and our own programs.
 
-# Each is programs/NAME.c, and becomes /bin/NAME.
-initramfs_programs = ['ehca-agent', 'join-group', 'mad-ping', 'nfs-mountd',
-                      'port-counters', 'random-bytes', 'rds-test',
-                      'tcp-stream']
+# Each program becomes /bin/NAME.  The amd64 guest has the portable ones too.
+portable_programs = {}
+foreach name : ['ehca-agent', 'join-group', 'mad-ping', 'nfs-mountd',
+                'port-counters', 'random-bytes', 'rds-test', 'tcp-stream']
+  portable_programs += {name: {
+    'sources': files(f'programs/@name@.c'),
+    'headers': files('programs/number.h', 'programs/umad.h',
+                     'programs/xorshift.h')}}
+endforeach
+
+# The programs that have a folder each share verbs/.
+verbs_sources = files('verbs/buffer.c', 'verbs/device.c', 'verbs/fail.c',
+                      'verbs/pair.c')
+verbs_headers = files('verbs/buffer.h', 'verbs/device.h', 'verbs/fail.h',
+                      'verbs/pair.h')
+portable_programs += {'ehca-pingpong': {
+  'sources': files('pingpong/main.c', 'pingpong/tests.c') + verbs_sources,
+  'headers': files('pingpong/tests.h') + verbs_headers}}
+ehca_programs = {'verbs-test': {
+  'sources': files('verbs-test/attributes.c', 'verbs-test/checks.c',
+                   'verbs-test/flush.c', 'verbs-test/main.c',
+                   'verbs-test/mappings.c', 'verbs-test/resources.c')
+             + verbs_sources,
+  'headers': files('verbs-test/tests.h') + verbs_headers}}
+
+guest_root = meson.current_source_dir() / 'root'
+guest_root_files = files(
+  '../../python/ehca/linux/cpio.py', 'root/init', 'root/sbin/console-shell',
+  'root/sbin/ehca-out', 'root/sbin/finish-run', 'root/sbin/ibports',
+  'root/sbin/load-modules', 'root/sbin/nfs-rdma', 'root/sbin/poweroff',
+  'root/sbin/reboot', 'root/sbin/srp-disk', 'root/sbin/start-ipoib',
+  'root/sbin/udhcpc-script', 'root/sbin/wait-for-disks',
+  'root/sbin/wait-for-ports')
 
 # To depend on a source package, depend on its changelog.
 guest_cc = custom_target(
@@ -44,48 +73,15 @@ guest_command = [find_program('env'), guest_cc, '-O2', '-s', '-Wall', '-Werror',
                  '-o', '@OUTPUT@']
 initramfs_inputs = [busybox, rdma_tools]
 
-foreach name : initramfs_programs
+foreach name, program : portable_programs + ehca_programs
   initramfs_inputs += custom_target(
-    name, input: 'programs' / name + '.c', output: name, depfile: name + '.d',
-    depends: rdma_tools, command: [guest_command, '-MD', '-MF', '@DEPFILE@'])
-endforeach
-
-# These programs have a folder each, and share verbs/.
-verbs_files = ['buffer', 'device', 'fail', 'pair']
-verbs_programs = {
-  'ehca-pingpong': {'sources': files('pingpong/main.c', 'pingpong/tests.c'),
-                    'headers': files('pingpong/tests.h')},
-  'verbs-test': {'sources': files('verbs-test/attributes.c',
-                                  'verbs-test/checks.c', 'verbs-test/flush.c',
-                                  'verbs-test/main.c', 'verbs-test/mappings.c',
-                                  'verbs-test/resources.c'),
-                 'headers': files('verbs-test/tests.h')},
-}
-
-foreach name, program : verbs_programs
-  sources = program['sources']
-  headers = program['headers']
-  foreach file : verbs_files
-    sources += files(f'verbs/@file@.c')
-    headers += files(f'verbs/@file@.h')
-  endforeach
-  initramfs_inputs += custom_target(
-    name, input: sources, output: name, depend_files: headers,
-    depends: rdma_tools,
+    name, input: program['sources'], output: name,
+    depend_files: program['headers'], depends: rdma_tools,
     command: [guest_command, '-I', meson.current_source_dir() / 'verbs'])
 endforeach
 
 initramfs = custom_target(
   'initramfs', input: initramfs_inputs, output: 'initramfs.cpio',
-  command: [python, '-B', files('pack.py'), '@OUTPUT@',
-            meson.current_source_dir() / 'root', '@INPUT@'],
+  command: [python, '-B', files('pack.py'), '@OUTPUT@', guest_root, '@INPUT@'],
   env: {'PYTHONPATH': meson.project_source_root() / 'python'},
-  depend_files: ['../../python/ehca/linux/cpio.py', 'root/init',
-                 'root/sbin/console-shell', 'root/sbin/ehca-out',
-                 'root/sbin/finish-run', 'root/sbin/ibports',
-                 'root/sbin/wait-for-disks',
-                 'root/sbin/nfs-rdma', 'root/sbin/srp-disk',
-                 'root/sbin/load-modules', 'root/sbin/poweroff',
-                 'root/sbin/reboot', 'root/sbin/udhcpc-script',
-                 'root/sbin/start-ipoib', 'root/sbin/wait-for-ports'],
-  build_by_default: true)
+  depend_files: guest_root_files, build_by_default: true)

@@ -20,14 +20,17 @@ DEVICES = {
 }
 
 
-def main() -> None:
+def argument_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ['output', 'root']:
         parser.add_argument(name, type=Path)
     parser.add_argument('programs', type=Path, nargs='*',
                         help='NAME.links lists the other paths of NAME')
-    args = parser.parse_args()
+    return parser
 
+
+def common_files(root: Path, programs: list[Path]) -> Archive:
+    """The files that the guests of all architectures have."""
     archive = Archive()
     for folder in FOLDERS:
         archive.add_folder(folder)
@@ -37,18 +40,23 @@ def main() -> None:
         archive.add_link(f'dev/{name}', f'/proc/self/fd/{descriptor}')
     archive.add_file('etc/hosts', b'127.0.0.1 localhost\n')
     archive.add_file('etc/passwd', b'root::0:0::/root:/bin/sh\n')
-    for program in args.programs:
+    for program in programs:
         if program.suffix == '.links':
             for path in program.read_text().split():
                 archive.add_link(path, f'/bin/{program.stem}')
         else:
             archive.add_copy(f'bin/{program.name}', program)
-    archive.add_copy('/', args.root)
+    archive.add_copy('/', root)
+    return archive
+
+
+def write(output: Path, data: bytes) -> None:
     # A launcher may be looking for the output meanwhile.
-    partial = args.output.with_suffix('.partial')
-    partial.write_bytes(archive.finish())
-    partial.replace(args.output)
+    partial = output.with_suffix('.partial')
+    partial.write_bytes(data)
+    partial.replace(output)
 
 
 if __name__ == '__main__':
-    main()
+    args = argument_parser().parse_args()
+    write(args.output, common_files(args.root, args.programs).finish())

@@ -38,7 +38,7 @@ class Switch(Machine):
 
 
 class Cluster:
-    """Nodes that all run config's guest, and the switches between them.
+    """Nodes that run config's guests, and the switches between them.
 
     Use it in a `with`, or call start() and close().  If a node or a switch
     fails, a wait on any node raises that failure.  `ipoib` is the mode of ib0;
@@ -94,7 +94,7 @@ class Cluster:
 
     @property
     def guests(self) -> list[Guest]:
-        """The nodes if they run Linux, and otherwise an empty list."""
+        """The nodes that run Linux."""
         return [node for node in self.nodes if isinstance(node, Guest)]
 
     @property
@@ -108,10 +108,14 @@ class Cluster:
         console = self._on_console(name) if self._on_console else None
         log = self._on_log(name) if self._on_log else None
         if config.kernel is None:
-            return Machine(config, name=name, on_console=console, on_log=log,
+            node = Machine(config, name=name, on_console=console, on_log=log,
                            group=self._group)
-        return Guest(config, name=name, on_console=console, on_log=log,
-                     group=self._group, panic_on_oops=self._panic_on_oops)
+        else:
+            node = Guest(config, name=name, on_console=console, on_log=log,
+                         group=self._group, panic_on_oops=self._panic_on_oops)
+        node.kernel_notes = self.subnet.assigned[number].notes
+        node.shows_notes = self.subnet.is_first_of_its_kind(number)
+        return node
 
     def _make_switch(self, number: int) -> Switch:
         name = f'switch{number}'
@@ -182,4 +186,5 @@ class Cluster:
             node.wait(timeout)
             node.check()
         self.parallel(*(functools.partial(finish, node)
-                        for node in self.nodes))
+                        for node in self.nodes
+                        if not isinstance(node, Guest)))

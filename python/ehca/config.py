@@ -15,10 +15,17 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
-    """One machine.  Without a kernel, it runs the built-in guest."""
+    """One machine.  Without a kernel, an eHCA runs the built-in guest."""
 
     # A vmlinux, or a package, installed root or build tree that has one.
     kernel: Path | str | None = None
+    # 'ehca' or 'ipath'.  An InfiniPath's machine boots Debian's amd64 kernel,
+    # unless `kernel` has a driver for the card.
+    card: str = 'ehca'
+    # The card and the kernel of single nodes, by their numbers.  The kernel
+    # 'stock' is Debian's.
+    cards: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    kernels: Mapping[int, Path | str] = dataclasses.field(default_factory=dict)
     # Packages, folders or files with a stripped kernel's debug information.
     debuginfo: Sequence[Path | str] = ()
     # The properties of each adapter, as -device takes them.
@@ -89,7 +96,7 @@ class Config:
     # Files of modules to load, each in place of any of the same name.
     with_modules: Sequence[Path | str] = ()
     extra_modules: Sequence[str] = ()
-    # Each is [MODULE.]NAME=VALUE; the module is ib_ehca unless named.
+    # Each is [MODULE.]NAME=VALUE; the module is the driver unless named.
     params: Sequence[str] = ()
     load_modules: bool = True
     # Files and folders to copy in: each path in the guest, with its source.
@@ -104,3 +111,9 @@ class Config:
 
     def __post_init__(self) -> None:
         validation.check(self)
+
+    @property
+    def has_linux(self) -> bool:
+        """Whether any node may run Linux."""
+        return (self.kernel is not None or bool(self.kernels)
+                or {self.card, *self.cards.values()} != {'ehca'})

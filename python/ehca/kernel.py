@@ -1,36 +1,32 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Check that a user's kernel can run here, and choose its CPU and firmware."""
 
+import contextlib
 import functools
 import re
 from pathlib import Path
 
 from . import files
 from .errors import Error, Status
-from .linux import elf, package, symbols, tree
+from .hardware import CARDS, EHCA, PSERIES, Q35, Platform
+from .linux import bzimage, elf, package, symbols, tree
 
 MAX_SIZE = 512 * files.MIB
 
-# Strings that a kernel contains only if it has a feature that the launcher
-# needs, each with that feature.
-_REQUIREMENTS = {
-    b'hvterm': 'the pSeries console (CONFIG_PPC_PSERIES, CONFIG_HVC_CONSOLE)',
-    b'TRAILER!!!': 'initramfs support (CONFIG_BLK_DEV_INITRD)',
-    b'instantiate-rtas': 'the code that starts it from the firmware '
-                         '(CONFIG_PPC_OF_BOOT_TRAMPOLINE)',
-}
-_DRIVER_BANNER = b'eHCA Infiniband Device Driver'
 _ZIMAGE_SECTION = '.kernel:vmlinux.strip'
+_X86_HINT = '; an x86-64 kernel needs --card ipath'
 
 
 class Kernel:
     """A big-endian ppc64 Linux kernel, plain, compressed or in a zImage.
 
+    For the card 'ipath', it may also be an x86-64 vmlinux or bzImage.
     `source` is that file, or a package or a folder that holds it; `path` is
     the file.
     """
 
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, card: str = EHCA.name) -> None:
+        self._card = CARDS[card]
         self.source = Path(path).absolute()
         try:
             self.path = package.opened(self.source)
@@ -42,14 +38,7 @@ class Kernel:
             raise self._error(Status.NOT_A_KERNEL,
                               files.cause(error)) from error
 
-        if image.machine != elf.PPC64:
-            machine = elf.MACHINES.get(image.machine,
-                                       f'ELF machine {image.machine}')
-            raise self._error(Status.WRONG_ARCHITECTURE,
-                              f'built for {machine}, not for ppc64')
-        if not image.big_endian:
-            raise self._error(Status.LITTLE_ENDIAN, 'little-endian; the eHCA '
-                              'driver needs a big-endian kernel')
+        self.platform = self._platform_of(image)
         banner = re.search(rb'Linux version ((\d{1,9}\.\d{1,9}(?:\.\d{1,9})?)'
                            rb'[!-.0-~]{0,64})', image.data)
         if image.section('.modinfo') and image.type == elf.RELOCATABLE:
@@ -58,21 +47,56 @@ class Kernel:
         if not banner or image.type == elf.RELOCATABLE:
             raise self._error(Status.NOT_A_KERNEL, 'not a Linux kernel'
                               + files.describe(self.path))
-        for text, feature in _REQUIREMENTS.items():
+        for text, feature in self.platform.requirements.items():
             if text not in image.data:
                 raise self._error(Status.NO_USER_SPACE, f'lacks {feature}')
 
         self.release = banner[1].decode()
         self.version = tuple(map(int, banner[2].split(b'.')))
-        self.has_driver = _DRIVER_BANNER in image.data
+        self.built_in_driver = next(
+            (name for name, text in self._card.drivers.items()
+             if text in image.data), None)
+        self.has_driver = self.built_in_driver is not None
         self.data = image.data
-        # The ELF image to give QEMU, or None if QEMU can load the file itself.
+        # The image to give QEMU, or None if QEMU can load the file itself.
         self.unpacked = None if image.data is stored else image.data
+        if self.platform is Q35 and not bzimage.has_pvh_entry(image):
+            self.unpacked = (None if bzimage.is_bzimage(stored)
+                             else self._bzimage())
+
+    def _platform_of(self, image: elf.Elf) -> Platform:
+        if self._card.is_pci and Q35.runs(image):
+            return Q35
+        if image.machine != elf.PPC64:
+            machine = elf.MACHINES.get(image.machine,
+                                       f'ELF machine {image.machine}')
+            raise self._error(
+                Status.WRONG_ARCHITECTURE,
+                f'built for {machine}, not for ppc64'
+                + (' or x86-64' if self._card.is_pci
+                   else _X86_HINT if Q35.runs(image) else ''))
+        if not image.big_endian:
+            raise self._error(
+                Status.LITTLE_ENDIAN, 'little-endian; '
+                + ('the ppc64 guest' if self._card.is_pci
+                   else 'the eHCA driver') + ' needs a big-endian kernel')
+        return PSERIES
+
+    def _bzimage(self) -> bytes:
+        """The bzImage that was built from this vmlinux."""
+        for name in 'arch/x86/boot/bzImage', f'vmlinuz-{self.release}':
+            with contextlib.suppress(OSError, ValueError):
+                return files.read(self.path.parent / name, MAX_SIZE)
+        raise self._error(Status.NO_USER_SPACE, 'lacks the entry by which '
+                          'QEMU starts a vmlinux (CONFIG_PVH); give its '
+                          'bzImage')
 
     def _open(self, data: bytes) -> elf.Elf:
-        if data[0x202:0x206] == b'HdrS':
-            raise self._error(Status.WRONG_ARCHITECTURE,
-                              'built for x86, not for ppc64')
+        if bzimage.is_bzimage(data):
+            if not self._card.is_pci:
+                raise self._error(Status.WRONG_ARCHITECTURE,
+                                  f'built for x86, not for ppc64{_X86_HINT}')
+            return elf.Elf(bzimage.unpack(data, MAX_SIZE))
         data = files.unpack(data, MAX_SIZE)
         if not data.startswith(elf.MAGIC):
             raise ValueError('not an ELF file or a kernel package'
@@ -95,9 +119,12 @@ class Kernel:
 
     @property
     def module_folder(self) -> Path:
-        """The kernel's lib/modules tree if it has one, else its own folder."""
+        """The kernel's lib/modules tree, build tree or own folder."""
+        folder = self.path.resolve().parent
+        if folder.parts[-3:] == ('arch', 'x86', 'boot'):
+            folder = folder.parents[2]
         return (self.root and tree.installed_modules(self.root, self.release)
-                or self.path.resolve().parent)
+                or folder)
 
     @property
     def system_map(self) -> Path | None:
@@ -120,7 +147,7 @@ class Kernel:
 
     @property
     def cpu(self) -> str:
-        """The CPU model that suits this kernel.
+        """The pSeries CPU model that suits this kernel.
 
         The oldest kernels assume 64 SLB entries, where POWER7 and later have
         32.  From 3.10 on, distributions build for POWER7 or POWER8.

@@ -12,37 +12,48 @@ from .debug.debuginfo import KERNEL, DebugFiles
 from .debug.symbolizer import Symbolizer
 from .errors import Error, Status
 from .fabric import subnet
+from .hardware import CARDS, PSERIES, Platform
 from .kernel import Kernel
-from .linux import cmdline, initramfs, modules, parameters, symbols, tree
+from .linux import cmdline, image, initramfs, modules, parameters, symbols
 from .linux.module import Module
 from .qemu.command import (disk_options, emulator, monitor_options,
-                           pseries_options)
+                           pseries_options, q35_options)
 from .qemu.process import Process, Sink
 
 # Names in Launch.images()
 INITRAMFS_IMAGE, _UNPACKED_KERNEL = 'initramfs.cpio', 'vmlinux.unpacked'
 
 
-def _pseries_command(config: Config, cpu: str, firmware: str) -> list[str]:
-    return [*emulator(), *pseries_options(config, cpu, firmware),
+def _command(config: Config, platform: Platform,
+             machine: Sequence[str]) -> list[str]:
+    return [*emulator(platform), *machine,
             *subnet.builtin_switch_options(config), *monitor_options(config)]
 
 
 def bare_metal_command(config: Config, program: Path) -> list[str]:
-    return [*_pseries_command(config, 'default', 'vof'),
+    return [*_command(config, PSERIES,
+                      pseries_options(config, 'default', 'vof')),
             '-kernel', str(program), '-action', 'panic=exit-failure',
             *(['-append', ' '.join(config.append)] if config.append else [])]
 
 
-def linux_command(config: Config, kernel: Kernel, images: Mapping[str, str],
-                  command_line: str) -> list[str]:
-    firmware = config.firmware or kernel.firmware(config.cpus)
+def _machine_options(config: Config, kernel: Kernel) -> list[str]:
+    if kernel.platform is not PSERIES:
+        return q35_options(config)
+    firmware = config.firmware or ('slof' if CARDS[config.card].is_pci
+                                   else kernel.firmware(config.cpus))
     return [
-        *_pseries_command(config, kernel.cpu, firmware),
+        *pseries_options(config, kernel.cpu, firmware),
         # VOF leaves the NVRAM blank, which Linux takes for corrupt.  QEMU
         # formats it if there is a variable to store.
-        *(['-prom-env', 'auto-boot?=true'] if firmware == 'vof' else []),
-        *disk_options(config),
+        *(['-prom-env', 'auto-boot?=true'] if firmware == 'vof' else [])]
+
+
+def linux_command(config: Config, kernel: Kernel, images: Mapping[str, str],
+                  command_line: str) -> list[str]:
+    return [
+        *_command(config, kernel.platform, _machine_options(config, kernel)),
+        *disk_options(config, kernel.platform),
         '-kernel', images.get(_UNPACKED_KERNEL, str(kernel.path)),
         '-initrd', images[INITRAMFS_IMAGE],
         '-append', command_line, '-action', 'panic=pause']
@@ -61,7 +72,11 @@ class Launch(abc.ABC):
     def kernel(self) -> Kernel:
         if self.config.kernel is None:
             raise Error(Status.USAGE, 'the Config names no kernel')
-        return Kernel(self.config.kernel)
+        return image.kernel(self.config.kernel, self.config.card)
+
+    @property
+    def platform(self) -> Platform:
+        return PSERIES if self.config.kernel is None else self.kernel.platform
 
     def images(self, with_agent: bool) -> dict[str, bytes]:
         """The contents, by name, of the generated files that QEMU loads."""
@@ -116,7 +131,8 @@ class Launch(abc.ABC):
         config = self.config
         return Process(
             self.images(with_agent=True), self._command_with_module_list,
-            [*config.qemu_args, *options], sinks, on_exit, config.qmp_socket)
+            [*config.qemu_args, *options], sinks, on_exit, config.qmp_socket,
+            self.platform)
 
     def _command_with_module_list(self,
                                   images: Mapping[str, str]) -> list[str]:
@@ -124,7 +140,8 @@ class Launch(abc.ABC):
         command = self.command(images)
         if self.config.kernel is not None and self.config.adapters:
             if address := self.symbols().module_list:
-                command += ['-global', f'ehca.linux-modules={address}']
+                command += ['-global',
+                            f'{self.config.card}.linux-modules={address}']
         return command
 
 
@@ -147,21 +164,12 @@ class LinuxLaunch(Launch):
 
     @functools.cached_property
     def selection(self) -> modules.Selection:
-        config, kernel = self.config, self.kernel
-        laid_over = [tree.installed_modules(layer, kernel.release)
-                     for layer in reversed(initramfs.layers(config))]
-        return modules.Selection(
-            kernel, [Path(each) for each in
-                     [config.module_folder, *config.module_folders] if each],
-            more_folders=list(filter(None, laid_over)),
-            replacements=list(map(Path, config.with_modules)),
-            extra=config.extra_modules,
-            optional=modules.DISK_MODULES if config.disks else ())
+        return initramfs.select_modules(self.config, self.kernel)
 
     @functools.cached_property
     def _copied_modules(self) -> list[Module]:
         return modules.copied([*self.config.files.values(),
-                               *self.config.overlays])
+                               *self.config.overlays], self.platform)
 
     @functools.cached_property
     def _initramfs(self) -> initramfs.Initramfs:
@@ -178,7 +186,7 @@ class LinuxLaunch(Launch):
     def _lacks_debuginfo(self) -> bool:
         images = {KERNEL: self.kernel.data, **self.module_elfs()}
         return bool(self.config.debuginfo) and not any(
-            self.debug_files.find(*image) for image in images.items())
+            self.debug_files.find(*each) for each in images.items())
 
     def notes(self) -> list[str]:
         # The initramfs comes first, as it checks the size of what is copied.
@@ -201,14 +209,15 @@ class LinuxLaunch(Launch):
         return self.config.out is not None or bool(self.config.disks)
 
     def kernel_command_line(self) -> str:
-        if self.config.params:
-            parameters.check(self.config.params, self.kernel, {
+        config, driver = self.config, self.selection.driver
+        if config.params:
+            parameters.check(config.params, self.kernel, driver, {
                 **{name: self.selection.best(name) for name, _
-                   in map(parameters.parse, self.config.params)
+                   in parameters.parse_all(config.params, driver)
                    if self.selection.offers(name)},
                 **{module.name: module for module in self._copied_modules},
                 **self.selection.modules})
-        return cmdline.build(self.config, self.selection.modules)
+        return cmdline.build(config, self.platform, self.selection)
 
     def images(self, with_agent: bool) -> dict[str, bytes]:
         contents = self._initramfs if with_agent else initramfs.Initramfs(

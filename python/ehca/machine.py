@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
-from . import host, journal, outputs
+from . import host, journal, nodes, outputs
 from .config import Config
 from .coverage import choice
 from .coverage.counters import Counters
@@ -22,6 +22,7 @@ from .fabric import subnet
 from .fabric.opensm import OpenSM
 from .findings import Finding, Findings, Kind, printable, verify
 from .group import Group
+from .hardware import CARDS
 from .launch import Launch, guest_launch
 from .logs import Logs
 from .qemu import qmp
@@ -69,9 +70,12 @@ class Machine:
                  on_console: Sink | None = None,
                  on_log: Sink | None = None,
                  group: Group | None = None) -> None:
+        (config, self.kernel_notes), = nodes.assign(config, 1)
         self.config = subnet.with_fabric_name(config)
         self.name = name
         self.notes: list[str] = []
+        # A Cluster clears this for a node whose notes another one shows.
+        self.shows_notes = name in ('', 'node1')
         # A panic, reboot or end of QEMU that came after the last wait
         self.late_failure: Error | None = None
         self._on_console, self._on_log = on_console, on_log
@@ -110,8 +114,8 @@ class Machine:
     def start(self) -> None:
         config, launch = self.config, self._launch
         outputs.check_config(config)
-        self.notes = launch.notes()
-        for note in self.notes if self.name in ('', 'node1') else ():
+        self.notes = [*self.kernel_notes, *launch.notes()]
+        for note in self.notes if self.shows_notes else ():
             self._note(note)
         if config.adapters:
             self._logs.symbolizer = launch.symbolizer()
@@ -170,20 +174,21 @@ class Machine:
 
     def first_adapter(self) -> str:
         """The name by which QMP commands know the first adapter."""
-        for adapter in self.qmp('query-ehca'):
-            return str(adapter['adapter'])
+        for node in self.qmp('query-ib-nodes'):
+            if node['type'] == self.config.card:
+                return str(node['node'])
         raise Error(Status.USAGE, 'the machine has no adapter')
 
     def arm(self, spec: str) -> int:
         """Add a fault to the first adapter, and return its number."""
         try:
-            return int(self.qmp('ehca-add-fault', spec=spec,
-                                adapter=self.first_adapter())['id'])
+            return int(self.qmp('ib-add-fault', type='spec', spec=spec,
+                                node=self.first_adapter())['id'])
         except Error as error:
             if error.status != Status.FAILED:
                 raise
             raise Error(Status.USAGE, str(error).removeprefix(
-                'ehca-add-fault: ')) from error
+                'ib-add-fault: ')) from error
 
     def _arm_faults(self) -> None:
         try:
@@ -197,6 +202,11 @@ class Machine:
 
     def leaks(self) -> str:
         """The adapters' allocated resources, such as '2 cq, 1 mr', or ''."""
+        card = CARDS[self.config.card]
+        if not card.has_resources:
+            raise self._error(Status.USAGE, f'the {card.title} holds no '
+                              'resources that could leak; its driver has the '
+                              'queues and regions')
         counts: collections.Counter[str] = collections.Counter()
         for adapter in self.qmp('query-ehca'):
             counts.update(adapter['resources'])

@@ -107,7 +107,8 @@ def check_config(config: Config,
     `more` has outputs that are no part of the Config, by their options.
     """
     inputs: dict[str, Iterable[Path | str | None]] = {
-        '--kernel': [config.kernel], '--debuginfo': config.debuginfo,
+        '--kernel': [config.kernel, *config.kernels.values()],
+        '--debuginfo': config.debuginfo,
         '--modules': [config.module_folder, *config.module_folders],
         '--with-module': config.with_modules, '--copy': config.files.values(),
         '--disk': config.disks, '--partitions': [config.partitions]}

@@ -29,11 +29,27 @@ _IS_OWN_BUILD = BUILD.resolve() == (_ROOT / 'build').resolve()
 # The checkout whose Makefile makes BUILD, if there is one
 CHECKOUT = _ROOT if _IN_CHECKOUT and _IS_OWN_BUILD else None
 
-_OTHER_QEMU = os.environ.get('EHCA_QEMU')
-QEMU = Path(_OTHER_QEMU or BUILD / 'qemu-system-ppc64').absolute()
+# The emulators that the user has named, each with its variable
+OTHER_EMULATORS: dict[Path, str] = {}
+
+
+def _emulator(name: str, variable: str) -> Path:
+    if other := os.environ.get(variable):
+        OTHER_EMULATORS[Path(other).absolute()] = variable
+    return Path(other or BUILD / name).absolute()
+
+
+QEMU = _emulator('qemu-system-ppc64', 'EHCA_QEMU')
+QEMU_X86 = _emulator('qemu-system-x86_64', 'EHCA_QEMU_X86')
 BUILTIN_GUEST = BUILD / 'guest/baremetal/ehca-guest.elf'
 COVERAGE_PLUGIN = BUILD / 'plugin/coverage.so'
 INITRAMFS = BUILD / 'guest/linux/initramfs.cpio'
+AMD64_INITRAMFS = BUILD / 'guest/amd64/initramfs.cpio'
+STATIC_BUSYBOX = BUILD / 'guest/amd64/busybox-static'
+# Debian's kernel, with its modules in lib/ beside it
+STOCK_KERNEL = (BUILD / 'guest/amd64/vmlinux').absolute()
+# The folder with the package `bootstrap`, which downloads from Debian
+SCRIPTS = (_ROOT if _IN_CHECKOUT else BUILD) / 'scripts'
 # The sources of the self-test's kernel module
 TEST_MODULE = (_ROOT if _IN_CHECKOUT else BUILD) / 'guest/linux/module'
 
@@ -44,8 +60,8 @@ def existing(product: Path) -> Path:
         return product
     remedy = 'run make' if _IN_CHECKOUT else (
         'install qemu-ehca again, and put ehca-run on PATH or set EHCA_BUILD')
-    if _OTHER_QEMU and product == QEMU:
-        remedy = 'correct or unset EHCA_QEMU'
+    if product in OTHER_EMULATORS:
+        remedy = f'correct or unset {OTHER_EMULATORS[product]}'
     raise Error(Status.QEMU, f'{product} is missing; {remedy}')
 
 

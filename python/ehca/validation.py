@@ -3,16 +3,18 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from .errors import Error, Status
 from .fabric import umad
+from .hardware import CARDS, EHCA, STOCK
 from .qemu.properties import has_property
 
 if TYPE_CHECKING:
     from .config import Config
 
-SUBNET_MANAGERS = ('builtin', 'opensm')
+SUBNET_MANAGERS = ('builtin', 'opensm', 'none')
 # A pSeries machine's memory is a multiple of this.
 MEMORY_BLOCK_MIB = 256
 MAX_DISKS = 8
@@ -47,6 +49,7 @@ def check(config: 'Config') -> None:
         raise Error(Status.USAGE, 'the prefix of the GUIDs must be a number '
                     "of 32 bits, and neither 0 nor the switches', which is "
                     f'{SWITCH_GUID_PREFIX:#010x}')
+    _check_cards(config)
     _check_host_tools(config)
     _check_pkeys(config)
     _check_repeatable(config)
@@ -54,12 +57,37 @@ def check(config: 'Config') -> None:
     _check_texts(config)
 
 
+def _check_cards(config: 'Config') -> None:
+    for name in 'cards', 'kernels':
+        nodes = getattr(config, name)
+        if not (isinstance(nodes, Mapping) and all(
+                isinstance(node, int) and node > 0 for node in nodes)):
+            raise Error(Status.USAGE, f'the keys of Config.{name} must be '
+                        'numbers of nodes, from 1')
+    for card in config.card, *config.cards.values():
+        if not isinstance(card, str) or card not in CARDS:
+            raise Error(Status.USAGE, f'there is no card {card!r}; choose '
+                        + ' or '.join(CARDS))
+    for node, kernel in config.kernels.items():
+        if not kernel:
+            raise Error(Status.USAGE, f"the path for node {node}'s kernel is "
+                        'empty')
+        if kernel == STOCK and config.cards.get(node,
+                                                config.card) == EHCA.name:
+            raise Error(Status.USAGE, "the stock kernel has no driver for "
+                        f"node {node}'s eHCA; add --card {node}=ipath")
+    if config.record is not None and config.cards.get(
+            1, config.card) != EHCA.name:
+        raise Error(Status.USAGE, "--record writes an eHCA's hcalls, and does "
+                    'not go with the InfiniPath; --capture writes its packets')
+
+
 def _check_files(config: 'Config') -> None:
     for name in _LISTS:
         if not isinstance(getattr(config, name), (list, tuple)):
             raise Error(Status.USAGE, f'Config.{name} must be a list')
     for name in _NEED_A_KERNEL:
-        if getattr(config, name) and config.kernel is None:
+        if getattr(config, name) and not config.has_linux:
             raise Error(Status.USAGE, f'Config.{name} needs a kernel')
     if config.cover and config.coverage is None:
         raise Error(Status.USAGE, '--cover needs --coverage')
@@ -133,7 +161,7 @@ def _check_pkeys(config: 'Config') -> None:
 
 def _check_repeatable(config: 'Config') -> None:
     """The limits of a deterministic run, and of a run with a journal."""
-    if config.commands and not (config.deterministic and config.kernel):
+    if config.commands and not (config.deterministic and config.has_linux):
         raise Error(Status.USAGE, 'Config.commands needs a kernel and '
                     'deterministic=True')
     if config.cpus > 1 and (config.deterministic

@@ -3,12 +3,14 @@
 
 import argparse
 import fcntl
+import platform
 import re
 import shutil
 import sys
 from pathlib import Path
 
 from . import host, packages, qemu
+from .amd64 import Amd64Archive
 from .common import CHECKOUT, Failure, link, run, say
 from .debian import Archive, GuestArchive, HostArchive
 
@@ -22,23 +24,40 @@ PROGRAMS = {
     'ehca-unit': 'tests/ehca/unit/ehca-unit',
 }
 
-# Each of these goals prepares one half of what the others do.
-EMULATOR, LINUX_GUEST = 'emulator', 'linux-guest'
+# Each of these goals prepares one part of what the others do.
+PARTS = EMULATOR, LINUX_GUEST, AMD64_GUEST = ('emulator', 'linux-guest',
+                                              'amd64-guest')
+
+
+def includes(goal: str, part: str) -> bool:
+    return goal == part or goal not in PARTS
+
+
+def host_packages(goal: str) -> list[str]:
+    names = {*packages.INSTALLED['build'], *packages.INSTALLED.get(goal, [])}
+    if includes(goal, AMD64_GUEST):
+        names.update(packages.INSTALLED[AMD64_GUEST])
+        if platform.machine() != 'x86_64':
+            names.add(packages.AMD64_CROSS_COMPILER)
+    return sorted(names)
 
 
 def prepare(cache: Path, goal: str) -> None:
     archive = Archive(cache)
     for name in packages.UNPACKED:
         archive.unpack_binary(name)
-    if goal != LINUX_GUEST:
+    if includes(goal, EMULATOR):
         link(BUILD / 'qemu', qemu.prepare(archive))
         for name, target in PROGRAMS.items():
             link(BUILD / name, Path('qemu/obj', target))
-    if goal != EMULATOR:
+    if includes(goal, LINUX_GUEST):
         for name in packages.SOURCES:
             archive.unpack_source(name)
+    if includes(goal, AMD64_GUEST):
+        Amd64Archive(cache).unpack_base()
 
     link(BUILD / 'debian-sources', cache / 'sources')
+    link(BUILD / 'debian-amd64', cache / 'amd64')
     # The compiler's path in release 0.1
     link(BUILD / 'guest/initramfs/guest-cc', Path('../linux/guest-cc'))
     if not (BUILD / 'build.ninja').exists():
@@ -48,7 +67,7 @@ def prepare(cache: Path, goal: str) -> None:
 
 
 def prepare_soft_roce(cache: Path) -> None:
-    archive = GuestArchive(cache)
+    archive = GuestArchive(cache, 'ppc64el')
     for name in packages.SOFT_ROCE:
         archive.unpack_binary(name)
     link(BUILD / 'soft-roce', archive.root)
@@ -64,8 +83,8 @@ def prepare_test_tools(cache: Path) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cache', type=lambda text: Path(text).absolute())
-    parser.add_argument('goal', choices=[*packages.INSTALLED, EMULATOR,
-                                         LINUX_GUEST, 'clean'])
+    parser.add_argument('goal', choices=sorted({*packages.INSTALLED, *PARTS,
+                                                'clean'}))
     args = parser.parse_args()
     if args.goal == 'clean':
         for folder in (BUILD, qemu.work_folder(args.cache)):
@@ -75,8 +94,7 @@ def main() -> int:
         if re.search(r'[\s:]', str(args.cache)):
             raise Failure(f'QEMU cannot be built under "{args.cache}"; set '
                           'EHCA_CACHE to a path without spaces or colons')
-        host.install(sorted({*packages.INSTALLED['build'],
-                             *packages.INSTALLED.get(args.goal, [])}))
+        host.install(host_packages(args.goal))
         args.cache.mkdir(parents=True, exist_ok=True)
         with open(args.cache / 'lock', 'w', encoding='ascii') as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -45,6 +45,8 @@ class Archive:
             'Dir::State::Lists': state / 'lists',
             'Dir::State::Status': '/dev/null',
             'Dir::Cache': state,
+            # Containers turn this off, and each query then takes seconds.
+            'Dir::Cache::pkgcache': 'pkgcache.bin',
             'APT::Default-Release': '',
             'APT::Update::Error-Mode': 'any',
             'Acquire::Retries': 3,
@@ -108,18 +110,19 @@ class HostArchive(Archive):
 
 
 class GuestArchive(Archive):
-    """Packages for a little-endian guest, merged into one root folder.
+    """Packages for a guest of that architecture, merged into a root folder.
 
     After a point release, a mirror may list a file that it does not have yet.
     The next older version then takes its place.
     """
 
     lists = [('deb', SUITE), ('deb', OLDER_SUITE)]
-    options = {'APT::Architecture': 'ppc64el', 'APT::Architectures': 'ppc64el'}
 
-    def __init__(self, cache: Path) -> None:
-        super().__init__(cache / 'ppc64el')
-        self.root = self.cache / 'root'
+    def __init__(self, cache: Path, architecture: str) -> None:
+        super().__init__(cache / architecture)
+        self.architecture, self.root = architecture, self.cache / 'root'
+        self.options = {'APT::Architecture': architecture,
+                        'APT::Architectures': architecture}
 
     def _query(self, pattern: str, *arguments: str) -> list[str]:
         return re.findall(pattern,
@@ -127,7 +130,7 @@ class GuestArchive(Archive):
 
     def _choices(self, name: str) -> list[str]:
         """The arguments of apt-get download to try, the best first."""
-        if not name.startswith('linux-image-'):
+        if not re.match('linux-image-[a-z]', name):
             return [f'{name}={version}' for version in self._query(
                 r'^ *\S+ \| *(\S+) \|', 'madison', name)]
         # The name is a metapackage's; each kernel package has its version in
@@ -141,7 +144,10 @@ class GuestArchive(Archive):
         return list(dict.fromkeys(current + others))
 
     def unpack_binary(self, name: str) -> None:
-        stamp = self.root / f'.{name}'
+        self.unpack_into(self.root, name)
+
+    def unpack_into(self, root: Path, name: str) -> None:
+        stamp = root / f'.{name}'
         if stamp.exists():
             return
         reason = 'Debian does not list it'
@@ -152,7 +158,7 @@ class GuestArchive(Archive):
                 say(f'The mirror did not deliver {choice}')
                 reason = str(failure)
                 continue
-            run(['dpkg-deb', '-x', next(folder.glob('*.deb')), self.root])
+            run(['dpkg-deb', '-x', next(folder.glob('*.deb')), root])
             stamp.touch()
             return
-        raise Failure(f'cannot get {name} for ppc64el: {reason}')
+        raise Failure(f'cannot get {name} for {self.architecture}: {reason}')

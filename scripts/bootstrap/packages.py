@@ -16,6 +16,7 @@ INSTALLED = {
         'python3-scapy', 'python3-setuptools', 'python3-sphinx',
         'python3-wheel', 'rpm', 'tshark',
     ],
+    'amd64-guest': ['zstd'],
     'coverage': ['gcovr'],
     'bench': ['python3-matplotlib'],
     'install': ['python3-sphinx'],
@@ -29,6 +30,9 @@ CROSS_COMPILERS = {
     'gcc-powerpc64-linux-gnu': 'libc6-dev-ppc64-cross',
     'gcc-powerpc64le-linux-gnu': 'libc6-dev-ppc64el-cross',
 }
+
+# The amd64 guest's compiler, on a machine whose own makes other code
+AMD64_CROSS_COMPILER = 'gcc-x86-64-linux-gnu'
 
 # From Debian 13, whatever the machine runs; only unpacked, in the cache.
 # QEMU's source package has neither firmware nor the Python tools that its
@@ -50,3 +54,21 @@ SOFT_ROCE = [
     'librdmacm1t64', 'libudev1', 'linux-image-powerpc64le',
     'linux-libc-dev', 'perftest', 'zlib1g',
 ]
+
+# For the amd64 guest, by layer; only unpacked, each in a folder of its own.
+# The build needs the first three.  Any other is fetched when the launcher's
+# linux.image.layer() asks for it.  In a name, {release} is the stock kernel's
+# release, and {version} is that without "-amd64".
+AMD64 = {
+    'kernel': ['linux-image-amd64'],
+    'root': [
+        'busybox', 'ibverbs-providers', 'ibverbs-utils', 'infiniband-diags',
+        'iproute2', 'libc6', 'libc6-dev', 'libcap2', 'libgcc-s1', 'libibmad5',
+        'libibnetdisc5t64', 'libibumad-dev', 'libibumad3', 'libibverbs-dev',
+        'libibverbs1', 'libmnl0', 'libnl-3-200', 'libnl-route-3-200',
+        'libopensm9', 'libosmcomp5', 'libosmvendor5', 'libpci3',
+        'librdmacm-dev', 'librdmacm1t64', 'libudev1', 'libwrap0',
+        'linux-libc-dev', 'opensm', 'perftest', 'rdmacm-utils', 'zlib1g',
+    ],
+    'static': ['busybox-static'],
+}

@@ -19,11 +19,16 @@ FAILURES = pytest.StashKey[int]()
 
 @pytest.fixture(scope='session', autouse=True)
 def default_events():
-    """Give EVENTS to each adapter that this process starts without a mode."""
+    """Give EVENTS to each eHCA that this process starts without a mode."""
     with_defaults = command.with_defaults
+
+    def with_events(own, defaults):
+        is_ehca = defaults['id'].startswith('ehca')
+        return with_defaults(own, {**defaults,
+                                   'events': EVENTS if is_ehca else None})
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(command, 'with_defaults', lambda own, defaults:
-                      with_defaults(own, {**defaults, 'events': EVENTS}))
+        patch.setattr(command, 'with_defaults', with_events)
         yield
 
 

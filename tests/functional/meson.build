@@ -23,7 +23,7 @@ foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
          args: ['-B', files('run_tap.py', f'test_@name@.py')],
          env: {'EHCA_BUILD': build_root, 'EHCA_TEST_EVENTS': events,
                'PYTHONDONTWRITEBYTECODE': '1'},
-         depends: [initramfs, provider_guest, random_guest,
+         depends: [initramfs, amd64_guest, provider_guest, random_guest,
                    roce_guest, standin_kernel,
                    coverage_plugin, coverage_samples],
          suite: 'functional', protocol: 'tap',

@@ -42,7 +42,7 @@ REFUSALS = {
     'sges': ('--sges 251', 2, '--sges takes a number from 1 to 250'),
     'port': ('--ports 1,3', 2, "--ports takes a number from 1 to 2, not '3'"),
     'wait': ('--wait long', 2, '--wait takes poll, event or both'),
-    'device': ('--device ehca1', 1, "no eHCA called 'ehca1'"),
+    'device': ('--device ehca1', 1, "no adapter called 'ehca1'"),
 }
 
 # The first version of the driver with each feature.  Distributions put new

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/param.h>
 
 #include "buffer.h"
 #include "fail.h"
@@ -42,14 +43,20 @@ typedef struct Totals {
     uint32_t smallest, largest;
 } Totals;
 
+#ifdef EHCADV_H
+#define DEFAULT_DEVICE "ehca0"
+#else
+#define DEFAULT_DEVICE NULL
+#endif
+
 static void options_help(void)
 {
     puts("usage: ehca-pingpong [OPTION]... [TEST]...\n"
          "\n"
-         "Pass messages between two QPs of an eHCA, through the driver's\n"
+         "Pass messages between two QPs of an adapter, through the driver's\n"
          "user-space interface, and check every byte and completion.\n"
          "\n"
-         "  -d, --device NAME  the adapter (default ehca0)\n"
+         "  -d, --device NAME  the adapter (default the first)\n"
          "  -p, --ports A[,B]  the QPs' ports (default the first and last)\n"
          "  -s, --size BYTES   of each message (default a mix)\n"
          "  -n, --count N      round trips in each run (default 100)\n"
@@ -134,7 +141,7 @@ static Options options_parse(int argc, char **argv)
         { NULL },
     };
     Options options = {
-        .device = "ehca0", .size = -1, .count = 100, .timeout = 30,
+        .device = DEFAULT_DEVICE, .size = -1, .count = 100, .timeout = 30,
         .poll = true, .events = true,
     };
     int c;
@@ -222,8 +229,10 @@ static void run_steps(const Options *options, const Test *test, Pair *pair,
             totals->largest = message.size;
         }
     }
+#ifdef EHCADV_H
     totals->laps += ehcadv_query_qp(pair->ends[0].qp).send_laps +
                     ehcadv_query_qp(pair->ends[1].qp).send_laps;
+#endif
     totals->events += pair->events;
 }
 
@@ -281,7 +290,9 @@ static const char *run_test(const Options *options, const Test *test,
         return run_shape(options, test, setup, shape, totals);
     }
     for (size_t i = 0; i < LENGTH_OF(default_shapes); i++) {
-        run_shape(options, test, setup, default_shapes[i], totals);
+        shape = default_shapes[i];
+        shape.sges = MIN(shape.sges, (unsigned)setup.dev->attr.max_sge);
+        run_shape(options, test, setup, shape, totals);
     }
     return NULL;
 }
@@ -299,8 +310,11 @@ static void run_report(const Test *test, const char *skipped,
         if (totals->largest > totals->smallest) {
             printf(" to %u", totals->largest);
         }
-        printf(" bytes, %lu ring laps, %lu events\n", totals->laps,
-               totals->events);
+        printf(" bytes, ");
+#ifdef EHCADV_H
+        printf("%lu ring laps, ", totals->laps);
+#endif
+        printf("%lu events\n", totals->events);
     }
 }
 
@@ -316,8 +330,11 @@ int main(int argc, char **argv)
     setup.ports[0] = device_port(&dev, options.ports[0] ?: 1);
     setup.ports[1] = device_port(&dev,
                                  options.ports[1] ?: dev.attr.phys_port_cnt);
-    printf("%s: user ABI %d, %luK pages, port %u (LID %u) to port %u (LID %u), "
-           "MTU %u\n", dev.name, ehcadv_abi(dev.context),
+    printf("%s: ", dev.name);
+#ifdef EHCADV_H
+    printf("user ABI %d, ", ehcadv_abi(dev.context));
+#endif
+    printf("%luK pages, port %u (LID %u) to port %u (LID %u), MTU %u\n",
            getauxval(AT_PAGESZ) / 1024,
            setup.ports[0].number, setup.ports[0].lid, setup.ports[1].number,
            setup.ports[1].lid, setup_mtu(&setup));

@@ -54,13 +54,16 @@ void device_open(Device *dev, const char *name)
     if (!list) {
         fail("there is no /sys/class/infiniband_verbs; is ib_uverbs loaded?");
     }
-    while (*found && strcmp(ibv_get_device_name(*found), name)) {
+    while (*found && name && strcmp(ibv_get_device_name(*found), name)) {
         found++;
     }
-    if (!*found) {
-        fail("there is no eHCA called '%s' in /sys/class/infiniband", name);
+    if (!*found && name) {
+        fail("there is no adapter called '%s' in /sys/class/infiniband", name);
+    } else if (!*found) {
+        fail("there is no adapter in /sys/class/infiniband");
     }
-    dev->name = name;
+    /* An open device outlives the list. */
+    dev->name = ibv_get_device_name(*found);
     dev->context = device_made(dev, "GET_CONTEXT", ibv_open_device(*found));
     ibv_free_device_list(list);
     device_did(dev, "QUERY_DEVICE", ibv_query_device(dev->context, &dev->attr));

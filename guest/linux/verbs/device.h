@@ -8,7 +8,12 @@
 
 #include <stdbool.h>
 
+#include <infiniband/verbs.h>
+
+/* Only the ppc64 guest has the eHCA's provider. */
+#ifndef STOCK_VERBS
 #include <infiniband/ehcadv.h>
+#endif
 
 #define GRH_SIZE 40
 #define DATAGRAM_QKEY 0x11223344
@@ -34,7 +39,7 @@ typedef struct Port {
 void device_did(const Device *dev, const char *command, int error);
 void *device_made(const Device *dev, const char *command, void *object);
 
-/* Opens the adapter that is called @name in sysfs, and allocates a PD. */
+/* Opens the adapter that is called @name, or the first, and allocates a PD. */
 void device_open(Device *dev, const char *name);
 void device_close(Device *dev);
 

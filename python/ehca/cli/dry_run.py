@@ -42,12 +42,14 @@ def print_commands(subnet: Subnet, folder: Path | None) -> None:
     if folder:
         folder.mkdir(mode=0o700 if several else 0o777, parents=True,
                      exist_ok=True)
-    elif subnet.config.kernel is not None:
+    elif subnet.linux_nodes:
         say('add --save DIR to write the files that the command loads')
 
-    for name, launch in launches.items():
-        for note in launch.notes() if name == 'node1' else ():
+    for number in filter(subnet.is_first_of_its_kind, subnet.nodes):
+        for note in [*subnet.assigned[number].notes,
+                     *launches[f'node{number}'].notes()]:
             say(printable(note))
+    for name, launch in launches.items():
         images = launch.images(with_agent=False)
         paths = {image: sockets / (f'{name}-{image}' if several else image)
                  for image in images}

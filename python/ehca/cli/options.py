@@ -4,12 +4,15 @@
 import argparse
 import dataclasses
 import os
+import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from ..config import Config
 from ..errors import Error, Status
+from ..hardware import CARDS
 from ..qemu.command import emulator
 
 # The add_argument method of an argparse group.
@@ -37,11 +40,34 @@ def _mebibytes(text: str) -> int:
     return count(text)
 
 
-def _adapter(text: str) -> str:
-    if text == 'help':
-        status = subprocess.call([*emulator(), '-device', 'ehca,help'])
-        sys.exit(status if status >= 0 else 128 - status)
-    return text
+class PerNode(argparse.Action):
+    """VALUE is for all nodes, and N=VALUE goes to a dict named DEST + 's'."""
+
+    def __call__(self, parser: argparse.ArgumentParser,
+                 args: argparse.Namespace, text: str | Sequence[Any] | None,
+                 option: str | None = None) -> None:
+        assert isinstance(text, str)
+        match = re.fullmatch(r'([0-9]{1,9})=(.*)', text, re.DOTALL)
+        if not match or os.path.lexists(text):
+            setattr(args, self.dest, text)
+        elif int(match[1]):
+            vars(args).setdefault(f'{self.dest}s', {})[int(match[1])] = (
+                match[2])
+        else:
+            raise argparse.ArgumentError(self, 'nodes are numbered from 1')
+
+
+def add_card(add: Add) -> argparse.Action:
+    return add('--card', metavar='[N=]{' + ','.join(CARDS) + '}',
+               action=PerNode, default=Config.card,
+               help='the type of the adapters, of all nodes or of node N '
+                    "(default: %(default)s); ipath boots Debian's amd64 "
+                    'kernel, unless --kernel has a driver for it')
+
+
+def _list_properties(card: str) -> None:
+    status = subprocess.call([*emulator(), '-device', f'{card},help'])
+    sys.exit(status if status >= 0 else 128 - status)
 
 
 def _seed(text: str) -> int:
@@ -64,7 +90,8 @@ def add_kernel(add: Add) -> list[argparse.Action]:
         add('--load', metavar='MODULE', action='append', default=[],
             help='also load this module from a subfolder of the modules'),
         add('-p', '--param', metavar='[MODULE.]NAME=VALUE', action='append',
-            default=[], help='set a module parameter (default: of ib_ehca)'),
+            default=[], help='set a module parameter (default: of the '
+                             "card's driver)"),
         add('--append', metavar='ARGS', action='append', default=[],
             help='add to the kernel command line'),
         add('--copy', metavar='PATH', action='append', default=[],
@@ -89,7 +116,7 @@ def add_platform(add: Add) -> list[argparse.Action]:
 
 def add_machine(add: Add) -> list[argparse.Action]:
     return [
-        add('-a', '--adapter', metavar='PROPS', action='append', type=_adapter,
+        add('-a', '--adapter', metavar='PROPS', action='append',
             help='properties of an adapter, such as model=ehca1,ports=1; '
                  "repeat for more adapters; 'help' lists them"),
         add('--cpus', metavar='N', type=count, default=Config.cpus,
@@ -131,7 +158,7 @@ def add_results(add: Add) -> None:
 
 
 def kernel_config(args: argparse.Namespace) -> Config:
-    """The Config for add_kernel, add_platform and add_allow."""
+    """The Config for add_card, add_kernel, add_platform and add_allow."""
     files: dict[str, str] = {}
     for path in args.copy:
         name = f'/root/{os.path.basename(os.path.abspath(path))}'
@@ -140,6 +167,8 @@ def kernel_config(args: argparse.Namespace) -> Config:
                         f'be copied to {name}')
         files[name] = path
     return Config(
+        card=getattr(args, 'card', Config.card),
+        cards=getattr(args, 'cards', {}), kernels=getattr(args, 'kernels', {}),
         kernel=args.kernel, memory=args.memory, cpu=args.cpu,
         firmware=args.firmware, qemu_args=args.qemu_args, append=args.append,
         module_folders=args.modules, extra_modules=args.load,
@@ -150,6 +179,9 @@ def kernel_config(args: argparse.Namespace) -> Config:
 
 def config(args: argparse.Namespace) -> Config:
     """The Config for add_kernel, add_machine, add_timing and add_allow."""
+    base = kernel_config(args)
+    if 'help' in (args.adapter or ()):
+        _list_properties(base.cards.get(1, base.card))
     return dataclasses.replace(
-        kernel_config(args), adapters=args.adapter or Config.adapters,
-        cpus=args.cpus, timing=args.timing, seed=args.seed)
+        base, adapters=args.adapter or Config.adapters, cpus=args.cpus,
+        timing=args.timing, seed=args.seed)

@@ -5,12 +5,14 @@ import argparse
 import dataclasses
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..config import Config
 from ..errors import Error, Status
 from ..fabric import network
 from ..fabric.subnet import Subnet
+from ..hardware import CARDS
 from ..launch import guest_launch
 from ..validation import SUBNET_MANAGERS
 from . import coverage, dry_run, gdb, options
@@ -36,9 +38,10 @@ def _guid_prefix(text: str) -> int:
 def _add_options(parser: Parser) -> list[argparse.Action]:
     """Add all options, and return those that need --kernel."""
     add = parser.add_argument_group('your kernel').add_argument
-    add('-k', '--kernel', metavar='FILE',
-        help='boot this big-endian ppc64 kernel and open a shell: a vmlinux, '
-             'an .rpm, .deb or tar archive, an installed root or a build tree')
+    add('-k', '--kernel', metavar='[N=]FILE', action=options.PerNode,
+        help='boot this kernel and open a shell: a vmlinux or bzImage, an '
+             '.rpm, .deb or tar archive, an installed root or a build tree.  '
+             "N=FILE is for node N alone, and N=stock is Debian's")
     kernel_options = [
         add('-e', '--exec', metavar='CMD',
             help='run CMD in place of the shell and exit with its status'),
@@ -51,6 +54,7 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
     ]
 
     add = parser.add_argument_group('the machine').add_argument
+    options.add_card(add)
     options.add_machine(add)
     add('--qmp', metavar='SOCKET', help='serve QMP on this unix socket')
 
@@ -146,11 +150,13 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
 def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     kernel_options = _add_options(parser)
     args = parser.parse(argv)
+    args.linux = (args.kernel is not None or hasattr(args, 'kernels')
+                  or {args.card, *getattr(args, 'cards', {}).values()}
+                  != {Config.card})
     for option in kernel_options:
-        if (args.kernel is None
-                and getattr(args, option.dest) != option.default):
+        if not args.linux and getattr(args, option.dest) != option.default:
             parser.error(f'{option.option_strings[-1]} needs --kernel')
-    if args.cover and args.kernel is None:
+    if args.cover and not args.linux:
         parser.error('--cover needs --kernel')
     for name in ('gdb', 'monitor', 'strict', 'bisect', 'out', 'timeline',
                  'coverage', 'cover'):
@@ -180,7 +186,7 @@ def _check_repeating(parser: Parser, args: argparse.Namespace) -> None:
             not os.path.isdir(args.journal) or os.listdir(args.journal)):
         parser.error(f'{args.journal} already exists; --journal needs a new '
                      'or empty folder')
-    if (args.deterministic and args.kernel is not None and args.exec is None
+    if (args.deterministic and args.linux and args.exec is None
             and not args.dry_run):
         if os.isatty(STDIN):
             parser.error('--deterministic needs --exec; record a shell with '
@@ -189,8 +195,7 @@ def _check_repeating(parser: Parser, args: argparse.Namespace) -> None:
 
 
 def _config(args: argparse.Namespace) -> Config:
-    scripted = (args.deterministic and args.kernel is not None
-                and not args.dry_run)
+    scripted = args.deterministic and args.linux and not args.dry_run
     return dataclasses.replace(
         options.config(args), qmp_socket=args.qmp,
         hang_timeout=args.hang_timeout, load_modules=not args.no_load,
@@ -207,15 +212,16 @@ def _config(args: argparse.Namespace) -> Config:
 
 
 def _assign(option: str, commands: list[list[str]],
-            nodes: range) -> list[tuple[int, str]]:
+            nodes: Sequence[int], mixed: bool) -> list[tuple[int, str]]:
     """Expand (node number or 'all', command) pairs to (node, command)."""
-    pairs = []
+    pairs, which = [], ' that runs Linux' if mixed else ''
     for where, command in commands:
         chosen = [node for node in nodes if where in ('all', str(node))]
         if not chosen:
             raise Error(Status.USAGE, f'{option} takes all or a node from '
-                        f'{nodes[0]} to {nodes[-1]}, not {where!r}' if nodes
-                        else f'{option} needs --nodes 2 or more')
+                        f'{nodes[0]} to {nodes[-1]}{which}, not {where!r}'
+                        if nodes else f'{option} needs --nodes 2 or more'
+                        + which.replace('runs', 'run'))
         pairs += [(node, command) for node in chosen]
     return pairs
 
@@ -224,15 +230,25 @@ def main(parser: Parser, argv: list[str]) -> int:
     args = _parse(parser, argv)
     config = _config(args)
     subnet = Subnet(config, args.nodes, args.switches, args.ipoib)
-    args.before = _assign('--before', args.before, subnet.nodes)
-    args.beside = _assign('--beside', args.beside, subnet.nodes[1:])
+    linux = subnet.linux_nodes
+    if args.linux and not linux:
+        parser.error('no node runs Linux, as each has an eHCA and no kernel')
+    mixed = len(linux) < len(subnet.nodes)
+    args.before = _assign('--before', args.before, linux, mixed)
+    args.beside = _assign('--beside', args.beside, linux[1:], mixed)
+    if args.leaks and not CARDS[
+            subnet.assigned[linux[0]].config.card].has_resources:
+        parser.error("--leaks is for the eHCA; the InfiniPath's driver has "
+                     'the queues and regions itself')
     if len(dict(args.beside)) < len(args.beside):
         raise Error(Status.USAGE, '--beside takes one command for each node')
     if args.dry_run:
         dry_run.print_commands(subnet, args.save)
         return 0
     if not args.gdb:
-        return Session(config, args).run()
-    shell = args.kernel is not None and args.exec is None
-    with gdb.attached(guest_launch(config), shell) as debugged:
-        return Session(debugged, args).run()
+        return Session(config, args, subnet).run()
+    shell = not mixed and args.exec is None
+    with gdb.attached(guest_launch(subnet.assigned[1].config),
+                      shell) as debugged:
+        return Session(dataclasses.replace(
+            config, gdb_socket=debugged.gdb_socket), args, subnet).run()

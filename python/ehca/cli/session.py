@@ -11,8 +11,9 @@ from collections.abc import Callable
 from ..cluster import Cluster
 from ..config import Config
 from ..errors import Error, Status
+from ..fabric.subnet import Subnet
 from ..guest import Guest
-from ..kernel import Kernel
+from ..linux import image
 from ..qemu.process import Sink
 from ..validation import invisible
 from . import shell, terminal, verdict
@@ -32,10 +33,15 @@ class _RunEnded(Exception):
 
 
 class Session:
-    def __init__(self, config: Config, args: argparse.Namespace) -> None:
-        self._args = args
-        self._linux = config.kernel is not None
-        self._interactive = (self._linux and args.exec is None
+    """The first node that runs Linux has the shell, or runs --exec."""
+
+    def __init__(self, config: Config, args: argparse.Namespace,
+                 subnet: Subnet) -> None:
+        self._args, self._subnet = args, subnet
+        # With no command, a run with a built-in guest ends when that does.
+        self._demo = (args.exec is None
+                      and len(subnet.linux_nodes) < len(subnet.nodes))
+        self._interactive = (not self._demo and args.exec is None
                              and os.isatty(STDIN))
         self._consoles: dict[str, Echo] = {}
         self._outputs: list[Labelled] = []
@@ -55,9 +61,11 @@ class Session:
         return self._outputs[-1]
 
     def _console(self, name: str) -> Echo:
-        fd = STDERR if self._linux else STDOUT
+        shown = self._demo and name not in (
+            f'node{number}' for number in self._subnet.linux_nodes)
+        fd = STDOUT if shown else STDERR
         echo = Echo(self._output(name, fd), raw=not name and os.isatty(fd),
-                    on=self._args.verbose or not self._linux)
+                    on=self._args.verbose or shown)
         return self._consoles.setdefault(name, echo)
 
     def _stream(self, guest: Guest, command: str,
@@ -90,7 +98,7 @@ class Session:
         self._finished_servers.release()
 
     def _main(self, guest: Guest, command: str | None) -> None:
-        """Run node 1's command, or with None a shell; then end the run."""
+        """Run the main command, or with None a shell; then end the run."""
         if command is None:
             status = shell.run(guest, self._consoles[guest.name],
                                self._args.timeout)
@@ -103,22 +111,30 @@ class Session:
             guest.check_leaks()
         raise _RunEnded(status)
 
+    def _run_demo(self) -> None:
+        """Wait until the built-in guests have passed."""
+        self._cluster.wait(self._args.timeout or self._args.hang_timeout)
+
     def _run_commands(self) -> None:
-        args, guests = self._args, self._cluster.guests
-        for guest in guests:
+        args = self._args
+        guests = dict(zip(self._subnet.linux_nodes, self._cluster.guests))
+        for guest in guests.values():
             for warning in guest.warnings:
                 say(f'{guest.name}: {warning}' if guest.name else warning)
         command = args.exec
-        if command is None and not self._interactive:
+        if command is None and not (self._interactive or self._demo):
             command = terminal.read_script()
 
         for node, before in args.before:
-            self._run_or_end(guests[node - 1], before, args.timeout)
+            self._run_or_end(guests[node], before, args.timeout)
+        if self._demo:
+            self._run_demo()
+            return
         jobs: list[Callable[[], None]] = [
-            functools.partial(self._serve, guests[node - 1], beside)
+            functools.partial(self._serve, guests[node], beside)
             for node, beside in args.beside]
-        self._cluster.parallel(
-            *jobs, functools.partial(self._main, guests[0], command))
+        self._cluster.parallel(*jobs, functools.partial(
+            self._main, self._cluster.guests[0], command))
 
     def _flush(self) -> None:
         for output in self._outputs:
@@ -156,11 +172,8 @@ class Session:
     def _run_machines(self) -> int:
         args, cluster = self._args, self._cluster
         self._start()
-        if not (self._linux or cluster.switches):
+        if not (cluster.guests or cluster.switches):
             return cluster.nodes[0].wait(args.timeout or args.hang_timeout)
-        if not self._linux:
-            cluster.wait(args.timeout or args.hang_timeout)
-            return 0
         try:
             self._run_commands()
         except _RunEnded as ended:
@@ -174,7 +187,9 @@ class Session:
     def run(self) -> int:
         """Return the launcher's exit status."""
         if self._interactive:
-            say(f'booting Linux {Kernel(self._args.kernel).release}')
+            first = self._subnet.assigned[1].config
+            kernel = image.kernel(first.kernel or '', first.card)
+            say(f'booting Linux {kernel.release}')
         return verdict.conclude(
             self._run_machines, self._close, self._cluster, self._measurement,
             self._cluster.subnet.config.strict, self._args.bisect)

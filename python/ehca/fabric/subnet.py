@@ -13,6 +13,8 @@ from pathlib import Path
 
 from ..config import Config
 from ..errors import Error, Status
+from ..hardware import EHCA
+from ..nodes import assign
 from ..paths import sibling
 from ..qemu.properties import escape, has_property, with_defaults
 from ..validation import SWITCH_GUID_PREFIX
@@ -43,7 +45,7 @@ def builtin_switch_options(config: Config) -> list[str]:
     options = []
     if config.gateway:
         options += network.gateway_options(None)
-    if config.sm == 'opensm':
+    if config.sm != 'builtin':
         options += ['-global', 'ib-switch.managed=off']
     if config.pkeys:
         options += ['-global', f'ib-switch.pkeys={_pkeys(config)}']
@@ -84,6 +86,15 @@ class Subnet:
         self.config, self.ipoib = config, ipoib
         self.nodes = range(1, nodes + 1)
         self.switches = range(1, switches + 1)
+        self.assigned = dict(zip(self.nodes, assign(config, nodes)))
+        self.linux_nodes = [number for number, node in self.assigned.items()
+                            if node.config.kernel is not None]
+
+    def is_first_of_its_kind(self, number: int) -> bool:
+        """Whether no earlier node has the same card and kernel."""
+        kinds = [(node.config.card, node.config.kernel)
+                 for node in self.assigned.values()]
+        return kinds.index(kinds[number - 1]) == number - 1
 
     def _qmp_socket(self, name: str) -> Path | str | None:
         socket = self.config.qmp_socket
@@ -93,20 +104,24 @@ class Subnet:
         return None if self.config.out is None else Path(self.config.out, name)
 
     def _adapters(self, node: int) -> Sequence[str]:
-        adapters = []
-        for index, properties in enumerate(self.config.adapters):
+        adapters, config = [], self.assigned[node].config
+        for index, properties in enumerate(config.adapters):
             ours = {'guid': hex(self.config.guid_prefix << 32 | node << 16
                                 | index << 8)}
             if index == 0:
-                ours |= {'netdev': 'cable', 'sm': 'off'}
+                ours['netdev'] = 'cable'
+                if config.card == EHCA.name:
+                    ours['sm'] = 'off'
             adapters.append(with_defaults(properties, ours))
         return adapters
 
     def node(self, number: int, folder: Path) -> Config:
         """A node's Config.  The cables are unix sockets in `folder`."""
-        config = self.config
+        config = self.assigned[number].config
         if config.kernel is not None and self.ipoib:
-            leased = config.gateway and len(self.nodes) == 1
+            # Debian's udhcpc cannot broadcast on IPoIB.
+            leased = (config.gateway and len(self.nodes) == 1
+                      and config.card == EHCA.name)
             config = dataclasses.replace(config, interface=network.Interface(
                 mode=self.ipoib, node=None if leased else number,
                 routed=config.gateway))
@@ -117,10 +132,10 @@ class Subnet:
                 f'node={number}', f'nodes={len(self.nodes)}'])
         return dataclasses.replace(
             config, adapters=self._adapters(number), gateway=False,
-            sm='builtin', fabric=None, partitions=None, opensm_args=(),
-            opensm_log=None, pkeys=(),
+            sm='none' if config.sm == 'none' else 'builtin', fabric=None,
+            partitions=None, opensm_args=(), opensm_log=None, pkeys=(),
             faults=config.faults if number == 1 else (),
-            disks=config.disks if number == 1 else (),
+            disks=config.disks if [number] == self.linux_nodes[:1] else (),
             out=self._out(f'node{number}'),
             gdb_socket=config.gdb_socket if number == 1 else None,
             capture=None, qmp_socket=self._qmp_socket(f'node{number}'),

@@ -6,9 +6,9 @@ import struct
 from typing import NamedTuple
 
 MAGIC = b'\x7fELF'
-PPC, PPC64 = 20, 21
-MACHINES = {3: 'x86', PPC: '32-bit PowerPC', PPC64: 'ppc64', 22: 's390',
-            40: 'ARM', 62: 'x86-64', 183: 'ARM64', 243: 'RISC-V'}
+X86, PPC, PPC64, X86_64 = 3, 20, 21, 62
+MACHINES = {X86: 'x86', PPC: '32-bit PowerPC', PPC64: 'ppc64', 22: 's390',
+            40: 'ARM', X86_64: 'x86-64', 183: 'ARM64', 243: 'RISC-V'}
 RELOCATABLE = 1
 ALLOCATED, EXECUTABLE = 2, 4
 _SYMBOL_TABLE = _FUNCTION = 2

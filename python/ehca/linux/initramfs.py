@@ -5,12 +5,13 @@ import posixpath
 import stat
 from pathlib import Path
 
-from .. import files
+from .. import files, paths
 from ..config import Config
 from ..errors import Error, Status
+from ..hardware import CARDS, Platform
 from ..kernel import Kernel
 from ..validation import MEMORY_BLOCK_MIB
-from . import agent, cpio, image, modules, parameters, programs
+from . import agent, cpio, elf, image, modules, parameters, programs, tree
 from .cpio import Archive
 from .module import FILE_NAME, canonical
 
@@ -24,9 +25,16 @@ def _add_text(archive: Archive, name: str, text: str = '') -> None:
     archive.add_file(name, text.encode(errors='surrogateescape'))
 
 
-def _add_built(archive: Archive, beside_a_root: bool) -> None:
+def _add_built(archive: Archive, platform: Platform,
+               beside_a_root: bool) -> None:
     """Add the build's files where the user has none of that name."""
-    built = cpio.parse(image.path().read_bytes())
+    built = cpio.parse(image.path(platform).read_bytes())
+    # A root's own C library may be too old for the launcher's busybox.
+    loader = elf.Elf(built['bin/busybox'].read()).interpreter()
+    if beside_a_root and loader and archive.find(loader):
+        data = paths.STATIC_BUSYBOX.read_bytes()
+        built['bin/busybox'] = cpio.Entry(stat.S_IFREG | 0o755, data,
+                                          len(data))
     for name, entry in built.items():
         if beside_a_root and name.partition('/')[0] in ('bin', 'sbin'):
             name = f'{_TOOLS}/{name}'
@@ -53,10 +61,10 @@ def _add_modules(archive: Archive, config: Config, release: str,
               modules.dependency_file(chosen))
     _add_text(archive, 'etc/modules', ''.join(f'{name}\n' for name in chosen))
     _add_text(archive, 'etc/essential-modules', ''.join(
-        f'{name}\n' for name in [modules.DRIVER, *selection.replacements]))
+        f'{name}\n' for name in [selection.driver, *selection.replacements]))
     _add_text(archive, 'etc/modprobe.conf', ''.join(
-        f'options {name} {setting}\n'
-        for name, setting in map(parameters.parse, config.params)))
+        f'options {name} {setting}\n' for name, setting
+        in parameters.parse_all(config.params, selection.driver)))
 
 
 def _add_disks(archive: Archive, count: int) -> None:
@@ -75,6 +83,8 @@ def _add_settings(archive: Archive, config: Config, with_agent: bool) -> None:
         _add_text(archive, 'etc/ipoib', config.interface.settings())
     if not config.load_modules:
         _add_text(archive, 'etc/no-load')
+    if config.sm == 'none':
+        _add_text(archive, 'etc/no-manager')
     if config.disks:
         _add_disks(archive, len(config.disks))
     if with_agent:
@@ -96,6 +106,20 @@ def layers(config: Config) -> list[Path]:
     return folders
 
 
+def select_modules(config: Config, kernel: Kernel) -> modules.Selection:
+    laid_over = [tree.installed_modules(layer, kernel.release)
+                 for layer in reversed(layers(config))]
+    platform = kernel.platform
+    return modules.Selection(
+        kernel, [Path(each) for each in
+                 [config.module_folder, *config.module_folders] if each],
+        more_folders=list(filter(None, laid_over)),
+        replacements=list(map(Path, config.with_modules)),
+        extra=config.extra_modules, card=CARDS[config.card],
+        optional=[*platform.modules,
+                  *(platform.disk_modules if config.disks else ())])
+
+
 class Initramfs:
     """The files for that kernel; they must fit config.memory.
 
@@ -108,13 +132,13 @@ class Initramfs:
         try:
             for folder in layers(config):
                 archive.add_copy('/', folder)
-            _add_built(archive, config.root is not None)
+            _add_built(archive, kernel.platform, config.root is not None)
             _add_modules(archive, config, kernel.release, selection)
             _add_settings(archive, config, with_agent)
             for name, source in config.files.items():
                 archive.add_copy(name, Path(source))
             self._check_size(config.memory)
-            problems = programs.complete(archive, kernel.version)
+            problems = programs.complete(archive, kernel)
             self._check_size(config.memory)
         except OSError as error:
             raise self._unreadable(error) from error

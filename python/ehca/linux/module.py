@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .. import files
 from ..errors import Error, Status
+from ..hardware import PLATFORMS, Platform
 from . import elf
 
 MAX_SIZE = 128 * files.MIB
@@ -22,15 +23,21 @@ def canonical(name: str) -> str:
 
 
 class Module:
-    """Without a `name`, the module has the one that it was built with."""
+    """Without a `name`, the module has the one that it was built with.
 
-    def __init__(self, path: Path, name: str | None = None) -> None:
+    It must be for `platform`, or with None for any.
+    """
+
+    def __init__(self, path: Path, name: str | None = None,
+                 platform: Platform | None = None) -> None:
+        platforms = [platform] if platform else PLATFORMS
         self.path = path
         try:
             self.data = files.unpack(files.read(path, MAX_SIZE), MAX_SIZE)
             self._image = image = elf.Elf(self.data)
-            if image.machine != elf.PPC64 or not image.big_endian:
-                raise ValueError('not built for big-endian ppc64')
+            if not any(each.runs(image) for each in platforms):
+                raise ValueError('not built for ' + ' or '.join(
+                    each.architecture for each in platforms))
             self._info = [text.partition('=')[::2]
                           for text in image.strings('.modinfo')]
             if not ''.join(self._field('vermagic')).strip():
@@ -61,6 +68,16 @@ class Module:
     def may_fit(self, release: str) -> bool:
         """A module with modversions may load on another release too."""
         return self.release == release or 'modversions' in self._features
+
+    def lacks_alias(self, prefix: str) -> bool:
+        """Whether the module names its devices, and not this one."""
+        aliases = self._field('alias')
+        return bool(aliases) and not any(each.startswith(prefix)
+                                         for each in aliases)
+
+    @property
+    def is_in_tree(self) -> bool:
+        return self._field('intree') == ['Y']
 
     @property
     def signed(self) -> bool:

@@ -11,19 +11,18 @@ from typing import NamedTuple
 
 from .. import files
 from ..errors import Error, Status
+from ..hardware import CARDS, EHCA, Card, Platform
 from ..kernel import Kernel
 from . import package, tree
 from .module import FILE_NAME, Module, canonical
 
+# The eHCA's; Selection.driver is that of any card.
 DRIVER = 'ib_ehca'
-# What a guest needs for the SCSI disks of a pSeries machine, under the names
-# of any kernel; guest/linux/root/sbin/wait-for-disks loads them.
-DISK_MODULES = ('ibmvscsi', 'ibmvscsic', 'sd_mod', 'ext2', 'ext3', 'ext4')
 MAX_TOTAL = 512 * files.MIB
 
 # The modules to load from a tree's subfolders, which may hold thousands.
-_DEFAULT_MODULES = [DRIVER, 'ib_mad', 'ib_umad', 'ib_uverbs', 'ib_ucm',
-                    'rdma_ucm', 'ib_ipoib', 'rds', 'rds_rdma']
+_DEFAULT_MODULES = ['ib_mad', 'ib_umad', 'ib_uverbs', 'ib_ucm', 'rdma_ucm',
+                    'ib_ipoib', 'rds', 'rds_rdma']
 # depmod's search order, in which "built-in" is split in three: a module of
 # the user's own beats one in a tree like a kernel's, and that the kernel's.
 _UPDATES, _EXTRA, _OWN, _INSTALLED, _STOCK, _WEAK = range(6)
@@ -59,12 +58,13 @@ class Selection:
     The modules are from `folders`, by default the kernel's own, and from
     `more_folders`; each of `replacements` is a file that beats them all.
     `extra` names modules that must be there, and `optional` some that may be.
+    `driver` is the name of the card's driver, even if that is built in.
     """
 
     def __init__(self, kernel: Kernel, folders: Sequence[Path] = (), *,
                  more_folders: Sequence[Path] = (),
                  replacements: Sequence[Path] = (), extra: Iterable[str] = (),
-                 optional: Iterable[str] = ()) -> None:
+                 optional: Iterable[str] = (), card: Card = EHCA) -> None:
         self._kernel = kernel
         self._folders = [*more_folders,
                          *([_opened(each, kernel.release) for each in folders]
@@ -74,19 +74,17 @@ class Selection:
         self._files = self._index()
         self.replacements = self._read_replacements(replacements)
         self._chosen: dict[str, Module] = {}
-        if not (self.offers(DRIVER) or kernel.has_driver):
-            raise Error(Status.NO_DRIVER, f'{kernel.source}: the eHCA driver '
-                        f'is not built in, and there is no {DRIVER}.ko under '
-                        f'{self._places}; --modules names another folder or '
-                        'package.  (Linux 4.5 dropped the driver; this is '
-                        f'{kernel.release}.)')
-        defaults = {*_DEFAULT_MODULES, *optional}
+        to_load = list(map(_name_to_load, extra))
+        self.driver = self._find_driver(card, {*to_load, *self.replacements})
+        defaults = {self.driver, *_DEFAULT_MODULES, *optional}
+        other_drivers = {name for each in CARDS.values()
+                         for name in each.drivers} - defaults
         wanted = [name for name, found in sorted(self._files.items())
-                  if name in defaults
-                  or any(path.parent in self._folders for _, path in found)]
+                  if name in defaults or name not in other_drivers
+                  and any(path.parent in self._folders for _, path in found)]
         self._choose_all(
             [*((name, 'a default') for name in [*wanted, *self.replacements]),
-             *((_name_to_load(text), '--load') for text in extra)])
+             *((name, '--load') for name in to_load)])
         self.modules = self._in_order()
 
     @property
@@ -95,6 +93,27 @@ class Selection:
 
     def offers(self, name: str) -> bool:
         return name in self._files or name in self.replacements
+
+    def _find_driver(self, card: Card, named: set[str]) -> str:
+        """Of several drivers, prefer one that the user has named."""
+        kernel = self._kernel
+        if kernel.built_in_driver:
+            return kernel.built_in_driver
+        for name in sorted(card.drivers, key=lambda each: each not in named):
+            if self.offers(name) and not (
+                    card.alias and self.best(name).lacks_alias(card.alias)):
+                return name
+        raise Error(
+            Status.NO_DRIVER, f'{kernel.source}: the {card.title} driver is '
+            'not built in, and there is no '
+            + ' or '.join(f'{name}.ko' for name in card.drivers)
+            + (' for the IBA6120' if card.alias else '')
+            + f' under {self._places}; --modules names another folder or '
+            'package.' + ('  (Linux 4.5 dropped the driver; this is '
+                          f'{kernel.release}.)' if card is EHCA else ''))
+
+    def _read(self, path: Path, name: str | None = None) -> Module:
+        return Module(path, name, self._kernel.platform)
 
     def _index(self) -> dict[str, list[_File]]:
         """The files of each module, the one to use first."""
@@ -118,13 +137,13 @@ class Selection:
         for name, found_files in list(index.items()):
             path = min(found_files).path
             if path.parent in self._folders and (
-                    own := Module(path).name) in index.keys() - {name}:
+                    own := self._read(path).name) in index.keys() - {name}:
                 index[own] += index.pop(name)
         return {name: sorted(each) for name, each in index.items()}
 
     def _read_replacements(self, paths: Sequence[Path]) -> dict[str, Module]:
         replacements: dict[str, Module] = {}
-        for module in map(Module, paths):
+        for module in map(self._read, paths):
             other = replacements.setdefault(module.name, module)
             if other.data != module.data:
                 raise Error(Status.USAGE, f'{other.path} and {module.path} '
@@ -136,10 +155,10 @@ class Selection:
         if name in self.replacements:
             return self.replacements[name]
         first, *others = self._files[name]
-        module = Module(first.path, name)
+        module = self._read(first.path, name)
         for rank, path in others:
             if module.release != self._kernel.release and rank == first.rank:
-                other = Module(path, name)
+                other = self._read(path, name)
                 if other.release == self._kernel.release:
                     module = other
         return module
@@ -150,7 +169,7 @@ class Selection:
             raise Error(Status.BAD_MODULES, f'{module.path}: built for Linux '
                         f'{module.release}, but the kernel is '
                         f'{kernel.release}')
-        if kernel.has_driver and module is self.replacements.get(DRIVER):
+        if kernel.has_driver and module is self.replacements.get(self.driver):
             raise Error(Status.BAD_MODULES, f'{module.path} cannot replace '
                         f'the driver that is built into {kernel.source}')
         for _, path in self._files.get(name, ()):
@@ -204,7 +223,8 @@ class Selection:
                 raise Error(Status.BAD_MODULES, 'the modules to load are '
                             'larger than the limit of '
                             + files.size_text(MAX_TOTAL))
-            unlinked.append(module)
+            if not module.is_in_tree:
+                unlinked.append(module)
             wanted += [(other, module.path.name) for other in module.depends]
 
     def _in_order(self) -> dict[str, Module]:
@@ -225,14 +245,14 @@ def _name_to_load(text: str) -> str:
     return canonical(file_name[1] if file_name else text)
 
 
-def copied(sources: Iterable[Path | str]) -> list[Module]:
+def copied(sources: Iterable[Path | str], platform: Platform) -> list[Module]:
     """The modules among files and folders that are copied to the guest."""
     found, total = [], 0
     for source in map(Path, sources):
         for path in ([source] if source.suffix == '.ko'
                      else source.rglob('*.ko')):
             with contextlib.suppress(Error):
-                found.append(Module(path))
+                found.append(Module(path, platform=platform))
                 total += len(found[-1].data)
             if total > MAX_TOTAL:
                 return found

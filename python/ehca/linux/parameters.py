@@ -7,19 +7,22 @@ from collections.abc import Iterable, Mapping
 from ..errors import Error, Status
 from ..kernel import Kernel
 from .module import Module, canonical
-from .modules import DRIVER
 
 # The kernel handles these for any module.
 _GENERIC = {'dyndbg', 'ddebug', 'async_probe'}
 
 
-def parse(text: str) -> tuple[str, str]:
+def parse(text: str, driver: str) -> tuple[str, str]:
     """Split [MODULE.]NAME=VALUE into the module and NAME=VALUE."""
     match = re.fullmatch(r'(?:([\w-]+)\.)?([\w-]+=[^\s"#\\]+)', text, re.ASCII)
     if not match:
         raise Error(Status.USAGE, f'module parameter {text!r} is not of the '
                     'form [MODULE.]NAME=VALUE')
-    return canonical(match[1] or DRIVER), match[2]
+    return canonical(match[1] or driver), match[2]
+
+
+def parse_all(texts: Iterable[str], driver: str) -> list[tuple[str, str]]:
+    return [parse(text, driver) for text in texts]
 
 
 def _built_in(kernel: Kernel, module: str) -> set[str]:
@@ -33,11 +36,11 @@ def _built_in(kernel: Kernel, module: str) -> set[str]:
             if not kernel.data[name.start() - 1:name.start()].isalnum()}
 
 
-def check(texts: Iterable[str], kernel: Kernel,
+def check(texts: Iterable[str], kernel: Kernel, driver: str,
           modules: Mapping[str, Module]) -> None:
     """Raise unless each parameter is of one of these modules or built in."""
     for text in texts:
-        module, setting = parse(text)
+        module, setting = parse(text, driver)
         known = (modules[module].parameters if module in modules
                  else _built_in(kernel, module))
         if not (known or module in modules):

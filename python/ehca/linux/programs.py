@@ -9,6 +9,8 @@ import posixpath
 import stat
 from pathlib import Path
 
+from ..hardware import PSERIES
+from ..kernel import Kernel
 from . import elf
 from .cpio import Archive, Entry
 
@@ -32,19 +34,22 @@ def _add_libraries(archive: Archive, names: list[str]) -> None:
             names += elf.Elf(source.read_bytes()).libraries()
 
 
-def _complete_elf(archive: Archive, image: elf.Elf, linux: tuple[int, ...],
+def _complete_elf(archive: Archive, image: elf.Elf, kernel: Kernel,
                   borrowed: set[str]) -> str | None:
     """`borrowed` has the interpreters that were taken from the host."""
-    if image.machine not in (elf.PPC64, elf.PPC) or not image.big_endian:
+    platform = kernel.platform
+    if (image.machine not in platform.machines
+            or image.big_endian != platform.big_endian):
         machine = elf.MACHINES.get(image.machine, 'another machine')
-        order = 'little-endian ' if image.machine == elf.PPC64 else ''
+        order = ('little-endian ' if image.machine == elf.PPC64
+                 and not image.big_endian else '')
         return f'it is built for {order}{machine}'
     interpreter = image.interpreter()
     if not interpreter:
         return None
     if not archive.find(interpreter):
         source = CROSS_LIBRARIES / posixpath.basename(interpreter)
-        if not source.is_file():
+        if platform is not PSERIES or not source.is_file():
             return (f'it needs {interpreter}; give that and its libraries '
                     'with --overlay or --root')
         archive.add_copy(interpreter, source)
@@ -52,14 +57,14 @@ def _complete_elf(archive: Archive, image: elf.Elf, linux: tuple[int, ...],
     # The host's libraries work only with the host's interpreter.
     if interpreter in borrowed:
         _add_libraries(archive, [_UNWINDER, *image.libraries()])
-        if linux < CROSS_LIBRARIES_NEED:
+        if kernel.version < CROSS_LIBRARIES_NEED:
             return ("the host's glibc needs Linux 3.2; use guest-cc, or give "
                     'an older one with --overlay or --root')
     return None
 
 
-def complete(archive: Archive, linux: tuple[int, ...]) -> dict[str, str]:
-    """Add what dynamic programs need on this version of Linux.
+def complete(archive: Archive, kernel: Kernel) -> dict[str, str]:
+    """Add what dynamic programs need on this kernel.
 
     Return why some files will not run, by their names.
     """
@@ -77,7 +82,7 @@ def complete(archive: Archive, linux: tuple[int, ...]) -> dict[str, str]:
         elif start.startswith(elf.MAGIC):
             with contextlib.suppress(ValueError):
                 problem = _complete_elf(archive, elf.Elf(entry.read()),
-                                        linux, borrowed)
+                                        kernel, borrowed)
         if problem:
             problems[name] = problem
     return problems

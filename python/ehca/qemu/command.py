@@ -8,17 +8,23 @@ from pathlib import Path
 from .. import paths
 from ..config import Config
 from ..errors import Error, Status
+from ..hardware import CARDS, PSERIES, Platform
+from ..linux import image
 from .properties import escape, with_defaults
 
 # TCG has none of these Spectre mitigations, and would warn of each.
 _MACHINE = ('pseries,cap-cfpc=broken,cap-sbbc=broken,cap-ibs=broken,'
             'cap-ccf-assist=off')
+# The guest would only spend time on probing the devices that are off.
+_Q35 = 'q35,smm=off,sata=off,smbus=off,i8042=off'
+# The oldest model that runs every distribution's programs
+_X86_CPU = 'Nehalem'
 _PAUSING_OPTIONS = {'S', 's', 'gdb', 'qmp', 'mon', 'monitor'}
 
 
-def emulator() -> list[str]:
+def emulator(platform: Platform = PSERIES) -> list[str]:
     """The start of every command: the program, with no default device."""
-    return [str(paths.existing(paths.QEMU)), '-nodefaults', '-display', 'none']
+    return [str(image.emulator(platform)), '-nodefaults', '-display', 'none']
 
 
 def icount_options(properties: str) -> list[str]:
@@ -42,10 +48,10 @@ def user_can_pause(config: Config) -> bool:
         arg.lstrip('-') in _PAUSING_OPTIONS for arg in config.qemu_args)
 
 
-def _adapter(config: Config, index: int) -> str:
-    name = f'ehca{index}'
-    parts = ['ehca', with_defaults(config.adapters[index], {
-        'id': name, 'check': config.check, 'timing': config.timing,
+def _adapter(config: Config, index: int, **place: object) -> str:
+    name = f'{config.card}{index}'
+    parts = [config.card, with_defaults(config.adapters[index], {
+        'id': name, **place, 'check': config.check, 'timing': config.timing,
         'seed': config.seed})]
     if config.capture:
         file = paths.sibling(config.capture, name) if index else config.capture
@@ -55,9 +61,10 @@ def _adapter(config: Config, index: int) -> str:
     return ','.join(parts)
 
 
-def disk_options(config: Config) -> list[str]:
-    """Virtual SCSI, for which even the oldest kernels have a driver."""
-    options = ['-device', 'spapr-vscsi,id=disks'] if config.disks else []
+def disk_options(config: Config, platform: Platform) -> list[str]:
+    """On pSeries virtual SCSI, which even the oldest kernels can drive."""
+    scsi = platform is PSERIES and config.disks
+    options = ['-device', 'spapr-vscsi,id=disks'] if scsi else []
     for index, path in enumerate(map(Path, config.disks)):
         if not path.is_file():
             raise Error(Status.USAGE, f'{path}: not a file; --disk takes a '
@@ -69,7 +76,8 @@ def disk_options(config: Config) -> list[str]:
             'read-only': not os.access(path, os.W_OK),
             'file': {'driver': 'file', 'filename': str(path.absolute())}}),
             '-device', f'scsi-hd,bus=disks.0,drive=disk{index},'
-                       f'scsi-id={index},lun=0']
+                       f'scsi-id={index},lun=0' if scsi
+            else f'virtio-blk-pci,drive=disk{index}']
     return options
 
 
@@ -78,15 +86,50 @@ def pseries_options(config: Config, cpu: str, firmware: str) -> list[str]:
 
     `cpu` and `firmware` suit the guest, and apply unless config names others.
     """
-    cpu, firmware = config.cpu or cpu, config.firmware or firmware
-    options = ['-machine', _MACHINE,
-               '-smp', str(config.cpus), '-m', str(config.memory)]
-    if firmware == 'vof':
+    options = ['-machine', _MACHINE, *_size_options(config)]
+    if (config.firmware or firmware) == 'vof':
         options += ['-machine', 'x-vof=on']
-    if cpu != 'default':
-        options += ['-cpu', escape(cpu)]
+    options += _cpu_options(config.cpu or cpu)
+    if not CARDS[config.card].is_pci:
+        for index in range(len(config.adapters)):
+            options += ['-device', _adapter(config, index)]
+        return [*options, *_run_options(config)]
+    if config.firmware == 'vof':
+        raise Error(Status.USAGE, 'VOF gives a PCI card no addresses; use '
+                    '--firmware slof')
+    # The card's DMA addresses have 40 bits, and a second window lies above.
+    options += ['-global', 'spapr-pci-host-bridge.ddw=off']
     for index in range(len(config.adapters)):
-        options += ['-device', _adapter(config, index)]
+        options += [
+            '-device', f'pci-bridge,id=bridge{index},chassis_nr={index + 1}',
+            '-device', _adapter(config, index, bus=f'bridge{index}', addr=1)]
+    return [*options, *_run_options(config)]
+
+
+def q35_options(config: Config) -> list[str]:
+    """A q35 machine and its adapters, with no console and no guest."""
+    if config.firmware:
+        raise Error(Status.USAGE, '--firmware is for pSeries, and this kernel '
+                    'is for x86-64')
+    options = ['-machine', _Q35, *_size_options(config),
+               *_cpu_options(config.cpu or _X86_CPU), '-device', 'pvpanic']
+    for index in range(len(config.adapters)):
+        options += [
+            '-device', f'pcie-root-port,id=bridge{index},chassis={index + 1}',
+            '-device', _adapter(config, index, bus=f'bridge{index}')]
+    return [*options, *_run_options(config)]
+
+
+def _size_options(config: Config) -> list[str]:
+    return ['-smp', str(config.cpus), '-m', str(config.memory)]
+
+
+def _cpu_options(cpu: str) -> list[str]:
+    return [] if cpu == 'default' else ['-cpu', escape(cpu)]
+
+
+def _run_options(config: Config) -> list[str]:
+    options = []
     if config.deterministic:
         options += [*icount_options('sleep=off'),
                     '-seed', str(config.seed or 0)]

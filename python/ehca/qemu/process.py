@@ -1,35 +1,68 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A QEMU process that ends with this process and uses no temporary files.
 
-Its images are memfds and its channels are socket pairs, so there is nothing to
-remove even if this process is killed.
+Its images are memfds and its channels are socket pairs or pipes, so there is
+nothing to remove even if this process is killed.
 """
 
 import contextlib
+import fcntl
 import os
 import selectors
 import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import host
 from ..errors import Error, Status
+from ..hardware import PSERIES, Platform
 from . import qmp
 
 Sink = Callable[[bytes], object]
 QUIT_SECONDS = 5
 
-# The QEMU options that use each channel's chardev.  The channel 'log' has
-# none: it is QEMU's standard output and error.
+_PIPE_SIZE = 1 << 18
+# The channels of the guest's terminals, in the order of Platform.terminals
+_TERMINALS = ('console', 'agent', 'files')
+# The QEMU options that use each other channel's chardev.  The channel 'log'
+# has none: it is QEMU's standard output and error.
 _ATTACH = {
-    'console': ['-device', 'spapr-vty,chardev=console,reg=0x30000000'],
-    'agent': ['-device', 'spapr-vty,chardev=agent,reg=0x30001000'],
-    'files': ['-device', 'spapr-vty,chardev=files,reg=0x30002000'],
     'timeline': ['-device', 'ib-timeline,chardev=timeline'],
     'qmp': ['-mon', 'qmp,mode=control'],
     'replay': ['-qtest', 'chardev:replay'],
 }
+
+
+class _End(NamedTuple):
+    """The descriptors at one end of a channel."""
+
+    input: int
+    output: int
+
+
+def _sockets() -> tuple[_End, _End]:
+    own, child = (each.detach() for each in socket.socketpair())
+    return _End(own, own), _End(child, child)
+
+
+def _pipes() -> tuple[_End, _End]:
+    """A socket is full after 300 writes, even if each is of a single byte."""
+    (own_input, child_output), (child_input, own_output) = os.pipe(), os.pipe()
+    # A user's pipes have a limit on their total size.
+    with contextlib.suppress(PermissionError):
+        fcntl.fcntl(own_input, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+    return _End(own_input, own_output), _End(child_input, child_output)
+
+
+def _channel_options(name: str, end: _End, platform: Platform) -> list[str]:
+    chardev = (f'socket,id={name},fd={end.input}' if end.input == end.output
+               else f'file,id={name},path=/dev/fd/{end.output},'
+                    f'input-path=/dev/fd/{end.input}')
+    return ['-chardev', chardev, *(_ATTACH.get(name) or [
+        '-device',
+        f'{platform.terminals[_TERMINALS.index(name)]},chardev={name}'])]
 
 
 class Process:
@@ -45,7 +78,8 @@ class Process:
                  make_command: Callable[[Mapping[str, str]], list[str]],
                  options: Sequence[str], sinks: Mapping[str, Sink],
                  on_exit: Callable[[int], object],
-                 qmp_socket: Path | str | None) -> None:
+                 qmp_socket: Path | str | None,
+                 platform: Platform = PSERIES) -> None:
         """make_command() gets a path for each image; `options` come last.
 
         Each sink gets the output of the channel that it is named after, and
@@ -70,21 +104,26 @@ class Process:
                 image_paths[name] = f'/dev/fd/{file.fileno()}'
             command = [*make_command(image_paths), '-S']
 
-            self._sockets, ends = {}, {}
+            self._channels: dict[str, _End] = {}
+            ends = {}
             for name in sinks:
-                own_end, child_end = socket.socketpair()
-                self._sockets[name] = own_files.enter_context(own_end)
-                ends[name] = child_files.enter_context(child_end).fileno()
-                if name in _ATTACH:
-                    fds.append(ends[name])
-                    command += ['-chardev',
-                                f'socket,id={name},fd={ends[name]}',
-                                *_ATTACH[name]]
+                is_uart = platform.has_uarts and name in _TERMINALS
+                own, ends[name] = _pipes() if is_uart else _sockets()
+                self._channels[name] = own
+                for fd in set(own):
+                    own_files.callback(os.close, fd)
+                    os.set_blocking(fd, False)
+                for fd in set(ends[name]):
+                    child_files.callback(os.close, fd)
+                if name != 'log':
+                    fds += ends[name]
+                    command += _channel_options(name, ends[name], platform)
 
             try:
                 self._qemu, self._thread = host.start(
                     [*command, *options], 'TERM', self._serve,
-                    stdout=ends['log'], stderr=ends['log'], pass_fds=fds)
+                    stdout=ends['log'].output, stderr=ends['log'].output,
+                    pass_fds=fds)
             except (OSError, ValueError) as error:
                 raise Error(Status.QEMU,
                             f'cannot start QEMU: {error}') from error
@@ -101,24 +140,24 @@ class Process:
 
     def _relay(self) -> None:
         with selectors.DefaultSelector() as selector:
-            for name, channel in self._sockets.items():
-                selector.register(channel, selectors.EVENT_READ, name)
+            for name, channel in self._channels.items():
+                selector.register(channel.input, selectors.EVENT_READ, name)
             while channels := selector.get_map():
                 ready = {key.data for key, _ in selector.select()}
                 if 'qmp' in ready:
                     ready = {key.data for key in channels.values()}
                 received = [(name, self._receive(name)) for name
-                            in reversed(self._sockets) if name in ready]
+                            in reversed(self._channels) if name in ready]
                 for name, data in reversed(received):
                     if data:
                         self._sinks[name](data)
                     elif data is not None:
-                        selector.unregister(self._sockets[name])
+                        selector.unregister(self._channels[name].input)
 
     def _receive(self, channel: str) -> bytes | None:
         """b'' at the channel's end; None if it has nothing now."""
         try:
-            return self._sockets[channel].recv(1 << 18, socket.MSG_DONTWAIT)
+            return os.read(self._channels[channel].input, _PIPE_SIZE)
         except BlockingIOError:
             return None
         except ConnectionError:
@@ -133,7 +172,7 @@ class Process:
     def send(self, channel: str, data: bytes) -> bytes:
         """Send as much as fits without blocking, and return the rest."""
         try:
-            sent = self._sockets[channel].send(data, socket.MSG_DONTWAIT)
+            sent = os.write(self._channels[channel].output, data)
         except (BlockingIOError, ConnectionError):
             sent = 0
         return data[sent:]
@@ -152,6 +191,8 @@ class Process:
             self._qemu.kill()
             self._qemu.wait()
         self._thread.join(5 if kill else None)
+        # No later call may use a descriptor whose number has been reused.
+        self._channels = dict.fromkeys(self._channels, _End(-1, -1))
         self._cleanup.close()
         if self._qmp_socket and self._qemu.returncode:
             with contextlib.suppress(OSError):
