@@ -13,7 +13,8 @@ from ehca import paths
 OBJ = (paths.BUILD / 'qemu/obj').resolve()
 EMULATOR = 'qemu-system-ppc64'
 OURS = re.compile(r'hw[/_](rdma|ppc[/_]hcall)[/_].*\.o$')
-STUBS = ['hw/rdma/debug/qmp-stub.c', 'hw/rdma/ehca/debug/qmp-stub.c']
+STUBS = ['hw/rdma/debug/qmp-stub.c', 'hw/rdma/ehca/debug/qmp-stub.c',
+         'hw/rdma/ipath/debug/qmp-stub.c']
 
 
 def run(command, **options):
@@ -50,6 +51,8 @@ def emulator(tmp_path_factory):
     ('query-ehca', 'the ehca device'),
     ('query-ehca-faults', 'the ehca device'),
     ('query-ehca-stacks', 'the ehca device'),
+    ('query-ipath', 'the ipath device'),
+    ('query-ipath-stacks', 'the ipath device'),
 ])
 def test_command_is_refused(emulator, command, missing):
     requests = ''.join(json.dumps({'execute': name, 'id': name})
@@ -65,4 +68,4 @@ def test_command_is_refused(emulator, command, missing):
 def test_devices_are_absent(emulator):
     devices = run([emulator, '-device', 'help'])
     assert 'spapr-vty' in devices
-    assert not re.search(r'name "(ehca|ib-)', devices)
+    assert not re.search(r'name "(ehca|ipath|ib-)', devices)

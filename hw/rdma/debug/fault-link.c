@@ -44,12 +44,12 @@ static const IbFaultParam packet_param = {
                       { IB_PACKET_FAULT_DUPLICATE, "duplicate" },
                       { IB_PACKET_FAULT_CORRUPT, "corrupt" }),
 };
-static const IbFaultParam opcode_param = {
+const IbFaultParam ib_fault_opcode = {
     "opcode",
     .add_words = ib_packet_fault_add_opcodes,
     .parse = ib_packet_fault_parse_opcode,
 };
-static const IbFaultParam traffic_param = {
+const IbFaultParam ib_fault_traffic = {
     "traffic",
     .words = IB_NAMES({ TRAFFIC_DATA, "data" },
                       { TRAFFIC_MANAGEMENT, "management" },
@@ -71,18 +71,24 @@ static int64_t ib_packet_traffic(const IbPacket *pkt)
     return TRAFFIC_DATA;
 }
 
-static bool ib_packet_fault_applies(const IbFault *fault,
-                                    const IbFaultValues *context)
+void ib_fault_describe_packet(IbFaultValues *context, const IbPacket *pkt)
 {
-    int64_t opcode = ib_fault_get(context, &opcode_param, 0);
-    int64_t wanted = ib_fault_get(&fault->params, &opcode_param, opcode);
+    ib_fault_put(context, &ib_fault_opcode, pkt->opcode);
+    ib_fault_put(context, &ib_fault_traffic, ib_packet_traffic(pkt));
+}
+
+bool ib_packet_fault_applies(const IbFault *fault,
+                             const IbFaultValues *context)
+{
+    int64_t opcode = ib_fault_get(context, &ib_fault_opcode, 0);
+    int64_t wanted = ib_fault_get(&fault->params, &ib_fault_opcode, opcode);
 
     if (wanted & ANY_SERVICE && ib_opcode_flags(opcode)) {
         opcode = ANY_SERVICE | IB_OPCODE_OPERATION(opcode);
     }
     return opcode == wanted &&
-           (ib_fault_get(&fault->params, &traffic_param, TRAFFIC_DATA) &
-            ib_fault_get(context, &traffic_param, 0));
+           (ib_fault_get(&fault->params, &ib_fault_traffic, TRAFFIC_DATA) &
+            ib_fault_get(context, &ib_fault_traffic, 0));
 }
 
 static IbPacketFault ib_packet_fault_at_egress(IbPort *port,
@@ -94,8 +100,7 @@ static IbPacketFault ib_packet_fault_at_egress(IbPort *port,
 
     ib_fault_put(&context, &ib_fault_port, port->number);
     ib_fault_put(&context, &ib_fault_qp, pkt->origin);
-    ib_fault_put(&context, &opcode_param, pkt->opcode);
-    ib_fault_put(&context, &traffic_param, ib_packet_traffic(pkt));
+    ib_fault_describe_packet(&context, pkt);
     fault = ib_fault_match(port->node->hooks.debug, &packet_param, &context);
     if (!fault) {
         return IB_PACKET_FAULT_NONE;
@@ -148,15 +153,15 @@ const IbFaultKind ib_link_fault_kinds[] = {
         &packet_param,
         IB_PACKET_FAULT_DELAY,
         IB_FAULT_PARAMS(&ib_fault_delay, &ib_fault_qp, &ib_fault_port,
-                        &opcode_param, &traffic_param),
+                        &ib_fault_opcode, &ib_fault_traffic),
         .applies = ib_packet_fault_applies,
         .at_egress = ib_packet_fault_at_egress,
     },
     {
         &packet_param,
         IB_FAULT_ANY,
-        IB_FAULT_PARAMS(&ib_fault_qp, &ib_fault_port, &opcode_param,
-                        &traffic_param),
+        IB_FAULT_PARAMS(&ib_fault_qp, &ib_fault_port, &ib_fault_opcode,
+                        &ib_fault_traffic),
         .applies = ib_packet_fault_applies,
         .at_egress = ib_packet_fault_at_egress,
     },

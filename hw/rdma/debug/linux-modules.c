@@ -3,17 +3,17 @@
  *
  * The list must be read when a stack is taken: once the guest runs on, the
  * module that has just made a mistake may be gone.  The layout of struct module
- * is that of big-endian ppc64 up to Linux 4.4.
+ * depends on version and configuration, so the address is searched for in it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/debug/backtrace.h"
+#include "exec/tswap.h"
 #include "qemu/bswap.h"
 #include "qemu/error-report.h"
-#include "qemu/units.h"
 #include "qemu/xxhash.h"
+#include "guest.h"
 
 #define MAX_MODULES 1024
 
@@ -25,16 +25,6 @@ typedef struct ModuleHead {
     char name[56];
 } ModuleHead;
 
-static bool ib_linux_is_page(uint64_t word)
-{
-    return !(be64_to_cpu(word) % (4 * KiB));
-}
-
-/*
- * The offset of module_core depends on version and configuration.  It follows
- * module_init, and is followed by sizes of 32 or 64 bits, the greatest of which
- * reaches past the struct itself.
- */
 static void ib_linux_module_announce(const IbLinuxModules *modules,
                                      CPUState *cs, uint64_t node,
                                      const ModuleHead *head)
@@ -43,18 +33,17 @@ static void ib_linux_module_announce(const IbLinuxModules *modules,
     uint64_t words[WORDS] = { };
 
     /* This may fail part way, at a page that the guest has not touched. */
-    modules->peek(cs, node, words, sizeof(words));
+    ib_guest_peek(cs, node, words, sizeof(words));
     g_strcanon(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+-", '_');
+    for (size_t i = 0; i < WORDS; i++) {
+        tswap64s(&words[i]);
+    }
     for (size_t i = sizeof(*head) / 8; i < WORDS - 2; i++) {
-        uint64_t core = be64_to_cpu(words[i]);
-        int64_t first = be64_to_cpu(words[i + 1]);
-        int64_t second = be64_to_cpu(words[i + 2]);
-        uint32_t size = MAX((uint32_t)first, (uint32_t)second);
+        uint32_t size = ib_arch_module_size(node, &words[i]);
 
-        if (ib_linux_is_page(words[i - 1]) && ib_linux_is_page(words[i]) &&
-            first >= 0 && second >= 0 && node - core < size) {
+        if (size) {
             info_report("%s: module %s at 0x%" PRIx64 ", %u bytes",
-                        modules->prefix, name, core, size);
+                        modules->prefix, name, words[i], size);
             return;
         }
     }
@@ -68,7 +57,7 @@ static uint64_t ib_linux_modules_walk(const IbLinuxModules *modules,
     ModuleHead head;
 
     for (int i = 0; i < MAX_MODULES; i++) {
-        if (!modules->peek(cs, node, &head, i ? sizeof(head) : 8)) {
+        if (!ib_guest_peek(cs, node, &head, i ? sizeof(head) : 8)) {
             break;
         }
         for (size_t at = 0; i && at < sizeof(head.name); at += 8) {
@@ -77,7 +66,7 @@ static uint64_t ib_linux_modules_walk(const IbLinuxModules *modules,
         if (i && announce) {
             ib_linux_module_announce(modules, cs, node, &head);
         }
-        node = be64_to_cpu(head.next);
+        node = tswap64(head.next);
         if (node == modules->list) {
             break;
         }
@@ -90,7 +79,7 @@ bool ib_linux_modules_watch(IbLinuxModules *modules, CPUState *cs)
     uint64_t first;
 
     if (!modules->list ||
-        !modules->peek(cs, modules->list, &first, sizeof(first))) {
+        !ib_guest_peek(cs, modules->list, &first, sizeof(first))) {
         return false;
     }
     if (ib_linux_modules_walk(modules, cs, false) != modules->digest) {

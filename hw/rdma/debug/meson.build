@@ -14,8 +14,11 @@ ib_debug_sources = files(
 
 system_ss.add(when: 'CONFIG_INFINIBAND',
               if_true: [ib_debug_sources,
-                        files('linux-modules.c', 'nodes.c', 'qmp.c',
-                              'report.c', 'timeline-device.c')],
+                        files('hmp.c', 'linux-modules.c', 'nodes.c', 'peek.c',
+                              'qmp.c', 'report.c', 'stacks.c',
+                              'timeline-device.c')],
               if_false: files('qmp-stub.c'))
 specific_ss.add(when: ['CONFIG_INFINIBAND', 'CONFIG_PSERIES'],
                 if_true: files('backtrace-ppc.c'))
+specific_ss.add(when: ['CONFIG_INFINIBAND', 'TARGET_X86_64'],
+                if_true: files('backtrace-x86.c'))

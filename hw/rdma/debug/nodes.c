@@ -20,6 +20,18 @@ IbDebug *ib_debug_node(unsigned index)
     return nodes && index < nodes->len ? nodes->pdata[index] : NULL;
 }
 
+IbDebug *ib_debug_adapter(const char *type, unsigned index)
+{
+    IbDebug *debug;
+
+    for (unsigned i = 0; (debug = ib_debug_node(i)); i++) {
+        if (object_dynamic_cast(OBJECT(debug->owner), type) && !index--) {
+            break;
+        }
+    }
+    return debug;
+}
+
 char *ib_debug_name(const IbDebug *debug)
 {
     return g_strdup(debug->owner->id) ?:

@@ -53,6 +53,40 @@ static IbDebug *ib_qmp_node(const char *name, Error **errp)
     return NULL;
 }
 
+bool ib_qmp_require_adapter(const char *type, Error **errp)
+{
+    if (!ib_vmstate_check_idle(errp)) {
+        return false;
+    }
+    if (!ib_debug_adapter(type, 0)) {
+        error_setg(errp, "The machine has no %s adapter", type);
+        return false;
+    }
+    return true;
+}
+
+IbDebug *ib_qmp_adapter(const char *type, const char *name, Error **errp)
+{
+    IbDebug *debug;
+
+    if (!ib_qmp_require_adapter(type, errp)) {
+        return NULL;
+    }
+    if (!name && ib_debug_adapter(type, 1)) {
+        error_setg(errp, "The machine has several adapters, so 'adapter' is "
+                   "needed; query-%s lists them", type);
+        return NULL;
+    }
+    for (unsigned i = 0; (debug = ib_debug_adapter(type, i)); i++) {
+        if (!name || ib_debug_is_named(debug, name)) {
+            return debug;
+        }
+    }
+    error_setg(errp, "No %s adapter is called '%s'; query-%s lists them", type,
+               name, type);
+    return NULL;
+}
+
 bool ib_qmp_check_port(const IbDebug *debug, uint8_t port, Error **errp)
 {
     if (port < 1 || port > debug->node->port_count) {
@@ -93,7 +127,7 @@ static IbPortSummary *ib_qmp_port(IbDebug *debug, const IbPort *port)
         .port = port->number,
         .link = ib_debug_has_cable(debug, port->number),
         .state = ib_qmp_port_state(port->state),
-        .lid = port->lid,
+        .lid = debug->ops->lid ? debug->ops->lid(port) : port->lid,
         .peer = peer ? ib_debug_name(peer->node->hooks.debug) : NULL,
         .has_peer_port = peer,
         .peer_port = peer ? peer->number : 0,

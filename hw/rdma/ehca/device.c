@@ -9,7 +9,6 @@
 #include "qapi/error.h"
 #include "qemu/units.h"
 #include "system/reset.h"
-#include "system/runstate.h"
 #include "hw/rdma/ib/agent/agent.h"
 #include "device.h"
 #include "lifecycle.h"
@@ -107,13 +106,6 @@ static void ehca_init_hca(EhcaState *s)
     ehca_ports_init(s);
 }
 
-static void ehca_run_state_changed(void *unused, bool running, RunState state)
-{
-    if (running) {
-        ib_undo_finish(false);
-    }
-}
-
 static void ehca_realize(DeviceState *dev, Error **errp)
 {
     EhcaState *s = EHCA(dev);
@@ -145,7 +137,6 @@ static void ehca_realize(DeviceState *dev, Error **errp)
     ehca_platform_add(s);
     /* The adapter is on no bus that would reset it. */
     qemu_register_resettable(OBJECT(s));
-    qemu_add_vm_change_state_handler(ehca_run_state_changed, NULL);
 }
 
 void ehca_reset(EhcaState *s)

@@ -10,7 +10,6 @@
 #include "qemu/osdep.h"
 #include "exec/address-spaces.h"
 #include "exec/ram_addr.h"
-#include "hw/core/cpu.h"
 #include "dma.h"
 #include "state.h"
 #include "trace.h"
@@ -198,28 +197,5 @@ bool ehca_dma_store(uint64_t address, uint64_t value)
     }
     stq_he_p(host, value);
     ehca_dma_mark_dirty(address, sizeof(value));
-    return true;
-}
-
-/* Only the checker reads this way, so the recorder is not told. */
-bool ehca_dma_peek(CPUState *cs, uint64_t va, void *data, size_t length)
-{
-    uint8_t *to = data;
-
-    while (length) {
-        size_t offset = va % EHCA_PAGE_SIZE;
-        size_t part = MIN(length, EHCA_PAGE_SIZE - offset);
-        hwaddr page = cpu_get_phys_page_debug(cs, va - offset);
-        const void *host = page == -1 ? NULL :
-                                        ehca_dma_locate(page + offset, part);
-
-        if (!host) {
-            return false;
-        }
-        memcpy(to, host, part);
-        to += part;
-        va += part;
-        length -= part;
-    }
     return true;
 }

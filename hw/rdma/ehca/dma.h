@@ -16,7 +16,4 @@ void *ehca_dma_borrow(uint64_t address, size_t length);
 /* A hint to the host's cache: a full packet will soon be moved here. */
 void ehca_dma_prefetch(uint64_t address);
 
-/* Read at a virtual address of @cs; a failure may leave @data partly filled. */
-bool ehca_dma_peek(CPUState *cs, uint64_t va, void *data, size_t length);
-
 #endif

@@ -12,7 +12,6 @@ ehca_sources = files(
   'debug/qmp.c',
   'debug/recorder.c',
   'debug/shadow.c',
-  'debug/stacks.c',
   'debug/timeline.c',
   'debug/vmstate.c',
   'device.c',

@@ -5,7 +5,9 @@
  */
 
 #include "qemu/osdep.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "qapi/error.h"
+#include "system/runstate.h"
 #include "device.h"
 
 static NICConf *attach_port_netdev(IbAttachment *a, unsigned number)
@@ -69,6 +71,13 @@ static IbSwitchDevice *attach_find_switch(IbAttachment *a, unsigned needed,
     return s;
 }
 
+static void attach_run_state_changed(void *unused, bool running, RunState state)
+{
+    if (running) {
+        ib_undo_finish(false);
+    }
+}
+
 bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
 {
     int netdevs = attach_check_netdevs(a, node, errp);
@@ -89,6 +98,7 @@ bool ib_attach(IbAttachment *a, DeviceState *owner, IbNode *node, Error **errp)
     }
 
     ib_claim_guids(node);
+    qemu_add_vm_change_state_handler(attach_run_state_changed, NULL);
     if (s && !a->switch_dev) {
         IbNode *builtin = ib_switch_device_node(s);
 

@@ -91,6 +91,10 @@ REG64(EXT_CTRL, 0x0d8)
 REG64(GPIO_OUT, 0x0e0)
     FIELD(GPIO, CLOCK, 0, 1)
     FIELD(GPIO, DATA, 1, 1)
+    /* In GPIOStatus, these report errors of the link. */
+    FIELD(GPIO, FLOW_CONTROL, 3, 1)
+    FIELD(GPIO, OVERRUN, 4, 1)
+    FIELD(GPIO, INTEGRITY, 5, 1)
 REG64(GPIO_MASK, 0x0e8)
 REG64(GPIO_STATUS, 0x0f0)
 REG64(GPIO_CLEAR, 0x0f8)
@@ -168,7 +172,11 @@ typedef enum IpathTraining {
     IPATH_TRAINING_POLL_ACTIVE  = 2,
     IPATH_TRAINING_POLL_QUIET   = 3,
     IPATH_TRAINING_SLEEP        = 5,
+    IPATH_TRAINING_RECOVERING   = 12,
 } IpathTraining;
+
+/* IBCStatus's state while an active link recovers */
+#define IPATH_STATE_DEFERRED    4
 
 enum { IPATH_CMD_DISABLE = 1, IPATH_CMD_POLL = 2, IPATH_CMD_SLEEP = 3 };
 enum { IPATH_CMD_DOWN = 1, IPATH_CMD_ARM = 2, IPATH_CMD_ACTIVATE = 3 };
@@ -221,10 +229,22 @@ FIELD(RHF, VCRC_ERROR, 62, 1)
 FIELD(RHF, ICRC_ERROR, 63, 1)
 #define IPATH_RHF_TYPE_IB       2
 
-/* An entry of the eager array.  Both fields count in 2048 bytes. */
-#define IPATH_EAGER_UNIT        2048
+/* An entry of the eager array; see qib_6120_put_tid(). */
 FIELD(EAGER, ADDRESS, 0, 29)
 FIELD(EAGER, SIZE, 29, 3)
+
+static inline uint64_t ipath_eager_address(uint32_t entry)
+{
+    return FIELD_EX32(entry, EAGER, ADDRESS) * 2048ULL;
+}
+
+/* As QLOGIC_IB_RT_BUFSIZE(); 0 if the entry is not valid */
+static inline uint32_t ipath_eager_size(uint32_t entry)
+{
+    unsigned code = FIELD_EX32(entry, EAGER, SIZE);
+
+    return code && code < 7 ? 1024 << code : 0;
+}
 
 /* The EEPROM's contents: struct ipath_flash */
 #define IPATH_EEPROM_SIZE       128

@@ -12,8 +12,10 @@
 #include "hw/pci/pci_bus.h"
 #include "hw/pci/pcie.h"
 #include "hw/qdev-properties.h"
+#include "hw/rdma/ib/vmstate.h"
 #include "qapi/error.h"
 #include "qemu/error-report.h"
+#include "eeprom.h"
 #include "hooks.h"
 #include "irq.h"
 #include "link.h"
@@ -21,6 +23,7 @@
 #include "registers.h"
 #include "send.h"
 #include "trace.h"
+#include "vmstate.h"
 
 /* Speed 1 and width 8; qib_pcie_params() remarks on any other. */
 #define PCIE_LINK       0x0081
@@ -120,6 +123,11 @@ static void ipath_reset_hold(Object *obj, ResetType type)
 {
     IpathState *s = IPATH(obj);
 
+    /* A load that waits for bytes goes on, and replaces the whole state. */
+    if (ib_vmstate_is_loading(s)) {
+        return;
+    }
+    ib_undo_if_missed(s);
     trace_ipath_reset(s->index);
     ipath_link_reset(s);
     ib_egress_reset(&s->node);
@@ -171,6 +179,7 @@ static void ipath_class_init(ObjectClass *klass, void *data)
 
     dc->desc = "QLogic InfiniPath IBA6120 InfiniBand adapter";
     dc->hotpluggable = false;
+    dc->vmsd = &vmstate_ipath;
     pc->realize = ipath_realize;
     pc->vendor_id = pc->subsystem_vendor_id = IPATH_PCI_VENDOR;
     pc->device_id = pc->subsystem_id = IPATH_PCI_DEVICE;

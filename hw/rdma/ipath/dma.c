@@ -1,8 +1,9 @@
 /*
  * The InfiniPath's only access to guest memory
  *
- * The chip never reads memory.  It writes to plain RAM only: packets also arrive
- * outside QEMU's re-entrancy guard, so a ring on registers would recurse.
+ * The chip never reads memory.  It writes to plain RAM only: packets also
+ * arrive outside QEMU's re-entrancy guard, so a ring on registers would
+ * recurse.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,16 +18,16 @@ bool ipath_dma_write(IpathState *s, const char *what, uint64_t address,
     PCIDevice *pci = PCI_DEVICE(s);
 
     if (!(pci_get_word(pci->config + PCI_COMMAND) & PCI_COMMAND_MASTER)) {
-        ipath_guest_error(s, IPATH_RULE_DMA, "%s is due to be written, but "
-                          "bus mastering is off", what);
+        ipath_guest_error(s, IPATH_RULE_ADDRESS, "%s is due to be written, "
+                          "but bus mastering is off", what);
         return false;
     }
     address = extract64(address, 0, IPATH_ADDRESS_BITS);
     if (!address ||
         dma_memory_write(pci_get_address_space(pci), address, data, length,
                          (MemTxAttrs) { .memory = true }) != MEMTX_OK) {
-        ipath_guest_error(s, IPATH_RULE_DMA, "%s is at bus address 0x%" PRIx64
-                          ", which is not mapped memory", what, address);
+        ipath_guest_error(s, IPATH_RULE_ADDRESS, "%s is at bus address 0x%"
+                          PRIx64 ", which is not mapped memory", what, address);
         return false;
     }
     return true;

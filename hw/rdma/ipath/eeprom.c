@@ -11,6 +11,7 @@
 #include "qemu/bswap.h"
 #include "qemu/cutils.h"
 #include "eeprom.h"
+#include "hooks.h"
 #include "trace.h"
 
 void ipath_eeprom_init(IpathEeprom *e, uint64_t guid)
@@ -70,39 +71,45 @@ static void ipath_eeprom_clock_rises(IpathEeprom *e)
     }
 }
 
-static void ipath_eeprom_take_byte(IpathEeprom *e)
+/* Returns whether the part acknowledges the byte. */
+static bool ipath_eeprom_take_byte(IpathState *s)
 {
+    IpathEeprom *e = &s->eeprom;
+
     if (!e->addressed) {
         e->offset = e->shift >> 1;
         e->reading = e->shift & 1;
+        e->selected = ipath_hook_eeprom_answers(s);
     } else {
-        trace_ipath_eeprom("write", e->offset, e->shift);
+        trace_ipath_eeprom(s->index, "write", e->offset, e->shift);
         *ipath_eeprom_next(e) = e->shift;
     }
+    return e->selected;
 }
 
-static void ipath_eeprom_clock_falls(IpathEeprom *e)
+static void ipath_eeprom_clock_falls(IpathState *s)
 {
+    IpathEeprom *e = &s->eeprom;
+    unsigned offset = e->offset;
+
     if (e->clocks == 8) {
-        e->pulling = !ipath_eeprom_is_sending(e);
-        if (e->pulling) {
-            ipath_eeprom_take_byte(e);
-        }
+        e->pulling = !ipath_eeprom_is_sending(e) && ipath_eeprom_take_byte(s);
         return;
     }
     if (e->clocks > 8) {
         e->clocks = 0;
         e->addressed = true;
         if (e->reading) {
-            trace_ipath_eeprom("read", e->offset, e->bytes[e->offset]);
-            e->shift = *ipath_eeprom_next(e);
+            e->shift = ipath_hook_eeprom_byte(s, offset, *ipath_eeprom_next(e));
+            trace_ipath_eeprom(s->index, "read", offset, e->shift);
         }
     }
     e->pulling = ipath_eeprom_is_sending(e) && !(e->shift & 0x80);
 }
 
-void ipath_eeprom_drive(IpathEeprom *e, bool clock, bool data)
+void ipath_eeprom_drive(IpathState *s, bool clock, bool data)
 {
+    IpathEeprom *e = &s->eeprom;
     bool was_high = e->clock, data_changed = data != e->data;
 
     e->clock = clock;
@@ -115,6 +122,6 @@ void ipath_eeprom_drive(IpathEeprom *e, bool clock, bool data)
     } else if (e->selected && clock && !was_high) {
         ipath_eeprom_clock_rises(e);
     } else if (e->selected && !clock && was_high) {
-        ipath_eeprom_clock_falls(e);
+        ipath_eeprom_clock_falls(s);
     }
 }

@@ -8,6 +8,7 @@
 
 #include "qemu/osdep.h"
 #include "hw/pci/msi.h"
+#include "hooks.h"
 #include "irq.h"
 #include "trace.h"
 
@@ -29,6 +30,18 @@ static uint64_t ipath_irq_causes(const IpathState *s)
     return ipath_irq_status(s) & IPATH_REG(s, INT_MASK);
 }
 
+bool ipath_irq_signal(IpathState *s)
+{
+    if (!msi_enabled(PCI_DEVICE(s))) {
+        return false;
+    }
+    trace_ipath_msi(s->index, ipath_irq_causes(s));
+    ipath_hook_msi(s, ipath_irq_causes(s));
+    ipath_count(s, IPATH_CNT_INTERRUPTS, 1);
+    msi_notify(PCI_DEVICE(s), 0);
+    return true;
+}
+
 /*
  * An MSI is a store to an address of the guest's choice, which may be a
  * register.  So it waits for the end of the run, when no packet is under way.
@@ -39,10 +52,8 @@ static void ipath_irq_send_msi(IbWork *work)
     bool due = s->chip.msi_due && s->chip.interrupting;
 
     s->chip.msi_due = false;
-    if (due && msi_enabled(PCI_DEVICE(s))) {
-        trace_ipath_msi(s->index, ipath_irq_causes(s));
-        ipath_count(s, IPATH_CNT_INTERRUPTS, 1);
-        msi_notify(PCI_DEVICE(s), 0);
+    if (due && msi_enabled(PCI_DEVICE(s)) && ipath_hook_msi_due(s)) {
+        ipath_irq_signal(s);
     }
 }
 
@@ -82,6 +93,7 @@ void ipath_irq_raise(IpathState *s, uint64_t bits)
 void ipath_raise_error(IpathState *s, IpathError error)
 {
     trace_ipath_error(s->index, BIT_ULL(error));
+    ipath_hook_error(s, error);
     IPATH_REG(s, ERR_STATUS) |= BIT_ULL(error);
     ipath_irq_update(s);
 }
@@ -94,6 +106,7 @@ void ipath_set_hardware_errors(IpathState *s, uint64_t status, uint64_t mask)
     IPATH_REG(s, HW_ERR_MASK) = mask;
     if (status & mask & ~known) {
         trace_ipath_hardware_error(s->index, status & mask);
+        ipath_hook_hardware_errors(s, status & mask & ~known);
         IPATH_REG(s, CONTROL) |= R_CONTROL_FREEZE_MASK;
     }
     ipath_irq_update(s);

@@ -18,6 +18,9 @@ void ipath_irq_update(IpathState *s);
 /* Clear @bits of @status, which is a register; interrupt again for the rest. */
 void ipath_irq_clear(IpathState *s, uint64_t *status, uint64_t bits);
 
+/* Send an MSI now, with or without a cause; false if MSIs are off. */
+bool ipath_irq_signal(IpathState *s);
+
 void ipath_irq_raise(IpathState *s, uint64_t bits);
 void ipath_raise_error(IpathState *s, IpathError error);
 

@@ -9,6 +9,7 @@
  */
 
 #include "qemu/osdep.h"
+#include "hooks.h"
 #include "irq.h"
 #include "link.h"
 #include "trace.h"
@@ -36,7 +37,8 @@ IbPortState ipath_link_state(IpathState *s)
 static IpathTraining ipath_link_training(IpathState *s)
 {
     if (ipath_link_state(s) != IB_PORT_DOWN) {
-        return IPATH_TRAINING_UP;
+        return s->chip.recovering ? IPATH_TRAINING_RECOVERING :
+                                    IPATH_TRAINING_UP;
     }
     switch (s->chip.training) {
     case IB_PHYS_POLLING:
@@ -49,14 +51,23 @@ static IpathTraining ipath_link_training(IpathState *s)
     }
 }
 
+uint64_t ipath_link_status(IpathState *s)
+{
+    IbPortState state = ipath_link_state(s);
+    bool deferred = s->chip.recovering && state == IB_PORT_ACTIVE;
+
+    return FIELD_DP64(ipath_link_training(s), IBC_STATUS, STATE,
+                      deferred ? IPATH_STATE_DEFERRED : state - IB_PORT_DOWN);
+}
+
 static void ipath_link_publish(IpathState *s)
 {
-    uint64_t status = FIELD_DP64(ipath_link_training(s), IBC_STATUS, STATE,
-                                 ipath_link_state(s) - IB_PORT_DOWN);
+    uint64_t before = IPATH_REG(s, IBC_STATUS), status = ipath_link_status(s);
 
-    if (status != IPATH_REG(s, IBC_STATUS)) {
+    if (status != before) {
         trace_ipath_link(s->index, status);
         IPATH_REG(s, IBC_STATUS) = status;
+        ipath_hook_link(s, before);
         ipath_count(s, IPATH_CNT_LINK_CHANGES, 1);
         ipath_raise_error(s, IPATH_ERR_LINK_CHANGED);
         /* Packets that wait for room may now have to be dropped. */
@@ -75,6 +86,7 @@ static void ipath_link_go_quiet(IpathState *s, IbPhysState training)
 {
     s->chip.training = training;
     s->chip.loopback_state = IB_PORT_DOWN;
+    s->chip.recovering = false;
     if (training == IB_PHYS_DISABLED) {
         timer_del(&s->training_timer);
     } else {
@@ -147,11 +159,11 @@ static void ipath_link_set_state(IpathState *s, IbPortState state)
     }
 }
 
-void ipath_link_activate(IpathState *s)
+void ipath_link_set_recovering(IpathState *s, bool recovering)
 {
-    if (ipath_link_state(s) == IB_PORT_ARMED) {
-        ipath_link_set_state(s, IB_PORT_ACTIVE);
-    }
+    ipath_count(s, IPATH_CNT_LINK_RECOVERIES, recovering);
+    s->chip.recovering = recovering;
+    ipath_link_publish(s);
 }
 
 void ipath_link_write_control(IpathState *s, uint64_t value)
@@ -179,8 +191,9 @@ void ipath_link_write_control(IpathState *s, uint64_t value)
     } else if (command == IPATH_CMD_ARM &&
                ipath_link_state(s) != IB_PORT_DOWN) {
         ipath_link_set_state(s, IB_PORT_ARMED);
-    } else if (command == IPATH_CMD_ACTIVATE) {
-        ipath_link_activate(s);
+    } else if (command == IPATH_CMD_ACTIVATE &&
+               ipath_link_state(s) == IB_PORT_ARMED) {
+        ipath_link_set_state(s, IB_PORT_ACTIVE);
     }
 }
 

@@ -15,6 +15,8 @@ void ipath_link_reset(IpathState *s);
 /* The port's state, or in loopback that of the loop */
 IbPortState ipath_link_state(IpathState *s);
 bool ipath_link_is_looped(const IpathState *s);
+/* What IBCStatus must be */
+uint64_t ipath_link_status(IpathState *s);
 
 /* Control's link enable bit has changed. */
 void ipath_link_enable_changed(IpathState *s);
@@ -22,7 +24,7 @@ void ipath_link_enable_changed(IpathState *s);
 void ipath_link_mask_changed(IpathState *s);
 void ipath_link_write_control(IpathState *s, uint64_t value);
 void ipath_link_port_changed(IbPort *port, unsigned changes);
-/* A data packet in Armed shows that the other end is active already. */
-void ipath_link_activate(IpathState *s);
+/* A link that is up starts or ends its recovery from an error. */
+void ipath_link_set_recovering(IpathState *s, bool recovering);
 
 #endif

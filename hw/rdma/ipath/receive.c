@@ -1,8 +1,8 @@
 /*
  * The InfiniPath's receive side: header queues and eager buffers
  *
- * Every packet takes one entry of each.  The order of stores is payload, header,
- * tail, interrupt.
+ * Every packet takes one entry of each.  The order of stores is payload,
+ * header, tail, interrupt.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -33,22 +33,8 @@ typedef struct IpathArrival {
     uint32_t header;
     uint32_t payload;       /* with its padding */
     uint64_t errors;        /* the RHF's flags */
+    IpathReceiveFault fault;
 } IpathArrival;
-
-static bool ipath_context_is_enabled(const IpathState *s, unsigned context)
-{
-    return IPATH_FIELD(s, RCV_CTRL, ENABLE) >> context & 1;
-}
-
-static uint32_t ipath_entry_dwords(const IpathState *s)
-{
-    return (uint16_t)IPATH_REG(s, RCV_HDR_ENT_SIZE);
-}
-
-static uint32_t ipath_queue_entries(const IpathState *s)
-{
-    return (uint16_t)IPATH_REG(s, RCV_HDR_CNT);
-}
 
 static bool ipath_queue_is_sized(const IpathState *s)
 {
@@ -56,13 +42,13 @@ static bool ipath_queue_is_sized(const IpathState *s)
            ipath_queue_entries(s) > 1;
 }
 
-/* The entries between the head and the tail; requires a sized queue. */
-static uint32_t ipath_headers_used(const IpathState *s, const IpathContext *c)
+uint32_t ipath_headers_used(const IpathState *s, const IpathContext *c)
 {
-    uint64_t dwords = ipath_queue_entries(s) * ipath_entry_dwords(s);
-    uint32_t head = FIELD_EX64(c->header_head, HDR_HEAD, OFFSET) % dwords;
+    uint64_t dwords = ipath_queue_dwords(s);
+    uint32_t head = FIELD_EX64(c->header_head, HDR_HEAD, OFFSET);
 
-    return (c->header_tail + dwords - head) % dwords / ipath_entry_dwords(s);
+    return !dwords ? 0 : (c->header_tail + dwords - head % dwords) % dwords /
+                         ipath_entry_dwords(s);
 }
 
 static uint32_t ipath_headers_free(const IpathState *s, const IpathContext *c)
@@ -70,7 +56,7 @@ static uint32_t ipath_headers_free(const IpathState *s, const IpathContext *c)
     return ipath_queue_entries(s) - 1 - ipath_headers_used(s, c);
 }
 
-static uint32_t ipath_eager_free(const IpathContext *c)
+uint32_t ipath_eager_free(const IpathContext *c)
 {
     QEMU_BUILD_BUG_ON(IPATH_EAGER_COUNT & (IPATH_EAGER_COUNT - 1));
     return (c->eager_head - c->eager_tail - 1) % IPATH_EAGER_COUNT;
@@ -99,6 +85,7 @@ bool ipath_receive_has_room(IbPort *port)
         return true;
     }
     if (!timer_pending(&s->overrun_timer)) {
+        trace_ipath_receive_hold(s->index);
         timer_mod(&s->overrun_timer,
                   ib_loop_time() + (int64_t)OVERRUN_MS * SCALE_MS);
     }
@@ -110,6 +97,7 @@ static void ipath_receive_overrun(void *opaque)
     IpathState *s = opaque;
 
     ib_loop_enter();
+    trace_ipath_receive_overrun(s->index);
     s->chip.overrunning = true;
     ib_loop_unblock();
     ib_loop_leave();
@@ -137,11 +125,40 @@ static void ipath_receive_interrupt(IpathState *s, unsigned context)
     IpathContext *c = &s->chip.contexts[context];
 
     if (c->armed && IPATH_FIELD(s, RCV_CTRL, INTERRUPT) >> context & 1 &&
-        ipath_queue_is_sized(s) &&
         ipath_headers_used(s, c) >= FIELD_EX64(c->header_head, HDR_HEAD,
                                                INTERRUPT_AFTER)) {
         c->armed = false;
         ipath_irq_raise(s, BIT_ULL(R_INT_RCV_AVAIL_SHIFT + context));
+    }
+}
+
+/* Whether a head passes @tail between @from and @to, in a ring of @size */
+static bool ipath_head_passes(uint64_t from, uint64_t to, uint64_t tail,
+                              uint64_t size)
+{
+    from %= size;
+    return (to + size - from) % size > (tail + size - from) % size;
+}
+
+static void ipath_check_header_head(IpathState *s, unsigned context,
+                                    uint32_t head)
+{
+    const IpathContext *c = &s->chip.contexts[context];
+    uint32_t before = FIELD_EX64(c->header_head, HDR_HEAD, OFFSET);
+
+    if (!ipath_context_is_enabled(s, context) || !ipath_queue_is_sized(s)) {
+        return;
+    }
+    if (head >= ipath_queue_dwords(s) || head % ipath_entry_dwords(s)) {
+        ipath_guest_error(s, IPATH_RULE_HEAD, "context %u: the header head is "
+                          "%u, where none of %u entries of %u dwords starts",
+                          context, head, ipath_queue_entries(s),
+                          ipath_entry_dwords(s));
+    } else if (ipath_head_passes(before, head, c->header_tail,
+                                 ipath_queue_dwords(s))) {
+        ipath_guest_error(s, IPATH_RULE_HEAD, "context %u: the header head "
+                          "moves from %u to %u, past the tail at %u", context,
+                          before, head, c->header_tail);
     }
 }
 
@@ -151,6 +168,7 @@ void ipath_receive_write_header_head(IpathState *s, unsigned context,
     IpathContext *c = &s->chip.contexts[context];
     bool moved = FIELD_EX64(c->header_head ^ value, HDR_HEAD, OFFSET);
 
+    ipath_check_header_head(s, context, FIELD_EX64(value, HDR_HEAD, OFFSET));
     c->header_head = value;
     c->armed = FIELD_EX64(value, HDR_HEAD, INTERRUPT_AFTER);
     if (moved) {
@@ -165,13 +183,32 @@ void ipath_receive_write_eager_head(IpathState *s, unsigned context,
     IpathContext *c = &s->chip.contexts[context];
 
     if (value >= IPATH_EAGER_COUNT) {
-        ipath_guest_error(s, IPATH_RULE_EAGER_BUFFER, "context %u: the eager "
-                          "head is %" PRIu64 ", but there are %u buffers",
-                          context, value, IPATH_EAGER_COUNT);
-    } else if (value != c->eager_head) {
+        ipath_guest_error(s, IPATH_RULE_HEAD, "context %u: the eager head is %"
+                          PRIu64 ", but there are %u buffers", context, value,
+                          IPATH_EAGER_COUNT);
+        return;
+    }
+    if (ipath_context_is_enabled(s, context) &&
+        ipath_head_passes(c->eager_head, value, c->eager_tail,
+                          IPATH_EAGER_COUNT)) {
+        ipath_guest_error(s, IPATH_RULE_HEAD, "context %u: the eager head "
+                          "moves from %u to %" PRIu64 ", past the tail at %u",
+                          context, c->eager_head, value, c->eager_tail);
+    }
+    if (value != c->eager_head) {
         c->eager_head = value;
         ipath_receive_progress(s);
     }
+}
+
+static bool ipath_check_queue_size(IpathState *s, unsigned context)
+{
+    if (!ipath_queue_is_sized(s)) {
+        ipath_guest_error(s, IPATH_RULE_NOT_READY, "context %u is enabled, but "
+                          "its queue has %u entries of %u dwords", context,
+                          ipath_queue_entries(s), ipath_entry_dwords(s));
+    }
+    return ipath_queue_is_sized(s);
 }
 
 void ipath_receive_write_control(IpathState *s, uint64_t value)
@@ -185,11 +222,16 @@ void ipath_receive_write_control(IpathState *s, uint64_t value)
         if (ipath_context_is_enabled(s, i) && !(before >> i & 1)) {
             c->header_head = c->header_tail = c->eager_head = c->eager_tail = 0;
             c->armed = false;
+            ipath_check_queue_size(s, i);
         }
         ipath_receive_interrupt(s, i);
     }
     if (before != IPATH_FIELD(s, RCV_CTRL, ENABLE)) {
+        trace_ipath_contexts(s->index, IPATH_FIELD(s, RCV_CTRL, ENABLE));
         ipath_receive_progress(s);
+    }
+    if (IPATH_FIELD(s, RCV_CTRL, ENABLE) & ~before) {
+        ipath_hook_memory_changed(s);
     }
 }
 
@@ -244,53 +286,46 @@ static IbDrop ipath_receive_check(IpathState *s, const IbPacket *pkt,
     return IB_DROP_COUNT;
 }
 
-static IbDrop ipath_context_check(IpathState *s, unsigned context)
+static bool ipath_rings_overflow(IpathState *s, unsigned context,
+                                 IpathReceiveFault fault)
 {
     const IpathContext *c = &s->chip.contexts[context];
-    bool no_header;
+    bool no_header = !ipath_headers_free(s, c) ||
+                     fault == IPATH_RECEIVE_FAULT_HEADER_FULL;
 
-    if (!ipath_context_is_enabled(s, context)) {
-        return IB_DROP_NO_RECEIVE;
+    if (!no_header && ipath_eager_free(c) &&
+        fault != IPATH_RECEIVE_FAULT_EAGER_FULL) {
+        return false;
     }
-    if (!ipath_queue_is_sized(s)) {
-        ipath_guest_error(s, IPATH_RULE_HEADER_QUEUE, "context %u is enabled, "
-                          "but its queue has %u entries of %u dwords", context,
-                          ipath_queue_entries(s), ipath_entry_dwords(s));
-        return IB_DROP_NO_RECEIVE;
-    }
-    no_header = !ipath_headers_free(s, c);
-    if (no_header || !ipath_eager_free(c)) {
-        trace_ipath_receive_full(s->index, context,
-                                 no_header ? "header queue" : "eager ring");
-        ipath_count(s, IPATH_CNT_OVERFLOW + context, 1);
-        ipath_count(s, IPATH_CNT_EAGER_FULL, !no_header);
-        ipath_raise_error(s, no_header ? IPATH_ERR_HEADER_FULL :
-                                         IPATH_ERR_EAGER_FULL);
-        return IB_DROP_QUEUE_FULL;
-    }
-    return IB_DROP_COUNT;
+    trace_ipath_receive_full(s->index, context,
+                             no_header ? "header queue" : "eager ring");
+    ipath_count(s, IPATH_CNT_OVERFLOW + context, 1);
+    ipath_count(s, IPATH_CNT_EAGER_FULL, !no_header);
+    ipath_raise_error(s, no_header ? IPATH_ERR_HEADER_FULL :
+                                     IPATH_ERR_EAGER_FULL);
+    return true;
 }
 
 static void ipath_store_payload(IpathState *s, unsigned context,
                                 IpathArrival *in)
 {
     const IpathContext *c = &s->chip.contexts[context];
-    uint32_t entry = c->eager[c->eager_tail];
-    unsigned units = FIELD_EX32(entry, EAGER, SIZE);
-    uint64_t address = FIELD_EX32(entry, EAGER, ADDRESS);
+    uint32_t entry = c->eager[c->eager_tail], size = ipath_eager_size(entry);
 
-    if (units != 1 && units != 2) {
-        ipath_guest_error(s, IPATH_RULE_EAGER_BUFFER, "context %u: eager entry "
-                          "%u is 0x%08x, which names no buffer", context,
+    if (!size) {
+        ipath_guest_error(s, IPATH_RULE_NOT_READY, "context %u: eager entry %u "
+                          "is 0x%08x, which names no buffer", context,
                           c->eager_tail, entry);
+    }
+    if (!size || in->fault == IPATH_RECEIVE_FAULT_NO_BUFFER) {
         ipath_count(s, IPATH_CNT_BAD_TID, 1);
         ipath_raise_error(s, IPATH_ERR_BAD_TID);
         in->errors |= R_RHF_TID_ERROR_MASK;
-    } else if (in->payload > units * IPATH_EAGER_UNIT) {
+    } else if (in->payload > size) {
         in->errors |= R_RHF_MTU_ERROR_MASK;
     } else if (in->payload &&
                !ipath_dma_write(s, "an eager buffer",
-                                address * IPATH_EAGER_UNIT,
+                                ipath_eager_address(entry),
                                 in->wire + in->header, in->payload)) {
         in->errors |= R_RHF_TID_ERROR_MASK;
     }
@@ -306,7 +341,7 @@ static void ipath_store_header(IpathState *s, unsigned context,
     uint64_t rhf;
 
     if (in->header > room) {
-        ipath_guest_error(s, IPATH_RULE_HEADER_QUEUE, "context %u: %u bytes of "
+        ipath_guest_error(s, IPATH_RULE_NOT_READY, "context %u: %u bytes of "
                           "headers do not fit an entry of %u dwords", context,
                           in->header, ipath_entry_dwords(s));
         ipath_raise_error(s, IPATH_ERR_HEADER_LENGTH);
@@ -318,8 +353,8 @@ static void ipath_store_header(IpathState *s, unsigned context,
     stq_le_p(entry, rhf);
     memcpy(entry + IPATH_RHF_SIZE, in->wire, length);
     ipath_dma_write(s, "a header queue",
-                    s->chip.regs[A_RCV_HDR_ADDR / 8 + context] +
-                    4ull * c->header_tail, entry, IPATH_RHF_SIZE + length);
+                    ipath_queue_address(s, context) + 4ull * c->header_tail,
+                    entry, IPATH_RHF_SIZE + length);
 }
 
 static void ipath_advance_tails(IpathState *s, unsigned context)
@@ -327,18 +362,18 @@ static void ipath_advance_tails(IpathState *s, unsigned context)
     IpathContext *c = &s->chip.contexts[context];
     uint64_t next = (uint64_t)c->header_tail + ipath_entry_dwords(s), tail;
 
-    c->header_tail = next % (ipath_queue_entries(s) * ipath_entry_dwords(s));
+    c->header_tail = next % ipath_queue_dwords(s);
     c->eager_tail = (c->eager_tail + 1) % IPATH_EAGER_COUNT;
     if (IPATH_FIELD(s, RCV_CTRL, TAIL_UPDATE)) {
         tail = cpu_to_le64(c->header_tail);
         ipath_dma_write(s, "a header queue's tail",
-                        s->chip.regs[A_RCV_HDR_TAIL_ADDR / 8 + context], &tail,
-                        sizeof(tail));
+                        ipath_tail_address(s, context), &tail, sizeof(tail));
     }
 }
 
 /* The chip splits by the opcode, after every extension header. */
 static IpathArrival ipath_split(IpathState *s, const IbPacket *pkt,
+                                IpathReceiveFault fault,
                                 uint8_t wire[IB_WIRE_MAX])
 {
     size_t size = ib_packet_flatten(pkt, wire, false);
@@ -346,15 +381,22 @@ static IpathArrival ipath_split(IpathState *s, const IbPacket *pkt,
         .wire = wire,
         .size = size - IB_VCRC_SIZE,
         .header = ib_wire_header_size(wire, size),
+        .fault = fault,
     };
 
     if (in.header + IB_ICRC_SIZE > in.size) {
         in.header = in.size - IB_ICRC_SIZE;
         in.errors = R_RHF_LENGTH_ERROR_MASK;
-    } else if (pkt->opaque && ib_wire_icrc_is_wrong(wire, size)) {
+    }
+    if (fault == IPATH_RECEIVE_FAULT_VCRC) {
+        ipath_count(s, IPATH_CNT_VCRC, 1);
+        ipath_raise_error(s, IPATH_ERR_RCV_VCRC);
+        in.errors |= R_RHF_VCRC_ERROR_MASK;
+    } else if (fault == IPATH_RECEIVE_FAULT_ICRC ||
+               (pkt->opaque && ib_wire_icrc_is_wrong(wire, size))) {
         ipath_count(s, IPATH_CNT_ICRC, 1);
         ipath_raise_error(s, IPATH_ERR_RCV_ICRC);
-        in.errors = R_RHF_ICRC_ERROR_MASK;
+        in.errors |= R_RHF_ICRC_ERROR_MASK;
     }
     in.payload = in.size - in.header - IB_ICRC_SIZE;
     return in;
@@ -367,28 +409,44 @@ static unsigned ipath_context_of(const IpathState *s, const IbPacket *pkt)
            pkt->dest_qp >> 1 & IPATH_FIELD(s, RCV_BTH_QP, CONTEXT_MASK);
 }
 
-void ipath_receive(IbPort *port, const IbPacket *pkt)
+/* Returns why @pkt is dropped, or IB_DROP_COUNT if it is not. */
+static IbDrop ipath_context_receive(IpathState *s, unsigned context,
+                                    const IbPacket *pkt)
 {
-    IpathState *s = ipath_of_node(port->node);
-    unsigned context = ipath_context_of(s, pkt);
     const IpathContext *c = &s->chip.contexts[context];
-    IbDrop cause = ipath_receive_check(s, pkt, ib_packet_size(pkt));
     uint8_t wire[IB_WIRE_MAX];
+    IpathReceiveFault fault;
     IpathArrival in;
 
-    if (cause == IB_DROP_COUNT) {
-        cause = ipath_context_check(s, context);
+    if (!ipath_context_is_enabled(s, context) ||
+        !ipath_check_queue_size(s, context)) {
+        return IB_DROP_NO_RECEIVE;
     }
-    if (cause != IB_DROP_COUNT) {
-        ipath_count(s, IPATH_CNT_RCV_DROPS, 1);
-        ib_port_drop(port, pkt, cause);
-        return;
+    fault = ipath_hook_arrival(s, pkt);
+    if (ipath_rings_overflow(s, context, fault)) {
+        return IB_DROP_QUEUE_FULL;
     }
-    in = ipath_split(s, pkt, wire);
+    in = ipath_split(s, pkt, fault, wire);
     ipath_store_payload(s, context, &in);
     ipath_store_header(s, context, &in);
     trace_ipath_receive(s->index, context, c->header_tail, c->eager_tail,
                         in.header, in.payload, in.errors >> 32);
     ipath_advance_tails(s, context);
+    ipath_hook_received(s, context, pkt, in.errors);
     ipath_receive_interrupt(s, context);
+    return IB_DROP_COUNT;
+}
+
+void ipath_receive(IbPort *port, const IbPacket *pkt)
+{
+    IpathState *s = ipath_of_node(port->node);
+    IbDrop cause = ipath_receive_check(s, pkt, ib_packet_size(pkt));
+
+    if (cause == IB_DROP_COUNT) {
+        cause = ipath_context_receive(s, ipath_context_of(s, pkt), pkt);
+    }
+    if (cause != IB_DROP_COUNT) {
+        ipath_count(s, IPATH_CNT_RCV_DROPS, 1);
+        ib_port_drop(port, pkt, cause);
+    }
 }

@@ -15,6 +15,10 @@ void ipath_receive_init(IpathState *s);
 void ipath_receive(IbPort *port, const IbPacket *pkt);
 bool ipath_receive_has_room(IbPort *port);
 
+/* The entries of the header queue that the driver has not taken yet */
+uint32_t ipath_headers_used(const IpathState *s, const IpathContext *c);
+uint32_t ipath_eager_free(const IpathContext *c);
+
 void ipath_receive_write_control(IpathState *s, uint64_t value);
 void ipath_receive_write_header_head(IpathState *s, unsigned context,
                                      uint64_t value);

@@ -5,6 +5,7 @@
  */
 
 #include "qemu/osdep.h"
+#include "eeprom.h"
 #include "hooks.h"
 #include "irq.h"
 #include "link.h"
@@ -39,13 +40,24 @@ void ipath_registers_reset(IpathState *s)
     memcpy(s->chip.regs, reset_values, sizeof(reset_values));
 }
 
+bool ipath_registers_are_valid(const IpathState *s)
+{
+    for (unsigned i = 0; i < IPATH_REGISTERS; i++) {
+        if (reset_values[i] && i != A_ERR_STATUS / 8 &&
+            s->chip.regs[i] != reset_values[i]) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* The lines are open-drain, and read high unless something pulls them low. */
 static uint16_t ipath_gpio_released(const IpathState *s)
 {
     return ~IPATH_FIELD(s, EXT_CTRL, GPIO_DRIVEN) | IPATH_REG(s, GPIO_OUT);
 }
 
-static uint64_t ipath_register_read(IpathState *s, unsigned offset)
+uint64_t ipath_register_read(IpathState *s, unsigned offset)
 {
     uint64_t value = s->chip.regs[offset / 8];
     uint16_t lines;
@@ -86,11 +98,12 @@ static void ipath_write_address(IpathState *s, unsigned offset, uint64_t value,
     uint64_t kept = extract64(value, 0, IPATH_ADDRESS_BITS) & -(int)alignment;
 
     if (kept != value) {
-        ipath_guest_error(s, IPATH_RULE_DMA, "register 0x%x gets 0x%" PRIx64
+        ipath_guest_error(s, IPATH_RULE_ADDRESS, "register 0x%x gets 0x%" PRIx64
                           ", but takes a multiple of %u below 2^%u", offset,
                           value, alignment, IPATH_ADDRESS_BITS);
     }
     s->chip.regs[offset / 8] = kept;
+    ipath_hook_memory_changed(s);
 }
 
 static void ipath_register_write(IpathState *s, unsigned offset, uint64_t value)
@@ -127,8 +140,7 @@ static void ipath_register_write(IpathState *s, unsigned offset, uint64_t value)
     case A_EXT_CTRL:
     case A_GPIO_OUT:
         *reg = value;
-        ipath_eeprom_drive(&s->eeprom,
-                           ipath_gpio_released(s) & R_GPIO_CLOCK_MASK,
+        ipath_eeprom_drive(s, ipath_gpio_released(s) & R_GPIO_CLOCK_MASK,
                            ipath_gpio_released(s) & R_GPIO_DATA_MASK);
         break;
     case A_RCV_CTRL:
@@ -167,6 +179,27 @@ static void ipath_register_write(IpathState *s, unsigned offset, uint64_t value)
     default:
         *reg = value;
         break;
+    }
+}
+
+/* The gaps are those that ipath_iba6120.c marks as reserved. */
+static bool ipath_is_register(hwaddr offset)
+{
+    switch (offset) {
+    case 0x028:
+    case 0x050 ... 0x058:
+    case 0x170:
+    case 0x180 ... 0x1b8:
+    case 0x1f8:
+    case 0x210 ... A_SEND_BUF_ERR - 8:
+    case A_SEND_BUF_ERR + 16 ... A_RCV_HDR_ADDR - 8:
+    case A_RCV_HDR_ADDR + 8 * IPATH_CONTEXTS ... A_RCV_HDR_TAIL_ADDR - 8:
+    case A_RCV_HDR_TAIL_ADDR + 8 * IPATH_CONTEXTS ... A_SERDES_CFG0 - 8:
+    case 0x3e8 ... 0x3f8:
+    case 0x418:
+        return false;
+    default:
+        return offset < 8 * IPATH_REGISTERS;
     }
 }
 
@@ -231,7 +264,7 @@ static bool ipath_word_read(IpathState *s, hwaddr offset, uint64_t *value)
     int counter = ipath_counter_at(offset), context = ipath_context_at(offset);
     const uint32_t *eager = ipath_eager_at(s, offset);
 
-    if (offset < 8 * IPATH_REGISTERS) {
+    if (ipath_is_register(offset)) {
         *value = ipath_register_read(s, offset);
     } else if (counter >= 0) {
         *value = s->chip.counters[counter];
@@ -250,7 +283,7 @@ static bool ipath_word_write(IpathState *s, hwaddr offset, uint64_t value)
     int counter = ipath_counter_at(offset), context = ipath_context_at(offset);
     uint32_t *eager = ipath_eager_at(s, offset);
 
-    if (offset < 8 * IPATH_REGISTERS) {
+    if (ipath_is_register(offset)) {
         ipath_register_write(s, offset, value);
     } else if (counter >= 0 &&
                IPATH_FIELD(s, HW_DIAG_CTRL, COUNTERS_WRITABLE)) {
@@ -259,6 +292,10 @@ static bool ipath_word_write(IpathState *s, hwaddr offset, uint64_t value)
         ipath_context_write(s, context, offset % IPATH_PAGE, value);
     } else if (eager) {
         *eager = value;
+        if (ipath_context_is_enabled(s, (offset - IPATH_EAGER_BASE) / 8 /
+                                        IPATH_EAGER_COUNT)) {
+            ipath_hook_memory_changed(s);
+        }
     } else {
         return ipath_is_tid(offset);
     }
@@ -278,6 +315,7 @@ static uint64_t ipath_bar_read(void *opaque, hwaddr offset, unsigned size)
     IpathState *s = opaque;
     uint64_t value = 0;
 
+    ipath_hook_access(s, true);
     ib_loop_enter();
     if (size >= 4 && !(offset % size) &&
         ipath_word_read(s, offset & ~7, &value)) {
@@ -287,6 +325,7 @@ static uint64_t ipath_bar_read(void *opaque, hwaddr offset, unsigned size)
     }
     trace_ipath_read(s->index, offset, size, value);
     ib_loop_leave();
+    ipath_hook_access(s, false);
     return value;
 }
 
@@ -311,11 +350,13 @@ static void ipath_bar_write(void *opaque, hwaddr offset, uint64_t value,
 {
     IpathState *s = opaque;
 
+    ipath_hook_access(s, true);
     ib_loop_enter();
     if (!ipath_store(s, offset, value, size)) {
         ipath_refuse(s, "store", offset, size);
     }
     ib_loop_leave();
+    ipath_hook_access(s, false);
 }
 
 const MemoryRegionOps ipath_bar_ops = {

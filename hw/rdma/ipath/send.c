@@ -2,7 +2,7 @@
  * The InfiniPath's send side: buffers that the CPU stores packets into
  *
  * There is no doorbell and no completion.  The PBC makes a buffer busy, the
- * packet's last dword launches it, and it is free again once the packet has left.
+ * packet's last dword launches it, and it is free once the packet has left.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -17,16 +17,6 @@
 #include "send.h"
 #include "trace.h"
 
-static unsigned ipath_buffer_size(unsigned number)
-{
-    return number < IPATH_SMALL_BUFFERS ? IPATH_SMALL_SIZE : IPATH_LARGE_SIZE;
-}
-
-static unsigned ipath_buffer_dwords(const IpathBuffer *buffer)
-{
-    return FIELD_EX32(ldl_le_p(buffer->bytes), PBC, DWORDS);
-}
-
 static const uint8_t *ipath_buffer_lrh(const IpathBuffer *buffer)
 {
     return buffer->bytes + IPATH_PBC_SIZE;
@@ -35,6 +25,12 @@ static const uint8_t *ipath_buffer_lrh(const IpathBuffer *buffer)
 static unsigned ipath_buffer_vl(const IpathBuffer *buffer)
 {
     return ipath_buffer_lrh(buffer)[0] >> 4;
+}
+
+static bool ipath_buffer_fits(const IpathBuffer *buffer, unsigned number)
+{
+    return IPATH_PBC_SIZE + 4 * ipath_buffer_dwords(buffer) - IB_ICRC_SIZE <=
+           ipath_buffer_size(number);
 }
 
 static void ipath_send_publish(IpathState *s)
@@ -80,6 +76,7 @@ static void ipath_send_free(IpathState *s, unsigned number)
 static void ipath_send_fail(IpathState *s, unsigned number, IpathError error,
                             IpathCounter counter)
 {
+    trace_ipath_send_drop(s->index, number, error);
     ipath_count(s, counter, 1);
     ipath_raise_error(s, error);
     ipath_send_free(s, number);
@@ -118,7 +115,7 @@ static void ipath_send_transmit(IpathState *s, unsigned number)
     ib_wire_set_crcs(wire, size);
     ib_loop_charge(size);
     if (!ib_packet_from_wire(wire, size, true, &pkt, &payload)) {
-        ipath_guest_error(s, IPATH_RULE_SEND_PACKET, "buffer %u: no link "
+        ipath_guest_error(s, IPATH_RULE_PACKET, "buffer %u: no link "
                           "carries %u dwords with link version %u", number,
                           dwords, wire[0] & 15);
         ipath_send_fail(s, number, IPATH_ERR_SEND_LENGTH,
@@ -133,6 +130,7 @@ static void ipath_send_transmit(IpathState *s, unsigned number)
         return;
     }
     trace_ipath_send(s->index, number, dwords);
+    ipath_hook_sent(s, number, &pkt);
     ipath_count(s, IPATH_CNT_SENT_PACKETS, 1);
     ipath_count(s, IPATH_CNT_SENT_DWORDS, dwords);
     if (ipath_link_is_looped(s)) {
@@ -179,8 +177,9 @@ static void ipath_send_launch(IpathState *s, unsigned number)
     unsigned dwords = ipath_buffer_dwords(buffer), vl = ipath_buffer_vl(buffer);
     unsigned in_lrh = extract32(lduw_be_p(ipath_buffer_lrh(buffer) + 4), 0, 11);
 
+    ipath_hook_launch(s, number, dwords);
     if (4 * dwords < IB_MIN_PACKET) {
-        ipath_guest_error(s, IPATH_RULE_SEND_PACKET, "buffer %u: %u dwords are "
+        ipath_guest_error(s, IPATH_RULE_PACKET, "buffer %u: %u dwords are "
                           "too few for an LRH and a BTH", number, dwords);
         ipath_send_fail(s, number, IPATH_ERR_SEND_TOO_SHORT,
                         IPATH_CNT_SEND_RANGE);
@@ -189,12 +188,12 @@ static void ipath_send_launch(IpathState *s, unsigned number)
         ipath_send_fail(s, number, IPATH_ERR_SEND_TOO_LONG,
                         IPATH_CNT_SEND_RANGE);
     } else if (dwords != in_lrh) {
-        ipath_guest_error(s, IPATH_RULE_SEND_PACKET, "buffer %u: the PBC says "
+        ipath_guest_error(s, IPATH_RULE_PACKET, "buffer %u: the PBC says "
                           "%u dwords, and the LRH %u", number, dwords, in_lrh);
         ipath_send_fail(s, number, IPATH_ERR_SEND_LENGTH,
                         IPATH_CNT_SEND_LENGTH);
     } else if (vl && vl != IB_VL_MANAGEMENT) {
-        ipath_guest_error(s, IPATH_RULE_SEND_PACKET, "buffer %u: the packet is "
+        ipath_guest_error(s, IPATH_RULE_PACKET, "buffer %u: the packet is "
                           "for VL%u, but the chip has VL0 and VL15", number,
                           vl);
         ipath_send_fail(s, number, IPATH_ERR_SEND_VL, IPATH_CNT_SEND_VL);
@@ -212,16 +211,15 @@ static bool ipath_send_begin(IpathState *s, unsigned number)
     unsigned dwords = ipath_buffer_dwords(buffer);
 
     if (buffer->busy) {
-        ipath_guest_error(s, IPATH_RULE_SEND_BUFFER, "buffer %u gets a second "
+        ipath_guest_error(s, IPATH_RULE_BUFFER_BUSY, "buffer %u gets a second "
                           "PBC before its packet is whole", number);
     } else {
         buffer->busy = true;
         buffer->generation = !buffer->generation;
         ipath_send_publish(s);
     }
-    if (IPATH_PBC_SIZE + 4 * dwords - IB_ICRC_SIZE >
-        ipath_buffer_size(number)) {
-        ipath_guest_error(s, IPATH_RULE_SEND_BUFFER, "buffer %u has %u bytes, "
+    if (!ipath_buffer_fits(buffer, number)) {
+        ipath_guest_error(s, IPATH_RULE_PACKET, "buffer %u has %u bytes, "
                           "but its PBC says %u dwords", number,
                           ipath_buffer_size(number), dwords);
         ipath_send_fail(s, number, IPATH_ERR_SEND_TOO_LONG,
@@ -237,7 +235,7 @@ static void ipath_buffer_store(IpathState *s, unsigned number, unsigned offset,
     unsigned last;
 
     if (buffer->launched) {
-        ipath_guest_error(s, IPATH_RULE_SEND_BUFFER, "store at byte %u of "
+        ipath_guest_error(s, IPATH_RULE_BUFFER_BUSY, "store at byte %u of "
                           "buffer %u, whose packet has not left", offset,
                           number);
         ipath_raise_error(s, IPATH_ERR_ARM_LAUNCH);
@@ -249,6 +247,7 @@ static void ipath_buffer_store(IpathState *s, unsigned number, unsigned offset,
         return;
     }
     stn_le_p(buffer->bytes + offset, size, value);
+    ipath_hook_store(s, number, offset, size);
     if (!offset && !ipath_send_begin(s, number)) {
         return;
     }
@@ -315,4 +314,28 @@ void ipath_send_resume(IpathState *s)
 {
     ipath_send_publish(s);
     ib_work_schedule(&s->sender);
+}
+
+bool ipath_send_is_valid(const IpathState *s)
+{
+    const IpathChip *chip = &s->chip;
+    unsigned launched = 0;
+
+    if (chip->send_count > IPATH_BUFFERS) {
+        return false;
+    }
+    for (unsigned i = 0; i < IPATH_BUFFERS; i++) {
+        const IpathBuffer *buffer = &chip->buffers[i];
+
+        if (buffer->busy && !ipath_buffer_fits(buffer, i)) {
+            return false;
+        }
+        if (buffer->launched &&
+            (!buffer->busy || 4 * ipath_buffer_dwords(buffer) < IB_MIN_PACKET ||
+             !memchr(chip->send_queue, i, chip->send_count))) {
+            return false;
+        }
+        launched += buffer->launched;
+    }
+    return launched == chip->send_count;
 }

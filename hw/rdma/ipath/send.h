@@ -18,4 +18,7 @@ void ipath_send_write_control(IpathState *s, uint64_t value);
 /* The chip is no longer frozen. */
 void ipath_send_resume(IpathState *s);
 
+/* For a load: whether the queue has just the launched buffers, and they fit */
+bool ipath_send_is_valid(const IpathState *s);
+
 #endif

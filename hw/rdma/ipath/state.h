@@ -11,7 +11,6 @@
 #include "hw/rdma/fabric/attach.h"
 #include "qapi/qapi-types-ipath.h"
 #include "abi.h"
-#include "eeprom.h"
 
 #define TYPE_IPATH "ipath"
 OBJECT_DECLARE_SIMPLE_TYPE(IpathState, IPATH)
@@ -48,6 +47,7 @@ typedef struct IpathChip {
     uint8_t training;
     /* The IbPortState of the link in loopback; DOWN otherwise */
     uint8_t loopback_state;
+    bool recovering;
 
     IpathBuffer buffers[IPATH_BUFFERS];
     uint8_t send_queue[IPATH_BUFFERS];  /* launched buffers, the oldest first */
@@ -56,6 +56,23 @@ typedef struct IpathChip {
     IpathContext contexts[IPATH_CONTEXTS];
     bool overrunning;       /* the driver has left a full ring for too long */
 } IpathChip;
+
+typedef struct IpathEeprom {
+    uint8_t bytes[IPATH_EEPROM_SIZE];
+
+    bool clock;             /* the levels that the host gave the lines last */
+    bool data;
+    bool pulling;           /* the part holds the data line low */
+
+    bool selected;          /* between a START and the end of the transfer */
+    bool addressed;         /* the byte after the START is through */
+    bool reading;
+    uint8_t offset;
+    uint8_t shift;          /* the byte that is on its way */
+    uint8_t clocks;         /* of that byte so far; the ninth acknowledges */
+} IpathEeprom;
+
+typedef struct IpathDebug IpathDebug;
 
 struct IpathState {
     PCIDevice parent_obj;
@@ -72,6 +89,7 @@ struct IpathState {
     IbNode node;
     IpathChip chip;
     IpathEeprom eeprom;
+    IpathDebug *debug;
 
     IbWork sender;
     IbWork interrupter;
@@ -87,6 +105,49 @@ static inline IpathState *ipath_of_node(const IbNode *node)
 static inline IbPort *ipath_port(IpathState *s)
 {
     return &s->node.ports[0];
+}
+
+static inline unsigned ipath_buffer_size(unsigned number)
+{
+    return number < IPATH_SMALL_BUFFERS ? IPATH_SMALL_SIZE : IPATH_LARGE_SIZE;
+}
+
+static inline unsigned ipath_buffer_dwords(const IpathBuffer *buffer)
+{
+    return FIELD_EX32(ldl_le_p(buffer->bytes), PBC, DWORDS);
+}
+
+static inline bool ipath_context_is_enabled(const IpathState *s,
+                                            unsigned context)
+{
+    return IPATH_FIELD(s, RCV_CTRL, ENABLE) >> context & 1;
+}
+
+/* The dimensions of every header queue */
+static inline uint32_t ipath_entry_dwords(const IpathState *s)
+{
+    return (uint16_t)IPATH_REG(s, RCV_HDR_ENT_SIZE);
+}
+
+static inline uint32_t ipath_queue_entries(const IpathState *s)
+{
+    return (uint16_t)IPATH_REG(s, RCV_HDR_CNT);
+}
+
+static inline uint32_t ipath_queue_dwords(const IpathState *s)
+{
+    return ipath_queue_entries(s) * ipath_entry_dwords(s);
+}
+
+static inline uint64_t ipath_queue_address(const IpathState *s,
+                                           unsigned context)
+{
+    return s->chip.regs[A_RCV_HDR_ADDR / 8 + context];
+}
+
+static inline uint64_t ipath_tail_address(const IpathState *s, unsigned context)
+{
+    return s->chip.regs[A_RCV_HDR_TAIL_ADDR / 8 + context];
 }
 
 static inline void ipath_count(IpathState *s, IpathCounter counter,

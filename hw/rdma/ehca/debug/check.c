@@ -51,13 +51,7 @@ static bool ehca_check_enabled(const EhcaState *s)
 /* The stack of the vCPU that is calling the adapter; empty if none is */
 void ehca_guest_stack(EhcaState *s, IbStack *stack)
 {
-    CPUState *cs = ehca_accessing_cpu();
-
-    stack->depth = 0;
-    if (cs) {
-        ib_linux_modules_watch(&s->debug->modules, cs);
-        ib_ppc_backtrace(cs, ehca_dma_peek, stack);
-    }
+    ib_guest_stack(&ehca_ib_debug(s)->modules, ehca_accessing_cpu(), stack);
 }
 
 void ehca_guest_error_about(EhcaState *s, EhcaRule rule,

@@ -86,11 +86,8 @@ void ehca_hook_device(EhcaState *s, EhcaDeviceEvent event)
     case EHCA_DEVICE_REALIZED:
         ehca_ib_debug(s)->check = modes[s->check];
         s->debug = g_new0(EhcaDebug, 1);
-        s->debug->modules = (IbLinuxModules){
-            .prefix = TYPE_EHCA,
-            .peek = ehca_dma_peek,
-            .list = s->linux_modules,
-        };
+        ehca_ib_debug(s)->modules = (IbLinuxModules) { TYPE_EHCA,
+                                                       s->linux_modules };
         break;
     case EHCA_DEVICE_RESET:
         /* The history stays, since it may tell why the guest has rebooted. */

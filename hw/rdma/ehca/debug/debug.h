@@ -22,7 +22,6 @@ typedef struct EhcaFreedResource {
 } EhcaFreedResource;
 
 struct EhcaDebug {
-    IbLinuxModules modules;
     uint64_t free_count;    /* since the last reset */
     EhcaFreedResource freed[EHCA_FREED_RESOURCES];
 };
@@ -85,9 +84,7 @@ void ehca_timeline_event(const EhcaEq *eq, const char *name, uint32_t subject,
                          uint64_t eqe);
 void ehca_timeline_interrupt(uint32_t source);
 
-/* qmp.c */
-bool ehca_qmp_require_adapter(Error **errp);
-/* The adapter that a command names, or the only one */
+/* qmp.c: the adapter that a command names, or the only one */
 EhcaState *ehca_qmp_adapter(const char *name, Error **errp);
 
 #endif

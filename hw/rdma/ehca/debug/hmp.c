@@ -5,6 +5,7 @@
  */
 
 #include "qemu/osdep.h"
+#include "hw/rdma/debug/hmp.h"
 #include "hw/rdma/ehca/table.h"
 #include "monitor/hmp.h"
 #include "monitor/monitor.h"
@@ -12,18 +13,15 @@
 #include "qapi/qapi-commands-ehca.h"
 #include "qapi/qapi-commands-ehca-debug.h"
 #include "qemu/module.h"
-#include "qobject/qbool.h"
 #include "qobject/qdict.h"
-#include "qobject/qlist.h"
-#include "qobject/qnum.h"
-#include "qobject/qstring.h"
 #include "debug.h"
 
 /* Entries of a table that are shown at a time */
 #define PAGE_ENTRIES    1024
-#define DEFAULT_HISTORY 20
 
 #define RING_MEMBERS "slots entry-size head toggle pages pages-needed"
+#define IN_HEX \
+    "access address guid handle id irq lkey pd raw remote-address rkey start"
 
 typedef struct HmpQuery {
     const char *word;
@@ -66,65 +64,6 @@ static const HmpQuery queries[] = {
       "bytes cause count" },
     { "faults", qmp_marshal_query_ehca_faults, "id spec matches hits" },
 };
-
-static void ehca_hmp_number(GString *text, const char *name, const QNum *number)
-{
-    static const char *const in_hex[] = {
-        "access", "address", "guid", "handle", "id", "irq", "lkey", "pd", "raw",
-        "remote-address", "rkey", "start", NULL,
-    };
-    uint64_t value;
-
-    if (!qnum_get_try_uint(number, &value)) {
-        g_string_append_printf(text, " %s=%" PRId64, name,
-                               qnum_get_int(number));
-    } else if (g_strv_contains(in_hex, name) && value > 9) {
-        g_string_append_printf(text, " %s=0x%" PRIx64, name, value);
-    } else {
-        g_string_append_printf(text, " %s=%" PRIu64, name, value);
-    }
-}
-
-/* @name is NULL for an element of a list, and @depth counts the structs. */
-static void ehca_hmp_value(GString *text, const char *const *order,
-                           const char *name, QObject *value, unsigned depth)
-{
-    const QDict *dict = qobject_to(QDict, value);
-    const QList *list = qobject_to(QList, value);
-    const QListEntry *element;
-
-    if (dict) {
-        g_string_append_printf(text, "\n%*s%s%s", 4 * depth + 1, "", name ?: "",
-                               name ? ":" : "");
-        for (const char *const *member = order; *member; member++) {
-            if (qdict_haskey(dict, *member)) {
-                ehca_hmp_value(text, order, *member, qdict_get(dict, *member),
-                               depth + 1);
-            }
-        }
-        for (const QDictEntry *at = qdict_first(dict); at;
-             at = qdict_next(dict, at)) {
-            if (!g_strv_contains(order, at->key)) {
-                ehca_hmp_value(text, order, at->key, at->value, depth + 1);
-            }
-        }
-    } else if (list) {
-        if (name && !qlist_empty(list)) {
-            g_string_append_printf(text, "\n%*s%s:", 4 * depth, "", name);
-        }
-        QLIST_FOREACH_ENTRY(list, element) {
-            ehca_hmp_value(text, order, NULL, element->value, depth);
-        }
-    } else if (qobject_type(value) == QTYPE_QNUM) {
-        ehca_hmp_number(text, name, qobject_to(QNum, value));
-    } else if (qobject_type(value) == QTYPE_QBOOL) {
-        g_string_append_printf(text, " %s=%s", name,
-            qbool_get_bool(qobject_to(QBool, value)) ? "yes" : "no");
-    } else {
-        g_string_append_printf(text, " %s=%s", name,
-                               qstring_get_str(qobject_to(QString, value)));
-    }
-}
 
 static void ehca_hmp_mention_rest(GString *text, const HmpQuery *query,
                                   const QDict *arguments)
@@ -170,50 +109,13 @@ static const HmpQuery *ehca_hmp_query(const char *word, int64_t number,
     return NULL;
 }
 
-static void ehca_hmp_history(Monitor *mon, const char *adapter, int64_t count)
-{
-    Error *error = NULL;
-    g_autoptr(IbHistoryInfoList) list = qmp_query_ehca_history(
-        adapter, true, count < 0 ? DEFAULT_HISTORY : MIN(count, UINT32_MAX),
-        &error);
-
-    if (!hmp_handle_error(mon, error) && !list) {
-        monitor_printf(mon, "none\n");
-    }
-    for (const IbHistoryInfoList *at = list; at; at = at->next) {
-        lldiv_t time = lldiv(at->value->time, NANOSECONDS_PER_SECOND);
-
-        monitor_printf(mon, "%5lld.%09lld %s\n", time.quot, time.rem,
-                       at->value->text);
-    }
-}
-
-static void ehca_hmp_stacks(Monitor *mon)
-{
-    Error *error = NULL;
-    g_autoptr(EhcaCpuStackList) list = qmp_query_ehca_stacks(&error);
-
-    hmp_handle_error(mon, error);
-    for (const EhcaCpuStackList *at = list; at; at = at->next) {
-        const struct uint64List *pc;
-
-        monitor_printf(mon, "CPU %" PRId64 "%s:", at->value->cpu,
-                       at->value->halted ? " (halted)" : "");
-        for (pc = at->value->stack; pc; pc = pc->next) {
-            monitor_printf(mon, " 0x%" PRIx64, pc->value);
-        }
-        monitor_printf(mon, "\n");
-    }
-}
-
 /* @word is NULL for the list of adapters. */
 static void ehca_hmp_members(Monitor *mon, const char *adapter,
                              const char *word, int64_t number)
 {
     const HmpQuery *query = &adapters_query;
     g_autoptr(QDict) arguments = qdict_new();
-    g_autoptr(GString) text = g_string_new(NULL);
-    g_auto(GStrv) order = NULL;
+    g_autoptr(GString) text = NULL;
     QObject *result = NULL;
     Error *error = NULL;
 
@@ -229,13 +131,11 @@ static void ehca_hmp_members(Monitor *mon, const char *adapter,
     if (hmp_handle_error(mon, error)) {
         return;
     }
-    order = g_strsplit(query->order, " ", 0);
-    ehca_hmp_value(text, (const char *const *)order, NULL, result, 0);
-    qobject_unref(result);
+    text = ib_hmp_text(result, query->order, IN_HEX);
     if (query->paged) {
         ehca_hmp_mention_rest(text, query, arguments);
     }
-    monitor_printf(mon, "%s\n", text->len ? text->str + 1 : "none");
+    monitor_printf(mon, "%s\n", text->str);
 }
 
 static void hmp_info_ehca(Monitor *mon, const QDict *qdict)
@@ -245,9 +145,9 @@ static void hmp_info_ehca(Monitor *mon, const QDict *qdict)
     int64_t number = qdict_get_try_int(qdict, "number", -1);
 
     if (!g_strcmp0(word, "history")) {
-        ehca_hmp_history(mon, adapter, number);
+        ib_hmp_history(mon, TYPE_EHCA, adapter, number);
     } else if (!g_strcmp0(word, "stacks")) {
-        ehca_hmp_stacks(mon);
+        ib_hmp_stacks(mon, TYPE_EHCA);
     } else {
         ehca_hmp_members(mon, adapter, word, number);
     }

@@ -94,7 +94,7 @@ IbHistoryInfoList *qmp_query_ehca_history(const char *adapter, bool has_count,
     return ehca_qmp_unsupported(errp);
 }
 
-EhcaCpuStackList *qmp_query_ehca_stacks(Error **errp)
+IbCpuStackList *qmp_query_ehca_stacks(Error **errp)
 {
     return ehca_qmp_unsupported(errp);
 }

@@ -16,41 +16,13 @@
 #include "qapi/qapi-commands-ehca-debug.h"
 #include "qobject/qdict.h"
 #include "qobject/qjson.h"
-#include "hw/rdma/ib/vmstate.h"
 #include "debug.h"
-
-bool ehca_qmp_require_adapter(Error **errp)
-{
-    if (!ib_vmstate_check_idle(errp)) {
-        return false;
-    }
-    if (!ehca_adapter(0)) {
-        error_setg(errp, "The machine has no ehca adapter");
-        return false;
-    }
-    return true;
-}
 
 EhcaState *ehca_qmp_adapter(const char *name, Error **errp)
 {
-    EhcaState *s;
+    IbDebug *debug = ib_qmp_adapter(TYPE_EHCA, name, errp);
 
-    if (!ehca_qmp_require_adapter(errp)) {
-        return NULL;
-    }
-    if (!name && ehca_adapter(1)) {
-        error_setg(errp, "The machine has several adapters, so 'adapter' is "
-                   "needed; query-ehca lists them");
-        return NULL;
-    }
-    for (unsigned i = 0; (s = ehca_adapter(i)); i++) {
-        if (!name || ib_debug_is_named(ehca_ib_debug(s), name)) {
-            return s;
-        }
-    }
-    error_setg(errp, "No ehca adapter is called '%s'; query-ehca lists them",
-               name);
-    return NULL;
+    return debug ? ehca_of_node(debug->node) : NULL;
 }
 
 static void ehca_qmp_inject_qp(EhcaState *s, EhcaEvent event, uint32_t number,
@@ -129,16 +101,9 @@ void qmp_ehca_inject_event(const char *adapter, EhcaEvent event,
     ehca_recorder_end_qmp(s, "ehca-inject-event", arguments);
 }
 
-static IbDebug *ehca_qmp_node(const char *adapter, Error **errp)
-{
-    EhcaState *s = ehca_qmp_adapter(adapter, errp);
-
-    return s ? ehca_ib_debug(s) : NULL;
-}
-
 void qmp_ehca_set_link(const char *adapter, uint8_t port, bool up, Error **errp)
 {
-    IbDebug *debug = ehca_qmp_node(adapter, errp);
+    IbDebug *debug = ib_qmp_adapter(TYPE_EHCA, adapter, errp);
 
     if (debug) {
         ib_qmp_set_link(debug, port, up, errp);
@@ -148,7 +113,7 @@ void qmp_ehca_set_link(const char *adapter, uint8_t port, bool up, Error **errp)
 IbFaultInfo *qmp_ehca_add_fault(const char *adapter, const char *spec,
                                 Error **errp)
 {
-    IbDebug *debug = ehca_qmp_node(adapter, errp);
+    IbDebug *debug = ib_qmp_adapter(TYPE_EHCA, adapter, errp);
 
     return debug ? ib_qmp_add_fault(debug, spec, errp) : NULL;
 }
@@ -156,21 +121,21 @@ IbFaultInfo *qmp_ehca_add_fault(const char *adapter, const char *spec,
 IbFaultInfo *qmp_ehca_remove_fault(const char *adapter, uint32_t id,
                                    Error **errp)
 {
-    IbDebug *debug = ehca_qmp_node(adapter, errp);
+    IbDebug *debug = ib_qmp_adapter(TYPE_EHCA, adapter, errp);
 
     return debug ? ib_qmp_remove_fault(debug, id, errp) : NULL;
 }
 
 IbFaultInfoList *qmp_query_ehca_faults(const char *adapter, Error **errp)
 {
-    const IbDebug *debug = ehca_qmp_node(adapter, errp);
+    const IbDebug *debug = ib_qmp_adapter(TYPE_EHCA, adapter, errp);
 
     return debug ? ib_qmp_faults(debug) : NULL;
 }
 
 IbPortCountersList *qmp_query_ehca_counters(const char *adapter, Error **errp)
 {
-    const IbDebug *debug = ehca_qmp_node(adapter, errp);
+    const IbDebug *debug = ib_qmp_adapter(TYPE_EHCA, adapter, errp);
 
     return debug ? ib_qmp_counters(debug) : NULL;
 }
@@ -178,7 +143,12 @@ IbPortCountersList *qmp_query_ehca_counters(const char *adapter, Error **errp)
 IbHistoryInfoList *qmp_query_ehca_history(const char *adapter, bool has_count,
                                           uint32_t count, Error **errp)
 {
-    const IbDebug *debug = ehca_qmp_node(adapter, errp);
+    const IbDebug *debug = ib_qmp_adapter(TYPE_EHCA, adapter, errp);
 
     return debug ? ib_qmp_history(debug, has_count ? count : UINT32_MAX) : NULL;
+}
+
+IbCpuStackList *qmp_query_ehca_stacks(Error **errp)
+{
+    return ib_qmp_require_adapter(TYPE_EHCA, errp) ? ib_qmp_stacks() : NULL;
 }

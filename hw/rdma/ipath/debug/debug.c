@@ -5,16 +5,34 @@
  */
 
 #include "qemu/osdep.h"
-#include "hw/rdma/debug/debug.h"
-#include "hw/rdma/ipath/hooks.h"
+#include "hw/core/cpu.h"
+#include "hw/rdma/debug/backtrace.h"
+#include "hw/rdma/ib/vmstate.h"
+#include "system/tcg.h"
+#include "debug.h"
 
 static char *ipath_debug_label(IbNode *node)
 {
     return g_strdup_printf(TYPE_IPATH "%u", ipath_of_node(node)->index);
 }
 
+static uint16_t ipath_debug_lid(const IbPort *port)
+{
+    return ipath_of_node(port->node)->debug->lid;
+}
+
+static void ipath_debug_guest_stack(IbDebug *debug, IbStack *stack)
+{
+    ib_guest_stack(&debug->modules, ipath_of_node(debug->node)->debug->cpu,
+                   stack);
+}
+
 static const IbDebugOps ipath_debug_ops = {
     .label = ipath_debug_label,
+    .fault_kinds = ipath_fault_kinds,
+    .trigger = &ipath_fault_on,
+    .lid = ipath_debug_lid,
+    .guest_stack = ipath_debug_guest_stack,
 };
 
 void ipath_hook_realize(IpathState *s)
@@ -29,31 +47,45 @@ void ipath_hook_realized(IpathState *s)
         [IPATH_CHECK_MODE_LOG] = IB_CHECK_LOG,
         [IPATH_CHECK_MODE_STOP] = IB_CHECK_STOP,
     };
+    IbDebug *debug = ipath_ib_debug(s);
 
-    s->node.hooks.debug->check = modes[s->check];
+    debug->check = modes[s->check];
+    debug->modules = (IbLinuxModules) { TYPE_IPATH, s->linux_modules };
+    s->debug = g_new0(IpathDebug, 1);
+    s->debug->card = s;
+    ipath_faults_init(s->debug);
 }
 
+/* The history stays, since it may tell why the card was reset. */
 void ipath_hook_reset(IpathState *s)
 {
-    ib_reports_reset(s->node.hooks.debug);
+    s->debug->lid = 0;
+    ib_reports_reset(ipath_ib_debug(s));
+    ipath_history_reset(s);
 }
 
-void ipath_guest_error(IpathState *s, IpathRule rule, const char *format, ...)
+/* Under KVM, a CPU's registers would be stale. */
+void ipath_hook_access(IpathState *s, bool begins)
 {
-    static const IbRule rules[IPATH_RULE_COUNT] = {
-        [IPATH_RULE_REGISTER] = { "register" },
-        [IPATH_RULE_DMA] = { "dma" },
-        [IPATH_RULE_SEND_BUFFER] = { "send-buffer" },
-        [IPATH_RULE_SEND_PACKET] = { "send-packet" },
-        [IPATH_RULE_HEADER_QUEUE] = { "header-queue" },
-        [IPATH_RULE_EAGER_BUFFER] = { "eager-buffer" },
-    };
-    g_autofree char *message = NULL;
-    va_list arguments;
-
-    va_start(arguments, format);
-    message = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    ib_report(s->node.hooks.debug,
-              (IbReport) { .rule = &rules[rule], .message = message });
+    s->debug->cpu = begins && tcg_enabled() && current_cpu &&
+                    current_cpu->running ? current_cpu : NULL;
 }
+
+/* What was stored before the save is not known, and so counts as written. */
+static int ipath_debug_pre_load(void *opaque)
+{
+    IpathDebug *debug = opaque;
+
+    IB_UNDO_KEEP(debug, lid, lid);
+    memset(debug->written, 0xff, sizeof(debug->written));
+    return 0;
+}
+
+const VMStateDescription vmstate_ipath_debug = {
+    .name = "ipath-debug",
+    .pre_load = ipath_debug_pre_load,
+    .fields = (const VMStateField[]) {
+        VMSTATE_UINT16(lid, IpathDebug),
+        VMSTATE_END_OF_LIST()
+    },
+};

@@ -88,6 +88,9 @@ struct IbDebugOps {
     bool (*has_cable)(IbPort *port);
     void (*set_cable)(IbPort *port, bool in);
 
+    /* Replaces IbPort.lid in queries, where only the driver has the LID */
+    uint16_t (*lid)(const IbPort *port);
+
     /* Take the stack of the CPU that is in the device; empty if none is. */
     void (*guest_stack)(IbDebug *debug, IbStack *stack);
     /* Called with each report that the monitor is told of */
@@ -103,6 +106,7 @@ struct IbDebug {
     IbFaults faults;
     IbCapture capture;
 
+    IbLinuxModules modules;
     IbCheckMode check;
     GArray *tallies;        /* of IbRuleTally */
 
@@ -133,6 +137,8 @@ void ib_reports_reset(IbDebug *debug);
 
 /* nodes.c: node @index in the order of creation; NULL past the last */
 IbDebug *ib_debug_node(unsigned index);
+/* The same among the devices of one QOM type */
+IbDebug *ib_debug_adapter(const char *type, unsigned index);
 /* The device's ID or else its QOM path; the caller frees it. */
 char *ib_debug_name(const IbDebug *debug);
 bool ib_debug_is_named(const IbDebug *debug, const char *name);

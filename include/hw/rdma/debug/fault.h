@@ -122,6 +122,12 @@ typedef struct IbFaults {
 /* Parameters that the kinds of any device may take */
 extern const IbFaultParam ib_fault_delay, ib_fault_port, ib_fault_qp;
 
+/* A kind that befalls packets takes these, and has this as its applies(). */
+extern const IbFaultParam ib_fault_opcode, ib_fault_traffic;
+bool ib_packet_fault_applies(const IbFault *fault,
+                             const IbFaultValues *context);
+void ib_fault_describe_packet(IbFaultValues *context, const IbPacket *pkt);
+
 /* Packet and link faults, which every node has */
 extern const IbFaultKind ib_link_fault_kinds[];
 /* The user takes over a cable, so a flap of it must not plug it in later. */

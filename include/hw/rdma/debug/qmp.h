@@ -10,6 +10,11 @@
 #include "hw/rdma/debug/debug.h"
 #include "qapi/qapi-types-infiniband.h"
 
+/* @type is a device's, and query-TYPE lists its adapters. */
+bool ib_qmp_require_adapter(const char *type, Error **errp);
+/* The adapter that a command names, or the only one */
+IbDebug *ib_qmp_adapter(const char *type, const char *name, Error **errp);
+
 IbFaultInfo *ib_qmp_add_fault(IbDebug *debug, const char *spec, Error **errp);
 IbFaultInfo *ib_qmp_remove_fault(IbDebug *debug, uint32_t id, Error **errp);
 void ib_qmp_set_link(IbDebug *debug, uint8_t port, bool up, Error **errp);
@@ -18,6 +23,8 @@ IbFaultInfoList *ib_qmp_faults(const IbDebug *debug);
 IbPortCountersList *ib_qmp_counters(const IbDebug *debug);
 /* The newest @count entries, oldest first */
 IbHistoryInfoList *ib_qmp_history(const IbDebug *debug, uint32_t count);
+/* stacks.c; this first announces the modules that any node watches. */
+IbCpuStackList *ib_qmp_stacks(void);
 
 bool ib_qmp_check_port(const IbDebug *debug, uint8_t port, Error **errp);
 IbLogicalState ib_qmp_port_state(IbPortState state);

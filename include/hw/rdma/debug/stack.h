@@ -15,4 +15,10 @@ typedef struct IbStack {
     uint64_t frames[IB_STACK_DEPTH];
 } IbStack;
 
+typedef struct IbLinuxModules {
+    const char *prefix;     /* what each message starts with */
+    uint64_t list;          /* the address of Linux's module list, or 0 */
+    uint64_t digest;        /* of the modules that were last announced */
+} IbLinuxModules;
+
 #endif

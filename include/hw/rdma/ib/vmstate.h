@@ -34,6 +34,14 @@ bool ib_section_is_format1(void *opaque, int version_id);
         { "struct", ib_section_get, ib_section_put }, &(body), label    \
     }
 
+#define IB_SECTION_STATE(body, label) {                                 \
+    .name = "state",                                                    \
+    .version_id = IB_VMSTATE_VERSION,                                   \
+    .vmsd = &(body),                                                    \
+    .info = IB_SECTION_INFO(body, label),                               \
+    .flags = VMS_SINGLE,                                                \
+}
+
 /*
  * The section of a device that is never unplugged.  The stream holds just the
  * fields and subsections of @body.  The layer around them exists because QEMU
@@ -50,13 +58,8 @@ bool ib_section_is_format1(void *opaque, int version_id);
             .field_exists = ib_section_is_format1,                      \
             .info = IB_SECTION_INFO(body, label),                       \
             .flags = VMS_SINGLE,                                        \
-        }, {                                                            \
-            .name = "state",                                            \
-            .version_id = IB_VMSTATE_VERSION,                           \
-            .vmsd = &(body),                                            \
-            .info = IB_SECTION_INFO(body, label),                       \
-            .flags = VMS_SINGLE,                                        \
         },                                                              \
+        IB_SECTION_STATE(body, label),                                  \
         VMSTATE_END_OF_LIST()                                           \
     },                                                                  \
 }
@@ -96,7 +99,7 @@ void ib_undo_finish(bool refused);
 /*
  * QEMU can also refuse a stream between two of our sections, and tells nobody.
  * A device calls this at a reset, which undoes a load that has not reached it.
- * It calls ib_undo_finish(false) once the machine runs.
+ * ib_attach() has ib_undo_finish(false) called once the machine runs.
  */
 void ib_undo_if_missed(const void *device);
 

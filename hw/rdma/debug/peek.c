@@ -1,0 +1,36 @@
+/*
+ * The debugging tools' only access to guest memory, which only reads
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "exec/memory.h"
+#include "hw/core/cpu.h"
+#include "qemu/units.h"
+#include "guest.h"
+
+#define SMALLEST_PAGE (4 * KiB)
+
+/* cpu_memory_rw_debug() would also read registers, which can have effects. */
+bool ib_guest_peek(CPUState *cs, uint64_t va, void *data, size_t length)
+{
+    uint8_t *to = data;
+
+    while (length) {
+        size_t offset = va % SMALLEST_PAGE;
+        size_t part = MIN(length, SMALLEST_PAGE - offset);
+        hwaddr page = cpu_get_phys_page_debug(cs, va - offset);
+
+        if (page == -1 ||
+            address_space_read_full(cs->as, page + offset,
+                                    (MemTxAttrs) { .memory = true }, to,
+                                    part) != MEMTX_OK) {
+            return false;
+        }
+        to += part;
+        va += part;
+        length -= part;
+    }
+    return true;
+}
