@@ -424,8 +424,9 @@ KEPT = {
                       and named_ends(r) == 1),
         [path(without=['DGID'])], {'Status': (TOO_MANY, 0)}),
     'path-no-end': Kept(
-        lambda r, t: r.layout is PATH and not named_ends(r),
-        [path(GET_TABLE, without=['SGID', 'DGID'])], {'Status': (TOO_FEW, 0)}),
+        lambda r, t: (r.layout is PATH and r.method == GET
+                      and not named_ends(r)),
+        [path(without=['SGID', 'DGID'])], {'Status': (TOO_FEW, 0)}),
 }
 
 

@@ -109,8 +109,58 @@ static uint64_t fill_member(Input *in, const IbPort *from, uint8_t *record)
     return ONE_OF(in, JOIN_MASK, CREATE_MASK, CREATE_MASK, 0);
 }
 
-static void acknowledge_segment(Input *in, uint8_t *mad)
+static uint64_t fill_service(Input *in, const IbPort *from, uint8_t *record)
 {
+    stq_be_p(record, below(in, 4) + in->round);
+    ib_port_gid(any_end(in), 0, record + IB_SR_GID);
+    ib_put(record, IB_SR_PKEY, IB_PKEY_DEFAULT);
+    ib_put(record, IB_SR_LEASE, below(in, 3));
+    record[IB_SR_KEY] = below(in, 3);
+    return ONE_OF(in, IB_SR_HAS_ID | IB_SR_HAS_GID, UINT64_MAX, 0);
+}
+
+static uint64_t fill_inform(Input *in, const IbPort *from, uint8_t *info)
+{
+    ib_put(info, IB_II_FIRST_LID, ONE_OF(in, UINT16_MAX, 1));
+    ib_put(info, IB_II_LAST_LID, in->round);
+    ib_put(info, IB_II_GENERIC, 1);
+    ib_put(info, IB_II_SUBSCRIBE, !rarely(in));
+    ib_put(info, IB_II_TYPE, UINT16_MAX);
+    ib_put(info, IB_II_TRAP, ONE_OF(in, UINT16_MAX, 65, 66, 257));
+    ib_put(info, IB_II_QP, IB_QPN_GSI);
+    ib_put(info, IB_II_PRODUCER, IB_24_BITS);
+    return 0;
+}
+
+static uint64_t fill_multipath(Input *in, const IbPort *from, uint8_t *record)
+{
+    ib_put(record, IB_MP_SOURCES, 1 + below(in, 2));
+    ib_put(record, IB_MP_DESTINATIONS, 1 + below(in, 2));
+    for (unsigned i = 0; i < 4; i++) {
+        ib_port_gid(any_end(in), 0, record + IB_MP_GIDS + i * IB_GID_SIZE);
+    }
+    return IB_MP_HAS_SOURCES | IB_MP_HAS_DESTINATIONS;
+}
+
+/* The records of nodes start with a LID and up to two indices. */
+static uint64_t fill_node(Input *in, const IbPort *from, uint8_t *record)
+{
+    stw_be_p(record, any_end(in)->lid);
+    record[2] = below(in, 4);
+    record[3] = below(in, 4);
+    return below(in, 16);
+}
+
+/* A GetMulti is a segment itself; other requests become acknowledgements. */
+static void use_rmpp(Input *in, uint8_t *mad)
+{
+    if (ib_get(mad, IB_MAD_METHOD) == IB_METHOD_GET_MULTI) {
+        ib_put(mad, IB_RMPP_FIRST, 1);
+        ib_put(mad, IB_RMPP_LAST, !rarely(in));
+        ib_put(mad, IB_RMPP_ACTIVE, 1);
+        ib_put(mad, IB_RMPP_TYPE, IB_RMPP_DATA);
+        return;
+    }
     ib_put(mad, IB_MAD_METHOD, IB_METHOD_GET_TABLE);
     ib_put(mad, IB_RMPP_VERSION, 1);
     ib_put(mad, IB_RMPP_ACTIVE, 1);
@@ -119,21 +169,65 @@ static void acknowledge_segment(Input *in, uint8_t *mad)
     ib_put(mad, IB_RMPP_WINDOW, below(in, 8) + in->round);
 }
 
+/* An attribute of the SA, with the method that it needs, if only one will do */
+typedef struct SaAttribute {
+    uint16_t id;
+    uint64_t (*fill)(Input *in, const IbPort *from, uint8_t *record);
+    uint8_t method;
+} SaAttribute;
+
+static const SaAttribute *any_sa_attribute(Input *in)
+{
+    static const SaAttribute common[] = {
+        { IB_ATTR_PATH_RECORD, fill_path },
+        { IB_ATTR_MEMBER_RECORD, fill_member },
+        { IB_ATTR_MEMBER_RECORD, fill_member },
+    }, others[] = {
+        { CLASS_PORT_INFO, fill_member },
+        { IB_ATTR_SERVICE_RECORD, fill_service },
+        { IB_ATTR_SERVICE_RECORD, fill_service },
+        { IB_ATTR_INFORM_INFO, fill_inform, IB_METHOD_SET },
+        { IB_ATTR_INFORM_INFO, fill_inform, IB_METHOD_SET },
+        { IB_ATTR_INFORM_RECORD, fill_node },
+        { IB_ATTR_NOTICE, fill_node, IB_METHOD_REPORT_RESPONSE },
+        { IB_ATTR_MULTIPATH_RECORD, fill_multipath, IB_METHOD_GET_MULTI },
+        { IB_ATTR_NODE_RECORD, fill_node },
+        { IB_ATTR_PORT_INFO_RECORD, fill_node },
+        { IB_ATTR_SL_TO_VL_RECORD, fill_node },
+        { IB_ATTR_SWITCH_RECORD, fill_node },
+        { IB_ATTR_LINEAR_RECORD, fill_node },
+        { IB_ATTR_MULTICAST_RECORD, fill_node },
+        { IB_ATTR_SM_INFO_RECORD, fill_node },
+        { IB_ATTR_LINK_RECORD, fill_node },
+        { IB_ATTR_GUID_RECORD, fill_node },
+        { IB_ATTR_PKEY_RECORD, fill_node },
+        { IB_ATTR_ARBITRATION_RECORD, fill_node },
+    };
+    unsigned choice = below(in, 2 * ARRAY_SIZE(common));
+
+    return choice < ARRAY_SIZE(common) ? &common[choice] :
+                                         &others[below(in, ARRAY_SIZE(others))];
+}
+
 void forge_sa(Input *in, Forgery *f)
 {
-    uint16_t attribute = ONE_OF(in, IB_ATTR_PATH_RECORD, IB_ATTR_MEMBER_RECORD,
-                                IB_ATTR_MEMBER_RECORD, CLASS_PORT_INFO);
+    const SaAttribute *attribute = any_sa_attribute(in);
     IbPort *to = any_end(rarely(in) ? in : &(Input) { });
     const IbPort *from = forge_mad(in, f, to, IB_QPN_GSI, IB_CLASS_SA,
-                                   attribute);
+                                   attribute->id);
     uint8_t *mad = f->payload, *record = mad + IB_SA_DATA;
-    uint64_t mask = attribute == IB_ATTR_PATH_RECORD ?
-                    fill_path(in, from, record) : fill_member(in, from, record);
+    uint64_t mask = attribute->fill(in, from, record);
 
+    if (attribute->method) {
+        ib_put(mad, IB_MAD_METHOD, attribute->method);
+    }
     ib_put(mad, IB_MAD_CLASS_VERSION, IB_SA_VERSION);
-    ib_put(mad, IB_SA_MASK, mask | (below(in, 2) ? 3 << below(in, 23) : 0));
+    ib_put(mad, IB_MAD_MODIFIER, rarely(in) ? 1u << 31 : 0);
+    ib_put(mad, IB_SA_SM_KEY, ONE_OF(in, 0, 0, 0, 1, 1, 2));
+    ib_put(mad, IB_SA_MASK,
+           mask | (below(in, 2) ? 3ULL << below(in, rarely(in) ? 63 : 23) : 0));
     if (rarely(in)) {
-        acknowledge_segment(in, mad);
+        use_rmpp(in, mad);
     }
     edit(in, record, IB_PR_SIZE);
 }

@@ -80,6 +80,34 @@ uint8_t *begin_member(const TestAdapter *a, uint8_t method, unsigned group,
     return record;
 }
 
+unsigned acknowledge_table(TestAdapter *a, uint32_t segment, uint32_t window)
+{
+    stl_be_p(request + 24, 0x01020100);
+    stl_be_p(request + 28, segment);
+    stl_be_p(request + 32, window);
+    return ask_sa(a);
+}
+
+unsigned read_table(TestAdapter *a, unsigned record_size)
+{
+    uint32_t length, segment = 1;
+
+    /* A long survey takes several runs of the loop. */
+    if (ask_sa(a) == NO_ANSWER) {
+        clock_step(SCALE_MS);
+    }
+    g_assert_cmpmem(a->payload + 8, 8, request + 8, 8);
+    g_assert_cmphex(lduw_be_p(a->payload + 4), ==, 0);
+    length = ldl_be_p(a->payload + 32);
+    g_assert_cmpuint(lduw_be_p(a->payload + 44), ==,
+                     length == 20 ? 0 : record_size / 8);
+    while (acknowledge_table(a, segment, segment + 1) != NO_ANSWER) {
+        g_assert_cmpuint(ldl_be_p(a->payload + 28), ==, ++segment);
+    }
+    g_assert_cmpuint((length - 20 * segment) % record_size, ==, 0);
+    return (length - 20 * segment) / record_size;
+}
+
 uint16_t join_group(TestAdapter *a, unsigned group)
 {
     begin_member(a, SET, group, 1);

@@ -39,6 +39,16 @@ static inline const uint8_t *sa_record(const TestAdapter *a)
     return a->payload + 56;
 }
 
+static inline void set_sm_key(uint64_t key)
+{
+    stq_be_p(request + 36, key);
+}
+
+/* Acknowledge an RMPP segment; returns the status of the last one that came. */
+unsigned acknowledge_table(TestAdapter *a, uint32_t segment, uint32_t window);
+/* Ask for a table and take all of it; returns the number of its records. */
+unsigned read_table(TestAdapter *a, unsigned record_size);
+
 /* As a full member; returns the MLID. */
 uint16_t join_group(TestAdapter *a, unsigned group);
 

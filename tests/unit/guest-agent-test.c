@@ -265,6 +265,19 @@ UNIT_TEST("/guest-agent/short-pkey-table", test_short_pkey_table)
     reports = take_reports();
     g_assert_nonnull(strstr(reports, "only the first 4 of the subnet's 5"));
 
+    /* The port has paths and groups only in the partitions that it holds. */
+    for (uint16_t pkey = 0x8003; pkey <= 0x8004; pkey++) {
+        uint8_t *record = begin_member(g->a, SET, 0, 1);
+
+        stw_be_p(record + 4, pkey);
+        stw_be_p(record + 40, pkey);
+        g_assert_cmphex(ask_sa(g->a), ==, pkey == 0x8003 ? 0 : 0x200);
+        record = begin_sa(GET, 0x35, 0x2030);
+        stl_be_p(record + 40, 0x00020003);
+        stw_be_p(record + 50, pkey);
+        g_assert_cmphex(ask_sa(healthy), ==, pkey == 0x8003 ? 0 : 0x300);
+    }
+
     /* A later sweep reads the table, and neither writes it nor warns. */
     g->pkey_reads = 0;
     ib_trap_link(&sw->node);

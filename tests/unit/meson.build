@@ -23,6 +23,8 @@ executable('ehca-unit', files(
   'recovery-test.c',
   'remote-test.c',
   'route-test.c',
+  'sa-client-test.c',
+  'sa-record-test.c',
   'sa-test.c',
   'switch-test.c',
   'trap-test.c',

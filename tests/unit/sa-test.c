@@ -58,11 +58,11 @@ UNIT_TEST("/sa/statuses", test_statuses)
     } rows[] = {
         { GET, 0x01, 0, 0x81 },
         { SET, 0x01, 0x0c, 0x81 },
-        { SET, 0x03, 0x0c, 0x81 },          /* InformInfo */
-        { GET, 0x11, 0x0c, 0x81 },          /* NodeRecord */
-        { GET_TABLE, 0x11, 0x0c, 0x92 },
+        { GET, 0x03, 0x0c, 0x81 },          /* InformInfo */
+        { SET, 0x11, 0x0c, 0x81 },          /* NodeRecord */
+        { GET_TABLE, 0x39, 0x0c, 0x92 },    /* TraceRecord */
         { DELETE, PATH, 0x0c, 0x95 },
-        { 0x14, 0x3a, 0x08, 0x94 },         /* GetMulti */
+        { 0x13, 0x39, 0x08, 0x93 },         /* GetTraceTable */
         { GET, PATH, 0x600, 0x81 },
         { SET, MEMBER, 0x600, 0x81 },
         { DELETE, MEMBER, 0x600, 0x95 },
@@ -79,7 +79,7 @@ UNIT_TEST("/sa/statuses", test_statuses)
     }
     begin_sa(GET, 0x01, 0);
     g_assert_cmphex(ask_sa(ca[0]), ==, 0);
-    g_assert_cmphex(ldq_be_p(sa_record(ca[0])), ==, 0x0102020000020012);
+    g_assert_cmphex(ldq_be_p(sa_record(ca[0])), ==, 0x0102260000020012);
     request[2] = 1;
     g_assert_cmphex(ask_sa(ca[0]), ==, 0x04);
 }
@@ -184,10 +184,7 @@ static unsigned ask_for_table(void)
 
 static unsigned acknowledge(uint32_t segment, uint32_t window)
 {
-    stl_be_p(request + 24, 0x01020100);
-    stl_be_p(request + 28, segment);
-    stl_be_p(request + 32, window);
-    return ask_sa(ca[0]);
+    return acknowledge_table(ca[0], segment, window);
 }
 
 static void assert_segment(uint8_t flags, uint32_t number, uint32_t length)

@@ -173,6 +173,9 @@ static void sm_review_joins(IbSweep *sweep, const SmPort *port)
         sm_port_state(port) == IB_PORT_INIT) {
         ib_sa_remove_port(sa, port->lid);
         entry->guid = port->guid;
+        entry->unannounced = true;
+        entry->missing_pkeys = sa->partitions.count -
+            CLAMP(port->node->partition_cap, 1, sa->partitions.count);
         entry->must_reregister = master &&
             ib_get(port->info, IB_PI_CAPABILITIES) & IB_CAP_REREGISTER;
     }
@@ -247,6 +250,16 @@ void sm_publish_ports(IbSweep *sweep)
         if (guid && !sweep->by_lid[lid] &&
             (!some_hidden || guid != sm->guids[lid])) {
             ib_sa_remove_port(&sm->sa, lid);
+        }
+    }
+}
+
+void sm_announce_ports(IbSweep *sweep)
+{
+    for (unsigned lid = 1; lid < IB_SM_LIDS; lid++) {
+        if (sweep->by_lid[lid] &&
+            sm_port_state(sweep->by_lid[lid]) == IB_PORT_ACTIVE) {
+            ib_sa_announce_port(&sweep->sm->sa, lid);
         }
     }
 }

@@ -350,6 +350,8 @@ void sm_receive_response(IbSm *sm, const uint8_t *smp)
         if (req->handler) {
             req->handler(sm->sweep, req, smp + IB_SMP_DATA);
         }
+    } else if (req->zero_if_refused) {
+        req->handler(sm->sweep, req, (const uint8_t[IB_SMP_DATA_SIZE]) { });
     } else if (req->attribute != IB_ATTR_SM_INFO) {
         /* SMInfo may fail: a guest can set IsSM and run no manager. */
         sm_fail_request(sm->sweep, req);

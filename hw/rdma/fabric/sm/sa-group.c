@@ -196,6 +196,7 @@ static unsigned sa_group_create(SaQuery *query, uint16_t lid, SaGroupPlan *plan,
         sa_group_make_mgid(query, group, record);
     }
     sa_group_install(sa, group, record);
+    sa_announce(sa, IB_TRAP_NUMBER_GROUP_BEGAN, record + IB_MC_MGID);
     *result = group;
     return IB_MAD_OK;
 }
@@ -208,6 +209,7 @@ static bool sa_group_can_join(const SaQuery *query, unsigned group,
     uint8_t rate = sa_limit_value(record, &sa_group_limits.rate);
 
     return sa_group_matches(query, group) &&
+           sa_port_has_partition(sa, lid, ib_get(record, IB_MC_PKEY)) &&
            sa_limit_value(record, &sa_group_limits.mtu) <= sa_mtu(sa, lid) &&
            sa_slower(rate, sa_rate(sa, lid)) == rate;
 }
@@ -270,7 +272,9 @@ static void sa_group_prune(IbSa *sa)
     }
     sa->member_count = kept;
     for (unsigned group = 0; group < sa->group_top; group++) {
-        if (!alive[group]) {
+        if (!alive[group] && sa_group_exists(sa, group)) {
+            sa_announce(sa, IB_TRAP_NUMBER_GROUP_ENDED,
+                        sa->groups[group].record + IB_MC_MGID);
             sa->groups[group] = (IbSaGroup) { };
         }
     }

@@ -15,9 +15,15 @@
 
 /* In ClassPortInfo's CapabilityMask */
 #define SA_CAP_UD_MULTICAST      (1 << 9)
+#define SA_CAP_MULTIPATH         (1 << 10)
+#define SA_CAP_CAPABILITY_MATCH  (1 << 13)
 
-#define SA_TABLE_MAX_SIZE        (IB_SM_LIDS * IB_PR_SIZE)
+/* The SM_Key of a trusted client; OpenSM's default, which its tools send */
+#define SA_KEY                   1
+
+#define SA_TABLE_MAX_SIZE        (1 << 20)
 #define SA_TABLE_MAX_TIMEOUTS    4
+#define SA_REPORT_MAX_SENDS      4
 
 #define SA_JOIN_STATES (IB_JOIN_ANY_FULL | IB_JOIN_NON_MEMBER | \
                         IB_JOIN_SEND_ONLY)
@@ -36,17 +42,28 @@
 
 typedef struct SaQuery {
     IbSa *sa;
+    const IbGmp *gmp;
     uint16_t lid;           /* the client's LID */
     uint64_t mask;
-    bool is_table;          /* the method is GetTable */
-    bool trusted;           /* the client may see other ports' joins */
+    bool is_table;          /* the method is GetTable or GetMulti */
+    bool trusted;           /* the client may see keys and others' joins */
     uint8_t in[IB_SA_DATA_SIZE];
+    unsigned size;          /* of a record; 0 if the attribute is unknown */
     GByteArray *out;        /* the records of the response */
     bool delay_response;    /* the response must wait for new routes */
 } SaQuery;
 
-/* Returns the status of the MAD. */
+/* Returns the status of the MAD, or SA_NO_RESPONSE. */
 typedef unsigned SaHandler(SaQuery *query);
+
+#define SA_NO_RESPONSE  0x10000
+
+/*
+ * The widths in bits of a record's components, in the order of both the record
+ * and its mask.  A component whose width is negative is never compared.
+ */
+typedef const int16_t *SaLayout;
+#define SA_LAYOUT(...)  ((const int16_t[]) { __VA_ARGS__, 0 })
 
 /* A field of a record, and its bit in the component mask */
 typedef struct SaComponent {
@@ -74,9 +91,19 @@ typedef struct SaLimits {
 }
 
 /* sa.c */
+/* The caller frees query->out. */
+void sa_query_init(SaQuery *query, IbSa *sa, const IbGmp *gmp);
+void sa_respond(SaQuery *query, unsigned status);
+bool sa_same_transaction(const IbGmp *a, const IbGmp *b);
+bool sa_has_port(const IbSa *sa, unsigned lid);
 /* The LID of the port that has @gid, or 0 */
 uint16_t sa_find_gid(const IbSa *sa, const uint8_t *gid);
 void sa_write_gid(const IbSa *sa, uint16_t lid, uint8_t *gid);
+
+/* sa-match.c */
+/* Whether two records are equal in the components of @mask */
+bool sa_matches(SaLayout layout, uint64_t mask, const uint8_t *a,
+                const uint8_t *b);
 /* The greatest MTU and rate at which a port reaches any switch */
 uint8_t sa_mtu(const IbSa *sa, uint16_t lid);
 uint8_t sa_rate(const IbSa *sa, uint16_t lid);
@@ -101,6 +128,7 @@ void sa_copy(const SaQuery *query, const SaComponent *components,
 
 /* sa-partition.c */
 bool sa_has_partition(const IbPartitions *partitions, uint16_t pkey);
+bool sa_port_has_partition(const IbSa *sa, uint16_t lid, uint16_t pkey);
 
 /* sa-path.c */
 extern const SaLimits sa_path_limits;
@@ -111,7 +139,7 @@ extern const SaLimits sa_path_limits;
  */
 typedef bool SaPathFinish(const SaQuery *query, IbSaLink link, uint8_t *record);
 
-SaHandler sa_get_paths;
+SaHandler sa_get_paths, sa_get_multipaths;
 unsigned sa_list_paths(SaQuery *query, SaPathFinish *finish);
 
 /* sa-group.c */
@@ -140,6 +168,24 @@ void sa_leave_all(IbSa *sa, uint16_t lid);
 /* sa-join.c */
 SaHandler sa_get_groups, sa_join, sa_leave;
 
+/* sa-service.c */
+SaHandler sa_get_services, sa_set_service, sa_delete_service;
+void sa_services_remove_port(IbSa *sa, uint16_t lid);
+
+/* sa-event.c */
+SaHandler sa_set_inform_info, sa_get_subscriptions;
+void sa_events_init(IbSa *sa);
+void sa_events_remove_port(IbSa *sa, uint16_t lid);
+/* Report one of the traps 64 to 67, about a port's or a group's @gid. */
+void sa_announce(IbSa *sa, unsigned trap, const uint8_t *gid);
+void sa_report_answered(IbSa *sa, const IbGmp *gmp);
+void sa_reports_schedule(IbSa *sa);
+
+/* survey.c */
+/* The size of the records that @gmp asks for, or 0 if no survey has them */
+unsigned sa_surveyed_size(const IbGmp *gmp);
+SaHandler sa_queue_survey;
+
 /* sa-format1.c */
 SaHandler sa_format1_get_class_port_info, sa_format1_get_paths,
           sa_format1_get_groups, sa_format1_join, sa_format1_leave;
@@ -152,5 +198,7 @@ uint32_t sa_table_segments(const IbSaTable *table);
 /* Send @records with the headers of @gmp; false if all table slots are busy. */
 bool sa_table_send(IbSa *sa, const IbGmp *gmp, const GByteArray *records);
 void sa_table_control(IbSa *sa, const IbGmp *gmp);
+/* Acknowledge a request that uses RMPP; false if it has several segments. */
+bool sa_accept_segment(IbSa *sa, const IbGmp *gmp);
 
 #endif

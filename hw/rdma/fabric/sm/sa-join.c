@@ -74,7 +74,7 @@ static unsigned sa_join_plan_group(const SaQuery *query, uint16_t lid,
     }
     ib_put(record, IB_MC_PKEY, pkey);
     return sa_join_mgid_valid(query) &&
-           sa_has_partition(&query->sa->partitions, pkey) &&
+           sa_port_has_partition(query->sa, lid, pkey) &&
            sa_choose(query, &limits->mtu, sa_mtu(query->sa, lid), record) &&
            sa_choose(query, &limits->rate, sa_rate(query->sa, lid), record) &&
            sa_choose(query, &limits->lifetime,
@@ -100,7 +100,7 @@ static unsigned sa_join_check(const SaQuery *query, uint16_t *lid)
     }
     *lid = sa_find_gid(sa, gid);
     if (!*lid || !ib_get(query->in, IB_MC_JOIN_STATE) ||
-        query->lid >= IB_SM_LIDS || !sa->ports[query->lid].guid) {
+        !sa_has_port(sa, query->lid)) {
         return IB_SA_INVALID;
     }
     /* A membership that a port has made for itself is its own to change. */

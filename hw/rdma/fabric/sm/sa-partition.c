@@ -9,14 +9,28 @@
 #include "qemu/cutils.h"
 #include "sa-internal.h"
 
+/* The index of the partition of @pkey, or the count of partitions */
+static unsigned sa_find_partition(const IbPartitions *partitions, uint16_t pkey)
+{
+    unsigned i = 0;
+
+    while (i < partitions->count &&
+           !ib_pkey_match(pkey, partitions->pkeys[i])) {
+        i++;
+    }
+    return i;
+}
+
 bool sa_has_partition(const IbPartitions *partitions, uint16_t pkey)
 {
-    for (unsigned i = 0; i < partitions->count; i++) {
-        if (ib_pkey_match(pkey, partitions->pkeys[i])) {
-            return true;
-        }
-    }
-    return false;
+    return sa_find_partition(partitions, pkey) < partitions->count;
+}
+
+bool sa_port_has_partition(const IbSa *sa, uint16_t lid, uint16_t pkey)
+{
+    return sa_has_port(sa, lid) &&
+           sa_find_partition(&sa->partitions, pkey) +
+           sa->ports[lid].missing_pkeys < sa->partitions.count;
 }
 
 static bool sa_add_partition(IbPartitions *partitions, const char *text,

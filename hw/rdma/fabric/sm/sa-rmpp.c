@@ -16,7 +16,7 @@
 #define NO_TIME_GIVEN   0x1f
 #define TOO_MANY_RETRIES 126
 
-QEMU_BUILD_BUG_ON(IB_SA_GROUPS * IB_MC_SIZE > SA_TABLE_MAX_SIZE);
+QEMU_BUILD_BUG_ON(IB_SA_MEMBERS * IB_MC_SIZE > SA_TABLE_MAX_SIZE);
 
 uint32_t sa_table_segments(const IbSaTable *table)
 {
@@ -121,9 +121,7 @@ static void sa_table_timeout(void *opaque)
 static IbSaTable *sa_table_find(IbSa *sa, const IbGmp *gmp)
 {
     for (IbSaTable *t = sa->tables; t < sa->tables + IB_SA_TABLES; t++) {
-        if (t->size && t->gmp.remote_lid == gmp->remote_lid &&
-            t->gmp.remote_qp == gmp->remote_qp &&
-            ib_get(t->gmp.mad, IB_MAD_TID) == ib_get(gmp->mad, IB_MAD_TID)) {
+        if (t->size && sa_same_transaction(&t->gmp, gmp)) {
             return t;
         }
     }
@@ -183,6 +181,23 @@ void sa_table_control(IbSa *sa, const IbGmp *gmp)
         table->window = MAX(table->window, ib_get(gmp->mad, IB_RMPP_WINDOW));
     }
     sa_tables_schedule(sa);
+}
+
+bool sa_accept_segment(IbSa *sa, const IbGmp *gmp)
+{
+    bool whole = ib_get(gmp->mad, IB_RMPP_FIRST) &&
+                 ib_get(gmp->mad, IB_RMPP_LAST);
+    IbSaTable request = { .gmp = *gmp };
+    IbGmp reply;
+
+    ib_gmp_make_response(&request.gmp, IB_MAD_OK);
+    memset(request.gmp.mad + IB_RMPP_HEADER, 0, IB_SA_DATA - IB_RMPP_HEADER);
+    reply = sa_table_make_header(&request, whole ? IB_RMPP_ACK : IB_RMPP_STOP);
+    ib_put(reply.mad, IB_RMPP_STATUS, whole ? 0 : IB_RMPP_NO_RESOURCES);
+    ib_put(reply.mad, IB_RMPP_SEGMENT, whole);
+    ib_put(reply.mad, IB_RMPP_WINDOW, whole);
+    ib_gmp_send(sa->port, &reply);
+    return whole;
 }
 
 void sa_tables_init(IbSa *sa)

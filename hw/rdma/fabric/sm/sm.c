@@ -33,6 +33,7 @@ static SmPhase *const full_sweep[] = {
     sm_activate_switches,
     sm_activate_adapters,
     sm_answer_joins,
+    sm_announce_ports,
     sm_reregister,
     sm_look_for_changes,
     NULL
@@ -45,8 +46,16 @@ static SmPhase *const group_sweep[] = {
     NULL
 };
 
+/* So does a survey. */
+static SmPhase *const survey[] = {
+    sm_begin_survey,
+    sm_end_survey,
+    NULL
+};
+
 static void sm_free_sweep(IbSweep *sweep)
 {
+    g_clear_pointer(&sweep->survey, sm_free_survey);
     sm_cancel_requests(sweep);
     g_ptr_array_unref(sweep->nodes);
     g_ptr_array_unref(sweep->ports);
@@ -140,7 +149,7 @@ static void sm_end_sweep(IbSm *sm)
     }
 }
 
-static void sm_end_group_sweep(IbSm *sm)
+static void sm_end_map_sweep(IbSm *sm)
 {
     sm->sweep = NULL;
     if (!sm->map->routed) {
@@ -148,22 +157,30 @@ static void sm_end_group_sweep(IbSm *sm)
     }
 }
 
-bool sm_has_group_work(const IbSm *sm)
+static bool sm_has_group_work(const IbSm *sm)
+{
+    return sm->sa.unrouted || sm->sa.delayed_count;
+}
+
+bool sm_has_sa_work(const IbSm *sm)
 {
     return sm->state == IB_SM_MASTER &&
-           (sm->sa.unrouted || sm->sa.delayed_count);
+           (sm_has_group_work(sm) || sm->sa.survey_count);
 }
 
 static void sm_begin_due_sweep(IbSm *sm)
 {
-    if (sm->stale || (sm_has_group_work(sm) && !sm->map && sm->settled)) {
+    if (sm->stale || (sm_has_sa_work(sm) && !sm->map && sm->settled)) {
         sm->urgent |= !sm->stale;
         sm->settled = false;
         sm_begin_sweep(sm);
-    } else if (sm_has_group_work(sm) && sm->map) {
+    } else if (sm_has_sa_work(sm) && sm->map) {
+        bool groups = sm_has_group_work(sm);
+
         sm->sweep = sm->map;
-        sm->sweep->phase = group_sweep;
-        sm->sweep->max_sends = SM_SENDS;
+        sm->sweep->phase = groups ? group_sweep : survey;
+        sm->sweep->max_sends = groups ? SM_SENDS : SM_SURVEY_SENDS;
+        sm->sweep->blocks = 0;
     }
 }
 
@@ -185,7 +202,7 @@ static void sm_step(IbWork *work)
         if (sweep->phase && *sweep->phase) {
             (*sweep->phase++)(sweep);
         } else if (sweep == sm->map) {
-            sm_end_group_sweep(sm);
+            sm_end_map_sweep(sm);
         } else {
             sm_end_sweep(sm);
         }
@@ -202,6 +219,7 @@ static void sm_receive_trap(IbSm *sm, const uint8_t *smp, uint16_t slid)
     memcpy(repress, smp, sizeof(repress));
     ib_put(repress, IB_MAD_METHOD, IB_METHOD_TRAP_REPRESS);
     ib_smp_send(sm->port, repress, slid);
+    ib_sa_forward_trap(&sm->sa, notice, slid);
     if (number == IB_TRAP_NUMBER_LINK ||
         (number == IB_TRAP_NUMBER_CAPABILITIES && slid != sm->port->lid &&
          ib_get(notice, IB_CAP_TRAP_MASK) & IB_CAP_SM)) {
@@ -218,8 +236,8 @@ static void sm_receive(IbPort *port, const uint8_t *smp, uint16_t slid)
     }
 }
 
-/* The response to a join from @lid waits for its routes. */
-static void sm_join_waits(IbSm *sm, uint16_t lid)
+/* The response to a request from @lid waits for the manager. */
+static void sm_client_waits(IbSm *sm, uint16_t lid)
 {
     if (sm->map && sm->map->by_lid[lid]) {
         sm_hurry(sm);
@@ -234,7 +252,7 @@ static void sm_join_waits(IbSm *sm, uint16_t lid)
 static void sm_receive_sa_request(IbPort *port, IbGmp *gmp)
 {
     IbSm *sm = port->manager;
-    unsigned delayed = sm->sa.delayed_count;
+    unsigned delayed = sm->sa.delayed_count, surveys = sm->sa.survey_count;
 
     if (sm->state != IB_SM_MASTER) {
         ib_gmp_drop(port, gmp, IB_DROP_NO_QP);
@@ -242,9 +260,12 @@ static void sm_receive_sa_request(IbPort *port, IbGmp *gmp)
     }
     ib_sa_receive(&sm->sa, gmp);
     if (sm->sa.delayed_count > delayed) {
-        sm_join_waits(sm, gmp->remote_lid);
+        sm_client_waits(sm, gmp->remote_lid);
+    } else if (sm->sa.survey_count > surveys && sm->sweep != sm->map) {
+        /* One survey does not cut another short. */
+        sm_client_waits(sm, gmp->remote_lid);
     }
-    if (sm_has_group_work(sm)) {
+    if (sm_has_sa_work(sm)) {
         ib_work_schedule(&sm->work);
     }
 }

@@ -22,9 +22,12 @@
  */
 #define SM_SENDS                4
 #define SM_PATIENT_SENDS        11
+/* A client waits for a survey, which goes on for 3.4 s. */
+#define SM_SURVEY_SENDS         8
 
 typedef struct SmNode SmNode;
 typedef struct SmPort SmPort;
+typedef struct SmSurvey SmSurvey;
 
 struct SmPort {
     SmNode *node;
@@ -63,6 +66,8 @@ struct SmRequest {
     uint32_t modifier;
     uint8_t data[IB_SMP_DATA_SIZE];
     SmHandler *handler;
+    bool zero_if_refused;   /* the handler then gets an attribute of zeros */
+    unsigned record;        /* of a survey, for the handler */
 
     uint32_t tid;
     unsigned sends;
@@ -88,6 +93,8 @@ struct IbSweep {
     unsigned joins;         /* the delayed responses that wait for them */
     bool routed;            /* no write of those blocks has failed */
 
+    SmSurvey *survey;       /* the query that is being answered, or NULL */
+
     GPtrArray *nodes;       /* in the order of their discovery */
     GPtrArray *ports;       /* those whose PortInfo was read, likewise */
     SmPort *local;
@@ -99,7 +106,8 @@ struct IbSweep {
 void sm_schedule_sweep(IbSm *sm);
 void sm_schedule_patient_sweep(IbSm *sm);
 void sm_stop(IbSm *sm);
-bool sm_has_group_work(const IbSm *sm);
+/* Whether the administrator waits for routes or a survey */
+bool sm_has_sa_work(const IbSm *sm);
 
 /* request.c */
 /*
@@ -126,6 +134,9 @@ QEMUTimerCB sm_response_timeout, sm_probe_timeout;
 /* Whether @guid is new to @recent, which then has it */
 bool sm_recent_add(IbSmRecent *recent, uint64_t guid);
 
+/* survey.c */
+void sm_free_survey(SmSurvey *survey);
+
 /* elect.c */
 IbMadStatus sm_serve_info(const IbSmpRequest *req);
 /* If @port has IsSM, read its SMInfo and compare priorities. */
@@ -146,7 +157,9 @@ SmPhase sm_discover, sm_discover_new, sm_check_links, sm_look_for_changes;
 SmPhase sm_elect;
 SmPhase sm_assign_lids, sm_set_pkeys, sm_arm_ports, sm_publish_ports;
 SmPhase sm_activate_switches, sm_activate_adapters, sm_reregister;
+SmPhase sm_announce_ports;
 SmPhase sm_route;
 SmPhase sm_route_all_groups, sm_route_changed_groups, sm_answer_joins;
+SmPhase sm_begin_survey, sm_end_survey;
 
 #endif

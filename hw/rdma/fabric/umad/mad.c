@@ -23,8 +23,6 @@
 /* OpenSM expects the kernel to try 4 times, so its requests wait that long. */
 #define MANAGER_TIMEOUTS    4
 
-#define RMPP_NO_RESOURCES   1
-
 /* libumad2sim passes on only this many bytes of a MAD intact. */
 #define INTACT_SIZE         224
 
@@ -185,7 +183,7 @@ static void umad_end_transfer(IbPort *port, IbGmp *gmp)
 
     ib_put(mad, IB_MAD_METHOD, ib_get(mad, IB_MAD_METHOD) ^ IB_METHOD_RESPONSE);
     ib_put(mad, IB_RMPP_TYPE, whole ? IB_RMPP_ACK : IB_RMPP_STOP);
-    ib_put(mad, IB_RMPP_STATUS, whole ? 0 : RMPP_NO_RESOURCES);
+    ib_put(mad, IB_RMPP_STATUS, whole ? 0 : IB_RMPP_NO_RESOURCES);
     ib_put(mad, IB_RMPP_FIRST, 0);
     ib_put(mad, IB_RMPP_LAST, 0);
     ib_put(mad, IB_RMPP_SEGMENT, whole);

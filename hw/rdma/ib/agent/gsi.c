@@ -138,6 +138,18 @@ static uint32_t ib_gsi_pma_qp(const IbPort *port)
     return config->pma_qp ? config->pma_qp(port->number) : IB_QPN_GSI;
 }
 
+/* A Report is the one request that goes from the SA to its client. */
+static bool ib_gsi_is_for_sa(const IbPort *port, const uint8_t *mad)
+{
+    uint8_t method = ib_get(mad, IB_MAD_METHOD);
+
+    if ((method & ~IB_METHOD_RESPONSE) == IB_METHOD_REPORT &&
+        !ib_node_is_format1(port->node)) {
+        return method == IB_METHOD_REPORT_RESPONSE;
+    }
+    return !(method & IB_METHOD_RESPONSE);
+}
+
 /*
  * The agent that takes a MAD, or NULL to leave it to the node.  QP1 belongs to
  * the node, except for requests to a PMA or an SA that listens there.
@@ -157,7 +169,7 @@ static Agent *ib_gsi_agent_for(const IbPort *port, uint32_t qp,
         return ib_pma_receive;
     }
     if (qp == IB_QPN_GSI && port->manager_ops && class == IB_CLASS_SA &&
-        request) {
+        ib_gsi_is_for_sa(port, mad)) {
         return port->manager_ops->administer;
     }
     return NULL;

@@ -93,9 +93,11 @@ const char *ib_mad_method_name(uint8_t method)
         [IB_METHOD_GET] = "Get",
         [IB_METHOD_SET] = "Set",
         [IB_METHOD_TRAP] = "Trap",
+        [IB_METHOD_REPORT] = "Report",
         [IB_METHOD_TRAP_REPRESS] = "TrapRepress",
         [IB_METHOD_GET_RESPONSE] = "GetResp",
         [IB_METHOD_GET_TABLE | IB_METHOD_RESPONSE] = "GetTableResp",
+        [IB_METHOD_GET_MULTI | IB_METHOD_RESPONSE] = "GetMultiResp",
         [IB_METHOD_DELETE | IB_METHOD_RESPONSE] = "DeleteResp",
     };
 

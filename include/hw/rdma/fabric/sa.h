@@ -1,7 +1,8 @@
 /*
- * The subnet administrator: paths and multicast groups
+ * The subnet administrator: records, groups, services and events
  *
- * The subnet manager tells the SA which ports exist, and routes its groups.
+ * The subnet manager tells the SA which ports exist, routes its groups, and
+ * reads the records of nodes for it.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -22,6 +23,10 @@
 #define IB_SA_MEMBERS   8192
 #define IB_SA_DELAYED   128
 #define IB_SA_TABLES    8
+#define IB_SA_SURVEYS   32
+#define IB_SA_SERVICES  512
+#define IB_SA_SUBSCRIPTIONS 256
+#define IB_SA_REPORTS   512
 
 /* The MTU and rate of a link, in the SA's codes */
 typedef struct IbSaLink {
@@ -33,6 +38,8 @@ typedef struct IbSaPort {
     uint64_t guid;          /* 0 if the LID is not in the subnet */
     IbSaLink link;
     bool must_reregister;   /* the port still needs ClientReregister */
+    bool unannounced;       /* trap 64 is due once the port is active */
+    uint8_t missing_pkeys;  /* the last partitions, for which it has no room */
 } IbSaPort;
 
 typedef struct IbSaGroup {
@@ -45,6 +52,34 @@ typedef struct IbSaMember {
     uint8_t state;
     bool proxy;             /* another port made the first join */
 } IbSaMember;
+
+typedef struct IbSaService {
+    uint8_t record[IB_SR_SIZE];
+    uint16_t lid;           /* of the port that has set it */
+    int64_t expiry;
+} IbSaService;
+
+typedef struct IbSaAddress {
+    uint16_t lid;
+    uint16_t pkey;
+    uint32_t qp;
+    uint8_t sl;
+} IbSaAddress;
+
+typedef struct IbSaSubscription {
+    uint8_t record[IB_IR_SIZE];
+    IbSaAddress to;
+    bool trusted;
+} IbSaSubscription;
+
+/* A Report that has had no ReportResp */
+typedef struct IbSaReport {
+    uint8_t notice[IB_NOTICE_SIZE];
+    IbSaAddress to;
+    uint32_t tid;
+    uint8_t sends;
+    int64_t due;
+} IbSaReport;
 
 /* A GetTable response that is being sent in several RMPP segments */
 typedef struct IbSaTable {
@@ -68,6 +103,8 @@ typedef struct IbSa {
     IbPort *port;
     IbWork table_work;
     QEMUTimer *table_timer;
+    IbWork report_work;
+    QEMUTimer *report_timer;
 
     /* Group n is the IPoIB broadcast group of partition n. */
     IbPartitions partitions;
@@ -81,6 +118,18 @@ typedef struct IbSa {
     IbSaMember members[IB_SA_MEMBERS];
     /* The blocks of the multicast table whose members have changed */
     uint32_t unrouted;
+
+    uint32_t service_count;
+    IbSaService services[IB_SA_SERVICES];
+    uint32_t subscription_count;
+    IbSaSubscription subscriptions[IB_SA_SUBSCRIPTIONS];
+    uint32_t report_tid;
+    uint32_t report_count;
+    IbSaReport reports[IB_SA_REPORTS];
+
+    /* Requests for records that the manager must read, oldest first */
+    uint32_t survey_count;
+    IbGmp surveys[IB_SA_SURVEYS];
 
     /* Responses to joins that wait for their routes, oldest first */
     uint32_t delayed_count;
@@ -104,12 +153,18 @@ void ib_sa_reset(IbSa *sa);
 
 /*
  * Serve a request.  The manager must then check sa->unrouted for routes to
- * write, and sa->delayed for responses to send.
+ * write, sa->delayed for responses to send, and sa->surveys.
  */
 void ib_sa_receive(IbSa *sa, IbGmp *gmp);
 
-/* Forget a port and its joins. */
+/* Forget a port, with its joins, services and subscriptions. */
 void ib_sa_remove_port(IbSa *sa, uint16_t lid);
+
+/* Tell the subscribers of a port that is active, unless they know it. */
+void ib_sa_announce_port(IbSa *sa, uint16_t lid);
+
+/* Report the Notice of a trap from @lid to the subscribers. */
+void ib_sa_forward_trap(IbSa *sa, const uint8_t *data, uint16_t lid);
 
 /* Lower @link to the limits in @port_info.  A 0 in @link means no limit. */
 void ib_sa_limit_link(IbSaLink *link, const uint8_t *port_info);

@@ -41,11 +41,14 @@ enum {
     IB_METHOD_SET           = 0x02,
     IB_METHOD_SEND          = 0x03,
     IB_METHOD_TRAP          = 0x05,
+    IB_METHOD_REPORT        = 0x06,
     IB_METHOD_TRAP_REPRESS  = 0x07,
     IB_METHOD_GET_TABLE     = 0x12,
+    IB_METHOD_GET_MULTI     = 0x14,
     IB_METHOD_DELETE        = 0x15,
     IB_METHOD_RESPONSE      = 0x80,     /* a flag, ORed into a method */
     IB_METHOD_GET_RESPONSE  = 0x81,
+    IB_METHOD_REPORT_RESPONSE = 0x86,
 };
 
 typedef enum IbMadStatus {

@@ -35,6 +35,9 @@ enum {
     IB_RMPP_ABORT = 4,
 };
 
+/* The status of a STOP */
+#define IB_RMPP_NO_RESOURCES    1
+
 /* Offsets in bytes */
 #define IB_RMPP_HEADER  IB_MAD_HEADER_SIZE
 #define IB_SA_HEADER    36
@@ -43,8 +46,23 @@ enum {
 #define IB_SA_DATA_SIZE (IB_MAD_SIZE - IB_SA_DATA)
 
 enum {
-    IB_ATTR_PATH_RECORD     = 0x35,
-    IB_ATTR_MEMBER_RECORD   = 0x38,
+    IB_ATTR_INFORM_INFO         = 0x03,
+    IB_ATTR_NODE_RECORD         = 0x11,
+    IB_ATTR_PORT_INFO_RECORD    = 0x12,
+    IB_ATTR_SL_TO_VL_RECORD     = 0x13,
+    IB_ATTR_SWITCH_RECORD       = 0x14,
+    IB_ATTR_LINEAR_RECORD       = 0x15,
+    IB_ATTR_MULTICAST_RECORD    = 0x17,
+    IB_ATTR_SM_INFO_RECORD      = 0x18,
+    IB_ATTR_LINK_RECORD         = 0x20,
+    IB_ATTR_GUID_RECORD         = 0x30,
+    IB_ATTR_SERVICE_RECORD      = 0x31,
+    IB_ATTR_PKEY_RECORD         = 0x33,
+    IB_ATTR_PATH_RECORD         = 0x35,
+    IB_ATTR_ARBITRATION_RECORD  = 0x36,
+    IB_ATTR_MEMBER_RECORD       = 0x38,
+    IB_ATTR_MULTIPATH_RECORD    = 0x3a,
+    IB_ATTR_INFORM_RECORD       = 0xf3,
 };
 
 enum {
@@ -123,6 +141,81 @@ enum {
     IB_PR_HAS_MTU_SELECTOR      = 1 << 16,
     IB_PR_HAS_RATE_SELECTOR     = 1 << 18,
     IB_PR_HAS_LIFETIME_SELECTOR = 1 << 20,
+};
+
+/* MultiPathRecord: a PathRecord's components, with lists of GIDs */
+#define IB_MP_GIDS  24
+
+enum {
+    IB_MP_NUMB_PATH         = IB_FIELD(41, 7),
+    IB_MP_SERVICE_HIGH      = IB_FIELD(104, 8),
+    IB_MP_SOURCES           = IB_FIELD(120, 8),
+    IB_MP_DESTINATIONS      = IB_FIELD(128, 8),
+    IB_MP_SERVICE_LOW       = IB_FIELD(136, 56),
+};
+
+enum {
+    IB_MP_HAS_NUMB_PATH     = 1 << 6,
+    IB_MP_HAS_SERVICE_HIGH  = 1 << 16,
+    IB_MP_HAS_SOURCES       = 1 << 19,
+    IB_MP_HAS_DESTINATIONS  = 1 << 20,
+    IB_MP_HAS_SERVICE_LOW   = 1 << 21,
+};
+
+/* ServiceRecord */
+#define IB_SR_GID       8
+#define IB_SR_KEY       32
+#define IB_SR_KEY_SIZE  16
+#define IB_SR_SIZE      176
+
+enum {
+    IB_SR_PKEY              = IB_FIELD(192, 16),
+    IB_SR_LEASE             = IB_FIELD(224, 32),    /* in seconds */
+};
+
+enum {
+    IB_SR_HAS_ID            = 1 << 0,
+    IB_SR_HAS_GID           = 1 << 1,
+    IB_SR_HAS_PKEY          = 1 << 2,
+    IB_SR_HAS_LEASE         = 1 << 4,
+    IB_SR_HAS_KEY           = 1 << 5,
+};
+
+/* InformInfo, which starts with a GID */
+#define IB_II_LENGTH    36
+#define IB_II_SIZE      40      /* with its padding */
+
+enum {
+    IB_II_FIRST_LID         = IB_FIELD(128, 16),
+    IB_II_LAST_LID          = IB_FIELD(144, 16),
+    IB_II_GENERIC           = IB_FIELD(176, 8),
+    IB_II_SUBSCRIBE         = IB_FIELD(184, 8),
+    IB_II_TYPE              = IB_FIELD(192, 16),
+    IB_II_TRAP              = IB_FIELD(208, 16),
+    IB_II_QP                = IB_FIELD(224, 24),
+    IB_II_PRODUCER          = IB_FIELD(264, 24),
+};
+
+/* InformInfoRecord: the subscriber's GID, a number, and its InformInfo */
+#define IB_IR_ENUM      IB_FIELD(128, 16)
+#define IB_IR_INFO      24
+#define IB_IR_SIZE      64
+
+enum {
+    IB_IR_HAS_GID           = 1 << 0,
+    IB_IR_HAS_ENUM          = 1 << 1,
+};
+
+/* The Notice of a Report is that of a trap, followed by the issuer's GID. */
+#define IB_NOTICE_GID           16      /* in traps 64 to 67 */
+#define IB_NOTICE_ISSUER_GID    64
+#define IB_NOTICE_SIZE          80
+
+enum {
+    IB_TRAP_NUMBER_PORT_CAME    = 64,
+    IB_TRAP_NUMBER_PORT_LEFT    = 65,
+    IB_TRAP_NUMBER_GROUP_BEGAN  = 66,
+    IB_TRAP_NUMBER_GROUP_ENDED  = 67,
 };
 
 /* MCMemberRecord */
