@@ -20,9 +20,10 @@
 #define TAKEOVER_SWEEPS         2
 #define FOREIGN_TAKEOVER_SWEEPS 4
 
-/* The built-in managers know each other by "QEMU" in the SMP's padding. */
-#define SMI_SIGNATURE   IB_FIELD(480, 32)
-#define SIGNATURE       0x51454d55
+/* The built-in managers know each other by a word in the padding of SMInfo. */
+#define SMI_GREETING    IB_FIELD(480, 32)
+#define GREETING_ASKED  0x57484f3f      /* "WHO?" */
+#define GREETING_ANSWER 0x51454d55      /* "QEMU" */
 
 /* A master that steps down forgets its LIDs and joins, which will go stale. */
 static void sm_set_state(IbSm *sm, uint8_t state)
@@ -50,7 +51,6 @@ static void sm_fill_info(const IbSm *sm, uint8_t *info)
     ib_put(info, IB_SMI_ACTIVITY, sm->tid);
     ib_put(info, IB_SMI_PRIORITY, sm->priority);
     ib_put(info, IB_SMI_STATE, sm->state);
-    ib_put(info, SMI_SIGNATURE, SIGNATURE);
 }
 
 IbMadStatus sm_serve_info(const IbSmpRequest *req)
@@ -58,6 +58,9 @@ IbMadStatus sm_serve_info(const IbSmpRequest *req)
     IbSm *sm = req->port->manager;
 
     sm_fill_info(sm, req->out);
+    if (req->data && ib_get(req->data, SMI_GREETING) == GREETING_ASKED) {
+        ib_put(req->out, SMI_GREETING, GREETING_ANSWER);
+    }
     if (!req->in || req->modifier == IB_SM_ACKNOWLEDGE) {
         return IB_MAD_OK;
     }
@@ -123,7 +126,8 @@ static void sm_got_peer_info(IbSweep *sweep, const SmRequest *req,
     if (ib_get(data, IB_SMI_KEY) ||
         (priority != sm->priority ? priority > sm->priority :
                                     req->port->guid < sm->port->guids[0])) {
-        sm_stand_by(sweep, req->port, ib_get(data, SMI_SIGNATURE) != SIGNATURE);
+        sm_stand_by(sweep, req->port,
+                    ib_get(data, SMI_GREETING) != GREETING_ANSWER);
     } else if (state == IB_SM_MASTER) {
         sweep->other_master = req->port;
     }
@@ -133,7 +137,10 @@ void sm_query_manager(IbSweep *sweep, SmPort *port)
 {
     if (port->guid && port != sweep->local &&
         ib_get(port->info, IB_PI_CAPABILITIES) & IB_CAP_SM) {
-        sm_request(sweep, port, IB_ATTR_SM_INFO, 0, NULL, sm_got_peer_info);
+        SmRequest *req = sm_request(sweep, port, IB_ATTR_SM_INFO, 0, NULL,
+                                    sm_got_peer_info);
+
+        ib_put(req->data, SMI_GREETING, GREETING_ASKED);
     }
 }
 

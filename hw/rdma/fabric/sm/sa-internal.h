@@ -96,7 +96,8 @@ void sa_query_init(SaQuery *query, IbSa *sa, const IbGmp *gmp);
 void sa_respond(SaQuery *query, unsigned status);
 bool sa_same_transaction(const IbGmp *a, const IbGmp *b);
 bool sa_has_port(const IbSa *sa, unsigned lid);
-/* The LID of the port that has @gid, or 0 */
+/* The LID of the port that has @guid or @gid, or 0 */
+uint16_t sa_find_guid(const IbSa *sa, uint64_t guid);
 uint16_t sa_find_gid(const IbSa *sa, const uint8_t *gid);
 void sa_write_gid(const IbSa *sa, uint16_t lid, uint8_t *gid);
 

@@ -7,6 +7,7 @@
  */
 
 #include "qemu/osdep.h"
+#include "qemu/bswap.h"
 #include "qemu/cutils.h"
 #include "qemu/timer.h"
 #include "sa-internal.h"
@@ -120,15 +121,18 @@ static bool sa_service_may_change(const SaQuery *query,
             !memcmp(key, query->in + IB_SR_KEY, IB_SR_KEY_SIZE));
 }
 
-/* A service that names its partition must be at a port of it, or a group. */
+/*
+ * A service that names its partition must be at a port of it, or at a group.
+ * Only the GUID counts: osmt_register_service() swaps the bytes of the prefix.
+ */
 static bool sa_service_suits_partition(const SaQuery *query)
 {
     const uint8_t *gid = query->in + IB_SR_GID;
-    uint16_t pkey = ib_get(query->in, IB_SR_PKEY);
+    uint16_t lid = gid[0] == 0xff ? query->lid :
+                                    sa_find_guid(query->sa, ldq_be_p(gid + 8));
 
     return !(query->mask & IB_SR_HAS_PKEY) ||
-           sa_port_has_partition(query->sa, gid[0] == 0xff ? query->lid :
-                                 sa_find_gid(query->sa, gid), pkey);
+           sa_port_has_partition(query->sa, lid, ib_get(query->in, IB_SR_PKEY));
 }
 
 unsigned sa_set_service(SaQuery *query)

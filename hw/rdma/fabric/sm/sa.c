@@ -18,18 +18,20 @@ bool sa_has_port(const IbSa *sa, unsigned lid)
     return lid < IB_SM_LIDS && sa->ports[lid].guid;
 }
 
-uint16_t sa_find_gid(const IbSa *sa, const uint8_t *gid)
+uint16_t sa_find_guid(const IbSa *sa, uint64_t guid)
 {
-    uint64_t guid = ldq_be_p(gid + 8);
-
-    if (guid && ldq_be_p(gid) == IB_GID_PREFIX_DEFAULT) {
-        for (unsigned lid = 1; lid < IB_SM_LIDS; lid++) {
-            if (sa->ports[lid].guid == guid) {
-                return lid;
-            }
+    for (unsigned lid = 1; guid && lid < IB_SM_LIDS; lid++) {
+        if (sa->ports[lid].guid == guid) {
+            return lid;
         }
     }
     return 0;
+}
+
+uint16_t sa_find_gid(const IbSa *sa, const uint8_t *gid)
+{
+    return ldq_be_p(gid) == IB_GID_PREFIX_DEFAULT ?
+           sa_find_guid(sa, ldq_be_p(gid + 8)) : 0;
 }
 
 void sa_write_gid(const IbSa *sa, uint16_t lid, uint8_t *gid)

@@ -219,6 +219,7 @@ static IbMadStatus ib_sma_serve(IbPort *ingress, const uint8_t *smp,
         .port = ib_end_port(ingress),
         .ingress = ingress,
         .modifier = ib_get(smp, IB_MAD_MODIFIER),
+        .data = smp + IB_SMP_DATA,
         .in = method == IB_METHOD_SET ? smp + IB_SMP_DATA : NULL,
         .out = out,
     };

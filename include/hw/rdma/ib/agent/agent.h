@@ -37,7 +37,8 @@ typedef struct IbSmpRequest {
     IbPort *port;           /* the end port: on a switch, port 0 */
     IbPort *ingress;
     uint32_t modifier;
-    const uint8_t *in;      /* NULL for a Get */
+    const uint8_t *data;    /* of the SMP, or NULL if there is none */
+    const uint8_t *in;      /* the same for a Set, and NULL for a Get */
     uint8_t *out;           /* zeroed; receives the value after any Set */
 } IbSmpRequest;
 
