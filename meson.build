@@ -58,6 +58,12 @@ foreach variant, folder : {'plain': '.', 'sanitized': 'sanitized',
   endforeach
 endforeach
 
+test('qtest-x86', env,
+     args: [build_root / 'ehca-qtest', '--tap', '-k', '-p',
+            '/x86_64/ehca/ipath'],
+     env: {'QTEST_QEMU_BINARY': './qemu-system-x86_64'}, workdir: build_root,
+     suite: 'plain', protocol: 'tap', timeout: 900)
+
 test('corpora', python, args: ['-B', files('tests/fuzz/run'), 'replay'],
      workdir: meson.project_source_root(), suite: 'sanitized', protocol: 'tap',
      timeout: 900)

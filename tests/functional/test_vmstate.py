@@ -14,8 +14,8 @@ from support import CHECKOUT
 
 SCRIPTS = paths.BUILD / 'qemu/src/scripts'
 KEPT_DUMPS = sorted(CHECKOUT.glob('tests/streams/dumps/v*.json.xz'))
-SECTIONS = {'ehca', 'ib-switch', 'ib-port-manager', 'ib-netdev', 'ib-gateway',
-            'ib-roce'}
+SECTIONS = {'ehca', 'ipath', 'ib-switch', 'ib-port-manager', 'ib-netdev',
+            'ib-gateway', 'ib-roce'}
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def dump(tmp_path):
                    check=True, timeout=60)
     return {name: section
             for name, section in json.loads(file.read_text()).items()
-            if re.fullmatch('ehca|ib-.*', name) and name != 'ib-umad'}
+            if re.fullmatch('ehca|ipath|ib-.*', name) and name != 'ib-umad'}
 
 
 def check(folder, source, destination):
@@ -54,8 +54,9 @@ def read_kept(file):
 
 def test_every_device_is_described(dump):
     assert set(dump) == SECTIONS
-    for section in dump.values():
-        assert (section['minimum_version_id'], section['version_id']) == (1, 2)
+    for name, section in dump.items():
+        assert ((section['minimum_version_id'], section['version_id'])
+                == (2 if name == 'ipath' else 1, 2))
 
 
 def test_kept_formats_still_load(dump, tmp_path):
@@ -67,6 +68,7 @@ def test_kept_formats_still_load(dump, tmp_path):
 
 @pytest.mark.parametrize('section, inner, field', [
     ('ehca', 'ib-work-request', 'remote_va'),
+    ('ipath', 'ipath-context', 'eager_tail'),
     ('ib-switch', 'ib-delayed-packet', 'due'),
     ('ib-port-manager', 'ib-sa-member', 'lid'),
     ('ib-netdev', 'ib-remote-lane', 'granted'),

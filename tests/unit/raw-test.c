@@ -17,12 +17,12 @@
 
 enum { LID_A = 1, LID_B = 2 };
 
-/* A packet pipe, as an InfiniPath card is */
 typedef struct RawNode {
     IbNode node;
     IbPort *port;
     GPtrArray *received;    /* of GBytes, from the LRH to the VCRC */
     bool last_was_opaque;
+    bool is_full;
 } RawNode;
 
 typedef struct Subnet {
@@ -46,6 +46,11 @@ static void raw_port_changed(IbPort *port, unsigned changes)
     /* The test sets every state itself. */
 }
 
+static bool raw_has_room(IbPort *port)
+{
+    return !container_of(port->node, RawNode, node)->is_full;
+}
+
 static void raw_free(void *opaque)
 {
     RawNode *raw = opaque;
@@ -62,20 +67,15 @@ static void connect_active(IbPort *a, IbPort *b)
     ib_port_set_state(b, IB_PORT_ACTIVE);
 }
 
-static RawNode *raw_at(IbPort *far, uint16_t lid, bool takes_opaque)
+static RawNode *raw_with(IbPort *far, uint16_t lid, const IbNodeOps *ops)
 {
-    static const IbNodeOps ops[] = {
-        { .receive = raw_receive, .port_changed = raw_port_changed },
-        { .receive = raw_receive, .port_changed = raw_port_changed,
-          .takes_opaque = true },
-    };
     const IbNodeInfo info = {
         .guid = TEST_GUID(lid), .port_count = 1, .mtu = IB_MTU_2048,
         .width = IB_WIDTH_4X, .speed = IB_SPEED_SDR, .description = "raw",
     };
     RawNode *raw = g_new0(RawNode, 1);
 
-    ib_adapter_init(&raw->node, &info, &ops[takes_opaque]);
+    ib_adapter_init(&raw->node, &info, ops);
     g_assert_null(raw->node.agent);
     raw->port = ib_node_port(&raw->node, 1);
     raw->port->lid = lid;
@@ -84,6 +84,28 @@ static RawNode *raw_at(IbPort *far, uint16_t lid, bool takes_opaque)
     fixture_defer(raw_free, raw);
     connect_active(raw->port, far);
     return raw;
+}
+
+static RawNode *raw_at(IbPort *far, uint16_t lid, bool takes_opaque)
+{
+    static const IbNodeOps ops[] = {
+        { .receive = raw_receive, .port_changed = raw_port_changed },
+        { .receive = raw_receive, .port_changed = raw_port_changed,
+          .takes_opaque = true },
+    };
+
+    return raw_with(far, lid, &ops[takes_opaque]);
+}
+
+/* As an InfiniPath card's, its port has no LID. */
+static RawNode *pipe_at(IbPort *far)
+{
+    static const IbNodeOps ops = {
+        .receive = raw_receive, .port_changed = raw_port_changed,
+        .takes_opaque = true, .is_pipe = true, .has_room = raw_has_room,
+    };
+
+    return raw_with(far, 0, &ops);
 }
 
 /* Port 1 leads to LID_A, and port 2 to LID_B. */
@@ -349,4 +371,45 @@ UNIT_TEST("/raw/smp", test_smp)
     g_assert_cmpuint(s.a->received->len, ==, 0);
     g_assert_cmpuint(data->matches, ==, 0);
     g_assert_cmpuint(management->hits, ==, 1);
+}
+
+UNIT_TEST("/raw/pipe-has-no-addresses", test_pipe_addresses)
+{
+    IbSwitch *sw = routed_switch(0);
+    RawNode *a = raw_at(switch_port(sw, 1), LID_A, true);
+    RawNode *pipe = pipe_at(switch_port(sw, 2));
+    g_autoptr(GBytes) bytes = unknown_packet(1);
+    IbPacket multicast = datagram(a->port, IB_LID_MULTICAST, 8);
+
+    g_assert_cmphex(pipe->port->guids[0], ==, pipe->node.guid);
+    g_assert_cmphex(a->port->guids[0], ==, a->node.guid + 1);
+    send_bytes(a, bytes);
+    expect_bytes(pipe, bytes);
+
+    ib_port_send(a->port, &multicast);
+    ib_port_send(pipe->port, &multicast);
+    g_assert_cmpuint(a->received->len, ==, 1);
+    g_assert_cmpuint(pipe->received->len, ==, 0);
+}
+
+UNIT_TEST("/raw/full-node-holds-its-senders", test_full_node)
+{
+    IbSwitch *near = routed_switch(0), *far = routed_switch(1);
+    RawNode *a = raw_at(switch_port(near, 1), LID_A, true);
+    RawNode *pipe = pipe_at(switch_port(far, 2));
+
+    connect_active(switch_port(near, 2), switch_port(far, 1));
+    for (int full = 0; full < 2; full++) {
+        pipe->is_full = full;
+        g_assert_cmpint(ib_port_request_room(a->port, LID_B), ==, !full);
+        g_assert_cmpint(ib_port_can_take(pipe->port, LID_B), ==, !full);
+        g_assert_cmpint(ib_port_can_take(switch_port(far, 1), LID_B), ==,
+                        !full);
+        g_assert_true(ib_port_request_room(pipe->port, LID_A));
+    }
+
+    /* A packet that would be dropped on its way does not wait. */
+    g_assert_true(ib_port_request_room(a->port, LID_B + 1));
+    ib_port_plug(pipe->port, false);
+    g_assert_true(ib_port_request_room(a->port, LID_B));
 }

@@ -141,3 +141,44 @@ UNIT_TEST("/wire/refused", test_refused)
         g_assert_false(ib_packet_parse(bytes, size, &pkt, &payload));
     }
 }
+
+UNIT_TEST("/wire/header-size", test_header_size)
+{
+    uint8_t wire[IB_WIRE_MAX];
+
+    for (unsigned opcode = 0; opcode <= UINT8_MAX; opcode++) {
+        for (int grh = 0; grh < 2; grh++) {
+            IbPacket pkt = sample(opcode, grh, 8);
+            size_t size = ib_packet_flatten(&pkt, wire, false);
+
+            g_assert_cmpuint(ib_wire_header_size(wire, size), ==,
+                             size - pkt.length - IB_ICRC_SIZE - IB_VCRC_SIZE);
+        }
+    }
+
+    /* A GRH is claimed but cut short; and a raw packet has only its LRH. */
+    g_assert_cmpuint(ib_wire_header_size(wire, IB_MIN_PACKET + IB_VCRC_SIZE),
+                     ==, 60);
+    wire[1] = 0;
+    g_assert_cmpuint(ib_wire_header_size(wire, 100), ==, IB_LRH_SIZE);
+}
+
+UNIT_TEST("/wire/crcs-of-any-bytes", test_crcs_of_any_bytes)
+{
+    IbPacket pkt = sample(0x04, true, 8);
+    uint8_t wire[IB_WIRE_MAX];
+    size_t size = ib_packet_flatten(&pkt, wire, false);
+
+    g_assert_false(ib_wire_icrc_is_wrong(wire, size));
+    ib_wire_set_crcs(wire, size);
+    g_assert_true(ib_wire_crcs_valid(wire, size));
+    g_assert_false(ib_wire_icrc_is_wrong(wire, size));
+    wire[size - 8] ^= 1;
+    g_assert_true(ib_wire_icrc_is_wrong(wire, size));
+
+    /* These bytes end within the GRH, so they get no ICRC. */
+    size = IB_MIN_PACKET + IB_VCRC_SIZE;
+    g_assert_false(ib_wire_icrc_is_wrong(wire, size));
+    ib_wire_set_crcs(wire, size);
+    g_assert_cmpmem(wire + size - 6, 4, "\0\0\0\0", 4);
+}

@@ -114,11 +114,13 @@ static void fixture_launch(Fixture *f, const char *extra)
 {
     g_autofree char *log = temp_file();
     g_autofree char *quoted = g_shell_quote(log);
-
     /* Under qtest, pseries acts as if the guest had chosen XIVE if it can. */
-    f->qts = qtest_initf("-M pseries,x-vof=on,ic-mode=xics -m %" PRId64 "B "
-                         "-nodefaults -d guest_errors,unimp -D %s %s %s",
-                         RAM_SIZE, quoted, f->devices, extra);
+    const char *machine = g_str_equal(qtest_get_arch(), "x86_64") ?
+                          "q35" : "pseries,x-vof=on,ic-mode=xics";
+
+    f->qts = qtest_initf("-M %s -m %" PRId64 "B -nodefaults "
+                         "-d guest_errors,unimp -D %s %s %s",
+                         machine, RAM_SIZE, quoted, f->devices, extra);
     f->log = fopen(log, "r");
     g_assert_nonnull(f->log);
     unlink(log);

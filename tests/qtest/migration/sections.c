@@ -20,11 +20,22 @@ typedef struct Section {
     size_t start, contents, end;
 } Section;
 
-static bool is_our_header(const uint8_t *at)
+/* The section of a PCI device has the device's path before its name. */
+static bool is_named(const uint8_t *at, const uint8_t *end, const char *name)
+{
+    const uint8_t *after = at + AT_NAME + at[AT_NAME_LENGTH];
+    const uint8_t *start = after - strlen(name);
+
+    return start >= at + AT_NAME && after <= end &&
+           (start == at + AT_NAME || start[-1] == '/') &&
+           !memcmp(start, name, strlen(name));
+}
+
+static bool is_our_header(const uint8_t *at, const uint8_t *end)
 {
     return at[0] == SECTION_FULL && !lduw_be_p(at + AT_ID) &&
            (!memcmp(at + AT_NAME, "ib-", 3) ||
-            !memcmp(at + AT_NAME, "ehca", 4));
+            !memcmp(at + AT_NAME, "ehca", 4) || is_named(at, end, "ipath"));
 }
 
 /* Go on to our next section.  @s starts zeroed. */
@@ -38,7 +49,7 @@ static bool next_section(GBytes *stream, Section *s)
         if (at + AT_NAME + AFTER_NAME > size) {
             return false;
         }
-        if (is_our_header(bytes + at)) {
+        if (is_our_header(bytes + at, bytes + size)) {
             break;
         }
     }
@@ -111,8 +122,7 @@ static Section find_section(GBytes *stream, const char *name)
     const uint8_t *bytes = g_bytes_get_data(stream, NULL);
 
     for (Section s = { }; next_section(stream, &s);) {
-        if (bytes[s.start + AT_NAME_LENGTH] == strlen(name) &&
-            !memcmp(bytes + s.start + AT_NAME, name, strlen(name))) {
+        if (is_named(bytes + s.start, bytes + s.end, name)) {
             return s;
         }
     }
