@@ -17,7 +17,7 @@ from ehca.fabric.opensm import OpenSM
 from support import eventually
 from wire_peer import Peer, mad_packet
 
-GET, SET, GET_TABLE, DELETE = 0x01, 0x02, 0x12, 0x15
+GET, SET, REPORT, GET_TABLE, DELETE = 0x01, 0x02, 0x06, 0x12, 0x15
 OPENSM_KEY = 1
 PREFIX = 0xfe80 << 112
 SECONDS = 30
@@ -68,6 +68,17 @@ PATH = Layout(
     RateSelector=2, Rate=6, LifetimeSelector=2, Lifetime=6, Preference=8,
     Padding=48)
 
+SERVICE = Layout(
+    0x31, ID=64, GID=128, P_Key=16, Reserved=16, Lease=32, Key=128, Name=512,
+    Padding=384)
+INFORM = Layout(
+    0x03, GID=128, FirstLID=16, LastLID=16, Reserved1=16, Generic=8,
+    Subscribe=8, Type=16, Trap=16, QP=24, Reserved2=3, ResponseTime=5,
+    Reserved3=8, Producer=24)
+NOTICE = Layout(
+    0x02, Generic=1, Type=7, Producer=24, Trap=16, IssuerLID=16, Toggle=16,
+    Reserved=48, GID=128, Padding=256, IssuerGID=128)
+
 # The fields whose values an administrator may choose, by the kind of value
 CHOSEN = {'DLID': 'LID', 'SLID': 'LID', 'MLID': 'LID', 'MGID': 'MGID'}
 
@@ -108,6 +119,7 @@ class Client(Peer):
 
     def __init__(self, connection, port_guid):
         self.lock, self.inbox = threading.Lock(), queue.SimpleQueue()
+        self.reports = queue.SimpleQueue()
         super().__init__(connection, port_guid - 1, *CLIENTS[port_guid])
 
     def send(self, data):
@@ -117,6 +129,9 @@ class Client(Peer):
     def take(self, mad):
         if mad[3] & 0x80:
             self.inbox.put(bytes(mad))
+        elif mad[3] == REPORT:
+            self.reports.put(NOTICE.unpack(mad[HEADER.size:]))
+            self.post(bytes([*mad[:3], REPORT | 0x80, *mad[4:]]))
         else:
             super().take(mad)
 

@@ -14,8 +14,9 @@ from collections.abc import Callable
 
 import pytest
 
-from sa_client import (CLIENTS, DELETE, GET, GET_TABLE, HOST, MEMBER,
-                       OPENSM_KEY, PATH, PORTS, PREFIX, SET, Request, Subnet)
+from sa_client import (CLIENTS, DELETE, GET, GET_TABLE, HOST, INFORM, MEMBER,
+                       OPENSM_KEY, PATH, PORTS, PREFIX, SECONDS, SERVICE, SET,
+                       SWITCHES, Request, Subnet)
 from support import CHECKOUT, named
 
 SEEDS = 1, 2, 3, 4
@@ -447,6 +448,45 @@ def test_kept_differences_are_documented():
     terms = ' '.join(re.findall(r'(?m)^``.*\n  ', section))
     assert (set(re.findall(r'``([\w-]+)``', terms))
             == {name.split('/')[0] for name in KEPT})
+
+
+def test_services(twins):
+    def service(method, without=(), **values):
+        return make(SERVICE, method, {'ID': 7, 'GID': PREFIX | A, 'Name': 1,
+                                      'P_Key': 0xffff, **values},
+                    without=without)
+
+    for status, request in [
+            (NO_RECORDS, service(GET)),
+            (INVALID, service(SET, without=['GID'])),
+            (INVALID, service(SET, P_Key=0x8001)),
+            (INVALID, service(SET, GID=PREFIX | 0x99)),
+            (0, service(SET, Key=5)), (0, service(SET, ID=8)),
+            (0, service(GET, Key=5)), (NO_RECORDS, service(GET, Key=6)),
+            (TOO_MANY, service(GET, without=['ID'])),
+            (0, service(DELETE)), (NO_RECORDS, service(DELETE))]:
+        ours, theirs = (subnet.ask(request) for subnet in twins.subnets)
+        assert ours[0]['Status'] == theirs[0]['Status'] == status, request
+        assert status or ours[1] == theirs[1], request
+
+
+def test_reports(twins):
+    def inform(subscribe, trap):
+        return make(INFORM, SET, {
+            'FirstLID': 0xffff, 'Generic': 1, 'Subscribe': subscribe,
+            'Type': 0xffff, 'Trap': trap, 'QP': 1, 'Producer': 0xffffff}, B)
+
+    for subnet, master in zip(twins.subnets, (SWITCHES[0], HOST)):
+        for status, request in [(INVALID, inform(0, 66)), (0, inform(1, 66)),
+                                (0, inform(1, 67)), (INVALID, inform(1, 256)),
+                                (0, create()), (0, leave(FULL))]:
+            assert subnet.ask(request)[0]['Status'] == status, request
+        for trap in 66, 67:
+            # OpenSM leaves the other fields uninitialized.
+            assert subnet.clients[B].reports.get(timeout=SECONDS).items() >= {
+                'Generic': 1, 'Type': 3, 'Producer': 4, 'Trap': trap,
+                'IssuerLID': subnet.values[lid(master)], 'GID': GROUP,
+                'IssuerGID': PREFIX | master}.items()
 
 
 MGIDS = [
