@@ -102,7 +102,8 @@ unsigned read_table(TestAdapter *a, unsigned record_size)
     g_assert_cmpuint(lduw_be_p(a->payload + 44), ==,
                      length == 20 ? 0 : record_size / 8);
     while (acknowledge_table(a, segment, segment + 1) != NO_ANSWER) {
-        g_assert_cmpuint(ldl_be_p(a->payload + 28), ==, ++segment);
+        segment++;
+        g_assert_cmpuint(ldl_be_p(a->payload + 28), ==, segment);
     }
     g_assert_cmpuint((length - 20 * segment) % record_size, ==, 0);
     return (length - 20 * segment) / record_size;

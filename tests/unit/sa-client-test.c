@@ -200,14 +200,15 @@ UNIT_TEST("/sa-event/ports-and-groups", test_ports_and_groups)
     g_assert_cmphex(ldq_be_p(notice + 72), ==, TEST_GUID(100));
     begin_member(ca[1], DELETE, 7, 1);
     g_assert_cmphex(ask_sa(ca[1]), ==, 0);
-    g_assert_cmphex(ldq_be_p(take_report(ca[0], 67) + 24), ==, 7);
+    notice = take_report(ca[0], 67);
+    g_assert_cmphex(ldq_be_p(notice + 24), ==, 7);
 
     plug(ca[2], false);
-    g_assert_cmphex(ldq_be_p(take_report(ca[0], 65) + 24), ==,
-                    TEST_GUID(3) + 1);
+    notice = take_report(ca[0], 65);
+    g_assert_cmphex(ldq_be_p(notice + 24), ==, TEST_GUID(3) + 1);
     plug(ca[2], true);
-    g_assert_cmphex(ldq_be_p(take_report(ca[0], 64) + 24), ==,
-                    TEST_GUID(3) + 1);
+    notice = take_report(ca[0], 64);
+    g_assert_cmphex(ldq_be_p(notice + 24), ==, TEST_GUID(3) + 1);
     settle();
 
     begin_inform(65, false);
@@ -219,6 +220,7 @@ UNIT_TEST("/sa-event/ports-and-groups", test_ports_and_groups)
 
 UNIT_TEST("/sa-event/forwarded", test_forwarded)
 {
+    const uint8_t *notice;
     IbPacket pkt;
 
     make_subnet();
@@ -229,8 +231,8 @@ UNIT_TEST("/sa-event/forwarded", test_forwarded)
     ca[0]->received = 0;
     ib_port_set_capabilities(ca[2]->port, 0x10000);
     clock_step(SCALE_US);
-    g_assert_cmphex(ldq_be_p(take_report(ca[0], 144) + 72), ==,
-                    TEST_GUID(3) + 1);
+    notice = take_report(ca[0], 144);
+    g_assert_cmphex(ldq_be_p(notice + 72), ==, TEST_GUID(3) + 1);
 
     /* Only a trusted client hears of bad keys. */
     begin_inform(257, true);

@@ -250,7 +250,7 @@ static uint8_t *begin_multipath(uint64_t mask)
     return record;
 }
 
-static unsigned ask_multipath(void)
+static void ask_multipath(unsigned status)
 {
     IbPacket pkt = request_packet(ca[0], 1, 1);
 
@@ -258,7 +258,7 @@ static unsigned ask_multipath(void)
     ib_port_send(ca[0]->port, &pkt);
     settle();
     g_assert_cmphex(ca[0]->payload[3], ==, 0x94);
-    return lduw_be_p(ca[0]->payload + 4);
+    g_assert_cmphex(lduw_be_p(ca[0]->payload + 4), ==, status);
 }
 
 UNIT_TEST("/sa-record/multipath", test_multipath)
@@ -270,7 +270,7 @@ UNIT_TEST("/sa-record/multipath", test_multipath)
     /* With SL 5, and as one RMPP segment, which gets an ACK first */
     begin_multipath(0x200)[9] = 5;
     stl_be_p(request + 24, 0x01010700);
-    g_assert_cmphex(ask_multipath(), ==, 0);
+    ask_multipath(0);
     g_assert_cmpuint(ca[0]->received, ==, 2);
     g_assert_cmphex(lduw_be_p(ca[0]->payload + 16), ==, PATH);
     g_assert_cmpuint(ldl_be_p(ca[0]->payload + 32), ==, 20 + 2 * 64);
@@ -278,17 +278,17 @@ UNIT_TEST("/sa-record/multipath", test_multipath)
     g_assert_cmphex(got[53], ==, 5);
 
     request[26] = 3;
-    ask_multipath();
+    ask_multipath(0);
     g_assert_cmpuint(ca[0]->received, ==, 1);
     g_assert_cmphex(ldl_be_p(ca[0]->payload + 24), ==, 0x0103f901);
 
     begin_multipath(0x40)[5] = 1;
-    g_assert_cmphex(ask_multipath(), ==, 0);
+    ask_multipath(0);
     g_assert_cmpuint(ldl_be_p(ca[0]->payload + 32), ==, 20 + 64);
     begin_multipath(0)[16] = 11;
-    g_assert_cmphex(ask_multipath(), ==, 0x200);
+    ask_multipath(0x200);
     begin_multipath(0)[40] = 0xff;
-    g_assert_cmphex(ask_multipath(), ==, 0x500);
+    ask_multipath(0x500);
     begin_sa(0x14, MULTIPATH, 0);
-    g_assert_cmphex(ask_multipath(), ==, 0x600);
+    ask_multipath(0x600);
 }

@@ -86,11 +86,17 @@ void sm_assign_lids(IbSweep *sweep)
     }
 }
 
+/* How many of the subnet's partitions, from the first on, @port is in */
+static unsigned sm_count_pkeys(const IbSa *sa, const SmPort *port)
+{
+    return CLAMP(port->node->partition_cap, 1, sa->partitions.count);
+}
+
 static void sm_got_pkeys(IbSweep *sweep, const SmRequest *req,
                          const uint8_t *old)
 {
     const IbSa *sa = &sweep->sm->sa;
-    unsigned count = MIN(sa->partitions.count, req->port->node->partition_cap);
+    unsigned count = sm_count_pkeys(sa, req->port);
     uint8_t table[IB_SMP_DATA_SIZE] = { };
 
     if (count < sa->partitions.count &&
@@ -174,8 +180,7 @@ static void sm_review_joins(IbSweep *sweep, const SmPort *port)
         ib_sa_remove_port(sa, port->lid);
         entry->guid = port->guid;
         entry->unannounced = true;
-        entry->missing_pkeys = sa->partitions.count -
-            CLAMP(port->node->partition_cap, 1, sa->partitions.count);
+        entry->missing_pkeys = sa->partitions.count - sm_count_pkeys(sa, port);
         entry->must_reregister = master &&
             ib_get(port->info, IB_PI_CAPABILITIES) & IB_CAP_REREGISTER;
     }

@@ -76,7 +76,9 @@ static bool sm_has_manager(const SmPort *port)
 
 static Span sm_span_ports(const IbSweep *map, const SmPort *port)
 {
-    return (Span) { port->number, 1 + (port->number ?: port->node->port_count) };
+    unsigned last = port->number ?: port->node->port_count;
+
+    return (Span) { port->number, last + 1 };
 }
 
 static Span sm_span_switch_ports(const IbSweep *map, const SmPort *port)
