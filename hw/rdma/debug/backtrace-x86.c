@@ -1,8 +1,8 @@
 /*
  * The call stack of an x86-64 Linux guest
  *
- * Distributions' kernels have no frame pointers, and their ORC tables change from
- * release to release.  So the stack is searched for return addresses, as by the
+ * Distributions' kernels have no frame pointers, and the format of their ORC
+ * tables changes.  So the stack is searched for return addresses, as by the
  * kernel's own guess unwinder, and can show calls that have already returned.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later

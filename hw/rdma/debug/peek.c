@@ -15,6 +15,7 @@
 /* cpu_memory_rw_debug() would also read registers, which can have effects. */
 bool ib_guest_peek(CPUState *cs, uint64_t va, void *data, size_t length)
 {
+    const MemTxAttrs ram_only = { .memory = true };
     uint8_t *to = data;
 
     while (length) {
@@ -23,8 +24,7 @@ bool ib_guest_peek(CPUState *cs, uint64_t va, void *data, size_t length)
         hwaddr page = cpu_get_phys_page_debug(cs, va - offset);
 
         if (page == -1 ||
-            address_space_read_full(cs->as, page + offset,
-                                    (MemTxAttrs) { .memory = true }, to,
+            address_space_read_full(cs->as, page + offset, ram_only, to,
                                     part) != MEMTX_OK) {
             return false;
         }

@@ -114,7 +114,7 @@ static void ipath_realize(PCIDevice *pci, Error **errp)
     ipath_hook_realized(s);
     if (pci_bus_is_root(pci_get_bus(pci))) {
         warn_report("ipath%u is on a root bus, where ib_qib oopses in "
-                    "qib_tune_pcie_coalesce(); put it behind a pcie-root-port "
+                    "qib_tune_pcie_caps(); put it behind a pcie-root-port "
                     "or a pci-bridge", s->index);
     }
 }

@@ -15,6 +15,7 @@
 bool ipath_dma_write(IpathState *s, const char *what, uint64_t address,
                      const void *data, size_t length)
 {
+    const MemTxAttrs ram_only = { .memory = true };
     PCIDevice *pci = PCI_DEVICE(s);
 
     if (!(pci_get_word(pci->config + PCI_COMMAND) & PCI_COMMAND_MASTER)) {
@@ -25,7 +26,7 @@ bool ipath_dma_write(IpathState *s, const char *what, uint64_t address,
     address = extract64(address, 0, IPATH_ADDRESS_BITS);
     if (!address ||
         dma_memory_write(pci_get_address_space(pci), address, data, length,
-                         (MemTxAttrs) { .memory = true }) != MEMTX_OK) {
+                         ram_only) != MEMTX_OK) {
         ipath_guest_error(s, IPATH_RULE_ADDRESS, "%s is at bus address 0x%"
                           PRIx64 ", which is not mapped memory", what, address);
         return false;

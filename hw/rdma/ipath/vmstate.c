@@ -1,8 +1,8 @@
 /*
  * Saving and loading an InfiniPath card
  *
- * A stream is no more trusted than a guest.  What a guest can set freely, such as
- * addresses, header offsets and sizes, is checked where it is used.
+ * A stream is no more trusted than a guest.  What a guest can set freely, such
+ * as addresses, header offsets and sizes, is checked where it is used.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

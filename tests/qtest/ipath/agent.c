@@ -1,5 +1,5 @@
 /*
- * InfiniPath qtests: as much of a management agent as the built-in manager needs
+ * InfiniPath qtests: as much of an agent as the built-in manager needs
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

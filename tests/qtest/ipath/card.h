@@ -1,9 +1,9 @@
 /*
  * InfiniPath qtests: a small driver, which shares no header with the model
  *
- * A test runs as /ARCH/ehca/ipath/AREA/NAME, in either emulator, on a machine of
- * its own.  It has its first card in "c" and any second in "c + 1".  It fails if a
- * card logs a guest error that the test does not take with assert_logged().
+ * A test runs as /ARCH/ehca/ipath/AREA/NAME, in either emulator, on a machine
+ * of its own.  It has its first card in "c", its second in "c + 1", and so on.
+ * It fails if a card logs a guest error that assert_logged() does not take.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

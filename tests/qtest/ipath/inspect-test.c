@@ -89,7 +89,8 @@ CARD_TEST_WITH(inspect, two_cards, JOINED, "|", "")
 
         if (g_str_equal(qdict_get_str(node, "type"), "ipath")) {
             g_assert_cmpint(qdict_get_int(port, "lid"), ==,
-                            card_lid(c + found++));
+                            card_lid(c + found));
+            found++;
         }
     }
     g_assert_cmpuint(found, ==, 2);
