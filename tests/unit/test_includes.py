@@ -12,13 +12,15 @@ CHECK = Path(__file__).resolve().parents[2] / 'scripts/check_includes.py'
 HEADERS = [
     'guest/lib/hca.h', 'hw/ppc/hcall/hcall.h', 'hw/rdma/ehca/debug/debug.h',
     'hw/rdma/ehca/state.h', 'hw/rdma/fabric/device.h',
+    'hw/rdma/ipath/debug/debug.h', 'hw/rdma/ipath/state.h',
     *(f'include/hw/rdma/{name}.h' for name in [
         'debug/fault', 'debug/hooks', 'ehca/ehca', 'ehca/hooks',
         'fabric/attach', 'fabric/sm', 'ib/agent/agent', 'ib/core/port',
         'ib/transport/qp']),
 ]
 FUNCTIONS = {'hw/rdma/ehca/table.c': 'void *ehca_low(void)',
-             'hw/rdma/ehca/device.c': 'void ehca_high(void)'}
+             'hw/rdma/ehca/device.c': 'void ehca_high(void)',
+             'hw/rdma/ipath/device.c': 'void ipath_high(void)'}
 
 # A file, a line, and words of the complaint, if one is due
 CASES = [
@@ -75,6 +77,19 @@ CASES = [
      'agents know'),
     ('hw/rdma/ib/transport/a.c', '#include "hw/rdma/ib/agent/agent.h"',
      'no agent'),
+    ('hw/rdma/ipath/send.c', '#include "debug/debug.h"', 'hooks'),
+    ('hw/rdma/ipath/send.c', '#include "hw/rdma/debug/fault.h"', 'hooks'),
+    ('hw/rdma/ipath/send.c', '#include "hw/rdma/fabric/sm.h"', 'attach.h'),
+    ('hw/rdma/ipath/send.c', '#include "hw/rdma/ehca/ehca.h"', 'each other'),
+    ('hw/rdma/ipath/send.c', '#include "hw/rdma/ib/agent/agent.h"', 'guest'),
+    ('hw/rdma/ipath/send.c', 'pci_dma_write(pci, 0);', 'guest memory'),
+    ('hw/rdma/ipath/send.c', '    ipath_high();', 'device.c comes later'),
+    ('hw/rdma/ipath/dma.c', 'dma_memory_write(as, 0);', None),
+    ('hw/rdma/ipath/debug/a.c', '#include "hw/rdma/debug/fault.h"', None),
+    ('hw/rdma/ehca/qp.c', '#include "hw/rdma/ipath/state.h"', 'each other'),
+    ('hw/rdma/debug/a.c', '#include "hw/rdma/ipath/state.h"', 'no adapter'),
+    ('hw/rdma/fabric/a.c', '#include "qapi/qapi-types-ipath.h"', 'no adapter'),
+    ('tests/qtest/ipath/a.c', '#include "hw/rdma/ipath/state.h"', 'the model'),
     ('guest/lib/a.c', '#include "hca.h"', None),
     ('guest/lib/a.c', '#include "hw/rdma/ehca/ehca.h"', 'the model'),
 ]
