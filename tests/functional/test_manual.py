@@ -39,7 +39,7 @@ COMMANDS = ['selftest', 'sweep', 'coverage', 'replay', 'rerun', 'diag', 'qmp',
             'monitor']
 DEVICES = {'ehca': 'device', 'ib-switch': 'fabric', 'ib-link': 'links',
            'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm',
-           'ib-timeline': 'timeline'}
+           'ib-timeline': 'timeline', 'ipath': 'device'}
 STORAGE_MODULES = ['rpcrdma', 'nfsd', 'nfsv3', 'ib_srp', 'ib_srpt']
 
 RUN = r'''
@@ -220,7 +220,8 @@ def assert_documented(names, page, form='``{}``'):
 class TestReference:
     def test_every_device_has_a_page(self):
         assert sorted(DEVICES) == sorted(re.findall(
-            r'name "(ehca|ib-[\w-]+)"', output(paths.QEMU, '-device', 'help')))
+            r'name "(ehca|ipath|ib-[\w-]+)"',
+            output(paths.QEMU, '-device', 'help')))
 
     @pytest.mark.parametrize('device', DEVICES)
     def test_properties_of(self, device):
