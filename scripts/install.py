@@ -17,6 +17,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
+from bootstrap.amd64 import BASE_LAYERS
 from bootstrap.common import CHECKOUT, Failure, link, run, say
 from bootstrap.packages import SOURCES
 from bootstrap.qemu import FIRMWARE
@@ -35,11 +36,22 @@ OWN_FOLDERS = [PRIVATE, HEADERS, DOCS, METADATA]
 GUEST_CC = 'guest/linux/guest-cc'
 SYSROOT = BUILD / f'{GUEST_CC}.sysroot'
 RDMA = BUILD / f'{GUEST_CC}.rdma'
-PROGRAMS = ['qemu-system-ppc64', GUEST_CC]
+EMULATORS = ['qemu-system-ppc64', 'qemu-system-x86_64']
+PROGRAMS = [*EMULATORS, GUEST_CC]
+
+AMD64 = 'guest/amd64'
+# The folders of the stock kernel's modules, less those of absent hardware
+STOCK_MODULES = [
+    'arch', 'crypto', 'fs', 'lib', 'mm', 'net',
+    *(f'drivers/{name}' for name in (
+        'block', 'dca', 'infiniband', 'md', 'misc/pvpanic', 'nvme', 'pci',
+        'scsi', 'target', 'virtio'))]
+# What the launcher runs to fetch more packages for the amd64 guest
+FETCHER = ['__init__', 'amd64', 'common', 'debian', 'host', 'packages']
 
 LINKS = {
     'bin/ehca-run': f'../{PRIVATE}/python/ehca-run',
-    'bin/ehca-qemu-system-ppc64': f'../{PRIVATE}/qemu-system-ppc64',
+    **{f'bin/ehca-{name}': f'../{PRIVATE}/{name}' for name in EMULATORS},
     'bin/guest-cc': f'../{PRIVATE}/{GUEST_CC}',
     'lib/python3/dist-packages/ehca': '../../qemu-ehca/python/ehca',
 }
@@ -75,6 +87,22 @@ def headers() -> dict[str, Path]:
             path for path in paths}
 
 
+def amd64_guest(cache: Path) -> dict[str, Path]:
+    """Debian's kernel and programs, with their licences."""
+    folder = BUILD / AMD64
+    files = [*(folder / name for name in ('busybox-static', 'initramfs.cpio',
+                                          'vmlinux')),
+             *(path for name in STOCK_MODULES for path
+               in folder.glob(f'lib/modules/*/kernel/{name}/**/*.ko*'))]
+    return {
+        **{f'{PRIVATE}/{path.relative_to(BUILD)}': path for path in files},
+        **{f'{PRIVATE}/scripts/bootstrap/{name}.py':
+           CHECKOUT / f'scripts/bootstrap/{name}.py' for name in FETCHER},
+        **{f'{DOCS}/copyright.amd64/{path.parent.name}': path
+           for layer in BASE_LAYERS for path in (cache / 'amd64' / layer).glob(
+               'usr/share/doc/*/copyright')}}
+
+
 def copies(cache: Path) -> dict[str, Path]:
     """The files to copy, by their destinations in the prefix."""
     tools = cache / 'tools/usr/share'
@@ -85,6 +113,7 @@ def copies(cache: Path) -> dict[str, Path]:
                for path in folder.glob('*/**/*') if not path.is_dir())]
     return {
         **{f'{PRIVATE}/{name}': BUILD / name for name in built},
+        **amd64_guest(cache),
         **{f'{firmware}/{Path(name).name}': tools / name for name in FIRMWARE},
         **{f'{PRIVATE}/{path.relative_to(CHECKOUT)}': path
            for path in [*CHECKOUT.glob('python/ehca/**/*.py'),
@@ -154,11 +183,11 @@ def install(prefix: Path, cache: Path) -> None:
 
 
 def libraries(root: Path) -> str:
-    """The packages that the emulator is linked against."""
+    """The packages that the emulators are linked against."""
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder, 'debian/control'), b'')
         output = run(['dpkg-shlibdeps', '-O', '--warnings=0',
-                      root / 'usr' / PRIVATE / 'qemu-system-ppc64'],
+                      *(root / 'usr' / PRIVATE / name for name in EMULATORS)],
                      cwd=Path(folder))
     return output.partition('shlibs:Depends=')[2].strip()
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Boot guests with eHCA adapters and drive them; see docs/python.rst."""
+"""Boot guests with InfiniBand adapters and drive them; see docs/python.rst."""
 
 from .cluster import Cluster
 from .config import Config

@@ -18,7 +18,9 @@ MAX_KEPT = 50
 _SHOWN_IN_FULL = 3
 # The registers and the code in a kernel's warning.
 _DUMP = re.compile(r'\b(?:GPR\d\d|NIP|REGS|MSR|CFAR|SOFTE|task|TASK)(?::| =) |'
-                   r'Instruction dump:|(?:<?[0-9a-fX]{8}>? ){8}')
+                   r'Instruction dump:|(?:<?[0-9a-fX]{8}>? ){8}|'
+                   r'\b(?:R(?!IP)[A-Z0-9]{2}|[CF]S|CR2|DR[03]): +[0-9a-f]{4}|'
+                   r'\bCode: [0-9a-f]{2} ')
 _CONTROL = re.compile('[\x00-\x08\x0b-\x1f\x7f-\x9f]')
 
 

@@ -403,5 +403,7 @@ class Guest(Machine):
 
     def follow_reboot(self) -> None:
         """After Status.REBOOTED, wait until the guest is up again."""
-        self._resets = self._events['RESET']
+        self._resets = max(
+            self._events['RESET'],
+            self._resets + self._launch.platform.resets_per_reboot)
         self._started()

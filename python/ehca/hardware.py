@@ -58,10 +58,17 @@ class Platform:
     # guest/linux/root/sbin/wait-for-disks loads those for disks.
     modules: tuple[str, ...] = ()
     disk_modules: tuple[str, ...]
-    # The devices for the guest's /dev/hvc0 to /dev/hvc2
-    terminals: tuple[str, ...]
+    # QEMU's options for the guest's /dev/hvc0 to /dev/hvc2, to be given in
+    # this order; {} is the chardev.
+    terminals: tuple[tuple[str, str], ...]
     # Whether those write each byte by itself, and drop what finds no room
     has_uarts: bool = False
+    # SeaBIOS answers a reset with one of its own, to have itself reloaded.
+    resets_per_reboot: int = 1
+    # The kernel function that begins an oops
+    oops_function: str
+    # The registers that hold a function's first three arguments
+    argument_registers: tuple[str, str, str]
 
     def runs(self, image: elf.Elf) -> bool:
         """Whether a kernel or a module is for this machine."""
@@ -86,8 +93,9 @@ PSERIES = Platform(
     # After an oops, xmon would wait for a key.
     kernel_arguments=('console=hvc0', 'xmon=off'), command_line_size=512,
     disk_modules=('ibmvscsi', 'ibmvscsic', 'sd_mod', *_FILE_SYSTEMS),
-    terminals=tuple(f'spapr-vty,reg={0x30000000 + 0x1000 * index:#x}'
-                    for index in range(3)))
+    terminals=tuple(('-device', f'spapr-vty,chardev={{}},reg=0x3000{index}000')
+                    for index in range(3)),
+    oops_function='die', argument_registers=('r3', 'r4', 'r5'))
 Q35 = Platform(
     architecture='x86-64', machines=(elf.X86_64, elf.X86), big_endian=False,
     emulator=paths.QEMU_X86, initramfs=paths.AMD64_INITRAMFS,
@@ -101,6 +109,7 @@ Q35 = Platform(
     command_line_size=2048, modules=('pvpanic_mmio',),
     disk_modules=('virtio_pci', 'virtio_blk', 'crc32c_generic',
                   *_FILE_SYSTEMS),
-    terminals=tuple(f'isa-serial,index={index}' for index in range(3)),
-    has_uarts=True)
+    terminals=(('-serial', 'chardev:{}'),) * 3, has_uarts=True,
+    resets_per_reboot=2,
+    oops_function='oops_begin', argument_registers=('rdi', 'rsi', 'rdx'))
 PLATFORMS = (PSERIES, Q35)

@@ -14,12 +14,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import files, outputs, paths
+from . import files, outputs
 from .config import Config
 from .debug.debuginfo import KERNEL, DebugFiles
 from .errors import Error, Status
+from .hardware import PLATFORMS, PSERIES
 from .launch import (INITRAMFS_IMAGE, Launch, LinuxLaunch, bare_metal_command,
                      linux_command)
+from .linux import image
 from .qemu.command import icount_options
 from .qemu.properties import escape
 from .replay import qemu_options
@@ -30,7 +32,7 @@ INDEX, _EVENTS, _GUEST, _INITRAMFS = (
 # The fields of Config that the index stores; the guest is stored as files.
 _FIELDS = ('adapters', 'memory', 'cpu', 'firmware', 'gateway', 'faults',
            'check', 'timing', 'seed', 'append', 'qemu_args', 'strict',
-           'allow', 'pkeys')
+           'allow', 'pkeys', 'card', 'sm')
 _MAX_INDEX = 4 * files.MIB
 # The index's room on the disk is taken before the run, under this name.
 _RESERVED, _ROOM_FOR_THE_ENDING = 'journal.reserved', 1 << 16
@@ -87,8 +89,9 @@ class JournalLaunch(Launch):
                                    f'netdev={escape(netdev)}']
         # QEMU logs a chardev's input only if an option such as -serial or
         # -parallel names the chardev.  pSeries makes no device for -parallel.
-        for channel in ['console', *(['agent'] if linux else []),
-                        *(['files'] if self._files_channel else [])]:
+        channels = ['console', *(['agent'] if linux else []),
+                    *(['files'] if self._files_channel else [])]
+        for channel in () if self.platform.has_uarts else channels:
             command += ['-parallel', f'chardev:{channel}']
         return command
 
@@ -124,6 +127,9 @@ def _files_of(launch: Launch) -> dict[str, bytes | Path]:
                 debug_file)
     if isinstance(launch, LinuxLaunch):
         contents[_INITRAMFS] = launch.images(with_agent=True)[INITRAMFS_IMAGE]
+        if launch.kernel.bzimage:
+            contents[f'vmlinuz-{launch.kernel.release}'] = (
+                launch.kernel.bzimage)
         if launch.kernel.system_map:
             contents['System.map'] = launch.kernel.system_map
     return contents
@@ -145,9 +151,11 @@ class Writer:
         # Machine.start() sets how many agent commands were part of the boot.
         self.start_commands = 0
         self._names = [*contents, _EVENTS]
+        emulator = image.emulator(launch.platform)
         self._index = {
             'format': _FORMAT, 'version': _VERSION, 'linux': linux,
-            'qemu': _file_digest(paths.QEMU), 'machine': fields,
+            'architecture': launch.platform.architecture,
+            'qemu': _file_digest(emulator), 'machine': fields,
             'files-channel': launch.has_files_channel}
         self.launch = JournalLaunch(
             _stored_config(self._folder, linux, capture=config.capture,
@@ -221,7 +229,10 @@ class Journal:
                 raise self._error(f'{name} is missing')
             if _file_digest(self.folder / name) != expected:
                 raise self._error(f'{name} is cut short or altered')
-        if not any_build and self._index['qemu'] != _file_digest(paths.QEMU):
+        platform = next((each for each in PLATFORMS if each.architecture
+                         == self._index.get('architecture')), PSERIES)
+        if not any_build and self._index['qemu'] != _file_digest(
+                image.emulator(platform)):
             raise self._error('made by another build of QEMU, which may run '
                               'differently; --any-build tries it anyway')
         self.console_digest: str = self._index['console']

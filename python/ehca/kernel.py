@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Check that a user's kernel can run here, and choose its CPU and firmware."""
 
-import contextlib
 import functools
 import re
 from pathlib import Path
@@ -58,11 +57,14 @@ class Kernel:
              if text in image.data), None)
         self.has_driver = self.built_in_driver is not None
         self.data = image.data
-        # The image to give QEMU, or None if QEMU can load the file itself.
+        # The ELF image to give QEMU, or None if QEMU can load a file itself.
         self.unpacked = None if image.data is stored else image.data
+        # The file to boot, if QEMU cannot start the ELF image
+        self.bzimage: Path | None = None
         if self.platform is Q35 and not bzimage.has_pvh_entry(image):
-            self.unpacked = (None if bzimage.is_bzimage(stored)
-                             else self._bzimage())
+            self.unpacked = None
+            self.bzimage = (self.path if bzimage.is_bzimage(stored)
+                            else self._find_bzimage())
 
     def _platform_of(self, image: elf.Elf) -> Platform:
         if self._card.is_pci and Q35.runs(image):
@@ -82,11 +84,11 @@ class Kernel:
                    else 'the eHCA driver') + ' needs a big-endian kernel')
         return PSERIES
 
-    def _bzimage(self) -> bytes:
+    def _find_bzimage(self) -> Path:
         """The bzImage that was built from this vmlinux."""
         for name in 'arch/x86/boot/bzImage', f'vmlinuz-{self.release}':
-            with contextlib.suppress(OSError, ValueError):
-                return files.read(self.path.parent / name, MAX_SIZE)
+            if (path := self.path.parent / name).is_file():
+                return path
         raise self._error(Status.NO_USER_SPACE, 'lacks the entry by which '
                           'QEMU starts a vmlinux (CONFIG_PVH); give its '
                           'bzImage')
@@ -134,11 +136,13 @@ class Kernel:
 
     @functools.cached_property
     def symbols(self) -> symbols.Table:
-        """The kernel's own symbols, or if it is stripped its System.map's."""
-        own = symbols.table(self.data)
-        if own.module_list is None and self.system_map:
-            return symbols.system_map(self.system_map)
-        return own
+        """A stripped kernel's come from its System.map, or from kallsyms."""
+        found = symbols.table(self.data)
+        if found.module_list is None and self.system_map:
+            found = symbols.system_map(self.system_map)
+        if self.platform is Q35 and found.address('panic') is None:
+            found = symbols.built_in(self.data)
+        return found
 
     @functools.cached_property
     def exports(self) -> set[str]:

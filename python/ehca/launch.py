@@ -54,7 +54,8 @@ def linux_command(config: Config, kernel: Kernel, images: Mapping[str, str],
     return [
         *_command(config, kernel.platform, _machine_options(config, kernel)),
         *disk_options(config, kernel.platform),
-        '-kernel', images.get(_UNPACKED_KERNEL, str(kernel.path)),
+        '-kernel', images.get(_UNPACKED_KERNEL,
+                              str(kernel.bzimage or kernel.path)),
         '-initrd', images[INITRAMFS_IMAGE],
         '-append', command_line, '-action', 'panic=pause']
 

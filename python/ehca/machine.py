@@ -70,7 +70,7 @@ class Machine:
                  on_console: Sink | None = None,
                  on_log: Sink | None = None,
                  group: Group | None = None) -> None:
-        (config, self.kernel_notes), = nodes.assign(config, 1)
+        config, self.kernel_notes = self._choose_kernel(config)
         self.config = subnet.with_fabric_name(config)
         self.name = name
         self.notes: list[str] = []
@@ -325,6 +325,10 @@ class Machine:
         """Kept, so that a migration's QEMU gets the same modules."""
         return self._make_launch()
 
+    @staticmethod
+    def _choose_kernel(config: Config) -> nodes.Node:
+        return nodes.assign(config, 1)[0]
+
     def _make_launch(self) -> Launch:
         """A subclass overrides this to start QEMU in another way."""
         return guest_launch(self.config)
@@ -421,7 +425,7 @@ class Machine:
         return hang.describe(
             lambda command, **arguments: self._qmp(
                 command, arguments, _DIAGNOSIS_SECONDS),
-            self._logs.symbolizer)
+            self.config.card, self._logs.symbolizer)
 
     def _stuck_error(self, status: Status, message: str, since: int) -> Error:
         """The error for a hang or a timeout."""

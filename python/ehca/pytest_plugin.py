@@ -16,6 +16,7 @@ from .config import Config
 from .coverage import Coverage
 from .errors import Error, Status
 from .guest import Guest
+from .hardware import CARDS, EHCA, STOCK
 
 _Run = TypeVar('_Run', Guest, Cluster)
 _CLUSTER_ARGUMENTS = ('nodes', 'switches', 'ipoib')
@@ -66,7 +67,11 @@ def _test(item: pytest.Item) -> _Test:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup('ehca', 'guests with eHCA adapters')
+    group = parser.getgroup('ehca', 'guests with InfiniBand adapters')
+    group.addoption('--ehca-card', choices=CARDS,
+                    help="the card of each test whose marker names none; with "
+                         "ipath and no kernel, the tests run on Debian's")
+    parser.addini('ehca_card', 'like --ehca-card', default=EHCA.name)
     for option, (name, metavar, text) in _LISTS.items():
         group.addoption(option, dest=name, metavar=metavar, action='append',
                         default=[], help=f'{text}; repeat for more')
@@ -133,11 +138,21 @@ def _kernel_folder() -> Path:
                 or paths.cache() / 'kernels').expanduser().absolute()
 
 
+def _card(config: pytest.Config) -> str:
+    return str(config.getoption('ehca_card') or config.getini('ehca_card'))
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if 'ehca_kernel' not in metafunc.fixturenames:
         return
-    kernels = (_paths(metafunc.config, 'ehca_kernels')
-               or sorted(_kernel_folder().glob('*/vmlinux')))
+    card = next((marker.kwargs['card'] for marker
+                 in metafunc.definition.iter_markers('ehca')
+                 if 'card' in marker.kwargs), _card(metafunc.config))
+    kernels = _paths(metafunc.config, 'ehca_kernels')
+    if card != EHCA.name and not kernels:
+        metafunc.parametrize('ehca_kernel', [paths.STOCK_KERNEL], ids=[STOCK])
+        return
+    kernels = kernels or sorted(_kernel_folder().glob('*/vmlinux'))
     metafunc.parametrize('ehca_kernel', [
         pytest.param(path, id=path.parent.name if path.name == 'vmlinux'
                      else path.name) for path in kernels
@@ -169,6 +184,7 @@ def ehca_config(request: pytest.FixtureRequest, ehca_kernel: Path) -> Config:
     coverage = config.stash.get(_COVERAGE, None)
     cover = config.getoption('ehca_cover') or config.getini('ehca_cover')
     return dataclasses.replace(Config(
+        card=fields.pop('card', _card(config)),
         kernel=ehca_kernel, debuginfo=_paths(config, 'ehca_debuginfo'),
         with_modules=_paths(config, 'ehca_with_modules'),
         coverage=coverage, cover=cover if coverage else (),

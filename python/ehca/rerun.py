@@ -9,6 +9,7 @@ from .guest import Guest
 from .journal import Journal
 from .launch import Launch
 from .linux import agent
+from .nodes import Node
 from .qemu.process import Sink
 
 _PROGRESS_POLL_SECONDS = 1
@@ -32,6 +33,11 @@ class Rerun(Guest):
                          on_log=on_log)
         self._journal = journal
         self._replies = agent.Replies(over_boots=True)
+
+    @staticmethod
+    def _choose_kernel(config: Config) -> Node:
+        """The journal has the kernel that was chosen."""
+        return Node(config, [])
 
     def _make_launch(self) -> Launch:
         return self._journal.launch(self.config)

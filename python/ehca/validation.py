@@ -125,7 +125,7 @@ def _check_texts(config: 'Config') -> None:
 def _check_host_tools(config: 'Config') -> None:
     if config.sm not in SUBNET_MANAGERS:
         raise Error(Status.USAGE, f'there is no subnet manager {config.sm!r}; '
-                    f"choose {' or '.join(SUBNET_MANAGERS)}")
+                    f"choose one of {', '.join(SUBNET_MANAGERS)}")
     if config.sm != 'opensm' and (config.partitions is not None
                                   or config.opensm_args or config.opensm_log):
         raise Error(Status.USAGE, "partitions and OpenSM's options need "

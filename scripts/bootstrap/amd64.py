@@ -13,6 +13,8 @@ from . import packages
 from .common import Failure, link
 from .debian import SUITE, GuestArchive
 
+BASE_LAYERS = ('kernel', 'root', 'static')
+
 
 class Amd64Archive(GuestArchive):
     # rdma-core's packages fit only those of their own release.
@@ -28,7 +30,7 @@ class Amd64Archive(GuestArchive):
                 release=release, version=release.removesuffix('-amd64')))
 
     def unpack_base(self) -> None:
-        for layer in 'kernel', 'root', 'static':
+        for layer in BASE_LAYERS:
             self.unpack_layer(layer)
         # The linker's scripts name the libraries by these paths.
         for name in 'lib', 'lib64':

@@ -1,12 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Files that look like kernels and modules to the launcher."""
 
+import lzma
 import struct
 
 RELEASE = '3.6.0-fake'
 DRIVER = (b'eHCA Infiniband Device Driver\0'
           b'ib_ehca.nr_ports\0ib_ehca.debug_level\0')
 FEATURES = b'hvterm1\0TRAILER!!!\0instantiate-rtas\0'
+QIB = b'ib_qib.ibmtu\0'
+X86_FEATURES = b'serial8250\0TRAILER!!!\0'
+X86 = {'order': '<', 'machine': 62}
 BRANCH_TO_SELF = b'\x48\0\0\0'
 SECTION_TYPES = {'.symtab': 2, '.strtab': 3}
 
@@ -44,9 +48,10 @@ def kernel(release=RELEASE, text=FEATURES + DRIVER, **header):
 
 
 def module(depends='', vermagic=f'{RELEASE} SMP', name='', imports=(),
-           exports=(), parameters=(), **header):
+           exports=(), parameters=(), alias='', **header):
     info = f'depends={depends}\0vermagic={vermagic}\0' + ''.join(
         f'parmtype={each}:int\0' for each in parameters)
+    info += f'alias={alias}\0' if alias else ''
     strings = ''.join(f'\0{each}' for each in imports).encode() + b'\0'
     return elf('.modinfo', info.encode(), kind=1, more={
         '.gnu.linkonce.this_module': bytes(24) + name.encode() + bytes(56),
@@ -55,6 +60,19 @@ def module(depends='', vermagic=f'{RELEASE} SMP', name='', imports=(),
             struct.pack('>IB19x', strings.index(f'\0{each}\0'.encode()) + 1,
                         0x10) for each in imports),
         '.strtab': strings}, **header)
+
+
+def x86_kernel(text=X86_FEATURES + QIB, pvh=True):
+    notes = struct.pack('<III4sQ', 4, 8, 18, b'Xen', 0) if pvh else b''
+    return kernel(text=text, more={'.notes': notes}, **X86)
+
+
+def bzimage(image, compress=lzma.compress, size=None):
+    payload = compress(image) + struct.pack('<I', size or len(image))
+    header = bytearray(1024)
+    header[0x1f1], header[0x202:0x206] = 1, b'HdrS'
+    struct.pack_into('<II', header, 0x248, 0, len(payload))
+    return bytes(header) + payload
 
 
 MODULAR = kernel(text=FEATURES)

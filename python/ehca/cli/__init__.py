@@ -32,7 +32,8 @@ _USAGE = """\
 
 _DESCRIPTION = """\
 Run a pSeries machine with an eHCA InfiniBand adapter.  With no kernel, run
-the built-in guest and exit with its result.
+the built-in guest and exit with its result.  With --card ipath, run Debian's
+kernel on an InfiniPath card.
 
 commands, each with a --help of its own:
   selftest              exercise the whole driver, and show its coverage
@@ -47,6 +48,8 @@ commands, each with a --help of its own:
 _EPILOG = """\
 examples:
   ehca-run --kernel vmlinux
+  ehca-run --card ipath --exec ibv_devinfo
+  ehca-run --kernel vmlinux --nodes 2 --card 2=ipath --kernel 2=stock
   ehca-run --kernel kernel.rpm --with-module ib_ehca.ko --strict --exec ./test
   ehca-run --kernel vmlinux --param debug_level=1 --exec 'ibports; dmesg'
   ehca-run --kernel vmlinux --qmp qmp.sock -- -d guest_errors -trace 'ehca_*'

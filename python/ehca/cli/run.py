@@ -82,7 +82,8 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
 
     add = parser.add_argument_group('OpenSM and diagnostics').add_argument
     add('--sm', choices=SUBNET_MANAGERS, default=Config.sm,
-        help='the subnet manager (default: %(default)s)')
+        help='the subnet manager; with none, a guest can run its own '
+             '(default: %(default)s)')
     add('--fabric', metavar='NAME',
         help="open the subnet to 'diag' under this name; --sm opensm opens "
              'it under a random name')

@@ -7,8 +7,10 @@ import sys
 import time
 
 from .. import host
+from ..config import Config
 from ..errors import Error, Status
 from ..findings import printable
+from ..hardware import CARDS
 from ..sweep.outcome import Outcome
 from ..sweep.report import Report, tally
 from ..sweep.runner import Sweep, Target
@@ -51,11 +53,14 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     reports.add_options(add)
 
     add = parser.add_argument_group('each guest').add_argument
-    shared = [add('-k', '--kernel', metavar='FILE', required=True,
+    shared = [add('-k', '--kernel', metavar='FILE',
                   help='the kernel, which has the driver as a module'),
               *options.add_kernel(add), *options.add_machine(add),
               *options.add_timing(add), options.add_allow(add)]
+    add('--card', choices=CARDS, default=Config.card, help=argparse.SUPPRESS)
     args = parser.parse(argv)
+    if args.kernel is None and args.card == Config.card:
+        parser.error('the following arguments are required: -k/--kernel')
     if args.list and args.coverage:
         parser.error('--coverage does not go with --list')
     return args, reports.given(args, shared)

@@ -9,7 +9,6 @@ import importlib
 import json
 import os
 import shlex
-import struct
 import time
 from typing import Any
 
@@ -24,7 +23,7 @@ _MODULE_NAME, _MODULE_NAME_SIZE = 24, 56
 
 def _read(register: str, offset: int, size: int) -> bytes:
     """Read guest memory at an offset from the address in a register."""
-    address = int(gdb.parse_and_eval(register)) % (1 << 64) + offset
+    address = int(gdb.parse_and_eval(f'${register}')) % (1 << 64) + offset
     return bytes(gdb.selected_inferior().read_memory(address, size))
 
 
@@ -34,28 +33,45 @@ class _ModuleLoadBreakpoint(gdb.Breakpoint):  # type: ignore[misc]
     It is set at Linux's module_finalize(header, sections, module).
     """
 
-    def __init__(self, address: int, modules: dict[str, Any]) -> None:
-        super().__init__(f'*{address}', internal=True)
-        self._modules = modules
-        self._loaded: set[str] = set()
+    def __init__(self, plan: dict[str, Any]) -> None:
+        super().__init__(f"*{plan['loader']}", internal=True)
+        self._modules, self._big_endian = plan['modules'], plan['big-endian']
+        _, self._sections, self._module = plan['registers']
+        # By module: the addresses of each section that gdb knows
+        self._loaded: dict[str, dict[str, range]] = {}
 
-    def stop(self) -> bool:
-        name = _read('$r5', _MODULE_NAME, _MODULE_NAME_SIZE).partition(
-            b'\0')[0].decode('latin-1')
-        if name not in self._modules:
-            return False
+    def _place(self, name: str, sections: dict[str, range]) -> None:
         path = shlex.quote(os.path.join(_FOLDER, f'{name}.ko'))
-        command = f'add-symbol-file {path}'
-        for index, section in self._modules[name]:
-            address, = struct.unpack('>Q', _read(
-                '$r4', index * _SECTION_HEADER_SIZE + _SECTION_ADDRESS, 8))
-            command += f' -s {shlex.quote(section)} {address:#x}'
         # Remove only a file that was added: after a command that fails, gdb
         # would prompt while the guest runs.
         if name in self._loaded:
             gdb.execute(f'remove-symbol-file {path}', to_string=True)
-        self._loaded.add(name)
-        gdb.execute(command, to_string=True)
+        self._loaded[name] = sections
+        gdb.execute(f'add-symbol-file {path}' + ''.join(
+            f' -s {shlex.quote(section)} {span.start:#x}'
+            for section, span in sections.items()), to_string=True)
+
+    def stop(self) -> bool:
+        name = _read(self._module, _MODULE_NAME, _MODULE_NAME_SIZE).partition(
+            b'\0')[0].decode('latin-1')
+        if name not in self._modules:
+            return False
+        new = {}
+        for index, section, size in self._modules[name]:
+            offset = index * _SECTION_HEADER_SIZE + _SECTION_ADDRESS
+            start = int.from_bytes(_read(self._sections, offset, 8),
+                                   'big' if self._big_endian else 'little')
+            new[section] = range(start, start + size)
+        code = [span for section, span in new.items() if '.text' in section]
+        # Linux reuses the memory of a module's initialization code, and of an
+        # unloaded module.  Of sections that overlap, gdb would ignore one.
+        for other, sections in list(self._loaded.items()):
+            kept = {section: old for section, old in sections.items()
+                    if not any(old.start < span.stop and span.start < old.stop
+                               for span in code)}
+            if other != name and kept != sections:
+                self._place(other, kept)
+        self._place(name, new)
         return False
 
 
@@ -65,7 +81,10 @@ def _show_access(event: Any) -> None:
         # Let the launcher print the checker's report before gdb prompts.
         time.sleep(0.3)
         with contextlib.suppress(gdb.error):
-            gdb.execute('x/2i $pc - 4')
+            # On x86, nothing tells where the previous instruction starts.
+            machine = gdb.selected_frame().architecture().name()
+            gdb.execute('x/2i $pc - 4' if machine.startswith('powerpc')
+                        else 'x/i $pc')
 
 
 def _connect() -> None:
@@ -83,7 +102,7 @@ def _connect() -> None:
         gdb.execute('set substitute-path /usr/src/debug '
                     + shlex.quote(folder))
     if plan['loader']:
-        _ModuleLoadBreakpoint(plan['loader'], plan['modules'])
+        _ModuleLoadBreakpoint(plan)
     for address in plan['failures']:
         gdb.Breakpoint(f'*{address:#x}')
     gdb.events.stop.connect(_show_access)

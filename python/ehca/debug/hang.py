@@ -11,20 +11,21 @@ from .symbolizer import Symbolizer
 _OPERATIONS = 8
 
 
-def describe(query: Callable[..., Any], symbolizer: Symbolizer) -> list[str]:
+def describe(query: Callable[..., Any], card: str,
+             symbolizer: Symbolizer) -> list[str]:
     """Each CPU's stack and each adapter's last operations, if QEMU answers.
 
     query() runs a QMP command.
     """
     rows = []
     with contextlib.suppress(Error):
-        for cpu in query('query-ehca-stacks'):
+        for cpu in query(f'query-{card}-stacks'):
             rows += [f"CPU {cpu['cpu']} is "
                      f"{'idle' if cpu['halted'] else 'running'}:",
                      *(f'  {row}' for row in symbolizer.stack(cpu['stack']))]
-        for adapter in query('query-ehca'):
+        for adapter in query(f'query-{card}'):
             name = adapter['adapter']
-            history = query('query-ehca-history', adapter=name,
+            history = query(f'query-{card}-history', adapter=name,
                             count=_OPERATIONS)
             rows += [f'the last operations of {name}:' if history
                      else f'{name} has had no operation',

@@ -15,16 +15,16 @@ _ADDRESSES = rb'((?: 0x[0-9a-f]{1,16})+)'
 _STACK = re.compile(rb'  ((?:allocated |freed )?at)' + _ADDRESSES)
 _TRACE = re.compile(rb'(.*ehca_hcall_stack ehca\d+: \w+ at)' + _ADDRESSES)
 _MODULE = re.compile(
-    rb'.*info: ehca: module ([\w+-]+) at (0x[0-9a-f]+), (\d+) bytes')
+    rb'.*info: (?:ehca|ipath): module ([\w+-]+) at (0x[0-9a-f]+), (\d+) bytes')
 # QEMU's prefix on an adapter's messages, which the launcher's replaces.
-_PREFIX = re.compile(rb'^qemu-system-ppc64: (?:info: )?(?=(warning: )?ehca\d)')
+_PREFIX = re.compile(
+    rb'^qemu-system-\w+: (?:info: )?(?=(warning: )?(ehca|ipath)\d)')
 # A place in code as Linux prints it, or without the size as name() does
 _SYMBOL = re.compile(r'\.?([\w.$]{1,200})\+(0x[0-9a-f]{1,8})'
                      r'(?:/(0x[0-9a-f]{1,8}))?(?: \[([\w+-]+)\])?', re.ASCII)
 # In a kernel's report, these lines have the address of an instruction that
 # was interrupted, and the others have return addresses.
-_EXACT = re.compile(r'\bNIP\b|--- (?:Exception|interrupt): ')
-_INSTRUCTION_SIZE = 4
+_EXACT = re.compile(r'\b[NR]IP\b|--- (?:Exception|interrupt): ')
 _MAX_LOAD_RANGES = 4096
 
 
@@ -103,9 +103,10 @@ class Symbolizer:
 
     def stack(self, addresses: Sequence[int]) -> list[str]:
         """The frames of a program counter and its return addresses."""
+        # The byte before a return address belongs to the call.
         return self._with_lines(
             list(map(self.name, addresses)),
-            [self._place(address - (_INSTRUCTION_SIZE if index else 0))
+            [self._place(address - (1 if index else 0))
              for index, address in enumerate(addresses)])
 
     def _place_in_text(self, text: str) -> _Place | None:
@@ -119,7 +120,7 @@ class Symbolizer:
         if start is None:
             return None
         if offset and not _EXACT.search(text):
-            offset -= _INSTRUCTION_SIZE
+            offset -= 1
         return _Place(module, start + offset)
 
     def annotate(self, texts: Sequence[str]) -> list[str]:

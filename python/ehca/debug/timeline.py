@@ -68,7 +68,7 @@ class Timeline:
             row = f'{node} {category}s{cpu}'
         if (machine, row) not in self._rows:
             tid = self._rows[machine, row] = 1000 + len(self._rows)
-            adapter = re.fullmatch(r'ehca(\d+)', node or 'ehca0')
+            adapter = re.fullmatch(r'(?:ehca|ipath)(\d+)', node or 'ehca0')
             rank = (100 * (int(adapter[1]) if adapter else 99)
                     + (*_CATEGORIES, category).index(category))
             self._describe('thread', row, rank, pid=pid, tid=tid)

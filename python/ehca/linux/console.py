@@ -13,20 +13,27 @@ from collections.abc import Callable
 # RHEL 5 leaves the level in a line that follows an unfinished one.
 _PANIC = re.compile(r'(?:^ *|\d\] |<\d>)Kernel panic - not syncing: (.*)')
 _OOPS = (r'Unable to handle kernel|kernel BUG |Oops: |Bad kernel stack '
-         r'pointer|Unrecoverable .{0,40}exception')
+         r'pointer|Unrecoverable .{0,40}exception|BUG: kernel NULL|'
+         r'BUG: unable to handle|general protection fault[,:]|'
+         r'invalid opcode: |divide error: ')
 _WARNING = (
     r'WARNING: (?:at|CPU)|BUG(?::| [\w:-]+(?: \(.*\))?:)|Badness |Bad page |'
     r'INFO: (?:task|rcu|possible|inconsistent|suspicious|trying to register|'
     r'\w+-safe)|slab error|Slab corruption|SLUB \S+: kmem_cache_destroy|'
     r'kmem_cache_destroy[: ]|Trying to (?:v?free|vunmap)|'
     r'list_(?:add|del) (?:corruption|double add)|irq \d+: nobody cared|'
-    r'Debug: sleeping function|Watchdog detected hard LOCKUP')
+    r'Debug: sleeping function|Watchdog detected hard LOCKUP|UBSAN: ')
 _HEADING = re.compile(rf'(?<![\w.+-])(?:({_OOPS})|{_WARNING}).*')
-_FRAME = re.compile(r'\[[0-9A-Fa-f]{16}\] \[[0-9A-Fa-f]{16}\] ')
+# A frame of ppc64, of x86 before Linux 4.10, and of x86 since
+_FRAME = re.compile(
+    r'\[[0-9A-Fa-f]{16}\] \[[0-9A-Fa-f]{16}\] |'
+    r'(?:^|\] )(?: \[<[0-9a-f]{16}>\])? (?:\? )?'
+    r'(?:[\w.]+\+0x[0-9a-f]+/0x[0-9a-f]+|0xffffffff[0-9a-f]{8}$)')
 # Besides frames, a report goes on with these lines after its first frame.
 _AFTER_FRAME = re.compile(
     r'Call Trace:|--- (?:Exception|interrupt): |LR = |Instruction dump:|'
-    r'(?:<?[0-9a-fA-FX]{8}>? ){3}|---\[ end trace')
+    r'(?:<?[0-9a-fA-FX]{8}>? ){3}|---\[ end trace|'
+    r'</?(?:TASK|IRQ|NMI)>|\b(?:R[A-Z0-9]{2}|CR2|Code): |Modules linked in:')
 _END = '---[ end trace'
 # If a kernel without CONFIG_BLOCK finds no /init, it runs /bin/sh, which
 # prints this.

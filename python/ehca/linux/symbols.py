@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Map addresses to function names, from an ELF file or a System.map."""
+"""Map addresses to function names, from an ELF file, System.map or kallsyms."""
 
 import bisect
 import contextlib
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import files
-from . import elf
+from . import elf, kallsyms
 
 _CODE = elf.ALLOCATED | elf.EXECUTABLE
 MAX_SYSTEM_MAP = 32 * files.MIB
@@ -121,9 +121,22 @@ def system_map(path: Path) -> Table:
     text = ''
     with contextlib.suppress(OSError, ValueError):
         text = files.read(path, MAX_SYSTEM_MAP).decode(errors='replace')
-    rows = [(int(address, 16), kind, name) for address, kind, name
-            in re.findall(r'^([0-9a-f]+) (\w) (\S+)\r?$', text, re.M)]
-    code = [(address, name) for address, kind, name in rows if kind in 'tTwW']
+    return _table_of([
+        (int(address, 16), kind, name) for address, kind, name
+        in re.findall(r'^([0-9a-f]+) (\w) (\S+)\r?$', text, re.M)])
+
+
+@functools.lru_cache(maxsize=2)
+def built_in(data: bytes) -> Table:
+    """The symbols that an x86-64 kernel has for its own stack traces."""
+    return _table_of(kallsyms.rows(elf.Elf(data).section('.rodata') or b''))
+
+
+def _table_of(rows: list[tuple[int, str, str]]) -> Table:
+    """Each row has an address, a type as nm gives it, and a name."""
+    # On x86, __pfx_NAME is the padding before a function.
+    code = [(address, name) for address, kind, name in rows
+            if kind in 'tTwW' and not name.startswith('__pfx_')]
     return Table(code, [max(code, default=(0, ''))[0] + 4],
                  next((address for address, kind, name in rows
-                       if (kind, name) == ('d', 'modules')), None))
+                       if kind in 'dD' and name == 'modules'), None))

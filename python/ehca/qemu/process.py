@@ -56,13 +56,11 @@ def _pipes() -> tuple[_End, _End]:
     return _End(own_input, own_output), _End(child_input, child_output)
 
 
-def _channel_options(name: str, end: _End, platform: Platform) -> list[str]:
+def _channel_options(name: str, end: _End) -> list[str]:
     chardev = (f'socket,id={name},fd={end.input}' if end.input == end.output
                else f'file,id={name},path=/dev/fd/{end.output},'
                     f'input-path=/dev/fd/{end.input}')
-    return ['-chardev', chardev, *(_ATTACH.get(name) or [
-        '-device',
-        f'{platform.terminals[_TERMINALS.index(name)]},chardev={name}'])]
+    return ['-chardev', chardev, *_ATTACH.get(name, ())]
 
 
 class Process:
@@ -117,7 +115,10 @@ class Process:
                     child_files.callback(os.close, fd)
                 if name != 'log':
                     fds += ends[name]
-                    command += _channel_options(name, ends[name], platform)
+                    command += _channel_options(name, ends[name])
+            for name, (option, value) in zip(_TERMINALS, platform.terminals):
+                if name in sinks:
+                    command += [option, value.format(name)]
 
             try:
                 self._qemu, self._thread = host.start(

@@ -100,7 +100,7 @@ class Monitor:
         self.events[event] += 1
         if event == 'RESUME':
             self.stopped_by_checker = False
-        elif event == 'STOP' and self._last_event == 'EHCA_RULE_BROKEN':
+        elif event == 'STOP' and self._last_event.endswith('_RULE_BROKEN'):
             self.stopped_by_checker = True
         elif event == 'SHUTDOWN':
             self.guest_shut_down = data['guest']

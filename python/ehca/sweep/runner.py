@@ -11,6 +11,7 @@ from ..config import Config
 from ..debug.symbolizer import Symbolizer
 from ..errors import Error, Status
 from ..guest import Guest
+from ..hardware import EHCA
 from ..launch import LinuxLaunch
 from ..linux.agent import LOAD_MODULES, WAIT_FOR_PORTS
 from ..linux.modules import DRIVER
@@ -111,7 +112,11 @@ class Sweep:
 
     def find_targets(self) -> list[Target]:
         """Run the workload with no fault; return the sites and events."""
-        launch = LinuxLaunch(self._config)
+        config = self._config
+        if config.cards.get(1, config.card) != EHCA.name:
+            raise Error(Status.USAGE, "a sweep fails the eHCA's hcalls, and "
+                        'the InfiniPath has none; --fault makes that fail')
+        launch = LinuxLaunch(config)
         if DRIVER not in launch.selection.modules:
             raise Error(Status.USAGE, f'a sweep needs {DRIVER} as a module, '
                         'to load and unload it')
