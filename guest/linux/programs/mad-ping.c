@@ -47,7 +47,7 @@ int main(int argc, char **argv)
             .mgmt_class = VENDOR_CLASS,
             .class_version = 1,
             .method = UMAD_METHOD_GET,
-            .tid = i,
+            .tid = htobe64(i),
         } };
 
         ping_transfer(&client, &server, &message);

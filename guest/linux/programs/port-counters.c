@@ -55,7 +55,7 @@ int main(int argc, char **argv)
         .mgmt_class = UMAD_CLASS_PERF_MGMT,
         .class_version = 1,
         .method = clear ? UMAD_METHOD_SET : UMAD_METHOD_GET,
-        .attr_id = PORT_COUNTERS,
+        .attr_id = htobe16(PORT_COUNTERS),
     } };
     uint16_t lid;
     Port port;
@@ -72,19 +72,19 @@ int main(int argc, char **argv)
 
     port_send(&port, lid, 1, UMAD_QKEY, &request);
     port_receive(&port, lid, 1, &response);
-    if (response.mad_hdr.status == UMAD_STATUS_REDIRECT) {
+    if (be16toh(response.mad_hdr.status) == UMAD_STATUS_REDIRECT) {
         uint32_t qp = mad_field(&response, REDIRECT_QP, 3);
 
         lid = mad_field(&response, REDIRECT_LID, 2);
         printf("RedirectLID %u\nRedirectQP %u\n", lid, qp);
-        request.mad_hdr.tid++;
+        request.mad_hdr.tid = htobe64(1);
         port_send(&port, lid, qp, mad_field(&response, REDIRECT_QKEY, 4),
                   &request);
         port_receive(&port, lid, qp, &response);
     }
     if (response.mad_hdr.status) {
         errx(1, "LID %u answers with status 0x%x", lid,
-             response.mad_hdr.status);
+             be16toh(response.mad_hdr.status));
     }
     for (size_t i = 0; i < sizeof(counters) / sizeof(*counters); i++) {
         printf("%s %u\n", counters[i].name,

@@ -152,9 +152,11 @@ static void rds_receive(void *data, size_t size, int type, void *extra,
     }
 }
 
-static void rds_send_step(void)
+static void rds_send_step(int type, const void *extra, size_t extra_size)
 {
-    rds_send(&step, sizeof(step), 0, NULL, 0);
+    uint32_t own = htonl(step);
+
+    rds_send(&own, sizeof(own), type, extra, extra_size);
 }
 
 static void rds_expect_step(int type, void *extra, size_t extra_size)
@@ -162,8 +164,8 @@ static void rds_expect_step(int type, void *extra, size_t extra_size)
     uint32_t theirs;
 
     rds_receive(&theirs, sizeof(theirs), type, extra, extra_size);
-    if (theirs != step) {
-        errx(1, "step %u: the peer is at step %u", step, theirs);
+    if (ntohl(theirs) != step) {
+        errx(1, "step %u: the peer is at step %u", step, ntohl(theirs));
     }
 }
 
@@ -183,7 +185,7 @@ static void rds_exchange(bool leading, size_t size, unsigned count)
     if (leading) {
         rds_expect_step(0, NULL, 0);
     } else {
-        rds_send_step();
+        rds_send_step(0, NULL, 0);
     }
 }
 
@@ -200,13 +202,13 @@ static void rds_offer_region(size_t size, bool write)
     if (setsockopt(fd, level, RDS_GET_MR, &get, sizeof(get))) {
         err(1, "cannot register %zu bytes", size);
     }
-    rds_send(&step, sizeof(step), RDS_CMSG_RDMA_DEST, &cookie, sizeof(cookie));
+    rds_send_step(RDS_CMSG_RDMA_DEST, &cookie, sizeof(cookie));
 
     /* The message that carries the RDMA request arrives after its data. */
     rds_expect_step(0, NULL, 0);
     rds_check(write ? "an RDMA write" : "the source of an RDMA read", size);
     rds_expect_step(0, NULL, 0);
-    rds_send_step();
+    rds_send_step(0, NULL, 0);
 }
 
 static void rds_use_region(size_t size, bool write)
@@ -224,7 +226,7 @@ static void rds_use_region(size_t size, bool write)
 
     rds_prepare(size, write);
     rds_expect_step(RDS_CMSG_RDMA_DEST, &args.cookie, sizeof(args.cookie));
-    rds_send(&step, sizeof(step), RDS_CMSG_RDMA_ARGS, &args, sizeof(args));
+    rds_send_step(RDS_CMSG_RDMA_ARGS, &args, sizeof(args));
     rds_receive(NULL, 0, RDS_CMSG_RDMA_STATUS, &done, sizeof(done));
     if (done.user_token != step || done.status != RDS_RDMA_SUCCESS) {
         errx(1, "step %u: notified of step %llu, with status %d", step,
@@ -233,7 +235,7 @@ static void rds_use_region(size_t size, bool write)
     rds_check(write ? "the source of an RDMA write" : "an RDMA read", size);
 
     /* The peer waits for this, so no message overtakes the notification. */
-    rds_send_step();
+    rds_send_step(0, NULL, 0);
     rds_expect_step(0, NULL, 0);
 }
 

@@ -45,7 +45,8 @@ static void stream_add_block(size_t size)
 
     memset((char *)block + size, 0, BLOCK - size);
     for (int i = 0; i < WORDS; i++) {
-        sum = ((sum << 23 | sum >> 41) + block[i]) * 0x9e3779b97f4a7c15;
+        sum = ((sum << 23 | sum >> 41) + be64toh(block[i])) *
+              0x9e3779b97f4a7c15;
     }
     checksum = sum;
     total += size;

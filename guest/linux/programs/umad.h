@@ -7,6 +7,7 @@
 #ifndef UMAD_H
 #define UMAD_H
 
+#include <endian.h>
 #include <err.h>
 #include <errno.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@
 
 #define TIMEOUT_MS 5000
 
-/* The guest is big-endian, like the wire, so no field is converted. */
+/* Its fields are big-endian. */
 typedef struct umad_packet Message;
 
 typedef struct Port {
@@ -100,9 +101,11 @@ static void port_receive(const Port *port, uint16_t lid, uint32_t qp,
     if (umad_recv(port->fd, &in, &length, 0) < 0) {
         err(1, "%s: receive", port->name);
     }
-    if (umad_status(&in) || from->lid != lid || from->qpn != qp) {
+    if (umad_status(&in) || be16toh(from->lid) != lid ||
+        be32toh(from->qpn) != qp) {
         errx(1, "%s: status %u, from LID %u QP %u, not LID %u QP %u",
-             port->name, umad_status(&in), from->lid, from->qpn, lid, qp);
+             port->name, umad_status(&in), be16toh(from->lid),
+             be32toh(from->qpn), lid, qp);
     }
     if (length != sizeof(*message)) {
         errx(1, "%s: a MAD of %d bytes arrived", port->name, length);

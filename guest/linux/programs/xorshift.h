@@ -1,12 +1,15 @@
 /*
  * Pseudo-random data that costs an emulated CPU few instructions
  *
+ * The bytes are the same on guests of either byte order.
+ *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #ifndef XORSHIFT_H
 #define XORSHIFT_H
 
+#include <endian.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,7 +20,7 @@ static uint64_t xorshift_fill(uint64_t *words, size_t count, uint64_t x)
         x ^= x << 13;
         x ^= x >> 7;
         x ^= x << 17;
-        words[i] = x;
+        words[i] = htobe64(x);
     }
     return x;
 }
