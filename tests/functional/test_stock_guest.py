@@ -6,12 +6,10 @@ import re
 import shlex
 import shutil
 import subprocess
-import threading
 
 import pytest
 
-from ehca import (Cluster, Config, Error, Guest, Kernel, Status, migration,
-                  paths)
+from ehca import Cluster, Config, Error, Guest, Kernel, Status, paths
 from ehca.linux import elf
 from fakes import write_tree
 from pseudo_terminal import Terminal
@@ -194,8 +192,8 @@ def test_changed_driver_that_fails(folder):
         assert guest.notes == [f"{driver} replaces {stock_module('ib_qib')}"]
         guest.output(WRITE_READ_ONLY_REGISTER)
         rule, = guest.findings()
-        assert re.match(r'(?s)bad-register: .*\nat\n  qib_\w+\+\w+ \[ib_qib\]'
-                        r'.*  vfs_write\+', rule.text)
+        assert re.match(r'(?s)bad-register: .*\nat\n  qib_\w+\+\w+ '
+                        r'\[ib_qib\].*  vfs_write\+', rule.text)
         assert 'ehca-run: warning: ipath0: bad-register' in guest.qemu_log
 
         with pytest.raises(Error) as oops:

@@ -52,7 +52,8 @@ def _find_markers(data: bytes, tokens: int) -> tuple[int, list[int]]:
         markers: list[int] = []
         for at in range(start, min(start + 4 * _MAX_MARKERS, tokens), 4):
             marker = int.from_bytes(data[at:at + 4], 'little')
-            if marker - markers[-1] not in _MARKER_STEPS if markers else marker:
+            if not (marker - markers[-1] in _MARKER_STEPS if markers
+                    else marker == 0):
                 break
             markers.append(marker)
         if len(markers) > 8:

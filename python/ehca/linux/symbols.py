@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Map addresses to function names, from an ELF file, System.map or kallsyms."""
+"""Map addresses to functions, from an ELF file, System.map or kallsyms."""
 
 import bisect
 import contextlib
