@@ -72,9 +72,23 @@ class TestPackage:
     def test_runs_the_built_in_guest(self, shell):
         assert 'PASSED' in shell('ehca-run')
 
+    def test_runs_the_stock_kernel_without_a_cache(self, shell):
+        assert shell('ehca-run --card ipath --load rdma_rxe --exec ibports',
+                     EHCA_CACHE=f'{os.devnull}/none') == (
+            'qib0 port 1: ACTIVE, LID 2\n')
+
+    def test_fetches_more_packages_into_the_cache(self, shell, prefix):
+        """The build's cache has this layer, so nothing is downloaded."""
+        assert shell(
+            'python3 -c "from ehca.linux import image; '
+            "print(image.layer('static'))\"", EHCA_CACHE=str(CACHE),
+            PYTHONPATH=f'{prefix}/lib/python3/dist-packages'
+        ) == f'{CACHE}/amd64/static\n'
+
     def test_uses_nothing_outside_itself(self, shell, prefix):
-        assert str(CHECKOUT) not in shell('ehca-run --dry-run')
-        firmware = shell('ehca-qemu-system-ppc64 -L help').split()
+        assert str(CHECKOUT) not in shell('ehca-run -n -N 2 --card 2=ipath')
+        firmware = shell('ehca-qemu-system-ppc64 -L help; '
+                         'ehca-qemu-system-x86_64 -L help').split()
         assert [path for path in firmware
                 if not path.startswith(str(prefix))] == []
         for path in prefix.rglob('*'):
@@ -108,7 +122,8 @@ class TestPackage:
 
     def test_licences(self, prefix):
         for name, text in {'musl': 'Felker', 'linux': 'Torvalds',
-                           'rdma-core': 'OpenIB', 'perftest': 'Mellanox'
+                           'rdma-core': 'OpenIB', 'perftest': 'Mellanox',
+                           'amd64/opensm': 'Voltaire'
                            }.items():
             assert text in Path(
                 prefix, f'share/doc/qemu-ehca/copyright.{name}').read_text()
@@ -138,6 +153,8 @@ class TestPackage:
         'option': ('--ker', '--kernel'),
         'command': ('sw', 'sweep'),
         'value': ('--ipoib c', 'connected'),
+        'card': ('--card i', 'ipath'),
+        'card-of-node': ('--card 2 = i', 'ipath'),
         'option-of-command': ('sweep --jun', '--junit'),
     }))
     def test_completion(self, shell, prefix, typed, completed):

@@ -103,7 +103,8 @@ def is_run(block):
 def populate(folder, real):
     """Create the files that the examples take for granted."""
     (folder / 'build').symlink_to(paths.BUILD)
-    (folder / 'tests').symlink_to(CHECKOUT / 'tests')
+    for name in 'guest', 'tests':
+        (folder / name).symlink_to(CHECKOUT / name)
     (folder / 'mytest.c').write_text('int main(void) { return 0; }\n')
     if real:
         (folder / 'vmlinux').symlink_to(KERNEL or os.devnull)

@@ -132,3 +132,16 @@ def test_coverage_over_all_tests(run, folder):
         "def test_b(cluster): cluster.guests[1].output('work 3;')\n")
     run(f'--ehca-kernel={STANDIN}', '--ehca-coverage=a.info', status=0)
     assert 'FNDA:5,ehca_work\n' in (folder / 'a.info').read_text()
+
+
+def test_card_runs_on_the_stock_kernel(run, folder):
+    (folder / 'test_it.py').write_text(
+        'import pytest\n'
+        "@pytest.mark.ehca(card='ipath')\n"
+        "def test_a(guest): assert 'qib0' in guest.output('ibports')\n"
+        "def test_b(ehca_config): assert ehca_config.card == 'ipath'\n")
+    results = run(status=0)
+    assert results['test_a[stock]'] == 'passed'
+    assert results['test_b[no-kernel]'].startswith('skipped')
+    assert run('--ehca-card=ipath', '-k', 'test_b', status=0) == {
+        'test_b[stock]': 'passed'}

@@ -124,10 +124,11 @@ class TestFirstNeed:
         (folder / 'build').mkdir()
         (folder / 'build/debian-sources').symlink_to('/my/cache/sources')
 
-        def need_image(recipe, status=0, **variables):
-            (folder / 'Makefile').write_text(f'linux-guest:\n\t@{recipe}\n')
+        def need_image(recipe, status=0, call='path()', **variables):
+            (folder / 'Makefile').write_text(
+                f'linux-guest amd64-guest qemu:\n\t@{recipe}\n')
             return launch(
-                '-c', 'from ehca.linux import image; image.path()',
+                '-c', f'from ehca.linux import image; image.{call}',
                 program=sys.executable, cwd='/', status=status,
                 env={'PYTHONPATH': str(folder / 'python'),
                      'PATH': os.environ['PATH'], **variables})
@@ -139,6 +140,14 @@ class TestFirstNeed:
                             MAKEFLAGS='n')
         assert result.stdout == b'' and b'in /my/cache\n' in result.stderr
         assert need_image('false').stderr == b''
+
+    @pytest.mark.parametrize('call, command', [
+        ('path(image.Q35)', b'make amd64-guest'),
+        ('kernel(image.paths.STOCK_KERNEL, "ipath")', b'make amd64-guest'),
+        ('emulator(image.Q35)', b'make qemu T=qemu-system-x86_64')])
+    def test_parts_for_the_infinipath(self, need_image, call, command):
+        errors = need_image('echo make $@ $(T:%=T=%); false', 1, call).stderr
+        assert re.search(b'(?m)^' + command + b'$', errors)
 
     def test_failure(self, need_image):
         assert b'linux-guest" has failed' in need_image('false', 1).stderr

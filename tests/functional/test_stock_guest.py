@@ -13,16 +13,22 @@ from ehca import Cluster, Config, Error, Guest, Kernel, Status, paths
 from ehca.linux import elf
 from fakes import write_tree
 from pseudo_terminal import Terminal
-from support import EHCA_RUN, eventually, launch, needs_gdb
+from support import CHECKOUT, EHCA_RUN, eventually, launch, needs_gdb
 
 IPATH = ('--card', 'ipath')
 MODULES = paths.STOCK_KERNEL.parent / 'lib/modules'
 DEBIAN = paths.BUILD / 'debian-amd64'
 SYSFS = '/sys/class/infiniband/qib0'
-# dd reads two registers, and has qib_diag_write() store each in the next one.
-WRITE_READ_ONLY_REGISTER = '''set -e
-    mknod /dev/diag c $(tr : ' ' </sys/class/ipath/ipath_diag0/dev)
-    exec dd bs=8 count=2 <>/dev/diag >&0'''
+# This has qib_diag_write() store in the chip's revision.
+WRITE_READ_ONLY_REGISTER = b'''
+#include <fcntl.h>
+#include <unistd.h>
+int main(void)
+{
+    long fd = open("/dev/diag", O_RDWR), value;
+    return pread(fd, &value, 8, 0) != 8 || pwrite(fd, &value, 8, 0) != 8;
+}
+'''
 # mov %eax, 0; and jmp to itself
 STORE_TO_NULL, LOOP = b'\x89\x04\x25\0\0\0\0', b'\xeb\xfe'
 # A function starts with a call that the kernel's tracer rewrites.
@@ -188,9 +194,13 @@ def test_own_kernel_and_root(folder):
 def test_changed_driver_that_fails(folder):
     driver = changed_driver(folder, hca_type_show=STORE_TO_NULL,
                             boardversion_show=LOOP)
-    with Guest(Config(card='ipath', with_modules=[driver])) as guest:
+    launch(DEBIAN / 'root', '-xc', '-', '-o', folder / 'write',
+           program=CHECKOUT / 'guest/amd64/cc', input=WRITE_READ_ONLY_REGISTER)
+    with Guest(Config(card='ipath', with_modules=[driver],
+                      files={'/bin/write': folder / 'write'})) as guest:
         assert guest.notes == [f"{driver} replaces {stock_module('ib_qib')}"]
-        guest.output(WRITE_READ_ONLY_REGISTER)
+        guest.output("mknod /dev/diag c $(tr : ' ' "
+                     '</sys/class/ipath/ipath_diag0/dev) && write')
         rule, = guest.findings()
         assert re.match(r'(?s)bad-register: .*\nat\n  qib_\w+\+\w+ '
                         r'\[ib_qib\].*  vfs_write\+', rule.text)
