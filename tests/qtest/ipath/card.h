@@ -174,6 +174,8 @@ void card_set_config(Card *c, uint8_t offset, uint32_t value);
 uint8_t card_capability(Card *c, uint8_t id);
 /* Zeroed memory that the card can reach, at the same address */
 uint64_t card_alloc(Card *c, uint64_t size);
+/* pSeries only: let the card reach @page at @bus_address too. */
+void card_map_dma(Card *c, uint64_t bus_address, uint64_t page);
 
 /* The caller owns these two replies.  @command takes an adapter or a node. */
 QList *card_query(Card *c, const char *command);

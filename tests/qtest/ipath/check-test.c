@@ -67,6 +67,19 @@ CARD_TEST(check, bad_address, LOOPED)
     assert_logged(f, "bus mastering is off");
 }
 
+/* RHEL 5's IOMMU code gives ib_ipath this address for the array. */
+CARD_TEST_WITH(check, bus_address_0, LOOPED, "check=stop", "")
+{
+    if (skip_unless_pseries()) {
+        return;
+    }
+    c->avail = card_alloc(c, PAGE);
+    card_map_dma(c, 0, c->avail);
+    card_put(c, AVAIL_ADDR, 0);
+    card_send_from(c, 5, DATA(1, 100));
+    g_assert_cmpuint(card_avail(c, 5), ==, GENERATION);
+}
+
 CARD_TEST(check, not_ready, LOOPED)
 {
     card_put(c, EAGER, 7u << 29);

@@ -19,6 +19,7 @@
 /* On pSeries: where the CPU sees the bus, and how memory is opened to it */
 #define PCI_WINDOW      BIT_ULL(45)
 #define PCI_LIOBN       0x80000000
+#define PUT_TCE         0x20
 #define PUT_TCE_LIST    0x13c
 #define TCE_READ_WRITE  3
 #define TCES_PER_CALL   (PAGE / 8)
@@ -122,6 +123,14 @@ uint64_t card_alloc(Card *c, uint64_t size)
         assert_ok(qtest_hcall(c->f->qts, PUT_TCE_LIST, regs));
     }
     return start;
+}
+
+void card_map_dma(Card *c, uint64_t bus_address, uint64_t page)
+{
+    uint64_t regs[HCA_HCALL_REGS] = { PCI_LIOBN, bus_address,
+                                      page | TCE_READ_WRITE };
+
+    assert_ok(qtest_hcall(c->f->qts, PUT_TCE, regs));
 }
 
 void card_map(Card *c, Fixture *f, unsigned index)
