@@ -71,9 +71,10 @@ obj/guest/%.o: guest/%.c headers
 
 UTIL = $(addprefix core/util/,bitmap open_cdev rdma_nl util) core/ccan/list
 
-# The provider is part of libibverbs, so that no program has to name it.
+# The providers are part of libibverbs, so that no program has to name them:
+# ours for the eHCA, and rdma-core's for the InfiniPath.
 PARTS_ibverbs = $(UTIL) guest/lib/hca-io guest/lib/hca-queue \
-    $(wildcard guest/linux/provider/*.c) \
+    $(wildcard guest/linux/provider/*.c core/providers/ipathverbs/*.c) \
     $(filter-out %/all_providers.c %/compat-1_0.c %/dynamic_driver.c, \
         $(wildcard core/libibverbs/*.c))
 PARTS_rdmacm = $(UTIL) guest/linux/rdma/getaddrinfo \
