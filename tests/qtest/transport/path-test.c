@@ -116,6 +116,44 @@ EHCA_TEST(path, refused_by_the_peer, PORTS_UP)
     expect_qp_event(f, HCA_EV_PATH_MIGRATION, &p.b.qp);
 }
 
+/* Packets with no GRH, an unwanted GRH, and a GRH from another GID */
+static void send_along_other_paths(Fixture *f, bool arrives)
+{
+    static const struct {
+        bool sent, expected;
+        uint64_t gid_error;
+    } cases[] = { { false, true }, { true, false }, { true, true, 0x80 } };
+
+    for (int i = 0; i < ARRAY_SIZE(cases); i++) {
+        HcaConnection back;
+        Pair p;
+
+        create_pair(f, &p, (HcaQpAttr) { HCA_UC });
+        p.conn.peer.grh = cases[i].sent;
+        connect_end(&p.a, &p.b, p.conn);
+        back = towards(&p.b, &p.a, p.conn);
+        back.peer.grh = cases[i].expected;
+        back.peer.dgid.id ^= cases[i].gid_error;
+        assert_ok(hca_connect(f->hca, &p.b.qp, &back));
+        start_counting(f);
+
+        post_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 1, 8);
+        expect_wc(&p.a.send_cq, 1, HCA_WC_OK);
+        assert_arrived(&p.b.in, arrives ? 8 : 0);
+        assert_counted(f, 2, "drops/wrong-peer", !arrives);
+    }
+}
+
+EHCA_TEST(path, grh_must_match, PORTS_UP)
+{
+    send_along_other_paths(f, false);
+}
+
+EHCA_TEST_WITH(path, any_grh_in_format1, PORTS_UP, "-device ehca,compat=1")
+{
+    send_along_other_paths(f, true);
+}
+
 EHCA_TEST(path, arming_needs_a_path, PORTS_UP)
 {
     HcaQpBlock block = { 0 };

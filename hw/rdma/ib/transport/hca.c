@@ -7,11 +7,24 @@
 #include "qemu/osdep.h"
 #include "transport.h"
 
+/*
+ * A packet has a GRH only if its connection has, and then the peer's GID, as
+ * qib_ruc_check_hdr() demands.  rxe's check_addr() compares the address too.
+ */
+static bool ib_path_takes_grh(const IbAddress *peer, const IbPacket *pkt)
+{
+    return pkt->has_grh == peer->has_grh &&
+           (!pkt->has_grh ||
+            !memcmp(pkt->grh.sgid, peer->grh.dgid, IB_GID_SIZE));
+}
+
 /* IB_DROP_COUNT if the packet came along @path, else the cause to drop it */
 static IbDrop ib_path_check(const IbPath *path, const IbPort *port,
                             const IbPacket *pkt)
 {
-    if (port->number != path->port || pkt->slid != path->address.dlid) {
+    if (port->number != path->port || pkt->slid != path->address.dlid ||
+        !(ib_path_takes_grh(&path->address, pkt) ||
+          ib_node_is_format1(port->node))) {
         return IB_DROP_WRONG_PEER;
     }
     return ib_pkey_match(port->pkeys[path->pkey_index], pkt->pkey) ?
