@@ -22,6 +22,7 @@ qemu_x86 = custom_target('x86-emulator', output: 'x86-emulator.stamp',
                          console: true, build_always_stale: true,
                          build_by_default: true)
 
+subdir('guest/common')
 subdir('guest/lib')
 subdir('guest/baremetal')
 subdir('guest/linux')
@@ -30,9 +31,9 @@ subdir('plugin')
 subdir('python')
 subdir('tests/bench')
 subdir('tests/coverage')
+subdir('tests/interop')
 subdir('tests/provider')
 subdir('tests/recordings')
-subdir('tests/roce')
 subdir('tests/standin')
 subdir('tests/functional')
 

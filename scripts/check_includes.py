@@ -101,7 +101,7 @@ RULES = [
          'exec/ram* exec/cpu_ldst.h system/dma.h',
          exempt=MEMORY_OWNERS),
     Rule('a guest shares no header with the model',
-         'guest/* tests/bench/guest/* tests/recordings/* tests/roce/*',
+         'guest/* tests/bench/guest/* tests/recordings/* tests/interop/*',
          f'{MODEL} qemu/* qapi/*'),
     Rule('a guest shares no header with the model', 'tests/qtest/ipath/*',
          MODEL),

@@ -6,7 +6,7 @@
 amd64_layers = build_root / 'debian-amd64'
 amd64_stamps = [amd64_layers / 'root/.libibverbs-dev']
 amd64_command = [files('cc'), amd64_layers / 'root', '-O2', '-s', '-Wall',
-                 '-Werror', '-DSTOCK_VERBS',
+                 '-Werror', '-DSTOCK_VERBS', common_include,
                  '-I', meson.current_source_dir() / '../linux/verbs',
                  '@INPUT@', '-o', '@OUTPUT@']
 amd64_libraries = ['-libverbs', '-libumad', '-lrdmacm']

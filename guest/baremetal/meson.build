@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 # Guests that run the driver library on a bare big-endian pSeries machine.
 
-# The runtime, which the guests in tests/bench and tests/roce also use
+# The runtime, which the guests in tests/bench and tests/interop also use
 bare_sources = hca_sources + files(
   'runtime/start.S',
   'runtime/adapter.c',
@@ -9,12 +9,13 @@ bare_sources = hca_sources + files(
   'runtime/endpoint.c',
   'runtime/events.c',
   'runtime/firmware.c',
+  'runtime/group.c',
   'runtime/io.c',
   'runtime/irq.c',
   'runtime/string.c',
 )
-bare_headers = hca_headers + files('runtime/adapter.h', 'runtime/guest.lds',
-                                   'runtime/machine.h')
+bare_headers = hca_headers + common_headers + files(
+  'runtime/adapter.h', 'runtime/guest.lds', 'runtime/machine.h')
 bare_command = [
   cross_cc, '-std=gnu11', '-O2', '-g', '-Wall', '-Wextra', '-Werror',
   '-Wno-unused-parameter', '-Wno-missing-field-initializers',
@@ -24,7 +25,7 @@ bare_command = [
   # Without this, GCC turns the loop in memset() into a call of memset().
   '-fno-tree-loop-distribute-patterns',
   '-I', meson.current_source_dir() / 'runtime',
-  '-I', meson.current_source_dir() / '../lib',
+  '-I', meson.current_source_dir() / '../lib', common_include,
   '-nostdlib', '-static', '-no-pie', '-Wl,--build-id=none,-z,noexecstack',
   '-T', meson.current_source_dir() / 'runtime/guest.lds',
   '-o', '@OUTPUT@', '@INPUT@',
@@ -34,8 +35,8 @@ bare_command = [
 builtin_guest = custom_target(
   'ehca-guest.elf',
   output: 'ehca-guest.elf',
-  input: bare_sources + files('demo/connection.c', 'demo/datagram.c',
-                              'demo/group.c', 'demo/main.c', 'demo/peers.c'),
+  input: bare_sources + peers_source + files(
+    'demo/connection.c', 'demo/datagram.c', 'demo/main.c', 'demo/peers.c'),
   depend_files: bare_headers + files('demo/demo.h'),
   command: bare_command,
   build_by_default: true,

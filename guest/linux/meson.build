@@ -15,12 +15,15 @@ endforeach
 
 # The programs that have a folder each share verbs/.
 verbs_sources = files('verbs/buffer.c', 'verbs/device.c', 'verbs/fail.c',
-                      'verbs/pair.c')
+                      'verbs/group.c', 'verbs/pair.c')
 verbs_headers = files('verbs/buffer.h', 'verbs/device.h', 'verbs/fail.h',
-                      'verbs/pair.h')
+                      'verbs/group.h', 'verbs/pair.h') + common_headers
 portable_programs += {'ehca-pingpong': {
   'sources': files('pingpong/main.c', 'pingpong/tests.c') + verbs_sources,
   'headers': files('pingpong/tests.h') + verbs_headers}}
+portable_programs += {'ehca-peers': {
+  'sources': files('programs/ehca-peers.c') + peers_source + verbs_sources,
+  'headers': files('programs/number.h') + verbs_headers}}
 ehca_programs = {'verbs-test': {
   'sources': files('verbs-test/attributes.c', 'verbs-test/checks.c',
                    'verbs-test/flush.c', 'verbs-test/main.c',
@@ -77,7 +80,8 @@ foreach name, program : portable_programs + ehca_programs
   initramfs_inputs += custom_target(
     name, input: program['sources'], output: name,
     depend_files: program['headers'], depends: rdma_tools,
-    command: [guest_command, '-I', meson.current_source_dir() / 'verbs'])
+    command: [guest_command, common_include,
+              '-I', meson.current_source_dir() / 'verbs'])
 endforeach
 
 initramfs = custom_target(

@@ -3,7 +3,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Self, TypeVar
@@ -180,11 +180,12 @@ class Cluster:
             finally:
                 cancel()
 
-    def wait(self, timeout: float | None = None) -> None:
-        """Wait until every built-in guest has passed."""
+    def wait(self, timeout: float | None = None,
+             jobs: Sequence[Callable[[], None]] = ()) -> None:
+        """Wait until every built-in guest has passed, and `jobs` have run."""
         def finish(node: Machine) -> None:
             node.wait(timeout)
             node.check()
-        self.parallel(*(functools.partial(finish, node)
-                        for node in self.nodes
-                        if not isinstance(node, Guest)))
+        self.parallel(*jobs, *(functools.partial(finish, node)
+                               for node in self.nodes
+                               if not isinstance(node, Guest)))

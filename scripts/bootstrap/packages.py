@@ -49,10 +49,10 @@ SOURCES = ['busybox', 'musl', 'perftest', 'rdma-core']
 # For the Soft-RoCE guest of the tests; ppc64el, only unpacked, in the cache.
 SOFT_ROCE = [
     'busybox', 'ibverbs-providers', 'iproute2', 'libc6-dev-ppc64el-cross',
-    'libc6-ppc64el-cross', 'libcap2', 'libibumad3', 'libibverbs-dev',
-    'libibverbs1', 'libmnl0', 'libnl-3-200', 'libnl-route-3-200', 'libpci3',
-    'librdmacm1t64', 'libudev1', 'linux-image-powerpc64le',
-    'linux-libc-dev', 'perftest', 'zlib1g',
+    'libc6-ppc64el-cross', 'libcap2', 'libibumad-dev', 'libibumad3',
+    'libibverbs-dev', 'libibverbs1', 'libmnl0', 'libnl-3-200',
+    'libnl-route-3-200', 'libpci3', 'librdmacm1t64', 'libudev1',
+    'linux-image-powerpc64le', 'linux-libc-dev', 'perftest', 'zlib1g',
 ]
 
 # For the amd64 guest, by layer; only unpacked, each in a folder of its own.

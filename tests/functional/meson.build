@@ -17,7 +17,8 @@ one_mode = ['stock_guest', 'cards',
             'replay_random', 'stubs', 'vmstate', 'full_disk', 'stacks',
             'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
             'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap',
-            'kernel_module', 'coverage', 'selftest', 'upper', 'provider']
+            'kernel_module', 'coverage', 'selftest', 'upper', 'provider',
+            'interop', 'interop_kernel', 'demo']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
@@ -26,7 +27,7 @@ foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
          env: {'EHCA_BUILD': build_root, 'EHCA_TEST_EVENTS': events,
                'PYTHONDONTWRITEBYTECODE': '1'},
          depends: [initramfs, amd64_guest, provider_guest, random_guest,
-                   roce_guest, standin_kernel,
+                   interop_guest, verbs_peer, standin_kernel,
                    coverage_plugin, coverage_samples],
          suite: 'functional', protocol: 'tap',
          timeout: name in ['soak', 'selftest'] ? 0 : 1200)

@@ -27,6 +27,7 @@ AGENT = SOURCE / 'guest/linux/programs/ehca-agent.c'
 LIBC = 'usr/powerpc64le-linux-gnu'
 LIBRARIES = 'usr/lib/powerpc64le-linux-gnu'
 HEADERS = [f'{LIBC}/include', 'usr/include', 'usr/lib/linux/uapi/powerpc']
+OWN_HEADERS = ['guest/common', 'guest/linux/verbs']
 TOOLS = ['busybox', 'rdma', 'ib_send_lat', 'ib_send_bw', 'ib_write_lat',
          'ib_write_bw', 'ib_read_lat', 'ib_read_bw']
 # The guest has no modprobe, which the kernel would ask for crc32_generic.
@@ -62,9 +63,11 @@ def compiled(*sources):
             '-mcpu=power8', '-O1', '-Wall', '-Wno-unused-result', '-Werror',
             '-no-pie', '-nostdlib', f'--sysroot={ROOT.resolve()}',
             *(f'-isystem{ROOT / folder}' for folder in HEADERS),
+            *(f'-I{SOURCE / folder}' for folder in OWN_HEADERS),
             '-o', program, libc / 'crt1.o', libc / 'crti.o', *sources,
             '-Wl,--as-needed,--allow-shlib-undefined',
-            ROOT / LIBRARIES / 'libibverbs.so', libc / 'libc.so.6',
+            ROOT / LIBRARIES / 'libibverbs.so',
+            ROOT / LIBRARIES / 'libibumad.so', libc / 'libc.so.6',
             libc / 'libc_nonshared.a', libc / 'crtn.o'], check=True)
         return program.read_bytes()
 

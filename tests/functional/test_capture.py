@@ -12,7 +12,7 @@ import pytest
 
 from ehca import paths
 from support import launch, named
-from wire_peer import PERMISSIVE, Peer, mad_packet, packet, with_crcs
+from wire_peer import PERMISSIVE, Peer, mad_packet, packet, records, with_crcs
 
 QEMU = paths.BUILD / 'qemu-system-ppc64'
 BARE = ['-nodefaults', '-display', 'none']
@@ -71,17 +71,6 @@ def mads(table):
             if mad_class == 0x81:
                 mad[6:8], mad[32:36], mad[129] = (1, 1), b'\xff' * 4, 1
             yield bytes(mad)
-
-
-def records(path):
-    """The packets of a capture, which must end with a whole one."""
-    rest, packets = path.read_bytes()[24:], []
-    while rest:
-        size, = struct.unpack_from('=I', rest, 8)
-        assert len(rest) >= 16 + size
-        packets.append(rest[32:16 + size])
-        rest = rest[16 + size:]
-    return packets
 
 
 def option(path):

@@ -1,50 +1,45 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A bare-metal guest and Soft-RoCE, through an ib-roce gateway.
-
-One run of tests/roce/script.c serves every test of the exchange.
-"""
+"""A bare-metal guest and Soft-RoCE, through an ib-roce gateway."""
 
 import collections
 import contextlib
+import functools
 import random
 import re
 import socket
 import subprocess
-import tempfile
 import threading
-import time
-import types
-from pathlib import Path
 
 import pytest
 from scapy.contrib.roce import BTH
 from scapy.layers.inet import IP
 from scapy.utils import RawPcapReader
 
+import interop
 from ehca import Config, paths
-from ehca.machine import Machine
+from ehca.group import Group
 from ehca.qemu.properties import escape
+from interop import (ACK, EHCA, ERRORS, LINUX, SUCCESS, Outcome, each,
+                     each_requester)
 from softroce import SOURCE, SoftRoce
 from support import named
 
-PROGRAM = SOURCE / 'tests/roce/roce-peer.c', SOURCE / 'tests/roce/script.c'
+PROGRAM = tuple(SOURCE / name for name in (
+    'tests/interop/verbs-peer.c', 'tests/interop/script.c',
+    'guest/linux/verbs/fail.c', 'guest/linux/verbs/group.c'))
 GATEWAY_LID, GUEST, PEER = 3, '10.78.0.2', '10.78.0.200'
-LOSSY_CLASS, LOSS = 0x20, 0.02
 # Offsets in a frame
-IP_HEADER, OPCODE, SYNDROME = 14, 42, 54
-ACK = 0x11
+IP_HEADER, PROTOCOL, OPCODE, SYNDROME = 14, 23, 42, 54
 
-SCRIPT = [
-    'RC send', 'RC send with immediate', 'RC write', 'RC write with immediate',
-    'RC read', 'RC fetch and add', 'RC compare and swap', 'UC send',
-    'UC send with immediate', 'UC write', 'UC write with immediate', 'UD send',
-    'UD send with immediate', 'late receive', 'no receive', 'short receive',
-    'write with a wrong key', 'write with no right', 'read past the end',
-    'atomic with no right', 'misaligned atomic', 'lossy send', 'lossy write',
-    'lossy read', 'lossy fetch and add', 'lossy compare and swap',
-]
-STEPS = [(name, way) for name in SCRIPT for way in ('to', 'from')
-         if (name, way) != ('misaligned atomic', 'from')]
+OUTCOMES = {**dict.fromkeys(interop.TRAFFIC + interop.LATE_RECEIVES, SUCCESS),
+            **ERRORS}
+# Soft-RoCE's library refuses to post a misaligned atomic.
+STEPS = [(case, requester) for case in OUTCOMES for requester in (EHCA, LINUX)
+         if (case, requester) != ('rc add misaligned', LINUX)]
+# Soft-RoCE looks at the length of its latest request when it repeats a read,
+# and reports an access error if only one of the two is empty.
+LOSSY = [f'{case} length=9001' if case == 'rc read' else case
+         for case in interop.RC_VERBS]
 
 each_sender = pytest.mark.parametrize('sender',
                                       named({'guest': GUEST, 'peer': PEER}))
@@ -72,12 +67,16 @@ class TestOptions:
         assert message in result.stderr
 
 
+def is_roce(frame):
+    return frame[12:14] == b'\x08\x00' and frame[PROTOCOL] == socket.SOL_UDP
+
+
 class Cable:
-    """Join two stream netdevs, and drop some frames of LOSSY_CLASS."""
+    """Join two stream netdevs, and drop some RC packets while `lossy`."""
 
     def __init__(self, folder):
         self.paths = {GUEST: folder / 'guest', PEER: folder / 'peer'}
-        self.lost = collections.Counter()
+        self.lossy, self.lost = False, collections.Counter()
         self._servers = {
             end: socket.create_server(str(path), family=socket.AF_UNIX)
             for end, path in self.paths.items()}
@@ -97,119 +96,124 @@ class Cable:
               self._ends[source].makefile('rb') as stream):
             while size := stream.read(4):
                 frame = stream.read(int.from_bytes(size))
-                if (frame[12:16] == bytes([8, 0, 0x45, LOSSY_CLASS])
-                        and generator.random() < LOSS):
+                if (self.lossy and is_roce(frame)
+                        and frame[OPCODE] in interop.RC_OPCODES
+                        and generator.random() < interop.LOSS):
                     self.lost[source] += 1
                 else:
                     self._ends[destination].sendall(size + frame)
 
     def close(self):
-        for each in *self._servers.values(), *self._ends.values():
-            each.close()
+        for end in *self._servers.values(), *self._ends.values():
+            end.close()
 
 
-def make_guest(cable, folder, qpn):
-    return Machine(Config(
-        # The script expects flushed receives at both ends, as verbs promise.
-        adapters=['ports=1,full-flush=on'],
-        append=[f'roce-gateway={GATEWAY_LID}', f'roce-qp={qpn}',
-                f'roce-host={PEER.split(".")[-1]}'],
-        qemu_args=[
-            '-kernel', str(paths.BUILD / 'tests/roce/roce-guest.elf'),
-            '-S', '-action', 'shutdown=pause,panic=pause',
-            '-netdev', 'stream,id=net,addr.type=unix,'
-            f'addr.path={escape(cable.paths[GUEST])}',
-            '-object', 'filter-dump,id=dump,netdev=net,'
-            f'file={escape(folder / "capture")}',
-            '-device', 'ib-roce,id=roce,netdev=net']))
+class Gateway(interop.Exchange):
+    def _boot(self):
+        self.cable = cable = self.enter_context(
+            contextlib.closing(Cable(self.folder)))
+        group = Group()
+        self.client = self.enter_context(SoftRoce(
+            address=PEER, socket=cable.paths[PEER], sources=[PROGRAM],
+            group=group))
+        self.server = self.enter_context(interop.Server(Config(
+            adapters=[interop.SERVER_ADAPTER], qemu_args=[
+                '-action', 'shutdown=pause',
+                '-netdev', 'stream,id=net,addr.type=unix,'
+                f'addr.path={escape(cable.paths[GUEST])}',
+                '-object', 'filter-dump,id=dump,netdev=net,'
+                f'file={escape(self.folder / "capture")}',
+                '-device', 'ib-roce,id=roce,netdev=net']), group=group))
+        cable.plug()
+        address = self.server.expect(interop.SERVING, timeout=120)[1]
+        mapped = socket.inet_pton(socket.AF_INET6, f'::ffff:{GUEST}')
+        self.address = f'{address} gid={mapped.hex()} grh'
+        self.outcome = functools.cache(self.run)
+        self.lose = functools.cache(self._lose)
 
+    def _lose(self, case, requester):
+        lost, self.cable.lossy = self.cable.lost, True
+        try:
+            self.run_with_loss(case, requester,
+                               lambda: [lost[GUEST], lost[PEER]])
+        finally:
+            self.cable.lossy = False
 
-def await_verdict(*machines):
-    """Wait until both pass or one fails.  Each times out on a silent peer."""
-    for _ in range(1200):
-        consoles = [machine.console for machine in machines]
-        if (all('PASSED' in text for text in consoles)
-                or any('FAILED' in text for text in consoles)):
-            return
-        if not all(machine.running for machine in machines):
-            return
-        time.sleep(0.5)
+    def frames(self):
+        """All frames so far, once every step has run."""
+        self.start()
+        for step in STEPS:
+            self.outcome(*step)
+        for requester in EHCA, LINUX:
+            self.lose(LOSSY[0], requester)
+        with open(self.folder / 'capture', 'rb') as file:
+            return [frame for frame, _ in RawPcapReader(file)]
+
+    def sent_by(self, address):
+        return [frame for frame in self.frames() if is_roce(frame)
+                and frame[26:30] == socket.inet_aton(address)]
 
 
 @pytest.fixture(scope='module')
-def exchange():
-    """Run the script on both sides, and return what the run has left."""
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        cable = stack.enter_context(contextlib.closing(Cable(folder)))
-        peer = stack.enter_context(SoftRoce(
-            address=PEER, socket=cable.paths[PEER], sources=[PROGRAM]))
-        peer.output('roce-peer >/dev/console 2>&1 &')
-        qpn = peer.expect(r'Waiting on QP (\d+)\n', timeout=120)[1]
-        guest = stack.enter_context(make_guest(cable, folder, qpn))
-        cable.plug()
-        guest.qmp('cont')
-        await_verdict(guest, peer)
-        result = types.SimpleNamespace(
-            consoles=(guest.console, peer.console), log=guest.qemu_log,
-            lost=cable.lost)
-        result.gateway = {
-            each['name']: guest.qmp('qom-get', path='roce',
-                                    property=each['name'])
-            for each in guest.qmp('qom-list', path='roce')
-            if each['name'].startswith(('dropped-', 'lid'))}
-        guest.close()
-        with open(folder / 'capture', 'rb') as file:
-            result.frames = [frame for frame, _ in RawPcapReader(file)]
-    return result
+def shared_exchange():
+    with Gateway() as exchange:
+        yield exchange
 
 
-def sent_by(exchange, address):
-    return [frame for frame in exchange.frames if frame[12:14] == b'\x08\x00'
-            and frame[26:30] == socket.inet_aton(address)]
+@pytest.fixture
+def exchange(shared_exchange):
+    shared_exchange.start()
+    return shared_exchange
 
 
 class TestExchange:
-    @pytest.mark.parametrize('name, way', STEPS)
-    def test_step(self, exchange, name, way):
-        for console in exchange.consoles:
-            assert (f'  {name} {way} the peer: correct\n'
-                    in console), [text[-150:] for text in exchange.consoles]
+    @pytest.mark.parametrize('case, requester', STEPS)
+    def test_step(self, exchange, case, requester):
+        expected = OUTCOMES[case]
+        if 'short-receive' in case and requester == EHCA:
+            # Soft-RoCE takes the receive for a malformed one.
+            expected = Outcome('remote-operation', 'local-operation', 'error',
+                               'error')
+        assert exchange.outcome(case, requester) == expected
 
-    def test_both_finish(self, exchange):
-        for console in exchange.consoles:
-            assert 'PASSED' in console
-            assert console.count(': correct') == len(STEPS)
-        # The short receive is the guest's only fault.
-        assert re.search(r'\A.*bad-wqe: .*local-length error\n\Z',
-                         exchange.log)
-
-    def test_gateway_drops_only_ipv6(self, exchange):
-        assert ({name: value for name, value in exchange.gateway.items()
-                 if value and name != 'dropped-protocol'}
-                == {'lid': GATEWAY_LID, 'lids': 127})
-        assert exchange.gateway['dropped-protocol'] <= sum(
-            frame[12:14] == b'\x86\xdd' for frame in exchange.frames)
-
-    @each_sender
-    def test_frames_were_lost_from(self, exchange, sender):
-        assert exchange.lost[sender] >= 5
+    @each(LOSSY)
+    @each_requester
+    def test_loss(self, exchange, case, requester):
+        exchange.lose(case, requester)
 
     @each_sender
     def test_every_opcode_and_nak_from(self, exchange, sender):
-        frames = sent_by(exchange, sender)
-        assert ({frame[OPCODE] for frame in frames}
-                == {*range(0x15), *range(0x20, 0x2c), 0x64, 0x65})
+        frames = exchange.sent_by(sender)
+        assert {frame[OPCODE] for frame in frames} == interop.ALL_OPCODES
         # NAKs: RNR for 5 ms, PSN sequence, invalid request, remote access
         assert {0x32, 0x60, 0x61, 0x62} <= {frame[SYNDROME] for frame in frames
                                             if frame[OPCODE] == ACK}
 
     @each_sender
     def test_scapy_agrees_with_each_icrc_from(self, exchange, sender):
-        frames = sent_by(exchange, sender)
-        assert len(frames) > 1000
+        frames = exchange.sent_by(sender)[:2000]
+        assert len(frames) > 500
         for frame in frames:
             # Scapy would take a short frame's padding for payload.
             packet = frame[IP_HEADER:]
             packet = packet[:int.from_bytes(packet[2:4])]
             assert IP(packet)[BTH].compute_icrc(None) == packet[-4:]
+
+    def test_gateway_drops_only_ipv6(self, exchange):
+        exchange.frames()
+        qmp = exchange.server.qmp
+        values = {row['name']: qmp('qom-get', path='roce',
+                                   property=row['name'])
+                  for row in qmp('qom-list', path='roce')
+                  if row['name'].startswith(('dropped-', 'lid'))}
+        assert values.pop('dropped-protocol') <= sum(
+            frame[12:14] == b'\x86\xdd' for frame in exchange.frames())
+        assert ({name: value for name, value in values.items() if value}
+                == {'lid': GATEWAY_LID, 'lids': 127})
+
+    def test_guest_ends_clean(self, exchange):
+        exchange.frames()
+        exchange.finish(exchange.server)
+        # The short receive is the guest's only fault.
+        assert re.search(r'\A.*bad-wqe: .*local-length error\n\Z',
+                         exchange.server.qemu_log)

@@ -51,6 +51,18 @@ def mad_packet(mad, dlid, slid):
                   dlid=dlid, slid=slid, qpn=qpn)
 
 
+def records(path, start=24):
+    """A capture's packets from this offset.  It must end with a whole one."""
+    with open(path, 'rb') as file:
+        file.seek(start)
+        packets = []
+        while header := file.read(32):
+            size = struct.unpack_from('=I', header, 8)[0] - 16
+            packets.append(file.read(size))
+            assert len(packets[-1]) == size
+        return packets
+
+
 class Peer:
     """A port that trains its link and lets the subnet manager activate it.
 

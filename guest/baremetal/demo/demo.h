@@ -7,8 +7,7 @@
 #define DEMO_H
 
 #include "adapter.h"
-
-#define MAX_NODES 63
+#include "peers.h"
 
 typedef struct Operation {
     uint8_t op;
@@ -19,10 +18,11 @@ typedef struct Operation {
 void exchange_datagrams(Adapter *adapter);
 void use_connection(Adapter *adapter);
 
-/* Join or create the group with @group's DGID and Q_Key; returns its LID. */
-uint16_t join_group(Adapter *adapter, unsigned port, const HcaAddress *group);
-
-/* Run traffic as node @number of @nodes, over port 1, which must be active. */
-void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes);
+/*
+ * Run traffic as node @number of @nodes, over port 1, which must be active.
+ * Fails if the peers make no progress for @timeout_ms.
+ */
+void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes,
+                         unsigned timeout_ms);
 
 #endif

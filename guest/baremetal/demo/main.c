@@ -7,8 +7,8 @@
 
 #define MAX_ADAPTERS 64
 
-/* From "node=N nodes=M" on the command line */
-static unsigned own_number, subnet_nodes;
+/* From "node=N nodes=M [wait=SECONDS]" on the command line */
+static unsigned own_number, subnet_nodes, peer_timeout_ms;
 
 static void demo_run_alone(Adapter *adapter)
 {
@@ -27,8 +27,8 @@ static void demo_run_alone(Adapter *adapter)
 static void demo_run_with_peers(Adapter *adapter)
 {
     check(hca_port_define(&adapter->hca, 1), "give a port its QP1");
-    adapter_await_port(adapter, 1, PEER_TIMEOUT_MS);
-    exchange_with_peers(adapter, own_number, subnet_nodes);
+    adapter_await_port(adapter, 1, peer_timeout_ms);
+    exchange_with_peers(adapter, own_number, subnet_nodes, peer_timeout_ms);
 }
 
 void guest_main(uint32_t client_interface)
@@ -40,6 +40,7 @@ void guest_main(uint32_t client_interface)
     count = firmware_find_adapters(nodes, MAX_ADAPTERS);
     own_number = firmware_argument("node=");
     subnet_nodes = firmware_argument("nodes=");
+    peer_timeout_ms = firmware_argument("wait=") * 1000 ?: PEER_TIMEOUT_MS;
     irq_init();
 
     if (!count) {

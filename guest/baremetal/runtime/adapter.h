@@ -38,6 +38,14 @@ HcaCompletion await_completion(Adapter *adapter, HcaCq *cq, const char *what);
 bool next_completion(Adapter *adapter, HcaCq *cq, HcaCompletion *wc,
                      uint64_t deadline);
 
+/* group.c */
+
+/*
+ * Join or create the group with @group's DGID and Q_Key; returns its LID.  This
+ * starts the port's QP1, and so works once.
+ */
+uint16_t join_group(Adapter *adapter, unsigned port, const HcaAddress *group);
+
 /* endpoint.c */
 
 typedef struct Endpoint {

@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "adapter.h"
+#include "pattern.h"
 
 #define CQ_ENTRIES 32
 #define CHUNK 1024
@@ -35,12 +36,6 @@ void close_endpoints(Hca *hca, Endpoint ends[2])
         check(hca_destroy_mr(hca, &end->out), "free a memory region");
         check(hca_destroy_mr(hca, &end->in), "free a memory region");
     }
-}
-
-/* The pattern differs between neighbouring bytes, pages and messages. */
-static uint8_t pattern_byte(unsigned number, unsigned offset)
-{
-    return number + offset * (7 + number / 256) + offset / 251;
 }
 
 static unsigned pattern_chunk_size(unsigned left)

@@ -200,10 +200,10 @@ struct ibv_qp *qp_create(const Device *dev, enum ibv_qp_type type,
     return device_made(dev, "CREATE_QP", ibv_create_qp(dev->pd, &attr));
 }
 
-void qp_start(const Device *dev, struct ibv_qp *qp, const Port *port,
-              const Port *peer, uint32_t peer_qpn, uint32_t psn)
+struct ibv_qp_attr qp_attributes(const Port *port, const Port *peer,
+                                 uint32_t peer_qpn, uint32_t psn)
 {
-    struct ibv_qp_attr attr = {
+    return (struct ibv_qp_attr) {
         .port_num = port->number,
         .qkey = DATAGRAM_QKEY,
         .qp_access_flags = ALL_RIGHTS & ~IBV_ACCESS_LOCAL_WRITE,
@@ -219,13 +219,23 @@ void qp_start(const Device *dev, struct ibv_qp *qp, const Port *port,
         .min_rnr_timer = 12,    /* 0.64 ms */
         .rnr_retry = 6,
     };
+}
 
+void qp_start_with(const Device *dev, struct ibv_qp *qp,
+                   struct ibv_qp_attr attr)
+{
     for (int state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++) {
         attr.qp_state = state;
         device_did(dev, "MODIFY_QP",
                    ibv_modify_qp(qp, &attr,
                                  IBV_QP_STATE | masks[qp->qp_type][state]));
     }
+}
+
+void qp_start(const Device *dev, struct ibv_qp *qp, const Port *port,
+              const Port *peer, uint32_t peer_qpn, uint32_t psn)
+{
+    qp_start_with(dev, qp, qp_attributes(port, peer, peer_qpn, psn));
 }
 
 void qp_move(const Device *dev, struct ibv_qp *qp, enum ibv_qp_state state)

@@ -70,6 +70,13 @@ struct ibv_qp *qp_create(const Device *dev, enum ibv_qp_type type,
 /* Take @qp to RTS on @port, and connect it to @peer_qpn unless it is UD. */
 void qp_start(const Device *dev, struct ibv_qp *qp, const Port *port,
               const Port *peer, uint32_t peer_qpn, uint32_t psn);
+
+/* The halves of qp_start(), to adjust the attributes in between */
+struct ibv_qp_attr qp_attributes(const Port *port, const Port *peer,
+                                 uint32_t peer_qpn, uint32_t psn);
+void qp_start_with(const Device *dev, struct ibv_qp *qp,
+                   struct ibv_qp_attr attr);
+
 void qp_move(const Device *dev, struct ibv_qp *qp, enum ibv_qp_state state);
 enum ibv_qp_state qp_state(const Device *dev, struct ibv_qp *qp);
 

@@ -45,6 +45,8 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
     kernel_options = [
         add('-e', '--exec', metavar='CMD',
             help='run CMD in place of the shell and exit with its status'),
+        add('--shell', action='store_true',
+            help='open the shell even if other nodes run the built-in guest'),
         *options.add_kernel(add),
         add('--no-load', action='store_true',
             help='copy the modules in, but load none'),
@@ -163,6 +165,8 @@ def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
                  'coverage', 'cover'):
         if getattr(args, name) and args.dry_run:
             parser.error(f'--{name} does not go with --dry-run')
+    if args.shell and args.exec is not None:
+        parser.error('--shell does not go with --exec')
     if args.bisect and args.exec is None:
         parser.error('--bisect needs --exec')
     if args.save and not args.dry_run:
@@ -246,9 +250,11 @@ def main(parser: Parser, argv: list[str]) -> int:
     if args.dry_run:
         dry_run.print_commands(subnet, args.save)
         return 0
+    if mixed and args.beside and args.exec is None and not args.shell:
+        parser.error('--beside needs --exec or --shell')
     if not args.gdb:
         return Session(config, args, subnet).run()
-    shell = not mixed and args.exec is None
+    shell = (args.shell or not mixed) and args.exec is None
     with gdb.attached(guest_launch(subnet.assigned[1].config),
                       shell) as debugged:
         return Session(dataclasses.replace(

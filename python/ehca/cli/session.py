@@ -38,8 +38,8 @@ class Session:
     def __init__(self, config: Config, args: argparse.Namespace,
                  subnet: Subnet) -> None:
         self._args, self._subnet = args, subnet
-        # With no command, a run with a built-in guest ends when that does.
-        self._demo = (args.exec is None
+        # With no command, Linux joins the built-in guests' exchange.
+        self._demo = (args.exec is None and not args.shell
                       and len(subnet.linux_nodes) < len(subnet.nodes))
         self._interactive = (not self._demo and args.exec is None
                              and os.isatty(STDIN))
@@ -111,9 +111,14 @@ class Session:
             guest.check_leaks()
         raise _RunEnded(status)
 
-    def _run_demo(self) -> None:
-        """Wait until the built-in guests have passed."""
-        self._cluster.wait(self._args.timeout or self._args.hang_timeout)
+    def _run_demo(self, guests: dict[int, Guest]) -> None:
+        """Wait until every node has passed the exchange with all others."""
+        timeout = self._args.timeout or self._args.hang_timeout
+        nodes = len(self._subnet.nodes)
+        self._cluster.wait(timeout, [
+            functools.partial(self._run_or_end, guest,
+                              f'ehca-peers {number} {nodes}', timeout)
+            for number, guest in guests.items()])
 
     def _run_commands(self) -> None:
         args = self._args
@@ -128,7 +133,7 @@ class Session:
         for node, before in args.before:
             self._run_or_end(guests[node], before, args.timeout)
         if self._demo:
-            self._run_demo()
+            self._run_demo(guests)
             return
         jobs: list[Callable[[], None]] = [
             functools.partial(self._serve, guests[node], beside)
@@ -187,7 +192,7 @@ class Session:
     def run(self) -> int:
         """Return the launcher's exit status."""
         if self._interactive:
-            first = self._subnet.assigned[1].config
+            first = self._subnet.assigned[self._subnet.linux_nodes[0]].config
             kernel = image.kernel(first.kernel or '', first.card)
             say(f'booting Linux {kernel.release}')
         return verdict.conclude(

@@ -27,6 +27,9 @@ MAX_SWITCHES = 16
 # The low half of a GUID is for the node or switch, the adapter and the port.
 _SWITCH_GUID = SWITCH_GUID_PREFIX << 32
 _RECONNECT_MS = 200
+# The built-in guest's longest wait, in seconds.  A Linux node joins its
+# exchange after a boot, or when a user says so.
+_WAIT_FOR_LINUX = 'wait=999999'
 
 
 def with_fabric_name(config: Config) -> Config:
@@ -129,7 +132,8 @@ class Subnet:
             return config
         if config.kernel is None:
             config = dataclasses.replace(config, append=[
-                f'node={number}', f'nodes={len(self.nodes)}'])
+                f'node={number}', f'nodes={len(self.nodes)}',
+                *([_WAIT_FOR_LINUX] if self.linux_nodes else [])])
         return dataclasses.replace(
             config, adapters=self._adapters(number), gateway=False,
             sm='none' if config.sm == 'none' else 'builtin', fabric=None,

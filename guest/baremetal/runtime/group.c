@@ -1,68 +1,19 @@
 /*
- * Built-in guest: joining a multicast group through the subnet administrator
+ * Bare-metal runtime: joining a multicast group through the administrator
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
-#include "demo.h"
-
-#define MAD_SIZE 256
-#define CLASS_SA 0x03
-#define METHOD_SET 0x02
-#define METHOD_GET_RESPONSE 0x81
-#define ATTRIBUTE_MC_MEMBER 0x38
-#define DEFAULT_PKEY 0xffff
-#define FULL_MEMBER 1
-#define RETRY_MS 1000
-
-/* MGID, PortGID, Q_Key, MTU, TClass, P_Key, rate, SL, FlowLabel, JoinState */
-#define CREATING_COMPONENTS 0x133f7
-
-/* Every port can join a group with this MTU and rate, whoever creates it. */
-#define EXACTLY 0x80
-#define RATE_2_5_GBIT 2
-
-/* An MCMemberRecord in its MAD.  The guest has the wire's byte order. */
-typedef struct Join {
-    uint8_t base_version, class, class_version, method;
-    uint16_t status;
-    uint64_t tid;
-    uint16_t attribute;
-    uint8_t unused1[30];
-    uint64_t components;
-
-    HcaGid mgid, port_gid;
-    uint32_t qkey;
-    uint16_t mlid;
-    uint8_t mtu, traffic_class;
-    uint16_t pkey;
-    uint8_t rate;
-    uint8_t unused2[5];
-    uint8_t scope_and_state;
-    uint8_t unused3[151];
-} Join;
-_Static_assert(sizeof(Join) == MAD_SIZE, "a Join is one MAD");
+#include "adapter.h"
+#include "join.h"
 
 static void group_send_join(HcaPort *port, const HcaMr *mr,
                             const HcaAddress *group, uint64_t tid)
 {
-    const Join join = {
-        .base_version = 1,
-        .class = CLASS_SA,
-        .class_version = 2,
-        .method = METHOD_SET,
-        .tid = tid,
-        .attribute = ATTRIBUTE_MC_MEMBER,
-        .components = CREATING_COMPONENTS,
-        .mgid = group->dgid,
-        .port_gid = port->info.gid,
-        .qkey = group->qkey,
-        .mtu = EXACTLY | HCA_MTU_2048,
-        .pkey = DEFAULT_PKEY,
-        .rate = EXACTLY | RATE_2_5_GBIT,
-        .scope_and_state = FULL_MEMBER,
-    };
+    Join join = join_request(group->qkey, tid);
     HcaSge sge = hca_sge(mr, 0, MAD_SIZE);
 
+    hca_store_gid(join.mgid, group->dgid);
+    hca_store_gid(join.port_gid, port->info.gid);
     hca_mr_write(mr, 0, &join, MAD_SIZE);
     hca_post_send(&port->qp1, &(HcaSend) {
         .op = HCA_OP_SEND, .flags = HCA_WR_SIGNALLED, .sge = &sge, .num_sge = 1,
@@ -98,7 +49,7 @@ uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
                 group_send_join(port, &mr, group, ++tid);
                 sending = true;
             }
-            retry = deadline_in(RETRY_MS);
+            retry = deadline_in(JOIN_RETRY_MS);
         } else if (wc.status != HCA_WC_OK) {
             fail("a request of QP1 ended with status 0x%08x", wc.status);
         } else if (wc.flags & HCA_WC_RECV) {

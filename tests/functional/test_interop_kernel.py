@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The real ib_ehca on node 1 against Debian's ib_qib on node 2."""
+
+import copy
+import re
+
+import pytest
+
+from ehca import Cluster, Config
+from ehca.fabric.network import address
+from ehca.selftest import peers, upper
+from ehca.selftest.cases.ipoib import SERVICES, stream, use_mode
+from real_driver import as_run, assert_clean, skipping
+
+EHCA, QIB = 1, 2
+STREAM_BYTES = (2 << 20) + 1
+ITERATIONS = 50
+
+# Each with its messages' size, and the opcodes that carry them.  With -R,
+# perftest would set an option of rdma_cm that no kernel with ib_ehca has.
+PERFTESTS = {
+    **{f'{verb}_{kind}': (size, f'rc-{verb}')
+       for verb in ('send', 'write', 'read')
+       for kind, size in (('lat', 2), ('bw', 65536))},
+    'send_bw -c UC': (65536, 'uc-send'),
+    'send_lat -c UD': (1024, 'ud-send'),
+    'write_bw -b -q 2': (65536, 'rc-write'),
+    'atomic_bw': (8, 'rc-fetch-add'),
+    'atomic_lat -A CMP_AND_SWAP': (8, 'rc-compare-swap'),
+}
+
+each_server = pytest.mark.parametrize('server', [EHCA, QIB],
+                                      ids=['ehca-serves', 'qib-serves'])
+
+
+def boot(kernel):
+    return as_run(Cluster(Config(
+        kernel=kernel, cards={QIB: 'ipath'}, kernels={QIB: 'stock'},
+        check='log', hang_timeout=300)))
+
+
+@pytest.fixture
+def run(shared_boot):
+    run = shared_boot(boot)
+    yield run
+    assert_clean(run.cluster)
+    assert run.guests[QIB - 1].findings() == []
+
+
+def on_the_cable(run, opcode, ways=('sent', 'received')):
+    return sum(upper.traffic(run.guest, way, opcode) for way in ways)
+
+
+def exchange(run, server, command, client):
+    """Run a server on that node, and its client on the other."""
+    if server != EHCA:
+        run = copy.copy(run)
+        run.guests = run.guests[::-1]
+    return peers.exchange(run, *(text.format(server=address(server))
+                                 for text in (command, client)))
+
+
+@each_server
+def test_rping(run, server):
+    with skipping():
+        run.subject.need_modules('rdma_ucm')
+    before = [on_the_cable(run, f'rc-{verb}')
+              for verb in ('read', 'write')]
+    options = '-a {server} -C 20 -S 60000 -V'
+    _, output = exchange(
+        run, server, f'rping -s {options}',
+        f'rping -c -v {options} >/tmp/pings && cut -c-40 /tmp/pings')
+    assert re.findall(r'ping data: rdma-ping-(\d+): ', output) == [
+        str(number) for number in range(20)]
+    for verb, then in zip(('read', 'write'), before):
+        assert on_the_cable(run, f'rc-{verb}') - then > 20 * 59000
+
+
+@each_server
+@pytest.mark.parametrize('test', PERFTESTS)
+def test_perftest(run, test, server):
+    size, opcode = PERFTESTS[test]
+    command = f'ib_{test} -F -n {ITERATIONS}'
+    if 'atomic' not in test:
+        command += f' -s {size}'
+    before = on_the_cable(run, opcode)
+    _, output = exchange(run, server, command, command + ' {server}')
+    assert re.search(rf'(?m)^ {size} +\d+ +\d', output), output
+    assert on_the_cable(run, opcode) - before >= ITERATIONS * size
+
+
+@pytest.mark.parametrize('mode', SERVICES)
+@each_server
+def test_ipoib(run, mode, server):
+    client, way = upper.other(server), 'received' if server == EHCA else 'sent'
+    with skipping():
+        use_mode(run, mode)
+    for size in 0, 2016, 2017, 60000:
+        assert ' 3 packets received' in run.sh(
+            f'ping -c 3 -A -w 60 -s {size} {address(server)}', client)
+    before = on_the_cable(run, SERVICES[mode], [way])
+    stream(run, client, STREAM_BYTES)
+    assert (on_the_cable(run, SERVICES[mode], [way]) - before
+            > STREAM_BYTES)
