@@ -9,7 +9,7 @@
 #include "../migration/kept/file.h"
 #include "../migration/sections.h"
 
-#define KEPT_STREAM "v2-ipath.xz"
+#define KEPT_STREAM "ipath/v2.xz"
 
 /* Places in a card's section, which must never move */
 enum {
@@ -149,7 +149,7 @@ CARD_TEST_WITH(snapshot, loadvm, PROBED, BUSY_CARDS, BUSY_SWITCH)
 
 /*
  * Only our sections are kept, so the bridges and the DMA windows are those of
- * the present machine.  EHCA_WRITE_STREAM=PREFIX writes PREFIX-ipath.xz.
+ * the present machine.  EHCA_WRITE_STREAM=NAME writes NAME.xz instead.
  */
 static void load_kept(Fixture *f, Card *c)
 {
@@ -158,7 +158,7 @@ static void load_kept(Fixture *f, Card *c)
 
     if (g_getenv("EHCA_WRITE_STREAM")) {
         g_autofree char *path = g_strconcat(g_getenv("EHCA_WRITE_STREAM"),
-                                            "-ipath.xz", NULL);
+                                            ".xz", NULL);
 
         make_busy(f, c);
         own = save(f);
