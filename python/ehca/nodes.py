@@ -3,6 +3,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -147,6 +148,8 @@ def assign(config: Config, count: int) -> list[Node]:
                         f'which needs --nodes {max(numbers)} or more')
     if config.card == EHCA.name and not (config.cards or config.kernels):
         return [Node(config, [])] * count
+    if config.kernel == STOCK and not os.path.lexists(STOCK):
+        config = dataclasses.replace(config, kernel=None)
     choices = _choose(config, count)
     guests = [linux for linux, _ in choices if linux]
     nodes: list[Node] = []

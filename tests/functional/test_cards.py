@@ -2,6 +2,7 @@
 """--card: which kernel and which options each node gets.  Nothing boots."""
 
 import gzip
+import lzma
 import shlex
 import subprocess
 
@@ -13,6 +14,7 @@ from ehca import Config, Error, Kernel, Status, paths
 from ehca.fabric.subnet import Subnet
 from ehca.launch import LinuxLaunch
 from ehca.linux import console
+from ehca.linux.modules import Selection
 from fakes import X86, bzimage, module, write_tree, x86_kernel
 from support import CHECKOUT, assert_refused, launch, named
 
@@ -163,6 +165,20 @@ class TestX86Kernels:
         assert list(selection.modules) == ['ib_qib']
 
 
+def test_module_from_outside_the_tree(folder, monkeypatch):
+    """It names no dependency, and Debian's kernel merges exported names."""
+    stored, = STOCK.parent.glob('lib/modules/*/kernel/**/ib_qib.ko.xz')
+    data = lzma.decompress(stored.read_bytes()).replace(
+        b'intree=Y', b'xxxxxx=Y').replace(b'depends=', b'xxxxxxx=')
+    # The search of all modules takes a minute.
+    monkeypatch.setattr(Selection, '_exporters', None)
+    chosen = LinuxLaunch(Config(
+        card='ipath', kernel=STOCK, extra_modules=['dca', 'rdmavt'],
+        with_modules=[write_tree(folder, {'m.ko': data}) / 'm.ko']
+    )).selection.modules
+    assert {'dca', 'ib_core', 'rdmavt'} <= set(chosen['ib_qib'].depends)
+
+
 class TestChoice:
     def test_stock(self):
         (command,), _ = dry_run('--card', 'ipath', '--check', 'stop',
@@ -207,6 +223,9 @@ class TestChoice:
         assert [node.kernel for node in chosen] == [kernel, kernel, STOCK]
         assert [list(LinuxLaunch(node).selection.modules)
                 for node in chosen[:2]] == [['ib_ehca'], ['ib_qib']]
+
+    def test_stock_by_name(self):
+        assert nodes(1, card='ipath', kernel='stock')[0].kernel == STOCK
 
     def test_file_that_is_named_like_a_node(self, folder):
         write_tree(folder, {'2=k': fakes.kernel()})

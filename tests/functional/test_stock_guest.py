@@ -9,7 +9,8 @@ import subprocess
 
 import pytest
 
-from ehca import Cluster, Config, Error, Guest, Kernel, Status, paths
+from ehca import (Cluster, Config, Error, Guest, Kernel, Status, migration,
+                  paths)
 from ehca.linux import elf
 from fakes import write_tree
 from pseudo_terminal import Terminal
@@ -134,6 +135,10 @@ class TestOneGuest:
     def test_no_leaks_to_look_for(self, guest):
         with pytest.raises(Error, match='holds no resources'):
             guest.leaks()
+
+    def test_migration(self, guest):
+        migration.migrate(guest)
+        guest.output('mad-ping umad0 umad1 3')
 
     def test_disk_over_a_reboot(self, guest):
         guest.output('mount /dev/sda /mnt && cp /mnt/old /mnt/new')

@@ -10,7 +10,8 @@ X86, PPC, PPC64, X86_64 = 3, 20, 21, 62
 MACHINES = {X86: 'x86', PPC: '32-bit PowerPC', PPC64: 'ppc64', 22: 's390',
             40: 'ARM', X86_64: 'x86-64', 183: 'ARM64', 243: 'RISC-V'}
 RELOCATABLE = 1
-ALLOCATED, EXECUTABLE = 2, 4
+ALLOCATED, EXECUTABLE, _MERGED = 2, 4, 16
+_EXPORTS = '__ksymtab_strings'
 _SYMBOL_TABLE = _FUNCTION = 2
 # The size of both Elf64_Sym and Elf64_Rela.
 _ROW_SIZE = 24
@@ -134,8 +135,17 @@ class Elf:
                 for offset, info, _ in self._rows(table, 'QQq')]
 
     def exports(self) -> set[str]:
-        """The symbols that a kernel or a module offers to modules."""
-        return set(self.strings('__ksymtab_strings'))
+        """The symbols that a kernel or a module offers to modules.
+
+        From Linux 5.6 on, the linker stores a name within any other that ends
+        alike, so the end of each name counts too.
+        """
+        names = set(self.strings(_EXPORTS))
+        if any(each.flags & _MERGED and self.name(each) == _EXPORTS
+               for each in self.sections):
+            names = {name[at:] for name in names if len(name) <= _MAX_NAME
+                     for at in range(len(name))}
+        return names
 
     def imports(self) -> set[str]:
         """The symbols that a module cannot load without."""
