@@ -18,7 +18,7 @@ one_mode = ['stock_guest', 'cards',
             'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
             'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap',
             'kernel_module', 'coverage', 'selftest', 'upper', 'provider',
-            'interop', 'interop_kernel', 'demo']
+            'interop', 'interop_kernel', 'demo', 'ipath_tools']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
