@@ -86,7 +86,7 @@ typedef struct Target {
 #define ON_SWITCH ",switch=sw "
 
 extern const Target guest_target, packet_target, link_target, gateway_target,
-                    roce_target, fault_target, migration_target;
+                    roce_target, fault_target, migration_target, ipath_target;
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

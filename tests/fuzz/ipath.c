@@ -1,0 +1,381 @@
+/*
+ * eHCA fuzzers: two InfiniPath cards, their guest, wire and snapshots
+ *
+ * The cards have no agents, so they are on a switch of their own, whose table
+ * and port states are set here.
+ *
+ * SPDX-License-Identifier: GPL-2.0-or-later
+ */
+
+#include "qemu/osdep.h"
+#include "hw/pci/pci_host.h"
+#include "hw/rdma/debug/qmp.h"
+#include "hw/rdma/fabric/switch.h"
+#include "hw/rdma/ib/core/wire.h"
+#include "hw/rdma/ipath/state.h"
+#include "hw/ppc/spapr.h"
+#include "qapi/error.h"
+#include "qapi/qapi-commands-ipath.h"
+#include "qemu/units.h"
+#include "machine.h"
+
+#define CARDS       2
+#define ENTRIES     16
+#define ENTRY       32
+#define FIRST_BAR   0x80000000
+
+/* Each card's memory.  The last page of both leads to a BAR instead. */
+#define MEMORY      (64 * MiB)
+#define CARD_MEMORY (4 * MiB)
+#define BAR_ALIAS   (MEMORY + CARDS * CARD_MEMORY - IPATH_PAGE)
+enum { AT_MSI = 0, AT_AVAIL = 64, AT_TAIL = 128, AT_QUEUE = IPATH_PAGE,
+       AT_EAGER = 2 * IPATH_PAGE };
+
+static IpathState *card_at(unsigned index)
+{
+    return IPATH(ib_debug_adapter(TYPE_IPATH, index)->owner);
+}
+
+static IpathState *some_card(Input *in)
+{
+    return card_at(below(in, CARDS));
+}
+
+static void store(IpathState *s, uint64_t offset, uint64_t value, unsigned size)
+{
+    memory_region_dispatch_write(&s->bar, offset, value,
+                                 size_memop(size) | MO_LE,
+                                 MEMTXATTRS_UNSPECIFIED);
+}
+
+static void put(IpathState *s, uint64_t offset, uint64_t value)
+{
+    store(s, offset, value, 8);
+}
+
+static void configure(IpathState *s, uint32_t offset, uint32_t value)
+{
+    pci_host_config_write_common(PCI_DEVICE(s), offset, PCI_CONFIG_SPACE_SIZE,
+                                 value, 4);
+}
+
+static void probe(IpathState *s)
+{
+    uint64_t memory = MEMORY + s->index * CARD_MEMORY;
+    unsigned msi = PCI_DEVICE(s)->msi_cap;
+
+    configure(s, PCI_BASE_ADDRESS_0, FIRST_BAR + s->index * IPATH_BAR_SIZE);
+    configure(s, PCI_COMMAND, PCI_COMMAND_MEMORY | PCI_COMMAND_MASTER);
+    configure(s, msi + PCI_MSI_ADDRESS_LO, memory + AT_MSI);
+    configure(s, msi, PCI_MSI_FLAGS_ENABLE << 16);
+    put(s, A_RCV_CTRL, 0);
+    for (unsigned i = 0; i < IPATH_EAGER_COUNT; i++) {
+        put(s, IPATH_EAGER_BASE + 8 * i,
+            (memory + AT_EAGER + i * IPATH_PAGE) >> 11 | 2 << 29);
+    }
+    put(s, A_RCV_HDR_CNT, ENTRIES);
+    put(s, A_RCV_HDR_ENT_SIZE, ENTRY);
+    put(s, A_RCV_HDR_ADDR, memory + AT_QUEUE);
+    put(s, A_RCV_HDR_TAIL_ADDR, memory + AT_TAIL);
+    put(s, A_SEND_PIO_AVAIL_ADDR, memory + AT_AVAIL);
+    put(s, A_IBC_CTRL, R_IBC_CTRL_MAX_DWORDS_MASK);
+    put(s, A_CONTROL, R_CONTROL_LINK_ENABLE_MASK);
+    put(s, A_SEND_CTRL,
+        R_SEND_CTRL_ENABLE_MASK | R_SEND_CTRL_AVAIL_UPDATE_MASK);
+    put(s, A_RCV_CTRL, 0x10001 | R_RCV_CTRL_TAIL_UPDATE_MASK);
+    put(s, A_HW_ERR_MASK, UINT64_MAX);
+    put(s, A_ERR_MASK, UINT64_MAX);
+    put(s, A_INT_MASK, UINT64_MAX);
+}
+
+static void command(IpathState *s, unsigned training, unsigned state)
+{
+    uint64_t value = FIELD_DP64(IPATH_REG(s, IBC_CTRL), IBC_CTRL, TRAINING_CMD,
+                                training);
+
+    put(s, A_IBC_CTRL, FIELD_DP64(value, IBC_CTRL, STATE_CMD, state));
+}
+
+static void activate(IpathState *s)
+{
+    IbPort *peer = ipath_port(s)->peer;
+
+    machine_wait(100 * SCALE_MS);
+    command(s, 0, IPATH_CMD_ARM);
+    command(s, 0, IPATH_CMD_ACTIVATE);
+    if (peer->state != IB_PORT_DOWN) {
+        ib_port_set_state(peer, IB_PORT_ACTIVE);
+    }
+}
+
+static void map_page(uint64_t bus_address, uint64_t address)
+{
+    uint64_t regs[HCA_HCALL_REGS] = { SPAPR_PCI_LIOBN(0, 0), bus_address,
+                                      address | IOMMU_RW };
+
+    g_assert_cmpint(machine_io.hcall(&machine_io, H_PUT_TCE, regs), ==, 0);
+}
+
+/* Card n has LID n + 1. */
+static void prepare(void)
+{
+    for (uint64_t at = MEMORY; at < BAR_ALIAS; at += IPATH_PAGE) {
+        map_page(at, at);
+    }
+    map_page(BAR_ALIAS, BIT_ULL(45) + FIRST_BAR + IPATH_SMALL_BASE);
+    for (unsigned i = 0; i < CARDS; i++) {
+        IbPort *peer = ipath_port(card_at(i))->peer;
+        IbSwitch *sw = container_of(peer->node, IbSwitch, node);
+
+        sw->linear_top = i + 1;
+        sw->linear[i + 1] = peer->number;
+        probe(card_at(i));
+        activate(card_at(i));
+        g_assert(ipath_port(card_at(i))->state == IB_PORT_ACTIVE);
+    }
+}
+
+static uint64_t some_offset(Input *in)
+{
+    uint64_t base = ONE_OF(in, 0, 0, 0, 0, IPATH_COUNTER_BASE, IPATH_EAGER_BASE,
+                           IPATH_CONTEXT_BASE, IPATH_CONTEXT_BASE + IPATH_PAGE,
+                           IPATH_TID_BASE, IPATH_SMALL_BASE, IPATH_LARGE_BASE);
+
+    return rarely(in) ? take(in, 3) % (IPATH_BAR_SIZE - 8) :
+                        base + 8 * below(in, base ? 4 : IPATH_REGISTERS);
+}
+
+/* A store of a new value, or of the old one with a bit changed */
+static void step_register(Input *in)
+{
+    IpathState *s = some_card(in);
+    uint64_t offset = some_offset(in), value = 0;
+    unsigned size = ONE_OF(in, 8, 8, 8, 8, 8, 4, 2, 1);
+
+    if (below(in, 2)) {
+        memory_region_dispatch_read(&s->bar, offset, &value,
+                                    size_memop(size) | MO_LE,
+                                    MEMTXATTRS_UNSPECIFIED);
+        value ^= BIT_ULL(below(in, 64));
+    } else {
+        value = rarely(in) ? ONE_OF(in, BAR_ALIAS, BAR_ALIAS >> 11 | 2 << 29) :
+                             take(in, ONE_OF(in, 1, 2, 4, 8));
+    }
+    store(s, offset, value, size);
+}
+
+/* From the LRH to the VCRC; returns the size, of at least an LRH and both. */
+static size_t some_packet(Input *in, uint8_t wire[2 * IPATH_PAGE])
+{
+    unsigned dwords = around(in, ONE_OF(in, 6, 7, 13, 23, 72, 540, 1030, 1047));
+
+    dwords = MIN(MAX((int)dwords, 3), 1100);
+    memset(wire, 0, 2 * IPATH_PAGE);
+    wire[0] = ONE_OF(in, 0, 0, 0, 0xf0);
+    wire[1] = ONE_OF(in, 2, 2, 3, 0);
+    stw_be_p(wire + 2, ONE_OF(in, 1, 2, 3, IB_LID_PERMISSIVE));
+    stw_be_p(wire + 4, dwords);
+    for (uint8_t *bth = wire + 8; bth <= wire + 48; bth += IB_GRH_SIZE) {
+        bth[0] = take(in, 1);
+        stw_be_p(bth + 2, IB_PKEY_DEFAULT);
+        bth[7] = take(in, 1);
+    }
+    edit(in, wire, 128);
+    return 4 * dwords + IB_VCRC_SIZE;
+}
+
+static void step_send(Input *in)
+{
+    IpathState *s = some_card(in);
+    unsigned number = (take(in, 1) + in->round) % IPATH_BUFFERS;
+    uint64_t at = IPATH_SMALL_BASE + IPATH_PAGE *
+                  (number + MAX((int)number - IPATH_SMALL_BUFFERS, 0));
+    uint8_t wire[2 * IPATH_PAGE];
+    unsigned dwords = some_packet(in, wire) / 4;
+    unsigned stored = rarely(in) ? below(in, dwords) : dwords - 1;
+
+    put(s, at, dwords);
+    for (unsigned i = 0; i < stored; i++) {
+        /* Most of a long payload is left out, which is faster. */
+        if (i < 32 || i == stored - 1) {
+            store(s, at + IPATH_PBC_SIZE + 4 * i, ldl_le_p(wire + 4 * i), 4);
+        }
+    }
+}
+
+static void step_arrive(Input *in)
+{
+    IpathState *s = some_card(in);
+    uint8_t bytes[2 * IPATH_PAGE];
+    size_t size = some_packet(in, bytes);
+    g_autofree uint8_t *wire = g_memdup2(bytes, size);
+    struct iovec payload;
+    IbPacket pkt;
+
+    stl_le_p(wire + size - IB_VCRC_SIZE - IB_ICRC_SIZE, rarely(in));
+    ib_wire_set_vcrc(wire, size);
+    if (ib_packet_from_wire(wire, size, false, &pkt, &payload)) {
+        ib_loop_enter();
+        ib_port_arrive(ipath_port(s), &pkt);
+        ib_loop_leave();
+    }
+}
+
+/* As an interrupt handler does */
+static void step_consume(Input *in)
+{
+    IpathState *s = some_card(in);
+    unsigned context = rarely(in) ? below(in, IPATH_CONTEXTS) : 0;
+    const IpathContext *c = &s->chip.contexts[context];
+    uint64_t page = IPATH_CONTEXT_BASE + context * IPATH_PAGE;
+
+    put(s, A_HW_ERR_CLEAR, UINT64_MAX);
+    put(s, A_ERR_CLEAR, UINT64_MAX);
+    put(s, A_INT_CLEAR, UINT64_MAX);
+    put(s, page + A_EGR_HEAD, (c->eager_tail - 1) % IPATH_EAGER_COUNT);
+    put(s, page + A_HDR_HEAD, around(in, c->header_tail) | BIT_ULL(32));
+}
+
+static void step_link(Input *in)
+{
+    IpathState *s = some_card(in);
+
+    switch (below(in, 5)) {
+    case 0:
+        command(s, below(in, 4), below(in, 4));
+        break;
+    case 1:
+        put(s, A_IBC_CTRL, IPATH_REG(s, IBC_CTRL) ^ R_IBC_CTRL_LOOPBACK_MASK);
+        break;
+    case 2:
+        ib_qmp_set_link(s->node.hooks.debug, 1, below(in, 2), &error_abort);
+        break;
+    case 3:
+        probe(s);
+        break;
+    default:
+        activate(s);
+    }
+}
+
+static void step_config(Input *in)
+{
+    IpathState *s = some_card(in);
+
+    if (below(in, 2)) {
+        configure(s, PCI_DEVICE(s)->msi_cap + PCI_MSI_ADDRESS_LO,
+                  BAR_ALIAS + 4 * below(in, 8));
+    } else {
+        configure(s, PCI_COMMAND, take(in, 1));
+    }
+}
+
+/* A START, and then clocks with any data */
+static void step_eeprom(Input *in)
+{
+    IpathState *s = some_card(in);
+    uint32_t bits = take(in, 4);
+
+    put(s, A_EXT_CTRL, 0);
+    put(s, A_EXT_CTRL, BIT_ULL(49));
+    for (unsigned clocks = below(in, 32); clocks--; bits >>= 1) {
+        for (unsigned phase = 0; phase < 3; phase++) {
+            uint64_t low = (bits & 1) << 1 | !(phase & 1);
+
+            put(s, A_EXT_CTRL, low << 48);
+        }
+    }
+}
+
+static void step_fault(Input *in)
+{
+    static const char *const kinds[] = {
+        "hardware=41", "hardware=44", "receive=bad-icrc", "receive=bad-vcrc",
+        "receive=no-buffer", "receive=header-full", "receive=eager-full",
+        "irq=lost", "irq=late", "irq=spurious", "eeprom=silent",
+        "eeprom=bad-checksum", "phy=recovery", "phy=symbol-error",
+        "phy=overrun", "packet=drop", "packet=delay", "packet=duplicate",
+        "packet=corrupt", "link=flap", "link=down",
+    }, *const times[] = {
+        "", "count=2", "probability=0.5", "on=send", "on=receive,count=9",
+        "on=active", "every=1ms", "traffic=all",
+    };
+    IbDebug *debug = some_card(in)->node.hooks.debug;
+    const char *kind = kinds[below(in, ARRAY_SIZE(kinds))];
+    g_autofree char *spec = g_strjoin(",", kind,
+                                      times[below(in, ARRAY_SIZE(times))],
+                                      NULL);
+
+    qapi_free_IbFaultInfo(rarely(in) ?
+                          ib_qmp_remove_fault(debug, below(in, 4), NULL) :
+                          ib_qmp_add_fault(debug, spec, NULL));
+}
+
+static void step_pause(Input *in)
+{
+    machine_wait(ONE_OF(in, 1, 20 * SCALE_US, 10 * SCALE_MS, 100 * SCALE_MS,
+                        3 * NANOSECONDS_PER_SECOND));
+}
+
+static void step_inspect(Input *in)
+{
+    g_autofree char *name = ib_debug_name(some_card(in)->node.hooks.debug);
+
+    qapi_free_IpathInfoList(qmp_query_ipath(&error_abort));
+    qapi_free_IpathContextInfoList(qmp_query_ipath_contexts(name,
+                                                            &error_abort));
+    qapi_free_IpathBufferInfoList(qmp_query_ipath_buffers(name, &error_abort));
+    qapi_free_IbHistoryInfoList(qmp_query_ipath_history(name, true, 20,
+                                                        &error_abort));
+}
+
+/*
+ * Change a few bytes of the first card's section, from its EEPROM's lines to
+ * its first context, or in its first buffer, and load that.
+ */
+static void step_forge(Input *in)
+{
+    enum { BEFORE = 9, CONTEXT = 21 + 4 * IPATH_EAGER_COUNT,
+           FLAGS = BEFORE + IPATH_EEPROM_SIZE +
+                   8 * (IPATH_REGISTERS + IPATH_COUNTERS),
+           CONTEXTS = FLAGS + 7 + IPATH_BUFFERS };
+    g_autoptr(State) state = NULL;
+    g_autoptr(State) forged = NULL;
+    GByteArray *stream;
+    uint8_t *start;
+
+    /* A load costs as much as all other steps of an input. */
+    if (in->round) {
+        return;
+    }
+    state = state_save();
+    forged = state_save();
+    stream = state_stream(forged);
+    start = memmem(stream->data, stream->len, card_at(0)->eeprom.bytes,
+                   IPATH_EEPROM_SIZE);
+    g_assert(start);
+    start += ONE_OF(in, 0, FLAGS, FLAGS, CONTEXTS,
+                    CONTEXTS + IPATH_CONTEXTS * CONTEXT) - BEFORE;
+    start += rarely(in) ? below(in, FLAGS) : 0;
+    edit(in, start, 24);
+    if (!state_load(forged)) {
+        forget_irqs();
+        if (!state_load(state)) {
+            fail("the state before a refusal does not load");
+        }
+    }
+}
+
+const Target ipath_target = {
+    .name = "ipath",
+    .devices = SWITCH ADAPTER ON_SWITCH
+               "-device ib-switch,id=pipes,ports=2,managed=off "
+               "-device ipath,switch=pipes "
+               "-device ipath,switch=pipes,check=off,timing=link",
+    .steps = STEPS(step_register, step_register, step_register, step_send,
+                   step_send, step_send, step_arrive, step_arrive, step_consume,
+                   step_link, step_link, step_config, step_eeprom, step_fault,
+                   step_fault, step_pause, step_pause, step_inspect, step_forge,
+                   step_migrate),
+    .prepare = prepare,
+};
