@@ -6,6 +6,7 @@
 
 #include "qemu/osdep.h"
 #include "card.h"
+#include "heap.h"
 #include "../migration/kept/file.h"
 #include "../migration/sections.h"
 
@@ -129,7 +130,7 @@ CARD_TEST_WITH(snapshot, migration, PROBED, BUSY_CARDS, BUSY_SWITCH)
     finish_busy(f, c);
 }
 
-CARD_TEST_WITH(snapshot, loadvm, PROBED, BUSY_CARDS, BUSY_SWITCH)
+static void save_and_go_back(Fixture *f, Card *c)
 {
     g_autofree char *image = temp_file();
     Card saved;
@@ -145,6 +146,23 @@ CARD_TEST_WITH(snapshot, loadvm, PROBED, BUSY_CARDS, BUSY_SWITCH)
     unlink(image);
     *c = saved;
     finish_busy(f, c);
+}
+
+CARD_PLAIN_TEST(snapshot, loadvm)
+{
+    excuse_qemu_leaks();
+    run_card_test(&(CardTest) { PROBED, BUSY_CARDS, BUSY_SWITCH,
+                                save_and_go_back });
+}
+
+/* The MSI for a cable that QMP has pulled waits for the clock. */
+CARD_TEST(snapshot, msi_due, JOINED)
+{
+    card_set_cable(c, false);
+    g_assert_false(card_take_msi(c));
+    machine_migrate(f);
+    step_clock(f, 1);
+    g_assert_true(card_take_msi(c));
 }
 
 /*
