@@ -34,9 +34,11 @@ typedef struct Page {
     uint32_t needs_previous;
     /* As in the guest's memory */
     uint32_t words[PAGE_WORDS];
-    /* All ones for a word to compare; 0 for data and relocated instructions */
+    /* All ones for a byte to compare; 0 for data and for what Linux patches */
     uint32_t mask[PAGE_WORDS];
-    uint64_t counts[PAGE_WORDS];
+    /* Of the instruction that starts at each byte */
+    uint8_t sizes[PAGE_BYTES];
+    uint64_t counts[PAGE_BYTES];
 } Page;
 
 typedef struct CacheSlot {
@@ -126,23 +128,26 @@ static void count_atomically(unsigned int vcpu, void *counter)
 
 /*
  * Each instruction counts by itself, as an oops can leave a block half way.
- * On PowerPC, a block does not cross the end of a page.
+ * All of a block's instructions start in one page.  On x86 the first may end
+ * in the next, and is then alone.
  */
 static void translated(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
 {
     uint64_t address = qemu_plugin_tb_vaddr(tb);
-    size_t offset = address % PAGE_BYTES, first = offset / sizeof(uint32_t);
-    size_t count = MIN(qemu_plugin_tb_n_insns(tb), PAGE_WORDS - first);
+    size_t offset = address % PAGE_BYTES, count = qemu_plugin_tb_n_insns(tb);
     char *code = qemu_plugin_insn_haddr(qemu_plugin_tb_get_insn(tb, 0));
     Page *page = code ? identify(code - offset, address - offset) : NULL;
 
     for (size_t i = 0; page && i < count; i++) {
         struct qemu_plugin_insn *insn = qemu_plugin_tb_get_insn(tb, i);
-        size_t word = qemu_plugin_insn_vaddr(insn) % PAGE_BYTES /
-                      sizeof(uint32_t);
+        uint64_t start = qemu_plugin_insn_vaddr(insn) - (address - offset);
 
+        if (start >= PAGE_BYTES) {
+            break;
+        }
+        page->sizes[start] = qemu_plugin_insn_size(insn);
         qemu_plugin_register_vcpu_insn_exec_cb(
-            insn, count_callback, QEMU_PLUGIN_CB_NO_REGS, &page->counts[word]);
+            insn, count_callback, QEMU_PLUGIN_CB_NO_REGS, &page->counts[start]);
     }
 }
 

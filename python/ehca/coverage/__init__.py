@@ -6,13 +6,12 @@ import itertools
 import os
 import re
 import threading
-from collections.abc import Mapping
 from pathlib import Path
 
 from .. import files, outputs
 from ..errors import Error, Status
 from . import report, tracefile
-from .code import Code
+from .code import Code, Counts
 from .report import Totals
 from .tracefile import Source, Sources
 
@@ -32,13 +31,16 @@ class Coverage:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._counts: dict[Code, collections.Counter[int]] = {}
+        self._counts: dict[Code, Counts] = {}
         self._read: dict[str, Sources] = {}
 
-    def add(self, code: Code, counts: Mapping[int, int]) -> None:
-        """For Counters: how often each instruction has run, by address."""
+    def add(self, code: Code, counts: Counts) -> None:
+        """For Counters."""
         with self._lock:
-            self._counts.setdefault(code, collections.Counter()).update(counts)
+            total = self._counts.setdefault(
+                code, Counts(collections.Counter(), {}))
+            total.runs.update(counts.runs)
+            total.sizes.update(counts.sizes)
 
     def read(self, path: Path | str) -> None:
         """Add a file of write(), which must be of the same builds."""

@@ -8,14 +8,14 @@ from pathlib import Path
 from ..debug import lines
 from ..debug.debuginfo import KERNEL
 from ..errors import Error, Status
-from ..launch import Launch
+from ..hardware import CARDS, EHCA
+from ..launch import Launch, LinuxLaunch
 from ..linux import symbols
 from ..linux.module import canonical
-from ..linux.modules import DRIVER
 from .code import Code
 
 _BUILTIN_GUEST = 'guest'
-# How most names of the driver's functions begin
+# How most names of the eHCA driver's functions begin
 _DRIVER_FUNCTIONS = r'(ehca|hcp|hipz|ipz)_'
 # The nodes of a run start at the same time, and share their Code.
 _lock = threading.Lock()
@@ -40,12 +40,15 @@ def _code(name: str, data: bytes, debug_file: Path | None,
     return code
 
 
-def _find(launch: Launch, name: str) -> Code:
+def _find(launch: Launch, name: str, driver: str) -> Code:
     debug_files = launch.debug_files
     owner, data, names, system_map = name, launch.module_elf(name), '', None
     if launch.config.kernel is None:
         owner, data = KERNEL, launch.guest_elf()
-    elif data is None and name == DRIVER:
+    elif data is None and name == driver:
+        if (card := CARDS[launch.config.card]) is not EHCA:
+            raise Error(Status.USAGE, f'cannot cover {name}: the '
+                        f"{card.title}'s driver must be a module")
         owner, data, names = KERNEL, launch.guest_elf(), _DRIVER_FUNCTIONS
         if not symbols.table(data).functions():
             system_map = launch.kernel.system_map
@@ -59,7 +62,10 @@ def _find(launch: Launch, name: str) -> Code:
 
 
 def covered(launch: Launch) -> list[Code]:
-    config = launch.config
-    names = ([_BUILTIN_GUEST] if config.kernel is None else
-             [canonical(name.removesuffix('.ko')) for name in config.cover])
-    return [_find(launch, name) for name in dict.fromkeys(names or [DRIVER])]
+    if not isinstance(launch, LinuxLaunch):
+        return [_find(launch, _BUILTIN_GUEST, '')]
+    driver = launch.selection.driver
+    names = [canonical(name.removesuffix('.ko'))
+             for name in launch.config.cover]
+    return [_find(launch, name, driver)
+            for name in dict.fromkeys(names or [driver])]

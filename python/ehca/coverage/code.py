@@ -6,31 +6,32 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..debug.lines import Line, Lines
 from ..linux import elf, symbols
-from ..linux.symbols import Function
+from ..linux.symbols import PAGE_SIZE, Function
+from . import pages, patching
 from .tracefile import Source, Sources
 
-PAGE_SIZE, WORD_SIZE = 4096, 4
-# A call.  If it leaves the module, Linux also rewrites the nop that follows.
-_R_PPC64_REL24 = 10
 # `lis r2` and `addis r2,r12` begin the two instructions that set up the TOC
 # under ELFv2.  Calls from nearby skip both.
 _GLOBAL_ENTRIES = (b'\x3c\x40', b'\x3c\x4c')
 _CLONE = re.compile(r'\.(part|isra|constprop|cold|clone)\b.*')
+# On x86, GCC moves the unlikely blocks of a function to a symbol of their own.
+_COLD = re.compile(r'\.cold(\.\d+)?$')
+# The padding before an x86 function, and the trampoline of a static call
+_NO_FUNCTION = ('__pfx_', '__cfi_', '__SCT__')
 _PACKAGED_SOURCES = '/usr/src/debug'
 
 
-class Page(NamedTuple):
-    """`mask` is 0xff for each byte that is the same in the guest's memory."""
+class Counts(NamedTuple):
+    """How often each instruction has run, and its size, by its address."""
 
-    address: int
-    data: bytearray
-    mask: bytearray
+    runs: collections.Counter[int]
+    sizes: dict[int, int]
 
 
 class _Copy(NamedTuple):
@@ -58,14 +59,28 @@ class Code:
         self.name = name
         self._table, self._lines = table, lines
         self._source_folders = source_folders
-        self._functions = self._choose(names) if names else table.functions()
-        self.pages = self._read_pages(elf.Elf(data))
+        self._image = elf.Elf(data)
+        self._is_x86 = self._image.machine == elf.X86_64
+        self._functions = (self._choose(names) if names
+                           else self._x86_functions() if self._is_x86
+                           else table.functions())
+        self.pages = pages.read(self._image, self._functions)
         self._lock = threading.Lock()
 
     def _look_up(self, addresses: Iterable[int]) -> dict[int, list[Line]]:
         addresses = list(addresses)
         return dict(zip(addresses, self._lines.look_up(
             map(self._table.in_section, addresses)) if self._lines else ()))
+
+    def _x86_functions(self) -> list[Function]:
+        """Without the padding between them."""
+        starts = symbols.section_addresses(self._image)
+        sizes = {starts[each.section] + each.value: each.size
+                 for each in self._image.symbols()
+                 if each.is_function and each.size and each.section in starts}
+        return [Function(start, min(end, start + sizes[start]), name)
+                for start, end, name in self._table.functions()
+                if start in sizes and not name.startswith(_NO_FUNCTION)]
 
     def _choose(self, names: str) -> list[Function]:
         everything = self._table.functions()
@@ -79,32 +94,18 @@ class Code:
         return [each for each in near
                 if folder.get(each.start) in own] or named
 
-    def _read_pages(self, image: elf.Elf) -> dict[int, Page]:
-        pages = {
-            address: Page(address, bytearray(PAGE_SIZE), bytearray(PAGE_SIZE))
-            for start, end, _ in self._functions
-            for address in range(start - start % PAGE_SIZE, end, PAGE_SIZE)}
-        for index, start in symbols.section_addresses(image).items():
-            data = image.contents(image.sections[index])
-            mask = bytearray(b'\xff' * len(data))
-            for offset, kind in image.relocations(index):
-                offset -= offset % WORD_SIZE
-                size = WORD_SIZE * (2 if kind == _R_PPC64_REL24 else 1)
-                mask[offset:offset + size] = bytes(size)
-            for page in pages.values():
-                first = max(start, page.address)
-                end = min(start + len(data), page.address + PAGE_SIZE)
-                if first < end:
-                    to = slice(first - page.address, end - page.address)
-                    page.data[to] = data[first - start:end - start]
-                    page.mask[to] = mask[first - start:end - start]
-        return dict(sorted(pages.items()))
-
     def _entry(self, function: Function) -> int:
         """The first instruction that every call runs."""
         offset = function.start % PAGE_SIZE
         first = self.pages[function.start - offset].data[offset:offset + 2]
-        return function.start + 2 * WORD_SIZE * (first in _GLOBAL_ENTRIES)
+        if self._is_x86 or first not in _GLOBAL_ENTRIES:
+            return function.start
+        return function.start + 2 * patching.PPC_INSTRUCTION_SIZE
+
+    def _addresses(self, function: Function) -> range:
+        """Where its instructions may start."""
+        return range(function.start, function.end,
+                     1 if self._is_x86 else patching.PPC_INSTRUCTION_SIZE)
 
     @functools.cached_property
     def _copies(self) -> dict[_Copy, dict[tuple[str, int], list[int]]]:
@@ -114,14 +115,18 @@ class Code:
         The lines are in the order of their first instructions.
         """
         found = self._look_up(
-            address for start, end, _ in self._functions
-            for address in range(start, end, WORD_SIZE))
+            address for function in self._functions
+            for address in self._addresses(function))
+        by_name = {function.name: function for function in self._functions}
         copies: dict[_Copy, dict[tuple[str, int], list[int]]] = {}
         for function in self._functions:
-            for address in range(function.start, function.end, WORD_SIZE):
+            outer = function
+            if _COLD.search(function.name):
+                outer = by_name.get(_COLD.sub('', function.name), function)
+            for address in self._addresses(function):
                 chain = found.get(address, [])
                 for depth, (name, file, number) in enumerate(chain, 1):
-                    copy = _Copy(function, tuple(chain[depth:]), _name(name))
+                    copy = _Copy(outer, tuple(chain[depth:]), _name(name))
                     copies.setdefault(copy, {}).setdefault(
                         (file, number), []).append(address)
         return copies
@@ -140,19 +145,37 @@ class Code:
                     return str(path)
         return file
 
-    def _functions_only(self, counts: Mapping[int, int]) -> Source:
+    @functools.cached_property
+    def _return_sites(self) -> set[int]:
+        starts = symbols.section_addresses(self._image)
+        return {starts[index] + offset for index, offset
+                in patching.sites(self._image, patching.X86_RETURN_SITES)
+                if index in starts}
+
+    def _bytes_run(self, counts: Counts) -> set[int]:
+        """The addresses of the bytes, as the instructions are in the file."""
+        return {address for start in counts.runs for address in range(
+            start, start + max(counts.sizes[start], patching.X86_JUMP_SIZE
+                               * (start in self._return_sites)))}
+
+    def _functions_only(self, counts: Counts) -> Source:
         source = Source()
         for function in self._functions:
             name = _name(function.name)
             source.starts[name] = 0
-            source.calls[name] += counts.get(self._entry(function), 0)
+            if not _COLD.search(function.name):
+                source.calls[name] += counts.runs[self._entry(function)]
+        if self._is_x86:
+            run = self._bytes_run(counts)
+            bits = ''.join('01'[address in run] for function in self._functions
+                           for address in self._addresses(function))
+            source.size, source.bytes_run = len(bits), int(bits[::-1], 2)
         return source
 
-    def sources(self, counts: Mapping[int, int]) -> Sources:
-        """Given the count of each instruction that has run, by its address.
+    def sources(self, counts: Counts) -> Sources:
+        """Only files in the folders of the code's own C files are listed.
 
-        Only files in the folders of the code's own C files are listed, which
-        leaves out the inline functions of the kernel's headers.
+        That leaves out the inline functions of the kernel's headers.
         """
         self.prepare()
         own = {os.path.dirname(file) for lines in self._copies.values()
@@ -161,7 +184,7 @@ class Code:
             return {self.name: self._functions_only(counts)}
         sources: Sources = collections.defaultdict(Source)
         for copy, lines in self._copies.items():
-            runs = {line: max(counts.get(each, 0) for each in addresses)
+            runs = {line: max(counts.runs[each] for each in addresses)
                     for line, addresses in lines.items()}
             for (file, number), count in runs.items():
                 sources[file].lines[number] += count
@@ -171,7 +194,7 @@ class Code:
             source = sources[file]
             source.starts[copy.name] = min(
                 number, source.starts.get(copy.name, number))
-            source.calls[copy.name] += (counts.get(entry, 0)
+            source.calls[copy.name] += (counts.runs[entry]
                                         or int(any(runs.values())))
         return {self._path(file): source for file, source in sources.items()
                 if os.path.dirname(file) in own}

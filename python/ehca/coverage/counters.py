@@ -2,19 +2,25 @@
 """The memory that one machine's plugin counts in; see plugin/coverage.c."""
 
 import array
+import collections
+import itertools
 import os
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Self
 
 from .. import paths
+from ..linux.symbols import PAGE_SIZE
 from ..qemu.properties import escape
 from . import Coverage
-from .code import PAGE_SIZE, WORD_SIZE, Code, Page
+from .code import Code, Counts
+from .pages import Page
 
-_WORDS = PAGE_SIZE // WORD_SIZE
 # The plugin's struct Page
-_PAGE = struct.Struct(f'=II{PAGE_SIZE}s{PAGE_SIZE}s{8 * _WORDS}s')
+_PAGE = struct.Struct(f'=II{PAGE_SIZE}s{PAGE_SIZE}s{PAGE_SIZE}s'
+                      f'{8 * PAGE_SIZE}s')
+# The plugin compares words of this size.
+_WORD_SIZE = 4
 # One in this many of a page's words may differ in the guest.
 _TOLERANCE = 16
 # With fewer words to compare, a page could be mistaken for another.
@@ -22,11 +28,11 @@ _DISTINCTIVE_WORDS = 256
 
 
 def _pattern(code: Code, page: Page) -> bytes:
-    words = page.mask.count(0xff) // WORD_SIZE
+    words = (page.mask.count(0xff) - page.padding) // _WORD_SIZE
     return _PAGE.pack(
         words // _TOLERANCE,
         words < _DISTINCTIVE_WORDS and page.address - PAGE_SIZE in code.pages,
-        page.data, page.mask, b'')
+        page.data, page.mask, b'', b'')
 
 
 class Counters:
@@ -47,10 +53,15 @@ class Counters:
         return ['-plugin', f'file={escape(self._plugin.absolute())},counters='
                 f'/proc/{os.getpid()}/fd/{self._file.fileno()}']
 
-    def _read_page(self, address: int) -> Iterator[tuple[int, int]]:
-        counts = array.array('Q', _PAGE.unpack(self._file.read(_PAGE.size))[4])
-        return ((address + index * WORD_SIZE, count)
-                for index, count in enumerate(counts) if count)
+    def _read(self, code: Code) -> Counts:
+        counts = Counts(collections.Counter(), {})
+        for address in code.pages:
+            *_, sizes, packed = _PAGE.unpack(self._file.read(_PAGE.size))
+            runs = array.array('Q', packed)
+            for offset in itertools.compress(range(PAGE_SIZE), runs):
+                counts.runs[address + offset] = runs[offset]
+                counts.sizes[address + offset] = sizes[offset]
+        return counts
 
     def __enter__(self) -> Self:
         return self
@@ -59,6 +70,4 @@ class Counters:
         with self._file:
             self._file.seek(0)
             for code in self._codes:
-                self._total.add(code, dict(
-                    each for address in code.pages
-                    for each in self._read_page(address)))
+                self._total.add(code, self._read(code))

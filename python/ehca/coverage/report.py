@@ -25,6 +25,9 @@ class Totals(NamedTuple):
     functions_entered: int
     # The names of the other functions, by the name of their file
     never_entered: dict[str, list[str]]
+    # Of the functions' code; 0 but for an x86 module that has no lines
+    bytes: int = 0
+    bytes_run: int = 0
 
 
 def totals(sources: Sources) -> Totals:
@@ -37,7 +40,9 @@ def totals(sources: Sources) -> Totals:
     return Totals(sum(len(source.lines) for source in every),
                   sum(len(+source.lines) for source in every),
                   sum(len(source.starts) for source in every),
-                  sum(len(+source.calls) for source in every), missed)
+                  sum(len(+source.calls) for source in every), missed,
+                  sum(source.size for source in every),
+                  sum(source.bytes_run.bit_count() for source in every))
 
 
 def _share(part: int, whole: int, what: str) -> str:
@@ -50,6 +55,8 @@ def summary(modules: Mapping[str, Totals]) -> str:
     for module, total in modules.items():
         functions = _share(total.functions_entered, total.functions,
                            'functions')
+        if total.bytes:
+            functions += ', ' + _share(total.bytes_run, total.bytes, 'bytes')
         rows.append(f'coverage of {module}: ' + (
             f"{_share(total.lines_run, total.lines, 'lines')}, {functions}"
             if total.lines else f'{functions}\n  no lines and no inlined '

@@ -14,6 +14,8 @@ _NUMBER = r'(\d{1,20})'
 _FIELDS = {'FN': re.compile(rf'{_NUMBER},(?:\d+,)?(.+)', re.ASCII),
            'FNDA': re.compile(rf'{_NUMBER},(.+)', re.ASCII),
            'DA': re.compile(rf'{_NUMBER},{_NUMBER}(?:,.*)?', re.ASCII)}
+# lcov has no field for Source.size and Source.bytes_run, so a comment has.
+_BYTES = re.compile(rf'#BYTES:{_NUMBER},([0-9a-f]+)', re.ASCII)
 # The totals are computed anew, and branches are not kept.
 _IGNORED = {'FNF', 'FNH', 'LF', 'LH', 'BRDA', 'BRF', 'BRH', 'VER'}
 
@@ -29,6 +31,9 @@ class Source:
         default_factory=collections.Counter)
     # The first line of each function
     starts: dict[str, int] = dataclasses.field(default_factory=dict)
+    # For x86 code without lines: its size, and a bit for each byte that ran
+    size: int = 0
+    bytes_run: int = 0
 
     def functions(self) -> list[str]:
         return sorted(self.starts, key=lambda name: (self.starts[name], name))
@@ -37,6 +42,8 @@ class Source:
         self.lines.update(other.lines)
         self.calls.update(other.calls)
         self.starts.update(other.starts)
+        self.size = other.size
+        self.bytes_run |= other.bytes_run
 
 
 # A module's source files, by path
@@ -48,6 +55,7 @@ def same_code(one: Sources, other: Sources) -> bool:
     return one.keys() == other.keys() and all(
         source.lines.keys() == other[path].lines.keys()
         and source.starts == other[path].starts
+        and source.size == other[path].size
         for path, source in one.items())
 
 
@@ -63,6 +71,8 @@ def _record(module: str, path: str, source: Source) -> Iterator[str]:
                 for line, count in sorted(source.lines.items()))
     yield f'LF:{len(source.lines)}'
     yield f'LH:{len(+source.lines)}'
+    if source.size:
+        yield f'#BYTES:{source.size},{source.bytes_run:x}'
     yield 'end_of_record'
 
 
@@ -86,12 +96,23 @@ def _add_field(source: Source, key: str, value: str) -> bool:
     return True
 
 
+def _add_bytes(source: Source, row: str) -> bool:
+    match = _BYTES.fullmatch(row)
+    if not match or int(match[2], 16).bit_length() > int(match[1]):
+        return False
+    source.add(Source(size=int(match[1]), bytes_run=int(match[2], 16)))
+    return True
+
+
 def parse(contents: str) -> dict[str, Sources]:
     modules: dict[str, Sources] = {}
     module, source = '', None
     for number, row in enumerate(map(str.strip, contents.splitlines()), 1):
         key, _, value = row.partition(':')
-        if not row or row.startswith('#') or source and key in _IGNORED:
+        if key == '#BYTES' and source and _add_bytes(source, row):
+            continue
+        if not row or source and key in _IGNORED or (
+                row.startswith('#') and key != '#BYTES'):
             continue
         if key == 'TN' and not source:
             module = value

@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 from ..linux import elf
 
-# The host's own addr2line knows ppc64 only from binutils-multiarch.
-_PROGRAMS = ('powerpc64-linux-gnu-addr2line',
-             'powerpc64le-linux-gnu-addr2line', 'addr2line')
+# The host's own addr2line knows other machines only from binutils-multiarch.
+_PPC_PROGRAMS = ('powerpc64-linux-gnu-addr2line',
+                 'powerpc64le-linux-gnu-addr2line', 'addr2line')
+_X86_PROGRAMS = ('x86_64-linux-gnu-addr2line', 'addr2line')
+_ELF_HEADER_SIZE = 64
 _TIMEOUT_SECONDS = 120
 _MAX_CACHED = 100_000
 _POSITION = re.compile(r'(.+):([1-9]\d*)(?: \(discriminator \d+\))?')
@@ -55,16 +57,20 @@ class Lines:
         self._cache: dict[tuple[str, int], list[Line]] = {}
 
     def _ask(self, section: str, addresses: list[int]) -> list[list[Line]]:
-        program = next((name for name in _PROGRAMS if shutil.which(name)), '')
-        if not program:
-            return []
-        with contextlib.suppress(OSError, subprocess.SubprocessError), \
+        with contextlib.suppress(OSError, ValueError,
+                                 subprocess.SubprocessError), \
                 contextlib.ExitStack() as stack:
             if isinstance(self._source, Path):
                 file = stack.enter_context(self._source.open('rb'))
             else:
                 file = stack.enter_context(open(os.memfd_create('elf'), 'rb'))
                 Path(f'/dev/fd/{file.fileno()}').write_bytes(self._source)
+            header = elf.Elf(os.pread(file.fileno(), _ELF_HEADER_SIZE, 0))
+            program = next(filter(
+                shutil.which, _X86_PROGRAMS if header.machine == elf.X86_64
+                else _PPC_PROGRAMS), None)
+            if not program:
+                return []
             return _parse(subprocess.run(
                 [program, '--addresses', '--functions', '--inlines',
                  f'--exe=/dev/fd/{file.fileno()}',

@@ -134,6 +134,15 @@ class Elf:
                 and self.type == RELOCATABLE
                 for offset, info, _ in self._rows(table, 'QQq')]
 
+    def relocation_targets(self, index: int) -> list[tuple[int, int]]:
+        """The section and the offset that each relocation of one points at."""
+        rows = [row for table in self.sections
+                if (table.type, table.info) == (_RELOCATIONS, index)
+                for row in self._rows(table, 'QQq')]
+        symbols = dict(enumerate(self.symbols())) if rows else {}
+        return [(to.section, to.value + addend) for _, info, addend in rows
+                if (to := symbols.get(info >> 32))]
+
     def exports(self) -> set[str]:
         """The symbols that a kernel or a module offers to modules.
 

@@ -13,6 +13,7 @@ from .. import files
 from . import elf, kallsyms
 
 _CODE = elf.ALLOCATED | elf.EXECUTABLE
+PAGE_SIZE = 4096
 MAX_SYSTEM_MAP = 32 * files.MIB
 
 
@@ -77,15 +78,22 @@ def section_addresses(image: elf.Elf) -> dict[int, int]:
     """The address of each code section, by index; an offset in a module.
 
     Linux lays out a module's code first, in the order of the file.  On ppc64
-    that includes the initialization code.
+    that includes the initialization code.  On x86 that code has pages of its
+    own anywhere else; here they follow the rest, after an empty page.
     """
+    code = {index: section for index, section in enumerate(image.sections)
+            if section.flags & _CODE == _CODE and section.size}
+    if image.type != elf.RELOCATABLE:
+        return {index: section.address for index, section in code.items()}
+    apart = [index for index, section in code.items()
+             if image.machine == elf.X86_64
+             and image.name(section).startswith('.init')]
     addresses, end = {}, 0
-    for index, section in enumerate(image.sections):
-        if section.flags & _CODE == _CODE and section.size:
-            addresses[index] = (end + -end % max(section.alignment, 1)
-                                if image.type == elf.RELOCATABLE
-                                else section.address)
-            end = addresses[index] + section.size
+    for index in sorted(code, key=apart.__contains__):
+        if [index] == apart[:1]:
+            end += -end % PAGE_SIZE + PAGE_SIZE
+        addresses[index] = end + -end % max(code[index].alignment, 1)
+        end = addresses[index] + code[index].size
     return addresses
 
 
