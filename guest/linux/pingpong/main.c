@@ -29,7 +29,7 @@ typedef struct Shape {
 static const Shape default_shapes[] = { { 2, 2 }, { 6, 1 }, { 20, MAX_SGES } };
 
 typedef struct Options {
-    const char *device;
+    const char *device, *peer_device;
     unsigned ports[2];          /* 0 for the default */
     long size;                  /* -1 for a mix */
     unsigned count, timeout;
@@ -57,6 +57,7 @@ static void options_help(void)
          "user-space interface, and check every byte and completion.\n"
          "\n"
          "  -d, --device NAME  the adapter (default the first)\n"
+         "  -D, --peer NAME    another adapter, for the second QP\n"
          "  -p, --ports A[,B]  the QPs' ports (default the first and last)\n"
          "  -s, --size BYTES   of each message (default a mix)\n"
          "  -n, --count N      round trips in each run (default 100)\n"
@@ -130,6 +131,7 @@ static Options options_parse(int argc, char **argv)
 {
     static const struct option known[] = {
         { "device", required_argument, NULL, 'd' },
+        { "peer", required_argument, NULL, 'D' },
         { "ports", required_argument, NULL, 'p' },
         { "size", required_argument, NULL, 's' },
         { "count", required_argument, NULL, 'n' },
@@ -146,10 +148,14 @@ static Options options_parse(int argc, char **argv)
     };
     int c;
 
-    while ((c = getopt_long(argc, argv, "d:p:s:n:q:g:w:t:h", known, 0)) >= 0) {
+    while ((c = getopt_long(argc, argv, "d:D:p:s:n:q:g:w:t:h", known,
+                            NULL)) >= 0) {
         switch (c) {
         case 'd':
             options.device = optarg;
+            break;
+        case 'D':
+            options.peer_device = optarg;
             break;
         case 'p':
             options_parse_ports(&options, optarg);
@@ -322,14 +328,18 @@ int main(int argc, char **argv)
 {
     Options options = options_parse(argc, argv);
     unsigned passed = 0, skips = 0;
-    Device dev;
+    Device dev = { }, other = { };
+    Device *peer = options.peer_device ? &other : &dev;
     Setup setup = { .dev = &dev, .timeout_ms = options.timeout * 1000 };
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     device_open(&dev, options.device);
+    if (peer != &dev) {
+        device_open(peer, options.peer_device);
+    }
     setup.ports[0] = device_port(&dev, options.ports[0] ?: 1);
-    setup.ports[1] = device_port(&dev,
-                                 options.ports[1] ?: dev.attr.phys_port_cnt);
+    setup.ports[1] = device_port(peer,
+                                 options.ports[1] ?: peer->attr.phys_port_cnt);
     printf("%s: ", dev.name);
 #ifdef EHCADV_H
     printf("user ABI %d, ", ehcadv_abi(dev.context));
@@ -354,6 +364,9 @@ int main(int argc, char **argv)
     }
     set_context(AT_TEST, "closing");
     device_close(&dev);
+    if (peer != &dev) {
+        device_close(peer);
+    }
     printf("%u passed, %u skipped\n", passed, skips);
     return passed ? 0 : EXIT_SKIPPED;
 }

@@ -3,6 +3,8 @@
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
+#include <endian.h>
+
 #include "buffer.h"
 #include "fail.h"
 #include "tests.h"
@@ -83,7 +85,6 @@ static struct ibv_wc test_deliver(Pair *pair, const Test *test, Message message,
     return wc;
 }
 
-/* The guest is big-endian, like the wire. */
 static void test_check_grh(const Buffer *buf, const End *from)
 {
     const struct ibv_global_route *sent = &from->path.grh;
@@ -92,7 +93,8 @@ static void test_check_grh(const Buffer *buf, const End *from)
     for (unsigned i = 0; i < sizeof(grh); i++) {
         ((uint8_t *)&grh)[i] = buffer_byte(buf, i);
     }
-    expect_equal("the GRH's version, class and label", grh.version_tclass_flow,
+    expect_equal("the GRH's version, class and label",
+                 be32toh(grh.version_tclass_flow),
                  6u << 28 | sent->traffic_class << 20 | sent->flow_label);
     expect_equal("the GRH's hop limit", grh.hop_limit, sent->hop_limit);
     expect_equal("the source prefix", grh.sgid.global.subnet_prefix,
@@ -216,10 +218,12 @@ static void step_atomic(Pair *pair, const Test *test, Message message)
     buffer_check(&word, 8, 0);
 }
 
+/* The event comes at the second end's adapter. */
 static void test_expect_event(const Pair *pair, const void *of, int expected,
                               const char *name)
 {
-    int event = device_wait_event(pair->setup.dev, of, pair->setup.timeout_ms);
+    int event = device_wait_event(pair->ends[1].port->dev, of,
+                                  pair->setup.timeout_ms);
 
     if (event < 0) {
         fail("the %s event did not come", name);
@@ -236,6 +240,9 @@ static const char *scenario_srq_limit(Pair *pair)
     Buffer empty = { 0 };
     const Test plain = { 0 };
 
+    if (!pair->ends[1].qp->srq) {
+        return "two adapters cannot share an SRQ";
+    }
     for (unsigned i = 0; i < SCENARIO_DEPTH; i++) {
         qp_receive(pair->ends[0].qp, RECV_ID(i), NULL, 0);
     }
@@ -272,7 +279,7 @@ static const char *scenario_stale_cqe(Pair *pair)
     pair_arm(pair, to, false);
     /* An RC send completes after the receive that it has used. */
     test_perform(pair, from, &wr, IBV_WC_SUCCESS);
-    device_did(pair->setup.dev, "DESTROY_QP", ibv_destroy_qp(to->qp));
+    device_did(to->port->dev, "DESTROY_QP", ibv_destroy_qp(to->qp));
     to->qp = NULL;
     pair_expect(pair, to, RECV_ID(0), IBV_WC_RECV, IBV_WC_SUCCESS);
     return NULL;
@@ -280,8 +287,8 @@ static const char *scenario_stale_cqe(Pair *pair)
 
 static const char *scenario_access_error(Pair *pair)
 {
-    const Device *dev = pair->setup.dev;
     End *from = &pair->ends[0], *to = &pair->ends[1];
+    const Device *dev = to->port->dev;
     struct ibv_mr *closed = region_create(dev, buffer_room(SCENARIO_SIZE),
                                           false);
     Message message = { .size = SCENARIO_SIZE };
@@ -297,7 +304,8 @@ static const char *scenario_access_error(Pair *pair)
     test_perform(pair, from, &wr, IBV_WC_REM_ACCESS_ERR);
     test_expect_event(pair, to->qp, IBV_EVENT_QP_FATAL, "responder's QP error");
     buffer_check(&target, 0, 1);
-    expect_equal("the requester's state", qp_state(dev, from->qp), IBV_QPS_ERR);
+    expect_equal("the requester's state", qp_state(from->port->dev, from->qp),
+                 IBV_QPS_ERR);
     expect_equal("the responder's state", qp_state(dev, to->qp), IBV_QPS_ERR);
     region_destroy(dev, closed);
     return NULL;

@@ -79,7 +79,7 @@ void device_close(Device *dev)
 Port device_port(const Device *dev, unsigned number)
 {
     struct ibv_port_attr info;
-    Port port = { number };
+    Port port = { number, .dev = dev };
 
     if (number > dev->attr.phys_port_cnt) {
         fail("%s has no port %u", dev->name, number);

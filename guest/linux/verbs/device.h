@@ -33,6 +33,7 @@ typedef struct Port {
     uint16_t lid;
     enum ibv_mtu mtu;
     union ibv_gid gid;
+    const Device *dev;
 } Port;
 
 /* Fail with @error, an errno, or unless a create has returned an @object. */

@@ -44,33 +44,35 @@ uint32_t setup_mtu(const Setup *setup)
 
 void pair_connect(const Pair *pair, const End *end)
 {
-    qp_start(pair->setup.dev, end->qp, end->port,
+    qp_start(end->port->dev, end->qp, end->port,
              pair->ends[end == pair->ends].port, end->peer_qpn, FIRST_PSN);
 }
 
 void pair_open(Pair *pair, const Setup *setup)
 {
-    const Device *dev = setup->dev;
     unsigned receive_sges = setup->srq && setup->sges > MAX_SRQ_SGES ?
                             MAX_SRQ_SGES : setup->sges;
     size_t room = buffer_room(setup->max_size + GRH_SIZE);
 
     *pair = (Pair) { .setup = *setup };
     if (setup->srq) {
-        pair->srq = srq_create(dev, setup->depth, receive_sges);
+        pair->srq = srq_create(setup->dev, setup->depth, receive_sges);
     }
     for (int i = 0; i < 2; i++) {
+        const Device *dev = setup->ports[i].dev;
         End *end = &pair->ends[i];
 
         end->port = &pair->setup.ports[i];
         end->region = region_create(dev, room, true);
         end->cq = cq_create(dev, 2 * setup->depth);
-        end->qp = qp_create(dev, setup->type, end->cq, pair->srq, setup->depth,
+        end->qp = qp_create(dev, setup->type, end->cq,
+                            dev == setup->dev ? pair->srq : NULL, setup->depth,
                             setup->sges);
         end->qpn = end->qp->qp_num;
         end->receive_sges = receive_sges;
     }
     for (int i = 0; i < 2; i++) {
+        const Device *dev = setup->ports[i].dev;
         End *end = &pair->ends[i], *other = &pair->ends[!i];
 
         end->peer_qpn = other->qpn;
@@ -93,10 +95,9 @@ void pair_open(Pair *pair, const Setup *setup)
 
 void pair_close(Pair *pair)
 {
-    const Device *dev = pair->setup.dev;
-
     set_context(AT_MESSAGE, "cleaning up");
     for (End *end = pair->ends; end < pair->ends + 2; end++) {
+        const Device *dev = end->port->dev;
         struct ibv_wc wc;
 
         if (cq_take(end->cq, &wc)) {
@@ -113,7 +114,7 @@ void pair_close(Pair *pair)
         region_destroy(dev, end->region);
     }
     if (pair->srq) {
-        device_did(dev, "DESTROY_SRQ", ibv_destroy_srq(pair->srq));
+        device_did(pair->setup.dev, "DESTROY_SRQ", ibv_destroy_srq(pair->srq));
     }
 }
 
@@ -134,7 +135,7 @@ struct ibv_send_wr pair_request(const End *end, uint64_t id,
 void pair_arm(const Pair *pair, const End *end, bool solicited)
 {
     if (pair->setup.events) {
-        device_did(pair->setup.dev, "REQ_NOTIFY_CQ",
+        device_did(end->port->dev, "REQ_NOTIFY_CQ",
                    ibv_req_notify_cq(end->cq, solicited));
     }
 }

@@ -13,10 +13,10 @@
 
 /* How to set a pair up */
 typedef struct Setup {
-    const Device *dev;
+    const Device *dev;          /* that of ports[0] */
     Port ports[2];
     enum ibv_qp_type type;
-    bool srq;                   /* both QPs receive from one SRQ */
+    bool srq;                   /* the QPs of that device receive from an SRQ */
     bool grh;                   /* UD */
     unsigned depth, sges;
     bool events;                /* sleep on the completion channel */
