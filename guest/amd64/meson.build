@@ -12,10 +12,19 @@ amd64_command = [files('cc'), amd64_layers / 'root', '-O2', '-s', '-Wall',
 amd64_libraries = ['-libverbs', '-libumad', '-lrdmacm']
 
 # Each becomes /bin/NAME.  The agent must also run on a root of the user's own.
-amd64_programs = portable_programs
+amd64_programs = portable_programs + {
+  'qib-diag': {'sources': files('qib-diag.c'),
+               'headers': files('../linux/programs/hex.h')},
+  'wire-test': {
+    'sources': files('wire-test/errors.c', 'wire-test/events.c',
+                     'wire-test/main.c', 'wire-test/steps.c',
+                     'wire-test/streams.c', '../linux/verbs-test/checks.c')
+               + verbs_sources,
+    'headers': files('wire-test/tests.h', '../linux/verbs-test/tests.h')
+               + verbs_headers}}
 amd64_flags = {'ehca-agent': ['-static']}
 
-amd64_inputs = []
+amd64_inputs = files('pyverbs-test')
 foreach name, program : amd64_programs
   amd64_inputs += custom_target(
     f'amd64-@name@', input: program['sources'], output: name,

@@ -5,11 +5,12 @@
 
 # Each program becomes /bin/NAME.  The amd64 guest has the portable ones too.
 portable_programs = {}
-foreach name : ['ehca-agent', 'join-group', 'mad-ping', 'nfs-mountd',
-                'port-counters', 'random-bytes', 'rds-test', 'tcp-stream']
+foreach name : ['ehca-agent', 'join-group', 'mad-ping', 'mad-send',
+                'nfs-mountd', 'port-counters', 'random-bytes', 'rds-test',
+                'tcp-stream']
   portable_programs += {name: {
     'sources': files(f'programs/@name@.c'),
-    'headers': files('programs/number.h', 'programs/umad.h',
+    'headers': files('programs/hex.h', 'programs/number.h', 'programs/umad.h',
                      'programs/xorshift.h')}}
 endforeach
 

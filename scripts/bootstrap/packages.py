@@ -71,4 +71,10 @@ AMD64 = {
         'linux-libc-dev', 'opensm', 'perftest', 'rdmacm-utils', 'zlib1g',
     ],
     'static': ['busybox-static'],
+    # With the libraries of iproute2's ip, which the tests call
+    'pyverbs': [
+        'libbpf1', 'libelf1t64', 'libexpat1', 'libffi8', 'libpcre2-8-0',
+        'libpython3.13', 'libpython3.13-minimal', 'libpython3.13-stdlib',
+        'libselinux1', 'libzstd1', 'python3-pyverbs', 'python3.13-minimal',
+    ],
 }

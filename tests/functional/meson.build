@@ -8,7 +8,8 @@
 # The tests of the drivers themselves run with both modes of the adapter.
 both_modes = ['driver', 'ipoib', 'verbs', 'defects', 'rds', 'recovery',
               'machines', 'counters', 'migration', 'flush', 'unload']
-one_mode = ['stock_guest', 'cards',
+one_mode = ['selftest_ipath', 'pyverbs', 'coverage_x86',
+            'stock_guest', 'cards',
             'management',
             'gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'cluster', 'cluster_kernel', 'replay', 'launcher', 'determinism',

@@ -11,11 +11,12 @@ from pathlib import Path
 from .. import host
 from ..errors import Error, Status
 from ..findings import printable
+from ..hardware import CARDS, EHCA
 from ..selftest.case import Case
-from ..selftest.cases import all_cases
 from ..selftest.report import Report, counted, tally
 from ..selftest.runner import Outcome, SelfTest
 from ..selftest.subject import Subject
+from ..selftest.suites import SUITES
 from . import options, reports
 from .coverage import Measurement
 from .parser import Parser
@@ -30,8 +31,8 @@ no known defect explains."""
 
 def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     """Return the arguments, and the options that a reproducer must repeat."""
-    parser = Parser('selftest', '--kernel FILE [OPTION...] [CASE...] '
-                    '[-- QEMU-OPTION...]', description=_DESCRIPTION)
+    parser = Parser('selftest', '{--kernel FILE | --card ipath} [OPTION...] '
+                    '[CASE...] [-- QEMU-OPTION...]', description=_DESCRIPTION)
     add = parser.add_argument_group('the self-test').add_argument
     add('cases', metavar='CASE', nargs='*',
         help="a case, a group or a pattern such as 'ipoib/*-mode' (default: "
@@ -44,7 +45,11 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
         help="write each case's consoles and logs under this folder")
 
     add = parser.add_argument_group('each guest').add_argument
-    shared = [add('-k', '--kernel', metavar='FILE',
+    shared = [add('--card', choices=CARDS, default=EHCA.name,
+                  help='the adapter, whose driver is tested (default: '
+                       "%(default)s); ipath boots Debian's amd64 kernel, "
+                       'unless --kernel has a driver for it'),
+              add('-k', '--kernel', metavar='FILE',
                   help='the kernel, which has the driver as a module'),
               add('--kernel-build', metavar='DIR', type=Path,
                   help="the kernel's build tree, for the cases that need the "
@@ -52,8 +57,8 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
               *options.add_kernel(add), *options.add_platform(add),
               options.add_allow(add)]
     args = parser.parse(argv, intermixed=True)
-    if args.kernel is None and not args.list:
-        parser.error('the self-test needs --kernel')
+    if args.kernel is None and args.card == EHCA.name and not args.list:
+        parser.error('the self-test needs --kernel, or --card ipath')
     return args, reports.given(args, shared)
 
 
@@ -69,7 +74,7 @@ def _matching(cases: list[Case], pattern: str) -> set[str]:
 
 
 def _choose(args: argparse.Namespace) -> list[Case]:
-    cases = all_cases()
+    cases = SUITES[CARDS[args.card]].cases()
     names = {name for pattern in args.cases or ['*']
              for name in _matching(cases, pattern)}
     names -= {name for pattern in args.skip
@@ -82,7 +87,7 @@ def _choose(args: argparse.Namespace) -> list[Case]:
 def _run(subject: Subject, cases: list[Case], args: argparse.Namespace,
          guest_options: list[str], measurement: Measurement) -> int:
     start = time.monotonic()
-    for note in subject.launch.notes():
+    for note in *subject.notes, *subject.launch.notes():
         say(printable(note))
     selftest = SelfTest(subject, args.out)
     with waiting('the first boot'):

@@ -45,6 +45,8 @@ class Run:
         self.guest = self.guests[0]
         # What has gone wrong without ending the case; each is judged apart.
         self.failures: list[str] = []
+        # What the table's row says besides, if the case gets to its end
+        self.detail = ''
 
     def sh(self, command: str, node: int = 1) -> str:
         """Run a command that must succeed, and return its output."""
@@ -92,9 +94,14 @@ class Run:
         adapter, number = guest.first_adapter(), guest.arm(spec)
         yield
         self.check(any(fault['id'] == number and fault['hits'] for fault
-                       in guest.qmp('query-ehca-faults', adapter=adapter)),
+                       in guest.qmp('query-ib-faults', node=adapter)),
                    f'the fault {spec} did not fire')
-        guest.qmp('ehca-remove-fault', adapter=adapter, id=number)
+        guest.qmp('ib-remove-fault', node=adapter, id=number)
+
+    def set_link(self, up: bool, node: int = 1) -> None:
+        """Plug or pull the cable of the first adapter's port 1."""
+        guest = self.guests[node - 1]
+        guest.qmp('ib-set-link', node=guest.first_adapter(), port=1, up=up)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -116,7 +123,7 @@ class Case:
     # The mode in which the nodes set up ib0
     ipoib: str | None = None
     defects: Sequence[Defect] = ()
-    # Matches the driver's EHCA_ERR lines that the case brings about
+    # Matches the driver's error messages that the case brings about
     driver_errors: str | None = None
     unload: bool = True
     # Roughly how long the case takes.  The longest start first.

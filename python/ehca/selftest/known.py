@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What any case of the self-test may meet, whatever it is about."""
+"""What any case of the eHCA may meet, whatever it is about."""
 
 from .case import Defect
 

@@ -12,13 +12,11 @@ from ..cluster import Cluster
 from ..config import Config
 from ..errors import Error, Status
 from ..guest import Guest
-from ..linux.modules import DRIVER
 from ..pool import Pool
-from . import known
 from .case import Case, Run
 from .subject import Skip, Subject
+from .suites import SUITES
 
-_DRIVER_ERROR = re.compile(r'.*EHCA_ERR.*')
 # A driver that complains without end is quoted only this far.
 _MAX_DRIVER_ERRORS = 20
 
@@ -47,7 +45,7 @@ class Result:
 
 def judge(case: Case, subject: Subject, reports: Sequence[str]) -> Result:
     """A case has failed unless a known defect explains each of its reports."""
-    defects = [*case.defects, *known.DEFECTS]
+    defects = [*case.defects, *SUITES[subject.card].defects]
     if new := [report for report in reports
                if not any(defect.explains(report) for defect in defects)]:
         return Result(case, Outcome.FAILED, new[0].partition('\n')[0],
@@ -63,22 +61,26 @@ def judge(case: Case, subject: Subject, reports: Sequence[str]) -> Result:
     return Result(case, Outcome.PASSED)
 
 
-def _driver_errors(case: Case, cluster: Cluster) -> list[str]:
-    expected = [known.DRIVER_ERRORS, *filter(None, [case.driver_errors]),
+def _driver_errors(case: Case, subject: Subject,
+                   cluster: Cluster) -> list[str]:
+    suite = SUITES[subject.card]
+    expected = [suite.harmless_errors, *filter(None, [case.driver_errors]),
                 *cluster.subnet.config.allow]
     return [line for guest in cluster.guests
-            for line in _DRIVER_ERROR.findall(guest.console)
+            for line in re.findall(suite.errors, guest.console)
             if not any(re.search(pattern, line) for pattern in expected)
             ][:_MAX_DRIVER_ERRORS]
 
 
 def _unload(run: Run) -> None:
+    driver = run.subject.module
+
     def unload(node: int) -> Callable[[], str]:
-        return lambda: run.sh(f'! grep -q "^{DRIVER} " /proc/modules || '
-                              f'rmmod {DRIVER}', node)
+        return lambda: run.sh(f'! grep -q "^{driver} " /proc/modules || '
+                              f'rmmod {driver}', node)
 
     run.cluster.parallel(*map(unload, range(1, len(run.guests) + 1)))
-    for guest in run.guests:
+    for guest in run.guests if run.subject.card.has_resources else ():
         guest.check_leaks()
 
 
@@ -114,11 +116,11 @@ class SelfTest:
             fields['out'] = self._out / case.name
         return dataclasses.replace(base, **fields)
 
-    def _observe(self, case: Case) -> list[str]:
-        """Run a case, and return a text for each thing that went wrong."""
+    def _observe(self, case: Case) -> tuple[list[str], str]:
+        """Run a case; return what went wrong, a text each, and Run.detail."""
         cluster = Cluster(self._config(case), case.nodes, ipoib=case.ipoib,
                           group=self._pool.group())
-        error = None
+        error, detail = None, ''
         failures: list[str] = []
         try:
             cluster.start()
@@ -127,6 +129,7 @@ class SelfTest:
             for guest in run.guests:
                 run.check(not guest.warnings, '\n'.join(guest.warnings))
             case.run(run)
+            detail = run.detail
             if case.unload:
                 _unload(run)
         except Error as caught:
@@ -143,16 +146,19 @@ class SelfTest:
         error = error or cluster.late_failure
         # Those that follow a crash tell nothing more than its own report does.
         if error and error.status == Status.PANIC:
-            return [str(error)]
+            return [str(error)], ''
         return [*failures, *([str(error)] if error else []),
                 *(f'{finding.kind}: {finding.text}'
                   for finding in cluster.findings()),
-                *_driver_errors(case, cluster)]
+                *_driver_errors(case, self._subject, cluster)], detail
 
     def attempt(self, case: Case) -> Result:
         start = time.monotonic()
         try:
-            result = judge(case, self._subject, self._observe(case))
+            reports, detail = self._observe(case)
+            result = judge(case, self._subject, reports)
+            result = dataclasses.replace(result, detail='; '.join(
+                filter(None, [result.detail, detail])))
         except Skip as skip:
             result = Result(case, Outcome.SKIPPED, str(skip))
         except Error as error:

@@ -7,11 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+from .. import nodes
 from ..config import Config
 from ..errors import Error, Status
+from ..hardware import CARDS
 from ..launch import LinuxLaunch
 from ..linux import kbuild
-from ..linux.modules import DRIVER
 
 _T = TypeVar('_T')
 
@@ -23,6 +24,7 @@ class Skip(Exception):
 class Subject:
     """`version` is the kernel's, as (4, 4, 1), and `driver` is as 29 for 0029.
 
+    `module` is the name of the card's driver.
     `build_tree` is where modules for the kernel are built, and `folder` is for
     files that last as long as the self-test.
     """
@@ -32,17 +34,20 @@ class Subject:
         if build_tree and not kbuild.is_tree(build_tree):
             raise Error(Status.USAGE, f"{build_tree}: not a kernel's build "
                         'tree, since it has no Makefile')
+        (config, self.notes), = nodes.assign(config, 1)
         self.config, self.folder = config, folder
+        self.card = CARDS[config.card]
         self.launch = LinuxLaunch(config)
         self.kernel = self.launch.kernel
         self.version = self.kernel.version
         self.build_tree = build_tree or kbuild.find_tree(
             self.kernel.path, self.kernel.module_folder)
         self._selection = self.launch.selection
-        if DRIVER not in self._selection.modules:
-            raise Error(Status.USAGE, f'the self-test needs {DRIVER} as a '
-                        'module, to load and unload it')
-        self._driver = self._selection.modules[DRIVER]
+        self.module = self._selection.driver
+        if self.module not in self._selection.modules:
+            raise Error(Status.USAGE, f'the self-test needs {self.module} as '
+                        'a module, to load and unload it')
+        self._driver = self._selection.modules[self.module]
         number = re.search(rb'\0version=[A-Z_]*(\d+)', self._driver.data)
         self.driver = int(number[1]) if number else 0
         self._lock = threading.Lock()
@@ -58,11 +63,13 @@ class Subject:
         """Whether the kernel's image has a function of this name."""
         return self.kernel.symbols.address(name) is not None
 
-    def contains(self, text: bytes, module: str = DRIVER) -> bool:
+    def contains(self, text: bytes, module: str = '') -> bool:
         """Whether a string is in a module, or without that in the kernel.
 
-        A string tells of a feature more surely than a version does.
+        The default is the driver.  A string tells of a feature more surely
+        than a version does.
         """
+        module = module or self.module
         return text in (self._selection.best(module).data
                         if self.has_module(module) else self.kernel.data)
 

@@ -15,6 +15,10 @@ DETACHED = '</dev/null >/dev/null 2>&1 &'
 QP_ERROR = 'print_error_data'
 # Each way, before an unload.  Every send ring wraps in that many.
 _LOAD_BYTES = 2 << 20
+# For a card whose driver has the resources, the guest must count them.
+_COUNTS = {
+    'qp': 'rdma resource show qp | wc -l',
+    'mcast-attach': 'grep -c "send_only: *no" /sys/kernel/debug/ipoib/ib0_mcg'}
 
 
 def other(node: int) -> int:
@@ -28,7 +32,8 @@ def turns(rounds: int) -> Iterator[int]:
 
 def traffic(guest: Guest, way: str, opcode: str, unit: str = 'bytes') -> int:
     """What port 1 has 'sent' or 'received' with opcodes of this prefix."""
-    rows = guest.qmp('query-ehca-counters')[0][way]['opcodes']
+    rows = guest.qmp('query-ib-counters',
+                     node=guest.first_adapter())[0][way]['opcodes']
     return sum(row[unit] for row in rows if row['opcode'].startswith(opcode))
 
 
@@ -41,6 +46,8 @@ def check_traffic(run: Run, node: int, opcode: str, least: int) -> None:
 
 def held(run: Run, node: int, kind: str) -> int:
     """How many resources of a kind, such as 'qp', a node has."""
+    if not run.subject.card.has_resources:
+        return int(run.sh(_COUNTS[kind], node))
     adapter = run.guests[node - 1].qmp('query-ehca')[0]
     return int(adapter['resources'][kind])
 

@@ -35,7 +35,7 @@ def _needs_partitions(subject: Subject) -> Fields:
 
 
 def _needs_software_flush(subject: Subject) -> Fields:
-    subject.need(subject.driver >= 26,
+    subject.need(subject.driver >= 26 or not subject.card.has_resources,
                  'this driver does not flush in software')
     return _needs(subject)
 
@@ -114,10 +114,10 @@ def _flap(run: Run) -> None:
             continue
         use_mode(run, mode)
         stream(run, 1, _SHORT_STREAM_BYTES)
-        run.guests[1].qmp('ehca-set-link', port=1, up=False)
+        run.set_link(False, 2)
         run.refused(f'ping -c 1 -W 1 {address(2)}')
         run.eventually("ib0's carrier", carrier, '0')
-        run.guests[1].qmp('ehca-set-link', port=1, up=True)
+        run.set_link(True, 2)
         run.eventually("ib0's carrier", carrier, '1')
         await_peer(run)
         for node in NODES:
@@ -161,7 +161,7 @@ def _partitions(run: Run) -> None:
                    f'ip address add 10.78.{pkey & 255}.{node}/24 dev '
                    f'ib0.{pkey:x} && ip link set ib0.{pkey:x} up', node)
     # Without this check, the case would wait in vain for a carrier.
-    table = run.sh('cd /sys/class/infiniband/ehca0/ports/1/pkeys; cat 0 1 2')
+    table = run.sh('cd /sys/class/infiniband/*/ports/1/pkeys; cat 0 1 2')
     run.equal("the driver's P_Key table", table.split(),
               [hex(pkey) for pkey in (0xffff, *_PKEYS)])
     for pkey in _PKEYS:

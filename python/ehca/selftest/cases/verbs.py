@@ -75,9 +75,9 @@ def _port_events(run: Run) -> None:
     run.sh('touch /tmp/events; ibv_asyncwatch </dev/null >/tmp/events 2>&1 &')
     run.eventually('whether ibv_asyncwatch listens',
                    lambda: 'async event FD' in run.sh('cat /tmp/events'), True)
-    run.guest.qmp('ehca-set-link', port=1, up=False)
+    run.set_link(False)
     run.eventually('the events', events, ['ERR'])
-    run.guest.qmp('ehca-set-link', port=1, up=True)
+    run.set_link(True)
     run.eventually('the events', events, ['ERR', 'ACTIVE'])
     run.sh('kill $(pidof ibv_asyncwatch); '
            'while pidof ibv_asyncwatch; do usleep 10000; done')
