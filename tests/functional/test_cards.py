@@ -257,6 +257,7 @@ class TestChoice:
         assert one.params == ['nr_ports=1', 'printk.time=1']
         assert two.params == ['ib_qib.ibmtu=4', 'printk.time=1']
         assert (one.cpu, two.cpu) == ('power7', None)
+        assert 'connected_mtu=12272\n' in two.interface.settings()
         assert len(one.adapters) == 2 and 'ports=1' in one.adapters[0]
         assert len(two.adapters) == 1 and 'ports' not in two.adapters[0]
 

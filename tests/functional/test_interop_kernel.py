@@ -7,7 +7,7 @@ import re
 import pytest
 
 from ehca import Cluster, Config
-from ehca.fabric.network import address
+from ehca.fabric.network import EHCA_CONNECTED_MTU, address
 from ehca.selftest import peers, upper
 from ehca.selftest.cases.ipoib import SERVICES, stream, use_mode
 from real_driver import as_run, assert_clean, skipping
@@ -102,3 +102,18 @@ def test_ipoib(run, mode, server):
     stream(run, client, STREAM_BYTES)
     assert (on_the_cable(run, SERVICES[mode], [way]) - before
             > STREAM_BYTES)
+
+
+def test_defect_of_the_offered_mtu(shared_boot):
+    """IPoIB offers 64K, whatever its receive buffers hold."""
+    run = shared_boot(boot)
+    with skipping():
+        use_mode(run, 'connected')
+    if not run.guest.run('ip link set ib0 mtu 65520').status:
+        pytest.skip("this kernel's buffers hold 64K")
+    run.sh('ip link set ib0 mtu 65520', QIB)
+    run.sh(f'ping -c 1 -w 60 -s {EHCA_CONNECTED_MTU - 28} {address(EHCA)}',
+           QIB)
+    with run.logs('EHCA_ERR:print_error_data QP'):
+        run.refused(f'ping -c 1 -W 1 -s 60000 {address(EHCA)}', QIB)
+    assert re.search('bad-wqe: .*local-length error', run.guest.qemu_log)

@@ -9,6 +9,9 @@ MODES = ('datagram', 'connected')
 DEFAULT_MODE = 'datagram'
 _FIRST_LEASE, _DNS, _HOST = 100, 253, 254
 _PREFIX_BITS = 24
+# In connected mode, ib_ehca's SRQ takes three pages of 4K.  IPoIB offers its
+# peers 64K all the same (ipoib_cm_send_rep), so they must keep to this.
+EHCA_CONNECTED_MTU = 12272
 
 
 def address(number: int) -> str:
@@ -31,6 +34,8 @@ class Interface:
     mode: str
     node: int | None
     routed: bool = False
+    # With None, the most that the guest's own driver allows
+    connected_mtu: int | None = None
 
     def __post_init__(self) -> None:
         if self.mode not in MODES:
@@ -39,6 +44,8 @@ class Interface:
     def settings(self) -> str:
         """The text of /etc/ipoib, which the guest's start-ipoib reads."""
         text = f'mode={self.mode}\n'
+        if self.connected_mtu:
+            text += f'connected_mtu={self.connected_mtu}\n'
         if self.node:
             text += (f'name=node{self.node}\n'
                      f'address={address(self.node)}/{_PREFIX_BITS}\n')

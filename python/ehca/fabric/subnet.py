@@ -125,9 +125,12 @@ class Subnet:
             # Debian's udhcpc cannot broadcast on IPoIB.
             leased = (config.gateway and len(self.nodes) == 1
                       and config.card == EHCA.name)
+            mixed = len({self.assigned[other].config.card
+                         for other in self.linux_nodes}) > 1
             config = dataclasses.replace(config, interface=network.Interface(
                 mode=self.ipoib, node=None if leased else number,
-                routed=config.gateway))
+                routed=config.gateway,
+                connected_mtu=network.EHCA_CONNECTED_MTU if mixed else None))
         if not self.switches:
             return config
         if config.kernel is None:
