@@ -215,8 +215,8 @@ def test_changed_driver_that_fails(folder):
             guest.run(f'cat {SYSFS}/hca_type')
         assert oops.value.status == Status.PANIC
         assert re.search(r'(?s)trouble was: BUG: kernel NULL pointer.*RIP: '
-                         r'0010:hca_type_show\+0x9/.*\[ib_qib\].*dev_attr_show',
-                         str(oops.value))
+                         r'0010:hca_type_show\+0x9/.*\[ib_qib\].*'
+                         r'dev_attr_show', str(oops.value))
 
         guest.reboot(hard=True)
         guest.output(f'cat {SYSFS}/boardversion >&- 2>&- &')
