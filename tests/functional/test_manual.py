@@ -204,7 +204,7 @@ class TestExamples:
         for device, given in re.findall(r"-device '?([\w-]+),([^\s']+)",
                                         block.text):
             keys = re.findall(r'(?:^|,)([\w-]+)=', given.replace(',,', ' '))
-            assert set(keys) <= properties(device) | {'id'}
+            assert set(keys) <= properties(device) | {'id', 'bus'}
         if not is_run(block) and not block.exemption:
             pytest.skip('only parsed: no kernel has the driver of Linux 3.6')
         if is_run(block) and block.language == 'console':
@@ -226,8 +226,11 @@ class TestReference:
 
     @pytest.mark.parametrize('device', DEVICES)
     def test_properties_of(self, device):
+        # VGA stands for what every PCI device has.
+        own = properties(device) - (properties('VGA')
+                                    if device == 'ipath' else set())
         assert_documented(
-            {name.removeprefix('dropped-') for name in properties(device)},
+            {name.removeprefix('dropped-') for name in own},
             DEVICES[device], '``(dropped-)?{}``')
 
     @pytest.mark.parametrize('command', named(

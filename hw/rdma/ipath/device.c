@@ -76,8 +76,7 @@ static void ipath_node_init(IpathState *s)
 {
     g_autofree char *name = g_strdup_printf("QEMU InfiniPath card %u",
                                             s->index);
-
-    ib_adapter_init(&s->node, &(IbNodeInfo) {
+    const IbNodeInfo info = {
         .guid = s->guid,
         .port_count = 1,
         .mtu = IB_MTU_4096,
@@ -87,7 +86,9 @@ static void ipath_node_init(IpathState *s)
         .device_id = IPATH_PCI_DEVICE,
         .description = name,
         .timed = s->timing == IPATH_TIMING_LINK,
-    }, &ipath_node_ops);
+    };
+
+    ib_adapter_init(&s->node, &info, &ipath_node_ops);
     ipath_irq_init(s);
     ipath_link_init(s);
     ipath_send_init(s);

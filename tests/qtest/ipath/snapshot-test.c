@@ -23,28 +23,6 @@ enum {
     BUFFER_SIZE = 3 + MAX_PACKET,
 };
 
-static GBytes *save(Fixture *f)
-{
-    g_autofree char *path = temp_file();
-    GBytes *stream;
-
-    machine_save(f, path);
-    stream = read_file(path);
-    unlink(path);
-    return stream;
-}
-
-static bool load(Fixture *f, GBytes *stream)
-{
-    g_autofree char *path = temp_file();
-    bool loaded;
-
-    write_file(path, stream);
-    loaded = machine_load(f, path);
-    unlink(path);
-    return loaded;
-}
-
 /*
  * The first card is in loopback, with a full ring, packets that wait, one that
  * is half stored, a late MSI, a half-spent fault and a changed EEPROM.  The
@@ -179,7 +157,7 @@ static void load_kept(Fixture *f, Card *c)
                                             ".xz", NULL);
 
         make_busy(f, c);
-        own = save(f);
+        own = save_to_bytes(f);
         kept = g_new(Kept, 1);
         *kept = (Kept) { f->now, read_heap(f), sections_extract(own),
                          qlist_new() };
@@ -189,10 +167,10 @@ static void load_kept(Fixture *f, Card *c)
     kept = kept_read(KEPT_STREAM);
     f->io.write(&f->io, HEAP_BASE, g_bytes_get_data(kept->heap, NULL),
                 g_bytes_get_size(kept->heap));
-    own = save(f);
+    own = save_to_bytes(f);
     stream = sections_replace(own, kept->sections);
     f->now = kept->clock;
-    g_assert_true(load(f, stream));
+    g_assert_true(load_from_bytes(f, stream));
     finish_busy(f, c);
 }
 
@@ -243,7 +221,7 @@ static void assert_not_taken(Card *c, GBytes *stream, const char *properties,
     g_autofree char *shown = NULL;
 
     c->f->devices = card_options(properties, options);
-    g_assert_false(load(c->f, stream));
+    g_assert_false(load_from_bytes(c->f, stream));
     g_assert_true(g_file_get_contents(path, &errors, NULL, NULL));
     unlink(path);
     assert_contains(errors, "ipath0: ");
@@ -274,7 +252,7 @@ CARD_TEST(snapshot, refused, LOOPED)
 
     card_put(c, SEND_CTRL, 0);
     card_send(c, DATA(1, 8, .slid = 9));
-    stream = save(f);
+    stream = save_to_bytes(f);
     start = section_offset(stream, "ipath");
     size = g_bytes_get_size(stream);
     for (size_t i = 0; i < ARRAY_SIZE(forgeries); i++) {
@@ -291,38 +269,16 @@ CARD_TEST(snapshot, refused, LOOPED)
     assert_not_taken(c, stream, "timing=link", "'timing' differs");
 }
 
-static bool is_loading(Fixture *f)
+static void reset(Fixture *f)
 {
-    g_autoptr(QDict) reply = qtest_qmp(f->qts, "{'execute': 'query-ipath'}");
-
-    return qdict_haskey(reply, "error");
+    qtest_system_reset(f->qts);
 }
 
-/* The machine is reset while the card waits for the rest of its section. */
 CARD_TEST(snapshot, reset_during_load, LOOPED)
 {
-    g_autoptr(GBytes) stream = save(f);
-    size_t size, cut = section_offset(stream, "ipath") + AT_BUFFERS;
-    const char *bytes = g_bytes_get_data(stream, &size);
     g_autoptr(QDict) info = NULL;
-    int fds[2];
 
-    machine_replace(f, "-incoming defer -global migration.x-events=on");
-    g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds));
-    qtest_qmp_fds_assert_success(f->qts, &fds[1], 1,
-        "{'execute': 'getfd', 'arguments': {'fdname': 'stream'}}");
-    close(fds[1]);
-    qtest_qmp_assert_success(f->qts, "{'execute': 'migrate-incoming',"
-                                     " 'arguments': {'uri': 'fd:stream'}}");
-    g_assert_cmpint(qemu_write_full(fds[0], bytes, cut), ==, cut);
-    while (!is_loading(f)) {
-        continue;
-    }
-    qtest_system_reset(f->qts);
-    g_assert_cmpint(qemu_write_full(fds[0], bytes + cut, size - cut), ==,
-                    size - cut);
-    close(fds[0]);
-    g_assert_true(migration_reaches(f, "completed"));
+    g_assert_true(load_in_two_parts(f, "ipath", reset));
     info = card_info(c);
     g_assert_cmpstr(qdict_get_str(info, "state"), ==, "active");
 }

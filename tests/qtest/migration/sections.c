@@ -182,3 +182,61 @@ void write_file(const char *path, GBytes *bytes)
     g_assert_true(g_file_set_contents(path, g_bytes_get_data(bytes, NULL),
                                       g_bytes_get_size(bytes), NULL));
 }
+
+GBytes *save_to_bytes(Fixture *f)
+{
+    g_autofree char *path = temp_file();
+    GBytes *stream;
+
+    machine_save(f, path);
+    stream = read_file(path);
+    unlink(path);
+    return stream;
+}
+
+bool load_from_bytes(Fixture *f, GBytes *stream)
+{
+    g_autofree char *path = temp_file();
+    bool loaded;
+
+    write_file(path, stream);
+    loaded = machine_load(f, path);
+    unlink(path);
+    return loaded;
+}
+
+static bool is_loading(Fixture *f)
+{
+    g_autoptr(QDict) reply = qtest_qmp(f->qts, "{'execute': 'query-ib-nodes'}");
+
+    return qdict_haskey(reply, "error");
+}
+
+bool load_in_two_parts(Fixture *f, const char *section,
+                       void (*meanwhile)(Fixture *f))
+{
+    g_autoptr(GBytes) stream = save_to_bytes(f);
+    size_t size, cut = section_offset(stream, section) +
+                       section_size(stream, section) - 16;
+    const char *bytes = g_bytes_get_data(stream, &size);
+    int fds[2];
+
+    machine_replace(f, "-incoming defer -global migration.x-events=on");
+    g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds));
+    qtest_qmp_fds_assert_success(f->qts, &fds[1], 1,
+        "{'execute': 'getfd', 'arguments': {'fdname': 'stream'}}");
+    close(fds[1]);
+    qtest_qmp_assert_success(f->qts,
+        "{'execute': 'migrate-incoming',"
+        " 'arguments': {'uri': 'fd:stream', 'exit-on-error': false}}");
+
+    g_assert_cmpint(qemu_write_full(fds[0], bytes, cut), ==, cut);
+    while (!is_loading(f)) {
+        continue;
+    }
+    meanwhile(f);
+    /* A QEMU that refuses the stream need not read it to its end. */
+    send(fds[0], bytes + cut, size - cut, MSG_NOSIGNAL);
+    close(fds[0]);
+    return migration_reaches(f, "completed");
+}

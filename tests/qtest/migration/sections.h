@@ -8,6 +8,8 @@
 #ifndef SECTIONS_H
 #define SECTIONS_H
 
+#include "fixture.h"
+
 /* Our sections in @stream, in its order and with their headers and footers */
 GBytes *sections_extract(GBytes *stream);
 
@@ -41,5 +43,16 @@ uint32_t crc32_of(const void *bytes, size_t size);
 
 GBytes *read_file(const char *path);
 void write_file(const char *path, GBytes *bytes);
+
+/* machine_save() and machine_load(), with the stream in memory */
+GBytes *save_to_bytes(Fixture *f);
+bool load_from_bytes(Fixture *f, GBytes *stream);
+
+/*
+ * Send a new QEMU the stream up to near the end of @section, call @meanwhile,
+ * and send the rest.  Returns whether the load has succeeded.
+ */
+bool load_in_two_parts(Fixture *f, const char *section,
+                       void (*meanwhile)(Fixture *f));
 
 #endif
