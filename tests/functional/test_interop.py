@@ -173,22 +173,22 @@ class Mixed(Observed):
                                     in re.findall(r'(\w+):(\d+)', text)})
 
     @contextlib.contextmanager
-    def losing(self):
-        """Both ends lose RC packets.  Yields a function for their numbers."""
-        def faults(machine, node):
+    def faults(self, ends, specs):
+        """Yield a function for the number of hits at each of these ends."""
+        def armed(machine, node):
             return machine.qmp('query-ib-faults', node=node)
 
         self.start()
-        for machine, _ in self.ports.values():
-            for opcode in interop.RC_OPCODES:
-                machine.arm(f'packet=drop,opcode={opcode},'
-                            f'probability={interop.LOSS}')
+        ports = [self.ports[end] for end in ends]
+        for machine, _ in ports:
+            for spec in specs:
+                machine.arm(spec)
         try:
-            yield lambda: [sum(fault['hits'] for fault in faults(*port))
-                           for port in self.ports.values()]
+            yield lambda: [sum(fault['hits'] for fault in armed(*port))
+                           for port in ports]
         finally:
-            for machine, node in self.ports.values() if self.address else ():
-                for fault in faults(machine, node):
+            for machine, node in ports if self.address else ():
+                for fault in armed(machine, node):
                     machine.qmp('ib-remove-fault', node=node, id=fault['id'])
 
 
@@ -273,7 +273,10 @@ def test_every_opcode(mixed, requester):
 @each(BURSTS)
 @each_requester
 def test_burst_overruns_no_ring(mixed, case, requester):
-    run = mixed.observe(case, requester)
+    # With prompt interrupts, the driver would keep up with the cable.
+    with mixed.faults([LINUX], ['irq=late,delay=30ms']) as hits:
+        run = mixed.observe(case, requester)
+        assert hits() > [0]
     assert run.outcome == SUCCESS
     assert max(len(run.requests), len(run.responses)) in (8 * RING,
                                                           8 * RING + 1)
@@ -287,7 +290,9 @@ def test_loss(mixed, case, requester):
         return (mixed.counts()[EHCA, 'resends'] if requester == EHCA
                 else mixed.driver_counts()['rc_resends'])
 
-    with mixed.losing() as losses:
+    with mixed.faults([EHCA, LINUX], [
+            f'packet=drop,opcode={opcode},probability={interop.LOSS}'
+            for opcode in interop.RC_OPCODES]) as losses:
         mixed.run_with_loss(case, requester, lambda: [*losses(), resends()])
 
 
