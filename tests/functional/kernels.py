@@ -21,6 +21,12 @@ def driver_version(kernel):
     return int(found[1]) if found else 0
 
 
+def infinipath_driver(kernel):
+    """The name of a kernel's module for the InfiniPath, or None."""
+    return next((name for name in ('ib_qib', 'ib_ipath')
+                 if any(kernel.parent.rglob(f'{name}.ko'))), None)
+
+
 def contains(kernel, text, module=None):
     """Whether a string is in a kernel's image, or in one of its modules.
 

@@ -2,6 +2,7 @@
 """Queries and assertions on a guest that runs Linux's eHCA driver."""
 
 import contextlib
+import dataclasses
 import re
 
 import pytest
@@ -110,5 +111,6 @@ def skipping():
 @contextlib.contextmanager
 def as_run(cluster):
     """Start a cluster, and give it the form that the self-test's cases use."""
+    config = dataclasses.replace(cluster.subnet.config, cards={}, kernels={})
     with skipping(), cluster, private_folder() as folder:
-        yield Run(Subject(cluster.subnet.config, folder), cluster, 300)
+        yield Run(Subject(config, folder), cluster, 300)

@@ -1,15 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The real ib_ehca on node 1 against Debian's ib_qib on node 2."""
+"""The real ib_ehca on node 1 against an InfiniPath's driver on node 2.
+
+That is Debian's ib_qib, and then the same kernel's own driver on pSeries.
+"""
 
 import copy
 import re
 
 import pytest
 
-from ehca import Cluster, Config
+from ehca import Cluster, Config, Error
 from ehca.fabric.network import EHCA_CONNECTED_MTU, address
 from ehca.selftest import peers, upper
 from ehca.selftest.cases.ipoib import SERVICES, stream, use_mode
+from kernels import infinipath_driver
 from real_driver import as_run, assert_clean, skipping
 
 EHCA, QIB = 1, 2
@@ -24,26 +28,41 @@ PERFTESTS = {
        for kind, size in (('lat', 2), ('bw', 65536))},
     'send_bw -c UC': (65536, 'uc-send'),
     'send_lat -c UD': (1024, 'ud-send'),
+    'read_bw -b': (65536, 'rc-read'),
     'write_bw -b -q 2': (65536, 'rc-write'),
     'atomic_bw': (8, 'rc-fetch-add'),
     'atomic_lat -A CMP_AND_SWAP': (8, 'rc-compare-swap'),
 }
 
+# Their server's QP stays in RTR, and has to send responses.
+SERVED_IN_RTR = ('read_bw', 'atomic_bw')
+
 each_server = pytest.mark.parametrize('server', [EHCA, QIB],
-                                      ids=['ehca-serves', 'qib-serves'])
+                                      ids=['ehca-serves', 'ipath-serves'])
 
 
-def boot(kernel):
-    return as_run(Cluster(Config(
-        kernel=kernel, cards={QIB: 'ipath'}, kernels={QIB: 'stock'},
-        check='log', hang_timeout=300)))
+def boot(kernel, **options):
+    return as_run(Cluster(Config(kernel=kernel, cards={QIB: 'ipath'},
+                                 check='log', hang_timeout=300, **options)))
+
+
+def boot_with_stock(kernel):
+    return boot(kernel, kernels={QIB: 'stock'})
+
+
+@pytest.fixture(scope='module', params=['stock', 'pseries'])
+def peer(request):
+    return request.param
 
 
 @pytest.fixture
-def run(shared_boot):
-    run = shared_boot(boot)
+def run(request, shared_boot, kernel, peer):
+    if peer == 'pseries' and not infinipath_driver(kernel):
+        pytest.skip('the kernel has no driver for the InfiniPath')
+    run = shared_boot(boot_with_stock if peer == 'stock' else boot)
     yield run
-    assert_clean(run.cluster)
+    if not request.node.get_closest_marker('xfail'):
+        assert_clean(run.cluster)
     assert run.guests[QIB - 1].findings() == []
 
 
@@ -78,7 +97,11 @@ def test_rping(run, server):
 
 @each_server
 @pytest.mark.parametrize('test', PERFTESTS)
-def test_perftest(run, test, server):
+def test_perftest(request, kernel, peer, run, test, server):
+    if (peer == 'pseries' and infinipath_driver(kernel) == 'ib_ipath'
+            and server == QIB and test in SERVED_IN_RTR):
+        request.applymarker(pytest.mark.xfail(
+            strict=True, raises=Error, reason='docs/defects.rst: Read in RTR'))
     size, opcode = PERFTESTS[test]
     command = f'ib_{test} -F -n {ITERATIONS}'
     if 'atomic' not in test:
@@ -106,7 +129,7 @@ def test_ipoib(run, mode, server):
 
 def test_defect_of_the_offered_mtu(shared_boot):
     """IPoIB offers 64K, whatever its receive buffers hold."""
-    run = shared_boot(boot)
+    run = shared_boot(boot_with_stock)
     with skipping():
         use_mode(run, 'connected')
     if not run.guest.run('ip link set ib0 mtu 65520').status:
@@ -117,3 +140,15 @@ def test_defect_of_the_offered_mtu(shared_boot):
     with run.logs('EHCA_ERR:print_error_data QP'):
         run.refused(f'ping -c 1 -W 1 -s 60000 {address(EHCA)}', QIB)
     assert re.search('bad-wqe: .*local-length error', run.guest.qemu_log)
+
+
+def test_ib_ipath_answers_its_own_kind_only_in_rts(kernel):
+    """The control for SERVED_IN_RTR, with no eHCA.  -b moves both to RTS."""
+    if infinipath_driver(kernel) != 'ib_ipath':
+        pytest.skip('the kernel has no ib_ipath')
+    command = f'ib_read_bw -F -n {ITERATIONS} -u 16'
+    with as_run(Cluster(Config(kernel=kernel, card='ipath',
+                               hang_timeout=300))) as run:
+        peers.exchange(run, f'{command} -b', command + ' -b {server}')
+        with pytest.raises(Error, match='Failed status 12'):
+            peers.exchange(run, command, command + ' {server}')
