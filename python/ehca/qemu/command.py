@@ -99,10 +99,11 @@ def pseries_options(config: Config, cpu: str, firmware: str) -> list[str]:
                     '--firmware slof')
     # The card's DMA addresses have 40 bits, and a second window lies above.
     options += ['-global', 'spapr-pci-host-bridge.ddw=off']
+    # RHEL 5.7 does not reach a card behind a second bridge.
+    options += ['-device', 'pci-bridge,id=bridge0,chassis_nr=1']
     for index in range(len(config.adapters)):
-        options += [
-            '-device', f'pci-bridge,id=bridge{index},chassis_nr={index + 1}',
-            '-device', _adapter(config, index, bus=f'bridge{index}', addr=1)]
+        options += ['-device',
+                    _adapter(config, index, bus='bridge0', addr=index + 1)]
     return [*options, *_run_options(config)]
 
 
