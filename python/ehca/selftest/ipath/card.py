@@ -85,8 +85,8 @@ def reload(run: Run, *parameters: str) -> None:
 def pingpong(run: Run, tests: str = OPERATIONS, *, count: int = 2,
              options: str = '--size 4096 --depth 4 --wait event') -> None:
     """Pass checked messages between the cards, in both directions."""
-    output = run.sh(f'ehca-pingpong --peer {device(run, 1)} --count {count} '
-                    f'{options} {tests}')
+    output = run.sh(f'ehca-pingpong --device {device(run)} --peer '
+                    f'{device(run, 1)} --count {count} {options} {tests}')
     run.check(' 0 skipped' in output, f'tests were skipped:\n{output}')
 
 

@@ -8,8 +8,8 @@ from ..subject import Subject
 ERRORS = (r'(?m)^.*\bib_(?:qib|ipath)(?: \S+: (?:qib\d+|infinipath\d+|)|): .*'
           r'|^.*\bseq_file: buggy .*')
 # rdmavt's notes come in the same form, and no emulator stores at 1 GiB/s.
-HARMLESS_ERRORS = (r'Reserving QPNs from|(?:Registration with rdmavt|'
-                   r'Driver unregistering)|Performance problem: bandwidth')
+HARMLESS_ERRORS = ('Reserving QPNs from|Registration with rdmavt|'
+                   'Performance problem: bandwidth|WC PAT unavailable')
 
 
 def is_6_12(subject: Subject) -> bool:

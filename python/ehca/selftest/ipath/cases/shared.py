@@ -3,7 +3,7 @@
 
 import dataclasses
 
-from ...case import Case, Fields
+from ...case import Case, Defect, Fields
 from ...cases import cm, ipoib, verbs
 from ...subject import Subject
 from .. import card
@@ -15,6 +15,11 @@ _FOR_QIB = [
     'ipoib/unload-datagram', 'ipoib/unload-connected', 'verbs/port-events',
     'verbs/field-pingpongs', 'verbs/perftest']
 
+# What the kernel cannot free, it reports again when the driver unloads.
+_EARLY_CLEANUP = Defect(
+    'CQ freed before a connection', r'^kernel warning: [^\n]* (?:ipoib_'
+    r'(?:transport|cm)_dev_cleanup|rdma_restrack_clean)\+')
+
 
 def _adopted(case: Case) -> Case:
     def config(subject: Subject) -> Fields:
@@ -22,7 +27,8 @@ def _adopted(case: Case) -> Case:
             card.need_qib(subject)
         return case.config(subject) if callable(case.config) else case.config
 
-    return dataclasses.replace(case, config=config, defects=(),
+    defects = [_EARLY_CLEANUP] if case.name == 'ipoib/unload-connected' else []
+    return dataclasses.replace(case, config=config, defects=defects,
                                driver_errors=None, seconds=case.seconds + 5)
 
 

@@ -9,6 +9,8 @@ from ..card import case, diag_counter, pingpong, wire_test
 from ..known import LONG_DATAGRAM, NO_NAK, is_6_12
 
 _ONE_CARD = 0, 0
+_CONNECTED = ('rc-send rc-send-imm rc-write rc-read rc-fetch-add '
+              'rc-compare-swap uc-send uc-send-imm uc-write')
 _ERRORS = 'access lengths rnr retries flushes'
 
 _HELD_REGION = Defect(
@@ -20,13 +22,22 @@ _RELEASED_TWICE = Defect(
     r'short-uc: .*DEREG_MR: .* busy|refcount -1$|'
     r'^kernel warning: [^\n]*(?:percpu_ref_switch|uverbs_destroy_ufile_hw)',
     is_6_12)
+_WRONG_IMMEDIATE = Defect(
+    'Address taken for immediate data', r'ipath0.*rc-write-imm: [^\n]* of 0 '
+    'bytes: the immediate value is',
+    lambda subject: subject.module == 'ib_ipath'
+    and subject.version == (2, 6, 18))
 _HELD_SENDS = Defect(
     'Sends held after SQD', 'a send that was posted in SQD stays', is_6_12)
 
 
 def _operations(run: Run) -> None:
-    pingpong(run, count=9, options='--depth 4 --sges 3')
-    pingpong(run, options='--size 4001 --depth 20 --sges 90 --wait poll')
+    # The second group ends the case on ib_ipath.
+    for tests in (f'{_CONNECTED} ud-send ud-send-grh srq-send',
+                  'rc-write-imm uc-write-imm'):
+        pingpong(run, tests, count=9, options='--depth 4 --sges 3')
+        pingpong(run, tests,
+                 options='--size 4001 --depth 20 --sges 90 --wait poll')
 
 
 def _streams(run: Run) -> None:
@@ -119,7 +130,7 @@ def _slow_link(run: Run) -> None:
 
 CASES = [
     case('verbs/operations', 'every operation of RC, UC, UD and SRQs',
-         _operations, any_driver=True, seconds=12),
+         _operations, any_driver=True, defects=[_WRONG_IMMEDIATE], seconds=12),
     case('verbs/streams', 'many requests at a time, and a path that migrates',
          _streams),
     case('verbs/one-card', "the same and errors, by the driver's loopback",
