@@ -18,7 +18,9 @@ _SAMPLES_CONTROL, _SAMPLES, _COUNTERS, _SAMPLES_64 = 0x10, 0x11, 0x12, 0x1e
 _CONGESTION_COUNTERS = 0xff00
 # PortXmitData, PortRcvData, PortXmitPkts and PortRcvPkts
 _SAMPLED = 1, 2, 3, 4
-_SAMPLE_TAG, _SAMPLE_MICROSECONDS = 0x1234, 500_000
+_SAMPLE_TAG, _SAMPLE_MICROSECONDS = 0x1234, 3_000_000
+# With its headers and its ICRC
+_MAD_WORDS = 72
 # The offset of SampleStart, and the padding that struct
 # ib_pma_portsamplescontrol has before it on a 64-bit machine
 _SAMPLE_START, _PADDING = 28, 4
@@ -27,6 +29,7 @@ _ENDLESS = Defect('Responses answered', '^the agents answer each other',
                   is_6_12)
 _SHIFTED_CONTROL = Defect('Shifted sample control', "^the sample's fields are",
                           is_6_12)
+_EMPTY_SAMPLES = Defect('Empty samples', '^the sample is empty', is_6_12)
 _SHIFTED_TABLE = Defect('Shifted congestion table',
                         "^the table's last entry is 0,", is_6_12)
 
@@ -151,41 +154,33 @@ def _mkey(run: Run) -> None:
     mads.check_wire(run)
 
 
+def _start_sample(run: Run, offset: int, microseconds: int) -> None:
+    ask(run, _performance(
+        _SAMPLES_CONTROL, b'\0\1'.ljust(offset, b'\0') + struct.pack(
+            '>IIH4H', bool(microseconds), microseconds, _SAMPLE_TAG,
+            *_SAMPLED), SET))
+
+
 def _samples(run: Run) -> None:
-    """While a sample runs, the queries of its state are its traffic."""
+    """While the sample runs, the queries of its state are its traffic."""
     def is_done() -> bool:
         return not ask(run, _performance(_SAMPLES))[3] & 3
 
-    def start(offset: int, microseconds: int) -> None:
-        ask(run, _performance(
-            _SAMPLES_CONTROL, b'\0\1'.ljust(offset, b'\0') + struct.pack(
-                '>IIH4H', bool(microseconds), microseconds, _SAMPLE_TAG,
-                *_SAMPLED), SET))
-
-    def sample() -> list[int]:
-        start(offset, next(lengths))
-        run.eventually('whether the sample is done', is_done, True)
-        tag, status, *values = struct.unpack_from(
-            '>HH4I', ask(run, _performance(_SAMPLES)))
-        run.equal("the sample's tag and status", (tag, status),
-                  (_SAMPLE_TAG, 0))
-        run.equal('the extended result', list(struct.unpack_from(
-            '>8x4Q', ask(run, _performance(_SAMPLES_64)))), values)
-        return values
-
-    def words_of_a_packet() -> int | None:
-        _, words, _, packets = sample()
-        return words // packets if packets else None
-
-    # On a busy host, a short sample ends before the next query.
-    lengths = (_SAMPLE_MICROSECONDS << power for power in range(12))
     offset = _SAMPLE_START
-    start(offset + _PADDING, 0)
+    _start_sample(run, offset + _PADDING, 0)
     if ask(run, _performance(_SAMPLES))[:2] == _SAMPLE_TAG.to_bytes(2):
         run.failures.append(f"the sample's fields are {_PADDING} bytes late")
         offset += _PADDING
-    # A MAD with its headers and its ICRC
-    run.eventually('the words of a packet', words_of_a_packet, 72)
+    _start_sample(run, offset, _SAMPLE_MICROSECONDS)
+    run.eventually('whether the sample is done', is_done, True)
+    tag, _, *values = struct.unpack_from(
+        '>HH4I', ask(run, _performance(_SAMPLES)))
+    run.equal("the sample's tag", tag, _SAMPLE_TAG)
+    run.equal('the extended result', list(struct.unpack_from(
+        '>8x4Q', ask(run, _performance(_SAMPLES_64)))), values)
+    _, words, _, packets = values
+    run.check(any(values), 'the sample is empty')
+    run.equal('the received words', words, packets * _MAD_WORDS)
 
 
 def _congestion(run: Run) -> None:
@@ -222,7 +217,7 @@ CASES = [
          defects=[_ENDLESS]),
     case('agents/mkey', 'an M_Key protects the port', _mkey, any_driver=True),
     case('agents/samples', 'the PMA samples its counters', _samples,
-         defects=[_SHIFTED_CONTROL]),
+         defects=[_SHIFTED_CONTROL, _EMPTY_SAMPLES]),
     case('agents/congestion', 'the tables for congestion control are set',
          _congestion, {'params': ['cc_table_size=128']},
          defects=[_SHIFTED_TABLE]),
