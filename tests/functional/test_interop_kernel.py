@@ -50,6 +50,12 @@ def boot_with_stock(kernel):
     return boot(kernel, kernels={QIB: 'stock'})
 
 
+def boot_with_own(kernel):
+    """See test_defect_of_merged_pages for the argument."""
+    merges = infinipath_driver(kernel) == 'ib_qib'
+    return boot(kernel, append=['iommu=novmerge'] * merges)
+
+
 @pytest.fixture(scope='module', params=['stock', 'pseries'])
 def peer(request):
     return request.param
@@ -59,7 +65,7 @@ def peer(request):
 def run(request, shared_boot, kernel, peer):
     if peer == 'pseries' and not infinipath_driver(kernel):
         pytest.skip('the kernel has no driver for the InfiniPath')
-    run = shared_boot(boot_with_stock if peer == 'stock' else boot)
+    run = shared_boot(boot_with_stock if peer == 'stock' else boot_with_own)
     yield run
     if not request.node.get_closest_marker('xfail'):
         assert_clean(run.cluster)
@@ -151,4 +157,14 @@ def test_ib_ipath_answers_its_own_kind_only_in_rts(kernel):
                                hang_timeout=300))) as run:
         peers.exchange(run, f'{command} -b', command + ' -b {server}')
         with pytest.raises(Error, match='Failed status 12'):
+            peers.exchange(run, command, command + ' {server}')
+
+
+def test_defect_of_merged_pages(kernel):
+    """The other tests are the control: they turn the IOMMU's merging off."""
+    if infinipath_driver(kernel) != 'ib_qib':
+        pytest.skip('the kernel has no ib_qib')
+    command = 'ib_write_bw -F -n 5 -s 65536'
+    with pytest.raises(Error, match=r'kernel BUG at .*/qib_verbs\.c'):
+        with boot(kernel) as run:
             peers.exchange(run, command, command + ' {server}')
