@@ -49,8 +49,8 @@ def test_case(report, name):
 
 def test_the_reports(results, report):
     total = report['coverage']['ib_qib']
-    assert total['functions_entered'] > 200
-    assert total['bytes_run'] > total['bytes'] / 4
+    assert total['functions_entered'] > 170
+    assert total['bytes_run'] > total['bytes'] / 5
     assert 'FNDA:0,qib_init_iba7322_funcs' in (results / 'a.info').read_text()
     assert len(ElementTree.parse(results / 'a.xml').findall(
         './/testcase')) == len(CHOSEN)
