@@ -133,6 +133,13 @@ def test_ipoib(run, mode, server):
             > STREAM_BYTES)
 
 
+def test_pingpong_on_the_card(run):
+    """It finds the card, and asks the eHCA's provider nothing about it."""
+    output = run.sh('ehca-pingpong -n 3 rc-send', QIB)
+    assert re.match(r'(qib|ipath)0: \d+K pages', output), output
+    assert ' ok: ' in output and 'laps' not in output
+
+
 def test_defect_of_the_offered_mtu(shared_boot):
     """IPoIB offers 64K, whatever its receive buffers hold."""
     run = shared_boot(boot_with_stock)

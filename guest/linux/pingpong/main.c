@@ -41,13 +41,8 @@ typedef struct Options {
 typedef struct Totals {
     unsigned long messages, laps, events;
     uint32_t smallest, largest;
+    bool has_laps;              /* only the eHCA's provider counts them */
 } Totals;
-
-#ifdef EHCADV_H
-#define DEFAULT_DEVICE "ehca0"
-#else
-#define DEFAULT_DEVICE NULL
-#endif
 
 static void options_help(void)
 {
@@ -143,7 +138,7 @@ static Options options_parse(int argc, char **argv)
         { NULL },
     };
     Options options = {
-        .device = DEFAULT_DEVICE, .size = -1, .count = 100, .timeout = 30,
+        .size = -1, .count = 100, .timeout = 30,
         .poll = true, .events = true,
     };
     int c;
@@ -236,8 +231,12 @@ static void run_steps(const Options *options, const Test *test, Pair *pair,
         }
     }
 #ifdef EHCADV_H
-    totals->laps += ehcadv_query_qp(pair->ends[0].qp).send_laps +
-                    ehcadv_query_qp(pair->ends[1].qp).send_laps;
+    for (int i = 0; i < 2; i++) {
+        if (ehcadv_is_supported(pair->ends[i].qp->context)) {
+            totals->has_laps = true;
+            totals->laps += ehcadv_query_qp(pair->ends[i].qp).send_laps;
+        }
+    }
 #endif
     totals->events += pair->events;
 }
@@ -317,9 +316,9 @@ static void run_report(const Test *test, const char *skipped,
             printf(" to %u", totals->largest);
         }
         printf(" bytes, ");
-#ifdef EHCADV_H
-        printf("%lu ring laps, ", totals->laps);
-#endif
+        if (totals->has_laps) {
+            printf("%lu ring laps, ", totals->laps);
+        }
         printf("%lu events\n", totals->events);
     }
 }
@@ -342,7 +341,9 @@ int main(int argc, char **argv)
                                  options.ports[1] ?: peer->attr.phys_port_cnt);
     printf("%s: ", dev.name);
 #ifdef EHCADV_H
-    printf("user ABI %d, ", ehcadv_abi(dev.context));
+    if (ehcadv_is_supported(dev.context)) {
+        printf("user ABI %d, ", ehcadv_abi(dev.context));
+    }
 #endif
     printf("%luK pages, port %u (LID %u) to port %u (LID %u), MTU %u\n",
            getauxval(AT_PAGESZ) / 1024,

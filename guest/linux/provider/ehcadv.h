@@ -6,6 +6,7 @@
 #ifndef EHCADV_H
 #define EHCADV_H
 
+#include <stdbool.h>
 #include <infiniband/verbs.h>
 
 enum ehcadv_part {
@@ -29,6 +30,9 @@ struct ehcadv_queue {
     struct ehcadv_area areas[EHCADV_PARTS];
     uint32_t send_laps;         /* how often the send ring has wrapped */
 };
+
+/* Whether the adapter is an eHCA, as the other functions require */
+bool ehcadv_is_supported(struct ibv_context *context);
 
 /* The version of the driver's user ABI */
 int ehcadv_abi(struct ibv_context *context);

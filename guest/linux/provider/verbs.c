@@ -740,3 +740,8 @@ static const struct verbs_device_ops ehca_device_ops = {
     .alloc_context = ehca_alloc_context,
 };
 PROVIDER_DRIVER(ehca, ehca_device_ops);
+
+bool ehcadv_is_supported(struct ibv_context *context)
+{
+    return verbs_get_device(context->device)->ops == &ehca_device_ops;
+}

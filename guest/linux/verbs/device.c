@@ -47,24 +47,39 @@ void *device_made(const Device *dev, const char *command, void *object)
     return object;
 }
 
+/* Without @name, the one whose name sorts first; the list has no order. */
+static struct ibv_device *device_find(struct ibv_device **list,
+                                      const char *name)
+{
+    struct ibv_device *found = NULL;
+
+    for (; *list; list++) {
+        const char *own = ibv_get_device_name(*list);
+
+        if (name ? !strcmp(own, name) :
+                   !found || strcmp(own, ibv_get_device_name(found)) < 0) {
+            found = *list;
+        }
+    }
+    return found;
+}
+
 void device_open(Device *dev, const char *name)
 {
-    struct ibv_device **list = ibv_get_device_list(NULL), **found = list;
+    struct ibv_device **list = ibv_get_device_list(NULL), *found;
 
     if (!list) {
         fail("there is no /sys/class/infiniband_verbs; is ib_uverbs loaded?");
     }
-    while (*found && name && strcmp(ibv_get_device_name(*found), name)) {
-        found++;
-    }
-    if (!*found && name) {
+    found = device_find(list, name);
+    if (!found && name) {
         fail("there is no adapter called '%s' in /sys/class/infiniband", name);
-    } else if (!*found) {
+    } else if (!found) {
         fail("there is no adapter in /sys/class/infiniband");
     }
     /* An open device outlives the list. */
-    dev->name = ibv_get_device_name(*found);
-    dev->context = device_made(dev, "GET_CONTEXT", ibv_open_device(*found));
+    dev->name = ibv_get_device_name(found);
+    dev->context = device_made(dev, "GET_CONTEXT", ibv_open_device(found));
     ibv_free_device_list(list);
     device_did(dev, "QUERY_DEVICE", ibv_query_device(dev->context, &dev->attr));
     dev->pd = device_made(dev, "ALLOC_PD", ibv_alloc_pd(dev->context));
