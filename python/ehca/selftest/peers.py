@@ -39,7 +39,7 @@ def exchange(run: Run, server: str, client: str) -> tuple[str, str]:
     start_server(run, server)
     deadline = time.monotonic() + run.timeout
     while True:
-        result = run.guests[1].run(f'{client} 2>&1', run.timeout)
+        result = run.guests[1].run(f'({client}) 2>&1', run.timeout)
         if not result.status:
             return finish_server(run, server), result.stdout
         run.check(_TOO_EARLY.search(result.stdout) and not server_status(run)
