@@ -8,9 +8,8 @@
 # The tests of the drivers themselves run with both modes of the adapter.
 both_modes = ['driver', 'ipoib', 'verbs', 'defects', 'rds', 'recovery',
               'machines', 'counters', 'migration', 'flush', 'unload']
-one_mode = ['selftest_ipath', 'pyverbs', 'coverage_x86',
-            'stock_guest', 'cards',
-            'management',
+one_mode = ['interop', 'stock_guest', 'selftest_ipath', 'pyverbs', 'management',
+            'ipath_tools', 'demo', 'coverage_x86', 'cards', 'interop_kernel',
             'gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'cluster', 'cluster_kernel', 'replay', 'launcher', 'determinism',
             'soak', 'opensm', 'sa', 'roce', 'install', 'manual', 'capture',
@@ -18,8 +17,7 @@ one_mode = ['selftest_ipath', 'pyverbs', 'coverage_x86',
             'replay_random', 'stubs', 'vmstate', 'full_disk', 'stacks',
             'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
             'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap',
-            'kernel_module', 'coverage', 'selftest', 'upper', 'provider',
-            'interop', 'interop_kernel', 'demo', 'ipath_tools']
+            'kernel_module', 'coverage', 'selftest', 'upper', 'provider']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names

@@ -74,8 +74,7 @@ def test_device_is_mapped_write_through(bare):
     bare.start(IDLE, '-cpu power8')
 
     def enter(address, flags):
-        status = bare.qtest('hcall', H_ENTER, 0, 0, valid, address | flags)[0]
-        return status - (status >> 63 << 64)
+        return bare.qtest('hcall', H_ENTER, 0, 0, valid, address | flags)[0]
 
     assert enter(pci_window, write_through | uncached) == 0
     assert enter(pci_window, write_through) == h_parameter
