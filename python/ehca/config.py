@@ -13,6 +13,13 @@ if TYPE_CHECKING:
     from .coverage import Coverage
 
 
+def may_run_linux(kernel: Path | str | None, kernels: Mapping[int, Path | str],
+                  card: str, cards: Mapping[int, str]) -> bool:
+    """Config.has_linux, for a command line that is not a Config yet."""
+    return (kernel is not None or bool(kernels)
+            or {card, *cards.values()} != {'ehca'})
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
     """One machine.  Without a kernel, an eHCA runs the built-in guest."""
@@ -115,5 +122,4 @@ class Config:
     @property
     def has_linux(self) -> bool:
         """Whether any node may run Linux."""
-        return (self.kernel is not None or bool(self.kernels)
-                or {self.card, *self.cards.values()} != {'ehca'})
+        return may_run_linux(self.kernel, self.kernels, self.card, self.cards)

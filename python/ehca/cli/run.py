@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..config import Config
+from ..config import Config, may_run_linux
 from ..errors import Error, Status
 from ..fabric import network
 from ..fabric.subnet import Subnet
@@ -153,9 +153,8 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
 def _parse(parser: Parser, argv: list[str]) -> argparse.Namespace:
     kernel_options = _add_options(parser)
     args = parser.parse(argv)
-    args.linux = (args.kernel is not None or hasattr(args, 'kernels')
-                  or {args.card, *getattr(args, 'cards', {}).values()}
-                  != {Config.card})
+    args.linux = may_run_linux(args.kernel, getattr(args, 'kernels', {}),
+                               args.card, getattr(args, 'cards', {}))
     for option in kernel_options:
         if not args.linux and getattr(args, option.dest) != option.default:
             parser.error(f'{option.option_strings[-1]} needs --kernel')

@@ -112,9 +112,7 @@ class Subnet:
             ours = {'guid': hex(self.config.guid_prefix << 32 | node << 16
                                 | index << 8)}
             if index == 0:
-                ours['netdev'] = 'cable'
-                if config.card == EHCA.name:
-                    ours['sm'] = 'off'
+                ours |= {'netdev': 'cable', 'sm': 'off'}
             adapters.append(with_defaults(properties, ours))
         return adapters
 

@@ -23,8 +23,7 @@ static IbHistoryEntry ipath_packet_entry(const IbHistoryKind *kind,
 {
     return (IbHistoryEntry) {
         .kind = kind,
-        .name = ib_opcode_flags(pkt->opcode) ? ib_operation_name(pkt->opcode) :
-                                               "unknown",
+        .name = ib_operation_name(pkt->opcode),
         .subject = subject,
         .detail = pkt->dest_qp,
         .value = value,
