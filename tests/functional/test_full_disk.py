@@ -14,6 +14,8 @@ from support import launch
 CONSOLE = 0x71000000
 KVMPPC_H_RTAS, RTAS_POWER_OFF = 0xf000, 0x2003
 ROUNDS = 200
+# Events of QEMU's replay log; see replay_finish() for the last two.
+WARP_CHECKPOINT, LOG_END = b'\x1f', b'\x0e\x27'
 
 # Each round has an adapter's hcall, output, an interrupt and idle time.
 PROGRAM = f'''
@@ -134,3 +136,15 @@ def test_journal_may_be_cut_anywhere(run, folder):
         (folder / 'out').write_bytes(whole[:size])
         rounds.append(replay_cut_journal(run))
     assert rounds == sorted(rounds) and rounds[-1] == ROUNDS
+
+
+def test_journal_is_cut_after_the_power_off(run, folder):
+    """A vCPU may log checkpoints there, which a replay need not reach."""
+    run(OUTPUTS['journal'].format('out'))
+    events = (folder / 'out').read_bytes().removesuffix(LOG_END)
+    events += WARP_CHECKPOINT * 1000
+    (folder / 'out').write_bytes(events + LOG_END)
+    assert run(REPLAY) == (0, ROUNDS, '')
+    for size in range(len(LOG_END)):
+        (folder / 'out').write_bytes(events + LOG_END[:size])
+        assert replay_cut_journal(run) == ROUNDS
