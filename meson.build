@@ -60,7 +60,7 @@ foreach variant, folder : {'plain': '.', 'sanitized': 'sanitized',
 endforeach
 
 test('qtest-x86', env,
-     args: [build_root / 'ehca-qtest', '--tap', '-k', '-p',
+     args: [build_root / 'ehca-qtest', '--tap', '-k', '-r',
             '/x86_64/ehca/ipath'],
      env: {'QTEST_QEMU_BINARY': './qemu-system-x86_64'}, workdir: build_root,
      suite: 'plain', protocol: 'tap', timeout: 900)

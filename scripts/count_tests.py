@@ -7,7 +7,14 @@ import sys
 from xml.etree import ElementTree
 
 
+def is_whole_program(case: ElementTree.Element) -> bool:
+    """Meson lists a program that reported no case under the bare project."""
+    return ':' not in case.attrib['classname']
+
+
 def outcome(case: ElementTree.Element) -> str:
+    if is_whole_program(case):
+        return 'failed'
     if case.find('failure') is not None or case.find('error') is not None:
         return 'failed'
     if case.find('skipped') is not None:
@@ -26,6 +33,8 @@ def main() -> int:
     except (OSError, ElementTree.ParseError) as error:
         print(f'error: no test report: {error}', file=sys.stderr)
         return 1
+    for case in filter(is_whole_program, cases):
+        print(f"error: {case.get('name')} ran no test", file=sys.stderr)
     counts = collections.Counter(map(outcome, cases))
     # A test program that crashes or hangs reports no failed case, so look at
     # Meson's status too.

@@ -17,7 +17,8 @@ one_mode = ['interop', 'stock_guest', 'selftest_ipath', 'pyverbs', 'management',
             'replay_random', 'stubs', 'vmstate', 'full_disk', 'stacks',
             'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
             'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap',
-            'kernel_module', 'coverage', 'selftest', 'upper', 'provider']
+            'kernel_module', 'coverage', 'selftest', 'upper', 'provider',
+            'count']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
