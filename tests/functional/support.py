@@ -60,9 +60,9 @@ def children(pid):
 def eventually(get, expected):
     """Assert that get() returns the expected value within 30 seconds."""
     deadline = time.monotonic() + 30
-    while get() != expected and time.monotonic() < deadline:
+    while (value := get()) != expected and time.monotonic() < deadline:
         time.sleep(0.05)
-    assert get() == expected
+    assert value == expected
 
 
 def launch(*args, status=0, program=EHCA_RUN, **options):

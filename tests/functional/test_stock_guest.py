@@ -219,7 +219,11 @@ def test_changed_driver_that_fails(folder):
                          r'dev_attr_show', str(oops.value))
 
         guest.reboot(hard=True)
-        guest.output(f'cat {SYSFS}/boardversion >&- 2>&- &')
+        # The loop starts at a key, as it would keep the agent from answering.
+        guest.output('exec 3</dev/console; '
+                     f'(read <&3; cat {SYSFS}/boardversion) >&- 2>&- &')
+        guest.type('\n')
+        # Now and then the CPU is found in its timer's interrupt.
         eventually(lambda: re.search(
             r'CPU 0 is running:\n  boardversion_show\+0x9 \[ib_qib\]\n'
             r'(?s:.*)  seq_read_iter\+(?s:.*)the last operations of ipath0:',
