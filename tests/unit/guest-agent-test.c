@@ -30,7 +30,7 @@ typedef struct Guest {
 
     /* The SMInfo of an OpenSM, which answers if the port has IsSM */
     bool sm_silent;
-    uint8_t sm_key, sm_priority;
+    uint8_t sm_key, sm_priority, sm_state;
     unsigned handovers;
 } Guest;
 
@@ -71,11 +71,16 @@ static bool guest_rewrite(Guest *g, uint8_t *smp)
         }
         break;
     case IB_ATTR_SM_INFO:
-        g->handovers += ib_get(smp, IB_MAD_MODIFIER) == IB_SM_HANDOVER;
         ib_put(smp, IB_SMP_STATUS, 0);
         ib_put(data, IB_SMI_KEY, g->sm_key);
         ib_put(data, IB_SMI_PRIORITY, g->sm_priority);
-        ib_put(data, IB_SMI_STATE, IB_SM_STANDBY);
+        ib_put(data, IB_SMI_STATE, g->sm_state);
+        if (ib_get(smp, IB_MAD_MODIFIER) == IB_SM_HANDOVER) {
+            g->handovers++;
+            if (g->sm_state == IB_SM_STANDBY) {
+                g->sm_state = IB_SM_MASTER;
+            }
+        }
         return !g->sm_silent;
     }
     return true;
@@ -110,6 +115,7 @@ static Guest *guest_at(unsigned port)
     Guest *g = g_new0(Guest, 1);
 
     g->ops.transmit = guest_transmit;
+    g->sm_state = IB_SM_STANDBY;
     g->a = adapter_at(switch_port(sw, port), TEST_GUID(port));
     timer_init_ns(&g->timer, QEMU_CLOCK_VIRTUAL, guest_respond, g);
     ib_port_set_link_ops(g->a->port, &g->ops);
@@ -338,6 +344,49 @@ UNIT_TEST("/guest-agent/opensm-starts-slowly", test_opensm_starts_slowly)
     g->sm_silent = false;
     clock_step(501 * MS);
     g_assert_cmpuint(sm->state, ==, IB_SM_STANDBY);
+}
+
+/* Returns an OpenSM that got the handover too early, and then stood by. */
+static Guest *lose_handover(void)
+{
+    Guest *g = start_opensm(0, 2, true);
+
+    g->sm_state = IB_SM_DISCOVERING;
+    g->sm_silent = false;
+    clock_step(5 * SECOND);
+    g_assert_cmpuint(sm->state, ==, IB_SM_STANDBY);
+    g_assert_cmpuint(g->handovers, ==, 1);
+    g->sm_state = IB_SM_STANDBY;
+    return g;
+}
+
+UNIT_TEST("/guest-agent/opensm-loses-handover", test_opensm_loses_handover)
+{
+    Guest *g = lose_handover();
+
+    clock_step(2001 * MS);
+    g_assert_cmpuint(g->sm_state, ==, IB_SM_MASTER);
+    clock_step(10 * SECOND);
+    g_assert_cmpuint(g->handovers, ==, 2);
+}
+
+UNIT_TEST("/guest-agent/opensm-has-a-master", test_opensm_has_a_master)
+{
+    Guest *g = lose_handover();
+
+    /* A third manager has configured the subnet. */
+    sm->port->sm_lid = healthy->port->lid;
+    clock_step(10 * SECOND);
+    g_assert_cmpuint(g->handovers, ==, 1);
+}
+
+UNIT_TEST("/guest-agent/format-1-hands-over-once", test_format1_handover)
+{
+    Guest *g = lose_handover();
+
+    sm->port->node->compat = IB_COMPAT_FORMAT1;
+    clock_step(10 * SECOND);
+    g_assert_cmpuint(g->handovers, ==, 1);
 }
 
 UNIT_TEST("/guest-agent/opensm-ends", test_opensm_ends)

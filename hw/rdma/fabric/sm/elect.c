@@ -109,10 +109,22 @@ static void sm_stand_by(IbSweep *sweep, SmPort *better, bool foreign)
     }
 }
 
+/*
+ * OpenSM accepts a handover while it is discovering, and still stands by if it
+ * has already seen this manager as the master (osm_sm_state_mgr_process).  Then
+ * nobody manages the subnet, and this manager's port still names itself.
+ */
+static bool sm_handover_was_lost(const IbSm *sm, unsigned peer_state)
+{
+    return sm->foreign_master && peer_state == IB_SM_STANDBY &&
+           sm->port->lid && sm->port->sm_lid == sm->port->lid &&
+           !ib_node_is_format1(sm->port->node);
+}
+
 static void sm_got_peer_info(IbSweep *sweep, const SmRequest *req,
                              const uint8_t *data)
 {
-    const IbSm *sm = sweep->sm;
+    IbSm *sm = sweep->sm;
     unsigned priority = ib_get(data, IB_SMI_PRIORITY);
     unsigned state = ib_get(data, IB_SMI_STATE);
 
@@ -126,6 +138,7 @@ static void sm_got_peer_info(IbSweep *sweep, const SmRequest *req,
     if (ib_get(data, IB_SMI_KEY) ||
         (priority != sm->priority ? priority > sm->priority :
                                     req->port->guid < sm->port->guids[0])) {
+        sm->handover_due |= sm_handover_was_lost(sm, state);
         sm_stand_by(sweep, req->port,
                     ib_get(data, SMI_GREETING) != GREETING_ANSWER);
     } else if (state == IB_SM_MASTER) {
