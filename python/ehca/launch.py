@@ -23,6 +23,9 @@ from .qemu.process import Process, Sink
 # Names in Launch.images()
 INITRAMFS_IMAGE, _UNPACKED_KERNEL = 'initramfs.cpio', 'vmlinux.unpacked'
 
+# How long the built-in guest waits for its ports, and for a path between them
+_WAIT_FOR_OPENSM = 'wait=60'
+
 
 def _command(config: Config, platform: Platform,
              machine: Sequence[str]) -> list[str]:
@@ -31,10 +34,12 @@ def _command(config: Config, platform: Platform,
 
 
 def bare_metal_command(config: Config, program: Path) -> list[str]:
+    words = [*([_WAIT_FOR_OPENSM] if config.sm == 'opensm' else []),
+             *config.append]
     return [*_command(config, PSERIES,
                       pseries_options(config, 'default', 'vof')),
             '-kernel', str(program), '-action', 'panic=exit-failure',
-            *(['-append', ' '.join(config.append)] if config.append else [])]
+            *(['-append', ' '.join(words)] if words else [])]
 
 
 def _machine_options(config: Config, kernel: Kernel) -> list[str]:

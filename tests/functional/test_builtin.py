@@ -32,6 +32,23 @@ def test_breaks_no_rule(adapters):
         assert machine.qemu_log == ''
 
 
+@pytest.mark.parametrize('adapter', ['events=pulse', 'events=latched',
+                                     'ports=1'])
+def test_waits_for_a_path_if_told_to(adapter):
+    """The fault stands for a switch whose ports are not active yet."""
+    result = launch('--adapter', adapter, '--fault', 'packet=drop,count=3',
+                    '--strict', '--', '-append', 'wait=60')
+    assert result.stdout.count(b'data correct') == 2
+
+
+@pytest.mark.parametrize('args, cause', named({
+    'wait': (['--', '-append', 'wait=1'], b'reached port 2 within 1 s'),
+    'no_wait': ([], b'a receive did not complete'),
+}))
+def test_fails_without_a_path(args, cause):
+    assert cause in launch('--fault', 'packet=drop', *args, status=1).stdout
+
+
 def test_fails_without_an_adapter():
     with Machine(Config(adapters=[])) as machine:
         assert machine.wait(60) == 1, machine.console

@@ -254,6 +254,11 @@ class TestLauncher:
         assert os.listdir(folder) == ['log']
         assert 'SUBNET UP' in (folder / 'log').read_text()
 
+    def test_builtin_guest_waits_for_the_switch(self):
+        """The fault stands for ports that OpenSM has not activated yet."""
+        result = launch('--sm', 'opensm', '--fault', 'packet=drop,count=3')
+        assert result.stdout.count(b'data correct') == 2
+
     def test_diag_under_the_builtin_manager(self, boot, folder, diag, fabric):
         boot(sm='builtin')
         (folder / 'a $b').write_text(f'{NEAR:#x} "from a file"\n')

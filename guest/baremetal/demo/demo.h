@@ -14,6 +14,12 @@ typedef struct Operation {
     const char *name;
 } Operation;
 
+/*
+ * Send datagrams between the first and last port until one arrives each way.
+ * Fails after @timeout_ms.
+ */
+void await_path(Adapter *adapter, unsigned timeout_ms);
+
 /* Run traffic between the first and last port, which must both be active. */
 void exchange_datagrams(Adapter *adapter);
 void use_connection(Adapter *adapter);

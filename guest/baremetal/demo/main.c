@@ -7,8 +7,8 @@
 
 #define MAX_ADAPTERS 64
 
-/* From "node=N nodes=M [wait=SECONDS]" on the command line */
-static unsigned own_number, subnet_nodes, peer_timeout_ms;
+/* From "[node=N nodes=M] [wait=SECONDS]" on the command line */
+static unsigned own_number, subnet_nodes, wait_ms;
 
 static void demo_run_alone(Adapter *adapter)
 {
@@ -18,7 +18,11 @@ static void demo_run_alone(Adapter *adapter)
         check(hca_port_define(hca, port), "give a port its QP1");
     }
     for (unsigned port = 1; port <= hca->info.ports; port++) {
-        adapter_await_port(adapter, port, TIMEOUT_SECONDS * 1000);
+        adapter_await_port(adapter, port, wait_ms ?: TIMEOUT_SECONDS * 1000);
+    }
+    /* OpenSM may activate the adapter's ports before the switch's. */
+    if (wait_ms) {
+        await_path(adapter, wait_ms);
     }
     exchange_datagrams(adapter);
     use_connection(adapter);
@@ -26,6 +30,8 @@ static void demo_run_alone(Adapter *adapter)
 
 static void demo_run_with_peers(Adapter *adapter)
 {
+    unsigned peer_timeout_ms = wait_ms ?: PEER_TIMEOUT_MS;
+
     check(hca_port_define(&adapter->hca, 1), "give a port its QP1");
     adapter_await_port(adapter, 1, peer_timeout_ms);
     exchange_with_peers(adapter, own_number, subnet_nodes, peer_timeout_ms);
@@ -40,7 +46,7 @@ void guest_main(uint32_t client_interface)
     count = firmware_find_adapters(nodes, MAX_ADAPTERS);
     own_number = firmware_argument("node=");
     subnet_nodes = firmware_argument("nodes=");
-    peer_timeout_ms = firmware_argument("wait=") * 1000 ?: PEER_TIMEOUT_MS;
+    wait_ms = firmware_argument("wait=") * 1000;
     irq_init();
 
     if (!count) {
