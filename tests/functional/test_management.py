@@ -5,6 +5,7 @@ The guest's tools reach the administrator through its kernel's RMPP.
 """
 
 import contextlib
+import errno
 import os
 import re
 
@@ -40,10 +41,12 @@ def master_of(guest):
 def opensm(guest, arguments='', log='SUBNET UP'):
     """Start OpenSM, wait for a line of its log, and kill it in the end."""
     guest.output(f'rm -f /tmp/log; opensm -B -d2 -f /tmp/log {arguments}')
-    eventually(lambda: guest.run(f"grep '{log}' /tmp/log").status, 0)
-    yield
-    guest.output('kill -9 $(pidof opensm); '
-                 'while pidof opensm; do sleep 0.1; done')
+    try:
+        eventually(lambda: guest.run(f"grep '{log}' /tmp/log").status, 0)
+        yield
+    finally:
+        guest.output('kill -9 $(pidof opensm); '
+                     'while pidof opensm; do sleep 0.1; done')
 
 
 class Subnet:
@@ -76,12 +79,25 @@ class Subnet:
             **options)
 
     def assert_ehca_comes_up(self):
-        with Machine(self.ehca()) as machine:
+        with Machine(self.ehca(append=['wait=60'])) as machine:
             assert machine.wait(120) == 0
             assert machine.console.count('data correct') == 2
 
     def saquery(self, arguments):
         return self.guest.output(f'saquery -t 9000 {arguments}')
+
+    def saquery_opensm(self, arguments):
+        """Repeat a query that gets no answer, which saquery does not do.
+
+        A handover makes OpenSM repeat its first sweep, even after SUBNET UP,
+        and sa_mad_ctrl_rcv_callback() ignores requests during that sweep.  The
+        built-in administrator must answer the first request.
+        """
+        result = self.guest.run(f'saquery -t 9000 {arguments}')
+        if result.status == errno.ETIMEDOUT:
+            return self.saquery(arguments)
+        assert result.status == 0, result.stderr
+        return result.stdout
 
     def table(self, arguments, *names):
         """The named fields of each record, as numbers."""
@@ -220,15 +236,15 @@ class TestAdministrator:
         assert not records(subnet.saquery('SR'))
 
     def test_opensm_gives_the_same_records(self, subnet, lid):
-        def dump():
-            return {query: sorted(records(subnet.saquery(query))) for query in
+        def dump(saquery):
+            return {query: sorted(records(saquery(query))) for query in
                     ('NR', 'LR', 'GIR', 'LFTR', 'SL2VL', 'VLAR',
                      f'--smkey 1 PKTR {lid[EHCA + 2]}')}
 
-        ours = dump()
+        ours = dump(subnet.saquery)
         assert all(ours.values())
         with opensm(subnet.guest):
-            assert dump() == ours
+            eventually(lambda: dump(subnet.saquery_opensm), ours)
         subnet.wait_for_master(NEAR)
 
 
@@ -267,15 +283,14 @@ class TestAgent:
 
 class TestOpenSM:
     def test_takes_over_and_dies(self, subnet):
-        def members():
-            return subnet.saquery('--smkey 1 MCMR --mlid 0xc000').count(
-                CARD_GID)
+        def members(saquery=subnet.saquery):
+            return saquery('--smkey 1 MCMR --mlid 0xc000').count(CARD_GID)
 
         subnet.guest.output('ip link set ib0 up')
         eventually(members, 1)
         with opensm(subnet.guest):
-            assert master_of(subnet.guest) == [CARD]
-            eventually(members, 1)
+            subnet.wait_for_master(CARD)
+            eventually(lambda: members(subnet.saquery_opensm), 1)
             subnet.assert_ehca_comes_up()
             assert 'SMINFO_STANDBY' in subnet.guest.output('sminfo -D 0,1')
         subnet.wait_for_master(NEAR)
@@ -285,7 +300,7 @@ class TestOpenSM:
         with opensm(subnet.guest, '--smkey 0', log='STANDBY'):
             assert master_of(subnet.guest) == [NEAR]
         with opensm(subnet.guest, '--smkey 0 --priority 2'):
-            assert master_of(subnet.guest) == [CARD]
+            subnet.wait_for_master(CARD)
         subnet.wait_for_master(NEAR)
 
     def test_is_the_only_manager(self, cleanup):
