@@ -290,7 +290,7 @@ class TestLauncher:
                        '-device', 'ib-link,peer=far'])
         eventually(lambda: 'SMINFO_MASTER' in diag('sminfo', '-D', 0), True)
         eventually(lambda: 'priority 5' in diag('sminfo'), True)
-        assert '2F04' not in machine.opensm.log
+        assert 'ERR 2F04' not in machine.opensm.log
 
     def test_only_fabric_needs_no_name(self, monkeypatch):
         fabrics = {'a': 'socket'}
