@@ -395,6 +395,20 @@ def test_evicted_segment_faults_under_icount(bare):
     assert bare.read(RESULT) == faulted
 
 
+def test_no_timer_runs_in_a_paused_machine(bare):
+    """Each fault's timer is due at once, and wakes the vCPUs' thread."""
+    bare.start(IDLE, '-device ehca -smp 2 -icount shift=3')
+    for _ in range(100):
+        bare.qmp('cont')
+        bare.qmp('stop')
+        faults = [bare.qmp('ehca-add-fault', spec='irq=spurious')['id']
+                  for _ in range(10)]
+        assert not any(fault['matches']
+                       for fault in bare.qmp('query-ehca-faults'))
+        for fault in faults:
+            bare.qmp('ehca-remove-fault', id=fault)
+
+
 def test_clock_skip_makes_a_timer_late(bare):
     """A fault that repeats arms its timer from the time at which it ran."""
     def runs_after(*command):
