@@ -34,6 +34,21 @@ class TestBuiltin:
                 assert 'data correct' in node.console
                 assert node.qemu_log == ''
 
+    def test_node_joins_again_after_its_link_has_trained(self):
+        """A switch that notices a migration takes the link down like this."""
+        with Cluster(Config(qemu_args=[*CHECKED, '-S'])) as cluster:
+            early, late = cluster.nodes
+            early.qmp('cont')
+            eventually(lambda: early.qmp('query-ehca')[0]['resources'][
+                'mcast-attach'], 1)
+            for up in False, True:
+                early.qmp('ehca-set-link', port=1, up=up)
+            late.qmp('cont')
+            cluster.wait(30)
+            for node in cluster.nodes:
+                assert 'data correct' in node.console
+                assert node.qemu_log == ''
+
     def test_refusal_leaves_the_guest_where_it_was(self):
         adapters = ['']
         with Machine(Config(adapters=adapters, qemu_args=['-S'])) as machine:

@@ -64,6 +64,34 @@ void node_load_beacon(unsigned index, Beacon *beacon)
                 sizeof(*beacon));
 }
 
+static void node_attach(Hca *hca)
+{
+    check(hca_h_attach(&hca->fw, node.ud.handle, node.group.lid,
+                       node.group.dgid), "attach a QP to the group");
+}
+
+static void node_detach(Hca *hca)
+{
+    check(hca_h_detach(&hca->fw, node.ud.handle, node.group.lid,
+                       node.group.dgid), "detach a QP from the group");
+}
+
+/* A port loses its joins with its link, and when the master changes. */
+static void node_rejoin_after_port_event(void)
+{
+    Hca *hca = &node.adapter->hca;
+
+    if (!irq_wait(&node.adapter->neq_irq, 0)) {
+        return;
+    }
+    check(hca_handle_port_events(hca), "handle a port event");
+    if (hca_port(hca, PORT)->active) {
+        node_detach(hca);
+        node.group.lid = join_group(node.adapter, PORT, &node.group);
+        node_attach(hca);
+    }
+}
+
 void node_send_beacon(const Beacon *beacon)
 {
     const unsigned offset = BEACON_BUFFERS * BEACON_BUFFER;
@@ -74,9 +102,10 @@ void node_send_beacon(const Beacon *beacon)
         .flags = HCA_WR_SIGNALLED,
         .sge = &sge,
         .num_sge = 1,
-        .to = node.group,
     };
 
+    node_rejoin_after_port_event();
+    wr.to = node.group;
     hca_mr_write(&node.beacons, offset, beacon, sizeof(*beacon));
     hca_post_send(&node.ud, &wr);
 }
@@ -133,14 +162,12 @@ static void node_open(Hca *hca, Beacon *own)
     for (unsigned i = 0; i < BEACON_BUFFERS; i++) {
         node_post_beacon_buffer(i);
     }
-    check(hca_h_attach(&hca->fw, node.ud.handle, node.group.lid,
-                       node.group.dgid), "attach a QP to the group");
+    node_attach(hca);
 }
 
 static void node_close(Hca *hca, const Beacon *own)
 {
-    check(hca_h_detach(&hca->fw, node.ud.handle, node.group.lid,
-                       node.group.dgid), "detach a QP from the group");
+    node_detach(hca);
     check(hca_destroy_qp(hca, &node.ud), "free a QP");
     FOR_EACH_PEER(n, own) {
         check(hca_destroy_qp(hca, &node.rc[n]), "free a QP");

@@ -16,6 +16,7 @@ typedef struct Adapter {
     Hca hca;
     Irq eq_irq, neq_irq;
     uint64_t announced;         /* by token: CQs with an unhandled event */
+    unsigned started_qp1s;      /* by port */
 } Adapter;
 
 /* adapter.c */
@@ -41,8 +42,8 @@ bool next_completion(Adapter *adapter, HcaCq *cq, HcaCompletion *wc,
 /* group.c */
 
 /*
- * Join or create the group with @group's DGID and Q_Key; returns its LID.  This
- * starts the port's QP1, and so works once.
+ * Join or create the group with @group's DGID and Q_Key; returns its LID.  The
+ * first call starts the port's QP1.
  */
 uint16_t join_group(Adapter *adapter, unsigned port, const HcaAddress *group);
 

@@ -32,7 +32,10 @@ uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
     HcaSge buffer;
     HcaMr mr;
 
-    check(hca_start_ud(hca, &port->qp1, 0, HCA_QP1_QKEY), "start QP1");
+    if (!(adapter->started_qp1s & 1 << number)) {
+        check(hca_start_ud(hca, &port->qp1, 0, HCA_QP1_QKEY), "start QP1");
+        adapter->started_qp1s |= 1 << number;
+    }
     check(hca_create_mr(hca, &mr, &attr), "register memory");
     buffer = hca_sge(&mr, MAD_SIZE, HCA_GRH_SIZE + MAD_SIZE);
     hca_post_recv(&port->qp1, 0, &buffer, 1);
