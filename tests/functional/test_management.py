@@ -17,6 +17,8 @@ from support import STANDIN, eventually
 
 NEAR, FAR, CARD, EHCA = 0x525400ffff000000, 0xfa00, 0x1175000000c100, 0xa100
 CARD_GID = 'fe80::11:7500:0:c100'
+# The built-in manager needs no such wait, as it activates the switches first.
+WAIT_FOR_OPENSM = 'wait=60'
 
 long = pytest.mark.skipif(not os.environ.get('EHCA_OSMTEST_LONG'),
                           reason='needs EHCA_OSMTEST_LONG=1')
@@ -78,8 +80,8 @@ class Subnet:
                        ('-netdev', self.netdev(port, 'reconnect-ms=100'))],
             **options)
 
-    def assert_ehca_comes_up(self):
-        with Machine(self.ehca(append=['wait=60'])) as machine:
+    def assert_ehca_comes_up(self, *append):
+        with Machine(self.ehca(append=append)) as machine:
             assert machine.wait(120) == 0
             assert machine.console.count('data correct') == 2
 
@@ -244,7 +246,7 @@ class TestAdministrator:
         ours = dump(subnet.saquery)
         assert all(ours.values())
         with opensm(subnet.guest):
-            eventually(lambda: dump(subnet.saquery_opensm), ours)
+            assert dump(subnet.saquery_opensm) == ours
         subnet.wait_for_master(NEAR)
 
 
@@ -291,7 +293,7 @@ class TestOpenSM:
         with opensm(subnet.guest):
             subnet.wait_for_master(CARD)
             eventually(lambda: members(subnet.saquery_opensm), 1)
-            subnet.assert_ehca_comes_up()
+            subnet.assert_ehca_comes_up(WAIT_FOR_OPENSM)
             assert 'SMINFO_STANDBY' in subnet.guest.output('sminfo -D 0,1')
         subnet.wait_for_master(NEAR)
         eventually(members, 1)
@@ -307,7 +309,7 @@ class TestOpenSM:
         subnet = Subnet(cleanup, sm='none')
         assert subnet.port('state') == '2: INIT\n'
         with opensm(subnet.guest):
-            subnet.assert_ehca_comes_up()
+            subnet.assert_ehca_comes_up(WAIT_FOR_OPENSM)
 
     def test_ipoib_with_the_ehca_driver(self, newest_kernel, cleanup):
         """ARP needs the broadcast group, which each new master must learn."""
