@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The last line of make check, from reports in the form of Meson's."""
 
-import subprocess
 import sys
 
 import pytest
 
-from support import CHECKOUT
+from support import CHECKOUT, launch
 
 CASE = '<testcase name="1 a" classname="p.p:plain / unit">{}</testcase>'
 PASSED, SKIPPED, FAILED = map(CASE.format, ['', '<skipped/>', '<failure/>'])
@@ -22,8 +21,7 @@ EMPTY_PROGRAM = ('<testcase name="p:plain / qtest" classname="p"><skipped/>'
 ], ids=['skipped', 'failed', 'empty-program'])
 def test_count(folder, case, status, line, errors):
     (folder / 'report').write_text(f'<testsuite>{PASSED}{case}</testsuite>')
-    result = subprocess.run(
-        [sys.executable, CHECKOUT / 'scripts/count_tests.py', '0',
-         folder / 'report'], capture_output=True, text=True, check=False)
-    assert (result.returncode, result.stdout, result.stderr) == (
-        status, f'{line}\n', errors)
+    result = launch(CHECKOUT / 'scripts/count_tests.py', '0',
+                    folder / 'report', program=sys.executable, status=status)
+    assert result.stdout.decode() == f'{line}\n'
+    assert result.stderr.decode() == errors

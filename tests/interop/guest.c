@@ -157,6 +157,7 @@ static void use_group(void)
         group = work->to;
         group.qpn = MULTICAST_QPN;
         group.dgid = (HcaGid) { SCRIPT_MGID_PREFIX, SCRIPT_MGID_ID };
+        start_qp1(adapter, PORT);
         group.lid = join_group(adapter, PORT, &group);
     }
     if (!link.requests) {

@@ -193,6 +193,7 @@ void exchange_with_peers(Adapter *adapter, unsigned number, unsigned nodes,
         .sgid = port->gid,
         .dgid = { BEACON_MGID_PREFIX, BEACON_MGID_ID },
     };
+    start_qp1(adapter, PORT);
     node.group.lid = join_group(adapter, PORT, &node.group);
     node_open(hca, &own);
     peers_exchange(&own, port->lid, timeout_ms);

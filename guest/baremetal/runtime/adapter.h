@@ -16,7 +16,6 @@ typedef struct Adapter {
     Hca hca;
     Irq eq_irq, neq_irq;
     uint64_t announced;         /* by token: CQs with an unhandled event */
-    unsigned started_qp1s;      /* by port */
 } Adapter;
 
 /* adapter.c */
@@ -41,10 +40,10 @@ bool next_completion(Adapter *adapter, HcaCq *cq, HcaCompletion *wc,
 
 /* group.c */
 
-/*
- * Join or create the group with @group's DGID and Q_Key; returns its LID.  The
- * first call starts the port's QP1.
- */
+/* Bring @port's QP1 to RTS, once, before the first join. */
+void start_qp1(Adapter *adapter, unsigned port);
+
+/* Join or create the group with @group's DGID and Q_Key; returns its LID. */
 uint16_t join_group(Adapter *adapter, unsigned port, const HcaAddress *group);
 
 /* endpoint.c */

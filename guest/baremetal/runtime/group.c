@@ -21,6 +21,14 @@ static void group_send_join(HcaPort *port, const HcaMr *mr,
     });
 }
 
+void start_qp1(Adapter *adapter, unsigned port)
+{
+    Hca *hca = &adapter->hca;
+
+    check(hca_start_ud(hca, &hca_port(hca, port)->qp1, 0, HCA_QP1_QKEY),
+          "start QP1");
+}
+
 uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
 {
     const HcaMrAttr attr = { 2 * MAD_SIZE + HCA_GRH_SIZE, HCA_LOCAL_WRITE };
@@ -32,10 +40,6 @@ uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
     HcaSge buffer;
     HcaMr mr;
 
-    if (!(adapter->started_qp1s & 1 << number)) {
-        check(hca_start_ud(hca, &port->qp1, 0, HCA_QP1_QKEY), "start QP1");
-        adapter->started_qp1s |= 1 << number;
-    }
     check(hca_create_mr(hca, &mr, &attr), "register memory");
     buffer = hca_sge(&mr, MAD_SIZE, HCA_GRH_SIZE + MAD_SIZE);
     hca_post_recv(&port->qp1, 0, &buffer, 1);
