@@ -35,6 +35,7 @@ subdir('tests/interop')
 subdir('tests/provider')
 subdir('tests/recordings')
 subdir('tests/standin')
+subdir('tests/planted')
 subdir('tests/functional')
 
 alias_target('demo', qemu, builtin_guest, coverage_plugin)

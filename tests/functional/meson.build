@@ -18,7 +18,7 @@ one_mode = ['interop', 'stock_guest', 'selftest_ipath', 'pyverbs', 'management',
             'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
             'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap',
             'kernel_module', 'coverage', 'selftest', 'upper', 'provider',
-            'count']
+            'count', 'planted']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
@@ -27,7 +27,7 @@ foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
          env: {'EHCA_BUILD': build_root, 'EHCA_TEST_EVENTS': events,
                'PYTHONDONTWRITEBYTECODE': '1'},
          depends: [initramfs, amd64_guest, provider_guest, random_guest,
-                   interop_guest, verbs_peer, standin_kernel,
+                   interop_guest, verbs_peer, standin_kernel, planted_kernels,
                    coverage_plugin, coverage_samples],
          suite: 'functional', protocol: 'tap',
          timeout: name in ['soak', 'selftest'] ? 0 : 1200)
