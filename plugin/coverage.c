@@ -3,8 +3,8 @@
  *
  * It knows code by the contents of its pages, and not by its address.  So it
  * needs nothing from the guest's kernel, and follows a module wherever and
- * whenever that is loaded.  The pages and their counters are in a file that
- * python/ehca/coverage/counters.py makes.  The file is mapped shared, so the
+ * whenever that is loaded.  The pages and their counts are in two files that
+ * python/ehca/coverage/counters.py makes.  They are mapped shared, so the
  * counts outlast a QEMU that is killed.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
@@ -26,7 +26,7 @@ QEMU_PLUGIN_EXPORT int qemu_plugin_version = QEMU_PLUGIN_VERSION;
 #define PAGE_WORDS (PAGE_BYTES / sizeof(uint32_t))
 #define CACHE_SLOTS 4096
 
-/* The file is an array of these.  Numbers are in the host's byte order. */
+/* The first file is an array of these.  Numbers are in the host's byte order. */
 typedef struct Page {
     /* How many words may differ: Linux patches code for the CPU's features. */
     uint32_t tolerance;
@@ -38,8 +38,10 @@ typedef struct Page {
     uint32_t mask[PAGE_WORDS];
     /* Of the instruction that starts at each byte */
     uint8_t sizes[PAGE_BYTES];
-    uint64_t counts[PAGE_BYTES];
 } Page;
+
+/* The second file has one of these for each page. */
+typedef uint64_t Counts[PAGE_BYTES];
 
 typedef struct CacheSlot {
     uint64_t hash;
@@ -47,6 +49,7 @@ typedef struct CacheSlot {
 } CacheSlot;
 
 static Page *pages;
+static Counts *counts;
 static size_t page_count;
 static qemu_plugin_vcpu_udata_cb_t count_callback;
 /* The answers of closest_page(); each vCPU translates on its own thread. */
@@ -147,50 +150,56 @@ static void translated(qemu_plugin_id_t id, struct qemu_plugin_tb *tb)
         }
         page->sizes[start] = qemu_plugin_insn_size(insn);
         qemu_plugin_register_vcpu_insn_exec_cb(
-            insn, count_callback, QEMU_PLUGIN_CB_NO_REGS, &page->counts[start]);
+            insn, count_callback, QEMU_PLUGIN_CB_NO_REGS,
+            &counts[page - pages][start]);
     }
 }
 
-/* Returns what is wrong, or NULL. */
-static const char *map_pages(const char *path)
+/* Map the file of "NAME=PATH", an array; returns NULL after a message. */
+static void *map_array(const char *argument, size_t element, size_t *count)
 {
+    const char *path = strchr(argument, '=') + 1, *problem = NULL;
     int fd = open(path, O_RDWR | O_CLOEXEC);
-    const char *problem = NULL;
+    void *array = NULL;
     struct stat info;
 
-    if (fd < 0) {
-        return strerror(errno);
-    }
-    if (fstat(fd, &info) || !info.st_size || info.st_size % sizeof(Page)) {
-        problem = "not a file of counters";
+    if (fd < 0 || fstat(fd, &info)) {
+        problem = strerror(errno);
+    } else if (!info.st_size || info.st_size % element) {
+        problem = "the file has the wrong size";
     } else {
-        page_count = info.st_size / sizeof(Page);
-        pages = mmap(NULL, info.st_size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                     fd, 0);
-        if (pages == MAP_FAILED) {
-            problem = strerror(errno);
-        } else if (pages->needs_previous) {
-            problem = "not a file of counters";
-        }
+        *count = info.st_size / element;
+        array = mmap(NULL, info.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                     0);
+        problem = array == MAP_FAILED ? strerror(errno) : NULL;
     }
-    close(fd);
-    return problem;
+    if (fd >= 0) {
+        close(fd);
+    }
+    if (problem) {
+        fprintf(stderr, "coverage: %s: %s\n", path, problem);
+    }
+    return problem ? NULL : array;
 }
 
 QEMU_PLUGIN_EXPORT int qemu_plugin_install(qemu_plugin_id_t id,
                                            const qemu_info_t *info,
                                            int argc, char **argv)
 {
-    const char *problem, *path;
+    size_t counted_pages = 0;
 
-    if (argc != 1 || !g_str_has_prefix(argv[0], "counters=")) {
-        fprintf(stderr, "coverage: the one argument is counters=FILE\n");
+    if (argc != 2 || !g_str_has_prefix(argv[0], "pages=") ||
+        !g_str_has_prefix(argv[1], "counts=")) {
+        fprintf(stderr, "coverage: the arguments are pages=FILE,counts=FILE\n");
         return -1;
     }
-    path = strchr(argv[0], '=') + 1;
-    problem = map_pages(path);
-    if (problem) {
-        fprintf(stderr, "coverage: %s: %s\n", path, problem);
+    pages = map_array(argv[0], sizeof(Page), &page_count);
+    counts = map_array(argv[1], sizeof(Counts), &counted_pages);
+    if (!pages || !counts) {
+        return -1;
+    }
+    if (counted_pages != page_count || pages->needs_previous) {
+        fprintf(stderr, "coverage: the files are not pages and their counts\n");
         return -1;
     }
     count_callback = info->system.max_vcpus > 1 ? count_atomically

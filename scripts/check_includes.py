@@ -96,7 +96,8 @@ RULES = [
     Rule('the transport knows no agent', IB_TRANSPORT, IB_AGENT),
     Rule('only the hcalls and spapr.c know sPAPR', MODEL,
          'hw/ppc/* target/* cpu.h libfdt.h',
-         exempt=f'{HCALL} hw/rdma/ehca/spapr.c hw/rdma/debug/backtrace-*.c'),
+         exempt=f'{HCALL} hw/rdma/ehca/spapr.c hw/rdma/debug/backtrace-*.c '
+                'hw/rdma/debug/calls.c'),
     Rule('only dma.c touches guest memory', MODEL,
          'exec/ram* exec/cpu_ldst.h system/dma.h',
          exempt=MEMORY_OWNERS),

@@ -36,9 +36,10 @@ guest_root = meson.current_source_dir() / 'root'
 guest_root_files = files(
   '../../python/ehca/linux/cpio.py', 'root/init', 'root/sbin/console-shell',
   'root/sbin/ehca-out', 'root/sbin/finish-run', 'root/sbin/ibports',
-  'root/sbin/load-modules', 'root/sbin/nfs-rdma', 'root/sbin/poweroff',
-  'root/sbin/reboot', 'root/sbin/srp-disk', 'root/sbin/start-ipoib',
-  'root/sbin/udhcpc-script', 'root/sbin/wait-for-disks',
+  'root/sbin/limited', 'root/sbin/load-modules', 'root/sbin/nfs-rdma',
+  'root/sbin/poweroff', 'root/sbin/reboot', 'root/sbin/srp-disk',
+  'root/sbin/start-ipoib', 'root/sbin/udhcpc-script',
+  'root/sbin/unload-modules', 'root/sbin/wait-for-disks',
   'root/sbin/wait-for-ports')
 
 # To depend on a source package, depend on its changelog.

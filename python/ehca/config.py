@@ -79,6 +79,8 @@ class Config:
     # regular expression in `allow` matches it.
     strict: bool = False
     allow: Sequence[str] = ()
+    # Keep track of the modules' allocations, for check_memory_leaks().
+    watch_memory: bool = False
     # The folder for the guest's /out, the console and the logs.
     out: Path | str | None = None
     timeline: Path | str | None = None

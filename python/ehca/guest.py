@@ -9,9 +9,10 @@ from typing import Any
 
 from . import host
 from .config import Config
+from .debug import memory
 from .errors import BISECT_ABORT, Error, Status
 from .files import GIB, MIB, size_text
-from .findings import printable
+from .findings import is_allowed, printable
 from .group import Group
 from .launch import LinuxLaunch
 from .linux import agent
@@ -379,6 +380,22 @@ class Guest(Machine):
                 Status.FAILED, f'{command!r} exited with status '
                 f'{result.status}: {result.stderr.strip()}', since)
         return result.stdout
+
+    def check_memory_leaks(self) -> None:
+        """Raise Status.LEAK if an unloaded module has left memory allocated.
+
+        This needs Config.watch_memory.
+        """
+        if not self.config.watch_memory:
+            raise self._error(Status.USAGE, 'the check for leaks of memory '
+                              'needs Config.watch_memory')
+        linux = self.qmp('x-query-ib-linux')
+        if leaks := [rows for rows in map(memory.describe, linux['leaks'])
+                     if not is_allowed('\n'.join(rows), self.config.allow)]:
+            self._failure = self._error(
+                Status.LEAK, 'modules that are gone have left memory:',
+                memory.summary(leaks, self._logs.symbolizer))
+            raise self._failure
 
     def reboot(self, hard: bool = False) -> None:
         """Reboot the guest, and wait until it is up again.

@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """How the cards differ, and the machines that hold them."""
 
+import collections
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from . import paths
 from .linux import elf
@@ -23,6 +25,14 @@ class Card:
     is_pci: bool = False
     # Whether QPs, CQs and memory regions are the card's, and not the driver's
     has_resources: bool = False
+
+    def resources(self, query: Callable[[str], Any]) -> str:
+        """What the adapters hold, such as '2 cq, 1 mr'; query() runs QMP."""
+        counts: collections.Counter[str] = collections.Counter()
+        for adapter in query(f'query-{self.name}'):
+            counts.update(adapter['resources'])
+        return ', '.join(f'{count} {kind}' for kind, count in counts.items()
+                         if count)
 
 
 EHCA = Card(name='ehca', title='eHCA', has_resources=True,
@@ -65,6 +75,8 @@ class Platform:
     has_uarts: bool = False
     # SeaBIOS answers a reset with one of its own, to have itself reloaded.
     resets_per_reboot: int = 1
+    # Whether each frame of a stack is a call under way, and none a guess
+    has_exact_stacks: bool = True
     # The kernel function that begins an oops
     oops_function: str
     # The registers that hold a function's first three arguments
@@ -110,6 +122,6 @@ Q35 = Platform(
     disk_modules=('virtio_pci', 'virtio_blk', 'crc32c_generic',
                   *_FILE_SYSTEMS),
     terminals=(('-serial', 'chardev:{}'),) * 3, has_uarts=True,
-    resets_per_reboot=2,
+    resets_per_reboot=2, has_exact_stacks=False,
     oops_function='oops_begin', argument_registers=('rdi', 'rsi', 'rdx'))
 PLATFORMS = (PSERIES, Q35)

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 Child = subprocess.Popen[bytes]
 
@@ -66,7 +66,8 @@ def start(command: Sequence[str], signal: str,
         try:
             child = subprocess.Popen(
                 with_parent_death_signal(command, signal),
-                stdin=subprocess.DEVNULL, start_new_session=True, **options)
+                start_new_session=True,
+                **{'stdin': subprocess.DEVNULL, **options})
         except (OSError, ValueError) as error:
             started.set_exception(error)
         else:
@@ -91,6 +92,18 @@ def private_folder() -> Iterator[Path]:
             stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL, start_new_session=True):
         yield Path(folder)
+
+
+def memory_file(name: str, data: bytes = b'') -> BinaryIO:
+    file = open(os.memfd_create(name), 'r+b')
+    file.write(data)
+    file.flush()
+    return file
+
+
+def path_of(file: BinaryIO) -> str:
+    """The path by which another process can open one of ours."""
+    return f'/proc/{os.getpid()}/fd/{file.fileno()}'
 
 
 def make_environment() -> dict[str, str]:

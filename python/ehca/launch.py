@@ -22,6 +22,7 @@ from .qemu.process import Process, Sink
 
 # Names in Launch.images()
 INITRAMFS_IMAGE, _UNPACKED_KERNEL = 'initramfs.cpio', 'vmlinux.unpacked'
+_SYMBOLS = 'symbols'
 
 # How long the built-in guest waits for its ports, and for a path between them
 _WAIT_FOR_OPENSM = 'wait=60'
@@ -136,18 +137,32 @@ class Launch(abc.ABC):
         """Start QEMU with its CPUs stopped; Process explains the arguments."""
         config = self.config
         return Process(
-            self.images(with_agent=True), self._command_with_module_list,
+            self.run_images(), self.run_command,
             [*config.qemu_args, *options], sinks, on_exit, config.qmp_socket,
             self.platform)
 
-    def _command_with_module_list(self,
-                                  images: Mapping[str, str]) -> list[str]:
-        """With this address, QEMU logs for Symbolizer where modules are."""
-        command = self.command(images)
+    def _symbol_listing(self) -> bytes:
+        drivers = CARDS[self.config.card].drivers
+        return (self.symbols().listing + ''.join(
+            f"[{name}]{' driver' * (name in drivers)}\n"
+            + symbols.table(data).listing
+            for name, data in self.module_elfs().items())).encode(
+                errors='replace')
+
+    def run_images(self) -> dict[str, bytes]:
+        """The images of a run by the launcher, for run_command()"""
+        images = self.images(with_agent=True)
         if self.config.kernel is not None and self.config.adapters:
+            images[_SYMBOLS] = self._symbol_listing()
+        return images
+
+    def run_command(self, images: Mapping[str, str]) -> list[str]:
+        """command(), and what QEMU needs to name the frames of a stack."""
+        command, card = self.command(images), self.config.card
+        if _SYMBOLS in images:
+            command += ['-global', f'{card}.linux-symbols={images[_SYMBOLS]}']
             if address := self.symbols().module_list:
-                command += ['-global',
-                            f'{self.config.card}.linux-modules={address}']
+                command += ['-global', f'{card}.linux-modules={address}']
         return command
 
 
@@ -171,6 +186,13 @@ class LinuxLaunch(Launch):
     @functools.cached_property
     def selection(self) -> modules.Selection:
         return initramfs.select_modules(self.config, self.kernel)
+
+    def with_config(self, config: Config) -> 'LinuxLaunch':
+        """For the same kernel and modules, which are not read again."""
+        other = LinuxLaunch(config)
+        other.kernel, other.selection = self.kernel, self.selection
+        other.debug_files = self.debug_files
+        return other
 
     @functools.cached_property
     def _copied_modules(self) -> list[Module]:

@@ -144,6 +144,7 @@ class Machine:
             with self._changed:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
+            self._watch_linux()
             self._arm_faults()
             self._prepare()
             self._read_only_qmp = isinstance(launch, journal.JournalLaunch)
@@ -190,6 +191,20 @@ class Machine:
             raise Error(Status.USAGE, str(error).removeprefix(
                 'ib-add-fault: ')) from error
 
+    def _watch_linux(self) -> None:
+        """Only a deterministic run pays for the watch on sleeping tasks."""
+        config = self.config
+        if config.kernel is not None and config.adapters and (
+                config.watch_memory or config.deterministic):
+            try:
+                self.qmp('x-ib-watch-linux', memory=config.watch_memory,
+                         sleeps=config.deterministic)
+            except Error as error:
+                if error.status != Status.FAILED:
+                    raise
+                raise Error(Status.USAGE, "cannot watch the guest's memory: "
+                            + str(error).partition(': ')[2]) from error
+
     def _arm_faults(self) -> None:
         try:
             for spec in self.config.faults:
@@ -207,11 +222,7 @@ class Machine:
             raise self._error(Status.USAGE, f'the {card.title} holds no '
                               'resources that could leak; its driver has the '
                               'queues and regions')
-        counts: collections.Counter[str] = collections.Counter()
-        for adapter in self.qmp('query-ehca'):
-            counts.update(adapter['resources'])
-        return ', '.join(f'{count} {kind}' for kind, count in counts.items()
-                         if count)
+        return card.resources(self.qmp)
 
     def check_leaks(self) -> None:
         """Raise Status.LEAK if an adapter holds resources."""

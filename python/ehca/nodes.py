@@ -21,7 +21,8 @@ _T = TypeVar('_T')
 _NO_LINUX: dict[str, Any] = {
     'kernel': None, 'debuginfo': (), 'module_folder': None,
     'module_folders': (), 'with_modules': (), 'root': None, 'overlays': (),
-    'disks': (), 'cover': (), 'coverage': None, 'commands': ()}
+    'disks': (), 'cover': (), 'coverage': None, 'commands': (),
+    'watch_memory': False}
 
 
 class Node(NamedTuple):

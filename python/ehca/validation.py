@@ -23,7 +23,7 @@ SWITCH_GUID_PREFIX = 0x0200ec01
 MAX_PKEYS = 15
 _PARTITION_BITS = 0x7fff
 _NEED_A_KERNEL = ('debuginfo', 'module_folders', 'with_modules', 'root',
-                  'overlays', 'disks', 'cover')
+                  'overlays', 'disks', 'cover', 'watch_memory')
 _LISTS = ('debuginfo', 'allow', 'module_folders', 'with_modules', 'overlays',
           'disks', 'cover')
 
@@ -76,6 +76,10 @@ def _check_cards(config: 'Config') -> None:
                                                 config.card) == EHCA.name:
             raise Error(Status.USAGE, "the stock kernel has no driver for "
                         f"node {node}'s eHCA; add --card {node}=ipath")
+    for fault in config.faults if config.record is not None else ():
+        if re.search(r'(?i)(^|,)\s*(alloc|at)\s*=', fault):
+            raise Error(Status.USAGE, f'--record does not go with {fault!r}, '
+                        'as a replay has no guest whose stack it could read')
     if config.record is not None and config.cards.get(
             1, config.card) != EHCA.name:
         raise Error(Status.USAGE, "--record writes an eHCA's hcalls, and does "

@@ -1,5 +1,5 @@
 /*
- * The call stack of a PowerPC guest
+ * The call stack and the calling convention of a PowerPC guest
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,6 +10,7 @@
 #include "helper_regs.h"
 #include "qemu/units.h"
 #include "tcg/insn-start-words.h"
+#include "calls.h"
 #include "guest.h"
 
 static uint64_t ib_ppc_read_word(CPUState *cs, uint64_t address, unsigned size)
@@ -80,6 +81,33 @@ void ib_arch_backtrace_at_rest(CPUState *cs, IbStack *stack)
                     (!FIELD_EX64(env->msr, MSR, PR) && env->gpr[1] >> 32);
 
     ib_ppc_walk(cs, env->nip, is_64bit, stack);
+}
+
+void ib_arch_call_read(CPUState *cs, IbCall *call)
+{
+    const CPUPPCState *env = cpu_env(cs);
+
+    call->return_address = env->lr;
+    call->sp = env->gpr[1];
+    call->args[0] = env->gpr[3];
+    call->args[1] = env->gpr[4];
+}
+
+void ib_arch_call_backtrace(CPUState *cs, const IbCall *call, IbStack *stack)
+{
+    ib_ppc_walk(cs, call->return_address, true, stack);
+}
+
+void ib_arch_call_return(CPUState *cs, const IbCall *call, uint64_t result)
+{
+    cpu_env(cs)->gpr[3] = result;
+    cpu_env(cs)->nip = call->return_address;
+}
+
+uint64_t ib_arch_call_result(CPUState *cs, uint64_t *sp)
+{
+    *sp = cpu_env(cs)->gpr[1];
+    return cpu_env(cs)->gpr[3];
 }
 
 /*

@@ -1,5 +1,5 @@
 /*
- * The call stack of an x86-64 Linux guest
+ * The call stack and the calling convention of an x86-64 Linux guest
  *
  * Distributions' kernels have no frame pointers, and the format of their ORC
  * tables changes.  So the stack is searched for return addresses, as by the
@@ -14,6 +14,7 @@
 #include "exec/translation-block.h"
 #include "qemu/units.h"
 #include "tcg/insn-start-words.h"
+#include "calls.h"
 #include "guest.h"
 
 /* Linux has its own code and that of its modules in the top 2 GiB. */
@@ -61,10 +62,10 @@ static bool ib_x86_follows_call(CPUState *cs, uint64_t address)
 }
 
 /* A kernel stack ends at a page that is not mapped. */
-static void ib_x86_walk(CPUState *cs, uint64_t pc, IbStack *stack)
+static void ib_x86_walk(CPUState *cs, uint64_t pc, uint64_t sp, IbStack *stack)
 {
     const CPUX86State *env = cpu_env(cs);
-    uint64_t sp = env->regs[R_ESP], word;
+    uint64_t word;
 
     *stack = (IbStack) { 1, { pc } };
     if (!(env->hflags & HF_CS64_MASK) || env->hflags & HF_CPL_MASK) {
@@ -87,12 +88,44 @@ void ib_arch_backtrace(CPUState *cs, IbStack *stack)
         pc = tcg_cflags_has(cs, CF_PCREL) ?
              (pc & TARGET_PAGE_MASK) | unwound[0] : unwound[0];
     }
-    ib_x86_walk(cs, pc, stack);
+    ib_x86_walk(cs, pc, cpu_env(cs)->regs[R_ESP], stack);
 }
 
 void ib_arch_backtrace_at_rest(CPUState *cs, IbStack *stack)
 {
-    ib_x86_walk(cs, cpu_env(cs)->eip, stack);
+    ib_x86_walk(cs, cpu_env(cs)->eip, cpu_env(cs)->regs[R_ESP], stack);
+}
+
+void ib_arch_call_read(CPUState *cs, IbCall *call)
+{
+    const CPUX86State *env = cpu_env(cs);
+    uint64_t word = 0;
+
+    ib_guest_peek(cs, env->regs[R_ESP], &word, sizeof(word));
+    call->return_address = le64_to_cpu(word);
+    call->sp = env->regs[R_ESP] + sizeof(word);
+    call->args[0] = env->regs[R_EDI];
+    call->args[1] = env->regs[R_ESI];
+}
+
+void ib_arch_call_backtrace(CPUState *cs, const IbCall *call, IbStack *stack)
+{
+    ib_x86_walk(cs, call->return_address, call->sp, stack);
+}
+
+void ib_arch_call_return(CPUState *cs, const IbCall *call, uint64_t result)
+{
+    CPUX86State *env = cpu_env(cs);
+
+    env->regs[R_EAX] = result;
+    env->regs[R_ESP] = call->sp;
+    env->eip = call->return_address;
+}
+
+uint64_t ib_arch_call_result(CPUState *cs, uint64_t *sp)
+{
+    *sp = cpu_env(cs)->regs[R_ESP];
+    return cpu_env(cs)->regs[R_EAX];
 }
 
 void ib_arch_modules_watch(IbLinuxModules *modules, CPUState *cs)

@@ -11,6 +11,7 @@
 
 #define MAX_TIME (24 * 3600 * NANOSECONDS_PER_SECOND)
 
+const IbFaultParam ib_fault_at = { "at", IB_FAULT_SITE };
 const IbFaultParam ib_fault_after = { "after", IB_FAULT_TIME };
 const IbFaultParam ib_fault_every = { "every", IB_FAULT_TIME, .min = SCALE_MS };
 const IbFaultParam ib_fault_delay = { "delay", IB_FAULT_TIME, .min = 1 };
@@ -145,19 +146,38 @@ static bool ib_fault_parse_fraction(const char *text, int64_t *value,
     return false;
 }
 
+static GArray *ib_fault_words(const IbFaultParam *param)
+{
+    GArray *words = g_array_new(false, false, sizeof(IbName));
+
+    ib_fault_add_words(words, param->words);
+    if (param->add_words) {
+        param->add_words(words);
+    }
+    return words;
+}
+
+char *ib_fault_word(const IbFaultParam *param, int64_t value)
+{
+    g_autoptr(GArray) words = ib_fault_words(param);
+
+    for (unsigned i = 0; i < words->len; i++) {
+        if (g_array_index(words, IbName, i).value == value) {
+            return g_strdup(g_array_index(words, IbName, i).name);
+        }
+    }
+    return g_strdup_printf("%" PRId64, value);
+}
+
 static bool ib_fault_parse_word(const IbFaultParam *param, const char *text,
                                 int64_t *value, Error **errp)
 {
     ERRP_GUARD();
-    g_autoptr(GArray) words = g_array_new(false, false, sizeof(IbName));
+    g_autoptr(GArray) words = ib_fault_words(param);
     g_autoptr(GString) valid = g_string_new(NULL);
 
     if (param->parse && (param->parse(text, value, errp) || *errp)) {
         return !*errp;
-    }
-    ib_fault_add_words(words, param->words);
-    if (param->add_words) {
-        param->add_words(words);
     }
     for (unsigned i = 0; i < words->len; i++) {
         const IbName *word = &g_array_index(words, IbName, i);
@@ -228,6 +248,7 @@ static void ib_params_add_taken(GPtrArray *set, const IbDebug *debug,
         ib_params_add(set, &ib_fault_after);
         ib_params_add(set, &ib_fault_every);
         ib_params_add(set, debug->ops->trigger_selector);
+        ib_params_add(set, debug->ops->trigger_has_site ? &ib_fault_at : NULL);
     }
     for (const IbFaultParam *const *at = kind->takes; at && *at; at++) {
         if (*at != &ib_fault_qp || debug->ops->has_qps) {
@@ -251,11 +272,12 @@ static char *ib_params_names(const GPtrArray *set)
     return g_string_free(text, false);
 }
 
-/* The device's own kinds, and then those of every node */
+/* The device's own kinds, those of every node, and those of its driver */
 static GPtrArray *ib_fault_kinds(const IbDebug *debug)
 {
     const IbFaultKind *tables[] = { debug->ops->fault_kinds,
-                                    ib_link_fault_kinds };
+                                    ib_link_fault_kinds,
+                                    debug->ops->driver_fault_kinds };
     GPtrArray *kinds = g_ptr_array_new();
 
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
@@ -275,6 +297,7 @@ static bool ib_fault_split(const char *spec, const GPtrArray *known,
     for (char **item = items; *item; item++) {
         g_auto(GStrv) pair = g_strsplit(g_strstrip(*item), "=", 2);
         g_autofree char *name = pair[0] ? ib_fault_normalize(pair[0]) : NULL;
+        char *value;
 
         if (!name) {
             continue;
@@ -296,8 +319,11 @@ static bool ib_fault_split(const char *spec, const GPtrArray *known,
                 return false;
             }
         }
+        /* A function's name keeps its case and its underscores. */
+        value = strcmp(name, ib_fault_at.name) ? ib_fault_normalize(pair[1]) :
+                                                 g_strdup(pair[1]);
         g_ptr_array_add(pairs, g_steal_pointer(&name));
-        g_ptr_array_add(pairs, ib_fault_normalize(pair[1]));
+        g_ptr_array_add(pairs, value);
     }
     return true;
 }
@@ -364,10 +390,17 @@ static bool ib_fault_parse_params(IbFault *fault, const GPtrArray *pairs,
                        (const char *)pairs->pdata[naming_at + 1], name, valid);
             return false;
         }
-        if (!ib_fault_parse_value(param, pairs->pdata[i + 1], &value, errp)) {
+        if (param->syntax == IB_FAULT_SITE) {
+            fault->at = ib_site_pattern_new(pairs->pdata[i + 1], errp);
+            if (!fault->at) {
+                return false;
+            }
+        } else if (ib_fault_parse_value(param, pairs->pdata[i + 1], &value,
+                                        errp)) {
+            ib_fault_put(&fault->params, param, value);
+        } else {
             return false;
         }
-        ib_fault_put(&fault->params, param, value);
     }
     return true;
 }
@@ -396,10 +429,11 @@ static bool ib_fault_check_action(const IbFault *fault, Error **errp)
                        trigger->name);
             return false;
         }
-    } else if (ib_fault_has(params, selector) &&
-               !ib_fault_kind_takes(fault->kind, selector)) {
+    } else if (fault->at || (ib_fault_has(params, selector) &&
+                             !ib_fault_kind_takes(fault->kind, selector))) {
         error_setg(errp, "%s chooses among the occasions of an action, and so "
-                   "needs %s", selector->name, trigger->name);
+                   "needs %s", fault->at ? ib_fault_at.name : selector->name,
+                   trigger->name);
         return false;
     } else if (!every && (ib_fault_has(params, &ib_fault_nth) ||
                           ib_fault_has(params, &ib_fault_count) ||

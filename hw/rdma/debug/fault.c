@@ -23,6 +23,12 @@ static bool ib_fault_agrees(const IbFault *fault, const IbFaultParam *param,
             ib_fault_get(&fault->params, param, 0));
 }
 
+static bool ib_fault_is_at(const IbFault *fault, const IbFaultValues *context)
+{
+    return !fault->at ||
+           (context->site && ib_site_matches(context->site, fault->at));
+}
+
 static bool ib_fault_selects(const IbFault *fault, const IbFaultValues *context)
 {
     for (unsigned i = 0; i < fault->params.count; i++) {
@@ -32,7 +38,28 @@ static bool ib_fault_selects(const IbFault *fault, const IbFaultValues *context)
             return false;
         }
     }
-    return !fault->kind->applies || fault->kind->applies(fault, context);
+    return ib_fault_is_at(fault, context) &&
+           (!fault->kind->applies || fault->kind->applies(fault, context));
+}
+
+/*
+ * Whether an occasion is a match of the fault.  An action's other selecting
+ * parameters name what it acts on.
+ */
+static bool ib_fault_matches(const IbFault *fault, const IbFaultParam *param,
+                             const IbFaultValues *context)
+{
+    const IbDebugOps *ops = fault->debug->ops;
+
+    if (param != ops->trigger) {
+        return fault->kind->param == param && !fault->kind->act &&
+               ib_fault_selects(fault, context);
+    }
+    return ib_fault_has(&fault->params, param) &&
+           (ib_fault_get(&fault->params, param, 0) == IB_FAULT_ANY ||
+            ib_fault_agrees(fault, param, context)) &&
+           ib_fault_agrees(fault, ops->trigger_selector, context) &&
+           ib_fault_is_at(fault, context);
 }
 
 /*
@@ -116,11 +143,11 @@ IbFault *ib_fault_match(IbDebug *debug, const IbFaultParam *param,
 {
     IbFault *first = NULL;
 
+    ib_occasions_add(debug, param, context);
     for (uint32_t i = 0; i < debug->faults.count; i++) {
         IbFault *fault = debug->faults.list[i];
 
-        if (fault->kind->param != param || fault->kind->act ||
-            !ib_fault_selects(fault, context)) {
+        if (!ib_fault_matches(fault, param, context)) {
             continue;
         }
         fault->matches++;
@@ -140,21 +167,26 @@ static void ib_fault_try_action(IbFault *fault, const IbFaultValues *context)
     }
 }
 
-/* An action's other selecting parameters name what it acts on. */
 void ib_faults_trigger(IbDebug *debug, const IbFaultValues *context)
 {
-    const IbFaultParam *trigger = debug->ops->trigger;
-
+    ib_occasions_add(debug, debug->ops->trigger, context);
     for (uint32_t i = 0; i < debug->faults.count; i++) {
         IbFault *fault = debug->faults.list[i];
 
-        if (ib_fault_has(&fault->params, trigger) &&
-            (ib_fault_get(&fault->params, trigger, 0) == IB_FAULT_ANY ||
-             ib_fault_agrees(fault, trigger, context)) &&
-            ib_fault_agrees(fault, debug->ops->trigger_selector, context)) {
+        if (ib_fault_matches(fault, debug->ops->trigger, context)) {
             ib_fault_try_action(fault, context);
         }
     }
+}
+
+bool ib_faults_want_sites(const IbDebug *debug)
+{
+    bool wanted = debug->occasions;
+
+    for (uint32_t i = 0; !wanted && i < debug->faults.count; i++) {
+        wanted = debug->faults.list[i]->at;
+    }
+    return wanted;
 }
 
 static void ib_fault_arm(IbFault *fault, int64_t ns)
@@ -200,11 +232,12 @@ uint8_t ib_fault_port_of(const IbFault *fault, const IbFaultValues *context)
 }
 
 /* The hook is set only while needed, so that packets can bypass the egress. */
-static void ib_faults_update_hook(IbDebug *debug)
+void ib_faults_update_hook(IbDebug *debug)
 {
     IbNodeHooks *hooks = &debug->node->hooks;
 
-    hooks->packet_fault = NULL;
+    hooks->packet_fault = debug->occasions ? ib_link_fault_kinds->at_egress :
+                                             NULL;
     for (uint32_t i = 0; !hooks->packet_fault && i < debug->faults.count; i++) {
         hooks->packet_fault = debug->faults.list[i]->kind->at_egress;
     }
@@ -226,11 +259,13 @@ IbFault *ib_fault_create(IbDebug *debug, const char *spec, Error **errp)
         return NULL;
     }
     fault->debug = debug;
-    if (!ib_fault_parse(fault, spec, &error)) {
+    if (!ib_fault_parse(fault, spec, &error) ||
+        (fault->kind->prepare && !fault->kind->prepare(&error))) {
         g_autofree char *quoted = ib_fault_make_visible(spec);
         g_autofree char *cause = ib_fault_make_visible(error_get_pretty(error));
 
         error_setg(errp, "fault '%s': %s", quoted, cause);
+        ib_site_pattern_free(fault->at);
         return NULL;
     }
     g_strlcpy(fault->spec, spec, sizeof(fault->spec));
@@ -297,7 +332,49 @@ static void ib_fault_destroy(IbFault *fault)
     ib_faults_update_hook(fault->debug);
     timer_del(&fault->trigger);
     timer_del(&fault->end);
+    ib_site_pattern_free(fault->at);
     g_free(fault);
+}
+
+/* Returns false if the fault would have fired. */
+static bool ib_fault_catch_up(IbFault *fault, const GPtrArray *occasions)
+{
+    int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
+
+    if (timer_pending(&fault->trigger)) {
+        int64_t due = timer_expire_time_ns(&fault->trigger) - now;
+
+        timer_mod(&fault->trigger, due);
+        return due > now || !now;
+    }
+    for (unsigned i = 0; i < occasions->len; i++) {
+        const IbOccasion *occasion = occasions->pdata[i];
+
+        if (ib_fault_matches(fault, occasion->param, &occasion->context)) {
+            fault->matches++;
+            if (ib_fault_is_due(fault)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+IbFault *ib_fault_backdate(IbDebug *debug, const char *spec, Error **errp)
+{
+    IbFault *fault;
+
+    if (!debug->occasions || debug->occasions->len == IB_MAX_OCCASIONS) {
+        error_setg(errp, "the log of occasions is off or full");
+        return NULL;
+    }
+    fault = ib_fault_add(debug, spec, errp);
+    if (fault && !ib_fault_catch_up(fault, debug->occasions)) {
+        error_setg(errp, "the fault would have fired already");
+        debug->faults.last_id--;
+        g_clear_pointer(&fault, ib_fault_destroy);
+    }
+    return fault;
 }
 
 void ib_fault_remove(IbFault *fault)

@@ -10,8 +10,10 @@
 
 #include "qemu/osdep.h"
 #include "exec/tswap.h"
+#include "hw/rdma/debug/backtrace.h"
 #include "qemu/bswap.h"
 #include "qemu/error-report.h"
+#include "qemu/range.h"
 #include "qemu/xxhash.h"
 #include "guest.h"
 
@@ -24,6 +26,35 @@ typedef struct ModuleHead {
     uint64_t next, previous;
     char name[56];
 } ModuleHead;
+
+/* A module that is loaded, and whose symbols the emulator may have */
+typedef struct Module {
+    char name[sizeof_field(ModuleHead, name) + 1];
+    uint64_t start, size;
+} Module;
+
+/* The modules of the first adapter that knows their list, and their places */
+static IbLinuxModules *watched;
+static GArray *loaded;
+
+static void ib_linux_module_note(const char *name, uint64_t start,
+                                 uint32_t size)
+{
+    Module module = { .start = start, .size = size };
+
+    for (unsigned i = loaded->len; i--;) {
+        const Module *old = &g_array_index(loaded, Module, i);
+
+        if (!strcmp(old->name, name) ||
+            ranges_overlap(old->start, old->size, start, size)) {
+            g_array_remove_index(loaded, i);
+        }
+    }
+    g_strlcpy(module.name, name, sizeof(module.name));
+    if (loaded->len < MAX_MODULES) {
+        g_array_append_val(loaded, module);
+    }
+}
 
 static void ib_linux_module_announce(const IbLinuxModules *modules,
                                      CPUState *cs, uint64_t node,
@@ -44,14 +75,20 @@ static void ib_linux_module_announce(const IbLinuxModules *modules,
         if (size) {
             info_report("%s: module %s at 0x%" PRIx64 ", %u bytes",
                         modules->prefix, name, words[i], size);
+            if (modules == watched) {
+                ib_linux_module_note(name, words[i], size);
+            }
             return;
         }
     }
 }
 
-/* Returns a digest of the list. */
+/*
+ * Returns a digest of the list.  With a hash table as its MMU, a guest may have
+ * a module that cannot be read just now, and then the walk is not @whole.
+ */
 static uint64_t ib_linux_modules_walk(const IbLinuxModules *modules,
-                                      CPUState *cs, bool announce)
+                                      CPUState *cs, bool announce, bool *whole)
 {
     uint64_t node = modules->list, digest = 0;
     ModuleHead head;
@@ -71,19 +108,82 @@ static uint64_t ib_linux_modules_walk(const IbLinuxModules *modules,
             break;
         }
     }
-    return digest;
+    *whole = node == modules->list;
+    return digest + *whole;
 }
 
 bool ib_linux_modules_watch(IbLinuxModules *modules, CPUState *cs)
 {
     uint64_t first;
+    bool whole;
 
     if (!modules->list ||
         !ib_guest_peek(cs, modules->list, &first, sizeof(first))) {
         return false;
     }
-    if (ib_linux_modules_walk(modules, cs, false) != modules->digest) {
-        modules->digest = ib_linux_modules_walk(modules, cs, true);
+    if (ib_linux_modules_walk(modules, cs, false, &whole) != modules->digest) {
+        if (whole && modules == watched) {
+            g_array_set_size(loaded, 0);
+        }
+        modules->digest = ib_linux_modules_walk(modules, cs, true, &whole);
     }
     return true;
+}
+
+void ib_linux_describe(IbDebug *debug, const char *type, uint64_t modules)
+{
+    debug->modules = (IbLinuxModules) { type, modules };
+    if (modules && !watched) {
+        watched = &debug->modules;
+        loaded = g_array_new(false, false, sizeof(Module));
+    }
+}
+
+static void ib_linux_find_in_modules(uint64_t address, IbFrame *frame)
+{
+    for (unsigned i = 0; loaded && i < loaded->len; i++) {
+        const Module *module = &g_array_index(loaded, Module, i);
+        const IbImage *image = address - module->start < module->size ?
+                               ib_symbols_image(module->name) : NULL;
+
+        if (image) {
+            ib_image_find(image, address - module->start, frame);
+        }
+    }
+}
+
+void ib_linux_site(CPUState *cs, const IbStack *stack, IbSite *site)
+{
+    const IbImage *kernel = ib_symbols_image(NULL);
+
+    site->depth = stack->depth;
+    for (unsigned i = 0; i < stack->depth; i++) {
+        IbFrame *frame = &site->frames[i];
+
+        *frame = (IbFrame) { .offset = stack->frames[i] };
+        if (kernel && !ib_image_find(kernel, stack->frames[i], frame)) {
+            if (cs && watched) {
+                ib_linux_modules_watch(watched, g_steal_pointer(&cs));
+            }
+            ib_linux_find_in_modules(stack->frames[i], frame);
+        }
+    }
+}
+
+GPtrArray *ib_linux_loaded(void)
+{
+    GPtrArray *names = g_ptr_array_new();
+
+    for (unsigned i = 0; loaded && i < loaded->len; i++) {
+        g_ptr_array_add(names, g_array_index(loaded, Module, i).name);
+    }
+    return names;
+}
+
+bool ib_linux_is_loaded(const IbImage *image)
+{
+    g_autoptr(GPtrArray) names = ib_linux_loaded();
+
+    return g_ptr_array_find_with_equal_func(names, image->module, g_str_equal,
+                                            NULL);
 }

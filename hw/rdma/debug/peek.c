@@ -34,3 +34,19 @@ bool ib_guest_peek(CPUState *cs, uint64_t va, void *data, size_t length)
     }
     return true;
 }
+
+bool ib_guest_ram_address(CPUState *cs, uint64_t va, uint64_t *ram)
+{
+    hwaddr page = cpu_get_phys_page_debug(cs, va - va % SMALLEST_PAGE);
+    hwaddr offset, length = 1;
+    MemoryRegion *region;
+
+    if (page == -1) {
+        return false;
+    }
+    RCU_READ_LOCK_GUARD();
+    region = address_space_translate(cs->as, page + va % SMALLEST_PAGE, &offset,
+                                     &length, false, MEMTXATTRS_UNSPECIFIED);
+    *ram = memory_region_get_ram_addr(region) + offset;
+    return memory_region_is_ram(region);
+}

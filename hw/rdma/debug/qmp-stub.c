@@ -59,3 +59,43 @@ IbLinkInfoList *qmp_query_ib_links(Error **errp)
 {
     return ib_qmp_unsupported(errp);
 }
+
+void qmp_x_ib_watch_linux(bool memory, bool sleeps, Error **errp)
+{
+    ib_qmp_unsupported(errp);
+}
+
+IbLinuxInfo *qmp_x_query_ib_linux(Error **errp)
+{
+    return ib_qmp_unsupported(errp);
+}
+
+void qmp_x_ib_log_occasions(const char *node, Error **errp)
+{
+    ib_qmp_unsupported(errp);
+}
+
+IbOccasionInfoList *qmp_x_query_ib_occasions(const char *node, Error **errp)
+{
+    return ib_qmp_unsupported(errp);
+}
+
+void qmp_x_ib_backdate_fault(const char *node, const char *spec, Error **errp)
+{
+    ib_qmp_unsupported(errp);
+}
+
+void qmp_x_ib_run(uint64_t time, uint64_t instructions, Error **errp)
+{
+    ib_qmp_unsupported(errp);
+}
+
+IbClockInfo *qmp_x_query_ib_clock(Error **errp)
+{
+    return ib_qmp_unsupported(errp);
+}
+
+IbForkInfo *qmp_x_ib_fork(IbForkFileList *files, Error **errp)
+{
+    return ib_qmp_unsupported(errp);
+}

@@ -36,7 +36,7 @@ static void ib_qmp_end(IbDebug *debug, const char *command, QDict *arguments)
     }
 }
 
-static IbDebug *ib_qmp_node(const char *name, Error **errp)
+IbDebug *ib_qmp_node(const char *name, Error **errp)
 {
     IbDebug *debug;
 

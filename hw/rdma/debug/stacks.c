@@ -20,6 +20,18 @@ void ib_guest_stack(IbLinuxModules *modules, CPUState *cs, IbStack *stack)
     }
 }
 
+const IbSite *ib_guest_site(IbDebug *debug, IbSite *site)
+{
+    IbStack stack;
+
+    if (!ib_faults_want_sites(debug)) {
+        return NULL;
+    }
+    debug->ops->guest_stack(debug, &stack);
+    ib_linux_site(NULL, &stack, site);
+    return site;
+}
+
 static void ib_stacks_take(CPUState *cs, run_on_cpu_data data)
 {
     IbCpuStack *info = data.host_ptr;

@@ -64,6 +64,7 @@ struct EhcaState {
     EhcaCheckMode check;
     char *record;
     uint64_t linux_modules;
+    char *linux_symbols;
     IbAttachment attachment;
 
     unsigned index;

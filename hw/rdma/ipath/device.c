@@ -158,6 +158,7 @@ static const Property ipath_properties[] = {
     DEFINE_PROP_SIGNED("timing", IpathState, timing, IPATH_TIMING_INSTANT,
                        ipath_prop_timing, IpathTiming),
     DEFINE_PROP_UINT64("linux-modules", IpathState, linux_modules, 0),
+    DEFINE_PROP_STRING("linux-symbols", IpathState, linux_symbols),
     DEFINE_PROP_UINT64("guid", IpathState, guid, 0),
     DEFINE_PROP_BOOL("link", IpathState, link_at_start, true),
     DEFINE_IB_CABLE_PROPERTIES(IpathState, attachment),
@@ -168,6 +169,7 @@ static const IbPropertyHelp ipath_help[] = {
     { "check", "off, log or stop: what a driver's mistake leads to" },
     { "timing", "instant, or link for packets to take the link's time" },
     { "linux-modules", "address of Linux's module list, for stack symbols" },
+    { "linux-symbols", "file of Linux's functions, for faults' sites" },
     { "link", "whether the cable is in at the start" },
     { "sm", "only off: the card has no agents for a manager to run on" },
     { }

@@ -37,6 +37,8 @@ extern const VMStateDescription vmstate_ipath_debug;
 
 /* An access to the BAR begins or ends. */
 void ipath_hook_access(IpathState *s, bool begins);
+/* What the driver gets from a read of the word at @offset */
+uint64_t ipath_hook_read(IpathState *s, unsigned offset, uint64_t value);
 /* The driver has told the chip of memory, or has enabled a context. */
 void ipath_hook_memory_changed(IpathState *s);
 

@@ -319,7 +319,8 @@ static uint64_t ipath_bar_read(void *opaque, hwaddr offset, unsigned size)
     ib_loop_enter();
     if (size >= 4 && !(offset % size) &&
         ipath_word_read(s, offset & ~7, &value)) {
-        value = extract64(value, offset % 8 * 8, 8 * size);
+        value = extract64(ipath_hook_read(s, offset & ~7, value),
+                          offset % 8 * 8, 8 * size);
     } else {
         ipath_refuse(s, "load", offset, size);
     }

@@ -82,6 +82,7 @@ struct IpathState {
     IpathCheckMode check;
     IpathTiming timing;
     uint64_t linux_modules;
+    char *linux_symbols;
     IbAttachment attachment;
 
     unsigned index;

@@ -8,12 +8,13 @@ import sys
 
 from .. import host
 from ..errors import BISECT_ABORT, Error, Status
-from . import (coverage, diag, monitor, qmp, replay, rerun, run, selftest,
-               sweep, terminal)
+from . import (coverage, diag, explore, merge, monitor, qmp, replay, rerun,
+               run, selftest, sweep, terminal)
 from .parser import Parser
 from .terminal import say
 
 _COMMANDS = {'selftest': selftest.main, 'sweep': sweep.main,
+             'explore': explore.main, 'merge': merge.main,
              'coverage': coverage.main, 'replay': replay.main,
              'rerun': rerun.main, 'diag': diag.main, 'qmp': qmp.main,
              'monitor': monitor.main}
@@ -23,6 +24,8 @@ _USAGE = """\
 [OPTION...] [-- QEMU-OPTION...]
        %(prog)s selftest --kernel FILE [OPTION...] [CASE...]
        %(prog)s sweep --kernel FILE [OPTION...]
+       %(prog)s explore --kernel FILE [OPTION...]
+       %(prog)s merge PATH... [OPTION...]
        %(prog)s coverage FILE... [OPTION...]
        %(prog)s replay FILE
        %(prog)s rerun DIR [OPTION...]
@@ -38,6 +41,8 @@ kernel on an InfiniPath card.
 commands, each with a --help of its own:
   selftest              exercise the whole driver, and show its coverage
   sweep                 fail each of a driver's hcall sites in turn
+  explore               search for a driver's bugs, guided by its coverage
+  merge                 put the shards of one of those three together
   coverage              add up files of --coverage, or make HTML of them
   replay                check the adapter against what --record wrote
   rerun                 run a machine again from what --journal wrote
@@ -59,6 +64,7 @@ examples:
   ehca-run rerun flaky --gdb
   ehca-run selftest --kernel vmlinux
   ehca-run sweep --kernel vmlinux
+  ehca-run explore --kernel vmlinux --minutes 10
   ehca-run --kernel vmlinux --nodes 2 --sm opensm
   ehca-run diag ibnetdiscover
   ehca-run qmp qmp.sock ehca-set-link port=2 up=false

@@ -114,11 +114,15 @@ def add_platform(add: Add) -> list[argparse.Action]:
     ]
 
 
+def add_adapter(add: Add) -> argparse.Action:
+    return add('-a', '--adapter', metavar='PROPS', action='append',
+               help='properties of an adapter, such as model=ehca1,ports=1; '
+                    "repeat for more adapters; 'help' lists them")
+
+
 def add_machine(add: Add) -> list[argparse.Action]:
     return [
-        add('-a', '--adapter', metavar='PROPS', action='append',
-            help='properties of an adapter, such as model=ehca1,ports=1; '
-                 "repeat for more adapters; 'help' lists them"),
+        add_adapter(add),
         add('--cpus', metavar='N', type=count, default=Config.cpus,
             help='number of CPUs (default: %(default)s)'),
         *add_platform(add),
@@ -155,6 +159,22 @@ def add_results(add: Add) -> None:
     add('--timeline', metavar='FILE',
         help="write what the adapters and consoles do, in Chrome's trace "
              'event format')
+
+
+def assign(option: str, commands: list[list[str]],
+           nodes: Sequence[int], mixed: bool = False
+           ) -> list[tuple[int, str]]:
+    """Expand (node number or 'all', command) pairs to (node, command)."""
+    pairs, which = [], ' that runs Linux' if mixed else ''
+    for where, command in commands:
+        chosen = [node for node in nodes if where in ('all', str(node))]
+        if not chosen:
+            raise Error(Status.USAGE, f'{option} takes all or a node from '
+                        f'{nodes[0]} to {nodes[-1]}{which}, not {where!r}'
+                        if nodes else f'{option} needs --nodes 2 or more'
+                        + which.replace('runs', 'run'))
+        pairs += [(node, command) for node in chosen]
+    return pairs
 
 
 def kernel_config(args: argparse.Namespace) -> Config:

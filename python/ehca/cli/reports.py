@@ -3,12 +3,14 @@
 
 import argparse
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
 from .. import host, outputs
 from ..config import Config
 from ..errors import Error
+from ..shards import Shard
 from . import coverage, options
 from .terminal import say, show
 
@@ -21,12 +23,25 @@ class Report(Protocol):
     def junit(self) -> str: ...
 
 
+def _shard(text: str) -> Shard:
+    try:
+        return Shard.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def add_files(add: options.Add) -> None:
+    add('--json', metavar='FILE', help='write the results as JSON')
+    add('--junit', metavar='FILE', help='write the results as JUnit XML')
+
+
 def add_options(add: options.Add) -> None:
     add('-j', '--jobs', metavar='N', type=options.count,
         default=len(os.sched_getaffinity(0)),
         help='how many to run at a time (default: %(default)s)')
-    add('--json', metavar='FILE', help='write the results as JSON')
-    add('--junit', metavar='FILE', help='write the results as JUnit XML')
+    add('--shard', metavar='I/N', type=_shard, default=Shard(),
+        help="do only part I of N, for 'merge' to put together")
+    add_files(add)
     coverage.add_options(add)
 
 
@@ -46,21 +61,27 @@ def given(args: argparse.Namespace,
 
 def check(config: Config, args: argparse.Namespace) -> None:
     """Refuse a report that cannot be written, before the run takes minutes."""
-    paths: dict[str, str | None] = {'--json': args.json,
-                                    '--junit': args.junit}
+    paths: dict[str, str | None] = {
+        '--json': args.json, '--junit': args.junit,
+        '--html': getattr(args, 'html', None)}
     outputs.check_config(config, {**paths, '--coverage': args.coverage})
     for path in filter(None, paths.values()):
         outputs.check_writable(path)
 
 
-def publish(report: Report, args: argparse.Namespace) -> bool:
-    """Write each form of the report; return whether all were written."""
+def publish(report: Report, args: argparse.Namespace,
+            more: Sequence[tuple[Path | str | None, str]] = ()) -> bool:
+    """Write each form of the report; return whether all were written.
+
+    `more` has the path and the text of further forms.
+    """
     written = True
     with host.signals_deferred():
-        for path, form in (args.json, report.json), (args.junit, report.junit):
+        for path, text in [(args.json, report.json()),
+                           (args.junit, report.junit()), *more]:
             try:
                 if path:
-                    outputs.replace(Path(path), form().encode())
+                    outputs.replace(Path(path), text.encode(errors='replace'))
             except Error as error:
                 say(error)
                 written = False

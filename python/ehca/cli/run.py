@@ -5,7 +5,6 @@ import argparse
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from ..config import Config, may_run_linux
@@ -108,6 +107,9 @@ def _add_options(parser: Parser) -> list[argparse.Action]:
     kernel_options += [
         add('--leaks', action='store_true',
             help='fail if an adapter holds resources after the command'),
+        add('--memory-leaks', action='store_true',
+            help='fail if a module that the command has unloaded has left '
+                 'memory allocated'),
         add('--monitor', metavar='CMD', action='append', default=[],
             help="at the end, run a command such as 'info ehca qps' in node "
                  "1's monitor; repeat for more"),
@@ -210,24 +212,9 @@ def _config(args: argparse.Namespace) -> Config:
         opensm_log=args.opensm_log, pkeys=args.pkey, disks=args.disk,
         out=args.out, timeline=args.timeline,
         strict=args.strict or args.bisect, keep_output=options.KEPT_MIB,
-        guid_prefix=args.guid_prefix,
+        guid_prefix=args.guid_prefix, watch_memory=args.memory_leaks,
         commands=([*(command for _, command in args.before), args.exec]
                   if scripted else ()))
-
-
-def _assign(option: str, commands: list[list[str]],
-            nodes: Sequence[int], mixed: bool) -> list[tuple[int, str]]:
-    """Expand (node number or 'all', command) pairs to (node, command)."""
-    pairs, which = [], ' that runs Linux' if mixed else ''
-    for where, command in commands:
-        chosen = [node for node in nodes if where in ('all', str(node))]
-        if not chosen:
-            raise Error(Status.USAGE, f'{option} takes all or a node from '
-                        f'{nodes[0]} to {nodes[-1]}{which}, not {where!r}'
-                        if nodes else f'{option} needs --nodes 2 or more'
-                        + which.replace('runs', 'run'))
-        pairs += [(node, command) for node in chosen]
-    return pairs
 
 
 def main(parser: Parser, argv: list[str]) -> int:
@@ -238,8 +225,8 @@ def main(parser: Parser, argv: list[str]) -> int:
     if args.linux and not linux:
         parser.error('no node runs Linux, as each has an eHCA and no kernel')
     mixed = len(linux) < len(subnet.nodes)
-    args.before = _assign('--before', args.before, linux, mixed)
-    args.beside = _assign('--beside', args.beside, linux[1:], mixed)
+    args.before = options.assign('--before', args.before, linux, mixed)
+    args.beside = options.assign('--beside', args.beside, linux[1:], mixed)
     if args.leaks and not CARDS[
             subnet.assigned[linux[0]].config.card].has_resources:
         parser.error("--leaks is for the eHCA; the InfiniPath's driver has "

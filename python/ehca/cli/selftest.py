@@ -81,7 +81,10 @@ def _choose(args: argparse.Namespace) -> list[Case]:
               for name in _matching(cases, pattern)}
     if not names:
         raise Error(Status.USAGE, '--skip leaves no case')
-    return [case for case in cases if case.name in names]
+    # Dealt out by their length, the shards take about as long as each other.
+    own = args.shard.take(sorted((case for case in cases if case.name in names),
+                                 key=lambda case: -case.seconds))
+    return [case for case in cases if case in own]
 
 
 def _run(subject: Subject, cases: list[Case], args: argparse.Namespace,
@@ -104,7 +107,7 @@ def _run(subject: Subject, cases: list[Case], args: argparse.Namespace,
             before=[sys.argv[0], 'selftest', *guest_options],
             after=['--', *args.qemu_args] if args.qemu_args else [],
             untried=len(cases) - len(progress.done),
-            coverage=measurement.coverage.totals()), args)
+            coverage=measurement.coverage.totals(), shard=args.shard), args)
 
     # A self-test that a signal or an error ends still reports what it has.
     try:
@@ -113,7 +116,7 @@ def _run(subject: Subject, cases: list[Case], args: argparse.Namespace,
         with host.signals_deferred():
             progress.close()
             written = measurement.write()
-            written &= not progress.done or publish()
+            written &= bool(cases) and not progress.done or publish()
     if not written:
         return Status.OUTPUT
     return int(any(each.outcome == Outcome.FAILED for each in progress.done))
@@ -123,7 +126,7 @@ def main(argv: list[str]) -> int:
     args, guest_options = _parse(argv)
     cases = _choose(args)
     if args.list:
-        width = max(len(case.name) for case in cases)
+        width = max((len(case.name) for case in cases), default=0)
         show(''.join(f'{case.name:{width}}  {case.summary}\n'
                      for case in cases))
         return 0

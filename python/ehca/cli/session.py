@@ -109,6 +109,8 @@ class Session:
                 break
         if self._args.leaks:
             guest.check_leaks()
+        if self._args.memory_leaks:
+            guest.check_memory_leaks()
         raise _RunEnded(status)
 
     def _run_demo(self, guests: dict[int, Guest]) -> None:

@@ -2,18 +2,24 @@
 """The command ehca-run sweep."""
 
 import argparse
+import contextlib
 import re
+import shlex
 import sys
 import time
 
-from .. import host
+from .. import host, nodes
 from ..config import Config
 from ..errors import Error, Status
+from ..fabric import network
 from ..findings import printable
-from ..hardware import CARDS
+from ..hardware import CARDS, EHCA
+from ..launch import LinuxLaunch
+from ..linux.agent import LOAD_MODULES, START_IPOIB, WAIT_FOR_PORTS
 from ..sweep.outcome import Outcome
 from ..sweep.report import Report, tally
 from ..sweep.runner import Sweep, Target
+from ..sweep.runs import Forked, Plan
 from . import options, reports
 from .coverage import Measurement
 from .parser import Parser
@@ -47,23 +53,63 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
         help='print the sites and events with their faults, and try none')
     add('--status', default='H_HARDWARE',
         help='what a failing hcall returns (default: %(default)s)')
+    add('--allocations', action='store_true',
+        help="also fail each of the modules' allocations, and look for leaks "
+             'of memory')
+    add('--no-snapshots', action='store_true',
+        help='boot a guest for each trial')
     add('-t', '--timeout', metavar='SECONDS', type=options.seconds,
-        help='count a run as a hang after this long (default: 10 s plus 4 '
-             'times the run with no fault)')
+        help='count a run as a hang after this long (default: a multiple of '
+             'the run with no fault)')
     reports.add_options(add)
+
+    add = parser.add_argument_group('other nodes').add_argument
+    subnet = [add('-N', '--nodes', metavar='N', type=options.count,
+                  help='run N machines, with the faults and --exec on node 1'),
+              add('--ipoib', choices=network.MODES,
+                  help='the mode of ib0 (default: datagram)')]
+    add('--before', metavar=('NODE', 'CMD'), nargs=2, action='append',
+        default=[], help="run CMD on another NODE, or on 'all' others, before "
+                         'node 1 loads its modules')
+    add('--beside', metavar=('NODE', 'CMD'), nargs=2, action='append',
+        default=[], help='the same, but leave CMD running')
 
     add = parser.add_argument_group('each guest').add_argument
     shared = [add('-k', '--kernel', metavar='FILE',
                   help='the kernel, which has the driver as a module'),
               *options.add_kernel(add), *options.add_machine(add),
-              *options.add_timing(add), options.add_allow(add)]
-    add('--card', choices=CARDS, default=Config.card, help=argparse.SUPPRESS)
+              *options.add_timing(add), options.add_allow(add),
+              add('--card', choices=CARDS, default=Config.card,
+                  help='the adapter (default: %(default)s); ipath needs '
+                       '--allocations')]
     args = parser.parse(argv)
     if args.kernel is None and args.card == Config.card:
         parser.error('the following arguments are required: -k/--kernel')
     if args.list and args.coverage:
         parser.error('--coverage does not go with --list')
-    return args, reports.given(args, shared)
+    if args.card != EHCA.name and not args.allocations:
+        parser.error("a sweep fails the eHCA's hcalls, and the InfiniPath has "
+                     'none; add --allocations, or use explore')
+    return args, reports.given(args, [*shared, *subnet])
+
+
+def _plan(args: argparse.Namespace, driver: str) -> Plan:
+    ipoib = args.ipoib or args.nodes and network.DEFAULT_MODE
+    load = ' && '.join([LOAD_MODULES, WAIT_FOR_PORTS,
+                        *[START_IPOIB] * bool(ipoib)])
+    peers = range(2, (args.nodes or 1) + 1)
+    return Plan(
+        steps=[load, *([f'sh -c {shlex.quote(args.exec)}']
+                       if args.exec else [])],
+        unload='unload-modules' if args.allocations else f'rmmod {driver}',
+        nodes=args.nodes or 1, ipoib=ipoib, allocations=args.allocations,
+        before=[
+            *((node, load) for node in peers),
+            *options.assign('--before', args.before, peers),
+            # A server that fails because of the fault must not end the trial.
+            *((node, f'sh -c {shlex.quote(command)} >/dev/null 2>&1 &')
+              for node, command in options.assign('--beside', args.beside,
+                                                  peers))])
 
 
 def _choose(targets: list[Target],
@@ -76,17 +122,12 @@ def _choose(targets: list[Target],
             or any(pattern.search(target.name) for pattern in patterns)]
 
 
-def main(argv: list[str]) -> int:
-    args, guest_options = _parse(argv)
-    config = options.config(args)
-    reports.check(config, args)
-    measurement = Measurement(config, args)
-    sweep = Sweep(measurement.config, args.exec, status=args.status,
-                  timeout=args.timeout)
-
+def _run(sweep: Sweep, args: argparse.Namespace,
+         measurement: Measurement) -> int:
     start = time.monotonic()
     with waiting('the run with no fault'):
-        targets = _choose(sweep.find_targets(), args.only)
+        targets = [target for target in _choose(sweep.find_targets(), args.only)
+                   if args.shard.has(target.name)]
     for note in sweep.notes:
         say(printable(note))
     outcome, detail = sweep.baseline.verdict()
@@ -99,18 +140,10 @@ def main(argv: list[str]) -> int:
 
     sites = sum(bool(target.site) for target in targets)
     say(f'trying {sites} sites and {len(targets) - sites} events, '
-        f'{args.jobs} at a time; the timeout is {sweep.timeout:g} s')
+        f'{args.jobs} at a time, '
+        + ('from snapshots' if isinstance(sweep.runs, Forked) else
+           f'each from a boot; the timeout is {sweep.runs.timeout:g} s'))
     progress = Progress(len(targets), tally)
-
-    def publish() -> bool:
-        trials = sorted(progress.done,
-                        key=lambda trial: targets.index(trial.target))
-        return reports.publish(Report(
-            trials, time.monotonic() - start, [sys.argv[0], *guest_options],
-            ['--no-load', '--leaks', '--verbose', '--timeout',
-             f'{sweep.timeout:g}', '--exec', sweep.script,
-             *(['--', *args.qemu_args] if args.qemu_args else [])],
-            len(targets) - len(trials)), args)
 
     # A sweep that a signal or an error ends still reports what it has found.
     try:
@@ -118,8 +151,32 @@ def main(argv: list[str]) -> int:
     finally:
         with host.signals_deferred():
             progress.close()
-            written = not progress.done or publish()
+            trials = sorted(progress.done,
+                            key=lambda trial: targets.index(trial.target))
+            report = Report(trials, time.monotonic() - start,
+                            len(targets) - len(trials), args.shard)
+            written = (bool(targets) and not trials
+                       or reports.publish(report, args))
             written &= measurement.finish()
-    if not written:
-        return Status.OUTPUT
-    return int(any(trial.outcome.is_finding for trial in progress.done))
+    return int(report.has_failed) if written else Status.OUTPUT
+
+
+def main(argv: list[str]) -> int:
+    args, guest_options = _parse(argv)
+    config = options.config(args)
+    reports.check(config, args)
+    measurement = Measurement(config, args)
+    (config, notes), = nodes.assign(measurement.config, 1)
+    launch = LinuxLaunch(config)
+    driver = launch.selection.driver
+    if driver not in launch.selection.modules:
+        raise Error(Status.USAGE, f'a sweep needs {driver} as a module, to '
+                    'load and unload it')
+    for note in *notes, *launch.notes():
+        say(printable(note))
+    with contextlib.closing(Sweep(
+            launch, _plan(args, driver), status=args.status,
+            timeout=args.timeout, snapshots=not args.no_snapshots,
+            before=[sys.argv[0], *guest_options],
+            after=['--', *args.qemu_args] if args.qemu_args else [])) as sweep:
+        return _run(sweep, args, measurement)

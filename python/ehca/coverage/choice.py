@@ -36,11 +36,10 @@ def _code(name: str, data: bytes, debug_file: Path | None,
     if not code.pages:
         raise Error(Status.USAGE, f'cannot cover {name}: no symbol names any '
                     'of its functions')
-    threading.Thread(target=code.prepare, daemon=True).start()
     return code
 
 
-def _find(launch: Launch, name: str, driver: str) -> Code:
+def find(launch: Launch, name: str, driver: str) -> Code:
     debug_files = launch.debug_files
     owner, data, names, system_map = name, launch.module_elf(name), '', None
     if launch.config.kernel is None:
@@ -61,11 +60,18 @@ def _find(launch: Launch, name: str, driver: str) -> Code:
                      tuple(debug_files.source_folders), system_map, names)
 
 
+@functools.lru_cache(maxsize=64)
+def _prepared(code: Code) -> Code:
+    """Read the debug information beside the run."""
+    threading.Thread(target=code.prepare, daemon=True).start()
+    return code
+
+
 def covered(launch: Launch) -> list[Code]:
     if not isinstance(launch, LinuxLaunch):
-        return [_find(launch, _BUILTIN_GUEST, '')]
+        return [_prepared(find(launch, _BUILTIN_GUEST, ''))]
     driver = launch.selection.driver
     names = [canonical(name.removesuffix('.ko'))
              for name in launch.config.cover]
-    return [_find(launch, name, driver)
+    return [_prepared(find(launch, name, driver))
             for name in dict.fromkeys(names or [driver])]

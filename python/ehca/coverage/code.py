@@ -61,6 +61,8 @@ class Code:
         self._source_folders = source_folders
         self._image = elf.Elf(data)
         self._is_x86 = self._image.machine == elf.X86_64
+        # Each instruction starts at a multiple of this.
+        self.alignment = 1 if self._is_x86 else patching.PPC_INSTRUCTION_SIZE
         self._functions = (self._choose(names) if names
                            else self._x86_functions() if self._is_x86
                            else table.functions())
@@ -104,8 +106,7 @@ class Code:
 
     def _addresses(self, function: Function) -> range:
         """Where its instructions may start."""
-        return range(function.start, function.end,
-                     1 if self._is_x86 else patching.PPC_INSTRUCTION_SIZE)
+        return range(function.start, function.end, self.alignment)
 
     @functools.cached_property
     def _copies(self) -> dict[_Copy, dict[tuple[str, int], list[int]]]:
@@ -130,6 +131,29 @@ class Code:
                     copies.setdefault(copy, {}).setdefault(
                         (file, number), []).append(address)
         return copies
+
+    @functools.cached_property
+    def _own_folders(self) -> set[str]:
+        return {os.path.dirname(file) for lines in self._copies.values()
+                for file, _ in lines if file.endswith('.c')}
+
+    @functools.cached_property
+    def lines_at(self) -> dict[int, set[int]]:
+        """For each instruction, a number for each of its lines in sources()"""
+        numbers: dict[tuple[str, int], int] = {}
+        found: dict[int, set[int]] = {}
+        for lines in self._copies.values():
+            for line, addresses in lines.items():
+                if os.path.dirname(line[0]) in self._own_folders:
+                    number = numbers.setdefault(line, len(numbers))
+                    for address in addresses:
+                        found.setdefault(address, set()).add(number)
+        return found
+
+    @property
+    def size(self) -> int:
+        """The bytes of all functions"""
+        return sum(end - start for start, end, _ in self._functions)
 
     def prepare(self) -> None:
         """Read the debug information now, so that sources() need not."""
@@ -178,8 +202,7 @@ class Code:
         That leaves out the inline functions of the kernel's headers.
         """
         self.prepare()
-        own = {os.path.dirname(file) for lines in self._copies.values()
-               for file, _ in lines if file.endswith('.c')}
+        own = self._own_folders
         if not own:
             return {self.name: self._functions_only(counts)}
         sources: Sources = collections.defaultdict(Source)

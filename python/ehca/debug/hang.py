@@ -8,14 +8,15 @@ from typing import Any
 from ..errors import Error
 from .symbolizer import Symbolizer
 
-_OPERATIONS = 8
+_OPERATIONS, _SLEEPS = 8, 8
 
 
 def describe(query: Callable[..., Any], card: str,
              symbolizer: Symbolizer) -> list[str]:
     """Each CPU's stack and each adapter's last operations, if QEMU answers.
 
-    query() runs a QMP command.
+    The tasks that sleep in a module follow, if QEMU watches them.  query()
+    runs a QMP command.
     """
     rows = []
     with contextlib.suppress(Error):
@@ -31,4 +32,8 @@ def describe(query: Callable[..., Any], card: str,
                      else f'{name} has had no operation',
                      *(f"  {entry['time'] / 1e9:.6f} s  {entry['text']}"
                        for entry in history)]
+        for sleep in query('x-query-ib-linux')['sleeps'][-_SLEEPS:]:
+            rows += [f"a task sleeps since {sleep['time'] / 1e9:.6f} s:",
+                     *(f'  {row}' for row
+                       in symbolizer.annotate(sleep['site'].split(' < ')))]
     return rows

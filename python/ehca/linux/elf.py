@@ -2,6 +2,7 @@
 """Read ELF files.  Bad contents raise ValueError."""
 
 import functools
+import re
 import struct
 from typing import NamedTuple
 
@@ -16,7 +17,11 @@ _SYMBOL_TABLE = _FUNCTION = 2
 # The size of both Elf64_Sym and Elf64_Rela.
 _ROW_SIZE = 24
 _SYMBOL = 'IBxHQQ'
-_RELOCATIONS, _NO_BITS, _WEAK, _NEEDED = 4, 8, 2, 1
+_NULL, _RELOCATIONS, _NO_BITS, _WEAK, _NEEDED = 0, 4, 8, 2, 1
+# Elf64_Ehdr's size, the places of e_shoff and sh_offset, and an alignment that
+# suits any table in a file
+_HEADER_SIZE, _TABLE_OFFSET, _SECTION_OFFSET, _FILE_ALIGNMENT = 64, 40, 24, 16
+_DEBUG_SECTION = re.compile(r'(\.rela)?\.z?debug_')
 # Limits on what is read of a damaged file: the rows of a table, the bytes of
 # a name, and the bytes of a section of strings.
 _MAX_ROWS, _MAX_NAME, _MAX_STRINGS = 1_000_000, 256, 4 << 20
@@ -96,6 +101,32 @@ class Elf:
     def has_debug_information(self) -> bool:
         return any(self.name(each) in ('.debug_info', '.zdebug_info')
                    and each.type != _NO_BITS for each in self.sections)
+
+    def without_debug_information(self) -> bytes:
+        """A 64-bit object file, with those sections empty in their places."""
+        _entry, _segments, table, stride, _count, _names = self._table
+        word = struct.Struct('>Q' if self.big_endian else '<Q')
+        data = bytearray(self.data[:_HEADER_SIZE])
+        headers = bytearray(
+            self.data[table:table + stride * len(self.sections)])
+        for index, section in enumerate(self.sections):
+            if section.type in (_NULL, _NO_BITS):
+                contents, size = b'', section.size
+            elif _DEBUG_SECTION.match(self.name(section)):
+                contents, size = b'', 0
+            else:
+                contents, size = self.contents(section), section.size
+            data += bytes(-len(data) % _FILE_ALIGNMENT)
+            if section.type != _NULL:
+                place = index * stride + _SECTION_OFFSET
+                word.pack_into(headers, place, len(data))
+                word.pack_into(headers, place + word.size, size)
+            data += contents
+            if len(data) > len(self.data) + _FILE_ALIGNMENT * index:
+                raise ValueError('its sections overlap')
+        data += bytes(-len(data) % _FILE_ALIGNMENT)
+        word.pack_into(data, _TABLE_OFFSET, len(data))
+        return bytes(data + headers)
 
     def build_id(self) -> bytes | None:
         """A kernel has the note among others, and any other file by itself."""

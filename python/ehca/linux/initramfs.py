@@ -56,7 +56,7 @@ def _add_modules(archive: Archive, config: Config, release: str,
                 and path.startswith(f'{archive.resolve(folder)}/')):
             archive.add_link(path, f'/{folder}/{canonical(match[1])}.ko')
     for name, module in chosen.items():
-        archive.add_file(f'{folder}/{name}.ko', module.data)
+        archive.add_file(f'{folder}/{name}.ko', module.for_guest)
     _add_text(archive, f'{folder}/modules.dep',
               modules.dependency_file(chosen))
     _add_text(archive, 'etc/modules', ''.join(f'{name}\n' for name in chosen))

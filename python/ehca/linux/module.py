@@ -3,6 +3,7 @@
 
 import functools
 import re
+import struct
 from pathlib import Path
 
 from .. import files
@@ -83,6 +84,19 @@ class Module:
     def signed(self) -> bool:
         return (self.data.endswith(_SIGNATURE_MARK)
                 or self._image.section('.module_sig') is not None)
+
+    @functools.cached_property
+    def for_guest(self) -> bytes:
+        """Without debug information, which only slows the load down.
+
+        A signature covers that too.
+        """
+        try:
+            if self._image.has_debug_information and not self.signed:
+                return self._image.without_debug_information()
+        except (ValueError, struct.error) as error:
+            raise self._error(error) from error
+        return self.data
 
     @property
     def parameters(self) -> set[str]:

@@ -56,6 +56,13 @@ class Table:
                 for start, end in zip(self._starts, self._starts[1:])
                 if (name := self._names[start])]
 
+    @functools.cached_property
+    def listing(self) -> str:
+        """The lines for hw/rdma/debug/symbols.c"""
+        return ''.join(f"{start:x} {self._names[start] or ''}\n"
+                       for start in self._starts
+                       if (self._names[start] or '').isprintable())
+
     def address(self, name: str) -> int | None:
         return next(iter(self._addresses.get(name, ())), None)
 

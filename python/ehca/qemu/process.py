@@ -94,10 +94,7 @@ class Process:
               contextlib.ExitStack() as own_files):
             fds, image_paths = [], {}
             for name, data in images.items():
-                file = child_files.enter_context(
-                    open(os.memfd_create(name), 'wb'))
-                file.write(data)
-                file.flush()
+                file = child_files.enter_context(host.memory_file(name, data))
                 fds.append(file.fileno())
                 image_paths[name] = f'/dev/fd/{file.fileno()}'
             command = [*make_command(image_paths), '-S']

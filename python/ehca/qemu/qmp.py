@@ -80,6 +80,10 @@ class Monitor:
         self.replies[number] = None
         return number
 
+    def continue_from(self, other: 'Monitor') -> None:
+        """Use no ID that the other monitor has used."""
+        self._ids = itertools.count(next(other._ids))
+
     def expect_stop(self) -> None:
         """Do not attribute the next STOP event to the checker."""
         self._last_event = ''

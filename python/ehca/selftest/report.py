@@ -6,13 +6,17 @@ import dataclasses
 import json
 import shlex
 from collections.abc import Mapping, Sequence
+from typing import Any, Self
 from xml.etree import ElementTree
 
 from .. import junit
 from ..coverage.report import Totals, summary
 from ..findings import printable, without_dumps
+from ..shards import Shard
+from .case import Case
 from .runner import Outcome, Result
 
+FORMAT, VERSION = 'ehca-selftest', 1
 # Of a failed case, the table shows this many lines.  JSON and JUnit have all.
 _SHOWN_LINES = 40
 
@@ -38,17 +42,44 @@ class Report:
     results: Sequence[Result]
     seconds: float
     kernel: str
-    before: Sequence[str]
+    before: Sequence[str] = ()
     after: Sequence[str] = ()
     # How many cases were left when the self-test ended early
     untried: int = 0
     coverage: Mapping[str, Totals]
+    shard: Shard = Shard()
+    # By the case's name, in place of `before` and `after`
+    reproducers: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Mapping[str, Any]],
+              coverage: Mapping[str, Totals]) -> Self:
+        """Each part is what json() has made."""
+        rows = sorted((row for part in parts for row in part['cases']),
+                      key=lambda row: str(row['name']))
+        kernels = {part['kernel'] for part in parts}
+        if len(kernels) > 1:
+            raise ValueError('the shards are of different kernels')
+        return cls(
+            results=[Result(
+                Case(name=row['name'], summary=row['summary'], run=id),
+                Outcome(row['outcome']), row['detail'], row['reports'],
+                row['defects'], row['seconds']) for row in rows],
+            seconds=max(part['seconds'] for part in parts),
+            kernel=kernels.pop(), coverage=coverage,
+            untried=sum(part['untried'] for part in parts),
+            reproducers={row['name']: row['reproducer'] for row in rows})
+
+    @property
+    def has_failed(self) -> bool:
+        return any(each.outcome == Outcome.FAILED for each in self.results)
 
     def _reproducer(self, result: Result) -> str:
-        return shlex.join([*self.before, result.case.name, *self.after])
+        return self.reproducers.get(result.case.name) or shlex.join(
+            [*self.before, result.case.name, *self.after])
 
     def table(self) -> str:
-        width = max(len(result.case.name) for result in self.results)
+        width = max((len(each.case.name) for each in self.results), default=0)
         lines = [f"{'CASE':{width}}  OUTCOME  SECONDS"]
         lines += [f'{result.case.name:{width}}  {result.outcome:7}  '
                   f'{result.seconds:7.1f}  {result.detail[:160]}'
@@ -68,6 +99,7 @@ class Report:
 
     def json(self) -> str:
         return json.dumps({
+            'format': FORMAT, 'version': VERSION, 'shard': str(self.shard),
             'kernel': self.kernel,
             'seconds': round(self.seconds, 1),
             'counts': _counts(self.results),

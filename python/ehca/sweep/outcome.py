@@ -36,7 +36,7 @@ BY_SEVERITY = (Outcome.OOPS, Outcome.HANG, Outcome.WARNING, Outcome.LEAK,
                Outcome.CLEAN, Outcome.NOT_FIRED)
 
 _NIP = re.compile(r'NIP \[\w+\] \.?(\S+?)(?:/0x\w+)?( \[\w+\])?\s*$', re.M)
-_RULE = re.compile(r'(?<!\S)ehca\d+: ([a-z-]+): (.*)((?:\n  .*)*)')
+_RULE = re.compile(r'(?<!\S)(?:ehca|ipath)\d+: ([a-z-]+): (.*)((?:\n  .*)*)')
 _LEAK_RULES = {'leak', 'in-use'}
 _HANGS = {Status.HANG, Status.TIMEOUT}
 
@@ -58,9 +58,14 @@ class Evidence:
     log: str = ''
     # The panic, hang, reboot or shutdown that ended the run.
     failure: Error | None = None
+    # Whether the stacks in its message have their source lines
+    has_lines: bool = True
     # Machine.leaks() at the end of the run.
     leaks: str = ''
     still_loaded: bool = False
+    # The rows of debug.memory.describe() for each leak of the guest's memory
+    memory_leaks: Sequence[Sequence[str]] = ()
+    fired: bool = True
     # Config.allow
     allow: Sequence[str] = ()
 
@@ -70,12 +75,13 @@ class Evidence:
             heading, *rest = str(self.failure).split('\n')
             detail = heading.partition(';')[0]
             if self.failure.status in _HANGS:
-                yield Symptom(Outcome.HANG, detail, rest)
+                yield Symptom(Outcome.HANG, detail, rest, self.has_lines)
             else:
                 nip = _NIP.search(self.console)
                 yield Symptom(Outcome.OOPS, next(
                     (each.title for each in reports if each.is_oops), detail)
-                    + (f" in {nip[1]}{nip[2] or ''}" if nip else ''), rest)
+                    + (f" in {nip[1]}{nip[2] or ''}" if nip else ''), rest,
+                    self.has_lines)
         for report in reports:
             if not (report.is_oops
                     or is_allowed('\n'.join(report.own_lines), self.allow)):
@@ -85,6 +91,10 @@ class Evidence:
             yield Symptom(Outcome.WARNING, 'the driver cannot be unloaded')
         elif self.leaks:
             yield Symptom(Outcome.LEAK, f'left: {self.leaks}')
+        for heading, *frames in self.memory_leaks:
+            if not is_allowed('\n'.join([heading, *frames]), self.allow):
+                yield Symptom(Outcome.LEAK, f'memory: {heading[:-1]}', frames,
+                              has_lines=False)
         for rule, message, stacks in _RULE.findall(self.log):
             stacks = stacks.replace('\n  ', '\n')
             if not is_allowed(f'{rule}: {message}{stacks}', self.allow):

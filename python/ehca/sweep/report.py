@@ -5,16 +5,18 @@ import collections
 import itertools
 import json
 import re
-import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 from xml.etree import ElementTree
 
 from .. import junit
 from ..findings import printable
+from ..shards import Shard
+from ..trials.sites import Site, is_wrapper
 from .outcome import BY_SEVERITY, Outcome
-from .runner import Trial
-from .sites import is_wrapper
+from .runner import Target, Trial
 
+FORMAT, VERSION = 'ehca-sweep', 1
 # The table shows this many callers, enough to tell most sites apart.  JSON and
 # JUnit have the whole stack.
 _CALLERS = 4
@@ -40,9 +42,6 @@ def _short(name: object) -> str:
 
 def _notes(trial: Trial) -> list[str]:
     notes = [trial.detail] if trial.detail else []
-    if trial.other_site:
-        notes.append('the fault missed its site, and fired at '
-                     + _short(trial.other_site))
     if trial.repeated is False:
         notes.append('a second run had another outcome')
     return notes
@@ -66,77 +65,90 @@ def _stacks(trial: Trial) -> list[str]:
         for row in [label, *(f'  {frame}' for frame in frames)]]
 
 
-class Report:
-    """A reproducer is the words of `before`, --fault SPEC, and `after`.
+def _load(row: Mapping[str, Any]) -> Trial:
+    """The reverse of a trial's JSON."""
+    site = None if row['stack'] is None else Site(
+        row['fault'].partition('=')[0], (), tuple(row['stack']))
+    return Trial(
+        target=Target(row['name'], row['fault'], site),
+        outcome=Outcome(row['outcome']), **{
+            name: row[name] for name in ('detail', 'source', 'report',
+                                         'repeated', 'seconds', 'reproducer')})
 
-    `untried` counts the targets that a sweep left when it ended early.
-    """
+
+class Report:
+    """`untried` counts the targets that a sweep left when it ended early."""
 
     def __init__(self, trials: Sequence[Trial], seconds: float,
-                 before: Sequence[str], after: Sequence[str] = (),
-                 untried: int = 0) -> None:
-        self._untried = untried
+                 untried: int = 0, shard: Shard = Shard()) -> None:
+        self._untried, self._shard = untried, shard
         self._trials, self._seconds = trials, seconds
-        self._before, self._after = before, after
 
-    def _reproducer(self, trial: Trial) -> str:
-        return shlex.join([*self._before, '--fault', trial.fault,
-                           *self._after])
+    @classmethod
+    def merge(cls, parts: Sequence[Mapping[str, Any]]) -> Self:
+        """Each part is what json() has made."""
+        return cls([_load(row) for part in parts for row in part['trials']],
+                   max(part['seconds'] for part in parts),
+                   sum(part['untried'] for part in parts))
+
+    @property
+    def has_failed(self) -> bool:
+        return any(trial.outcome.is_finding for trial in self._trials)
 
     def table(self) -> str:
         trials = sorted(self._trials, key=lambda trial: trial.outcome.rank)
-        width = max(len(trial.fault) for trial in trials)
+        # The site has a column of its own.
+        faults = [re.sub(r',at=.*', '', trial.target.fault) for trial in trials]
+        width = max(map(len, faults), default=0)
         lines = [f"{'OUTCOME':9}  {'FAULT':{width}}  SITE"]
-        for trial in trials:
-            site = trial.other_site or trial.target.site
+        for trial, fault in zip(trials, faults):
+            site = trial.target.site
             where = _short(' < '.join(site.callers)) if site else ''
-            lines.append(f'{trial.outcome:9}  {trial.fault:{width}}  {where}'
-                         + (' (missed its site)' if trial.other_site else ''))
+            lines.append(f'{trial.outcome:9}  {fault:{width}}  {where}')
         for trial in trials:
             if trial.outcome.is_finding or trial.detail:
                 lines += ['', f'{trial.outcome}: {_short(trial.target.name)}',
                           *(f'  {line}' for line
                             in [*_notes(trial), *_stacks(trial)]),
-                          f'  {self._reproducer(trial)}']
-        missed = sum(bool(trial.other_site) for trial in trials)
+                          f'  {trial.reproducer}']
         lines += ['', f'{len(trials)} faults in {self._seconds:.0f} s: '
                   + tally(trials)
-                  + (f'; {missed} missed their site' if missed else '')
                   + (f'; {self._untried} not tried' if self._untried else '')]
         return printable(''.join(f'{line.rstrip()}\n' for line in lines))
 
     def json(self) -> str:
         return json.dumps({
+            'format': FORMAT, 'version': VERSION, 'shard': str(self._shard),
             'seconds': round(self._seconds, 1),
             'counts': _counts(self._trials),
             'untried': self._untried,
             'trials': [{
                 'name': trial.target.name,
                 'stack': trial.target.site and trial.target.site.stack,
-                'fault': trial.fault,
+                'fault': trial.target.fault,
                 'outcome': trial.outcome,
                 'detail': trial.detail,
                 'source': trial.source,
                 'report': trial.report,
-                'struck-instead': trial.other_site and trial.other_site.stack,
+                'struck-instead': None,
                 'repeated': trial.repeated,
                 'seconds': round(trial.seconds, 1),
-                'reproducer': self._reproducer(trial),
+                'reproducer': trial.reproducer,
             } for trial in self._trials]}, indent=2) + '\n'
 
     def junit(self) -> str:
         suite = junit.Suite('ehca-sweep', self._seconds)
         for trial in self._trials:
-            case = suite.add('hcall' if trial.target.site else 'event',
+            case = suite.add(trial.target.fault.partition('=')[0],
                              trial.target.name, trial.seconds)
             message = '; '.join([trial.outcome, *_notes(trial)])
             if trial.outcome.is_finding:
                 ElementTree.SubElement(
                     case, 'failure', type=trial.outcome,
-                    message=message).text = self._reproducer(trial)
+                    message=message).text = trial.reproducer
                 ElementTree.SubElement(case, 'system-out').text = '\n'.join(
                     [*trial.source, '', *trial.report])
-            elif trial.other_site or trial.outcome == Outcome.NOT_FIRED:
+            elif trial.outcome == Outcome.NOT_FIRED:
                 ElementTree.SubElement(case, 'skipped', message=message)
         if self._untried:
             suite.add_untried('sweep',

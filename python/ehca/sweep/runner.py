@@ -1,41 +1,36 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Run a workload once for each hcall site that fails, and for each event."""
+"""Run a workload once for each site that fails, and for each event."""
 
 import dataclasses
+import re
 import shlex
+import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..config import Config
-from ..debug.symbolizer import Symbolizer
 from ..errors import Error, Status
-from ..guest import Guest
 from ..hardware import EHCA
 from ..launch import LinuxLaunch
-from ..linux.agent import LOAD_MODULES, WAIT_FOR_PORTS
-from ..linux.modules import DRIVER
-from ..linux.symbols import Table
 from ..pool import Pool
+from ..trials.sites import Occasions, Point, Site
+from ..trials.workload import Fault, NoSnapshots
 from .outcome import Evidence, Outcome
-from .sites import TRACE, Site, Trace
+from .runs import Booted, Forked, Plan, Runs
 
-_LOAD = f'{LOAD_MODULES} && {WAIT_FOR_PORTS}'
-_UNLOAD = f'rmmod {DRIVER}'
-_GUEST_FAILURES = {Status.PANIC, Status.HANG, Status.TIMEOUT,
-                   Status.REBOOTED, Status.POWERED_OFF}
-# How many runs may try to fail one site.  Calls from interrupts and work
-# queues change the site's nth from run to run.
-_ATTEMPTS = 3
+# Frames that only the unload has
+_UNLOADING = re.compile(r'ehca_remove\+|cleanup_module\+|\w*module_exit\+|'
+                        r'\w*delete_module\+')
 
 
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """An hcall site to fail, or an event to raise, and the fault for it."""
+    """A site to fail, or an event to raise, and the fault for it."""
 
     name: str
     fault: str
     site: Site | None = None
+    time: int = 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,15 +38,12 @@ class Trial:
     """The result for one target."""
 
     target: Target
-    # The fault of the reported run, whose nth may differ from the target's.
-    fault: str
     outcome: Outcome
     detail: str
+    reproducer: str
     # The finding's report, and the site's frames, with source lines
     report: Sequence[str] = ()
     source: Sequence[str] = ()
-    # The site at which the fault fired, if that is not the target's.
-    other_site: Site | None = None
     # For a finding, whether a second run had the same outcome.
     repeated: bool | None = None
     seconds: float = 0
@@ -65,150 +57,135 @@ def event_names(schema: list[dict[str, Any]]) -> list[str]:
     return [member['name'] for member in types[enum]['members']]
 
 
-class Sweep:
-    """Call find_targets(), and then run() with some of the targets."""
+def event_trigger(occasions: Occasions) -> Point:
+    """The hcall after the last H_MODIFY_QP before the unload.
 
-    def __init__(self, config: Config, workload: str | None = None, *,
-                 status: str = 'H_HARDWARE',
-                 timeout: float | None = None) -> None:
-        self._config = dataclasses.replace(
-            config, load_modules=False, strict=False,
-            qemu_args=[*TRACE, *config.qemu_args])
-        self._steps = [_LOAD, *([f'sh -c {shlex.quote(workload)}']
-                                if workload else [])]
-        self._status = status
+    All resources exist then.  An earlier event would change the QP's state,
+    and so make the driver's H_MODIFY_QP break a rule.
+    """
+    calls = sorted(((when, site) for site in occasions.sites
+                    if site.kind == 'on' for when in occasions.times(site)),
+                   key=lambda call: call[0])
+    end = next((index for index, (_, site) in enumerate(calls)
+                if index and any(map(_UNLOADING.match, site.stack))), len(calls))
+    when, site = calls[next(
+        (index for index in reversed(range(1, end))
+         if calls[index - 1][1].what == ('H_MODIFY_QP',)), end - 1)]
+    return occasions.points(site, [when])[0]
+
+
+class Sweep:
+    """Call find_targets(), then run() with some of them, and then close().
+
+    A reproducer has the words of `before`, its own, and those of `after`.
+    """
+
+    def __init__(self, launch: LinuxLaunch, plan: Plan, *,
+                 status: str = 'H_HARDWARE', timeout: float | None = None,
+                 snapshots: bool = True, before: Sequence[str] = (),
+                 after: Sequence[str] = ()) -> None:
+        self._launch, self._plan, self._status = launch, plan, status
+        self._before, self._after = before, after
         self._pool = Pool()
-        self.timeout = timeout
+        snapshots &= plan.nodes == launch.config.cpus == 1 and not plan.ipoib
+        self.runs: Runs = (Forked if snapshots else Booted)(
+            launch, plan, self._pool, timeout)
         self.baseline = Evidence()
         self.notes: list[str] = []
-        self._symbolizer = Symbolizer(Table(), {})
+        self._symbolizer = launch.symbolizer()
 
-    @property
-    def script(self) -> str:
-        """The shell command that each guest runs."""
-        return f"{' && '.join(self._steps)}; {_UNLOAD}"
+    def close(self) -> None:
+        self.runs.close()
 
-    def _fault(self, call: str, nth: int | None) -> str:
-        return f'hcall={call},nth={nth},status={self._status}'
-
-    def _guest(self, faults: Sequence[str] = ()) -> Guest:
-        return Guest(dataclasses.replace(self._config, faults=faults),
-                     group=self._pool.group())
-
-    def _collect_evidence(self, guest: Guest,
-                          failure: Error | None = None) -> Evidence:
-        loaded = not failure and not guest.run(
-            f'grep -q "^{DRIVER} " /proc/modules').status
-        leaks = '' if failure else guest.leaks()
-        # QEMU's log is complete only once QEMU has exited.
-        guest.close()
-        if not guest.is_log_whole:
-            raise Error(Status.WORKLOAD, "the trace of the workload's hcalls "
-                        'is longer than the limit of '
-                        f'{2 * self._config.keep_output} MiB')
-        return Evidence(console=guest.console, log=guest.qemu_log, leaks=leaks,
-                        failure=failure, still_loaded=loaded,
-                        allow=self._config.allow)
+    def _target(self, occasions: Occasions, site: Site) -> Target:
+        point = occasions.first(site)
+        status = f'status={self._status},' * (site.kind == 'hcall')
+        return Target(str(site), f'{site.kind}={site.what[0]},{status}'
+                      f'{point.aim}', site, point.time)
 
     def find_targets(self) -> list[Target]:
         """Run the workload with no fault; return the sites and events."""
-        config = self._config
-        if config.cards.get(1, config.card) != EHCA.name:
-            raise Error(Status.USAGE, "a sweep fails the eHCA's hcalls, and "
-                        'the InfiniPath has none; --fault makes that fail')
-        launch = LinuxLaunch(config)
-        if DRIVER not in launch.selection.modules:
-            raise Error(Status.USAGE, f'a sweep needs {DRIVER} as a module, '
-                        'to load and unload it')
-        self.notes, self._symbolizer = launch.notes(), launch.symbolizer()
-        with self._guest() as guest:
-            events = event_names(guest.qmp('query-qmp-schema'))
+        is_ehca = self._launch.config.card == EHCA.name
+        sample = (f'hcall=any,status={self._status}' if is_ehca
+                  else 'alloc=any')
+        try:
             try:
-                # Arm a fault and remove it, so that QEMU checks the status
-                # now.
-                guest.qmp('ehca-remove-fault', adapter=guest.first_adapter(),
-                          id=guest.arm(self._fault('any', 1)))
-                start = time.monotonic()
-                for step in self._steps:
-                    guest.output(step, self.timeout
-                                 or self._config.hang_timeout)
-                before_unload = Trace(guest.qemu_log)
-                guest.run(_UNLOAD, self.timeout or self._config.hang_timeout)
-            except Error as error:
-                if error.status != Status.FAILED:
-                    raise
-                raise Error(Status.WORKLOAD,
-                            f'with no fault, {error}') from error
-            self.timeout = self.timeout or round(
-                10 + 4 * (time.monotonic() - start))
-            self.baseline = self._collect_evidence(guest)
+                baseline = self.runs.baseline(sample)
+            except NoSnapshots as error:
+                self.notes.append(f'each trial boots, as QEMU {error}')
+                self.close()
+                self.runs = Booted(self._launch, self._plan, self._pool,
+                                   self.runs.timeout)
+                baseline = self.runs.baseline(sample)
+            self.baseline, occasions = baseline.evidence, baseline.occasions
+            if self.baseline.failure:
+                raise self.baseline.failure
+        except Error as error:
+            if error.status != Status.FAILED:
+                raise
+            raise Error(Status.WORKLOAD, f'with no fault, {error}') from error
+        self.runs.timeout = self.runs.timeout or round(
+            10 + 4 * baseline.seconds)
         if self.baseline.still_loaded:
-            raise Error(Status.WORKLOAD,
-                        f'with no fault, {DRIVER} cannot be unloaded')
-        if not before_unload.calls:
-            raise Error(Status.USAGE, "no hcall was traced; a sweep needs "
-                        "QEMU's log on its standard error")
+            raise Error(Status.WORKLOAD, 'with no fault, '
+                        f'{self._launch.selection.driver} cannot be unloaded')
+        kinds = ['hcall', *['alloc'] * self._plan.allocations]
+        targets = [self._target(occasions, site) for site in occasions.sites
+                   if site.kind in kinds]
+        if not any(target.site and target.site.stack for target in targets):
+            raise Error(Status.USAGE, 'a sweep needs the symbols of the kernel '
+                        'and of its modules, and no site has a name')
+        if is_ehca:
+            site, aim, when = event_trigger(occasions)
+            targets += [Target(f'event {event}',
+                               f'event={event},on={site.what[0]},{aim}',
+                               time=when)
+                        for event in event_names(baseline.schema)]
+        return targets
 
-        trace = Trace(self.baseline.log)
-        trigger = before_unload.event_trigger()
-        return [*(Target(str(site), self._fault(site.call, trace.nth(site)),
-                         site) for site in trace.sites),
-                *(Target(f'event {event}', f'event={event},'
-                         f'on={trigger.site.call},nth={trigger.nth}')
-                  for event in events)]
+    def _reproducer(self, spec: str) -> str:
+        plan = self._plan
+        return shlex.join([
+            *self._before, '--fault', spec, *self.runs.options, '--no-load',
+            *['--leaks'] * (self._launch.config.card == EHCA.name),
+            *['--memory-leaks'] * plan.allocations, '--verbose',
+            '--timeout', f'{self.runs.timeout:g}',
+            *(word for node, command in plan.before
+              for word in ('--before', str(node), command)),
+            '--exec', plan.script, *self._after])
 
-    def observe(self, fault: str) -> Evidence:
-        """Run the workload in a new guest that has this fault."""
-        with self._guest([fault]) as guest:
-            try:
-                guest.stream(self.script, len, len, self.timeout)
-                return self._collect_evidence(guest)
-            except Error as error:
-                if error.status not in _GUEST_FAILURES:
-                    raise
-                return self._collect_evidence(guest, error)
-
-    def _run_trial(self, target: Target, fault: str) -> tuple[Trial, Trace]:
-        evidence = self.observe(fault)
-        trace = Trace(evidence.log)
+    def judge(self, target: Target, evidence: Evidence) -> Trial:
+        """This runs a finding a second time."""
         outcome, detail, report, has_lines = evidence.worst(self.baseline)
-        if not has_lines:
-            report = self._symbolizer.annotate(report)
-        other_site = None
-        if not trace.faulted_call:
+        repeated = None
+        if not evidence.fired:
             detail = f'{outcome} without the fault: {detail}' if detail else ''
             outcome = Outcome.NOT_FIRED
-        elif target.site and trace.faulted_call.site != target.site:
-            other_site = trace.faulted_call.site
-        site = other_site or target.site
-        source = self._symbolizer.annotate(site.stack) if site else ()
-        return Trial(target=target, fault=fault, outcome=outcome,
-                     detail=detail, other_site=other_site, report=report,
-                     source=source), trace
-
-    def attempt(self, target: Target) -> Trial:
-        """Retry until the fault fires at its site; run a finding twice."""
-        start = time.monotonic()
-        trial, trace = self._run_trial(target, target.fault)
-        for _ in range(_ATTEMPTS - 1):
-            if not (trial.other_site or trial.outcome == Outcome.NOT_FIRED):
-                break
-            fault = target.fault
-            if target.site and (nth := trace.nth(target.site)):
-                fault = self._fault(target.site.call, nth)
-            again, trace = self._run_trial(target, fault)
-            # Keep a finding at another site if the new run has missed too.
-            if (not (again.other_site or again.outcome == Outcome.NOT_FIRED)
-                    or not trial.outcome.is_finding):
-                trial = again
-        repeated = None
-        if trial.outcome.is_finding:
-            again, _ = self._run_trial(target, trial.fault)
-            repeated = again.outcome == trial.outcome
-        return dataclasses.replace(trial, repeated=repeated,
-                                   seconds=time.monotonic() - start)
+        elif outcome.is_finding:
+            again = self.runs.observe(target.fault)
+            repeated = again.worst(self.baseline).outcome == outcome
+        return Trial(
+            target=target, outcome=outcome, detail=detail, repeated=repeated,
+            report=report if has_lines else self._symbolizer.annotate(report),
+            source=self._symbolizer.annotate(target.site.stack)
+            if target.site else (), reproducer=self._reproducer(target.fault))
 
     def run(self, targets: Sequence[Target], jobs: int,
-            on_trial: Callable[[Trial], object]) -> list[Trial]:
-        """Return the trials in the targets' order, once all guests end."""
-        return self._pool.run(self.attempt, targets, jobs, on_trial)
+            on_trial: Callable[[Trial], object]) -> None:
+        by_fault = {Fault(each.fault, each.time): each for each in targets}
+        lock = threading.Lock()
+        # One run of addr2line for all sites is much faster than one for each.
+        self._symbolizer.annotate([frame for target in targets if target.site
+                                   for frame in target.site.stack])
+
+        def work(batch: Sequence[Fault]) -> None:
+            start = time.monotonic()
+            for fault, evidence in self.runs.observe_each(batch):
+                trial = self.judge(by_fault[fault], evidence)
+                with lock:
+                    on_trial(dataclasses.replace(
+                        trial, seconds=time.monotonic() - start))
+                start = time.monotonic()
+
+        self._pool.run(work, self.runs.batches(list(by_fault), jobs), jobs,
+                       lambda _: None)

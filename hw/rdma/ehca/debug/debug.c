@@ -57,8 +57,10 @@ static void ehca_debug_announce(IbDebug *debug, const IbReport *report)
 static const IbDebugOps ehca_debug_ops = {
     .label = ehca_debug_label,
     .fault_kinds = ehca_fault_kinds,
+    .driver_fault_kinds = ib_alloc_fault_kinds,
     .trigger = &ehca_fault_on,
     .trigger_selector = &ehca_fault_type,
+    .trigger_has_site = true,
     .fault_hit = ehca_debug_fault_hit,
     .has_qps = true,
     .own_history = true,
@@ -71,6 +73,7 @@ static const IbDebugOps ehca_debug_ops = {
 bool ehca_hook_realize(EhcaState *s, Error **errp)
 {
     s->attachment.debug.ops = &ehca_debug_ops;
+    ib_symbols_set_file(s->linux_symbols);
     return !s->record || ehca_recorder_open(s->record, errp);
 }
 
@@ -86,8 +89,7 @@ void ehca_hook_device(EhcaState *s, EhcaDeviceEvent event)
     case EHCA_DEVICE_REALIZED:
         ehca_ib_debug(s)->check = modes[s->check];
         s->debug = g_new0(EhcaDebug, 1);
-        ehca_ib_debug(s)->modules = (IbLinuxModules) { TYPE_EHCA,
-                                                       s->linux_modules };
+        ib_linux_describe(ehca_ib_debug(s), TYPE_EHCA, s->linux_modules);
         break;
     case EHCA_DEVICE_RESET:
         /* The history stays, since it may tell why the guest has rebooted. */

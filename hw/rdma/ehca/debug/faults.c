@@ -191,7 +191,7 @@ static const IbFaultParam *const number_params[EHCA_KINDS] = {
 
 static bool ehca_has_faults(const EhcaState *s)
 {
-    return unlikely(ehca_ib_debug(s)->faults.count);
+    return ib_faults_wanted(ehca_ib_debug(s));
 }
 
 static EhcaState *ehca_of_fault(const IbFault *fault)
@@ -272,11 +272,14 @@ static int64_t ehca_allocated_type(uint64_t r5)
     }
 }
 
-static void ehca_describe_hcall(IbFaultValues *context, const EhcaHcall *call)
+/* @site must last as long as @context. */
+static void ehca_describe_hcall(IbFaultValues *context, IbSite *site,
+                                const EhcaHcall *call)
 {
     const EhcaResource *res = call->handle_reg ?
         ehca_lookup_handle(call->s, call->in[call->handle_reg]) : NULL;
 
+    context->site = ib_guest_site(ehca_ib_debug(call->s), site);
     ib_fault_put(context, &ehca_fault_on, call->opcode);
     if (res) {
         ehca_describe_resource(context, res);
@@ -291,7 +294,6 @@ static void ehca_describe_hcall(IbFaultValues *context, const EhcaHcall *call)
 
 void ehca_hook_before_hcall(EhcaHcall *call)
 {
-    /* "ehca-run sweep" finds the driver's call sites in this trace event. */
     if (trace_event_get_state_backends(TRACE_EHCA_HCALL_STACK)) {
         g_autofree char *text = NULL;
         IbStack stack;
@@ -302,8 +304,9 @@ void ehca_hook_before_hcall(EhcaHcall *call)
     }
     if (ehca_has_faults(call->s)) {
         IbFaultValues context = { };
+        IbSite site;
 
-        ehca_describe_hcall(&context, call);
+        ehca_describe_hcall(&context, &site, call);
         ib_faults_trigger(ehca_ib_debug(call->s), &context);
     }
 }
@@ -338,8 +341,9 @@ int64_t ehca_hook_run_hcall(EhcaHcall *call, int64_t (*fn)(EhcaHcall *call))
 
     if (ehca_has_faults(call->s)) {
         IbFaultValues context = { };
+        IbSite site;
 
-        ehca_describe_hcall(&context, call);
+        ehca_describe_hcall(&context, &site, call);
         fault = ib_fault_match(ehca_ib_debug(call->s), &hcall_param, &context);
     }
     if (!fault) {
@@ -548,7 +552,7 @@ const IbFaultKind ehca_fault_kinds[] = {
         IB_FAULT_ANY,
         IB_FAULT_PARAMS(&hcall_status, &hcall_effect, &hcall_set, &value_param,
                         &ehca_fault_type, &ib_fault_qp, &cq_param, &eq_param,
-                        &mr_param, &ib_fault_port),
+                        &mr_param, &ib_fault_port, &ib_fault_at),
         .conflict = ehca_hcall_fault_conflict,
         .applies = ehca_hcall_fault_applies,
     },

@@ -30,6 +30,7 @@ static void ipath_debug_guest_stack(IbDebug *debug, IbStack *stack)
 static const IbDebugOps ipath_debug_ops = {
     .label = ipath_debug_label,
     .fault_kinds = ipath_fault_kinds,
+    .driver_fault_kinds = ib_alloc_fault_kinds,
     .trigger = &ipath_fault_on,
     .lid = ipath_debug_lid,
     .guest_stack = ipath_debug_guest_stack,
@@ -38,6 +39,7 @@ static const IbDebugOps ipath_debug_ops = {
 void ipath_hook_realize(IpathState *s)
 {
     s->attachment.debug.ops = &ipath_debug_ops;
+    ib_symbols_set_file(s->linux_symbols);
 }
 
 void ipath_hook_realized(IpathState *s)
@@ -50,7 +52,7 @@ void ipath_hook_realized(IpathState *s)
     IbDebug *debug = ipath_ib_debug(s);
 
     debug->check = modes[s->check];
-    debug->modules = (IbLinuxModules) { TYPE_IPATH, s->linux_modules };
+    ib_linux_describe(debug, TYPE_IPATH, s->linux_modules);
     s->debug = g_new0(IpathDebug, 1);
     s->debug->card = s;
     ipath_faults_init(s->debug);

@@ -1,10 +1,11 @@
 /*
- * The InfiniPath's kinds of fault: of its hardware, link, rings, MSI and EEPROM
+ * The InfiniPath's kinds of fault: hardware, link, rings, MSI, EEPROM, reads
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 
 #include "qemu/osdep.h"
+#include "hw/rdma/debug/backtrace.h"
 #include "hw/rdma/ipath/irq.h"
 #include "hw/rdma/ipath/link.h"
 #include "qapi/error.h"
@@ -34,6 +35,11 @@ static bool ipath_fault_parse_bit(const char *text, int64_t *value,
     return true;
 }
 
+static void ipath_fault_add_registers(GArray *words)
+{
+    ib_fault_add_words(words, ipath_register_names);
+}
+
 static const IbFaultParam hardware_param = {
     "hardware", .words = ipath_hardware_names, .parse = ipath_fault_parse_bit,
 };
@@ -60,6 +66,13 @@ static const IbFaultParam phy_param = {
                              { R_GPIO_OVERRUN_MASK, "overrun" },
                              { R_GPIO_INTEGRITY_MASK, "integrity" }),
 };
+static const IbFaultParam read_param = {
+    "read", .words = IB_NAMES({ IB_FAULT_ANY, "any" }),
+    .add_words = ipath_fault_add_registers,
+};
+static const IbFaultParam value_param = {
+    "value", IB_FAULT_NUMBER, .max = UINT64_MAX,
+};
 const IbFaultParam ipath_fault_on = {
     "on", .words = IB_NAMES({ IPATH_ON_SEND, "send" },
                             { IPATH_ON_RECEIVE, "receive" },
@@ -68,7 +81,7 @@ const IbFaultParam ipath_fault_on = {
 
 static bool ipath_has_faults(const IpathState *s)
 {
-    return unlikely(ipath_ib_debug(s)->faults.count);
+    return ib_faults_wanted(ipath_ib_debug(s));
 }
 
 static IpathState *ipath_of_fault(const IbFault *fault)
@@ -223,6 +236,33 @@ uint8_t ipath_hook_eeprom_byte(IpathState *s, unsigned offset, uint8_t byte)
            ipath_eeprom_fault_fires(s, EEPROM_CHECKSUM) ? ~byte : byte;
 }
 
+/* Reads */
+
+static bool ipath_read_fault_applies(const IbFault *fault,
+                                     const IbFaultValues *context)
+{
+    return fault->what == IB_FAULT_ANY ||
+           fault->what == ib_fault_get(context, &read_param, 0);
+}
+
+/* A read that gets no completion from a PCI Express device gives all ones. */
+uint64_t ipath_hook_read(IpathState *s, unsigned offset, uint64_t value)
+{
+    const IbFault *fault = NULL;
+
+    if (ipath_has_faults(s)) {
+        IbSite site;
+        IbFaultValues context = {
+            .site = ib_guest_site(ipath_ib_debug(s), &site),
+        };
+
+        ib_fault_put(&context, &read_param, offset);
+        fault = ib_fault_match(ipath_ib_debug(s), &read_param, &context);
+    }
+    return fault ? ib_fault_get(&fault->params, &value_param, UINT64_MAX) :
+                   value;
+}
+
 const IbFaultKind ipath_fault_kinds[] = {
     {
         &hardware_param,
@@ -266,6 +306,12 @@ const IbFaultKind ipath_fault_kinds[] = {
         &phy_param,
         IB_FAULT_ANY,
         .act = ipath_phy_fault_act,
+    },
+    {
+        &read_param,
+        IB_FAULT_ANY,
+        IB_FAULT_PARAMS(&value_param, &ib_fault_at),
+        .applies = ipath_read_fault_applies,
     },
     {}
 };

@@ -67,11 +67,15 @@ struct IbDebugOps {
     char *(*label)(IbNode *node);
 
     const IbFaultKind *fault_kinds;
+    /* The kinds that befall the device's driver */
+    const IbFaultKind *driver_fault_kinds;
     /*
      * The parameter that ties an action to an event of the device, such as an
      * hcall, and the parameter that selects among those events
      */
     const IbFaultParam *trigger, *trigger_selector;
+    /* Whether those events have a site, which "at" can name */
+    bool trigger_has_site;
     void (*fault_hit)(const IbFault *fault);
 
     bool has_qps;
@@ -104,6 +108,7 @@ struct IbDebug {
     DeviceState *owner;     /* NULL until the node is attached */
 
     IbFaults faults;
+    GPtrArray *occasions;   /* of IbOccasion; NULL unless they are logged */
     IbCapture capture;
 
     IbLinuxModules modules;
@@ -123,6 +128,12 @@ void ib_debug_free(IbDebug *debug);
 const char *ib_debug_noun(const IbDebug *debug);
 bool ib_debug_has_cable(IbDebug *debug, uint8_t port);
 void ib_debug_set_cable(IbDebug *debug, uint8_t port, bool in);
+
+/* If not, a device need not describe its occurrences. */
+static inline bool ib_faults_wanted(const IbDebug *debug)
+{
+    return unlikely(debug->faults.count || debug->occasions);
+}
 
 /* This supplies the entry's time. */
 static inline void ib_history_add(IbDebug *debug, IbHistoryEntry entry)

@@ -12,11 +12,13 @@
 #ifndef HW_RDMA_DEBUG_FAULT_H
 #define HW_RDMA_DEBUG_FAULT_H
 
+#include "hw/rdma/debug/site.h"
 #include "hw/rdma/ib/core/port.h"
 
 #define IB_MAX_FAULTS       64
 #define IB_FAULT_MAX_SPEC   255
 #define IB_FAULT_MAX_VALUES 16
+#define IB_MAX_OCCASIONS    65536
 
 /* The value of "any", in a trigger or in the variant of a kind */
 #define IB_FAULT_ANY        (-1)
@@ -35,6 +37,7 @@ typedef enum IbFaultSyntax {
     IB_FAULT_NUMBER,
     IB_FAULT_TIME,          /* in nanoseconds */
     IB_FAULT_FRACTION,      /* scaled by 2^32 */
+    IB_FAULT_SITE,          /* in IbFault.at */
 } IbFaultSyntax;
 
 /* A parameter is known by its address, so several can have one name. */
@@ -64,6 +67,7 @@ typedef struct IbFaultValues {
     unsigned count;
     const IbFaultParam *params[IB_FAULT_MAX_VALUES];
     int64_t values[IB_FAULT_MAX_VALUES];
+    const IbSite *site;     /* of an occurrence, if it has one */
 } IbFaultValues;
 
 bool ib_fault_has(const IbFaultValues *values, const IbFaultParam *param);
@@ -84,6 +88,8 @@ typedef struct IbFaultKind {
 
     /* Returns why the fault's parameters do not go together, or NULL. */
     const char *(*conflict)(const IbFault *fault);
+    /* Sets up what a fault of this kind needs, or refuses the fault */
+    bool (*prepare)(Error **errp);
     /* Narrows the occurrences further than the selecting parameters do */
     bool (*applies)(const IbFault *fault, const IbFaultValues *context);
     /*
@@ -105,6 +111,7 @@ struct IbFault {
     const IbFaultKind *kind;
     int64_t what;           /* the value of the parameter that names the kind */
     IbFaultValues params;
+    IbSitePattern *at;      /* or NULL */
 
     uint64_t matches;
     uint64_t hits;
@@ -120,7 +127,8 @@ typedef struct IbFaults {
 } IbFaults;
 
 /* Parameters that the kinds of any device may take */
-extern const IbFaultParam ib_fault_delay, ib_fault_port, ib_fault_qp;
+extern const IbFaultParam ib_fault_at, ib_fault_delay, ib_fault_port,
+                          ib_fault_qp;
 
 /* A kind that befalls packets takes these, and has this as its applies(). */
 extern const IbFaultParam ib_fault_opcode, ib_fault_traffic;
@@ -130,10 +138,17 @@ void ib_fault_describe_packet(IbFaultValues *context, const IbPacket *pkt);
 
 /* Packet and link faults, which every node has */
 extern const IbFaultKind ib_link_fault_kinds[];
+/* allocations.c: for the nodes that have a driver in a Linux guest */
+extern const IbFaultKind ib_alloc_fault_kinds[];
 /* The user takes over a cable, so a flap of it must not plug it in later. */
 void ib_faults_cancel_flap(IbDebug *debug, uint8_t port);
 
 IbFault *ib_fault_add(IbDebug *debug, const char *spec, Error **errp);
+/*
+ * Add a fault as if it had been there since the machine's start.  That fails if
+ * it would have fired by now, or if the log of occasions is off or full.
+ */
+IbFault *ib_fault_backdate(IbDebug *debug, const char *spec, Error **errp);
 /* Faults separated by ';'.  On failure the node has no faults. */
 bool ib_faults_add_all(IbDebug *debug, const char *specs, Error **errp);
 /* NULL if the node has no such fault */
@@ -152,6 +167,23 @@ IbFault *ib_fault_match(IbDebug *debug, const IbFaultParam *param,
                         const IbFaultValues *context);
 /* Take the actions that wait for the trigger that @context has. */
 void ib_faults_trigger(IbDebug *debug, const IbFaultValues *context);
+
+/* Whether a fault or the log of occasions needs the occurrences' sites */
+bool ib_faults_want_sites(const IbDebug *debug);
+
+/* One call of ib_fault_match(), or with the trigger of ib_faults_trigger() */
+typedef struct IbOccasion {
+    int64_t time;
+    const IbFaultParam *param;
+    IbFaultValues context;
+} IbOccasion;
+
+/* occasions.c */
+void ib_occasions_start(IbDebug *debug);
+void ib_occasions_add(IbDebug *debug, const IbFaultParam *param,
+                      const IbFaultValues *context);
+/* The context, in the syntax of a fault; the caller frees it. */
+char *ib_occasion_text(const IbOccasion *occasion);
 
 /* For a kind's act(): call its end() after the fault's delay. */
 void ib_fault_end_after(IbFault *fault, int64_t default_delay);

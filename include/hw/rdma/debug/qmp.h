@@ -10,6 +10,8 @@
 #include "hw/rdma/debug/debug.h"
 #include "qapi/qapi-types-infiniband.h"
 
+/* The node that a command names */
+IbDebug *ib_qmp_node(const char *name, Error **errp);
 /* @type is a device's, and query-TYPE lists its adapters. */
 bool ib_qmp_require_adapter(const char *type, Error **errp);
 /* The adapter that a command names, or the only one */

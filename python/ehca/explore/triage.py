@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Turn a suspect into a finding: shrink it, and run its plain command."""
+
+import contextlib
+import dataclasses
+import math
+import subprocess
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .. import host
+from ..errors import Status
+from ..launch import LinuxLaunch
+from ..trials import sites
+from .corpus import Finding, Suspect
+from .inputs import Input
+from .machines import Machines
+from .symptoms import Kind, Symptom
+
+_POLL_SECONDS = 0.25
+# The statuses of ehca-run by which each kind can show.  A warning may be
+# followed by worse.
+_STUCK = {Status.HANG, Status.TIMEOUT}
+_ENDED = {Status.PANIC, Status.REBOOTED, Status.POWERED_OFF}
+_REPORTED = {Status.STRICT, Status.FAILED, *_ENDED, *_STUCK}
+_STATUSES = {
+    Kind.CRASH: {Status.QEMU}, Kind.OOPS: _ENDED, Kind.HANG: _STUCK,
+    Kind.WARNING: _REPORTED, Kind.RULE: _REPORTED,
+    Kind.UNLOAD: {Status.FAILED}, Kind.MEMORY_LEAK: {Status.LEAK},
+    Kind.LEAK: {Status.LEAK, Status.STRICT}}
+_OPTIONS = {Kind.WARNING: ['--strict'], Kind.RULE: ['--strict'],
+            Kind.MEMORY_LEAK: ['--memory-leaks'],
+            Kind.LEAK: ['--strict', '--leaks']}
+
+
+class _Shown(NamedTuple):
+    """An input that has the suspect's symptom."""
+
+    input: Input
+    symptom: Symptom
+    allow: Sequence[str]
+    seconds: float
+
+
+class Triage:
+    """A command is the words of `before`, those of its input, and `after`."""
+
+    def __init__(self, launch: LinuxLaunch, machines: Machines,
+                 before: Sequence[str], after: Sequence[str],
+                 check: Callable[[], None]) -> None:
+        self._machines, self._check = machines, check
+        self._before, self._after = before, after
+        self._symbolizer = launch.symbolizer()
+
+    def _try(self, key: str, tried: Input) -> _Shown | None:
+        with (self._machines.get(tried.scenario) as booted,
+              booted.workload.trial(tried.specs) as trial):
+            judge = dataclasses.replace(booted.judge, usual=[
+                each for each in booted.judge.usual if each.key != key])
+            symptom = next(judge.symptoms(trial, tried), None)
+            if not symptom or symptom.key != key:
+                return None
+            return _Shown(tried, symptom, judge.excused(trial), booted.seconds)
+
+    def _shrink(self, key: str, best: _Shown) -> _Shown:
+        for smaller in best.input.smaller():
+            if shown := self._try(key, smaller):
+                return self._shrink(key, shown)
+        return best
+
+    def _command(self, shown: _Shown) -> list[str]:
+        scenario, options = shown.input.scenario, _OPTIONS.get(
+            shown.symptom.kind, [])
+        return [
+            *self._before, *scenario.options(), '--deterministic', '--no-load',
+            *(word for spec in shown.input.specs for word in ('--fault', spec)),
+            *options, *(word for pattern in shown.allow if options
+                        for word in ('--allow', pattern)),
+            '--timeout', str(10 + math.ceil(3 * shown.seconds)),
+            '--exec', scenario.script, *self._after]
+
+    def _run(self, command: Sequence[str]) -> tuple[int, str]:
+        with subprocess.Popen(
+                host.with_parent_death_signal(command, 'TERM'),
+                stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE, errors='replace',
+                start_new_session=True) as run, contextlib.ExitStack() as end:
+            end.callback(run.terminate)
+            while True:
+                self._check()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    _, messages = run.communicate(timeout=_POLL_SECONDS)
+                    return run.returncode, messages
+
+    def settle(self, suspect: Suspect) -> Finding | None:
+        """Returns None if the symptom does not even show a second time."""
+        if not (shown := self._try(suspect.key, suspect.input)):
+            return None
+        shown = self._shrink(suspect.key, shown)
+        symptom, command = shown.symptom, self._command(shown)
+        status, messages = self._run(command)
+        # These two may blame the site of the fault, which is in no report.
+        named = (symptom.kind in (Kind.UNLOAD, Kind.LEAK)
+                 or symptom.function in messages)
+        return Finding(
+            key=suspect.key, kind=symptom.kind, title=symptom.title,
+            function=symptom.function, module=sites.module(symptom.frame),
+            source=self._source(symptom.frame),
+            report=self._symbolizer.annotate(symptom.report),
+            input=shown.input, command=command, status=status,
+            repeats=named and status in _STATUSES[symptom.kind],
+            suspect=suspect.input.name)
+
+    def _source(self, frame: str) -> str:
+        """The innermost line that is in a C file, and so in no header."""
+        lines = [row.partition(' at ')[2]
+                 for row in self._symbolizer.annotate([frame])]
+        return next((line for line in lines if '.c:' in line), lines[-1])
