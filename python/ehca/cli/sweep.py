@@ -15,7 +15,8 @@ from ..fabric import network
 from ..findings import printable
 from ..hardware import CARDS, EHCA
 from ..launch import LinuxLaunch
-from ..linux.agent import LOAD_MODULES, START_IPOIB, WAIT_FOR_PORTS
+from ..linux.agent import (LOAD_MODULES, START_IPOIB, WAIT_BRIEFLY,
+                           WAIT_FOR_PORTS)
 from ..sweep.outcome import Outcome
 from ..sweep.report import Report, tally
 from ..sweep.runner import Sweep, Target
@@ -95,7 +96,9 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
 
 def _plan(args: argparse.Namespace, driver: str) -> Plan:
     ipoib = args.ipoib or args.nodes and network.DEFAULT_MODE
-    load = ' && '.join([LOAD_MODULES, WAIT_FOR_PORTS,
+    snapshots = not (args.no_snapshots or ipoib) and args.cpus == 1
+    load = ' && '.join([LOAD_MODULES,
+                        WAIT_BRIEFLY if snapshots else WAIT_FOR_PORTS,
                         *[START_IPOIB] * bool(ipoib)])
     peers = range(2, (args.nodes or 1) + 1)
     return Plan(
@@ -103,6 +106,7 @@ def _plan(args: argparse.Namespace, driver: str) -> Plan:
                        if args.exec else [])],
         unload='unload-modules' if args.allocations else f'rmmod {driver}',
         nodes=args.nodes or 1, ipoib=ipoib, allocations=args.allocations,
+        snapshots=snapshots,
         before=[
             *((node, load) for node in peers),
             *options.assign('--before', args.before, peers),
@@ -176,7 +180,6 @@ def main(argv: list[str]) -> int:
         say(printable(note))
     with contextlib.closing(Sweep(
             launch, _plan(args, driver), status=args.status,
-            timeout=args.timeout, snapshots=not args.no_snapshots,
-            before=[sys.argv[0], *guest_options],
+            timeout=args.timeout, before=[sys.argv[0], *guest_options],
             after=['--', *args.qemu_args] if args.qemu_args else [])) as sweep:
         return _run(sweep, args, measurement)

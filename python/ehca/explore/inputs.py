@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from ..config import Config
-from ..linux.agent import LOAD_MODULES, WAIT_FOR_PORTS
+from ..linux.agent import LOAD_MODULES, WAIT_BRIEFLY
 from ..trials.sites import Stack
 
 # SLUB's checks, red zones and poison, and where each object was allocated
@@ -57,7 +57,7 @@ class Scenario:
 
     @property
     def script(self) -> str:
-        steps = [LOAD_MODULES, WAIT_FOR_PORTS]
+        steps = [LOAD_MODULES, WAIT_BRIEFLY]
         if self.workload:
             command = (self.workload if _PLAIN_COMMAND.fullmatch(self.workload)
                        else f'sh -c {shlex.quote(self.workload)}')

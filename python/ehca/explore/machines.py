@@ -19,7 +19,7 @@ from .symptoms import Judge, Kind, Symptom
 # The guests that are kept may have this many MiB for each job.
 _MIB_PER_JOB = 3072
 # Another scenario's driver starts at about the same time, if not earlier.
-_START_GUESS = 0.9
+_START_GUESS = 0.95
 
 
 class Booted(NamedTuple):
@@ -69,7 +69,8 @@ class Machines:
     def _boot(self, scenario: Scenario) -> Booted:
         workload = Workload(launch_of(
             self._launch, scenario.script,
-            **scenario.fields(self._launch.config)), self._pages, self._check)
+            **scenario.fields(self._launch.config)), self._pages, self._check,
+            skips_to_driver=True)
         with contextlib.ExitStack() as undo:
             undo.enter_context(workload)
             if survey := self._surveys.get(scenario.name):

@@ -21,6 +21,8 @@ BATCH = 24
 # Weights, besides the mutation's own.  The first is for the layers above the
 # driver, and the second for a trial that another shard will get to.
 _UPPER_LAYER, _OTHER_SHARD = 0.6, 0.001
+# The weight of each fault that an entry has already
+_FURTHER_FAULT = 0.7
 # A boot costs about as much as this share of a batch.
 _BOOT = 0.4
 # An entry is judged anew until it stays ahead, but only this many for a batch.
@@ -134,7 +136,9 @@ class Planner:
                 trials = len(best) + 2 + _BOOT * BATCH * (
                     entry.input.scenario.name not in booted)
                 judged.append((sum(score for score, _ in best) / trials
-                               / entry.cost ** 0.5, entry, best))
+                               / entry.cost ** 0.5
+                               * _FURTHER_FAULT ** len(entry.input.faults),
+                               entry, best))
         for promise, entry, _ in judged:
             self.add(entry, promise)
         if not judged:

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from ..coverage.counters import Pages
 from ..launch import LinuxLaunch
 from ..pool import Pool
-from ..selftest import module as test_module
 from ..shards import Shard
 from ..trials import sites, workload
 from ..trials.sites import Point, Site
@@ -28,12 +27,15 @@ from .triage import Triage
 MAX_FAULTS = 4
 # The share of the time that goes into booting new scenarios: until each
 # workload has run once, and after that
-_FIRST_SHARE, _SCENARIO_SHARE = 0.6, 0.15
+_FIRST_SHARE, _SCENARIO_SHARE = 0.6, 0.2
 # Besides new sites, a further fault can go at this many of those that come
 # next, and at as many others.
 _KNOWN_SITES = 8
 # A site without a stack stands for many places, and so has more points.
 _POINTS, _POINTS_WITHOUT_STACK = 3, 12
+# A trial takes about this long, and then runs this many instructions a second.
+_LEAST_COST, _SPEED = 0.2, 150e6
+_NS_PER_INSTRUCTION = 8
 # How many inputs are shrunk for one key while none repeats or is plausible
 _MAX_SUSPECTS = 4
 
@@ -79,6 +81,7 @@ class Search:
         self._suspects = collections.deque(
             each for each in corpus.suspects
             if (each.key, each.input.name) not in corpus.settled)
+        self._modules = {code.name for code in pages.codes}
         self._reached = 0
         self._sites: set[Site] = set()
         # The run with no fault of each scenario that is about to get a batch
@@ -102,14 +105,16 @@ class Search:
         if self._options.lies or not entry.input.lies:
             self._planner.add(entry)
 
-    def _points(self, trial: Trial, after: int) -> list[Point]:
-        """Where a fault can follow one that has fired at `after`."""
+    def _points(self, trial: Trial, after: int,
+                follows_fault: bool) -> list[Point]:
+        """Where a further fault can go, later than `after`."""
         occasions = trial.occasions
         later = {site: times for site in occasions.sites if (times := [
             each for each in occasions.times(site) if each > after])
-            and test_module.NAME not in map(sites.module, site.stack[:1])}
+            and (site.kind != 'alloc'
+                 or sites.module(site.stack[0]) in self._modules)}
         chosen = sorted(later, key=later.__getitem__)
-        if after:
+        if follows_fault:
             known = [site for site in chosen if site in self._sites]
             rest = known[_KNOWN_SITES:]
             chosen = [*(site for site in chosen if site not in self._sites),
@@ -125,7 +130,7 @@ class Search:
         return points
 
     def _keep(self, tried: Input, trial: Trial, after: int | None,
-              always: bool = False) -> Entry | None:
+              cost: float, always: bool = False) -> Entry | None:
         """Add an input that is new.  With `after`, faults may follow it."""
         reached = self._pages.reached(trial.machine.counts)
         with self._lock:
@@ -135,11 +140,11 @@ class Search:
             return None
         code, driver = self._pages.describe(new), self._pages.codes[0]
         entry = Entry(
-            input=tried, code=code, cost=round(max(trial.seconds, 0.1), 2),
+            input=tried, code=code, cost=cost,
             lines=sorted({line for address, _ in code.get(driver.name, ())
                           for line in driver.lines_at.get(address, ())}),
             points=[] if after is None or len(tried.faults) == MAX_FAULTS
-            else self._points(trial, after))
+            else self._points(trial, after, bool(tried.faults)))
         if new or tried.scenario in self._first and not tried.faults:
             with self._lock:
                 self._add(entry)
@@ -169,7 +174,12 @@ class Search:
                 self._suspect(symptom, tried)
             kinds.add(symptom.kind)
         ends = trial.ending in (Ending.FINISHED, Ending.PANIC)
-        if entry := self._keep(tried, trial, 0 if ends else None, always=True):
+        # Up to the driver's start, a guest is hardly ever idle.
+        cost = max(0, trial.clock.instructions
+                   - survey.start_time / _NS_PER_INSTRUCTION) / _SPEED
+        if entry := self._keep(
+                tried, trial, survey.start_time - 1 if ends else None,
+                round(_LEAST_COST + cost, 2), always=True):
             self._fresh[scenario.name] = entry
         self._add(survey)
 
@@ -186,7 +196,8 @@ class Search:
                 symptom = next(booted.judge.symptoms(trial, tried), None)
                 new = bool(symptom and self._suspect(symptom, tried))
                 new |= bool(self._keep(tried, trial,
-                                       None if symptom else point.time))
+                                       None if symptom else point.time,
+                                       entry.cost))
                 with self._lock:
                     attempt = attempt._replace(new=new,
                                                key=symptom and symptom.key)
@@ -228,6 +239,8 @@ class Search:
                                                + self._spent['trials']):
             if batch := self._planner.next(self._machines):
                 return 'trials', functools.partial(self._batch, *batch)
+        if len(self._waiting) == 1:
+            self._spent.clear()
         scenario = (self._waiting.popleft() if self._waiting
                     else self._next_variant())
         if scenario.name not in self._corpus.surveys:

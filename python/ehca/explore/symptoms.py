@@ -23,15 +23,19 @@ _FRAME = re.compile(r'(?<!\? )(?<![\w.$])\.?([\w$][\w.$]*\+0x[0-9a-f]+)/0x'
 # The frames of the report itself
 _REPORTING = re.compile(r'_*(dump_stack|show_stack|warn|report_bug|panic|'
                         r'print_trailer|object_err|slab_err|die)')
+_HEADING_LINES = 4
 _OF_A_HANG = re.compile(r'INFO: (task|rcu)|BUG: soft lockup')
 # These are the user's mistakes, or follow from an event whatever the driver
 # does.
 _EXCUSED = re.compile(r'(illegal-transition|bad-key|bad-wqe|not-rearmed): |'
-                      r'not-ready: H_DEFINE_AQP|ring-overrun: CQ')
+                      r'not-ready: H_(DEFINE_AQP|DETACH_MCQP)|'
+                      r'ring-overrun: .* entries of CQ')
 _LEAK_RULES = ('leak', 'in-use')
 # After these faults, the driver cannot free all that it has.
 _REFUSED_FREE = re.compile(r'hcall=H_(FREE_RESOURCE|DISABLE_AND_GETC|'
                            r'DETACH_MCQP),|adapter=fail')
+# The kernel rightly warns of that in these functions.
+_FREEING = re.compile(r'ib_(dealloc|destroy|free|dereg)_')
 
 
 class Kind(enum.StrEnum):
@@ -94,7 +98,13 @@ def _owner(allocated: Stack, tried: Input) -> str:
 def _kernel(trial: Trial) -> Iterator[Symptom]:
     hangs = trial.ending in (Ending.SLEEPS, Ending.SPINS)
     has_oops = False
-    for report in console.reports(trial.console):
+    reports = console.reports(trial.console)
+    for report, following in itertools.zip_longest(reports, reports[1:]):
+        # Such as "list_del corruption", which a BUG with the stack follows
+        if following and not report.has_stack and (
+                following.position - report.position < _HEADING_LINES):
+            following.lines.insert(1, report.title)
+            continue
         if has_oops or hangs and _OF_A_HANG.match(report.title):
             continue
         has_oops = report.is_oops
@@ -164,12 +174,14 @@ class Judge:
             lines = trial.crash.splitlines()
             yield Symptom(Kind.CRASH, lines[-1], '', lines)
             return
-        yield from _kernel(trial)
+        refused = any(map(_REFUSED_FREE.match, tried.specs))
+        yield from (each for each in _kernel(trial) if not (
+            refused and each.title.startswith('WARNING')
+            and _FREEING.match(each.function)))
         yield from _stuck(trial, self.driver, tried)
         # A driver that is lied to cannot keep the adapter's rules.
         if tried.lies:
             return
-        refused = any(map(_REFUSED_FREE.match, tried.specs))
         if not refused:
             yield from _rules(trial, tried, of_leaks=False)
         # A test of the module that fails may abandon its objects.

@@ -12,6 +12,7 @@ from .. import host
 from ..errors import Status
 from ..launch import LinuxLaunch
 from ..trials import sites
+from ..trials.workload import Refused
 from .corpus import Finding, Suspect
 from .inputs import Input
 from .machines import Machines
@@ -31,6 +32,9 @@ _STATUSES = {
 _OPTIONS = {Kind.WARNING: ['--strict'], Kind.RULE: ['--strict'],
             Kind.MEMORY_LEAK: ['--memory-leaks'],
             Kind.LEAK: ['--strict', '--leaks']}
+# A timeout is some seconds and a multiple of the run with no fault.  A command
+# that is likely to wait for it gets a short one.
+_TIMEOUTS = {Kind.HANG: (5, 2), Kind.WARNING: (20, 3), Kind.RULE: (20, 3)}
 
 
 class _Shown(NamedTuple):
@@ -53,14 +57,17 @@ class Triage:
         self._symbolizer = launch.symbolizer()
 
     def _try(self, key: str, tried: Input) -> _Shown | None:
+        # A simpler scenario may lack a function that a fault names.
         with (self._machines.get(tried.scenario) as booted,
+              contextlib.suppress(Refused),
               booted.workload.trial(tried.specs) as trial):
             judge = dataclasses.replace(booted.judge, usual=[
                 each for each in booted.judge.usual if each.key != key])
             symptom = next(judge.symptoms(trial, tried), None)
-            if not symptom or symptom.key != key:
-                return None
-            return _Shown(tried, symptom, judge.excused(trial), booted.seconds)
+            if symptom and symptom.key == key:
+                return _Shown(tried, symptom, judge.excused(trial),
+                              booted.seconds)
+        return None
 
     def _shrink(self, key: str, best: _Shown) -> _Shown:
         for smaller in best.input.smaller():
@@ -71,12 +78,13 @@ class Triage:
     def _command(self, shown: _Shown) -> list[str]:
         scenario, options = shown.input.scenario, _OPTIONS.get(
             shown.symptom.kind, [])
+        least, times = _TIMEOUTS.get(shown.symptom.kind, (60, 10))
         return [
             *self._before, *scenario.options(), '--deterministic', '--no-load',
             *(word for spec in shown.input.specs for word in ('--fault', spec)),
             *options, *(word for pattern in shown.allow if options
                         for word in ('--allow', pattern)),
-            '--timeout', str(10 + math.ceil(3 * shown.seconds)),
+            '--timeout', str(least + math.ceil(times * shown.seconds)),
             '--exec', scenario.script, *self._after]
 
     def _run(self, command: Sequence[str]) -> tuple[int, str]:

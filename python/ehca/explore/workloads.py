@@ -61,15 +61,15 @@ COMMANDS = {
         'smpquery portinfo -D 0; smpquery nodeinfo -D 0,1; perfquery -R',
         *_NETWORK[:2], _NETWORK[4]]}
 
-# The tests of the self-test's module that need no help from the host
+# Tests of the self-test's module.  Nobody arms the faults that they ask for.
 _MODULE_TESTS = (
-    'fmrs', 'physical_regions shared_regions', 'reregistration', 'windows',
+    'fmrs', 'physical_regions', 'shared_regions', 'reregistration', 'windows',
     'address_handles multicast', 'srqs', 'qp_states',
     'small_queues low_latency_qps', 'flush_by_verb sqe_recovery', 'modify_port')
 MODULE_COMMANDS = [
-    f'insmod {module.NAME}.ko; for test in {tests}; do '
-    f'echo $test >{module.PARAMETERS}/do; done; rmmod {module.NAME}'
-    for tests in _MODULE_TESTS]
+    f'insmod {module.NAME}.ko; cd {module.PARAMETERS}; for test in {tests}; do '
+    'echo $test >do; while grep -q ^ask reply; do echo 0 >do; done; done; '
+    f'cd; rmmod {module.NAME}' for tests in _MODULE_TESTS]
 
 # Each is the properties of all adapters.  The first is the usual one.
 ADAPTERS = {

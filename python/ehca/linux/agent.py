@@ -15,6 +15,8 @@ STDOUT, STDERR, EXIT = b'O', b'E', b'X'
 PANIC_ON_OOPS = 'echo 1 >/proc/sys/kernel/panic_on_oops'
 LOAD_MODULES, WAIT_FOR_PORTS = 'load-modules', 'wait-for-ports'
 START_IPOIB, WAIT_FOR_DISKS = 'start-ipoib', 'wait-for-disks'
+# For a guest whose idle time is skipped
+WAIT_BRIEFLY = f'{WAIT_FOR_PORTS} 5'
 # These make the agent stop and resume its reading of a command's output.
 PAUSE, RESUME = b'-', b'+'
 

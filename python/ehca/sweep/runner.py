@@ -82,13 +82,11 @@ class Sweep:
 
     def __init__(self, launch: LinuxLaunch, plan: Plan, *,
                  status: str = 'H_HARDWARE', timeout: float | None = None,
-                 snapshots: bool = True, before: Sequence[str] = (),
-                 after: Sequence[str] = ()) -> None:
+                 before: Sequence[str] = (), after: Sequence[str] = ()) -> None:
         self._launch, self._plan, self._status = launch, plan, status
         self._before, self._after = before, after
         self._pool = Pool()
-        snapshots &= plan.nodes == launch.config.cpus == 1 and not plan.ipoib
-        self.runs: Runs = (Forked if snapshots else Booted)(
+        self.runs: Runs = (Forked if plan.snapshots else Booted)(
             launch, plan, self._pool, timeout)
         self.baseline = Evidence()
         self.notes: list[str] = []

@@ -43,6 +43,8 @@ class Plan:
     before: Sequence[tuple[int, str]] = ()
     # Whether allocations are sites, and leaks of memory count
     allocations: bool = False
+    # Snapshots need one node with one CPU.
+    snapshots: bool = True
 
     @property
     def script(self) -> str:

@@ -52,6 +52,10 @@ class Fault(NamedTuple):
     time: int = 0
 
 
+class Refused(Error):
+    """QEMU does not take a fault, or would have had to take it earlier."""
+
+
 class NoSnapshots(Error):
     """QEMU's options keep it from being forked."""
 
@@ -182,12 +186,14 @@ class Trial:
 class Workload:
     """The launch's Config is deterministic, and has no faults.
 
-    Call start(), and then any number of threads may run trials.
+    Call start(), and then any number of threads may run trials.  They begin at
+    the first site in any module, or with `skips_to_driver` in the driver.
     """
 
     def __init__(self, launch: LinuxLaunch, pages: Pages | None,
-                 check: Callable[[], None]) -> None:
-        self.launch = launch
+                 check: Callable[[], None],
+                 skips_to_driver: bool = False) -> None:
+        self.launch, self._skips_to_driver = launch, skips_to_driver
         self._boot = functools.partial(Snapshot.boot, launch, pages, check)
         self._cleanup = contextlib.ExitStack()
         self.adapter = ''
@@ -204,8 +210,14 @@ class Workload:
     def close(self) -> None:
         self._cleanup.close()
 
+    def _is_start(self, stack: sites.Stack) -> bool:
+        """An eHCA's agents send packets before any site."""
+        return bool(stack) and (
+            not self._skips_to_driver
+            or self.launch.selection.driver in map(sites.module, stack))
+
     def _boot_until(self, until: int) -> bool:
-        """Returns false if an occasion has gone by."""
+        """Returns false if that is too late for the trials."""
         self.close()
         self._root = root = self._cleanup.enter_context(self._boot())
         self.adapter = next(node['node'] for node in root.qmp('query-ib-nodes')
@@ -219,8 +231,9 @@ class Workload:
             raise Error(Status.USAGE, "cannot watch the guest's memory: "
                         + str(error).partition(': ')[2]) from error
         self._advance(root, until)
-        return not (root.has_ended or root.qmp('x-query-ib-occasions',
-                                               node=self.adapter))
+        return not (root.has_ended or any(
+            self._is_start(sites.split(each['site'])) for each
+            in root.qmp('x-query-ib-occasions', node=self.adapter)))
 
     @staticmethod
     def _advance(machine: Snapshot, until: int) -> None:
@@ -232,8 +245,8 @@ class Workload:
               limit: Clock = _FIRST_LIMIT) -> Iterator[Trial]:
         """Boot, and yield the run with no fault.
 
-        `guess` is a time before which the driver does nothing.  The boot up
-        to there need not run twice.
+        `guess` may be a time before the trials' start.  The boot up to there
+        then need not run twice.
         """
         if not self._boot_until(guess):
             self._boot_until(0)
@@ -253,9 +266,9 @@ class Workload:
                         or '\n'.join(trial.console.splitlines()[-12:]))))
             self.limit = Clock(*(2 * taken + more for taken, more
                                  in zip(trial.clock, _GRACE)))
-            if not trial.crash and trial.occasions.sites:
-                self.start_time = trial.occasions.times(
-                    trial.occasions.sites[0])[0]
+            self.start_time = 0 if trial.crash else next(
+                (trial.occasions.times(site)[0] for site
+                 in trial.occasions.sites if self._is_start(site.stack)), 0)
             yield trial
         self._advance(self._root, self.start_time)
 
@@ -274,8 +287,8 @@ class Workload:
             except Crash:
                 raise
             except Error as error:
-                raise Error(Status.USAGE,
-                            str(error).partition(': ')[2]) from error
+                raise Refused(Status.USAGE,
+                              str(error).partition(': ')[2]) from error
 
     def check_fault(self, spec: str) -> None:
         """Raise if QEMU refuses a fault."""
@@ -304,7 +317,7 @@ class Workload:
                     machine = stack.enter_context(cursor.fork())
                     try:
                         self._arm(machine, [fault.spec])
-                    except Error:
+                    except Refused:
                         # The time was too late, or the log is full.
                         machine.close()
                         trial = stack.enter_context(
