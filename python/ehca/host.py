@@ -61,13 +61,13 @@ def start(command: Sequence[str], signal: str,
     thread: the caller's may end sooner.
     """
     started: Future[Child] = Future()
+    options.setdefault('stdin', subprocess.DEVNULL)
 
     def run() -> None:
         try:
             child = subprocess.Popen(
                 with_parent_death_signal(command, signal),
-                start_new_session=True,
-                **{'stdin': subprocess.DEVNULL, **options})
+                start_new_session=True, **options)
         except (OSError, ValueError) as error:
             started.set_exception(error)
         else:

@@ -163,6 +163,12 @@ def _check_pkeys(config: 'Config') -> None:
         seen.add(partition)
 
 
+def has_netdev(config: 'Config') -> bool:
+    """Whether an adapter has a link to another process."""
+    return any(has_property(properties, name) for properties in config.adapters
+               for name in ('netdev', 'netdev2'))
+
+
 def _check_repeatable(config: 'Config') -> None:
     """The limits of a deterministic run, and of a run with a journal."""
     if config.commands and not (config.deterministic and config.has_linux):
@@ -172,9 +178,7 @@ def _check_repeatable(config: 'Config') -> None:
                             or config.journal is not None):
         raise Error(Status.USAGE, '--deterministic and --journal allow only '
                     "one CPU, as the host's scheduling of several varies")
-    if config.deterministic and any(
-            has_property(properties, name) for properties in config.adapters
-            for name in ('netdev', 'netdev2')):
+    if config.deterministic and has_netdev(config):
         raise Error(Status.USAGE, '--deterministic does not go with several '
                     'processes (nodes, switches or a netdev); record the run '
                     'with --journal')

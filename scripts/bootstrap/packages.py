@@ -40,8 +40,9 @@ AMD64_CROSS_COMPILER = 'gcc-x86-64-linux-gnu'
 UNPACKED = ['meson', 'python3-pycotap', 'qemu-system-data', 'seabios']
 
 # For the tests, from the machine's own release.  Installing OpenSM would start
-# a service that manages the machine's real InfiniBand ports.
-TEST_TOOLS = ['opensm']
+# a service that manages the machine's real InfiniBand ports, and GNU parallel
+# would bring sysstat's.
+TEST_TOOLS = ['opensm', 'parallel']
 
 # Debian 13 source packages that the initramfs is built from.
 SOURCES = ['busybox', 'musl', 'perftest', 'rdma-core']

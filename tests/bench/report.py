@@ -39,6 +39,8 @@ GOALS = [
     *((f'TCP: IPoIB {mode} / spapr-vlan', (f'vlan/{mode}', STREAM_BYTES),
        (f'ipoib/{mode}', STREAM_BYTES), AT_LEAST, 1)
       for mode in ('datagram', 'connected')),
+    ("a sweep's trials a second: snapshots / boots",
+     ('sweep/boots', 0), ('sweep/snapshots', 0), AT_LEAST, 5),
 ]
 
 LABELS = {'one': 'eHCA, one guest', 'two': 'eHCA, two guests',

@@ -16,7 +16,8 @@ import model  # noqa: E402
 import network  # noqa: E402
 import report  # noqa: E402
 import rxe  # noqa: E402
-from ehca import paths  # noqa: E402
+import sweep  # noqa: E402
+from ehca import Kernel, paths  # noqa: E402
 from kernels import KERNEL_FOLDER, KERNELS, driver_version  # noqa: E402
 from samples import SMALL, Samples  # noqa: E402
 
@@ -25,7 +26,7 @@ from samples import SMALL, Samples  # noqa: E402
 REPEATED = {'host': model.host, 'one': model.one_guest,
             'two': model.two_guests, 'rxe-one': rxe.one_guest,
             'rxe-two': rxe.two_guests}
-PARTS = [*REPEATED, 'scale', 'ipoib']
+PARTS = [*REPEATED, 'scale', 'ipoib', 'sweep']
 
 
 def say(text):
@@ -54,6 +55,12 @@ def measure(parts, repeats, ms):
                 samples, max(KERNELS, key=driver_version), repeats)
         if skip_reason:
             say(f'ipoib is skipped: {skip_reason}')
+    if 'sweep' in parts and KERNELS:
+        say('sweep')
+        sweep.measure(samples, max(KERNELS, key=lambda kernel: (
+            Kernel(kernel).version)), repeats)
+    elif 'sweep' in parts:
+        say(f'sweep is skipped: no NAME/vmlinux in {KERNEL_FOLDER}')
     return samples
 
 

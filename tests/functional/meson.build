@@ -8,7 +8,8 @@
 # The tests of the drivers themselves run with both modes of the adapter.
 both_modes = ['driver', 'ipoib', 'verbs', 'defects', 'rds', 'recovery',
               'machines', 'counters', 'migration', 'flush', 'unload']
-one_mode = ['interop', 'stock_guest', 'selftest_ipath', 'pyverbs', 'management',
+one_mode = ['explore', 'explore_ipath', 'allocations', 'trials', 'shards',
+            'interop', 'stock_guest', 'selftest_ipath', 'pyverbs', 'management',
             'ipath_tools', 'demo', 'coverage_x86', 'cards', 'interop_kernel',
             'gateway', 'debugging', 'launcher_kernel', 'sources', 'sweep',
             'cluster', 'cluster_kernel', 'replay', 'launcher', 'determinism',

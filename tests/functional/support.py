@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Helpers of the functional tests: tables of cases, waits and the launcher."""
 
+import contextlib
 import re
 import shutil
 import subprocess
@@ -57,6 +58,20 @@ def children(pid):
             for child in file.read_text().split()]
 
 
+def descendants(pid):
+    with contextlib.suppress(OSError):
+        return [each for child in children(pid)
+                for each in [child, *descendants(child)]]
+    return []
+
+
+def is_alive(pid):
+    """A zombie is not."""
+    with contextlib.suppress(OSError):
+        return 'State:\tZ' not in Path(f'/proc/{pid}/status').read_text()
+    return False
+
+
 def eventually(get, expected):
     """Assert that get() returns the expected value within 30 seconds."""
     deadline = time.monotonic() + 30
@@ -68,8 +83,9 @@ def eventually(get, expected):
 def launch(*args, status=0, program=EHCA_RUN, **options):
     """Run ehca-run or another program, and assert its exit status."""
     options.setdefault('input', b'')
+    options.setdefault('timeout', 180)
     result = subprocess.run([program, *args], capture_output=True,
-                            timeout=180, check=False, **options)
+                            check=False, **options)
     assert result.returncode == status, (
         result.stdout + result.stderr).decode('latin-1')
     return result

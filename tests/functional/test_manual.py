@@ -35,11 +35,12 @@ from support import EHCA_RUN, kernel_with_driver, named, selected
 
 KERNEL = kernel_with_driver(29, (3, 6))
 EXAMPLES = examples()
-COMMANDS = ['selftest', 'sweep', 'coverage', 'replay', 'rerun', 'diag', 'qmp',
-            'monitor']
+COMMANDS = ['selftest', 'sweep', 'explore', 'merge', 'coverage', 'replay',
+            'rerun', 'diag', 'qmp', 'monitor']
 DEVICES = {'ehca': 'device', 'ib-switch': 'fabric', 'ib-link': 'links',
            'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm',
-           'ib-timeline': 'timeline', 'ipath': 'device'}
+           'ib-timeline': 'timeline', 'ipath': 'device',
+           'ib-fork-monitor': 'architecture'}
 STORAGE_MODULES = ['rpcrdma', 'nfsd', 'nfsv3', 'ib_srp', 'ib_srpt']
 
 RUN = r'''

@@ -2,15 +2,12 @@
 """The toy kernel of tests/planted, and each bug that its driver has."""
 
 import re
-import sys
 
 import pytest
 
 from ehca import Config, Guest, Status
-from support import CHECKOUT, launch, named
-
-sys.path.append(str(CHECKOUT / 'tests/planted'))
-from bugs import BUGGY, BUGS, CLEAN, LIFE_CYCLE, Symptom  # noqa: E402
+from planted import BUGGY, BUGS, CLEAN, LIFE_CYCLE, Symptom
+from support import launch, named
 
 each_bug = pytest.mark.parametrize('bug', BUGS, ids=lambda bug: bug.name)
 

@@ -1,54 +1,41 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The sweep: its logic with no guest, and a few call sites with one."""
+"""The sweep: its logic with no guest, on the toy driver, and on a real one."""
 
 import json
 import re
 import shlex
 import signal
 import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from ehca import Config, Error, Status
+from ehca import Error, Status
 from ehca.sweep.outcome import Evidence, Outcome
 from ehca.sweep.report import Report
-from ehca.sweep.runner import Sweep, Target, Trial
-from ehca.sweep.sites import Site, Trace
+from ehca.sweep.runner import Target, Trial, event_trigger
+from ehca.trials.sites import Occasions, Site
 from packages import has_debug_information
-from support import EHCA_RUN, assert_refused, eventually, launch, named
+from planted import BUGGY, CLEAN, WORKLOADS
+from support import (EHCA_RUN, assert_refused, descendants, eventually,
+                     is_alive, launch, named)
 
-HIT = "ehca_fault ehca0: fault 1 'x', hit 1\n"
 OOPS = ('Unable to handle kernel paging request\n'
         'NIP [d0] .ehca_remove+0x18/0x90 [ib_ehca]\nWARNING: at a.c:1\n')
 
 
-def calls(functions, name='H_QUERY_PORT'):
-    return ''.join(f'ehca_hcall_stack ehca0: {name} at {function}+0x4\n'
-                   for function in functions)
-
-
 def site(function):
-    return Site('H_QUERY_PORT', (f'{function}+0x4',))
+    return Site('hcall', ('H_QUERY_PORT',), (f'{function}+0x4',))
 
 
-class TestSites:
-    def test_what_was_interrupted_is_no_part_of_a_site(self):
-        trace = Trace(calls(['a+0x4 < __do_softirq+0x8 < idle',
-                             'a+0x4 < __do_softirq+0x8 < read',
-                             'a+0x4 < 0x1000 < x', 'a+0x4 < b']))
-        assert ([each.stack for each in trace.sites]
-                == [('a+0x4',), ('a+0x4', 'b+0x4')])
-
-    def test_nth_counts_one_name_on_one_adapter(self):
-        trace = Trace(calls('a') + calls('a', 'H_QUERY_HCA')
-                      + calls('a').replace('ehca0', 'ehca1') + calls('bbbab'))
-        assert [trace.nth(site(each)) for each in 'abc'] == [1, 3, None]
-
-    def test_events_come_after_the_last_qp_is_set_up(self):
-        trace = Trace(2 * (calls('m', 'H_MODIFY_QP') + calls('ab')))
-        assert trace.event_trigger().nth == 3
+def test_events_come_after_the_last_qp_is_set_up():
+    point = event_trigger(Occasions(
+        {'kind': 'on', 'context': f'on={call}', 'site': stack, 'times': times}
+        for call, stack, times in [
+            ('H_MODIFY_QP', 'm+0x4', [1, 4]), ('H_QUERY_PORT', 'a+0x4', [2, 5]),
+            ('H_MODIFY_QP', 'm+0x4 < ehca_remove+0x8', [7]),
+            ('H_FREE_RESOURCE', 'f+0x4 < ehca_remove+0x8', [8])]))
+    assert (point.aim, point.time) == ('at=a+0x4,nth=2', 5)
 
 
 class TestVerdicts:
@@ -81,44 +68,10 @@ class TestVerdicts:
                 == ['clean', 'leak', 'warning'])
 
 
-def attempt(*runs):
-    faults, runs = [], list(runs)
-    sweep = Sweep(Config(), status='S')
-    sweep.observe = lambda fault: faults.append(fault) or runs.pop(0)
-    trial = sweep.attempt(Target('b', 'nth=2', site('b')))
-    assert runs == []
-    return trial, faults
-
-
-class TestTargeting:
-    """The target is call site b, which was the second call with no fault."""
-
-    def test_follows_a_site_that_has_moved_and_repeats_a_finding(self):
-        hit = Evidence(log=calls('axb') + HIT, leaks='1 mr')
-        trial, faults = attempt(
-            Evidence(log=calls('ax') + HIT + calls('b')), hit, hit)
-        assert faults[1:] == 2 * ['hcall=H_QUERY_PORT,nth=3,status=S']
-        assert (trial.fault, trial.outcome, trial.other_site,
-                trial.repeated) == (faults[1], 'leak', None, True)
-
-    def test_says_which_site_the_fault_hit(self):
-        trial, _ = attempt(*3 * [Evidence(log=calls('ax') + HIT)])
-        assert trial.other_site == site('x')
-
-    def test_never_fired_is_not_clean(self):
-        trial, _ = attempt(*3 * [Evidence(log=calls('a'))])
-        assert trial.outcome == 'not-fired'
-
-    def test_finding_that_does_not_repeat(self):
-        log = calls('ab') + HIT
-        trial, _ = attempt(Evidence(log=log, leaks='1 mr'), Evidence(log=log))
-        assert (trial.outcome, trial.repeated) == ('leak', False)
-
-
 REPORT = Report([
-    Trial(target=Target('a <&> b', 'f', site('a')), fault='f=1,g',
-          outcome=outcome, detail='\x1b"bad"' * outcome.is_finding)
-    for outcome in Outcome], 3, ['run', "it's"], ['-e', 'a; b'])
+    Trial(target=Target('a <&> b', 'f', site('a')), outcome=outcome,
+          reproducer='run --fault <f>', detail='\x1b"bad"' * outcome.is_finding)
+    for outcome in Outcome], 3)
 
 
 class TestReports:
@@ -126,17 +79,16 @@ class TestReports:
         suite = ElementTree.fromstring(REPORT.junit())
         assert ([suite.get(name) for name in ('tests', 'failures', 'skipped')]
                 == ['6', '4', '1'])
-        assert (shlex.split(suite.find('*/failure').text)
-                == ['run', "it's", '--fault', 'f=1,g', '-e', 'a; b'])
+        assert suite.find('*/failure').text == 'run --fault <f>'
 
     def test_sweep_that_has_ended_early(self):
         report = Report([Trial(
-            target=Target('a', 'f', site('a')), fault='f', detail='x',
+            target=Target('a', 'f', site('a')), reproducer='r', detail='x',
             outcome=Outcome.OOPS,
             report=['GPR00: 0', '[1] [2] .die+0x4/0x8 at a.c:1',
                     '  g (inlined) at g.h:2',
                     '[1] [2] .f+0x4/0x8 [m] at f.c:3'])],
-            1, [], untried=2)
+            1, untried=2)
         assert ElementTree.fromstring(report.junit()).get('errors') == '1'
         assert ('  the oops:\n    g (inlined) at g.h:2\n'
                 '    f+0x4/0x8 [m] at f.c:3\n' in report.table())
@@ -146,6 +98,70 @@ class TestReports:
         assert table.count('--fault') == 4
         assert ('6 faults in 3 s: 1 oops, 1 hang, 1 warning, 1 leak, '
                 '1 clean, 1 not-fired\n' in table)
+
+
+def trials(folder, *args, status):
+    launch('sweep', *args, '--json', folder / 'j', status=status)
+    return json.loads((folder / 'j').read_text())['trials']
+
+
+def outcomes(rows):
+    return {row['name']: row['outcome'] for row in rows}
+
+
+class TestToyDriver:
+    def test_every_fault_fires_and_the_clean_driver_survives(self, folder):
+        rows = trials(folder, '-k', CLEAN, '-e', WORKLOADS, '--allocations',
+                      '--allow', 'illegal-transition', status=0)
+        assert set(outcomes(rows).values()) == {'clean'}
+        assert {row['fault'].partition('=')[0] for row in rows} == {
+            'hcall', 'alloc', 'event'}
+
+    def test_findings_and_their_reproducers(self, folder):
+        oops, leak = trials(
+            folder, '-k', BUGGY, '-e', WORKLOADS, '--allocations', '--only',
+            '^kmalloc at toy_create_counters', '--only', 'H_QUERY_MR', status=1)
+        assert [(each['outcome'], each['repeated']) for each in (oops, leak)
+                ] == [('oops', True), ('leak', True)]
+        assert leak['detail'].startswith('memory: 1 from __kmalloc in toy_ver')
+        for each, status in (oops, Status.PANIC), (leak, Status.LEAK):
+            program, *args = shlex.split(each['reproducer'])
+            launch(*args, program=program, status=status)
+
+    def test_boots_give_what_snapshots_give(self, folder):
+        args = ['-k', BUGGY, '-e', 'toy-register', '--only', 'toy_register']
+        forked, booted = (
+            outcomes(trials(folder, *args, *more, status=1))
+            for more in ([], ['--no-snapshots']))
+        assert forked == booted and set(forked.values()) == {'clean', 'leak'}
+
+    def test_hang(self, folder):
+        row, = trials(folder, '-k', BUGGY, '-e', 'toy-send', '--only',
+                      'H_QUERY_PORT.*toy_send', status=1)
+        assert row['outcome'] == 'hang'
+        assert any('toy_query_port' in line for line in row['report'])
+
+    def test_qemu_that_cannot_be_forked(self):
+        result = launch('sweep', '-k', CLEAN, '--only', 'event port-changed',
+                        '--', '-object', 'iothread,id=thread')
+        assert b'each trial boots' in result.stderr
+
+    @pytest.mark.parametrize('way', [[], ['--no-snapshots']])
+    def test_workload_must_pass_with_no_fault(self, way):
+        assert_refused(Status.WORKLOAD, 'with no fault', 'sweep', '-k', CLEAN,
+                       '-e', 'false', *way)
+
+    def test_bad_status(self):
+        assert_refused(Status.USAGE, 'one of: H_SUCCESS', 'sweep', '-k', CLEAN,
+                       '--status', 'broken')
+
+
+def test_allocations_of_the_stock_infinipath_driver(folder):
+    rows = trials(folder, '--card', 'ipath', '--allocations', '--only',
+                  r'at qib_create_ctxts\+', '--only', r'at rvt_driver_cq_init',
+                  status=1)
+    assert [(row['outcome'], row['repeated']) for row in rows
+            if 'qib_create_ctxts' in row['name']] == [('leak', True)]
 
 
 class TestGuests:
@@ -190,25 +206,24 @@ class TestGuests:
         report = json.loads((folder / 'j').read_text())
         assert report['trials'] and report['untried']
 
-    def test_workload_must_pass_with_no_fault(self, sweep):
-        assert_refused(Status.WORKLOAD, 'with no fault', *sweep, '-e', 'false')
-
-    def test_bad_status(self, sweep):
-        assert_refused(Status.USAGE, 'one of: H_SUCCESS', *sweep,
-                       '--status', 'broken')
+    def test_two_nodes(self, folder, newest_kernel):
+        rows = trials(
+            folder, '-k', newest_kernel, '--nodes', '2', '--beside', '2',
+            'tcp-stream receive 5001', '--exec',
+            'tcp-stream send 10.77.0.2 5001 100000', '--only', 'H_ATTACH_MCQP',
+            status=0)
+        assert set(outcomes(rows).values()) == {'clean'}
 
     def test_interrupt_leaves_nothing(self, folder, sweep, cleanup):
-        def children():
-            return [child for task in Path(f'/proc/{run.pid}/task').iterdir()
-                    for child in (task / 'children').read_text().split()]
         with subprocess.Popen(
                 ['env', '--default-signal=INT', EHCA_RUN, *sweep, '-j2',
                  '--json', folder / 'j'], stderr=subprocess.PIPE) as run:
             cleanup.callback(run.kill)
             assert b'trying' in run.stderr.readline()
-            eventually(lambda: len(children()), 2)
-            guests = children()
+            # The snapshot, and for each job one that goes from fault to fault
+            eventually(lambda: len(descendants(run.pid)) >= 3, True)
+            guests = descendants(run.pid)
             run.send_signal(signal.SIGINT)
             assert run.wait(30) == 130
-        assert [pid for pid in guests if Path(f'/proc/{pid}').exists()] == []
-        assert list(folder.iterdir()) == []
+        eventually(lambda: list(filter(is_alive, guests)), [])
+        assert {path.name for path in folder.iterdir()} <= {'j'}

@@ -4,6 +4,7 @@
 import argparse
 import collections
 import json
+import operator
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -81,12 +82,14 @@ def _check_whole(parts: list[Mapping[str, Any]]) -> None:
 
 
 def _merge_reports(args: argparse.Namespace, coverage: Coverage) -> int:
-    parts = sorted(map(_read, args.reports), key=lambda part: part['shard'])
+    parts = sorted(map(_read, args.reports), key=operator.itemgetter('shard'))
     _check_whole(parts)
     try:
-        report = (sweep.Report.merge(parts)
-                  if parts[0]['format'] == sweep.FORMAT
-                  else selftest.Report.merge(parts, coverage.totals()))
+        report: sweep.Report | selftest.Report
+        if parts[0]['format'] == sweep.FORMAT:
+            report = sweep.Report.merge(parts)
+        else:
+            report = selftest.Report.merge(parts, coverage.totals())
         written = reports.publish(report, args)
     except (ValueError, *_DAMAGE) as error:
         raise Error(Status.USAGE,

@@ -82,8 +82,9 @@ def _choose(args: argparse.Namespace) -> list[Case]:
     if not names:
         raise Error(Status.USAGE, '--skip leaves no case')
     # Dealt out by their length, the shards take about as long as each other.
-    own = args.shard.take(sorted((case for case in cases if case.name in names),
-                                 key=lambda case: -case.seconds))
+    own = args.shard.take(sorted(
+        (case for case in cases if case.name in names),
+        key=lambda case: -case.seconds))
     return [case for case in cases if case in own]
 
 

@@ -21,6 +21,7 @@ from ..sweep.outcome import Outcome
 from ..sweep.report import Report, tally
 from ..sweep.runner import Sweep, Target
 from ..sweep.runs import Forked, Plan
+from ..validation import has_netdev
 from . import options, reports
 from .coverage import Measurement
 from .parser import Parser
@@ -94,9 +95,10 @@ def _parse(argv: list[str]) -> tuple[argparse.Namespace, list[str]]:
     return args, reports.given(args, [*shared, *subnet])
 
 
-def _plan(args: argparse.Namespace, driver: str) -> Plan:
+def _plan(args: argparse.Namespace, config: Config, driver: str) -> Plan:
     ipoib = args.ipoib or args.nodes and network.DEFAULT_MODE
-    snapshots = not (args.no_snapshots or ipoib) and args.cpus == 1
+    snapshots = not (args.no_snapshots or ipoib or config.cpus > 1
+                     or has_netdev(config))
     load = ' && '.join([LOAD_MODULES,
                         WAIT_BRIEFLY if snapshots else WAIT_FOR_PORTS,
                         *[START_IPOIB] * bool(ipoib)])
@@ -130,8 +132,8 @@ def _run(sweep: Sweep, args: argparse.Namespace,
          measurement: Measurement) -> int:
     start = time.monotonic()
     with waiting('the run with no fault'):
-        targets = [target for target in _choose(sweep.find_targets(), args.only)
-                   if args.shard.has(target.name)]
+        targets = [each for each in _choose(sweep.find_targets(), args.only)
+                   if args.shard.has(each.name)]
     for note in sweep.notes:
         say(printable(note))
     outcome, detail = sweep.baseline.verdict()
@@ -179,7 +181,7 @@ def main(argv: list[str]) -> int:
     for note in *notes, *launch.notes():
         say(printable(note))
     with contextlib.closing(Sweep(
-            launch, _plan(args, driver), status=args.status,
+            launch, _plan(args, config, driver), status=args.status,
             timeout=args.timeout, before=[sys.argv[0], *guest_options],
             after=['--', *args.qemu_args] if args.qemu_args else [])) as sweep:
         return _run(sweep, args, measurement)

@@ -119,11 +119,12 @@ def _plain(value: Any) -> Any:
 def _record(kind: str, data: Any) -> Record:
     match kind:
         case 'entry':
-            return Entry(**{**data, 'input': Input.load(data['input']),
-                            'points': [
+            data['input'] = Input.load(data['input'])
+            data['points'] = [
                 Point(Site(site['kind'], tuple(site['what']),
                            tuple(site['stack'])), aim, when)
-                for site, aim, when in data['points']]})
+                for site, aim, when in data['points']]
+            return Entry(**data)
         case 'survey':
             survey = Survey(*data)
             return survey._replace(limit=Clock(*survey.limit))
@@ -132,8 +133,9 @@ def _record(kind: str, data: Any) -> Record:
         case 'suspect':
             return Suspect(data[0], Input.load(data[1]))
         case 'finding':
-            return Finding(**{**data, 'input': Input.load(data['input']),
-                              'kind': Kind(data['kind'])})
+            data.update(input=Input.load(data['input']),
+                        kind=Kind(data['kind']))
+            return Finding(**data)
     raise ValueError(f'it has a record of the unknown type {kind!r}')
 
 

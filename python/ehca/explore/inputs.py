@@ -24,7 +24,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-def _repeated(option: str, values: Iterable[object]) -> list[str]:
+def repeated(option: str, values: Iterable[object]) -> list[str]:
     return [word for value in values for word in (option, str(value))]
 
 
@@ -61,7 +61,8 @@ class Scenario:
         if self.workload:
             command = (self.workload if _PLAIN_COMMAND.fullmatch(self.workload)
                        else f'sh -c {shlex.quote(self.workload)}')
-            steps.append(' '.join(['limited', *map(str, self.limits), command]))
+            cpu_seconds, seconds = self.limits
+            steps.append(f'limited {cpu_seconds} {seconds} {command}')
         return f"{' && '.join(steps)}; unload-modules"
 
     def fields(self, config: Config) -> dict[str, Any]:
@@ -79,10 +80,10 @@ class Scenario:
 
     def options(self) -> list[str]:
         """For ehca-run"""
-        return [*_repeated('--param', self.params),
-                *_repeated('--append', [POISON] * self.poison),
-                *_repeated('--adapter', self.adapters),
-                *_repeated('--copy', filter(None, [self.module])),
+        return [*repeated('--param', self.params),
+                *repeated('--append', [POISON] * self.poison),
+                *repeated('--adapter', self.adapters),
+                *repeated('--copy', filter(None, [self.module])),
                 *([] if self.seed is None
                   else ['--timing', 'link', '--seed', str(self.seed)])]
 
@@ -91,7 +92,8 @@ class Scenario:
         changes: list[dict[str, Any]] = [
             {'workload': '', 'module': '', 'limits': Scenario.limits},
             {'seed': None}, {'poison': False},
-            {'adapters': ('',) * len(self.adapters) * (len(self.adapters) > 1)},
+            {'adapters': tuple('' for _ in self.adapters)
+             if len(self.adapters) > 1 else ()},
             *({'params': self.params[:index] + self.params[index + 1:]}
               for index in range(len(self.params)))]
         return [other for change in changes
@@ -138,9 +140,10 @@ class Input:
         for index, fault in enumerate(faults):
             if count := re.search(r',count=(\d+)', fault.spec):
                 for fewer in ['', ',count=2'][:int(count[1]) - 1]:
-                    yield Input(scenario, (*faults[:index], dataclasses.replace(
-                        fault, spec=fault.spec.replace(count[0], fewer)),
-                        *faults[index + 1:]))
+                    changed = dataclasses.replace(
+                        fault, spec=fault.spec.replace(count[0], fewer))
+                    yield Input(scenario, (*faults[:index], changed,
+                                           *faults[index + 1:]))
         yield from (Input(each, faults) for each in scenario.simpler())
 
     @property

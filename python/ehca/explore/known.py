@@ -18,7 +18,8 @@ class Known(NamedTuple):
     detail: str = ''
 
 
-DEFECTS: list[Known] = [
+DEFECTS = [
+    Known('Sleep in create_ah', 'warning in ehca_create_ah', 'sleeping'),
 ]
 
 

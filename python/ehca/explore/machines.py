@@ -73,7 +73,8 @@ class Machines:
             skips_to_driver=True)
         with contextlib.ExitStack() as undo:
             undo.enter_context(workload)
-            if survey := self._surveys.get(scenario.name):
+            if scenario.name in self._surveys:
+                survey = self._surveys[scenario.name]
                 workload.resume(survey.start_time, survey.limit)
             else:
                 survey = self._survey(scenario, workload)

@@ -12,8 +12,8 @@ from .report import Report, Row
 
 _STYLE = """
 :root { color-scheme: light dark; --line: #2a6fb0; --new: #c2410c }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 64em; margin: 2em auto;
-       padding: 0 1em }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 64em;
+       margin: 2em auto; padding: 0 1em }
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; padding: .25em .6em; vertical-align: top;
          border-bottom: 1px solid #8884; overflow-wrap: anywhere }
@@ -51,7 +51,8 @@ def _chart(parent: Element, report: Report) -> None:
     _add(svg, 'title', 'Coverage over time')
     for share in (tick / _TICKS for tick in range(_TICKS + 1)):
         level = y(share * subject.size)
-        _add(svg, 'line', class_='grid', x1=x(0), x2=x(end), y1=level, y2=level)
+        _add(svg, 'line', class_='grid', x1=x(0), x2=x(end), y1=level,
+             y2=level)
         _add(svg, 'text', f'{share:.0%}', x=_LEFT - 8, y=level + 4,
              text_anchor='end')
         _add(svg, 'text', f'{share * end / scale:.0f}', x=x(share * end),
@@ -85,7 +86,8 @@ def _table(parent: Element, report: Report) -> None:
 
 def _finding(parent: Element, number: int, row: Row) -> None:
     finding = row.finding
-    _add(parent, 'h3', f'{finding.kind} in {row.place}', id=f'finding-{number}')
+    _add(parent, 'h3', f'{finding.kind} in {row.place}',
+         id=f'finding-{number}')
     _add(parent, 'p', finding.title)
     _add(parent, 'p', '; '.join(filter(None, [
         finding.source, row.note, f'found after {row.seconds:.0f} s'])))

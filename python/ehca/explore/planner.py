@@ -4,6 +4,7 @@
 import collections
 import functools
 import heapq
+import math
 import random
 from collections.abc import Container, Iterator
 from typing import NamedTuple
@@ -84,8 +85,8 @@ class Planner:
                    / (1 + tried.get(template, 0) / 10))
         return (mutation.weight * min(max(success, 0.2), 2)
                 / (1 + tried.get(site, 0) / 8)
-                / (1 + tried.get((template, place), 0)) ** 0.7
-                / (1 + tried.get((template, context), 0)) ** 2)
+                / math.pow(1 + tried.get((template, place), 0), 0.7)
+                / math.pow(1 + tried.get((template, context), 0), 2))
 
     def _candidates(self, entry: Entry) -> Iterator[tuple[float, Candidate]]:
         """The best one for each site and mutation."""
@@ -127,7 +128,7 @@ class Planner:
     def next(self,
              booted: Container[str]) -> tuple[Entry, list[Candidate]] | None:
         """`booted` has the names of the scenarios that need no boot."""
-        judged = []
+        judged: list[tuple[float, Entry, list[tuple[float, Candidate]]]] = []
         while self._queue and len(judged) < _MAX_JUDGED and not any(
                 promise >= -self._queue[0][0] for promise, *_ in judged):
             *_, entry = heapq.heappop(self._queue)

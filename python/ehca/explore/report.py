@@ -71,7 +71,8 @@ class Report:
         self.curve = coverage_over_time(corpus)
         self.rows = sorted(
             (Row(finding, known.name_of(finding), corpus.found_at[key],
-                 corpus.hits[key]) for key, finding in corpus.findings.items()),
+                 corpus.hits[key])
+             for key, finding in corpus.findings.items()),
             key=lambda row: (not row.finding.repeats, row.known is not None,
                              list(Kind).index(row.finding.kind),
                              row.finding.key))

@@ -2,6 +2,7 @@
 """The loop of a search: boot scenarios, try faults, and keep what is new."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import random
@@ -16,7 +17,7 @@ from ..shards import Shard
 from ..trials import sites, workload
 from ..trials.sites import Point, Site
 from ..trials.workload import Ending, Trial
-from .corpus import Corpus, Entry, Finding, Record, Survey, Suspect
+from .corpus import Corpus, Entry, Record, Survey, Suspect
 from .inputs import Fault, Input, Scenario
 from .machines import Machines
 from .planner import Candidate, Planner
@@ -86,7 +87,7 @@ class Search:
         self._sites: set[Site] = set()
         # The run with no fault of each scenario that is about to get a batch
         self._fresh: dict[str, Entry] = {}
-        self._spent: collections.Counter[str] = collections.Counter()
+        self._spent: dict[str, float] = collections.defaultdict(float)
         self._is_over: Callable[[], bool] = lambda: False
         for attempt in corpus.attempts:
             self._planner.note_tried(attempt)
@@ -126,7 +127,8 @@ class Search:
             more = min(len(times), _POINTS if site.stack
                        else _POINTS_WITHOUT_STACK) - 2
             points += occasions.points(site, [
-                times[0], times[-1], *self._chance.sample(times, max(more, 0))])
+                times[0], times[-1],
+                *self._chance.sample(times, max(more, 0))])
         return points
 
     def _keep(self, tried: Input, trial: Trial, after: int | None,
@@ -186,7 +188,9 @@ class Search:
     def _batch(self, entry: Entry, candidates: Sequence[Candidate]) -> None:
         parent = entry.input
         by_spec = {each.spec: each for each in candidates}
-        with self._machines.get(parent.scenario) as booted:
+        # With another emulator, an old point may lie before the snapshot.
+        with (self._machines.get(parent.scenario) as booted,
+              contextlib.suppress(workload.Refused)):
             for fault, trial in booted.workload.trials(parent.specs, [
                     workload.Fault(each.spec, each.point.time)
                     for each in candidates]):
@@ -216,8 +220,7 @@ class Search:
             self._batch(entry, candidates[:len(candidates) // 3])
 
     def _settle(self, suspect: Suspect) -> None:
-        finding: Finding | None = self._triage.settle(suspect)
-        if finding:
+        if finding := self._triage.settle(suspect):
             self._add(finding)
 
     def _next_variant(self) -> Scenario:

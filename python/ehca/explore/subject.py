@@ -64,8 +64,8 @@ def subject_of(launch: LinuxLaunch, pages: Pages) -> Subject:
     lines = {line for each in driver.lines_at.values() for line in each}
     unit = 'lines' if lines else 'bytes'
     digest.update(unit.encode())
-    return Subject(launch.kernel.release, driver.name, digest.hexdigest(), unit,
-                   len(lines) or driver.size)
+    return Subject(launch.kernel.release, driver.name, digest.hexdigest(),
+                   unit, len(lines) or driver.size)
 
 
 def _test_module(config: Config, tree: Path | None, folder: Path) -> Path:

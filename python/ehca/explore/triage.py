@@ -14,7 +14,7 @@ from ..launch import LinuxLaunch
 from ..trials import sites
 from ..trials.workload import Refused
 from .corpus import Finding, Suspect
-from .inputs import Input
+from .inputs import Input, repeated
 from .machines import Machines
 from .symptoms import Kind, Symptom
 
@@ -81,9 +81,8 @@ class Triage:
         least, times = _TIMEOUTS.get(shown.symptom.kind, (60, 10))
         return [
             *self._before, *scenario.options(), '--deterministic', '--no-load',
-            *(word for spec in shown.input.specs for word in ('--fault', spec)),
-            *options, *(word for pattern in shown.allow if options
-                        for word in ('--allow', pattern)),
+            *repeated('--fault', shown.input.specs), *options,
+            *repeated('--allow', shown.allow if options else ()),
             '--timeout', str(least + math.ceil(times * shown.seconds)),
             '--exec', scenario.script, *self._after]
 
@@ -92,13 +91,15 @@ class Triage:
                 host.with_parent_death_signal(command, 'TERM'),
                 stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE, errors='replace',
-                start_new_session=True) as run, contextlib.ExitStack() as end:
-            end.callback(run.terminate)
-            while True:
-                self._check()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    _, messages = run.communicate(timeout=_POLL_SECONDS)
-                    return run.returncode, messages
+                start_new_session=True) as run:
+            try:
+                while True:
+                    self._check()
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        _, messages = run.communicate(timeout=_POLL_SECONDS)
+                        return run.returncode, messages
+            finally:
+                run.terminate()
 
     def settle(self, suspect: Suspect) -> Finding | None:
         """Returns None if the symptom does not even show a second time."""

@@ -9,9 +9,9 @@ from ..hardware import EHCA, IPATH
 from ..selftest import module
 
 _PINGPONG = 'ehca-pingpong -n 2 -q 4 -g 2 -s 5000 -w event -t 2'
-_READ_ALL = ('cat $(find /sys/class/infiniband/*/ /sys/class/infiniband/*/'
-             'device/ -maxdepth 4 -type f | grep -v "/gids/.[0-9]\\|/gids/[1-9]'
-             '\\|/pkeys/.[0-9]\\|resource\\|gid_attrs") >/dev/null 2>&1')
+# Every file of sysfs, but for the first entries of the tables
+_READ_ALL = ('cd /sys/class/infiniband; cat */* */device/[a-q]* */ports/*/* '
+             '*/ports/*/*s/0 */ports/*/*counters/* >/dev/null 2>&1')
 
 
 def _ipoib(mode: str, then: str) -> str:
@@ -64,11 +64,11 @@ COMMANDS = {
 # Tests of the self-test's module.  Nobody arms the faults that they ask for.
 _MODULE_TESTS = (
     'fmrs', 'physical_regions', 'shared_regions', 'reregistration', 'windows',
-    'address_handles multicast', 'srqs', 'qp_states',
-    'small_queues low_latency_qps', 'flush_by_verb sqe_recovery', 'modify_port')
+    'address_handles multicast', 'srqs', 'qp_states', 'modify_port',
+    'small_queues low_latency_qps', 'flush_by_verb sqe_recovery')
 MODULE_COMMANDS = [
-    f'insmod {module.NAME}.ko; cd {module.PARAMETERS}; for test in {tests}; do '
-    'echo $test >do; while grep -q ^ask reply; do echo 0 >do; done; done; '
+    f'insmod {module.NAME}.ko; cd {module.PARAMETERS}; for test in {tests}; '
+    'do echo $test >do; while grep -q ^ask reply; do echo 0 >do; done; done; '
     f'cd; rmmod {module.NAME}' for tests in _MODULE_TESTS]
 
 # Each is the properties of all adapters.  The first is the usual one.

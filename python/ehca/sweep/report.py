@@ -98,7 +98,7 @@ class Report:
     def table(self) -> str:
         trials = sorted(self._trials, key=lambda trial: trial.outcome.rank)
         # The site has a column of its own.
-        faults = [re.sub(r',at=.*', '', trial.target.fault) for trial in trials]
+        faults = [trial.target.fault.partition(',at=')[0] for trial in trials]
         width = max(map(len, faults), default=0)
         lines = [f"{'OUTCOME':9}  {'FAULT':{width}}  SITE"]
         for trial, fault in zip(trials, faults):

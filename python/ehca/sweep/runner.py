@@ -67,7 +67,8 @@ def event_trigger(occasions: Occasions) -> Point:
                     if site.kind == 'on' for when in occasions.times(site)),
                    key=lambda call: call[0])
     end = next((index for index, (_, site) in enumerate(calls)
-                if index and any(map(_UNLOADING.match, site.stack))), len(calls))
+                if index and any(map(_UNLOADING.match, site.stack))),
+               len(calls))
     when, site = calls[next(
         (index for index in reversed(range(1, end))
          if calls[index - 1][1].what == ('H_MODIFY_QP',)), end - 1)]
@@ -82,7 +83,8 @@ class Sweep:
 
     def __init__(self, launch: LinuxLaunch, plan: Plan, *,
                  status: str = 'H_HARDWARE', timeout: float | None = None,
-                 before: Sequence[str] = (), after: Sequence[str] = ()) -> None:
+                 before: Sequence[str] = (),
+                 after: Sequence[str] = ()) -> None:
         self._launch, self._plan, self._status = launch, plan, status
         self._before, self._after = before, after
         self._pool = Pool()
@@ -131,8 +133,8 @@ class Sweep:
         targets = [self._target(occasions, site) for site in occasions.sites
                    if site.kind in kinds]
         if not any(target.site and target.site.stack for target in targets):
-            raise Error(Status.USAGE, 'a sweep needs the symbols of the kernel '
-                        'and of its modules, and no site has a name')
+            raise Error(Status.USAGE, 'a sweep needs the symbols of the '
+                        'kernel and its modules, and no site has a name')
         if is_ehca:
             site, aim, when = event_trigger(occasions)
             targets += [Target(f'event {event}',

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The two ways to run a sweep's trials: from snapshots, or each from a boot."""
+"""Two ways to run a sweep's trials: from snapshots, or each from a boot."""
 
 import abc
 import contextlib
@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..cluster import Cluster
-from ..config import Config
 from ..coverage import Coverage, choice
 from ..coverage.counters import Pages
 from ..debug import memory
@@ -43,7 +42,7 @@ class Plan:
     before: Sequence[tuple[int, str]] = ()
     # Whether allocations are sites, and leaks of memory count
     allocations: bool = False
-    # Snapshots need one node with one CPU.
+    # Snapshots need a deterministic run.
     snapshots: bool = True
 
     @property
@@ -131,7 +130,7 @@ class Forked(Runs):
                            trial.machine.output('log').splitlines()))
         evidence = Evidence(
             console=trial.console, log=log.decode(errors='replace'),
-            failure=failure, has_lines=False, fired=all(trial.hits),
+            failure=failure, has_lines=False, fired=all(trial.hits[-1:]),
             allow=config.allow)
         return evidence if failure else dataclasses.replace(
             evidence, leaks=trial.resources,
@@ -191,7 +190,7 @@ class Booted(Runs):
         guest, config = cluster.guests[0], self._launch.config
         faults = guest.qmp('query-ib-faults', node=guest.first_adapter())
         evidence = Evidence(failure=failure, allow=config.allow,
-                            fired=all(fault['hits'] for fault in faults))
+                            fired=all(each['hits'] for each in faults[-1:]))
         if not failure:
             evidence = dataclasses.replace(
                 evidence, leaks=guest.leaks()
@@ -224,7 +223,8 @@ class Booted(Runs):
                 guest.qmp('x-query-ib-occasions', node=adapter),
                 self._launch.platform.has_exact_stacks)
             schema = guest.qmp('query-qmp-schema')
-            return Baseline(self._evidence(cluster), occasions, schema, seconds)
+            return Baseline(self._evidence(cluster), occasions, schema,
+                            seconds)
 
     def observe(self, spec: str) -> Evidence:
         with self._cluster([spec]) as cluster:

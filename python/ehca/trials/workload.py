@@ -28,9 +28,10 @@ _MARGIN = 1000
 _FIRST_LIMIT = Clock(3600 * SECOND, 20_000_000_000)
 # A trial hangs if it takes this much more than twice the run with no fault.
 _GRACE = Clock(200 * SECOND, 400_000_000)
-# The console is searched for a whole oops after each so many instructions.
+# The console is searched for an oops or a panic after so many instructions.
 _SLICE = 5_000_000
-_OOPS = re.compile(rb'Oops: .*?---\[ end trace', re.DOTALL)
+_OOPS = re.compile(rb'Oops: .*?---\[ end trace|Kernel panic - not syncing.*?\n',
+                   re.DOTALL)
 # How often the stack of a CPU that spins is taken, and how far apart
 _SAMPLES, _SAMPLE_INSTRUCTIONS = 8, 100_003
 
@@ -103,7 +104,6 @@ class Trial:
         if self.crash:
             return Ending.CRASH
         if (_OOPS.search(self.machine.output('console'))
-                or 'Kernel panic - not syncing' in self.console
                 or any(name == 'GUEST_PANICKED'
                        for name, _ in self.machine.events)):
             return Ending.PANIC
