@@ -92,7 +92,7 @@ def test_stock_infinipath_driver():
     with Guest(config) as guest:
         for spec in ('alloc=kmalloc,at=qib_qp_priv_alloc',
                      'alloc=vmalloc,at=rvt_create_qp',
-                     'alloc=idr,at=alloc_uobj'):
+                     'alloc=idr,at=alloc_begin_idr_uobject'):
             fails_only_with(guest, spec, command)
         guest.output('unload-modules')
         guest.check_memory_leaks()

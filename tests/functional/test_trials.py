@@ -7,10 +7,11 @@ import json
 import pytest
 
 from ehca import Config, Error, Guest, Status, paths
+from ehca.hardware import PSERIES
 from ehca.launch import LinuxLaunch
 from ehca.trials.sites import Occasions
 from ehca.trials.snapshot import Clock, Snapshot
-from ehca.trials.workload import (Ending, Fault, Refused, Workload, launch_of)
+from ehca.trials.workload import Ending, Fault, Refused, Workload, launch_of
 from planted import BUGGY, CLEAN, LIFE_CYCLE
 from support import assert_refused, launch, named
 
@@ -65,25 +66,30 @@ def started(config, script):
         yield workload, found
 
 
+def record_of(machine, platform):
+    """After a PC has asked to power off, it spins until QEMU gets to that."""
+    return (machine.output('console'), machine.output('agent'),
+            machine.clock if platform is PSERIES else None)
+
+
 def from_the_boot(workload, specs):
-    """The console and the clock of a run that has no hook and no snapshot."""
+    """A run that has no snapshot, and no watch on its allocations."""
     with Snapshot.boot(workload.launch, None, lambda: None) as machine:
         for spec in specs:
             machine.qmp('ib-add-fault', node=workload.adapter, type='spec',
                         spec=spec)
         machine.run(FOREVER)
-        return machine.output('console'), machine.output('agent'), machine.clock
+        return record_of(machine, workload.launch.platform)
 
 
 def assert_equal_runs(workload, common, faults):
-    results = []
+    records = []
     for fault, trial in workload.trials(common, faults):
         assert all(trial.hits), fault
-        results.append(trial.clock)
-        assert ((trial.machine.output('console'), trial.machine.output('agent'),
-                 trial.clock) == from_the_boot(workload, [*common, fault.spec]))
+        records.append(record_of(trial.machine, workload.launch.platform))
+        assert records[-1] == from_the_boot(workload, [*common, fault.spec])
     # The faults have made a difference.
-    assert len(set(results)) == len(faults)
+    assert len(set(records)) == len(faults)
 
 
 def fault_at(found, kind, template, which=-1):

@@ -41,6 +41,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
              f'{explore.DEFAULT_CORPUS})')
     explore.add_html(add)
     args = parser.parse(argv, intermixed=True)
+    for path in args.paths:
+        try:
+            path.stat()
+        except OSError as error:
+            parser.error(f'{path}: {files.cause(error)}')
     args.folders = [path for path in args.paths if path.is_dir()]
     args.infos = [path for path in args.paths
                   if path.suffix == '.info' and path not in args.folders]
