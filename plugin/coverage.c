@@ -26,7 +26,7 @@ QEMU_PLUGIN_EXPORT int qemu_plugin_version = QEMU_PLUGIN_VERSION;
 #define PAGE_WORDS (PAGE_BYTES / sizeof(uint32_t))
 #define CACHE_SLOTS 4096
 
-/* The first file is an array of these.  Numbers are in the host's byte order. */
+/* The first file is an array of these, in the host's byte order. */
 typedef struct Page {
     /* How many words may differ: Linux patches code for the CPU's features. */
     uint32_t tolerance;

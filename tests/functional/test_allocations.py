@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Allocations that fail, and leaks of memory, on kernels without any option."""
+"""Allocations that fail, and leaks of memory, on kernels with no option."""
 
 import re
 
@@ -17,8 +17,8 @@ CYCLE = LIFE_CYCLE.replace(';', ' &&')
 
 
 def fault_of(guest, number):
-    return next(fault for fault in guest.qmp(
-        'query-ib-faults', node=guest.first_adapter()) if fault['id'] == number)
+    return next(each for each in guest.qmp(
+        'query-ib-faults', node=guest.first_adapter()) if each['id'] == number)
 
 
 def fails_only_with(guest, spec, command):
@@ -39,7 +39,8 @@ def test_each_kind_of_allocation_fails(kind):
 
 
 def test_fault_migrates():
-    with Guest(Config(kernel=CLEAN, faults=['alloc=idr,at=toy_send'])) as guest:
+    with Guest(Config(kernel=CLEAN,
+                      faults=['alloc=idr,at=toy_send'])) as guest:
         migrate(guest)
         assert guest.run('toy-send').status
         assert fault_of(guest, 1)['hits'] == 1
@@ -100,7 +101,7 @@ def test_stock_infinipath_driver():
         # docs/defects.rst has this leak of the probe's error path.
         guest.arm('alloc=kmalloc,at=qib_create_ctxts')
         guest.output('load-modules; unload-modules')
-        with pytest.raises(Error, match=r'in qib_init_iba6120_funcs') as caught:
+        with pytest.raises(Error, match='in qib_init_iba6120_funcs') as caught:
             guest.check_memory_leaks()
         assert caught.value.status == Status.LEAK
 

@@ -61,8 +61,9 @@ def explore_until(folder, bugs, *args):
 @pytest.fixture(scope='module')
 def searched(tmp_path_factory):
     folder = tmp_path_factory.mktemp('search')
-    return folder, explore_until(folder, PLAUSIBLE, '--junit', folder / 'junit',
-                                 '--coverage', folder / 'info')
+    return folder, explore_until(
+        folder, PLAUSIBLE, '--junit', folder / 'junit', '--coverage',
+        folder / 'info')
 
 
 class TestPlantedBugs:
@@ -82,7 +83,7 @@ class TestPlantedBugs:
 
     @pytest.mark.parametrize('bug', [bug for bug in PLAUSIBLE if KINDS[
         bug.symptom] != 'hang'], ids=lambda bug: bug.name)
-    def test_command_fails_and_passes_once_the_bug_is_gone(self, searched, bug):
+    def test_command_fails_until_the_bug_is_gone(self, searched, bug):
         finding = by_name(searched[1])[name_of(bug)]
         assert bug.function.encode() in launch(
             '-c', finding['reproducer'], program='sh',
@@ -186,7 +187,8 @@ def test_shrinking_drops_faults_and_then_repeats_and_options():
     assert [(each.specs, each.scenario.params, each.scenario.seed)
             for each in Input(scenario, (a, b)).smaller()] == [
         ([b.spec], ('x=1',), 3), (['a'], ('x=1',), 3),
-        (['a', 'b,nth=1'], ('x=1',), 3), (['a', 'b,count=2,nth=1'], ('x=1',), 3),
+        (['a', 'b,nth=1'], ('x=1',), 3),
+        (['a', 'b,count=2,nth=1'], ('x=1',), 3),
         (['a', b.spec], ('x=1',), None), (['a', b.spec], (), 3)]
 
 
@@ -248,7 +250,8 @@ class TestCorpus:
         'other_kernel': ('corpus.json', ('"digest": "', '"digest": "0'),
                          'corpus of another kernel'),
         'no_index': ('corpus.json', ('"subject"', '"x"'), 'not the index'),
-        'damaged_log': ('log-*', ('"entry"', '"entry'), r'line \d+ is damaged'),
+        'damaged_log': ('log-*', ('"entry"', '"entry'),
+                        r'line \d+ is damaged'),
     }))
     def test_refusal(self, searched, folder, file, change, cause):
         shutil.copytree(searched[0] / 'corpus', folder / 'corpus')

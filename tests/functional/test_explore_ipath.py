@@ -10,7 +10,7 @@ from support import EHCA_RUN
 def test_search_reaches_new_code(folder):
     """What so few trials find depends on Debian's kernel."""
     run = subprocess.run(
-        [EHCA_RUN, 'explore', '--card', 'ipath', '-e', 'ibv_devinfo', '-j', '1',
+        [EHCA_RUN, 'explore', '--card', 'ipath', '-e', 'ibv_devinfo', '-j1',
          '--trials', '8', '--corpus', folder / 'c', '--json', folder / 'j'],
         capture_output=True, timeout=1000, check=False)
     assert run.returncode in (0, 1), run.stderr

@@ -36,7 +36,8 @@ def in_parallel(folder, count, *args):
 @pytest.fixture(scope='module')
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp('shards')
-    in_parallel(folder, 3, *SWEEP, '--json', '{}.json', '--coverage', '{}.info')
+    in_parallel(folder, 3, *SWEEP, '--json', '{}.json',
+                '--coverage', '{}.info')
     return folder
 
 
@@ -89,8 +90,8 @@ def test_shards_of_a_search_try_different_sites(folder):
     assert all(whole['coverage']['reached'] > part['coverage']['reached']
                for part in parts)
     assert (folder / 'page').read_text().startswith('<!DOCTYPE html>')
-    launch('explore', '-k', BUGGY, '-e', WORKLOADS, '--trials', '1', '--corpus',
-           folder / 'all', status=1)
+    launch('explore', '-k', BUGGY, '-e', WORKLOADS, '--trials', '1',
+           '--corpus', folder / 'all', status=1)
 
 
 @pytest.mark.parametrize('names, cause', named({

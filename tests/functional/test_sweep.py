@@ -32,7 +32,8 @@ def test_events_come_after_the_last_qp_is_set_up():
     point = event_trigger(Occasions(
         {'kind': 'on', 'context': f'on={call}', 'site': stack, 'times': times}
         for call, stack, times in [
-            ('H_MODIFY_QP', 'm+0x4', [1, 4]), ('H_QUERY_PORT', 'a+0x4', [2, 5]),
+            ('H_MODIFY_QP', 'm+0x4', [1, 4]),
+            ('H_QUERY_PORT', 'a+0x4', [2, 5]),
             ('H_MODIFY_QP', 'm+0x4 < ehca_remove+0x8', [7]),
             ('H_FREE_RESOURCE', 'f+0x4 < ehca_remove+0x8', [8])]))
     assert (point.aim, point.time) == ('at=a+0x4,nth=2', 5)
@@ -70,7 +71,8 @@ class TestVerdicts:
 
 REPORT = Report([
     Trial(target=Target('a <&> b', 'f', site('a')), outcome=outcome,
-          reproducer='run --fault <f>', detail='\x1b"bad"' * outcome.is_finding)
+          reproducer='run --fault <f>',
+          detail='\x1b"bad"' * outcome.is_finding)
     for outcome in Outcome], 3)
 
 
@@ -120,7 +122,8 @@ class TestToyDriver:
     def test_findings_and_their_reproducers(self, folder):
         oops, leak = trials(
             folder, '-k', BUGGY, '-e', WORKLOADS, '--allocations', '--only',
-            '^kmalloc at toy_create_counters', '--only', 'H_QUERY_MR', status=1)
+            '^kmalloc at toy_create_counters', '--only', 'H_QUERY_MR',
+            status=1)
         assert [(each['outcome'], each['repeated']) for each in (oops, leak)
                 ] == [('oops', True), ('leak', True)]
         assert leak['detail'].startswith('memory: 1 from __kmalloc in toy_ver')

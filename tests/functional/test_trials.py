@@ -174,7 +174,8 @@ def test_hang_is_placed(toy, spec, ending, function):
 
 
 @pytest.mark.parametrize('at, hits', named({
-    'function': ('toy_create_cq', 1), 'with_caller': ('toy_create_cq/toy_probe', 1),
+    'function': ('toy_create_cq', 1),
+    'with_caller': ('toy_create_cq/toy_probe', 1),
     'pasted': (' .toy_create_cq [ib_ehca] < toy_probe ', 1),
     'wrong_order': ('toy_probe/toy_create_cq', 0),
     'wrong_offset': ('toy_create_cq+0x1', 0)}))
@@ -202,9 +203,9 @@ def test_site_needs_linux():
 
 
 def test_recording_refuses_a_site(folder):
-    assert_refused(Status.USAGE, '--record does not go with', '-k', CLEAN, '-f',
-                   'hcall=any,status=H_BUSY, AT = toy_probe', '--record',
-                   folder / 'r', '-e', 'true')
+    assert_refused(Status.USAGE, '--record does not go with', '-k', CLEAN,
+                   '-f', 'hcall=any,status=H_BUSY, AT = toy_probe',
+                   '--record', folder / 'r', '-e', 'true')
 
 
 def test_journal_keeps_a_site(folder):

@@ -115,7 +115,7 @@ static void ib_calls_return(CPUState *cs, uint64_t pc)
     }
 }
 
-void HELPER(ib_call_hook)(CPUArchState *env, uint64_t pc)
+void helper_ib_call_hook(CPUArchState *env, uint64_t pc)
 {
     CPUState *cs = env_cpu(env);
     const IbCallHook *hook;

@@ -136,10 +136,11 @@ IbLinuxInfo *qmp_x_query_ib_linux(Error **errp)
     }
     tail = &info->cpus;
     for (IbCpuStackList *cpu = cpus; cpu; cpu = cpu->next) {
+        const uint64List *at;
         IbStack stack = { };
         IbSite site;
 
-        for (uint64List *at = cpu->value->stack; at; at = at->next) {
+        for (at = cpu->value->stack; at; at = at->next) {
             stack.frames[stack.depth++] = at->value;
         }
         ib_linux_site(NULL, &stack, &site);

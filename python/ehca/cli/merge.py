@@ -71,7 +71,7 @@ def _read(path: Path) -> Mapping[str, Any]:
         raise Error(Status.USAGE, f'{path}: {files.cause(error)}') from error
     except _DAMAGE as error:
         raise Error(Status.USAGE, f'{path}: not the JSON of a sweep or a '
-                    'self-test; a search is merged from its folders') from error
+                    'self-test; a search has folders to merge') from error
 
 
 def _check_whole(parts: list[Mapping[str, Any]]) -> None:

@@ -30,8 +30,8 @@ _FIRST_LIMIT = Clock(3600 * SECOND, 20_000_000_000)
 _GRACE = Clock(200 * SECOND, 400_000_000)
 # The console is searched for an oops or a panic after so many instructions.
 _SLICE = 5_000_000
-_OOPS = re.compile(rb'Oops: .*?---\[ end trace|Kernel panic - not syncing.*?\n',
-                   re.DOTALL)
+_OOPS = re.compile(
+    rb'Oops: .*?---\[ end trace|Kernel panic - not syncing.*?\n', re.DOTALL)
 # How often the stack of a CPU that spins is taken, and how far apart
 _SAMPLES, _SAMPLE_INSTRUCTIONS = 8, 100_003
 
