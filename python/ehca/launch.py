@@ -3,6 +3,7 @@
 
 import abc
 import functools
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -23,6 +24,9 @@ from .qemu.process import Process, Sink
 # Names in Launch.images()
 INITRAMFS_IMAGE, _UNPACKED_KERNEL = 'initramfs.cpio', 'vmlinux.unpacked'
 _SYMBOLS = 'symbols'
+# The fields of a Config that decide what a Linux guest does, besides its files
+_GUEST_FIELDS = ('card', 'adapters', 'cpus', 'memory', 'cpu', 'firmware',
+                 'qemu_args', 'timing', 'seed', 'append', 'params')
 
 # How long the built-in guest waits for its ports, and for a path between them
 _WAIT_FOR_OPENSM = 'wait=60'
@@ -235,6 +239,18 @@ class LinuxLaunch(Launch):
     @property
     def has_files_channel(self) -> bool:
         return self.config.out is not None or bool(self.config.disks)
+
+    def digest(self, *more: object) -> str:
+        """Of the user's files and options, and not of where the files are."""
+        config, digest = self.config, hashlib.sha256(self.kernel.data)
+        for module in self.selection.modules.values():
+            digest.update(module.data)
+        digest.update(initramfs.users_files(config))
+        for value in (*(getattr(config, name) for name in _GUEST_FIELDS),
+                      *more):
+            digest.update(repr(list(value) if isinstance(value, tuple)
+                               else value).encode())
+        return digest.hexdigest()
 
     def kernel_command_line(self) -> str:
         config, driver = self.config, self.selection.driver

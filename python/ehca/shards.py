@@ -34,3 +34,13 @@ class Shard(NamedTuple):
 
     def take(self, items: Sequence[_T]) -> list[_T]:
         return list(items[self.number - 1::self.total])
+
+
+class Part(NamedTuple):
+    """For a report: its shard, and a digest of what all shards share."""
+
+    shard: Shard = Shard()
+    run: str = ''
+
+    def json(self) -> dict[str, str]:
+        return {'shard': str(self.shard), 'run': self.run}

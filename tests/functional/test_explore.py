@@ -14,7 +14,8 @@ import pytest
 
 from ehca import Coverage, Status
 from ehca.explore import known, page
-from ehca.explore.corpus import Corpus, Finding, Subject, Suspect, read_subject
+from ehca.explore.corpus import (Corpus, Finding, Subject, Suspect, merge,
+                                 read_subject)
 from ehca.explore.inputs import Fault, Input, Scenario
 from ehca.explore.report import Report
 from ehca.explore.symptoms import Kind
@@ -151,6 +152,20 @@ class TestReports:
         assert 'known: Sleep in create_ah' in report.table()
         assert not report.has_new and '<skipped' in report.junit()
 
+    def test_command_follows_a_corpus_that_is_merged(self, folder):
+        corpus = Corpus(folder / 'a', Subject('4.4', 'm', '', 'lines', 1))
+        (folder / 'a/t.ko').write_text('module')
+        add_finding(corpus, input=Input(Scenario(module='t.ko')),
+                    command=['cat', 'a/t.ko'])
+        row, = Report(merge([folder / 'a'], folder / 'b')).rows
+        shutil.rmtree(folder / 'a')
+        assert launch('-c', row.command, program='sh').stdout == b'module'
+
+    def test_allow_hides_what_has_been_found(self, searched, folder):
+        shutil.copytree(searched[0] / 'corpus', folder / 'corpus')
+        assert explore(BUGGY, folder, '--minutes', '0', '--allow', 'toy_',
+                       status=0)['findings'] == []
+
     def test_manual_has_every_known_defect(self):
         text = (CHECKOUT / 'docs/defects.rst').read_text()
         assert [each.name for each in known.DEFECTS
@@ -252,6 +267,8 @@ class TestCorpus:
         'no_index': ('corpus.json', ('"subject"', '"x"'), 'not the index'),
         'damaged_log': ('log-*', ('"entry"', '"entry'),
                         r'line \d+ is damaged'),
+        'wrong_type': ('log-*', ('"lines": [', '"lines": [[], '),
+                       'has the wrong type'),
     }))
     def test_refusal(self, searched, folder, file, change, cause):
         shutil.copytree(searched[0] / 'corpus', folder / 'corpus')

@@ -105,10 +105,23 @@ def test_merge_refuses(swept, names, cause):
                    *(swept / name for name in names.split()))
 
 
+@pytest.mark.parametrize('change, status, text', named({
+    'ended_early': ({'untried': 5}, 1, b'5 not tried'),
+    'foreign': ({'run': 'other'}, Status.USAGE, b'not the shards of one')}))
+def test_shard_that_spoils_the_whole(folder, change, status, text):
+    in_parallel(folder, 2, 'sweep', '-k', CLEAN, '--only', 'event port-down',
+                '--json', '{}.json')
+    first = folder / '1.json'
+    first.write_text(json.dumps(read(first) | change))
+    result = launch('merge', *folder.iterdir(), status=status)
+    assert text in result.stdout + result.stderr
+
+
 @pytest.mark.parametrize('text, cause', named({
     'not_json': ('x', 'Expecting value'), 'list': ('[]', 'not the JSON of'),
     'version': ('{"format": "ehca-sweep", "version": 2}', 'has version 2'),
-    'no_trials': ('{"format": "ehca-sweep", "version": 1, "shard": "1/1"}',
+    'no_trials': ('{"format": "ehca-sweep", "version": 1, "shard": "1/1", '
+                  '"run": ""}',
                   'cannot be merged')}))
 def test_bad_report(folder, text, cause):
     (folder / 'a').write_text(text)

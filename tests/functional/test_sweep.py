@@ -154,6 +154,10 @@ class TestToyDriver:
         assert_refused(Status.WORKLOAD, 'with no fault', 'sweep', '-k', CLEAN,
                        '-e', 'false', *way)
 
+    def test_timeout_holds_for_the_run_with_no_fault(self):
+        assert_refused(Status.TIMEOUT, 'with no fault', 'sweep', '-k', CLEAN,
+                       '-e', 'sleep 3', '--timeout', '2')
+
     def test_bad_status(self):
         assert_refused(Status.USAGE, 'one of: H_SUCCESS', 'sweep', '-k', CLEAN,
                        '--status', 'broken')

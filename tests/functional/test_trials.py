@@ -149,6 +149,14 @@ def test_no_fault_misses_its_site(toy):
                 if entry['kind'] == 'fault'] == [fault.time]
 
 
+def test_fresh_fork_answers(toy):
+    """The query needs the new thread of the vCPU."""
+    with toy[0].trial([]) as trial:
+        for _ in range(200):
+            with trial.machine.fork() as copy:
+                assert copy.qmp('x-query-ib-linux')['modules'] == []
+
+
 def test_fault_whose_time_is_too_late_starts_earlier(toy):
     workload, _ = toy
     for _, trial in workload.trials([], [Fault(

@@ -17,6 +17,7 @@
 #include "qemu/lockable.h"
 #include "qemu/main-loop.h"
 #include "system/reset.h"
+#include "system/runstate.h"
 #include "tcg/tcg-op.h"
 #include "calls.h"
 #include "guest.h"
@@ -139,6 +140,12 @@ static void ib_calls_reset(void *opaque)
     g_hash_table_remove_all(calls);
 }
 
+/* tb_flush() would not wait for a lone CPU to leave its code. */
+static void ib_calls_flush(CPUState *cs, run_on_cpu_data data)
+{
+    tb_flush(cs);
+}
+
 static const IbCallHook *ib_calls_find(const IbCallHook *hook, const char *name)
 {
     for (; hook->function; hook++) {
@@ -175,7 +182,9 @@ unsigned ib_calls_hook(const IbCallHook *hooks)
         }
     }
     qatomic_store_release(&translator_block_hook, ib_calls_translate);
-    if (first_cpu) {
+    if (runstate_is_running()) {
+        async_safe_run_on_cpu(first_cpu, ib_calls_flush, RUN_ON_CPU_NULL);
+    } else if (first_cpu) {
         tb_flush(first_cpu);
     }
     return count;

@@ -30,7 +30,7 @@ IbDebug *ib_debug_new(IbNode *node, const char *label, const IbDebugOps *ops)
 void ib_debug_free(IbDebug *debug)
 {
     ib_faults_discard(debug);
-    g_clear_pointer(&debug->occasions, g_ptr_array_unref);
+    g_clear_pointer(&debug->occasions, ib_occasions_free);
     ib_capture_stop(&debug->capture);
     debug->node->hooks = (IbNodeHooks) { };
     g_array_unref(debug->tallies);

@@ -349,8 +349,13 @@ static bool ib_fault_catch_up(IbFault *fault, const GPtrArray *occasions)
     }
     for (unsigned i = 0; i < occasions->len; i++) {
         const IbOccasion *occasion = occasions->pdata[i];
+        IbFaultValues context = occasion->context;
 
-        if (ib_fault_matches(fault, occasion->param, &occasion->context)) {
+        context.site = &occasion->site;
+        if (!ib_fault_matches(fault, occasion->param, &context)) {
+            continue;
+        }
+        for (unsigned each = 0; each < occasion->times->len; each++) {
             fault->matches++;
             if (ib_fault_is_due(fault)) {
                 return false;
@@ -362,14 +367,10 @@ static bool ib_fault_catch_up(IbFault *fault, const GPtrArray *occasions)
 
 IbFault *ib_fault_backdate(IbDebug *debug, const char *spec, Error **errp)
 {
-    IbFault *fault;
+    const GPtrArray *occasions = ib_occasions_list(debug, errp);
+    IbFault *fault = occasions ? ib_fault_add(debug, spec, errp) : NULL;
 
-    if (!debug->occasions || debug->occasions->len == IB_MAX_OCCASIONS) {
-        error_setg(errp, "the log of occasions is off or full");
-        return NULL;
-    }
-    fault = ib_fault_add(debug, spec, errp);
-    if (fault && !ib_fault_catch_up(fault, debug->occasions)) {
+    if (fault && !ib_fault_catch_up(fault, occasions)) {
         error_setg(errp, "the fault would have fired already");
         debug->faults.last_id--;
         g_clear_pointer(&fault, ib_fault_destroy);

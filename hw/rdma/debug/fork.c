@@ -17,12 +17,14 @@
 #include "accel/tcg/tcg-accel-ops-rr.h"
 #include "chardev/char.h"
 #include "exec/cpu-common.h"
+#include "hw/core/cpu.h"
 #include "hw/qdev-properties.h"
 #include "monitor/monitor.h"
 #include "qapi/error.h"
 #include "qapi/qapi-commands-infiniband.h"
 #include "qemu/cutils.h"
 #include "qemu/error-report.h"
+#include "qemu/main-loop.h"
 #include "qemu/rcu.h"
 #include "system/cpu-timers.h"
 #include "system/runstate.h"
@@ -152,6 +154,18 @@ static void ib_fork_swap_mappings(const GArray *swaps)
     }
 }
 
+/* The thread would miss any work that came before its first wait. */
+static void ib_fork_restart_vcpus(void)
+{
+    first_cpu->created = false;
+    rr_restart_vcpu_thread();
+    while (!first_cpu->created) {
+        bql_unlock();
+        g_usleep(20);
+        bql_lock();
+    }
+}
+
 static int ib_fork_share_ram(RAMBlock *block, void *opaque)
 {
     return qemu_ram_is_shared(block) ||
@@ -198,7 +212,7 @@ IbForkInfo *qmp_x_ib_fork(IbForkFileList *files, Error **errp)
         ib_fork_check(!prctl(PR_SET_PDEATHSIG, SIGKILL) && getppid() == parent);
         ib_fork_swap_descriptors(swaps);
         ib_fork_swap_mappings(swaps);
-        rr_restart_vcpu_thread();
+        ib_fork_restart_vcpus();
     }
     return g_memdup2(&(IbForkInfo) { .pid = pid }, sizeof(IbForkInfo));
 }

@@ -30,33 +30,24 @@ void qmp_x_ib_log_occasions(const char *node, Error **errp)
 
 IbOccasionInfoList *qmp_x_query_ib_occasions(const char *node, Error **errp)
 {
-    g_autoptr(GHashTable) tails = g_hash_table_new_full(g_str_hash, g_str_equal,
-                                                        g_free, NULL);
     const IbDebug *debug = ib_qmp_node(node, errp);
-    const GPtrArray *log = debug ? debug->occasions : NULL;
+    const GPtrArray *log = debug ? ib_occasions_list(debug, errp) : NULL;
     IbOccasionInfoList *list = NULL, **tail = &list;
 
     for (unsigned i = 0; log && i < log->len; i++) {
         const IbOccasion *occasion = log->pdata[i];
-        const IbSite *at = occasion->context.site;
-        g_autofree char *context = ib_occasion_text(occasion);
-        g_autofree char *site = at ? ib_site_text(at) : g_strdup("");
-        char *key = g_strjoin(" ", occasion->param->name, context, site, NULL);
-        intList **times = g_hash_table_lookup(tails, key);
+        IbOccasionInfo *info = g_new(IbOccasionInfo, 1);
 
-        if (!times) {
-            IbOccasionInfo *info = g_new(IbOccasionInfo, 1);
-
-            *info = (IbOccasionInfo) {
-                .kind = g_strdup(occasion->param->name),
-                .context = g_steal_pointer(&context),
-                .site = g_steal_pointer(&site),
-            };
-            times = &info->times;
-            QAPI_LIST_APPEND(tail, info);
+        *info = (IbOccasionInfo) {
+            .kind = g_strdup(occasion->param->name),
+            .context = ib_occasion_text(occasion),
+            .site = ib_site_text(&occasion->site),
+        };
+        for (unsigned each = occasion->times->len; each--;) {
+            QAPI_LIST_PREPEND(info->times,
+                              g_array_index(occasion->times, int64_t, each));
         }
-        QAPI_LIST_APPEND(times, occasion->time);
-        g_hash_table_insert(tails, key, times);
+        QAPI_LIST_APPEND(tail, info);
     }
     return list;
 }

@@ -87,7 +87,7 @@ def add_html(add: options.Add) -> None:
 
 def publish(corpus: Corpus, args: argparse.Namespace) -> int:
     """Write the reports, and return the exit status."""
-    report = Report(corpus)
+    report = Report(corpus, getattr(args, 'allow', ()))
     text = page.html(report)
     if not reports.publish(report, args, [(corpus.folder / _PAGE, text),
                                           (args.html, text)]):
@@ -107,6 +107,10 @@ class _Progress:
     def seconds(self) -> float:
         return time.monotonic() - self._start
 
+    def note(self, text: str) -> None:
+        self.line.clear()
+        say(printable(text))
+
     def add(self, record: Record) -> None:
         corpus, what = self._corpus, self._corpus.subject
         self.trials += isinstance(record, Attempt)
@@ -116,9 +120,8 @@ class _Progress:
                 and record.key not in self._announced):
             self._announced.add(record.key)
             name = known.name_of(record)
-            self.line.clear()
-            say(printable(f'found {record.key}'
-                          + (f' (known: {name})' if name else '')))
+            self.note(f'found {record.key}'
+                      + (f' (known: {name})' if name else ''))
         is_due = time.monotonic() - self._last_line > _LINE_SECONDS
         if is_due:
             self._last_line = time.monotonic()
@@ -158,7 +161,7 @@ def main(argv: list[str]) -> int:
             first=first, lies=args.lie, shard=args.shard, jobs=args.jobs,
             before=[sys.argv[0], *guest_options],
             after=['--', *args.qemu_args] if args.qemu_args else []),
-            progress.add)
+            progress.add, progress.note)
         # A search that a signal or an error ends still reports what it has.
         try:
             search.run(lambda: (

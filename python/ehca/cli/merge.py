@@ -66,7 +66,8 @@ def _read(path: Path) -> Mapping[str, Any]:
         if part['version'] != _VERSIONS[part['format']]:
             raise ValueError(f"it has version {part['version']!r}, which this "
                              'launcher does not know')
-        return {**part, 'shard': Shard.parse(part['shard'])}
+        return {**part, 'shard': Shard.parse(part['shard']),
+                'run': str(part['run'])}
     except (OSError, ValueError) as error:
         raise Error(Status.USAGE, f'{path}: {files.cause(error)}') from error
     except _DAMAGE as error:
@@ -76,8 +77,10 @@ def _read(path: Path) -> Mapping[str, Any]:
 
 def _check_whole(parts: list[Mapping[str, Any]]) -> None:
     """A missing shard must not pass for one that has found nothing."""
-    if len({(part['format'], part['shard'].total) for part in parts}) > 1:
-        raise Error(Status.USAGE, 'the files are not the shards of one run')
+    if len({(part['format'], part['run'], part['shard'].total)
+            for part in parts}) > 1:
+        raise Error(Status.USAGE, 'the files are not the shards of one run: '
+                    'their kernels or options differ')
     total = parts[0]['shard'].total
     counts = collections.Counter(part['shard'].number for part in parts)
     for number in range(1, total + 1):

@@ -17,6 +17,7 @@ from ..selftest.report import Report, counted, tally
 from ..selftest.runner import Outcome, SelfTest
 from ..selftest.subject import Subject
 from ..selftest.suites import SUITES
+from ..shards import Part
 from . import options, reports
 from .coverage import Measurement
 from .parser import Parser
@@ -108,7 +109,9 @@ def _run(subject: Subject, cases: list[Case], args: argparse.Namespace,
             before=[sys.argv[0], 'selftest', *guest_options],
             after=['--', *args.qemu_args] if args.qemu_args else [],
             untried=len(cases) - len(progress.done),
-            coverage=measurement.coverage.totals(), shard=args.shard), args)
+            coverage=measurement.coverage.totals(),
+            part=Part(args.shard, subject.launch.digest(args.cases, args.skip))
+        ), args)
 
     # A self-test that a signal or an error ends still reports what it has.
     try:

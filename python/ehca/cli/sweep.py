@@ -17,6 +17,7 @@ from ..hardware import CARDS, EHCA
 from ..launch import LinuxLaunch
 from ..linux.agent import (LOAD_MODULES, START_IPOIB, WAIT_BRIEFLY,
                            WAIT_FOR_PORTS)
+from ..shards import Part
 from ..sweep.outcome import Outcome
 from ..sweep.report import Report, tally
 from ..sweep.runner import Sweep, Target
@@ -128,7 +129,7 @@ def _choose(targets: list[Target],
             or any(pattern.search(target.name) for pattern in patterns)]
 
 
-def _run(sweep: Sweep, args: argparse.Namespace,
+def _run(sweep: Sweep, part: Part, args: argparse.Namespace,
          measurement: Measurement) -> int:
     start = time.monotonic()
     with waiting('the run with no fault'):
@@ -160,7 +161,7 @@ def _run(sweep: Sweep, args: argparse.Namespace,
             trials = sorted(progress.done,
                             key=lambda trial: targets.index(trial.target))
             report = Report(trials, time.monotonic() - start,
-                            len(targets) - len(trials), args.shard)
+                            len(targets) - len(trials), part)
             written = (bool(targets) and not trials
                        or reports.publish(report, args))
             written &= measurement.finish()
@@ -180,8 +181,10 @@ def main(argv: list[str]) -> int:
                     'load and unload it')
     for note in *notes, *launch.notes():
         say(printable(note))
+    plan = _plan(args, config, driver)
+    part = Part(args.shard, launch.digest(plan, args.status, args.only))
     with contextlib.closing(Sweep(
-            launch, _plan(args, config, driver), status=args.status,
+            launch, plan, status=args.status,
             timeout=args.timeout, before=[sys.argv[0], *guest_options],
             after=['--', *args.qemu_args] if args.qemu_args else [])) as sweep:
-        return _run(sweep, args, measurement)
+        return _run(sweep, part, args, measurement)

@@ -9,7 +9,7 @@ import os
 import struct
 import sys
 from collections.abc import Mapping, Sequence
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self
 
 from .. import host, paths
 from ..linux.symbols import PAGE_SIZE
@@ -39,6 +39,11 @@ def _pattern(code: Code, page: Page) -> bytes:
         words // _TOLERANCE,
         words < _DISTINCTIVE_WORDS and page.address - PAGE_SIZE in code.pages,
         page.data, page.mask, b'')
+
+
+class Instruction(NamedTuple):
+    address: int
+    size: int
 
 
 class Pages:
@@ -97,9 +102,9 @@ class Pages:
                 'little')
         return found
 
-    def describe(self, instructions: int) -> dict[str, list[list[int]]]:
-        """The address and the size of each in a set, by the code's name."""
-        found: dict[str, list[list[int]]] = {}
+    def describe(self, instructions: int) -> dict[str, list[Instruction]]:
+        """Those of a set, by the code's name."""
+        found: dict[str, list[Instruction]] = {}
         flags = instructions.to_bytes(-(-instructions.bit_length() // 8),
                                       'little')
         slots = PAGE_SIZE // self._step
@@ -107,11 +112,11 @@ class Pages:
             if 1 in (own := flags[index * slots:(index + 1) * slots]):
                 sizes = self._sizes(index)
                 found.setdefault(code.name, []).extend(
-                    [address + offset, sizes[offset]] for offset in
+                    Instruction(address + offset, sizes[offset]) for offset in
                     itertools.compress(range(0, PAGE_SIZE, self._step), own))
         return found
 
-    def set_of(self, described: Mapping[str, Sequence[Sequence[int]]]) -> int:
+    def set_of(self, described: Mapping[str, Sequence[Instruction]]) -> int:
         """The reverse of describe(), which leaves out unknown code."""
         starts = {(code.name, address): index * PAGE_SIZE
                   for index, (code, address) in enumerate(self._pages)}

@@ -12,16 +12,19 @@ import json
 import os
 import secrets
 import time
+import typing
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .. import files, outputs
+from ..coverage.counters import Instruction
 from ..errors import Error, Status
-from ..trials.sites import Point, Site
+from ..trials.sites import Point
 from ..trials.snapshot import Clock
+from . import records
 from .inputs import Input
-from .symptoms import Kind
+from .symptoms import Kind, Symptom
 
 FORMAT, VERSION = 'ehca-corpus', 1
 INDEX, _LOGS = 'corpus.json', 'log-*.jsonl'
@@ -45,8 +48,8 @@ class Entry:
     """An input that has reached new code."""
 
     input: Input
-    # The address and the size of each new instruction, by module
-    code: Mapping[str, Sequence[Sequence[int]]]
+    # The new instructions, by module
+    code: Mapping[str, Sequence[Instruction]]
     # The numbers of the driver's lines that those belong to
     lines: Sequence[int]
     # Where a further fault can go
@@ -62,8 +65,8 @@ class Survey(NamedTuple):
     start_time: int
     limit: Clock
     seconds: float
-    # The fields of each Symptom, without its report
-    usual: Sequence[Sequence[Any]]
+    # Without their reports
+    usual: Sequence[Symptom]
 
 
 class Attempt(NamedTuple):
@@ -108,35 +111,7 @@ class Finding:
 
 
 Record = Entry | Survey | Attempt | Suspect | Finding
-
-
-def _plain(value: Any) -> Any:
-    """For json.dumps(), which takes a NamedTuple as a list."""
-    return {field.name: getattr(value, field.name)
-            for field in dataclasses.fields(value)}
-
-
-def _record(kind: str, data: Any) -> Record:
-    match kind:
-        case 'entry':
-            data['input'] = Input.load(data['input'])
-            data['points'] = [
-                Point(Site(site['kind'], tuple(site['what']),
-                           tuple(site['stack'])), aim, when)
-                for site, aim, when in data['points']]
-            return Entry(**data)
-        case 'survey':
-            survey = Survey(*data)
-            return survey._replace(limit=Clock(*survey.limit))
-        case 'attempt':
-            return Attempt(*data)
-        case 'suspect':
-            return Suspect(data[0], Input.load(data[1]))
-        case 'finding':
-            data.update(input=Input.load(data['input']),
-                        kind=Kind(data['kind']))
-            return Finding(**data)
-    raise ValueError(f'it has a record of the unknown type {kind!r}')
+_TYPES = {kind.__name__.lower(): kind for kind in typing.get_args(Record)}
 
 
 def read_subject(folder: Path) -> Subject:
@@ -148,7 +123,8 @@ def read_subject(folder: Path) -> Subject:
         if index['version'] != VERSION:
             raise ValueError(f"the corpus has version {index['version']!r}, "
                              f'and this launcher knows only {VERSION}')
-        return Subject(**index['subject'])
+        return records.load(Subject, [index['subject'][name]
+                                      for name in Subject._fields])
     except (OSError, *_DAMAGE) as error:
         raise Error(Status.USAGE, f'{path}: ' + (
             files.cause(error) if isinstance(error, (OSError, ValueError))
@@ -207,8 +183,8 @@ class Corpus:
             *lines, _unfinished = files.read(path, _MAX_LOG).split(b'\n')
             for number, line in enumerate(lines, 1):
                 fields = json.loads(line)
-                self._take(_record(fields['type'], fields['data']),
-                           fields['seconds'])
+                record = records.load(_TYPES[fields['type']], fields['data'])
+                self._take(record, records.load(float, fields['seconds']))
         except OSError as error:
             raise Error(Status.USAGE,
                         f'{path}: {files.cause(error)}') from error
@@ -238,6 +214,7 @@ class Corpus:
                 self.suspects.append(record)
                 self._note(record.key, seconds)
             case Finding():
+                self._note(record.key, seconds)
                 self.settled.add((record.key, record.suspect))
                 self.findings[record.key] = min(
                     self.findings.get(record.key, record), record,
@@ -254,9 +231,9 @@ class Corpus:
         except OSError as error:
             raise Error(Status.OUTPUT, outputs.failure(path, error)) from error
         self._take(record, seconds)
-        self._log.write(json.dumps(
+        self._log.write(records.dumps(
             {'type': type(record).__name__.lower(), 'seconds': seconds,
-             'data': record}, default=_plain).encode() + b'\n')
+             'data': record}).encode() + b'\n')
         if self._failure:
             raise Error(Status.OUTPUT, self._failure)
 
@@ -274,7 +251,8 @@ def merge(sources: Sequence[Path], target: Path) -> Corpus:
                         "different kernels, modules or guest's options")
     for folder in *sources, target:
         Corpus(folder, subject)
-    for path in [path for source in sources for path in source.glob(_LOGS)]:
+    for path in [path for source in sources for pattern in (_LOGS, '*.ko')
+                 for path in source.glob(pattern)]:
         copy = target / path.name
         # A log only ever grows.
         if not copy.exists() or copy.stat().st_size < path.stat().st_size:

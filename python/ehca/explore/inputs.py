@@ -6,7 +6,8 @@ import functools
 import hashlib
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, Self
 
 from ..config import Config
@@ -36,20 +37,14 @@ class Scenario:
     # the seconds after which it is killed
     workload: str = ''
     limits: tuple[int, ...] = (2, 30)
-    # The path of the self-test's module, if the workload needs it
+    # The file of the self-test's module in the corpus, if
+    # the workload needs it
     module: str = ''
     params: tuple[str, ...] = ()
     adapters: tuple[str, ...] = ()
     # A seed turns on the timing of a real link.
     seed: int | None = None
     poison: bool = False
-
-    @classmethod
-    def load(cls, fields: Mapping[str, Any]) -> Self:
-        values: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in fields.items()}
-        return cls(**values)
 
     @functools.cached_property
     def name(self) -> str:
@@ -65,25 +60,25 @@ class Scenario:
             steps.append(f'limited {cpu_seconds} {seconds} {command}')
         return f"{' && '.join(steps)}; unload-modules"
 
-    def fields(self, config: Config) -> dict[str, Any]:
+    def fields(self, config: Config, corpus: Path) -> dict[str, Any]:
         """What options() changes in a Config."""
         fields: dict[str, Any] = {
             'params': [*config.params, *self.params],
             'append': [*config.append, *[POISON] * self.poison],
             'adapters': self.adapters or config.adapters}
         if self.module:
-            fields['files'] = {**config.files, '/root/'
-                               + self.module.rpartition('/')[2]: self.module}
+            fields['files'] = {
+                **config.files, f'/root/{self.module}': corpus / self.module}
         if self.seed is not None:
             fields.update(timing='link', seed=self.seed)
         return fields
 
-    def options(self) -> list[str]:
+    def options(self, corpus: Path) -> list[str]:
         """For ehca-run"""
         return [*repeated('--param', self.params),
                 *repeated('--append', [POISON] * self.poison),
                 *repeated('--adapter', self.adapters),
-                *repeated('--copy', filter(None, [self.module])),
+                *(['--copy', f'{corpus / self.module}'] * bool(self.module)),
                 *([] if self.seed is None
                   else ['--timing', 'link', '--seed', str(self.seed)])]
 
@@ -113,12 +108,6 @@ class Fault:
 class Input:
     scenario: Scenario
     faults: tuple[Fault, ...] = ()
-
-    @classmethod
-    def load(cls, fields: Mapping[str, Any]) -> Self:
-        return cls(Scenario.load(fields['scenario']), tuple(
-            Fault(each['spec'], tuple(each['stack']), each['lie'])
-            for each in fields['faults']))
 
     @functools.cached_property
     def name(self) -> str:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from ..coverage.counters import Pages
 from ..launch import LinuxLaunch
 from ..trials.workload import Trial, Workload, launch_of
-from .corpus import Survey
+from .corpus import Corpus, Survey
 from .inputs import Input, Scenario
-from .symptoms import Judge, Kind, Symptom
+from .symptoms import Judge, Symptom
 
 # The guests that are kept may have this many MiB for each job.
 _MIB_PER_JOB = 3072
@@ -40,11 +40,12 @@ class Machines:
     """on_survey() gets the first run of each scenario, and its symptoms."""
 
     def __init__(self, launch: LinuxLaunch, pages: Pages, jobs: int,
-                 surveys: dict[str, Survey], check: Callable[[], None],
+                 corpus: Corpus, check: Callable[[], None],
                  on_survey: Callable[[Scenario, Survey, Trial, list[Symptom]],
                                      None]) -> None:
         self._launch, self._pages, self._check = launch, pages, check
-        self._surveys, self._on_survey = surveys, on_survey
+        self._surveys, self._on_survey = corpus.surveys, on_survey
+        self.folder = corpus.folder
         self._judge = Judge(launch.selection.driver, launch.config.allow)
         self._most = jobs * max(1, _MIB_PER_JOB // launch.config.memory)
         self._lock = threading.Lock()
@@ -69,8 +70,8 @@ class Machines:
     def _boot(self, scenario: Scenario) -> Booted:
         workload = Workload(launch_of(
             self._launch, scenario.script,
-            **scenario.fields(self._launch.config)), self._pages, self._check,
-            skips_to_driver=True)
+            **scenario.fields(self._launch.config, self.folder)),
+            self._pages, self._check, skips_to_driver=True)
         with contextlib.ExitStack() as undo:
             undo.enter_context(workload)
             if scenario.name in self._surveys:
@@ -79,9 +80,8 @@ class Machines:
             else:
                 survey = self._survey(scenario, workload)
             undo.pop_all()
-        return Booted(workload, dataclasses.replace(self._judge, usual=[
-            Symptom(Kind(kind), *rest) for kind, *rest in survey.usual]),
-            survey.seconds)
+        return Booted(workload, dataclasses.replace(
+            self._judge, usual=survey.usual), survey.seconds)
 
     def _evict(self, most: int) -> None:
         """The caller holds the lock."""

@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A search's results as a table, as JSON and as JUnit XML."""
 
+import dataclasses
 import json
 import re
 import shlex
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from .. import junit
-from ..findings import printable
+from ..findings import is_allowed, printable
 from . import known
 from .corpus import Corpus, Finding
 from .symptoms import Kind
@@ -51,6 +54,14 @@ class Row(NamedTuple):
             'its command did not repeat it' * (not self.finding.repeats)]))
 
 
+def _in_folder(finding: Finding, folder: Path) -> Finding:
+    """The corpus, with the module that a command copies, may have moved."""
+    module = finding.input.scenario.module
+    return dataclasses.replace(finding, command=[
+        str(folder / module) if module and Path(word).name == module else word
+        for word in finding.command])
+
+
 def coverage_over_time(corpus: Corpus) -> list[tuple[float, int]]:
     """The seconds at which more of the driver had run, and how much."""
     reached: dict[int, int] = {}
@@ -66,13 +77,14 @@ def coverage_over_time(corpus: Corpus) -> list[tuple[float, int]]:
 
 
 class Report:
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: Corpus, allow: Sequence[str] = ()) -> None:
         self.corpus, self.subject = corpus, corpus.subject
         self.curve = coverage_over_time(corpus)
         self.rows = sorted(
-            (Row(finding, known.name_of(finding), corpus.found_at[key],
-                 corpus.hits[key])
-             for key, finding in corpus.findings.items()),
+            (Row(_in_folder(finding, corpus.folder), known.name_of(finding),
+                 corpus.found_at[key], corpus.hits[key])
+             for key, finding in corpus.findings.items() if not is_allowed(
+                 '\n'.join([finding.title, *finding.report]), allow)),
             key=lambda row: (not row.finding.repeats, row.known is not None,
                              list(Kind).index(row.finding.kind),
                              row.finding.key))

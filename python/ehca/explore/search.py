@@ -2,7 +2,6 @@
 """The loop of a search: boot scenarios, try faults, and keep what is new."""
 
 import collections
-import contextlib
 import dataclasses
 import functools
 import random
@@ -11,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from ..coverage.counters import Pages
+from ..errors import Error, Status
 from ..launch import LinuxLaunch
 from ..pool import Pool
 from ..shards import Shard
@@ -39,6 +39,7 @@ _LEAST_COST, _SPEED = 0.2, 150e6
 _NS_PER_INSTRUCTION = 8
 # How many inputs are shrunk for one key while none repeats or is plausible
 _MAX_SUSPECTS = 4
+_MAX_FAILURES = 10
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -56,14 +57,16 @@ class Options:
 class Search:
     """The first of `pages.codes` is the driver's.
 
-    on_record() gets what is added to the corpus, on any thread.
+    on_record() gets what is added to the corpus, and on_note() why something
+    is left out, on any thread.
     """
 
     def __init__(self, launch: LinuxLaunch, pages: Pages, corpus: Corpus,
                  options: Options,
-                 on_record: Callable[[Record], object]) -> None:
+                 on_record: Callable[[Record], object],
+                 on_note: Callable[[str], object]) -> None:
         self._pages, self._corpus, self._options = pages, corpus, options
-        self._on_record = on_record
+        self._on_record, self._on_note = on_record, on_note
         self._chance = random.Random(
             f'{options.shard} {len(corpus.attempts)}')
         self._lock = threading.RLock()
@@ -75,15 +78,17 @@ class Search:
         self._first, self._variants = scenarios.first, scenarios.variants()
         self._waiting = collections.deque(
             each for each in self._first if each.name not in corpus.surveys)
-        self._machines = Machines(launch, pages, options.jobs, corpus.surveys,
+        self._machines = Machines(launch, pages, options.jobs, corpus,
                                   self._pool.check, self._surveyed)
         self._triage = Triage(launch, self._machines, options.before,
                               options.after, self._pool.check)
         self._suspects = collections.deque(
             each for each in corpus.suspects
             if (each.key, each.input.name) not in corpus.settled)
+        # The keys whose suspects wait for triage, or are in it
+        self._pending = {each.key for each in self._suspects}
         self._modules = {code.name for code in pages.codes}
-        self._reached = 0
+        self._reached = self._failures = 0
         self._sites: set[Site] = set()
         # The run with no fault of each scenario that is about to get a batch
         self._fresh: dict[str, Entry] = {}
@@ -159,10 +164,13 @@ class Search:
             earlier = [each.input for each in self._corpus.suspects
                        if each.key == symptom.key]
             known = self._corpus.findings.get(symptom.key)
-            if not earlier or known and len(earlier) < _MAX_SUSPECTS and (
-                    tried.size < min(known.input.size,
-                                     *(each.size for each in earlier))
-                    or not known.repeats):
+            sizes = [each.size for each in [*earlier, *([known.input] if known
+                                                        else [])]]
+            is_dealt_with = symptom.key in self._pending or (
+                known and known.repeats)
+            if len(earlier) < _MAX_SUSPECTS and (
+                    not is_dealt_with or tried.size < min(sizes)):
+                self._pending.add(symptom.key)
                 self._suspects.append(Suspect(symptom.key, tried))
                 self._add(self._suspects[-1])
         return not earlier
@@ -188,9 +196,7 @@ class Search:
     def _batch(self, entry: Entry, candidates: Sequence[Candidate]) -> None:
         parent = entry.input
         by_spec = {each.spec: each for each in candidates}
-        # With another emulator, an old point may lie before the snapshot.
-        with (self._machines.get(parent.scenario) as booted,
-              contextlib.suppress(workload.Refused)):
+        with self._machines.get(parent.scenario) as booted:
             for fault, trial in booted.workload.trials(parent.specs, [
                     workload.Fault(each.spec, each.point.time)
                     for each in candidates]):
@@ -222,6 +228,8 @@ class Search:
     def _settle(self, suspect: Suspect) -> None:
         if finding := self._triage.settle(suspect):
             self._add(finding)
+        with self._lock:
+            self._pending.discard(suspect.key)
 
     def _next_variant(self) -> Scenario:
         """If the user has fixed all that could vary, none is new."""
@@ -251,6 +259,14 @@ class Search:
         batch = self._planner.next(self._machines)
         return batch and ('trials', functools.partial(self._batch, *batch))
 
+    def _give_up(self, error: Error) -> None:
+        """One job that fails does not end the search, but many in a row do."""
+        with self._lock:
+            self._failures += 1
+            if self._failures > _MAX_FAILURES:
+                raise error
+            self._on_note(f'the search goes on after this: {error}')
+
     def _work(self, _: int) -> None:
         while True:
             with self._lock:
@@ -258,7 +274,16 @@ class Search:
             if not job:
                 return
             start = time.monotonic()
-            job[1]()
+            try:
+                job[1]()
+            except Error as error:
+                self._pool.check()
+                # Until one scenario has run, the options are likely to blame.
+                if error.status == Status.OUTPUT or not self._corpus.surveys:
+                    raise
+                self._give_up(error)
+            else:
+                self._failures = 0
             self._spent[job[0]] += time.monotonic() - start
 
     def run(self, is_over: Callable[[], bool]) -> None:

@@ -3,7 +3,6 @@
 
 import collections
 import dataclasses
-import hashlib
 import math
 import re
 from collections.abc import Sequence
@@ -26,9 +25,6 @@ from .inputs import Scenario
 
 # New code in these modules counts too, as it leads into the driver.
 _INFINIBAND = re.compile(r'ib_|iw_|rdma|rds')
-# The fields of a Config that a corpus depends on, besides the files
-_FIELDS = ('card', 'adapters', 'memory', 'cpu', 'firmware', 'qemu_args',
-           'timing', 'seed', 'append', 'params')
 
 
 def launch_for(config: Config) -> tuple[LinuxLaunch, list[str]]:
@@ -53,18 +49,10 @@ def pages_of(launch: LinuxLaunch, more: Sequence[str]) -> Pages:
 
 
 def subject_of(launch: LinuxLaunch, pages: Pages) -> Subject:
-    digest = hashlib.sha256(launch.kernel.data)
-    for each in launch.selection.modules.values():
-        digest.update(each.data)
-    for name in _FIELDS:
-        value = getattr(launch.config, name)
-        digest.update(repr(list(value) if isinstance(value, tuple)
-                           else value).encode())
     driver = pages.codes[0]
     lines = {line for each in driver.lines_at.values() for line in each}
     unit = 'lines' if lines else 'bytes'
-    digest.update(unit.encode())
-    return Subject(launch.kernel.release, driver.name, digest.hexdigest(),
+    return Subject(launch.kernel.release, driver.name, launch.digest(unit),
                    unit, len(lines) or driver.size)
 
 
@@ -91,7 +79,7 @@ def built_in(config: Config, tree: Path | None,
         if tree:
             raise
         return first, [f'the verbs of the kernel are left out: {error}']
-    return [*first, *(Scenario(workload=command, module=str(path))
+    return [*first, *(Scenario(workload=command, module=path.name)
                       for command in workloads.MODULE_COMMANDS)], []
 
 

@@ -27,9 +27,9 @@ _HEADING_LINES = 4
 _OF_A_HANG = re.compile(r'INFO: (task|rcu)|BUG: soft lockup')
 # These are the user's mistakes, or follow from an event whatever the driver
 # does.
-_EXCUSED = re.compile(r'(illegal-transition|bad-key|bad-wqe|not-rearmed): |'
-                      r'not-ready: H_(DEFINE_AQP|DETACH_MCQP)|'
-                      r'ring-overrun: .* entries of CQ')
+_EXCUSED = ('^illegal-transition: ', '^bad-key: ', '^bad-wqe: ',
+            '^not-rearmed: ', '^not-ready: H_DEFINE_AQP',
+            '^not-ready: H_DETACH_MCQP', '^ring-overrun: .* entries of CQ')
 _LEAK_RULES = ('leak', 'in-use')
 # After these faults, the driver cannot free all that it has.
 _REFUSED_FREE = re.compile(r'hcall=H_(FREE_RESOURCE|DISABLE_AND_GETC|'
@@ -63,6 +63,10 @@ class Symptom(NamedTuple):
     @property
     def function(self) -> str:
         return sites.function(self.frame)
+
+    @property
+    def text(self) -> str:
+        return '\n'.join([self.title, *self.report])
 
     @property
     def key(self) -> str:
@@ -140,7 +144,8 @@ def _stuck(trial: Trial, driver: str, tried: Input) -> Iterator[Symptom]:
 def _rules(trial: Trial, tried: Input, of_leaks: bool) -> Iterator[Symptom]:
     for event in trial.rules:
         title = f"{event['rule']}: {event['message']}"
-        if (event['rule'] in _LEAK_RULES) != of_leaks or _EXCUSED.match(title):
+        if (event['rule'] in _LEAK_RULES) != of_leaks or is_allowed(
+                title, _EXCUSED):
             continue
         report = [row for label, member in [
             ('at', 'stack'), ('allocated at', 'allocated'),
@@ -150,7 +155,8 @@ def _rules(trial: Trial, tried: Input, of_leaks: bool) -> Iterator[Symptom]:
                  if of_leaks and event['allocated']
                  else _caller(event['stack'] or event['allocated']))
         yield Symptom(Kind.LEAK if of_leaks else Kind.RULE, title, frame,
-                      report, f"^{event['rule']}: ")
+                      report, f"(?s)^{event['rule']}: .*"
+                      + re.escape(sites.function(frame)))
 
 
 def _memory_leaks(trial: Trial, tried: Input) -> Iterator[Symptom]:
@@ -204,13 +210,15 @@ class Judge:
     def symptoms(self, trial: Trial, tried: Input) -> Iterator[Symptom]:
         """Likely causes come before their effects."""
         return (symptom for symptom in self._all(trial, tried)
-                if not (self._is_usual(symptom) or is_allowed(
-                    '\n'.join([symptom.title, *symptom.report]), self.allow)
-                    or sites.module(symptom.frame) == test_module.NAME))
+                if not (self._is_usual(symptom)
+                        or is_allowed(symptom.text, self.allow)
+                        or sites.module(symptom.frame) == test_module.NAME))
 
-    def excused(self, trial: Trial) -> list[str]:
-        """Patterns for --allow, of what a trial has and is no finding."""
-        return list(dict.fromkeys([
-            *filter(None, (each.allow for each in self.usual)),
-            *(f"^{event['rule']}: " for event in trial.rules
-              if _EXCUSED.match(f"{event['rule']}: {event['message']}"))]))
+    def excused(self, trial: Trial, finding: Symptom) -> list[str]:
+        """Patterns for --allow, of what a trial has besides its finding."""
+        rules = '\n'.join(f"{event['rule']}: {event['message']}"
+                          for event in trial.rules)
+        patterns = [*(each.allow for each in self.usual if each.allow),
+                    *(each for each in _EXCUSED if is_allowed(rules, [each]))]
+        return [each for each in dict.fromkeys(patterns)
+                if not is_allowed(finding.text, [each])]

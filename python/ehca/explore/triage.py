@@ -4,6 +4,7 @@
 import contextlib
 import dataclasses
 import math
+import re
 import subprocess
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from .machines import Machines
 from .symptoms import Kind, Symptom
 
 _POLL_SECONDS = 0.25
+# The launcher's line about a fault names its site.
+_FAULT_LINE = re.compile(r".*: fault '.*")
 # The statuses of ehca-run by which each kind can show.  A warning may be
 # followed by worse.
 _STUCK = {Status.HANG, Status.TIMEOUT}
@@ -65,7 +68,7 @@ class Triage:
                 each for each in booted.judge.usual if each.key != key])
             symptom = next(judge.symptoms(trial, tried), None)
             if symptom and symptom.key == key:
-                return _Shown(tried, symptom, judge.excused(trial),
+                return _Shown(tried, symptom, judge.excused(trial, symptom),
                               booted.seconds)
         return None
 
@@ -80,7 +83,8 @@ class Triage:
             shown.symptom.kind, [])
         least, times = _TIMEOUTS.get(shown.symptom.kind, (60, 10))
         return [
-            *self._before, *scenario.options(), '--deterministic', '--no-load',
+            *self._before, *scenario.options(self._machines.folder),
+            '--deterministic', '--no-load',
             *repeated('--fault', shown.input.specs), *options,
             *repeated('--allow', shown.allow if options else ()),
             '--timeout', str(least + math.ceil(times * shown.seconds)),
@@ -109,8 +113,9 @@ class Triage:
         symptom, command = shown.symptom, self._command(shown)
         status, messages = self._run(command)
         # These two may blame the site of the fault, which is in no report.
-        named = (symptom.kind in (Kind.UNLOAD, Kind.LEAK)
-                 or symptom.function in messages)
+        named = 'never fired' not in messages and (
+            symptom.kind in (Kind.UNLOAD, Kind.LEAK)
+            or symptom.function in _FAULT_LINE.sub('', messages))
         return Finding(
             key=suspect.key, kind=symptom.kind, title=symptom.title,
             function=symptom.function, module=sites.module(symptom.frame),

@@ -106,6 +106,15 @@ def layers(config: Config) -> list[Path]:
     return folders
 
 
+def users_files(config: Config) -> bytes:
+    """An archive of the root, the overlays and the copied files alone."""
+    archive = Archive(MAX_SIZE)
+    for name, source in [*(('/', folder) for folder in layers(config)),
+                         *config.files.items()]:
+        archive.add_copy(name, Path(source))
+    return archive.finish()
+
+
 def select_modules(config: Config, kernel: Kernel) -> modules.Selection:
     laid_over = [tree.installed_modules(layer, kernel.release)
                  for layer in reversed(layers(config))]

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 from .. import junit
 from ..coverage.report import Totals, summary
 from ..findings import printable, without_dumps
-from ..shards import Shard
+from ..shards import Part
 from .case import Case
 from .runner import Outcome, Result
 
@@ -47,7 +47,7 @@ class Report:
     # How many cases were left when the self-test ended early
     untried: int = 0
     coverage: Mapping[str, Totals]
-    shard: Shard = Shard()
+    part: Part = Part()
     # By the case's name, in place of `before` and `after`
     reproducers: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
@@ -57,22 +57,20 @@ class Report:
         """Each part is what json() has made."""
         rows = sorted((row for part in parts for row in part['cases']),
                       key=lambda row: str(row['name']))
-        kernels = {part['kernel'] for part in parts}
-        if len(kernels) > 1:
-            raise ValueError('the shards are of different kernels')
         return cls(
             results=[Result(
                 Case(name=row['name'], summary=row['summary'], run=id),
                 Outcome(row['outcome']), row['detail'], row['reports'],
                 row['defects'], row['seconds']) for row in rows],
             seconds=max(part['seconds'] for part in parts),
-            kernel=kernels.pop(), coverage=coverage,
+            kernel=parts[0]['kernel'], coverage=coverage,
             untried=sum(part['untried'] for part in parts),
             reproducers={row['name']: row['reproducer'] for row in rows})
 
     @property
     def has_failed(self) -> bool:
-        return any(each.outcome == Outcome.FAILED for each in self.results)
+        return bool(self.untried) or any(each.outcome == Outcome.FAILED
+                                         for each in self.results)
 
     def _reproducer(self, result: Result) -> str:
         return self.reproducers.get(result.case.name) or shlex.join(
@@ -99,7 +97,7 @@ class Report:
 
     def json(self) -> str:
         return json.dumps({
-            'format': FORMAT, 'version': VERSION, 'shard': str(self.shard),
+            'format': FORMAT, 'version': VERSION, **self.part.json(),
             'kernel': self.kernel,
             'seconds': round(self.seconds, 1),
             'counts': _counts(self.results),

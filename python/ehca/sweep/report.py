@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from .. import junit
 from ..findings import printable
-from ..shards import Shard
+from ..shards import Part
 from ..trials.sites import Site, is_wrapper
 from .outcome import BY_SEVERITY, Outcome
 from .runner import Target, Trial
@@ -80,8 +80,8 @@ class Report:
     """`untried` counts the targets that a sweep left when it ended early."""
 
     def __init__(self, trials: Sequence[Trial], seconds: float,
-                 untried: int = 0, shard: Shard = Shard()) -> None:
-        self._untried, self._shard = untried, shard
+                 untried: int = 0, part: Part = Part()) -> None:
+        self._untried, self._part = untried, part
         self._trials, self._seconds = trials, seconds
 
     @classmethod
@@ -93,7 +93,8 @@ class Report:
 
     @property
     def has_failed(self) -> bool:
-        return any(trial.outcome.is_finding for trial in self._trials)
+        return bool(self._untried) or any(trial.outcome.is_finding
+                                          for trial in self._trials)
 
     def table(self) -> str:
         trials = sorted(self._trials, key=lambda trial: trial.outcome.rank)
@@ -118,7 +119,7 @@ class Report:
 
     def json(self) -> str:
         return json.dumps({
-            'format': FORMAT, 'version': VERSION, 'shard': str(self._shard),
+            'format': FORMAT, 'version': VERSION, **self._part.json(),
             'seconds': round(self._seconds, 1),
             'counts': _counts(self._trials),
             'untried': self._untried,

@@ -14,7 +14,8 @@ from ..hardware import EHCA
 from ..launch import LinuxLaunch
 from ..pool import Pool
 from ..trials.sites import Occasions, Point, Site
-from ..trials.workload import Fault, NoSnapshots
+from ..trials.snapshot import NoSnapshots
+from ..trials.workload import Fault
 from .outcome import Evidence, Outcome
 from .runs import Booted, Forked, Plan, Runs
 
@@ -112,7 +113,7 @@ class Sweep:
             try:
                 baseline = self.runs.baseline(sample)
             except NoSnapshots as error:
-                self.notes.append(f'each trial boots, as QEMU {error}')
+                self.notes.append(f'each trial boots, as {error}')
                 self.close()
                 self.runs = Booted(self._launch, self._plan, self._pool,
                                    self.runs.timeout)

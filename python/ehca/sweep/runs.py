@@ -14,14 +14,15 @@ from ..coverage import Coverage, choice
 from ..coverage.counters import Pages
 from ..debug import memory
 from ..errors import Error, Status
+from ..files import size_text
 from ..findings import printable
 from ..hardware import CARDS
 from ..launch import LinuxLaunch
 from ..linux import console
 from ..pool import Pool
 from ..trials.sites import Occasions
-from ..trials.workload import (SECOND, Ending, Fault, Trial, Workload,
-                               launch_of)
+from ..trials.workload import (MAX_OUTPUT, SECOND, Ending, Fault, Trial,
+                               Workload, launch_of)
 from .outcome import Evidence
 
 # The script's status is that of the unload, so it says this of its steps.
@@ -112,6 +113,9 @@ class Forked(Runs):
                 raise Error(Status.QEMU, trial.crash)
             case Ending.FINISHED:
                 return None
+            case Ending.SPINS if trial.floods:
+                return Error(Status.TIMEOUT, 'the guest has printed more than '
+                             f'the limit of {size_text(MAX_OUTPUT)}')
             case Ending.SLEEPS | Ending.SPINS:
                 return Error(Status.TIMEOUT, '\n'.join(
                     ['the command did not end', *trial.stuck_at]))
@@ -152,6 +156,10 @@ class Forked(Runs):
             baseline = Baseline(self._evidence(trial), trial.occasions,
                                 trial.machine.qmp('query-qmp-schema'),
                                 time.monotonic() - start)
+        if self.timeout and (trial.clock.time - workload.start_time
+                             > self.timeout * SECOND):
+            raise Error(Status.TIMEOUT, 'with no fault, the command did not '
+                        f"end within {self.timeout:g} s of the guest's")
         if self.timeout:
             workload.limit = workload.limit._replace(
                 time=workload.start_time + round(self.timeout * SECOND),

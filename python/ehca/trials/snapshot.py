@@ -40,6 +40,10 @@ class Crash(Error):
     """QEMU has ended by itself."""
 
 
+class NoSnapshots(Error):
+    """QEMU's options keep it from being forked."""
+
+
 class Snapshot:
     """Get one from boot() or fork(), and close it.  Its forks end with it.
 
@@ -134,9 +138,11 @@ class Snapshot:
             undo.enter_context(child)
             child.events = list(self.events)
             child._inherited = {name: self.output(name) for name in _OUTPUTS}
-            process = os.pidfd_open(self.qmp('x-ib-fork', files=[
-                {'parent': self._path(name), 'child': child._path(name)}
-                for name in self._files])['pid'])
+            process = os.pidfd_open(self.ask(
+                NoSnapshots, Status.USAGE, 'QEMU cannot take snapshots: ',
+                'x-ib-fork', files=[
+                    {'parent': self._path(name), 'child': child._path(name)}
+                    for name in self._files])['pid'])
             child._cleanup.callback(_kill, process)
             # The copy answers the command too.
             child._monitor.continue_from(self._monitor)
@@ -148,6 +154,19 @@ class Snapshot:
         descriptor = self._files[name].fileno()
         return self._inherited[name] + os.pread(
             descriptor, os.fstat(descriptor).st_size, 0)
+
+    def tail(self, name: str, size: int) -> bytes:
+        """The end of output()"""
+        descriptor = self._files[name].fileno()
+        own = os.pread(descriptor, size,
+                       max(0, os.fstat(descriptor).st_size - size))
+        return (self._inherited[name][-size:] + own)[-size:]
+
+    @property
+    def output_size(self) -> int:
+        return sum(len(self._inherited[name])
+                   + os.fstat(self._files[name].fileno()).st_size
+                   for name in _OUTPUTS)
 
     @property
     def counts(self) -> BinaryIO:
@@ -185,6 +204,18 @@ class Snapshot:
             raise self._crash() from error
         self._wait(lambda: self._monitor.replies[number])
         return qmp.result(command, self._monitor.replies.pop(number))
+
+    def ask(self, refusal: type[Error], status: Status, before: str,
+            command: str, **arguments: Any) -> Any:
+        """qmp(), with the given error and its first words for a refusal."""
+        try:
+            return self.qmp(command, **arguments)
+        except Error as error:
+            self._check()
+            if error.status != Status.FAILED:
+                raise
+            raise refusal(status, before + str(error).removeprefix(
+                f'{command}: ')) from error
 
     @property
     def clock(self) -> Clock:

@@ -7,12 +7,12 @@ import enum
 import functools
 import operator
 import re
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 from ..coverage.counters import Pages
 from ..errors import Error, Status
+from ..files import MIB
 from ..findings import printable
 from ..hardware import CARDS
 from ..launch import LinuxLaunch
@@ -21,6 +21,8 @@ from . import sites
 from .snapshot import Clock, Crash, Snapshot
 
 SECOND = 1_000_000_000
+# Of the console, the command and QEMU together
+MAX_OUTPUT = 64 * MIB
 _NEVER = 1 << 62
 # A snapshot is this many nanoseconds before its fault.
 _MARGIN = 1000
@@ -29,7 +31,7 @@ _FIRST_LIMIT = Clock(3600 * SECOND, 20_000_000_000)
 # A trial hangs if it takes this much more than twice the run with no fault.
 _GRACE = Clock(200 * SECOND, 400_000_000)
 # The console is searched for an oops or a panic after so many instructions.
-_SLICE = 5_000_000
+_SLICE, _OOPS_SIZE = 5_000_000, 1 << 18
 _OOPS = re.compile(
     rb'Oops: .*?---\[ end trace|Kernel panic - not syncing.*?\n', re.DOTALL)
 # How often the stack of a CPU that spins is taken, and how far apart
@@ -57,10 +59,6 @@ class Refused(Error):
     """QEMU does not take a fault, or would have had to take it earlier."""
 
 
-class NoSnapshots(Error):
-    """QEMU's options keep it from being forked."""
-
-
 class Trial:
     """A machine that has been run to its end.  It is asked only as needed."""
 
@@ -69,12 +67,10 @@ class Trial:
         self._workload, self.machine = workload, machine
         # QEMU's last words, if it has crashed
         self.crash = ''
-        start = time.monotonic()
         try:
             self.clock = self._run(limit)
         except Crash as error:
             self.crash, self.clock = str(error), limit
-        self.seconds = time.monotonic() - start
         self.console = machine.output('console').decode(
             errors='replace').replace('\r', '')
         replies = agent.Replies()
@@ -90,10 +86,18 @@ class Trial:
         self.status = statuses[-1] if len(statuses) == expected else None
         self.ending = self._ending(limit)
 
+    def _has_oops(self) -> bool:
+        return bool(_OOPS.search(self.machine.tail('console', _OOPS_SIZE)))
+
+    @property
+    def floods(self) -> bool:
+        """If so, the trial has been ended, and counts as spinning."""
+        return self.machine.output_size > MAX_OUTPUT
+
     def _run(self, limit: Clock) -> Clock:
         """After an oops, Linux may spin for a second before it panics."""
         machine, clock = self.machine, self.machine.clock
-        while not (machine.has_ended or _OOPS.search(machine.output('console'))
+        while not (machine.has_ended or self._has_oops() or self.floods
                    or any(map(operator.ge, clock, limit))):
             machine.run(limit._replace(instructions=min(
                 limit.instructions, clock.instructions + _SLICE)))
@@ -103,16 +107,15 @@ class Trial:
     def _ending(self, limit: Clock) -> Ending:
         if self.crash:
             return Ending.CRASH
-        if (_OOPS.search(self.machine.output('console'))
-                or any(name == 'GUEST_PANICKED'
-                       for name, _ in self.machine.events)):
+        if self._has_oops() or any(name == 'GUEST_PANICKED'
+                                   for name, _ in self.machine.events):
             return Ending.PANIC
         if self.status is not None:
             return Ending.FINISHED
         if self.machine.has_ended:
             return Ending.SHUTDOWN
         return (Ending.SPINS if self.clock.instructions >= limit.instructions
-                else Ending.SLEEPS)
+                or self.floods else Ending.SLEEPS)
 
     @functools.cached_property
     def linux(self) -> dict[str, Any]:
@@ -127,7 +130,8 @@ class Trial:
     @functools.cached_property
     def occasions(self) -> sites.Occasions:
         return sites.Occasions(
-            self.machine.qmp('x-query-ib-occasions',
+            self.machine.ask(Error, Status.WORKLOAD, '',
+                             'x-query-ib-occasions',
                              node=self._workload.adapter),
             self._workload.launch.platform.has_exact_stacks)
 
@@ -223,13 +227,8 @@ class Workload:
         self.adapter = next(node['node'] for node in root.qmp('query-ib-nodes')
                             if node['type'] == self.launch.config.card)
         root.qmp('x-ib-log-occasions', node=self.adapter)
-        try:
-            root.qmp('x-ib-watch-linux', memory=True, sleeps=True)
-        except Crash:
-            raise
-        except Error as error:
-            raise Error(Status.USAGE, "cannot watch the guest's memory: "
-                        + str(error).partition(': ')[2]) from error
+        root.ask(Error, Status.USAGE, "cannot watch the guest's memory: ",
+                 'x-ib-watch-linux', memory=True, sleeps=True)
         self._advance(root, until)
         return not (root.has_ended or any(
             self._is_start(sites.split(each['site'])) for each
@@ -241,8 +240,7 @@ class Workload:
             machine.run(Clock(until - _MARGIN, _NEVER))
 
     @contextlib.contextmanager
-    def start(self, guess: int = 0,
-              limit: Clock = _FIRST_LIMIT) -> Iterator[Trial]:
+    def start(self, guess: int = 0) -> Iterator[Trial]:
         """Boot, and yield the run with no fault.
 
         `guess` may be a time before the trials' start.  The boot up to there
@@ -250,15 +248,8 @@ class Workload:
         """
         if not self._boot_until(guess):
             self._boot_until(0)
-        try:
-            machine = self._root.fork()
-        except Crash:
-            raise
-        except Error as error:
-            raise NoSnapshots(Status.USAGE, 'cannot take snapshots: '
-                              + str(error).partition(': ')[2]) from error
-        with machine:
-            trial = Trial(self, machine, limit)
+        with self._root.fork() as machine:
+            trial = Trial(self, machine, _FIRST_LIMIT)
             if not trial.has_booted:
                 raise Error(Status.NO_USER_SPACE, printable(
                     'the kernel did not start user space:\n' + (
@@ -281,14 +272,8 @@ class Workload:
 
     def _arm(self, machine: Snapshot, specs: Sequence[str]) -> None:
         for spec in specs:
-            try:
-                machine.qmp('x-ib-backdate-fault', node=self.adapter,
-                            spec=spec)
-            except Crash:
-                raise
-            except Error as error:
-                raise Refused(Status.USAGE,
-                              str(error).partition(': ')[2]) from error
+            machine.ask(Refused, Status.USAGE, '', 'x-ib-backdate-fault',
+                        node=self.adapter, spec=spec)
 
     def check_fault(self, spec: str) -> None:
         """Raise if QEMU refuses a fault."""

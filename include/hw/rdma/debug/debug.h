@@ -108,7 +108,7 @@ struct IbDebug {
     DeviceState *owner;     /* NULL until the node is attached */
 
     IbFaults faults;
-    GPtrArray *occasions;   /* of IbOccasion; NULL unless they are logged */
+    IbOccasions *occasions; /* NULL unless they are logged */
     IbCapture capture;
 
     IbLinuxModules modules;

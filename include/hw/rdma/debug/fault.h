@@ -18,7 +18,6 @@
 #define IB_MAX_FAULTS       64
 #define IB_FAULT_MAX_SPEC   255
 #define IB_FAULT_MAX_VALUES 16
-#define IB_MAX_OCCASIONS    65536
 
 /* The value of "any", in a trigger or in the variant of a kind */
 #define IB_FAULT_ANY        (-1)
@@ -171,15 +170,24 @@ void ib_faults_trigger(IbDebug *debug, const IbFaultValues *context);
 /* Whether a fault or the log of occasions needs the occurrences' sites */
 bool ib_faults_want_sites(const IbDebug *debug);
 
-/* One call of ib_fault_match(), or with the trigger of ib_faults_trigger() */
+/*
+ * The calls of ib_fault_match(), or with the trigger of ib_faults_trigger(),
+ * that have had one context
+ */
 typedef struct IbOccasion {
-    int64_t time;
     const IbFaultParam *param;
-    IbFaultValues context;
+    IbFaultValues context;  /* without its site */
+    IbSite site;
+    GArray *times;          /* of int64_t */
 } IbOccasion;
+
+typedef struct IbOccasions IbOccasions;
 
 /* occasions.c */
 void ib_occasions_start(IbDebug *debug);
+void ib_occasions_free(IbOccasions *log);
+/* Each IbOccasion, the oldest first; fails if the log is off or full. */
+const GPtrArray *ib_occasions_list(const IbDebug *debug, Error **errp);
 void ib_occasions_add(IbDebug *debug, const IbFaultParam *param,
                       const IbFaultValues *context);
 /* The context, in the syntax of a fault; the caller frees it. */
