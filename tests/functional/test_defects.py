@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The commands in the table of docs/defects.rst show their symptoms."""
+"""The commands in the tables of docs/defects.rst show their symptoms."""
 
 import contextlib
 import os
@@ -19,10 +19,13 @@ from support import EHCA_RUN, kernel_with_driver, selected
 HERE = Path(__file__).resolve().parent
 # The driver's version and the release of each kernel that the table names
 VERSIONS = {'3.6': (29, (3, 6)), '2.6.24': (25, (2, 6, 24)),
-            'RHEL 5.0': (15, (2, 6, 18))}
+            'RHEL 5.0': (15, (2, 6, 18)), '4.4': (29, (4, 4))}
 # The debug option that a symptom needs, and a string that the option adds
 SLEEP_CHECK = 'the check for sleeping', b'sleeping function called'
+POISON = 'CONFIG_SLUB_DEBUG', b'slub_debug'
 NEEDS = {
+    'adapter_freed_on_its_list': POISON,
+    'device_freed_in_its_registration': POISON,
     'unchecked_port': ('CONFIG_DEBUG_SPINLOCK', b'BUG: spinlock %s on'),
     'sleep_on_an_event': SLEEP_CHECK,
     'interrupts_left_off': SLEEP_CHECK,
@@ -33,12 +36,14 @@ def read_table():
     """The kernel, arguments and symptom of each defect, by its name."""
     text = (HERE.parents[1] / 'docs/defects.rst').read_text()
     table = {}
-    for row in text.split('.. list-table::')[1].split('\n   * - ')[2:]:
-        name, kernel, command, symptom = row.split('\n     - ')
+    for row in [row for each in text.split('.. list-table::')
+                if '\n     - Command\n' in each
+                for row in each.split('\n   * - ')[2:]]:
+        name, kernel, command, symptom, *_ = row.split('\n     - ')
         program, *args = shlex.split(
             command.removeprefix('::').replace('\\\n', ''))
         assert program == EHCA_RUN.name, name
-        pieces = symptom.split('``')[1].split('...')
+        pieces = ' '.join(symptom.split()).split('``')[1].split('...')
         table[re.sub(r'\W', '_', name.lower())] = (
             kernel, args, re.compile(r'\w+'.join(map(re.escape, pieces))))
     return table
@@ -60,7 +65,12 @@ if os.environ.get('EHCA_CONTROLS'):
 def choose_kernel(name):
     """The kernel for a run and None, or None and why no kernel will do."""
     label = RUNS[name][0]
+    if label == 'Debian':
+        return paths.STOCK_KERNEL, None
     kernel = kernel_with_driver(*VERSIONS[label])
+    # These rows are about more than the driver, which 3.6 has too.
+    if kernel and label == '4.4' and Kernel(kernel).version < (4, 4):
+        return None, 'no kernel is Linux 4.4'
     if not kernel:
         return None, f'no kernel has the driver of {label}'
     if name in NEEDS and not contains(kernel, NEEDS[name][1]):

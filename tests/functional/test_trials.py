@@ -185,6 +185,8 @@ def test_hang_is_placed(toy, spec, ending, function):
     'function': ('toy_create_cq', 1),
     'with_caller': ('toy_create_cq/toy_probe', 1),
     'pasted': (' .toy_create_cq [ib_ehca] < toy_probe ', 1),
+    'innermost': ('^hcall/toy_create_cq', 1),
+    'not_innermost': ('^toy_create_cq', 0),
     'wrong_order': ('toy_probe/toy_create_cq', 0),
     'wrong_offset': ('toy_create_cq+0x1', 0)}))
 def test_at(at, hits):

@@ -11,6 +11,7 @@
 #define ANY_OFFSET UINT64_MAX
 
 struct IbSitePattern {
+    bool is_anchored;       /* the first frame must be the innermost */
     GStrv functions;
     uint64_t offsets[IB_STACK_DEPTH];
 };
@@ -80,7 +81,9 @@ IbSitePattern *ib_site_pattern_new(const char *text, Error **errp)
     unsigned count;
     bool valid;
 
-    pattern->functions = g_strsplit_set(text, "/<", 0);
+    text += strspn(text, " ");
+    pattern->is_anchored = text[0] == '^';
+    pattern->functions = g_strsplit_set(text + pattern->is_anchored, "/<", 0);
     count = g_strv_length(pattern->functions);
     valid = count && count <= IB_STACK_DEPTH;
     if (!valid) {
@@ -108,6 +111,9 @@ bool ib_site_matches(const IbSite *site, const IbSitePattern *pattern)
         next += !g_strcmp0(frame->function, pattern->functions[next]) &&
                 (pattern->offsets[next] == ANY_OFFSET ||
                  pattern->offsets[next] == frame->offset);
+        if (pattern->is_anchored && !next) {
+            break;
+        }
     }
     return !pattern->functions[next];
 }

@@ -85,12 +85,13 @@ def _hcall(name: str) -> list[Mutation]:
 def _ehca_actions(on: str) -> list[Mutation]:
     form = f'{{}},on={on}'
     return [
-        *_each(form, ['event=qp-error', 'event=cq-error', 'event=completion',
-                      'link=flap', 'adapter=fail'], 0.8),
+        *_each(form, ['event=qp-error', 'event=cq-error', 'link=flap',
+                      'adapter=fail'], 0.8),
         *_each(form, ['event=port-changed', 'event=client-reregister',
                       'event=qp-error2', 'event=cq-error2', 'link=down',
                       'link=flap,port=2', 'link=flap,delay=50us',
                       'irq=spurious', 'irq=spurious,type=neq'], 0.3),
+        Mutation(form.format('event=completion'), 0.8, lie=True),
         *_each(form, (f'event={name}' for name in _FORGED_EVENTS), 0.25,
                lie=True)]
 

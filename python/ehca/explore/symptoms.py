@@ -34,7 +34,7 @@ _LEAK_RULES = ('leak', 'in-use')
 # After these faults, the driver cannot free all that it has.
 _REFUSED_FREE = re.compile(r'hcall=H_(FREE_RESOURCE|DISABLE_AND_GETC|'
                            r'DETACH_MCQP),|adapter=fail')
-# The kernel rightly warns of that in these functions.
+# The kernel rightly warns of what is left in these functions.
 _FREEING = re.compile(r'ib_(dealloc|destroy|free|dereg)_')
 
 
@@ -94,6 +94,7 @@ def _owner(allocated: Stack, tried: Input) -> str:
             rest = list(zip(allocated[here + 1:], fault.stack[there + 1:]))
             if (sites.module(frame) and rest
                     and sites.function(frame) == sites.function(other)
+                    and sites.module(frame) == sites.module(other)
                     and all(one == two for one, two in rest)):
                 return frame
     return _caller(allocated)
@@ -167,6 +168,18 @@ def _memory_leaks(trial: Trial, tried: Input) -> Iterator[Symptom]:
                       re.escape(heading.partition(' ')[2]))
 
 
+def _is_same(usual: Symptom, symptom: Symptom) -> bool:
+    if usual.kind is not symptom.kind:
+        return False
+    # A fault can shift the blame for a leak, but not its allocation.
+    if usual.kind is Kind.MEMORY_LEAK:
+        return usual.allow == symptom.allow
+    # An interrupt can make Linux doubt the frame that is to blame.
+    return usual.key == symptom.key or (
+        usual.kind is Kind.WARNING and is_allowed(symptom.text, [usual.allow])
+        and console.signature(usual.title) == console.signature(symptom.title))
+
+
 @dataclasses.dataclass(frozen=True)
 class Judge:
     """`usual` has the symptoms of the scenario's run with no fault."""
@@ -182,7 +195,8 @@ class Judge:
             return
         refused = any(map(_REFUSED_FREE.match, tried.specs))
         yield from (each for each in _kernel(trial) if not (
-            refused and each.title.startswith('WARNING')
+            (refused or tried.scenario.module)
+            and each.title.startswith('WARNING')
             and _FREEING.match(each.function)))
         yield from _stuck(trial, self.driver, tried)
         # A driver that is lied to cannot keep the adapter's rules.
@@ -202,10 +216,7 @@ class Judge:
                           _caller(stack))
 
     def _is_usual(self, symptom: Symptom) -> bool:
-        """A fault can shift the blame for a leak, but not its allocation."""
-        return any(symptom.allow == each.allow
-                   if each.kind is symptom.kind is Kind.MEMORY_LEAK
-                   else symptom.key == each.key for each in self.usual)
+        return any(_is_same(each, symptom) for each in self.usual)
 
     def symptoms(self, trial: Trial, tried: Input) -> Iterator[Symptom]:
         """Likely causes come before their effects."""
