@@ -42,6 +42,12 @@ class TestEachKernel:
             'marker=a,b', '1', '1 packets received',
             f'{hashlib.sha256(data).hexdigest()}  -', '1.5']
 
+    def test_modules_are_unloaded_and_loaded_again(self, kernel):
+        listing = "grep -oE '^ib_(ehca|core|mad) ' /proc/modules | sort"
+        result = launch('--kernel', kernel, '--exec', f'unload-modules && '
+                        f'{listing} && echo - && load-modules && {listing}')
+        assert result.stdout.split() == b'- ib_core ib_ehca ib_mad'.split()
+
     def test_shell_has_job_control(self, kernel, cleanup):
         shell = Terminal(cleanup, [EHCA_RUN, '--kernel', kernel])
         shell.type(b'', rb'port 2: ACTIVE.*# ')
