@@ -81,12 +81,15 @@ def eventually(get, expected):
 
 
 def launch(*args, status=0, program=EHCA_RUN, **options):
-    """Run ehca-run or another program, and assert its exit status."""
+    """Run ehca-run or another program, and assert its exit status.
+
+    With None for that, the caller judges it.
+    """
     options.setdefault('input', b'')
     options.setdefault('timeout', 180)
     result = subprocess.run([program, *args], capture_output=True,
                             check=False, **options)
-    assert result.returncode == status, (
+    assert status in (None, result.returncode), (
         result.stdout + result.stderr).decode('latin-1')
     return result
 

@@ -295,8 +295,13 @@ def test_bad_options(folder, args, status, cause):
 
 
 def test_real_driver(folder, newest_kernel):
-    launch('explore', '-k', newest_kernel, '-e', 'mad-ping umad0 umad1',
-           '--trials', '150', '--corpus', folder / 'c', '--json', folder / 'j',
-           status=0, timeout=900)
+    result = launch('explore', '-k', newest_kernel, '-e',
+                    'mad-ping umad0 umad1', '--trials', '150', '--corpus',
+                    folder / 'c', '--json', folder / 'j', status=None,
+                    timeout=900)
+    assert b'goes on after this' not in result.stderr
     findings = json.loads((folder / 'j').read_text())['findings']
     assert findings and all(each['repeated'] for each in findings)
+    # The manual lists only some of the defects of kernels before 4.4.
+    names = [each['known'] for each in findings]
+    assert any(names) and result.returncode == (not all(names))

@@ -178,9 +178,9 @@ class TestGuests:
 
     def test_a_leak_and_its_reproducer(self, folder, sweep):
         launch(*sweep, '-e', 'echo "it\'s"', '--json', folder / 'j',
-               '--only', r'free.* at ehca_dereg_mr\S+ < ehca_dereg_int',
+               '--only', r'free.* at ehca_destroy_eq',
                '--only', 'event port-changed', status=1)
-        leak, event = json.loads((folder / 'j').read_text())['trials']
+        leak, _, event = json.loads((folder / 'j').read_text())['trials']
         assert ([leak['outcome'], leak['repeated'], event['outcome']]
                 == ['leak', True, 'clean'])
         result = launch('-c', leak['reproducer'], program='sh',

@@ -50,6 +50,11 @@ class TestAims:
         assert aims(occasions(('a+0x4 < b+0x4 < c+0x4', [1, 2]),
                               ('a+0x4 < c+0x4', [3])))[1] == 'at=a+0x4,nth=3'
 
+    def test_a_frame_that_two_modules_have_is_counted_in_both(self):
+        assert aims(occasions(('init_module+0x4 [m] < b+0x4', [1]),
+                              ('init_module+0x4 [n] < b+0x4', [2]))) == [
+            'at=init_module+0x4,nth=1', 'at=init_module+0x4,nth=2']
+
     def test_guessed_frames_are_no_part_of_a_site(self):
         assert aims(occasions(('a+0x4 < b+0x4', [1]), ('a+0x4 < c+0x4', [2]),
                               exact=False)) == ['at=a+0x4,nth=1']

@@ -50,7 +50,7 @@ def _place(frame: str) -> str:
 
 
 def _has(stack: Iterable[str], pattern: Sequence[str]) -> bool:
-    """As ib_site_matches() decides it"""
+    """As ib_site_matches() decides it, which takes no note of modules"""
     frames = iter(stack)
     return all(frame in frames for frame in pattern)
 
@@ -92,7 +92,8 @@ class Occasions:
     def __init__(self, logged: Iterable[Mapping[str, Any]],
                  exact: bool = True) -> None:
         self._times: dict[Site, list[int]] = {}
-        # For each kind and its selectors: each whole stack, with its times
+        # For each kind and its selectors: each whole stack, without its
+        # modules, and its times
         self._stacks: dict[Site, list[tuple[Site, Stack, list[int]]]] = {}
         for each in logged:
             context = dict(item.split('=') for item
@@ -106,7 +107,7 @@ class Occasions:
                                     stack if exact else stack[:1])))
             self._times.setdefault(site, []).extend(each['times'])
             self._stacks.setdefault(general, []).append(
-                (site, stack, each['times']))
+                (site, tuple(map(_place, stack)), each['times']))
         for times in self._times.values():
             times.sort()
 
@@ -120,7 +121,7 @@ class Occasions:
 
     def _pattern(self, site: Site) -> tuple[Stack, list[int]]:
         """Few frames that tell a site from the others, and their matches."""
-        frames = tuple(itertools.dropwhile(is_wrapper, site.stack))
+        frames = site.callers
         rivals = self._stacks[dataclasses.replace(site, stack=())]
         chosen: list[int] = []
 
@@ -133,8 +134,8 @@ class Occasions:
             left, index = min((sum(_has(stack, with_frame(index))
                                    for _, stack, _ in rivals), index)
                               for index in choices)
-            if pattern and left == len(rivals) or len('/'.join(
-                    map(_place, with_frame(index)))) > _MAX_PATTERN:
+            if (pattern and left == len(rivals)
+                    or len('/'.join(with_frame(index))) > _MAX_PATTERN):
                 break
             pattern = with_frame(index)
             chosen.append(index)
@@ -147,7 +148,7 @@ class Occasions:
     def points(self, site: Site, times: Iterable[int]) -> list[Point]:
         """Each of `times` is one of the site's."""
         pattern, matches = self._pattern(site)
-        at = f"at={'/'.join(map(_place, pattern))}," if pattern else ''
+        at = f"at={'/'.join(pattern)}," if pattern else ''
         return [Point(site, f'{at}nth={bisect.bisect_left(matches, time) + 1}',
                       time) for time in dict.fromkeys(times)]
 
