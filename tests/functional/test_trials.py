@@ -141,6 +141,17 @@ def toy():
         yield both
 
 
+def test_trials_start_at_the_boot_if_the_driver_never_runs():
+    with started(Config(kernel=BUGGY), 'true') as (workload, found):
+        point = found.first(next(site for site in found.sites
+                                 if site.kind == 'packet'))
+        with workload.start(guess=point.time + 100_000):
+            assert workload.start_time == 0
+        with workload.trial([f'packet=drop,traffic=all,'
+                             f'opcode={point.site.what[0]},nth=1']) as trial:
+            assert trial.hits == [1]
+
+
 def test_no_fault_misses_its_site(toy):
     workload, found = toy
     points = {f'hcall={site.what[0]},set=r10,value=0,{point.aim}': point

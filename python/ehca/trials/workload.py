@@ -261,6 +261,9 @@ class Workload:
                 (trial.occasions.times(site)[0] for site
                  in trial.occasions.sites if self._is_start(site.stack)), 0)
             yield trial
+        # The guess was too late if the driver has never run.
+        if self._root.clock.time > self.start_time:
+            self._boot_until(0)
         self._advance(self._root, self.start_time)
 
     def resume(self, start_time: int, limit: Clock) -> None:
