@@ -16,7 +16,7 @@ body { font: 15px/1.45 system-ui, sans-serif; max-width: 64em;
        margin: 2em auto; padding: 0 1em }
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; padding: .25em .6em; vertical-align: top;
-         border-bottom: 1px solid #8884; overflow-wrap: anywhere }
+         border-bottom: 1px solid #8884 }
 pre { background: #8881; padding: .6em; white-space: pre-wrap;
       overflow-wrap: anywhere }
 svg { width: 100%; font-size: 13px } svg text { fill: currentColor }
