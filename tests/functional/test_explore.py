@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from ehca import Coverage, Status
+from ehca import Coverage, Kernel, Status
 from ehca.explore import known, page
 from ehca.explore.corpus import (Corpus, Finding, Subject, Suspect, merge,
                                  read_subject)
@@ -302,6 +302,8 @@ def test_real_driver(folder, newest_kernel):
     assert b'goes on after this' not in result.stderr
     findings = json.loads((folder / 'j').read_text())['findings']
     assert findings and all(each['repeated'] for each in findings)
-    # The manual lists only some of the defects of kernels before 4.4.
     names = [each['known'] for each in findings]
     assert any(names) and result.returncode == (not all(names))
+    if result.returncode and Kernel(newest_kernel).version < (4, 4):
+        pytest.xfail('the manual lacks findings of kernels before 4.4')
+    assert result.returncode == 0

@@ -15,6 +15,7 @@ from ehca.sweep.outcome import Evidence, Outcome
 from ehca.sweep.report import Report
 from ehca.sweep.runner import Target, Trial, event_trigger
 from ehca.trials.sites import Occasions, Site
+from kernels import contains
 from packages import has_debug_information
 from planted import BUGGY, CLEAN, WORKLOADS
 from support import (EHCA_RUN, assert_refused, descendants, eventually,
@@ -176,17 +177,24 @@ class TestGuests:
     def sweep(self, newest_kernel):
         return ['sweep', '-k', newest_kernel]
 
-    def test_a_leak_and_its_reproducer(self, folder, sweep):
+    def test_a_leak_and_its_reproducer(self, folder, sweep, newest_kernel):
+        # ehca_dereg_mr keeps the region in its cache, which an old SLAB
+        # reports at the unload.  A warning comes before a leak.
+        outcome = ('warning' if contains(newest_kernel, b't free all objects')
+                   else 'leak')
         launch(*sweep, '-e', 'echo "it\'s"', '--json', folder / 'j',
+               '--only', r'free.* at ehca_dereg_mr\S+ < ehca_dereg_int',
                '--only', r'free.* at ehca_destroy_eq',
                '--only', 'event port-changed', status=1)
-        leak, _, event = json.loads((folder / 'j').read_text())['trials']
-        assert ([leak['outcome'], leak['repeated'], event['outcome']]
-                == ['leak', True, 'clean'])
-        result = launch('-c', leak['reproducer'], program='sh',
-                        status=Status.LEAK)
-        assert result.stdout == b"it's\n"
-        assert leak['detail'] in result.stderr.decode()
+        *leaks, event = json.loads((folder / 'j').read_text())['trials']
+        assert [(leak['outcome'], leak['repeated']) for leak in leaks] == [
+            (outcome, True), ('leak', True), ('leak', True)]
+        assert event['outcome'] == 'clean'
+        for leak in leaks:
+            result = launch('-c', leak['reproducer'], program='sh',
+                            status=Status.LEAK)
+            assert result.stdout == b"it's\n"
+            assert leak['detail'] in result.stderr.decode()
 
     def test_report_that_cannot_be_written(self, folder, sweep, newest_kernel):
         result = launch(*sweep, '--json', '/dev/full', '--junit', folder / 'x',
