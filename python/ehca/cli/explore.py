@@ -5,6 +5,7 @@ import argparse
 import contextlib
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from .. import host
@@ -85,9 +86,10 @@ def add_html(add: options.Add) -> None:
         f'besides as {_PAGE} in its corpus')
 
 
-def publish(corpus: Corpus, args: argparse.Namespace) -> int:
+def publish(corpus: Corpus, args: argparse.Namespace,
+            allow: Sequence[str] = ()) -> int:
     """Write the reports, and return the exit status."""
-    report = Report(corpus, getattr(args, 'allow', ()))
+    report = Report(corpus, allow)
     text = page.html(report)
     if not reports.publish(report, args, [(corpus.folder / _PAGE, text),
                                           (args.html, text)]):
@@ -175,5 +177,5 @@ def main(argv: list[str]) -> int:
                                      covered or [corpus.subject.driver],
                                      measurement.coverage)
                 written = measurement.write()
-                status = publish(corpus, args)
+                status = publish(corpus, args, args.allow)
     return status if written else Status.OUTPUT

@@ -164,12 +164,12 @@ class Search:
             earlier = [each.input for each in self._corpus.suspects
                        if each.key == symptom.key]
             known = self._corpus.findings.get(symptom.key)
-            sizes = [each.size for each in [*earlier, *([known.input] if known
-                                                        else [])]]
+            rivals = [*earlier, known.input] if known else earlier
             is_dealt_with = symptom.key in self._pending or (
                 known and known.repeats)
             if len(earlier) < _MAX_SUSPECTS and (
-                    not is_dealt_with or tried.size < min(sizes)):
+                    not is_dealt_with
+                    or tried.size < min(each.size for each in rivals)):
                 self._pending.add(symptom.key)
                 self._suspects.append(Suspect(symptom.key, tried))
                 self._add(self._suspects[-1])
@@ -259,7 +259,7 @@ class Search:
         batch = self._planner.next(self._machines)
         return batch and ('trials', functools.partial(self._batch, *batch))
 
-    def _give_up(self, error: Error) -> None:
+    def _count_failure(self, error: Error) -> None:
         """One job that fails does not end the search, but many in a row do."""
         with self._lock:
             self._failures += 1
@@ -281,7 +281,7 @@ class Search:
                 # Until one scenario has run, the options are likely to blame.
                 if error.status == Status.OUTPUT or not self._corpus.surveys:
                     raise
-                self._give_up(error)
+                self._count_failure(error)
             else:
                 self._failures = 0
             self._spent[job[0]] += time.monotonic() - start
