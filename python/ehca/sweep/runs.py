@@ -129,7 +129,10 @@ class Forked(Runs):
     def _evidence(self, trial: Trial) -> Evidence:
         failure, config = self._failure(trial), self._launch.config
         if self._pages and isinstance(config.coverage, Coverage):
-            self._pages.add(trial.machine.counts, config.coverage)
+            # A trial counts from the boot.  Its ancestors are still paused
+            # where they were forked.
+            for machine in *trial.machine.ancestors, trial.machine:
+                self._pages.add(machine.counts, config.coverage)
         log = b''.join(map(self._launch.symbolizer().log_line,
                            trial.machine.output('log').splitlines()))
         evidence = Evidence(

@@ -66,6 +66,8 @@ class Snapshot:
                 open(ends[own], 'wb' if own else 'rb', buffering=0))
         # What the machine had printed before it was forked
         self._inherited = dict.fromkeys(_OUTPUTS, b'')
+        # The machines that it descends from
+        self.ancestors: list[Snapshot] = []
         self._monitor = qmp.Monitor(self._got_event)
         # The name and the data of each of QMP's events since the start
         self.events: list[tuple[str, Any]] = []
@@ -137,6 +139,7 @@ class Snapshot:
         with contextlib.ExitStack() as undo, self._lock:
             undo.enter_context(child)
             child.events = list(self.events)
+            child.ancestors = [*self.ancestors, self]
             child._inherited = {name: self.output(name) for name in _OUTPUTS}
             process = os.pidfd_open(self.ask(
                 NoSnapshots, Status.USAGE, 'QEMU cannot take snapshots: ',
