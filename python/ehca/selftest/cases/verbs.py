@@ -80,7 +80,7 @@ def _port_events(run: Run) -> None:
     run.set_link(True)
     run.eventually('the events', events, ['ERR', 'ACTIVE'])
     run.sh('kill $(pidof ibv_asyncwatch); '
-           'while pidof ibv_asyncwatch; do usleep 10000; done')
+           'while pidof ibv_asyncwatch; do sleep 0.01; done')
 
 
 def _umad(run: Run) -> None:
