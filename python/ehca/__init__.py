@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Boot guests with InfiniBand adapters and drive them; see docs/python.rst."""
+"""Boot and drive guests with InfiniBand adapters; see docs/testing.rst."""
 
 from .cluster import Cluster
 from .config import Config

@@ -56,7 +56,7 @@ class Config:
     # The upper half of the GUIDs of a Cluster's nodes
     guid_prefix: int = 0x0200ec00
 
-    # The subnet manager; see docs/opensm.rst.  Naming the fabric opens it to
+    # The subnet manager; see docs/fabric.rst.  Naming the fabric opens it to
     # the host's diagnostics.
     sm: str = 'builtin'
     fabric: str | None = None
@@ -75,7 +75,7 @@ class Config:
     seed: int | None = None
     record: Path | str | None = None
 
-    # See docs/verdict.rst.  With `strict`, a finding fails the run, unless a
+    # See docs/testing.rst.  With `strict`, a finding fails the run, unless a
     # regular expression in `allow` matches it.
     strict: bool = False
     allow: Sequence[str] = ()
@@ -84,7 +84,7 @@ class Config:
     # The folder for the guest's /out, the console and the logs.
     out: Path | str | None = None
     timeline: Path | str | None = None
-    # See docs/coverage.rst.  A file to write, or a Coverage to add to; and
+    # See docs/selftest.rst.  A file to write, or a Coverage to add to; and
     # the modules to measure in place of the driver.
     coverage: 'Path | str | Coverage | None' = None
     cover: Sequence[str] = ()

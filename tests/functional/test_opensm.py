@@ -35,7 +35,7 @@ def fields(text):
 
 
 def errors_in(log):
-    """The errors in OpenSM's log, less those that docs/opensm.rst explains."""
+    """The errors in OpenSM's log, less those that docs/fabric.rst explains."""
     log = FIRST_SWEEP.sub(lambda sweep: EARLY_TRAP.sub('', sweep[0]), log)
     for _ in range(log.count('during ACTIVE transition')):
         log = ALREADY_ACTIVE.sub('', log, count=1)

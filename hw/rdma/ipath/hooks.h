@@ -12,7 +12,7 @@
 
 #include "state.h"
 
-/* The guest's mistakes; docs/checker.rst explains each rule. */
+/* The guest's mistakes; docs/debugging.rst explains each rule. */
 typedef enum IpathRule {
     IPATH_RULE_REGISTER,
     IPATH_RULE_ADDRESS,

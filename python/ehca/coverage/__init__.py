@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Which lines and functions of a guest have run; see docs/coverage.rst."""
+"""Which lines and functions of a guest have run; see docs/selftest.rst."""
 
 import collections
 import itertools

@@ -13,7 +13,7 @@ from ..linux import console
 
 
 class Outcome(enum.StrEnum):
-    """The values are those of docs/sweep.rst and of the JSON report."""
+    """The values are those of docs/explore.rst and of the JSON report."""
 
     OOPS = 'oops'
     HANG = 'hang'

@@ -5,7 +5,7 @@
  * the virtual clock's timers.  The clock stands still during a step, as it does
  * under qtest.  The script must first write to memory whatever a step will
  * read, so each step goes to the file after it has finished.
- * docs/recording.rst has the format.
+ * docs/specs/formats.rst has the format.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

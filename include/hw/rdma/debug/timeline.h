@@ -1,7 +1,7 @@
 /*
  * A timeline of all nodes: a line of JSON for each thing that happens
  *
- * docs/timeline.rst has the format.
+ * docs/specs/formats.rst has the format.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

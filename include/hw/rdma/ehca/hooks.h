@@ -16,7 +16,7 @@
 
 typedef struct EhcaDebug EhcaDebug;
 
-/* The guest's mistakes; docs/checker.rst explains each rule. */
+/* The guest's mistakes; docs/debugging.rst explains each rule. */
 typedef enum EhcaRule {
     EHCA_RULE_HANDLE,       /* unknown, or of the wrong kind */
     EHCA_RULE_ARGUMENT,

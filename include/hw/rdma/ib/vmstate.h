@@ -1,7 +1,7 @@
 /*
  * What the saved state of all InfiniBand devices shares
  *
- * docs/snapshots.rst has the rules for changing a description.
+ * docs/specs/formats.rst has the rules for changing a description.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */

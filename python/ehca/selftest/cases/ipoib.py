@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The kernel's IPoIB between two guests; see docs/ipoib.rst."""
+"""The kernel's IPoIB between two guests; see docs/guest.rst."""
 
 import functools
 import re

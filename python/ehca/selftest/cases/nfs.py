@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""NFS over RDMA, from node 1 to node 2's server; see docs/storage.rst."""
+"""NFS over RDMA, from node 1 to node 2's server; see docs/guest.rst."""
 
 import dataclasses
 import functools

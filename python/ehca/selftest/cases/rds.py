@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The kernel's RDS between two guests; see docs/rds.rst."""
+"""The kernel's RDS between two guests; see docs/guest.rst."""
 
 import functools
 import re

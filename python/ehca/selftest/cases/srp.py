@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""SRP from node 1 to a RAM disk of node 2's; see docs/storage.rst."""
+"""SRP from node 1 to a RAM disk of node 2's; see docs/guest.rst."""
 
 import functools
 import time
