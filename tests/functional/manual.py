@@ -35,6 +35,21 @@ class Block:
                 [line.strip() for line in lines if line[:2] != '$ '])
 
 
+def section(page, title):
+    """The text of a page from a heading up to the next one of any level."""
+    heading = r'\n[-=~]+\n'
+    start = re.search(rf'(?m)^{re.escape(title)}{heading}', PAGES[page])
+    assert start, f'{page} has no section "{title}"'
+    return re.split(rf'\n\n.+{heading}', PAGES[page][start.end():])[0]
+
+
+def defects():
+    """The kernels and cases, and the text, of each defect by its name."""
+    entries = re.findall(r'(?m)^(\w.*) \((.*)\)\n((?:   .*\n\n?)+)',
+                         PAGES['defects'])
+    return {name: (where, text) for name, where, text in entries}
+
+
 def blocks_of(page):
     """The code blocks of a page.  A literal block counts as shell."""
     exemption = ''
@@ -52,10 +67,12 @@ def blocks_of(page):
 def examples():
     """The manual's examples, by page and position.
 
-    test_defects.py runs those in the table of defects.rst, and
+    test_defects.py runs those in the entries of defects.rst, and
     test_tutorial.py those of the tutorial.
     """
-    pages = PAGES | {'defects': PAGES['defects'].split('.. list-table::')[0]}
+    pages = dict(PAGES)
+    for _, text in defects().values():
+        pages['defects'] = pages['defects'].replace(text, '')
     del pages['tutorial']
     for path in sorted(CHECKOUT.glob('qapi/*.json')):
         pages[path.stem] = re.sub(r'(?m)^# ?', '', path.read_text()).replace(

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The commands in the tables of docs/defects.rst show their symptoms."""
+"""The commands in docs/defects.rst show their symptoms."""
 
 import contextlib
 import os
@@ -14,10 +14,11 @@ import pytest
 
 from ehca import Kernel, paths
 from kernels import contains
+from manual import PAGES, blocks_of, defects
 from support import EHCA_RUN, kernel_with_driver, selected
 
 HERE = Path(__file__).resolve().parent
-# The driver's version and the release of each kernel that the table names
+# The driver's version and the release of each kernel that the page names
 VERSIONS = {'3.6': (29, (3, 6)), '2.6.24': (25, (2, 6, 24)),
             'RHEL 5.0': (15, (2, 6, 18)), '4.4': (29, (4, 4))}
 # The debug option that a symptom needs, and a string that the option adds
@@ -32,21 +33,18 @@ NEEDS = {
 }
 
 
-def read_table():
-    """The kernel, arguments and symptom of each defect, by its name."""
-    text = (HERE.parents[1] / 'docs/defects.rst').read_text()
-    table = {}
-    for row in [row for each in text.split('.. list-table::')
-                if '\n     - Command\n' in each
-                for row in each.split('\n   * - ')[2:]]:
-        name, kernel, command, symptom, *_ = row.split('\n     - ')
-        program, *args = shlex.split(
-            command.removeprefix('::').replace('\\\n', ''))
-        assert program == EHCA_RUN.name, name
-        pieces = ' '.join(symptom.split()).split('``')[1].split('...')
-        table[re.sub(r'\W', '_', name.lower())] = (
-            kernel, args, re.compile(r'\w+'.join(map(re.escape, pieces))))
-    return table
+def read_commands():
+    """The kernel, arguments and symptom of each defect that has a command."""
+    commands = {}
+    for name, (kernel, text) in defects().items():
+        for block in blocks_of(text):
+            program, *args = shlex.split(block.split()[0])
+            assert program == EHCA_RUN.name, name
+            pieces = ' '.join(text.split()).split('``')[1].split('...')
+            commands[re.sub(r'\W', '_', name.lower())] = (
+                kernel, args, re.compile(r'\w+'.join(map(re.escape, pieces))))
+    assert len(commands) == PAGES['defects'].count('  ehca-run -')
+    return commands
 
 
 def without_faults(args):
@@ -54,7 +52,7 @@ def without_faults(args):
             if '-f' not in (before, arg)]
 
 
-DEFECTS = read_table()
+DEFECTS = read_commands()
 RUNS = {name: (*row, True) for name, row in DEFECTS.items()}
 if os.environ.get('EHCA_CONTROLS'):
     RUNS |= {f'{name}_control': (kernel, without_faults(args), symptom, False)
@@ -68,7 +66,7 @@ def choose_kernel(name):
     if label == 'Debian':
         return paths.STOCK_KERNEL, None
     kernel = kernel_with_driver(*VERSIONS[label])
-    # These rows are about more than the driver, which 3.6 has too.
+    # These entries are about more than the driver, which 3.6 has too.
     if kernel and label == '4.4' and Kernel(kernel).version < (4, 4):
         return None, 'no kernel is Linux 4.4'
     if not kernel:

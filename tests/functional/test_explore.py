@@ -19,6 +19,7 @@ from ehca.explore.corpus import (Corpus, Finding, Subject, Suspect, merge,
 from ehca.explore.inputs import Fault, Input, Scenario
 from ehca.explore.report import Report
 from ehca.explore.symptoms import Kind
+from manual import defects
 from planted import BUGGY, BUGS, CLEAN, WORKLOADS, Symptom
 from support import (CHECKOUT, EHCA_RUN, assert_refused, descendants,
                      eventually, is_alive, launch, named)
@@ -167,9 +168,7 @@ class TestReports:
                        status=0)['findings'] == []
 
     def test_manual_has_every_known_defect(self):
-        text = (CHECKOUT / 'docs/defects.rst').read_text()
-        assert [each.name for each in known.DEFECTS
-                if f'   * - {each.name}\n' not in text] == []
+        assert {each.name for each in known.DEFECTS} - set(defects()) == set()
 
 
 class Page(HTMLParser):

@@ -30,17 +30,24 @@ import pytest
 import fakes
 from ehca import Config, Guest, Machine, Status, paths
 from ehca.qemu import qmp
-from manual import CHECKOUT, PAGES, examples
+from manual import CHECKOUT, PAGES, examples, section
 from support import EHCA_RUN, kernel_with_driver, named, selected
 
 KERNEL = kernel_with_driver(29, (3, 6))
 EXAMPLES = examples()
 COMMANDS = ['selftest', 'sweep', 'explore', 'merge', 'coverage', 'replay',
             'rerun', 'diag', 'qmp', 'monitor']
-DEVICES = {'ehca': 'device', 'ib-switch': 'fabric', 'ib-link': 'links',
-           'ib-gateway': 'gateway', 'ib-roce': 'roce', 'ib-umad': 'opensm',
-           'ib-timeline': 'timeline', 'ipath': 'device',
-           'ib-fork-monitor': 'architecture'}
+# The page and the section that have each device's properties
+DEVICES = {'ehca': ('device', 'The ehca device'),
+           'ipath': ('device', 'The ipath device'),
+           'ib-switch': ('fabric', 'Switches'),
+           'ib-link': ('fabric', 'Links between processes'),
+           'ib-umad': ('fabric', 'The ib-umad device'),
+           'ib-gateway': ('gateways', 'The IPoIB gateway'),
+           'ib-roce': ('gateways', 'The RoCE gateway'),
+           'ib-timeline': ('debugging', 'Timelines'),
+           'ib-fork-monitor': ('architecture', 'Trials')}
+SOURCES = ['guest', 'hw', 'include', 'python', 'qapi', 'scripts', 'tests']
 STORAGE_MODULES = ['rpcrdma', 'nfsd', 'nfsv3', 'ib_srp', 'ib_srpt']
 
 RUN = r'''
@@ -213,10 +220,10 @@ class TestExamples:
                     if not re.search(pattern(line), text)] == [], text[-4000:]
 
 
-def assert_documented(names, page, form='``{}``'):
+def assert_documented(names, text, form='``{}``'):
     assert names
     assert sorted(name for name in names if not re.search(
-        form.format(re.escape(name)), PAGES[page])) == []
+        form.format(re.escape(name)), text)) == []
 
 
 class TestReference:
@@ -230,9 +237,12 @@ class TestReference:
         # VGA stands for what every PCI device has.
         own = properties(device) - (properties('VGA')
                                     if device == 'ipath' else set())
-        assert_documented(
-            {name.removeprefix('dropped-') for name in own},
-            DEVICES[device], '``(dropped-)?{}``')
+        counters = {name for name in own if name.startswith('dropped-')}
+        assert_documented(own - counters, section(*DEVICES[device]))
+        if counters:
+            assert_documented(
+                {name.removeprefix('dropped-') for name in counters},
+                section('specs/gateways', device), '``(dropped-)?{}``')
 
     @pytest.mark.parametrize('command', named(
         {'a_run': []} | {command: [command] for command in COMMANDS}))
@@ -240,28 +250,37 @@ class TestReference:
         lines = re.findall(r'(?m)^  (-.*?)(?:  |$)',
                            output(EHCA_RUN, *command, '--help'))
         assert_documented(re.findall(r'(?:^|, )(--?[\w-]+)', ', '.join(lines)),
-                          'ehca-run', '``{}[ `]')
+                          PAGES['ehca-run'], '``{}[ `]')
 
     def test_commands_of_the_launcher(self):
         assert sorted(COMMANDS) == sorted(set(re.findall(
             r'(?m)^ +ehca-run ([a-z]+) ', output(EHCA_RUN, '--help'))))
-        assert_documented(COMMANDS, 'ehca-run', '\n{}\n~')
+        assert_documented(COMMANDS, PAGES['ehca-run'], '\n{}\n~')
 
     def test_exit_statuses(self):
-        assert_documented([f'\n{status.value}, ``{status.name}``' for status
-                           in Status if 0 < status < 128], 'ehca-run', '{}')
+        rows = re.findall(r'(?m)^(\d+) +``(\w+)``',
+                          section('ehca-run', 'Exit status'))
+        assert {name: int(value) for value, name in rows} == {
+            status.name: status.value for status in Status if 0 < status < 128}
 
     def test_make_targets_and_variables(self):
         makefile = (CHECKOUT / 'Makefile').read_text().replace('\\\n', '')
         targets = re.findall(r'(?m)^([a-z][a-z -]*):(?!=)', makefile)
-        assert_documented(' '.join(targets).split(), 'building', '``make {}``')
+        assert_documented(' '.join(targets).split(), PAGES['building'],
+                          '``make {}``')
         used = set(re.findall(r'\$\((?:value )?([A-Z_]+)\)', makefile))
         own = set(re.findall(r'(?m)^([A-Z_]+) =', makefile))
-        assert_documented(used - own - {'HOME', 'CURDIR'}, 'building')
+        assert_documented(used - own - {'HOME', 'CURDIR'}, PAGES['building'])
 
     def test_readme_lists_every_page(self):
-        assert (sorted(re.findall(r'\* - `<docs/(.*)\.rst>', PAGES['README']))
-                == sorted(PAGES.keys() - {'README', 'index'}))
+        links = re.findall(r'<docs/(\S+)\.rst>', section('README', 'Manual'))
+        assert sorted(links) == sorted(PAGES.keys() - {'README', 'index'})
+
+    def test_files_name_only_pages_that_exist(self):
+        named_pages = set(re.findall(r'docs/([\w/-]+)\.rst', ''.join(
+            path.read_text(errors='replace') for top in SOURCES
+            for path in (CHECKOUT / top).rglob('*') if path.is_file())))
+        assert named_pages and named_pages - PAGES.keys() == set()
 
     def test_architecture_names_what_exists(self):
         page, model = PAGES['architecture'], CHECKOUT / 'hw/rdma'

@@ -18,7 +18,7 @@ from ehca.selftest.report import Report
 from ehca.selftest.runner import SelfTest
 from ehca.selftest.subject import Subject
 from kernels import cross_tool, driver_version
-from manual import PAGES
+from manual import defects, section
 from support import EHCA_RUN, STANDIN, assert_refused, launch, named
 
 MODULE = r'''
@@ -137,13 +137,12 @@ def test_a_built_in_driver_is_refused():
 
 
 def test_the_manual_has_each_group_and_each_defect():
-    cases = all_cases()
+    cases, groups = all_cases(), section('selftest', "The eHCA's cases")
     assert {group for group in (case.name.split('/')[0] for case in cases)
-            if f'``{group}``' not in PAGES['selftest']} == set()
-    assert {defect.name for defects in
+            if f'``{group}``' not in groups} == set()
+    assert {defect.name for each in
             [known.DEFECTS, *(case.defects for case in cases)]
-            for defect in defects
-            if f'   * - {defect.name}\n' not in PAGES['defects']} == set()
+            for defect in each} - defects().keys() == set()
 
 
 def test_a_real_driver(kernel, folder):

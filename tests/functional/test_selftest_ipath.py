@@ -11,7 +11,7 @@ import pytest
 from ehca import Status
 from ehca.hardware import IPATH
 from ehca.selftest.suites import SUITES
-from manual import PAGES
+from manual import defects, section
 from support import EHCA_RUN, assert_refused, launch, named
 
 CASES = SUITES[IPATH].cases()
@@ -79,8 +79,8 @@ def test_a_case_of_the_other_card_is_refused():
 
 
 def test_the_manual_has_each_group_and_each_defect():
-    page = PAGES['selftest'].partition('\nThe InfiniPath\n')[2]
+    page = section('selftest', "The InfiniPath's cases")
     assert {group for group in (case.name.split('/')[0] for case in CASES)
             if f'``{group}``' not in page} == set()
-    assert {defect.name for case in CASES for defect in case.defects
-            if f'   * - {defect.name}\n' not in PAGES['defects']} == set()
+    assert {defect.name for case in CASES
+            for defect in case.defects} - defects().keys() == set()
