@@ -258,7 +258,7 @@ class TestReference:
         assert_documented(COMMANDS, PAGES['ehca-run'], '\n{}\n~')
 
     def test_exit_statuses(self):
-        rows = re.findall(r'(?m)^(\d+) +``(\w+)``',
+        rows = re.findall(r'(?m)^(\d+), ``(\w+)``',
                           section('ehca-run', 'Exit status'))
         assert {name: int(value) for value, name in rows} == {
             status.name: status.value for status in Status if 0 < status < 128}
