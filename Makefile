@@ -79,7 +79,8 @@ sanitized:
 	$(INSTRUMENT) sanitized $(T)
 
 fuzz: sanitized
-	tests/fuzz/run fuzz $(if $(MINUTES),--minutes="$$MINUTES") $(TARGETS)
+	tests/fuzz/run fuzz $(if $(MINUTES),--minutes="$$MINUTES") \
+	    $(if $(JOBS),--jobs="$$JOBS") $(TARGETS)
 
 coverage: all
 	$(SETUP) coverage
@@ -113,7 +114,7 @@ help:
 	echo 'make demo CARD=ipath build, then run the stock ib_qib against the eHCA'
 	echo 'make check           build, then run the tests (TESTS=NAME for some)'
 	echo 'make sanitized       build the programs with ASan and UBSan'
-	echo 'make fuzz            run the fuzzers (MINUTES=N, TARGETS=NAME)'
+	echo 'make fuzz            run the fuzzers (MINUTES=N, JOBS=N, TARGETS=NAME)'
 	echo 'make coverage        show which lines of the model the tests reach'
 	echo 'make bench           measure the speed (PARTS=NAME for some)'
 	echo 'make install         install under PREFIX=, by default /usr/local'
