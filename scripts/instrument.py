@@ -10,6 +10,7 @@ one compiler.
 
 import argparse
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -24,6 +25,10 @@ PROGRAMS = [EMULATOR, 'tests/ehca/unit/ehca-unit']
 MODEL = ('../src/hw/rdma/', '../src/hw/ppc/hcall/')
 # The fuzzers take this file's compiler flags, which include the target's.
 TARGET_SPECIFIC = '../src/hw/rdma/ehca/spapr.c'
+# Only the model's own edges guide the fuzzers.  Tracing comparisons would be
+# slow and of little use, as an input names most values indirectly.
+GUIDANCE = ['-fsanitize=fuzzer-no-link',
+            '-fno-sanitize-coverage=trace-cmp,stack-depth,indirect-calls']
 LEFT_OUT = ('-W', '-ftrivial', '-fzero-call', '-flto')
 
 
@@ -39,14 +44,14 @@ class Variant:
 SANITIZERS = '-fsanitize=address,undefined -fno-sanitize-recover=all'
 VARIANTS = {
     # Two of QEMU's files are instrumented too: the coroutine code, which must
-    # tell ASan when it switches stacks, and the VMState loader, which writes
-    # to the model's fields.  -w, because QEMU's warning flags are GCC's.
+    # tell ASan when it switches stacks, and VMState's types, which write to
+    # the model's fields.  -w, because QEMU's warning flags are GCC's.
     'sanitized': Variant(
         'clang',
         f'-O1 -g -w -fno-omit-frame-pointer {SANITIZERS} '
         '-ftrivial-auto-var-init=pattern',
         SANITIZERS,
-        (*MODEL, '../src/tests/ehca/unit/', '../src/migration/vmstate',
+        (*MODEL, '../src/tests/ehca/unit/', '../src/migration/vmstate-types.c',
          '../src/util/coroutine-ucontext.c'), fuzzers=True),
     'coverage': Variant('cc', '-O0 --coverage', '--coverage', MODEL),
 }
@@ -85,9 +90,8 @@ class Plan:
         command = self.command(like)
         flags = [flag for flag in command[2:command.index('-MD')]
                  if not flag.startswith(LEFT_OUT)]
-        # Only the model's own branches are to guide the fuzzers.
         if self.variant.fuzzers and source.startswith(MODEL):
-            flags.append('-fsanitize=fuzzer-no-link')
+            flags += GUIDANCE
         output = f"{self.name}/{source.removeprefix('../src/')}.o"
         self.edges.setdefault(output, (
             f'compile {source}\n  flags = {words([*flags, *more])} '
@@ -121,13 +125,17 @@ class Plan:
         like = next(output for output, step in self.steps.items()
                     if step['file'] == TARGET_SPECIFIC)
         link(OBJ / '../src/tests/ehca/fuzz', CHECKOUT / 'tests/fuzz')
+        wrapped = sorted(
+            name for path in (CHECKOUT / 'tests/fuzz').glob('*.c')
+            for name in re.findall(r'(?m)^WRAP\((\w+)\)', path.read_text()))
         self.link('ehca-fuzz', EMULATOR, [
             self.compile(f'../src/{inside}/{path.name}', like,
                          '-I../src/guest/lib')
             for ours, inside in (('tests/fuzz', 'tests/ehca/fuzz'),
                                  ('guest/lib', 'guest/lib'))
             for path in sorted((CHECKOUT / ours).glob('*.c'))
-        ], '-fsanitize=fuzzer')
+        ], ' '.join(['-fsanitize=fuzzer',
+                     *(f'-Wl,--wrap={name}' for name in wrapped)]))
 
     def text(self) -> str:
         for program in PROGRAMS:

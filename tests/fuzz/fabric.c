@@ -123,12 +123,10 @@ static void add_node(IbNode *node)
 
 void fabric_init(void)
 {
-    Object *sw = object_resolve_path("/machine/peripheral/sw", NULL);
-
     nodes = g_ptr_array_new();
     ends = g_ptr_array_new();
     cabled = g_ptr_array_new();
-    add_node(ib_switch_device_node(IB_SWITCH(sw)));
+    add_node(ib_switch_device_node(IB_SWITCH(machine_device("sw"))));
     add_node(&adapter->hca.node);
 }
 

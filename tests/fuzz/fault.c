@@ -23,7 +23,9 @@ static void add_faults(Input *in)
 
         /* QMP's parser lets only valid UTF-8 through. */
         if (g_utf8_validate(*spec, -1, NULL)) {
+            compare_text = true;
             info = qmp_ehca_add_fault(NULL, *spec, &error);
+            compare_text = false;
             g_assert(!info != !error);
             error_free(error);
         }

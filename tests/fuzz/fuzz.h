@@ -14,6 +14,14 @@
 /* g_error() raises SIGTRAP, for which libFuzzer would not keep the input. */
 #define fail(...) do { error_report(__VA_ARGS__); abort(); } while (0)
 
+/*
+ * At the start of a line, this has the linker send other files' calls of @name
+ * to __wrap_@name(), which can go on to __real_@name().
+ */
+#define WRAP(name) extern typeof(name) __wrap_##name, __real_##name
+
+#define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
+
 typedef struct Input {
     const uint8_t *data;
     size_t left;
@@ -64,6 +72,11 @@ typedef void Step(Input *in);
 
 /* A step that is repeated counts once for each round. */
 void take_steps(Input *in, unsigned most);
+
+/* runtime.c */
+void runtime_init(void);
+/* Whether libFuzzer is to learn the words that strcmp() expects */
+extern bool compare_text;
 
 typedef struct Target {
     const char *name;

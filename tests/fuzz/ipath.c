@@ -340,29 +340,25 @@ static void step_forge(Input *in)
                    8 * (IPATH_REGISTERS + IPATH_COUNTERS),
            CONTEXTS = FLAGS + 7 + IPATH_BUFFERS };
     g_autoptr(State) state = NULL;
-    g_autoptr(State) forged = NULL;
-    GByteArray *stream;
-    uint8_t *start;
+    uint8_t *start, before[24];
 
     /* A load costs as much as all other steps of an input. */
     if (in->round) {
         return;
     }
     state = state_save();
-    forged = state_save();
-    stream = state_stream(forged);
-    start = memmem(stream->data, stream->len, card_at(0)->eeprom.bytes,
-                   IPATH_EEPROM_SIZE);
+    start = stream_find(state_stream(state), 0, card_at(0)->eeprom.bytes,
+                        IPATH_EEPROM_SIZE);
     g_assert(start);
     start += ONE_OF(in, 0, FLAGS, FLAGS, CONTEXTS,
                     CONTEXTS + IPATH_CONTEXTS * CONTEXT) - BEFORE;
     start += rarely(in) ? below(in, FLAGS) : 0;
-    edit(in, start, 24);
-    if (!state_load(forged)) {
+    memcpy(before, start, sizeof(before));
+    edit(in, start, sizeof(before));
+    if (!state_load(state)) {
         forget_irqs();
-        if (!state_load(state)) {
-            fail("the state before a refusal does not load");
-        }
+        memcpy(start, before, sizeof(before));
+        state_restore(state, "the state before a refusal");
     }
 }
 

@@ -20,6 +20,7 @@
 EhcaState *adapter;
 
 static unsigned timers_left = UINT_MAX;
+static struct rcu_head *retired;
 
 static struct {
     unsigned countdown;     /* 0 if no call is to be spoiled */
@@ -44,8 +45,25 @@ void machine_wait(int64_t ns)
     }
 }
 
+/*
+ * QEMU's RCU thread would wait for ever for the BQL, and the old memory maps
+ * would pile up.  They are freed between inputs instead.
+ */
+WRAP(call_rcu1);
+void __wrap_call_rcu1(struct rcu_head *head, RCUCBFunc *func)
+{
+    *head = (struct rcu_head) { retired, func };
+    retired = head;
+}
+
 void machine_rewind(void)
 {
+    while (retired) {
+        struct rcu_head *head = retired;
+
+        retired = head->next;
+        head->func(head);
+    }
     timers_left = TIMERS_PER_INPUT;
     spoiler.countdown = 0;
 }
@@ -108,6 +126,12 @@ HcaIo machine_io = {
     .free = io_free,
     .wait = io_wait,
 };
+
+Object *machine_device(const char *id)
+{
+    return object_resolve_path_component(machine_get_container("peripheral"),
+                                         id);
+}
 
 void machine_start(const char *program, const char *devices)
 {

@@ -10,6 +10,7 @@
 #include "hw/rdma/ehca/eq.h"
 #include "hw/rdma/ehca/table.h"
 #include "hw/rdma/debug/debug.h"
+#include "io/channel-buffer.h"
 #include "hca-io.h"
 #include "fuzz.h"
 
@@ -18,6 +19,7 @@ extern EhcaState *adapter;
 extern HcaIo machine_io;
 
 void machine_start(const char *program, const char *devices);
+Object *machine_device(const char *id);
 /* Let time pass, but only for so many timers: retries may have no end. */
 void machine_wait(int64_t ns);
 /* Renew the allowance of timers, and forget the effect of spoil_hcall(). */
@@ -38,14 +40,27 @@ void ram_keep(void);
 /* Restore the saved RAM.  With @guard, first check what has changed. */
 void ram_restore(bool guard);
 
+/* fields.c: whether to take the short cut through VMStateDescriptions */
+extern bool fields_in_bulk;
+
 /* state.c: the adapter, the fabric, their interrupt sources and the clock */
 typedef struct State State;
+typedef QIOChannelBuffer Stream;
+
+/* A stream starts with a magic number and a version. */
+#define STREAM_HEADER 8
 
 void state_init(void);
 State *state_save(void);
-GByteArray *state_stream(State *state);
+Stream *state_stream(State *state);
+uint8_t *stream_find(const Stream *stream, size_t from, const void *bytes,
+                     size_t size);
+void stream_replace_end(Stream *stream, size_t from, const void *bytes,
+                        size_t size);
 /* Reset and load, as loadvm does; false if the stream is refused. */
 bool state_load(const State *state);
+/* The same for a state that must load, which @what names in the finding */
+void state_restore(const State *state, const char *what);
 void state_free(State *state);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_free);
 

@@ -53,24 +53,6 @@ static const Target *choose_target(char **argv)
     exit(2);
 }
 
-int LLVMFuzzerInitialize(int *argc, char ***argv)
-{
-    target = choose_target(*argv);
-    while (target->steps[step_count]) {
-        step_count++;
-    }
-    machine_start(**argv, target->devices);
-    fabric_init();
-    rig_build();
-    if (target->prepare) {
-        target->prepare();
-    }
-    start = state_save();
-    start_rig = rig;
-    ram_keep();
-    return 0;
-}
-
 static void set_properties(unsigned flags)
 {
     adapter->hca.node.timed = flags & TIMED;
@@ -85,10 +67,32 @@ static void go_to_start(void)
     fabric_rewind();
     medium_rewind();
     machine_rewind();
-    if (!state_load(start)) {
-        fail("the state at the start does not load");
-    }
+    state_restore(start, "the state at the start");
     rig = start_rig;
+    for (unsigned i = 0; ib_debug_node(i); i++) {
+        ib_debug_node(i)->check = IB_CHECK_OFF;
+    }
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+    target = choose_target(*argv);
+    runtime_init();
+    while (target->steps[step_count]) {
+        step_count++;
+    }
+    machine_start(**argv, target->devices);
+    fabric_init();
+    rig_build();
+    if (target->prepare) {
+        target->prepare();
+    }
+    fields_in_bulk = true;
+    start = state_save();
+    start_rig = rig;
+    ram_keep();
+    go_to_start();
+    return 0;
 }
 
 void take_steps(Input *in, unsigned most)
@@ -121,7 +125,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Input in = { data, size };
     unsigned flags = take(&in, 1);
 
-    go_to_start();
     set_properties(flags);
     if (target->begin) {
         target->begin(&in);
@@ -133,5 +136,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     step_reset(&in);
     ram_restore(target->guards_memory);
+    /* libFuzzer runs an input again if it has allocated more than it freed. */
+    go_to_start();
     return 0;
 }

@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include <sanitizer/asan_interface.h>
 #include "net/net.h"
 #include "medium.h"
 
@@ -24,9 +25,15 @@ typedef enum Mode {
     MODES,
 } Mode;
 
+typedef struct Frame {
+    QTAILQ_ENTRY(Frame) link;
+    size_t size;
+    uint8_t bytes[];        /* and no more, so that ASan sees an overread */
+} Frame;
+
 typedef struct Socket {
     NetClientState nc;
-    GQueue frames;          /* from the device */
+    QTAILQ_HEAD(, Frame) frames;    /* from the device */
     Mode mode;
     Edits edits;
     uint8_t length;
@@ -34,29 +41,50 @@ typedef struct Socket {
 
 static Socket *netdevs[NETDEVS];
 
+static void keep_frame(Socket *n, Mode mode, const uint8_t *bytes, size_t size)
+{
+    Frame *frame = g_malloc(sizeof(Frame) + size);
+
+    frame->size = size;
+    memcpy(frame->bytes, bytes, size);
+    if (mode == ALTER) {
+        apply_edits(&n->edits, frame->bytes, size);
+    }
+    if (mode == OVERTAKE) {
+        QTAILQ_INSERT_HEAD(&n->frames, frame, link);
+    } else {
+        QTAILQ_INSERT_TAIL(&n->frames, frame, link);
+    }
+}
+
+/* The oldest frame, which the caller frees, or NULL */
+static Frame *take_frame(Socket *n)
+{
+    Frame *frame = QTAILQ_FIRST(&n->frames);
+
+    if (frame) {
+        QTAILQ_REMOVE(&n->frames, frame, link);
+    }
+    return frame;
+}
+
 static ssize_t receive(NetClientState *nc, const uint8_t *bytes, size_t size)
 {
     Socket *n = container_of(nc, Socket, nc);
     Mode mode = n->mode;
-    GByteArray *frame;
 
     if (mode == STALL || mode == FAIL) {
         return mode == STALL ? 0 : -1;
     }
     n->mode = mode == PAUSE ? PAUSE : PASS;
-    frame = g_byte_array_append(g_byte_array_new(), bytes, size);
     if (mode == DROP || n == netdevs[NETDEV_ETHERNET]) {
-        g_byte_array_unref(frame);
+        g_assert(!__asan_region_is_poisoned((void *)bytes, size));
         return size;
     }
+    keep_frame(n, mode, bytes, mode == TRUNCATE ? MIN(size, n->length) : size);
     if (mode == DUPLICATE) {
-        g_queue_push_tail(&n->frames, g_byte_array_ref(frame));
-    } else if (mode == TRUNCATE) {
-        g_byte_array_set_size(frame, MIN(size, n->length));
-    } else if (mode == ALTER) {
-        apply_edits(&n->edits, frame->data, size);
+        keep_frame(n, mode, bytes, size);
     }
-    g_queue_push_nth(&n->frames, frame, mode == OVERTAKE ? 0 : -1);
     return size;
 }
 
@@ -72,6 +100,7 @@ void medium_init(void)
 
         netdevs[i] = container_of(qemu_new_net_client(&infos[i >= 2], NULL,
                                                       "fuzz", id), Socket, nc);
+        QTAILQ_INIT(&netdevs[i]->frames);
     }
 }
 
@@ -90,11 +119,13 @@ void medium_flush(void)
     do {
         before = carried;
         for (unsigned i = 0; i < LINK_NETDEVS; i++) {
-            if (netdevs[i]->mode != PAUSE && netdevs[i]->frames.length) {
-                g_autoptr(GByteArray) frame =
-                    g_queue_pop_head(&netdevs[i]->frames);
+            Frame *frame = netdevs[i]->mode == PAUSE ? NULL :
+                                                       take_frame(netdevs[i]);
 
-                medium_deliver(i ^ 1, frame->data, frame->len);
+            if (frame) {
+                qemu_send_packet(&netdevs[i ^ 1]->nc, frame->bytes,
+                                 frame->size);
+                g_free(frame);
                 carried++;
             }
         }
@@ -125,8 +156,9 @@ void medium_rewind(void)
         }
     }
     for (unsigned i = 0; i < NETDEVS; i++) {
-        g_queue_clear_full(&netdevs[i]->frames,
-                           (GDestroyNotify)g_byte_array_unref);
+        while (!QTAILQ_EMPTY(&netdevs[i]->frames)) {
+            g_free(take_frame(netdevs[i]));
+        }
     }
 }
 

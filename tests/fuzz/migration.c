@@ -50,27 +50,27 @@ static void get_busy(void)
 }
 
 /* The section whose header is at @at; its footer repeats its ID. */
-static Section section_at(const GByteArray *stream, size_t at)
+static Section section_at(const Stream *stream, size_t at)
 {
     const uint8_t *header = stream->data + at, *end;
     size_t start = at + AT_NAME + header[AT_NAME_LENGTH] + AFTER_NAME;
     uint8_t footer[5] = { QEMU_VM_SECTION_FOOTER };
 
     memcpy(footer + AT_ID, header + AT_ID, 4);
-    end = memmem(stream->data + start, stream->len - start, footer,
-                 sizeof(footer));
+    end = stream_find(stream, start, footer, sizeof(footer));
     g_assert(end);
     return (Section) { start, end - stream->data - start,
                        header + AT_NAME_LENGTH };
 }
 
 /* One of our sections; the adapter's has the most to check. */
-static Section any_section(Input *in, const GByteArray *stream)
+static Section any_section(Input *in, const Stream *stream)
 {
     Section sections[16] = { }, adapters = { };
     unsigned count = 0, choice = take(in, 1);
+    size_t at = STREAM_HEADER;
 
-    for (size_t at = 0; stream->data[at] == QEMU_VM_SECTION_FULL;) {
+    while (stream->data[at] == QEMU_VM_SECTION_FULL) {
         const uint8_t *name = stream->data + at + AT_NAME;
         Section section = section_at(stream, at);
 
@@ -89,20 +89,29 @@ static Section any_section(Input *in, const GByteArray *stream)
 
 /*
  * Most of a body is tables that are all but empty, so places are counted in
- * words that differ from the one before.
+ * words that differ from the one before.  Returns how many follow the first,
+ * or stops at the @nth and sets *@place.
  */
-static size_t any_place(Input *in, const uint8_t *body, size_t size)
+static UNCHECKED unsigned
+count_places(const uint64_t *words, size_t size, unsigned nth, size_t *place)
 {
-    g_autoptr(GArray) places = g_array_new(false, true, sizeof(size_t));
-    size_t place;
+    unsigned count = 0;
 
-    g_array_set_size(places, 1);
-    for (place = 8; place + 8 <= size; place += 8) {
-        if (ldq_he_p(body + place) != ldq_he_p(body + place - 8)) {
-            g_array_append_val(places, place);
+    for (size_t i = 1; i < size / 8 && count < nth; i++) {
+        if (words[i] != words[i - 1]) {
+            *place = 8 * i;
+            count++;
         }
     }
-    place = g_array_index(places, size_t, take(in, 2) % places->len);
+    return count;
+}
+
+static size_t any_place(Input *in, const void *body, size_t size)
+{
+    size_t last, place = 0;
+    unsigned count = 1 + count_places(body, size, UINT_MAX, &last);
+
+    count_places(body, size, take(in, 2) % count, &place);
     return (place + size + below(in, 16) - 4) % size;
 }
 
@@ -148,24 +157,29 @@ static void alter_some(Input *in, GByteArray *body)
     }
 }
 
-/* This takes @contents over. */
-static void replace_section(GByteArray *stream, Section section,
+/* A copy to alter, in a buffer that is used again */
+static GByteArray *copy_body(const void *bytes, size_t size)
+{
+    static GByteArray *body;
+
+    body = body ?: g_byte_array_new();
+    return g_byte_array_append(g_byte_array_set_size(body, 0), bytes, size);
+}
+
+static void replace_section(Stream *stream, Section section,
                             GByteArray *contents)
 {
     size_t after = section.start + section.size;
 
-    g_byte_array_append(contents, stream->data + after, stream->len - after);
-    g_byte_array_set_size(stream, section.start);
-    g_byte_array_append(stream, contents->data, contents->len);
-    g_byte_array_unref(contents);
+    g_byte_array_append(contents, stream->data + after, stream->usage - after);
+    stream_replace_end(stream, section.start, contents->data, contents->len);
 }
 
-static void alter_section(Input *in, GByteArray *stream)
+static void alter_section(Input *in, Stream *stream)
 {
     Section section = any_section(in, stream);
-    GByteArray *body = g_byte_array_new();
+    GByteArray *body = copy_body(stream->data + section.start, section.size);
 
-    g_byte_array_append(body, stream->data + section.start, section.size);
     alter_some(in, body);
     replace_section(stream, section, body);
 }
@@ -190,30 +204,42 @@ static const GString *format_1_streams(void)
     return streams;
 }
 
+/* The kept frames of the sections called @name, which starts with its length */
+static const GPtrArray *format_1_frames(const uint8_t *name)
+{
+    static GData *by_name;
+    g_autofree char *key = g_strndup((const char *)name, 1 + name[0]);
+    GPtrArray *frames = g_datalist_get_data(&by_name, key);
+    const GString *streams = format_1_streams();
+    char *end = streams->str + streams->len;
+    size_t length = strlen(key);
+
+    if (frames) {
+        return frames;
+    }
+    frames = g_ptr_array_new();
+    for (char *at = streams->str; (at = memmem(at, end - at, key, length));
+         at++) {
+        if (!memcmp(at + length + AFTER_NAME, "IBST", 4)) {
+            g_ptr_array_add(frames, at + length + AFTER_NAME);
+        }
+    }
+    g_assert(frames->len);
+    g_datalist_set_data(&by_name, key, frames);
+    return frames;
+}
+
 /* The body of a kept frame of the same type as @section */
 static GByteArray *any_format_1_body(Input *in, Section section)
 {
-    const GString *streams = format_1_streams();
-    const char *end = streams->str + streams->len, *frames[16], *frame;
-    size_t length = 1 + section.name[0];
-    unsigned count = 0;
+    const GPtrArray *frames = format_1_frames(section.name);
+    const uint8_t *frame = frames->pdata[below(in, frames->len)];
 
-    for (const char *at = streams->str;
-         (at = memmem(at, end - at, section.name, length)); at++) {
-        if (!memcmp(at + length + AFTER_NAME, "IBST", 4)) {
-            g_assert(count < ARRAY_SIZE(frames));
-            frames[count++] = at + length + AFTER_NAME;
-        }
-    }
-    g_assert(count);
-    frame = frames[below(in, count)];
-    return g_byte_array_append(g_byte_array_new(),
-                               (const uint8_t *)frame + FRAME_BODY,
-                               ldl_be_p(frame + FRAME_LENGTH));
+    return copy_body(frame + FRAME_BODY, ldl_be_p(frame + FRAME_LENGTH));
 }
 
 /* With @wrong_crc, a bit is flipped after the CRCs have been computed. */
-static void forge_format_1(Input *in, GByteArray *stream, bool wrong_crc)
+static void forge_format_1(Input *in, Stream *stream, bool wrong_crc)
 {
     Section section = any_section(in, stream);
     GByteArray *frame = any_format_1_body(in, section);
@@ -234,11 +260,11 @@ static void forge_format_1(Input *in, GByteArray *stream, bool wrong_crc)
     replace_section(stream, section, frame);
 }
 
-static void truncate_section(Input *in, GByteArray *stream)
+static void truncate_section(Input *in, Stream *stream)
 {
     Section section = any_section(in, stream);
 
-    g_byte_array_set_size(stream, section.start + take(in, 3) % section.size);
+    stream->usage = section.start + take(in, 3) % section.size;
 }
 
 /* The input's first steps come before the save, and the others after. */

@@ -8,6 +8,7 @@
 #include "qemu/osdep.h"
 #include "qemu/bitmap.h"
 #include "qemu/units.h"
+#include "exec/ram_addr.h"
 #include "hw/boards.h"
 #include "machine.h"
 
@@ -15,7 +16,7 @@
 #define HEAP_BASE   (16 * MiB)
 #define HEAP_BYTES  (2 * MiB)
 
-static MemoryRegion *region;
+static unsigned long *dirty_log;
 static uint8_t *ram;
 static uint64_t heap_top = HEAP_BASE, kept_top;
 
@@ -31,7 +32,14 @@ static bool in_heap(uint64_t addr, uint64_t len)
 
 void ram_init(void)
 {
-    region = current_machine->ram;
+    MemoryRegion *region = current_machine->ram;
+    ram_addr_t first = memory_region_get_ram_addr(region) / PAGE;
+
+    /* QEMU's functions would copy the log, and test it bit by bit. */
+    g_assert(TARGET_PAGE_SIZE == PAGE && first % BITS_PER_LONG == 0 &&
+             first + RAM_BYTES / PAGE <= DIRTY_MEMORY_BLOCK_SIZE);
+    dirty_log = ram_list.dirty_memory[DIRTY_MEMORY_VGA]->blocks[0] +
+                BIT_WORD(first);
     ram = memory_region_get_ram_ptr(region);
     memory_region_set_log(region, true, DIRTY_MEMORY_VGA);
     /* New RAM counts as dirty. */
@@ -109,35 +117,28 @@ static void restore_page(uint64_t addr)
     }
 }
 
-static void restore_dirty(DirtyBitmapSnapshot *log, uint64_t addr,
-                          uint64_t size, bool guard)
+/* Call @visit with each page whose bit is set, and clear the bits. */
+static void drain(unsigned long *bitmap, uint64_t base, uint64_t bytes,
+                  void (*visit)(uint64_t addr))
 {
-    if (!memory_region_snapshot_get_dirty(region, log, addr, size)) {
-        return;
+    const size_t pages = bytes / PAGE;
+
+    for (size_t i = 0; (i = find_next_bit(bitmap, pages, i)) < pages; i++) {
+        visit(base + i * PAGE);
+        clear_bit(i, bitmap);
     }
-    if (size > PAGE) {
-        restore_dirty(log, addr, size / 2, guard);
-        restore_dirty(log, addr + size / 2, size / 2, guard);
-        return;
-    }
-    if (guard) {
-        check_page(addr);
-    }
+}
+
+static void check_and_restore_page(uint64_t addr)
+{
+    check_page(addr);
     restore_page(addr);
 }
 
 void ram_restore(bool guard)
 {
-    g_autofree DirtyBitmapSnapshot *log =
-        memory_region_snapshot_and_clear_dirty(region, 0, RAM_BYTES,
-                                               DIRTY_MEMORY_VGA);
-    const size_t pages = HEAP_BYTES / PAGE;
-
-    restore_dirty(log, 0, RAM_BYTES, guard);
-    for (size_t i = 0; (i = find_next_bit(driver_pages, pages, i)) < pages;
-         i++) {
-        restore_page(HEAP_BASE + i * PAGE);
-    }
-    bitmap_zero(driver_pages, pages);
+    drain(dirty_log, 0, RAM_BYTES,
+          guard ? check_and_restore_page : restore_page);
+    drain(driver_pages, HEAP_BASE, HEAP_BYTES, restore_page);
     heap_top = kept_top;
 }

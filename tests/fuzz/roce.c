@@ -11,22 +11,21 @@
 
 #define HEADERS_MAX 80
 
-static IbRoce *gateway(void)
+static IbRoce *gateway;
+
+static void find_gateway(void)
 {
-    return IB_ROCE(object_resolve_path("/machine/peripheral/roce", NULL));
+    gateway = IB_ROCE(machine_device("roce"));
 }
 
 static uint32_t any_peer(Input *in)
 {
-    return gateway()->base + 200 + (int8_t)take(in, 1) + in->round;
+    return gateway->base + 200 + (int8_t)take(in, 1) + in->round;
 }
 
-/* Copy to a buffer of the exact size, so that ASan sees an overread. */
 static void deliver(Input *in, uint8_t *frame, uint16_t type, size_t size)
 {
-    g_autofree uint8_t *copy = NULL;
-
-    memcpy(frame, roce_mac(gateway()), ETH_ALEN);
+    memcpy(frame, roce_mac(gateway), ETH_ALEN);
     stw_be_p(frame + FRAME_TYPE, type);
     size += ETH_HLEN;
     if (rarely(in)) {
@@ -37,8 +36,7 @@ static void deliver(Input *in, uint8_t *frame, uint16_t type, size_t size)
         }
     }
     size = rarely(in) ? 1 + below(in, size) : size;
-    copy = g_memdup2(frame, size);
-    medium_deliver(NETDEV_ETHERNET, copy, size);
+    medium_deliver(NETDEV_ETHERNET, frame, size);
 }
 
 static void step_arp(Input *in)
@@ -48,7 +46,7 @@ static void step_arp(Input *in)
 
     stw_be_p(arp + ARP_OPERATION, ARP_REQUEST + below(in, 2));
     stl_be_p(sender, any_peer(in));
-    stl_be_p(sender + IP_SIZE + ETH_ALEN, gateway()->base + below(in, 8));
+    stl_be_p(sender + IP_SIZE + ETH_ALEN, gateway->base + below(in, 8));
     deliver(in, frame, ETH_P_ARP, ETH_ZLEN - ETH_HLEN);
 }
 
@@ -64,7 +62,7 @@ static void step_inward(Input *in)
     f.pkt.iov = &iov;
     f.pkt.iov_count = 1;
     f.pkt.pkey ^= rarely(in) ? take(in, 2) : 0;
-    roce_encode(&f.pkt, peer, gateway()->base + around(in, f.pkt.dlid),
+    roce_encode(&f.pkt, peer, gateway->base + around(in, f.pkt.dlid),
                 frame + ETH_HLEN);
     deliver(in, frame, ETH_P_IP, roce_ip_size(&f.pkt));
 }
@@ -75,7 +73,7 @@ static void step_outward(Input *in)
     Forgery f;
 
     forge_any(in, &f);
-    f.to = gateway()->port;
+    f.to = gateway->port;
     f.pkt.dlid = f.to->lid;
     f.pkt.has_grh = !rarely(in);
     hca_store_gid(f.pkt.grh.dgid, gid);
@@ -95,4 +93,5 @@ const Target roce_target = {
                    step_outward, step_disturb, step_tamper, step_packet,
                    step_cable, step_wait),
     .guards_memory = true,
+    .prepare = find_gateway,
 };
