@@ -25,6 +25,9 @@ PROGRAMS = [EMULATOR, 'tests/ehca/unit/ehca-unit']
 MODEL = ('../src/hw/rdma/', '../src/hw/ppc/hcall/')
 # The fuzzers take this file's compiler flags, which include the target's.
 TARGET_SPECIFIC = '../src/hw/rdma/ehca/spapr.c'
+# This one of their files includes that of the other emulator.
+X86_FUZZER = 'kernel-x86.c'
+X86_SPECIFIC = '../src/hw/rdma/debug/backtrace-x86.c'
 # Only the model's own edges guide the fuzzers.  Tracing comparisons would be
 # slow and of little use, as an input names most values indirectly.
 GUIDANCE = ['-fsanitize=fuzzer-no-link',
@@ -121,16 +124,21 @@ class Plan:
             f"link {' '.join(inputs + (main or []))} | libqemuutil.a\n"
             f'  flags = {self.variant.link_flags} {more} {words(flags)}')
 
-    def add_fuzzers(self) -> None:
+    def compile_fuzzer(self, inside: str, name: str) -> str:
+        source, more = ((X86_SPECIFIC, GUIDANCE) if name == X86_FUZZER else
+                        (TARGET_SPECIFIC, []))
         like = next(output for output, step in self.steps.items()
-                    if step['file'] == TARGET_SPECIFIC)
+                    if step['file'] == source)
+        return self.compile(f'../src/{inside}/{name}', like,
+                            '-I../src/guest/lib', *more)
+
+    def add_fuzzers(self) -> None:
         link(OBJ / '../src/tests/ehca/fuzz', CHECKOUT / 'tests/fuzz')
         wrapped = sorted(
             name for path in (CHECKOUT / 'tests/fuzz').glob('*.c')
             for name in re.findall(r'(?m)^WRAP\((\w+)\)', path.read_text()))
         self.link('ehca-fuzz', EMULATOR, [
-            self.compile(f'../src/{inside}/{path.name}', like,
-                         '-I../src/guest/lib')
+            self.compile_fuzzer(inside, path.name)
             for ours, inside in (('tests/fuzz', 'tests/ehca/fuzz'),
                                  ('guest/lib', 'guest/lib'))
             for path in sorted((CHECKOUT / ours).glob('*.c'))

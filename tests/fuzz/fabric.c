@@ -5,7 +5,7 @@
  */
 #include "qemu/osdep.h"
 #include "qemu/iov.h"
-#include "hw/rdma/fabric/device.h"
+#include "hw/rdma/fabric/switch/internal.h"
 #include "hw/rdma/ib/agent/sa-mad.h"
 #include "fabric.h"
 #include "machine.h"
@@ -18,6 +18,7 @@ static GPtrArray *nodes, *ends, *cabled;
 static struct {
     uint8_t mads[4][IB_MAD_SIZE];
     unsigned heard;
+    uint16_t pkey;          /* of its forgeries */
 
     unsigned skip, count;
     uint16_t attribute;     /* 0 for any packet */
@@ -132,7 +133,65 @@ void fabric_init(void)
 
 void fabric_rewind(void)
 {
-    memset(&stranger, 0, sizeof(stranger));
+    stranger = (typeof(stranger)) { .pkey = IB_PKEY_DEFAULT };
+}
+
+void fabric_manage(void)
+{
+    IbSwitchDevice *s = IB_SWITCH(machine_device("sw"));
+
+    for (unsigned number = 1; !s->managed && number <= s->ports; number++) {
+        IbPort *port = ib_node_port(&s->sw.node, number);
+
+        s->sw.linear_top = s->sw.linear[number] = number;
+        if (port->state != IB_PORT_INIT) {
+            continue;
+        }
+        ib_port_set_state(port, IB_PORT_ACTIVE);
+        if (!port->peer->node->ops->is_pipe) {
+            port->peer->lid = number;
+            ib_port_set_state(port->peer, IB_PORT_ACTIVE);
+        }
+    }
+}
+
+/* The manager of a node, if it is a switch; it need not be running. */
+static IbSm *manager_of(unsigned index)
+{
+    IbNode *node = nodes->pdata[index];
+
+    return node->type == IB_NODE_SWITCH ?
+           &container_of(node, IbSwitchDevice, sw.node)->sm : NULL;
+}
+
+unsigned managers_settled(void)
+{
+    unsigned bits = 0;
+
+    for (unsigned i = 0; i < nodes->len; i++) {
+        bits |= (manager_of(i) && manager_of(i)->settled) << i;
+    }
+    return bits;
+}
+
+void managers_set_settled(unsigned bits)
+{
+    for (unsigned i = 0; i < nodes->len; i++) {
+        if (manager_of(i)) {
+            manager_of(i)->settled = bits >> i & 1;
+        }
+    }
+}
+
+uint16_t forged_pkey(void)
+{
+    return stranger.pkey;
+}
+
+void step_partition(Input *in)
+{
+    stranger.pkey = ONE_OF(in, 0x8001, 0x8001, 0x0001, 0x8002, 0x8003, 0x7fff,
+                           0x8000, IB_PKEY_DEFAULT);
 }
 
 IbPort *fabric_port(unsigned index)
@@ -153,7 +212,7 @@ void forge_datagram(Forgery *f, const IbPort *from, IbPort *to, uint32_t qp)
         .slid = from->lid,
         .opcode = IB_OPCODE(IB_UD, IB_OP_SEND_ONLY),
         .migrated = true,
-        .pkey = IB_PKEY_DEFAULT,
+        .pkey = stranger.pkey,
         .dest_qp = qp,
         .qkey = IB_QKEY_GSI,
         .src_qp = qp,

@@ -21,6 +21,14 @@ typedef struct Forgery {
 /* fabric.c */
 void fabric_init(void);
 void fabric_rewind(void);
+/*
+ * If the switch has no manager, activate its links that are up.  The node at
+ * its port n gets LID n.
+ */
+void fabric_manage(void);
+/* A bit for each switch whose manager has no sweep to make */
+unsigned managers_settled(void);
+void managers_set_settled(unsigned bits);
 /* The ports that have a cable, and then NULL */
 IbPort *fabric_port(unsigned index);
 /* A port that has a LID; the first is the master manager's. */
@@ -34,6 +42,9 @@ size_t flatten_forgery(Input *in, Forgery *f, uint8_t wire[IB_WIRE_MAX]);
 void send_forgery(Input *in, Forgery *f);
 /* Drop or alter some later packets on the plain cables. */
 void step_tamper(Input *in);
+/* Choose the P_Key of later forgeries, in their headers and their records. */
+void step_partition(Input *in);
+uint16_t forged_pkey(void);
 
 /* packet.c */
 void forge_any(Input *in, Forgery *f);

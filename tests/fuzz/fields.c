@@ -241,7 +241,7 @@ WRAP(vmstate_load_state);
 int __wrap_vmstate_load_state(QEMUFile *f, const VMStateDescription *vmsd,
                               void *opaque, int version_id)
 {
-    return __real_vmstate_load_state(f, fields_in_bulk ? in_bulk(vmsd) : vmsd,
+    return REAL(vmstate_load_state)(f, fields_in_bulk ? in_bulk(vmsd) : vmsd,
                                      opaque, version_id);
 }
 
@@ -249,6 +249,6 @@ WRAP(vmstate_save_state);
 int __wrap_vmstate_save_state(QEMUFile *f, const VMStateDescription *vmsd,
                               void *opaque, JSONWriter *vmdesc)
 {
-    return __real_vmstate_save_state(f, fields_in_bulk ? in_bulk(vmsd) : vmsd,
+    return REAL(vmstate_save_state)(f, fields_in_bulk ? in_bulk(vmsd) : vmsd,
                                      opaque, vmdesc);
 }

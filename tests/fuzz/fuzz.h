@@ -16,9 +16,14 @@
 
 /*
  * At the start of a line, this has the linker send other files' calls of @name
- * to __wrap_@name(), which can go on to __real_@name().
+ * to __wrap_@name(), which can go on to REAL(@name)().
  */
-#define WRAP(name) extern typeof(name) __wrap_##name, __real_##name
+#define WRAP(name) typeof(name) __wrap_##name
+#define REAL(name)                          \
+    ({                                      \
+        extern typeof(name) __real_##name;  \
+        __real_##name;                      \
+    })
 
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
 
@@ -72,6 +77,8 @@ typedef void Step(Input *in);
 
 /* A step that is repeated counts once for each round. */
 void take_steps(Input *in, unsigned most);
+/* A slow step counts as so many more of those that an input may take. */
+void charge_steps(unsigned count);
 
 /* runtime.c */
 void runtime_init(void);
@@ -80,26 +87,35 @@ extern bool compare_text;
 
 typedef struct Target {
     const char *name;
+    /* QEMU's options, with the process ID in place of @PID@ */
     const char *devices;
     /* NULL-terminated; list a step twice to make it likelier */
     Step *const *steps;
     /* Nobody but the rig registers memory, so the rest must stay as it is. */
     bool guards_memory;
-    /* Both optional: once before the state is kept, and before the steps */
+
+    /* The rest is optional.  Once, when the machine has started */
+    void (*init)(void);
+    /* For each kind of adapter, before its state is kept as a start */
     void (*prepare)(void);
+    /* Before an input's steps */
     Step *begin;
+    /* After them: undo what is not saved with the devices */
+    void (*end)(void);
 } Target;
 
 #define STEPS(...) (Step *const[]) { __VA_ARGS__, NULL }
 
 /* Small limits are reached sooner, and small tables are loaded faster. */
 #define SWITCH "-device ib-switch,id=sw,ports=4 "
+#define PARTITIONED_SWITCH "-device ib-switch,id=sw,ports=4,pkeys=1:2 "
 #define ADAPTER "-device ehca,max-qp=20,max-cq=12,max-mr=12,max-mw=4," \
                 "max-eq=5,max-pages=2048"
 #define ON_SWITCH ",switch=sw "
 
 extern const Target guest_target, packet_target, link_target, gateway_target,
-                    roce_target, fault_target, migration_target, ipath_target;
+                    roce_target, fault_target, migration_target, ipath_target,
+                    umad_target, tools_target;
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

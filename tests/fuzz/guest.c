@@ -1,6 +1,6 @@
 /*
  * eHCA fuzzers: a guest that makes any hcall, rings any doorbell and writes
- * anything into its rings
+ * anything into its rings, and is saved and loaded at any point
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -45,7 +45,7 @@ static uint64_t any_value(Input *in)
     }
 }
 
-static void step_call(Input *in)
+void step_call(Input *in)
 {
     uint64_t opcode = rarely(in) ? H_QUERY_INT_STATE :
                                    H_RESET_EVENTS + 4 * below(in, CALLS);
@@ -59,7 +59,7 @@ static void step_call(Input *in)
 }
 
 /* One of the library's next calls is right but for one argument. */
-static void step_spoil(Input *in)
+void step_spoil(Input *in)
 {
     unsigned skip = below(in, 4), reg = 4 + below(in, HCA_HCALL_REGS);
     bool flip = below(in, 2);
@@ -67,7 +67,7 @@ static void step_spoil(Input *in)
     spoil_hcall(skip, reg, flip ? BIT_ULL(below(in, 64)) : any_value(in), flip);
 }
 
-static void step_modify(Input *in)
+void step_modify(Input *in)
 {
     const HcaQp *qp = any_qp(in);
     HcaQpBlock block = { };
@@ -223,7 +223,7 @@ void step_resource(Input *in)
 }
 
 /* Rewrite an earlier WQE, or copy it to the next slot and ring for that. */
-static void step_scribble(Input *in)
+void step_scribble(Input *in)
 {
     HcaQp *qp = any_qp(in);
     HcaRing *ring = below(in, 2) ? &qp->rq : &qp->sq;
@@ -245,7 +245,7 @@ static void step_scribble(Input *in)
     (ring == &qp->sq ? hca_ring_send : hca_ring_recv)(qp, 1);
 }
 
-static void step_register(Input *in)
+void step_register(Input *in)
 {
     uint64_t addr = below(in, 2) ? any_cq(in)->regs : any_qp(in)->regs;
     unsigned size = sizeof(uint64_t);
@@ -266,9 +266,11 @@ static void step_register(Input *in)
 
 const Target guest_target = {
     .name = "guest",
-    .devices = SWITCH ADAPTER ON_SWITCH,
+    .devices = PARTITIONED_SWITCH ADAPTER ON_SWITCH,
     .steps = TRAFFIC_AND(step_send, step_call, step_call, step_spoil,
                          step_modify, step_modify, step_resource, step_resource,
                          step_resource, step_scribble, step_scribble,
-                         step_register, step_query, step_inject, step_cable),
+                         step_register, step_query, step_inject, step_cable,
+                         step_join_partition, step_flush, step_events,
+                         step_fault, step_migrate, step_migrate),
 };

@@ -1,8 +1,8 @@
 /*
  * eHCA fuzzers: two InfiniPath cards, their guest, wire and snapshots
  *
- * The cards have no agents, so they are on a switch of their own, whose table
- * and port states are set here.
+ * The cards have no agents, so the switch that they share with the eHCA has no
+ * manager.  Card n has LID n + 1.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -10,14 +10,12 @@
 #include "qemu/osdep.h"
 #include "hw/pci/pci_host.h"
 #include "hw/rdma/debug/qmp.h"
-#include "hw/rdma/fabric/switch.h"
-#include "hw/rdma/ib/core/wire.h"
 #include "hw/rdma/ipath/state.h"
-#include "hw/ppc/spapr.h"
 #include "qapi/error.h"
 #include "qapi/qapi-commands-ipath.h"
 #include "qemu/units.h"
-#include "machine.h"
+#include "fabric.h"
+#include "rig.h"
 
 #define CARDS       2
 #define ENTRIES     16
@@ -33,7 +31,7 @@ enum { AT_MSI = 0, AT_AVAIL = 64, AT_TAIL = 128, AT_QUEUE = IPATH_PAGE,
 
 static IpathState *card_at(unsigned index)
 {
-    return IPATH(ib_debug_adapter(TYPE_IPATH, index)->owner);
+    return container_of(ib_debug_node(1 + index)->node, IpathState, node);
 }
 
 static IpathState *some_card(Input *in)
@@ -98,40 +96,31 @@ static void command(IpathState *s, unsigned training, unsigned state)
 
 static void activate(IpathState *s)
 {
-    IbPort *peer = ipath_port(s)->peer;
-
     machine_wait(100 * SCALE_MS);
     command(s, 0, IPATH_CMD_ARM);
     command(s, 0, IPATH_CMD_ACTIVATE);
-    if (peer->state != IB_PORT_DOWN) {
-        ib_port_set_state(peer, IB_PORT_ACTIVE);
-    }
+    fabric_manage();
 }
 
-static void map_page(uint64_t bus_address, uint64_t address)
-{
-    uint64_t regs[HCA_HCALL_REGS] = { SPAPR_PCI_LIOBN(0, 0), bus_address,
-                                      address | IOMMU_RW };
-
-    g_assert_cmpint(machine_io.hcall(&machine_io, H_PUT_TCE, regs), ==, 0);
-}
-
-/* Card n has LID n + 1. */
-static void prepare(void)
+static void map_memory(void)
 {
     for (uint64_t at = MEMORY; at < BAR_ALIAS; at += IPATH_PAGE) {
-        map_page(at, at);
+        machine_map_dma(at, at);
     }
-    map_page(BAR_ALIAS, BIT_ULL(45) + FIRST_BAR + IPATH_SMALL_BASE);
-    for (unsigned i = 0; i < CARDS; i++) {
-        IbPort *peer = ipath_port(card_at(i))->peer;
-        IbSwitch *sw = container_of(peer->node, IbSwitch, node);
+    machine_map_dma(BAR_ALIAS, BIT_ULL(45) + FIRST_BAR + IPATH_SMALL_BASE);
+}
 
-        sw->linear_top = i + 1;
-        sw->linear[i + 1] = peer->number;
+static void prepare(void)
+{
+    for (unsigned i = 0; i < CARDS; i++) {
         probe(card_at(i));
         activate(card_at(i));
         g_assert(ipath_port(card_at(i))->state == IB_PORT_ACTIVE);
+    }
+    rig.far_lid = 1;
+    for (unsigned i = QP_LONELY; i < QP_LONELY + 2; i++) {
+        hca_move_qp(&rig.hca, &rig.qps[i], HCA_QPS_RESET, NULL);
+        g_assert_cmpint(rig_connect(i), ==, H_SUCCESS);
     }
 }
 
@@ -146,7 +135,7 @@ static uint64_t some_offset(Input *in)
 }
 
 /* A store of a new value, or of the old one with a bit changed */
-static void step_register(Input *in)
+static void step_bar(Input *in)
 {
     IpathState *s = some_card(in);
     uint64_t offset = some_offset(in), value = 0;
@@ -173,7 +162,7 @@ static size_t some_packet(Input *in, uint8_t wire[2 * IPATH_PAGE])
     memset(wire, 0, 2 * IPATH_PAGE);
     wire[0] = ONE_OF(in, 0, 0, 0, 0xf0);
     wire[1] = ONE_OF(in, 2, 2, 3, 0);
-    stw_be_p(wire + 2, ONE_OF(in, 1, 2, 3, IB_LID_PERMISSIVE));
+    stw_be_p(wire + 2, ONE_OF(in, 1, 2, 3, IB_LID_PERMISSIVE, 5));
     stw_be_p(wire + 4, dwords);
     for (uint8_t *bth = wire + 8; bth <= wire + 48; bth += IB_GRH_SIZE) {
         bth[0] = take(in, 1);
@@ -184,12 +173,16 @@ static size_t some_packet(Input *in, uint8_t wire[2 * IPATH_PAGE])
     return 4 * dwords + IB_VCRC_SIZE;
 }
 
-static void step_send(Input *in)
+static uint64_t buffer_offset(unsigned number)
+{
+    return IPATH_SMALL_BASE +
+           IPATH_PAGE * (number + MAX((int)number - IPATH_SMALL_BUFFERS, 0));
+}
+
+static void step_send_bytes(Input *in)
 {
     IpathState *s = some_card(in);
-    unsigned number = (take(in, 1) + in->round) % IPATH_BUFFERS;
-    uint64_t at = IPATH_SMALL_BASE + IPATH_PAGE *
-                  (number + MAX((int)number - IPATH_SMALL_BUFFERS, 0));
+    uint64_t at = buffer_offset((take(in, 1) + in->round) % IPATH_BUFFERS);
     uint8_t wire[2 * IPATH_PAGE];
     unsigned dwords = some_packet(in, wire) / 4;
     unsigned stored = rarely(in) ? below(in, dwords) : dwords - 1;
@@ -201,6 +194,24 @@ static void step_send(Input *in)
             store(s, at + IPATH_PBC_SIZE + 4 * i, ldl_le_p(wire + 4 * i), 4);
         }
     }
+}
+
+/* A packet that makes sense to the eHCA; the card adds its ICRC. */
+static void step_send_packet(Input *in)
+{
+    IpathState *s = some_card(in);
+    uint64_t at = buffer_offset(IPATH_BUFFERS - 1 - below(in, 4));
+    uint8_t wire[IB_WIRE_MAX];
+    unsigned dwords;
+    Forgery f;
+
+    forge_any(in, &f);
+    dwords = flatten_forgery(in, &f, wire) / 4;
+    put(s, at, dwords);
+    for (unsigned i = 0; i < dwords - 1; i++) {
+        store(s, at + IPATH_PBC_SIZE + 4 * i, ldl_le_p(wire + 4 * i), 4);
+    }
+    charge_steps(dwords / 16);
 }
 
 static void step_arrive(Input *in)
@@ -252,6 +263,7 @@ static void step_link(Input *in)
         break;
     case 3:
         probe(s);
+        charge_steps(20);
         break;
     default:
         activate(s);
@@ -287,30 +299,6 @@ static void step_eeprom(Input *in)
     }
 }
 
-static void step_fault(Input *in)
-{
-    static const char *const kinds[] = {
-        "hardware=41", "hardware=44", "receive=bad-icrc", "receive=bad-vcrc",
-        "receive=no-buffer", "receive=header-full", "receive=eager-full",
-        "irq=lost", "irq=late", "irq=spurious", "eeprom=silent",
-        "eeprom=bad-checksum", "phy=recovery", "phy=symbol-error",
-        "phy=overrun", "packet=drop", "packet=delay", "packet=duplicate",
-        "packet=corrupt", "link=flap", "link=down",
-    }, *const times[] = {
-        "", "count=2", "probability=0.5", "on=send", "on=receive,count=9",
-        "on=active", "every=1ms", "traffic=all",
-    };
-    IbDebug *debug = some_card(in)->node.hooks.debug;
-    const char *kind = kinds[below(in, ARRAY_SIZE(kinds))];
-    g_autofree char *spec = g_strjoin(",", kind,
-                                      times[below(in, ARRAY_SIZE(times))],
-                                      NULL);
-
-    qapi_free_IbFaultInfo(rarely(in) ?
-                          ib_qmp_remove_fault(debug, below(in, 4), NULL) :
-                          ib_qmp_add_fault(debug, spec, NULL));
-}
-
 static void step_pause(Input *in)
 {
     machine_wait(ONE_OF(in, 1, 20 * SCALE_US, 10 * SCALE_MS, 100 * SCALE_MS,
@@ -327,6 +315,17 @@ static void step_inspect(Input *in)
     qapi_free_IpathBufferInfoList(qmp_query_ipath_buffers(name, &error_abort));
     qapi_free_IbHistoryInfoList(qmp_query_ipath_history(name, true, 20,
                                                         &error_abort));
+    charge_steps(20);
+}
+
+static void step_human(Input *in)
+{
+    static const char *const words[] = {
+        "", "registers", "contexts", "buffers", "counters", "faults", "history",
+        NULL
+    };
+
+    human_query(in, "info ipath -a card", words);
 }
 
 /*
@@ -340,15 +339,19 @@ static void step_forge(Input *in)
                    8 * (IPATH_REGISTERS + IPATH_COUNTERS),
            CONTEXTS = FLAGS + 7 + IPATH_BUFFERS };
     g_autoptr(State) state = NULL;
+    const Section *section;
+    Stream *stream;
     uint8_t *start, before[24];
 
-    /* A load costs as much as all other steps of an input. */
-    if (in->round) {
-        return;
-    }
+    charge_steps(200);
     state = state_save();
-    start = stream_find(state_stream(state), 0, card_at(0)->eeprom.bytes,
-                        IPATH_EEPROM_SIZE);
+    stream = state_stream(state);
+    section = stream->sections;
+    while (strcmp(section->name, TYPE_IPATH)) {
+        section++;
+    }
+    start = memmem(stream_at(stream, section->start), section->size,
+                   card_at(0)->eeprom.bytes, IPATH_EEPROM_SIZE);
     g_assert(start);
     start += ONE_OF(in, 0, FLAGS, FLAGS, CONTEXTS,
                     CONTEXTS + IPATH_CONTEXTS * CONTEXT) - BEFORE;
@@ -364,14 +367,19 @@ static void step_forge(Input *in)
 
 const Target ipath_target = {
     .name = "ipath",
-    .devices = SWITCH ADAPTER ON_SWITCH
-               "-device ib-switch,id=pipes,ports=2,managed=off "
-               "-device ipath,switch=pipes "
-               "-device ipath,switch=pipes,check=off,timing=link",
-    .steps = STEPS(step_register, step_register, step_register, step_send,
-                   step_send, step_send, step_arrive, step_arrive, step_consume,
-                   step_link, step_link, step_config, step_eeprom, step_fault,
-                   step_fault, step_pause, step_pause, step_inspect, step_forge,
-                   step_migrate),
+    .devices = "-device ib-switch,id=sw,ports=4,managed=off "
+               "-device ipath,id=card,switch=sw "
+               "-device ipath,switch=sw,check=off,timing=link "
+               ADAPTER ON_SWITCH,
+    .steps = STEPS(step_bar, step_bar, step_bar, step_send_bytes,
+                   step_send_bytes, step_send_bytes, step_arrive, step_arrive,
+                   step_consume, step_link, step_link, step_config, step_eeprom,
+                   step_fault, step_fault, step_pause, step_pause, step_inspect,
+                   step_forge, step_migrate, step_send_packet, step_send_packet,
+                   step_send, step_send, step_receive, step_poll, step_human,
+                   step_query_node),
+    .init = map_memory,
     .prepare = prepare,
+    .begin = tools_begin,
+    .end = tools_end,
 };

@@ -146,5 +146,5 @@ const Target link_target = {
                          step_disturb, step_disturb, step_disturb, step_packet,
                          step_cable, step_query),
     .guards_memory = true,
-    .prepare = find_remotes,
+    .init = find_remotes,
 };

@@ -19,7 +19,7 @@
 
 EhcaState *adapter;
 
-static unsigned timers_left = UINT_MAX;
+static unsigned timers_left;
 static struct rcu_head *retired;
 
 static struct {
@@ -66,6 +66,11 @@ void machine_rewind(void)
     }
     timers_left = TIMERS_PER_INPUT;
     spoiler.countdown = 0;
+}
+
+void machine_allow_timers(void)
+{
+    timers_left = UINT_MAX;
 }
 
 void spoil_hcall(unsigned skip, unsigned reg, uint64_t value, bool flip)
@@ -127,6 +132,14 @@ HcaIo machine_io = {
     .wait = io_wait,
 };
 
+void machine_map_dma(uint64_t bus_address, uint64_t address)
+{
+    uint64_t regs[HCA_HCALL_REGS] = { SPAPR_PCI_LIOBN(0, 0), bus_address,
+                                      address | IOMMU_RW };
+
+    g_assert_cmpint(io_hcall(&machine_io, H_PUT_TCE, regs), ==, 0);
+}
+
 Object *machine_device(const char *id)
 {
     return object_resolve_path_component(machine_get_container("peripheral"),
@@ -136,10 +149,13 @@ Object *machine_device(const char *id)
 void machine_start(const char *program, const char *devices)
 {
     g_autofree char *quoted = g_shell_quote(program);
+    g_autofree char *pid = g_strdup_printf("%d", getpid());
+    g_auto(GStrv) parts = g_strsplit(devices, "@PID@", 0);
+    g_autofree char *options = g_strjoinv(pid, parts);
     g_autofree char *line = g_strdup_printf(
         "%s -M pseries,x-vof=on,ic-mode=xics -accel qtest -m %" PRId64 "B "
         "-nodefaults -display none -seed 1 -preconfig %s",
-        quoted, RAM_BYTES, devices);
+        quoted, RAM_BYTES, options);
     static char **argv;     /* QEMU keeps pointers into the arguments */
     int argc;
 

@@ -91,9 +91,10 @@ static uint64_t fill_path(Input *in, const IbPort *from, uint8_t *record)
     ib_port_gid(to, 0, record + IB_PR_DGID);
     ib_put(record, IB_PR_SLID, from->lid);
     ib_put(record, IB_PR_DLID, to->lid);
-    ib_put(record, IB_PR_PKEY, IB_PKEY_DEFAULT);
+    ib_put(record, IB_PR_PKEY, forged_pkey());
     return ONE_OF(in, IB_PR_HAS_DGID | IB_PR_HAS_SGID,
-                  IB_PR_HAS_DLID | IB_PR_HAS_SLID, IB_PR_HAS_SGID, 0);
+                  IB_PR_HAS_DLID | IB_PR_HAS_SLID, IB_PR_HAS_SGID, 0) |
+           (forged_pkey() == IB_PKEY_DEFAULT ? 0 : IB_PR_HAS_PKEY);
 }
 
 static uint64_t fill_member(Input *in, const IbPort *from, uint8_t *record)
@@ -104,7 +105,7 @@ static uint64_t fill_member(Input *in, const IbPort *from, uint8_t *record)
                  UINT32_MAX - below(in, 4) - in->round);
     }
     ib_port_gid(from, 0, record + IB_MC_PORT_GID);
-    ib_put(record, IB_MC_PKEY, IB_PKEY_DEFAULT);
+    ib_put(record, IB_MC_PKEY, forged_pkey());
     ib_put(record, IB_MC_JOIN_STATE, below(in, 8) ?: IB_JOIN_FULL);
     return ONE_OF(in, JOIN_MASK, CREATE_MASK, CREATE_MASK, 0);
 }
@@ -113,7 +114,7 @@ static uint64_t fill_service(Input *in, const IbPort *from, uint8_t *record)
 {
     stq_be_p(record, below(in, 4) + in->round);
     ib_port_gid(any_end(in), 0, record + IB_SR_GID);
-    ib_put(record, IB_SR_PKEY, IB_PKEY_DEFAULT);
+    ib_put(record, IB_SR_PKEY, forged_pkey());
     ib_put(record, IB_SR_LEASE, below(in, 3));
     record[IB_SR_KEY] = below(in, 3);
     return ONE_OF(in, IB_SR_HAS_ID | IB_SR_HAS_GID, UINT64_MAX, 0);

@@ -20,17 +20,17 @@ enum {
     NO_FENCE = 1 << 2,
     NO_SOLICIT = 1 << 3,
     MIGRATE_AT_END = 1 << 4,
+    START = 1 << 5,         /* and the bits above it */
 };
 
 static const Target *const targets[] = {
     &guest_target, &packet_target, &link_target, &gateway_target,
     &roce_target, &fault_target, &migration_target, &ipath_target,
+    &umad_target, &tools_target,
 };
 
 static const Target *target;
-static unsigned step_count;
-static State *start;
-static Rig start_rig;
+static unsigned step_count, charged;
 
 static const Target *choose_target(char **argv)
 {
@@ -61,57 +61,41 @@ static void set_properties(unsigned flags)
     adapter->always_solicit = !(flags & NO_SOLICIT);
 }
 
-static void go_to_start(void)
-{
-    set_properties(0);
-    fabric_rewind();
-    medium_rewind();
-    machine_rewind();
-    state_restore(start, "the state at the start");
-    rig = start_rig;
-    for (unsigned i = 0; ib_debug_node(i); i++) {
-        ib_debug_node(i)->check = IB_CHECK_OFF;
-    }
-}
-
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
     target = choose_target(*argv);
-    runtime_init();
     while (target->steps[step_count]) {
         step_count++;
     }
+    runtime_init();
     machine_start(**argv, target->devices);
     fabric_init();
-    rig_build();
-    if (target->prepare) {
-        target->prepare();
+    if (target->init) {
+        target->init();
     }
-    fields_in_bulk = true;
-    start = state_save();
-    start_rig = rig;
-    ram_keep();
-    go_to_start();
+    starts_build(target);
     return 0;
+}
+
+void charge_steps(unsigned count)
+{
+    charged += count;
 }
 
 void take_steps(Input *in, unsigned most)
 {
-    for (unsigned taken = 0; in->left && taken < most;) {
+    for (unsigned taken = 0; in->left && taken + charged < most;) {
         unsigned code = take(in, 1), rounds = 1;
         Input first;
 
         if (code == REPEAT) {
-            rounds += take(in, 1);
+            /* libFuzzer likes to insert runs of 0xff, which would be slow. */
+            rounds += below(in, 0xff);
             code = take(in, 1);
         }
-        /* One round of this step costs as much as a whole input. */
-        if (target->steps[code % step_count] == step_migrate) {
-            rounds = 1;
-            taken += MAX_STEPS / 4;
-        }
         first = *in;
-        for (; first.round < rounds; first.round++, taken++) {
+        for (; first.round < rounds && charged < MAX_STEPS;
+             first.round++, taken++) {
             *in = first;
             target->steps[code % step_count](in);
             medium_flush();
@@ -125,18 +109,25 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     Input in = { data, size };
     unsigned flags = take(&in, 1);
 
+    start_choose(flags / START);
     set_properties(flags);
+    charged = 0;
     if (target->begin) {
         target->begin(&in);
     }
     take_steps(&in, MAX_STEPS);
     machine_wait(SCALE_MS);
+    if (target->end) {
+        target->end();
+    }
     if (flags & MIGRATE_AT_END) {
         step_migrate(&in);
     }
     step_reset(&in);
     ram_restore(target->guards_memory);
+
     /* libFuzzer runs an input again if it has allocated more than it freed. */
-    go_to_start();
+    set_properties(0);
+    start_again();
     return 0;
 }

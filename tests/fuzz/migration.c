@@ -9,24 +9,16 @@
  */
 #include "qemu/osdep.h"
 #include <zlib.h>
-#include "qapi/qapi-builtin-types.h"
-#include "migration/savevm.h"
 #include "fabric.h"
 #include "medium.h"
 #include "qapi/error.h"
 #include "rig.h"
 
-/* A section's header: a type, an ID, a name, an instance and a version */
-enum { AT_ID = 1, AT_NAME_LENGTH = 5, AT_NAME = 6, AFTER_NAME = 8 };
+/* In a section's header, an instance and a version follow the name. */
+#define AFTER_NAME 8
 
 /* Offsets in a frame of format 1 */
 enum { FRAME_LENGTH = 8, FRAME_CRC = 12, FRAME_BODY = 16 };
-
-/* Where the contents of a section lie in a stream */
-typedef struct Section {
-    size_t start, size;
-    const uint8_t *name;        /* its length, and then its letters */
-} Section;
 
 static void get_busy(void)
 {
@@ -35,10 +27,11 @@ static void get_busy(void)
         "link=flap,port=2,after=20s", "hcall=H_QUERY_MW,status=H_BUSY",
     };
     static const uint8_t zeros[32];
+    static unsigned starts;
 
-    for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
-        ib_fault_add(adapter->hca.node.hooks.debug, faults[i], &error_abort);
-    }
+    /* Each load parses each fault, which is slow, so a start has only one. */
+    ib_fault_add(adapter->hca.node.hooks.debug,
+                 faults[starts++ % ARRAY_SIZE(faults)], &error_abort);
     step_ethernet(&(Input) { zeros, sizeof(zeros) });
     step_ipoib(&(Input) { (const uint8_t[]) { 1 }, 1 });
     hca_arm_cq(&rig.cqs[0], HCA_ARM_NEXT);
@@ -49,39 +42,20 @@ static void get_busy(void)
     post_everything();
 }
 
-/* The section whose header is at @at; its footer repeats its ID. */
-static Section section_at(const Stream *stream, size_t at)
-{
-    const uint8_t *header = stream->data + at, *end;
-    size_t start = at + AT_NAME + header[AT_NAME_LENGTH] + AFTER_NAME;
-    uint8_t footer[5] = { QEMU_VM_SECTION_FOOTER };
-
-    memcpy(footer + AT_ID, header + AT_ID, 4);
-    end = stream_find(stream, start, footer, sizeof(footer));
-    g_assert(end);
-    return (Section) { start, end - stream->data - start,
-                       header + AT_NAME_LENGTH };
-}
-
 /* One of our sections; the adapter's has the most to check. */
 static Section any_section(Input *in, const Stream *stream)
 {
-    Section sections[16] = { }, adapters = { };
+    Section sections[ARRAY_SIZE(stream->sections)] = { }, adapters = { };
     unsigned count = 0, choice = take(in, 1);
-    size_t at = STREAM_HEADER;
 
-    while (stream->data[at] == QEMU_VM_SECTION_FULL) {
-        const uint8_t *name = stream->data + at + AT_NAME;
-        Section section = section_at(stream, at);
+    for (unsigned i = 0; i < stream->count; i++) {
+        Section section = stream->sections[i];
 
-        if (!memcmp(name, TYPE_EHCA, strlen(TYPE_EHCA))) {
-            adapters = section;
-        }
-        if (adapters.start == section.start || !memcmp(name, "ib-", 3)) {
-            g_assert(count < ARRAY_SIZE(sections));
+        if (!strcmp(section.name, TYPE_EHCA)) {
+            sections[count++] = adapters = section;
+        } else if (g_str_has_prefix(section.name, "ib-")) {
             sections[count++] = section;
         }
-        at = section.start + section.size + AT_NAME_LENGTH;
     }
     g_assert(adapters.size);
     return choice < 128 ? sections[choice % count] : adapters;
@@ -171,14 +145,16 @@ static void replace_section(Stream *stream, Section section,
 {
     size_t after = section.start + section.size;
 
-    g_byte_array_append(contents, stream->data + after, stream->usage - after);
+    g_byte_array_append(contents, stream_at(stream, after),
+                        stream->bytes->usage - after);
     stream_replace_end(stream, section.start, contents->data, contents->len);
 }
 
 static void alter_section(Input *in, Stream *stream)
 {
     Section section = any_section(in, stream);
-    GByteArray *body = copy_body(stream->data + section.start, section.size);
+    GByteArray *body = copy_body(stream_at(stream, section.start),
+                                 section.size);
 
     alter_some(in, body);
     replace_section(stream, section, body);
@@ -204,11 +180,11 @@ static const GString *format_1_streams(void)
     return streams;
 }
 
-/* The kept frames of the sections called @name, which starts with its length */
-static const GPtrArray *format_1_frames(const uint8_t *name)
+/* The kept frames of the sections called @name */
+static const GPtrArray *format_1_frames(const char *name)
 {
     static GData *by_name;
-    g_autofree char *key = g_strndup((const char *)name, 1 + name[0]);
+    g_autofree char *key = g_strdup_printf("%c%s", (int)strlen(name), name);
     GPtrArray *frames = g_datalist_get_data(&by_name, key);
     const GString *streams = format_1_streams();
     char *end = streams->str + streams->len;
@@ -256,7 +232,7 @@ static void forge_format_1(Input *in, Stream *stream, bool wrong_crc)
 
         frame->data[at] ^= 1 << below(in, 8);
     }
-    stl_be_p(stream->data + section.start - sizeof(uint32_t), 1);
+    stl_be_p(stream_at(stream, section.start - sizeof(uint32_t)), 1);
     replace_section(stream, section, frame);
 }
 
@@ -264,19 +240,20 @@ static void truncate_section(Input *in, Stream *stream)
 {
     Section section = any_section(in, stream);
 
-    stream->usage = section.start + take(in, 3) % section.size;
+    stream->bytes->usage = section.start + take(in, 3) % section.size;
 }
 
 /* The input's first steps come before the save, and the others after. */
 static void load_altered(Input *in)
 {
     g_autoptr(State) state = NULL;
-    enum { FORMAT_1 = 24, WRONG_CRC = 30, TRUNCATED };
-    unsigned damage;
+    enum { FORMAT_1 = 24, WRONG_CRC = 30, TRUNCATED, DAMAGES };
+    unsigned choice, damage;
 
     take_steps(in, below(in, 8));
     state = state_save();
-    damage = below(in, 32);
+    choice = take(in, 1);
+    damage = choice % DAMAGES;
     if (damage == TRUNCATED) {
         truncate_section(in, state_stream(state));
     } else if (damage >= FORMAT_1) {
@@ -287,7 +264,8 @@ static void load_altered(Input *in)
     if (state_load(state)) {
         g_assert(damage != TRUNCATED && damage != WRONG_CRC);
         post_everything();
-        machine_wait(3 * NANOSECONDS_PER_SECOND);
+        machine_wait(choice / DAMAGES >= 6 ? 3 * NANOSECONDS_PER_SECOND :
+                                             SCALE_MS);
     } else {
         /* If QEMU has refused a footer, the adapter may have been loaded. */
         machine_wait(SCALE_MS);

@@ -4,8 +4,11 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include "qapi/error.h"
 #include "qapi/qapi-commands-ehca.h"
 #include "qapi/qapi-commands-ehca-debug.h"
+#include "qapi/qapi-commands-infiniband.h"
+#include "qapi/qapi-commands-misc.h"
 #include "rig.h"
 
 #define WHOLE(query) query(NULL, false, 0, false, 0, NULL)
@@ -51,6 +54,49 @@ void step_query(Input *in)
     default:
         query_ring(in);
     }
+    charge_steps(10);
+}
+
+/* An adapter is likelier than a switch. */
+IbDebug *any_node(Input *in)
+{
+    return ib_debug_node(below(in, 8)) ?: adapter->hca.node.hooks.debug;
+}
+
+void step_query_node(Input *in)
+{
+    g_autofree char *node = ib_debug_name(any_node(in));
+
+    switch (below(in, 6)) {
+    case 0:
+        qapi_free_IbNodeSummaryList(qmp_query_ib_nodes(&error_abort));
+        break;
+    case 1:
+        qapi_free_IbPortCountersList(qmp_query_ib_counters(node, &error_abort));
+        break;
+    case 2:
+        qapi_free_IbFaultInfoList(qmp_query_ib_faults(node, &error_abort));
+        qapi_free_IbRuleInfoList(qmp_query_ib_reports(node, &error_abort));
+        break;
+    case 3:
+        qmp_ib_set_link(node, below(in, 6), !rarely(in), NULL);
+        break;
+    default:
+        qapi_free_IbHistoryInfoList(
+            qmp_query_ib_history(node, true, below(in, 64), &error_abort));
+    }
+    charge_steps(10);
+}
+
+void human_query(Input *in, const char *command, const char *const *words)
+{
+    const char *word = words[below(in, g_strv_length((char **)words))];
+    g_autofree char *line = below(in, 2) ?
+        g_strdup_printf("%s %s", command, word) :
+        g_strdup_printf("%s %s %u", command, word, any_number(in));
+
+    g_free(qmp_human_monitor_command(line, false, 0, &error_abort));
+    charge_steps(200);
 }
 
 void step_inject(Input *in)
@@ -64,12 +110,23 @@ void step_inject(Input *in)
                           subject == EHCA_SUBJECT_PORT, number, NULL);
 }
 
+/* The command makes JSON of its arguments, which is too slow to repeat. */
+static void set_cable(Input *in, unsigned port, bool up)
+{
+    if (in->round) {
+        ib_debug_set_cable(adapter->hca.node.hooks.debug, port, up);
+    } else {
+        qmp_ehca_set_link(NULL, port, up, &error_abort);
+    }
+}
+
 void step_cable(Input *in)
 {
     unsigned choice = below(in, 6);
 
-    qmp_ehca_set_link(NULL, rig_port(choice), choice >= 4, NULL);
+    set_cable(in, rig_port(choice), choice >= 4);
     if (choice < 2) {
-        qmp_ehca_set_link(NULL, rig_port(choice), true, NULL);
+        set_cable(in, rig_port(choice), true);
     }
+    charge_steps(4);
 }

@@ -53,6 +53,9 @@ static void forge_transport(Input *in, Forgery *f)
     forge_datagram(f, ib_node_port(node, rig_port(index ^ 1)),
                    ib_node_port(node, rig_port(index + (bits >> 5 == 7))),
                    qp->qpn);
+    if (rig.far_lid && rig_peer(index).lid == rig.far_lid) {
+        pkt->slid = rig.far_lid;
+    }
     pkt->qkey = RIG_QKEY;
     pkt->ack_request = bits & 1;
     pkt->solicited = bits & 2;
@@ -97,11 +100,12 @@ void step_packet(Input *in)
 /* The second switch has a manager too, which stands by. */
 const Target packet_target = {
     .name = "packet",
-    .devices = SWITCH ADAPTER ON_SWITCH
+    .devices = PARTITIONED_SWITCH ADAPTER ON_SWITCH
                "-device ib-switch,id=far,ports=2,priority=0 "
                "-device ib-link,switch=sw,peer=far",
     .steps = TRAFFIC_AND(step_packet, step_packet, step_packet, step_packet,
                          step_packet, step_packet, step_packet, step_packet,
-                         step_tamper, step_cable, step_wait),
+                         step_tamper, step_cable, step_wait, step_partition,
+                         step_join_partition, step_events),
     .guards_memory = true,
 };

@@ -18,11 +18,16 @@
 
 static unsigned long *dirty_log;
 static uint8_t *ram;
-static uint64_t heap_top = HEAP_BASE, kept_top;
 
-/* The saved RAM is the whole heap; the rest is restored to zeros. */
-static uint8_t kept[HEAP_BYTES];
-static DECLARE_BITMAP(open_bytes, HEAP_BYTES);
+/* The RAM of one start.  All else is restored to zeros. */
+struct Heap {
+    uint64_t top;
+    uint8_t kept[HEAP_BYTES];
+    DECLARE_BITMAP(open_bytes, HEAP_BYTES);
+};
+
+static Heap *heap;
+static uint64_t heap_top;
 static DECLARE_BITMAP(driver_pages, HEAP_BYTES / PAGE);
 
 static bool in_heap(uint64_t addr, uint64_t len)
@@ -80,27 +85,21 @@ void ram_write(HcaIo *io, uint64_t addr, const void *buf, size_t len)
 void ram_open(uint64_t addr, size_t len)
 {
     g_assert(in_heap(addr, len));
-    bitmap_set(open_bytes, addr - HEAP_BASE, len);
-}
-
-void ram_keep(void)
-{
-    memcpy(kept, ram + HEAP_BASE, HEAP_BYTES);
-    kept_top = heap_top;
-    ram_restore(false);
+    bitmap_set(heap->open_bytes, addr - HEAP_BASE, len);
 }
 
 static void check_page(uint64_t addr)
 {
+    const unsigned long *open = heap->open_bytes;
     uint64_t start = addr - HEAP_BASE, end = start + PAGE;
 
-    if (!in_heap(addr, PAGE) || find_next_bit(open_bytes, end, start) == end) {
+    if (!in_heap(addr, PAGE) || find_next_bit(open, end, start) == end) {
         fail("the adapter wrote to the page at 0x%" PRIx64, addr);
     }
-    while ((start = find_next_zero_bit(open_bytes, end, start)) < end) {
-        uint64_t stop = find_next_bit(open_bytes, end, start);
+    while ((start = find_next_zero_bit(open, end, start)) < end) {
+        uint64_t stop = find_next_bit(open, end, start);
 
-        if (memcmp(ram + HEAP_BASE + start, kept + start, stop - start)) {
+        if (memcmp(ram + HEAP_BASE + start, heap->kept + start, stop - start)) {
             fail("the adapter wrote outside a region, at or after 0x%" PRIx64,
                  HEAP_BASE + start);
         }
@@ -111,7 +110,7 @@ static void check_page(uint64_t addr)
 static void restore_page(uint64_t addr)
 {
     if (in_heap(addr, PAGE)) {
-        memcpy(ram + addr, kept + (addr - HEAP_BASE), PAGE);
+        memcpy(ram + addr, heap->kept + (addr - HEAP_BASE), PAGE);
     } else {
         memset(ram + addr, 0, PAGE);
     }
@@ -140,5 +139,32 @@ void ram_restore(bool guard)
     drain(dirty_log, 0, RAM_BYTES,
           guard ? check_and_restore_page : restore_page);
     drain(driver_pages, HEAP_BASE, HEAP_BYTES, restore_page);
-    heap_top = kept_top;
+    heap_top = heap->top;
+}
+
+void ram_keep(void)
+{
+    memcpy(heap->kept, ram + HEAP_BASE, HEAP_BYTES);
+    heap->top = heap_top;
+    ram_restore(false);
+}
+
+Heap *ram_new_heap(void)
+{
+    /* Mapped, so that no search for leaks reads it */
+    Heap *new = qemu_anon_ram_alloc(sizeof(Heap), NULL, false, false);
+
+    new->top = HEAP_BASE;
+    ram_use(new);
+    return new;
+}
+
+void ram_use(Heap *next)
+{
+    if (next != heap) {
+        memcpy(ram + HEAP_BASE, next->kept,
+               MAX(next->top, heap ? heap->top : 0) - HEAP_BASE);
+    }
+    heap = next;
+    heap_top = heap->top;
 }

@@ -4,6 +4,7 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include "fabric.h"
 #include "rig.h"
 
 #define ALL_RIGHTS  (HCA_LOCAL_WRITE | HCA_REMOTE_WRITE | HCA_REMOTE_READ | \
@@ -23,6 +24,9 @@ HcaAddress rig_peer(unsigned index)
                                   pair == QP_LONELY ? NOBODY :
                                   rig.qps[index ^ 1].qpn, RIG_QKEY);
 
+    if (rig.far_lid && (pair == QP_LONELY || index == QP_UD + 1)) {
+        peer.lid = rig.far_lid;
+    }
     peer.grh = pair == QP_ON_SRQ;
     peer.sgid = hca_port(&rig.hca, rig_port(index))->info.gid;
     if (pair != QP_UD && pair != QP_ON_SRQ) {
@@ -84,16 +88,20 @@ static void build_region(unsigned index, uint64_t start, uint32_t length,
 
 static void build_qps(void)
 {
+    /* An ehca1 has neither small queues nor SRQs. */
+    bool ehca2 = adapter->model == EHCA_MODEL_EHCA2;
     const HcaQpAttr pairs[] = {
         [QP_UD / 2] = { HCA_UD, .send_sges = 2 },
         [QP_RC / 2] = { HCA_RC, .send_sges = 4, .recv_sges = 4 },
-        [QP_UC / 2] = { HCA_UC, .send_wrs = 3, .small = true },
-        [QP_ON_SRQ / 2] = { HCA_RC, .srq = &rig.qps[QP_SRQ] },
+        [QP_UC / 2] = { HCA_UC, .send_wrs = 3, .small = ehca2 },
+        [QP_ON_SRQ / 2] = { HCA_RC, .srq = ehca2 ? &rig.qps[QP_SRQ] : NULL },
         [QP_LONELY / 2] = { HCA_RC, .signal_all = true },
     };
     const HcaQpAttr srq = { .is_srq = true, .recv_sges = 3 };
 
-    must(hca_create_qp(&rig.hca, &rig.qps[QP_SRQ], &srq));
+    if (ehca2) {
+        must(hca_create_qp(&rig.hca, &rig.qps[QP_SRQ], &srq));
+    }
     for (unsigned i = 0; i < QP_SRQ; i++) {
         HcaQpAttr attr = pairs[i / 2];
 
@@ -114,17 +122,23 @@ void rig_build(void)
 {
     Hca *hca = &rig.hca;
 
+    rig = (Rig) { };
     must(hca_open(hca, &machine_io, ehca_adapter_handle(adapter)));
     ram_open(hca->fw.block, HCA_PAGE_SIZE);
     open_ring(&hca->eq.ring);
     open_ring(&hca->neq.ring);
     for (unsigned port = 1; port <= HCA_MAX_PORTS; port++) {
-        must(hca_port_up(hca, port));
+        must(hca_port_define(hca, port));
+        fabric_manage();
+        must(hca_wait_port(hca, port, true));
+        must(hca_start_ud(hca, &hca_port(hca, port)->qp1, 0, HCA_QP1_QKEY));
         open_ring(&hca_port(hca, port)->cq.ring);
     }
     /* Several managers take a while to agree on the LIDs. */
     machine_wait(10 * NANOSECONDS_PER_SECOND);
     must(hca_handle_port_events(hca));
+    g_assert_cmpuint(adapter->hca.node.ports->width, ==, adapter->width);
+    g_assert_cmpuint(adapter->hca.node.ports->speed, ==, adapter->speed);
 
     for (unsigned i = 0; i < ARRAY_SIZE(rig.cqs) - 1; i++) {
         must(hca_create_cq(hca, &rig.cqs[i], i < 2 ? 60 : 4));

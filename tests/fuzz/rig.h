@@ -31,6 +31,8 @@ typedef struct Rig {
     HcaQp qps[RIG_QPS];
     HcaMr mrs[RIG_MRS];
     HcaMw window;
+    /* If not 0, where the lonely QPs and the second UD QP send to */
+    uint16_t far_lid;
 } Rig;
 
 extern Rig rig;
@@ -48,6 +50,13 @@ static inline unsigned rig_port(unsigned index)
     return 1 + index % 2;
 }
 
+/* start.c */
+void starts_build(const Target *target);
+/* Go from one start to another, or stay. */
+void start_choose(unsigned choice);
+/* Go back to the last that was chosen; ram_restore() must come first. */
+void start_again(void);
+
 /* traffic.c */
 HcaQp *any_qp(Input *in);       /* QP1s too */
 HcaCq *any_cq(Input *in);
@@ -58,16 +67,37 @@ void step_send(Input *in);
 void step_receive(Input *in);
 void step_poll(Input *in);
 void step_move(Input *in);
+void step_join_partition(Input *in);
+void step_flush(Input *in);
+void step_events(Input *in);
 void step_wait(Input *in);
 /* One request of each kind on each QP */
 void post_everything(void);
 
 /* monitor.c */
+IbDebug *any_node(Input *in);
+void step_query_node(Input *in);
+/* One of the words after "info ehca" or "info ipath", and a number */
+void human_query(Input *in, const char *command, const char *const *words);
 void step_query(Input *in);
 void step_inject(Input *in);
 void step_cable(Input *in);
 
-/* guest.c: the library's calls that make and destroy resources */
+/* fault.c: add a fault that is made up from a node's tables, or remove one */
+void step_fault(Input *in);
+char *any_fault(Input *in, const IbDebug *debug);
+
+/* tools.c: switch on some of the timeline, reports and the log of occasions */
+void tools_begin(Input *in);
+void tools_end(void);
+
+/* guest.c */
+void step_call(Input *in);
+void step_spoil(Input *in);
+void step_modify(Input *in);
+void step_scribble(Input *in);
+void step_register(Input *in);
+/* The library's calls that make and destroy resources */
 void step_resource(Input *in);
 
 #define TRAFFIC_AND(...) STEPS(step_send, step_send, step_receive, step_poll, \

@@ -93,5 +93,5 @@ const Target roce_target = {
                    step_outward, step_disturb, step_tamper, step_packet,
                    step_cable, step_wait),
     .guards_memory = true,
-    .prepare = find_gateway,
+    .init = find_gateway,
 };

@@ -69,7 +69,7 @@ WRAP(__asan_memmove);
 UNCHECKED void *__wrap___asan_memmove(void *to, const void *from, size_t size)
 {
     return (is_usable(to, size) && is_usable(from, size) ?
-            libc.move : __real___asan_memmove)(to, from, size);
+            libc.move : REAL(__asan_memmove))(to, from, size);
 }
 
 WRAP(__asan_memcpy);
@@ -78,13 +78,13 @@ UNCHECKED void *__wrap___asan_memcpy(void *to, const void *from, size_t size)
     bool overlap = (size_t)(to - from) < size || (size_t)(from - to) < size;
 
     return (!overlap && is_usable(to, size) && is_usable(from, size) ?
-            libc.move : __real___asan_memcpy)(to, from, size);
+            libc.move : REAL(__asan_memcpy))(to, from, size);
 }
 
 WRAP(__asan_memset);
 UNCHECKED void *__wrap___asan_memset(void *to, int byte, size_t size)
 {
-    return (is_usable(to, size) ? libc.set : __real___asan_memset)(to, byte,
+    return (is_usable(to, size) ? libc.set : REAL(__asan_memset))(to, byte,
                                                                    size);
 }
 
@@ -96,14 +96,14 @@ WRAP(bcmp);
 UNCHECKED int __wrap_bcmp(const void *one, const void *other, size_t size)
 {
     return (is_usable(one, size) && is_usable(other, size) ?
-            libc.compare : __real_bcmp)(one, other, size);
+            libc.compare : REAL(bcmp))(one, other, size);
 }
 
 WRAP(strcmp);
 int __wrap_strcmp(const char *one, const char *other)
 {
     if (compare_text) {
-        return __real_strcmp(one, other);
+        return REAL(strcmp)(one, other);
     }
     while (*one && *one == *other) {
         one++;
@@ -126,7 +126,7 @@ GBytes *__wrap_g_bytes_new(gconstpointer data, gsize size)
     GByteArray *block;
 
     if (size < LARGE_BLOCK) {
-        return __real_g_bytes_new(data, size);
+        return REAL(g_bytes_new)(data, size);
     }
     block = g_queue_pop_head(&spare_blocks) ?: g_byte_array_new();
     g_byte_array_append(g_byte_array_set_size(block, 0), data, size);

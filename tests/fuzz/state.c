@@ -9,20 +9,19 @@
 #include "hw/ppc/xics.h"
 #include "hw/rdma/ib/vmstate.h"
 #include "migration/global_state.h"
-#include "migration/qemu-file.h"
 #include "migration/register.h"
-#include "migration/savevm.h"
-#include "qapi/error.h"
 #include "system/cpu-timers.h"
+#include "fabric.h"
 #include "machine.h"
 
-/* QEMU peeks this far for a subsection; a whole stream has its vmdesc there. */
-#define STREAM_PADDING  (2 + UINT8_MAX)
 /* The machine gives out its lowest interrupt sources first. */
 #define MSIS            64
+/* What step_migrate() costs */
+#define LOAD_STEPS      20
+#define BYTES_PER_STEP  8192
 
 struct State {
-    Stream *stream;
+    Stream stream;
     int64_t time;
     DECLARE_BITMAP(irq_map, MSIS);
     ICSIRQState irqs[MSIS];
@@ -33,13 +32,13 @@ static SpaprMachineState *spapr;
 static GQueue spare_states;
 static bool must_load;
 
-/* These would take most of the time of every input. */
+/* The machine's would take most of every input, and ib-umad has no fields. */
 static int drop_sections(Object *obj, void *opaque)
 {
     static const char *const names[] = {
         "cpu", "cpu_common", "icp/server", "ics", "spapr", "spapr_iommu",
         "spapr_nvram", "spapr_pci", "spapr/rtc", "PCIBUS", "spapr_drc",
-        "spapr_drc/physical",
+        "spapr_drc/physical", "ib-umad",
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
@@ -64,53 +63,11 @@ static ICSIRQState *msis(void)
     return &spapr->ics->irqs[SPAPR_IRQ_MSI - spapr->ics->offset];
 }
 
-/* Closing the file would free the stream's bytes. */
-static void close_file(QEMUFile *f, Stream *stream)
-{
-    uint8_t *data = g_steal_pointer(&stream->data);
-    size_t capacity = stream->capacity, usage = stream->usage;
-
-    qemu_fclose(f);
-    stream->data = data;
-    stream->capacity = capacity;
-    stream->usage = usage;
-}
-
-void stream_replace_end(Stream *stream, size_t from, const void *bytes,
-                        size_t size)
-{
-    stream->offset = stream->usage = from;
-    qio_channel_write_all(QIO_CHANNEL(stream), bytes, size, &error_abort);
-}
-
-/* memmem() is slow in a stream that is mostly zeros. */
-uint8_t *stream_find(const Stream *stream, size_t from, const void *bytes,
-                     size_t size)
-{
-    uint8_t *last = stream->data + stream->usage - size;
-
-    for (uint8_t *at = stream->data + from; at <= last; at++) {
-        at = memchr(at, *(const uint8_t *)bytes, last + 1 - at);
-        if (!at || !memcmp(at, bytes, size)) {
-            return at;
-        }
-    }
-    return NULL;
-}
-
 State *state_save(void)
 {
     State *state = g_queue_pop_head(&spare_states) ?: g_new0(State, 1);
-    Stream *stream = state->stream ?: qio_channel_buffer_new(0);
-    QEMUFile *f = qemu_file_new_output(QIO_CHANNEL(stream));
 
-    stream->offset = stream->usage = 0;
-    if (qemu_save_device_state(f) || qemu_fflush(f)) {
-        fail("the state cannot be saved");
-    }
-    close_file(f, stream);
-
-    state->stream = stream;
+    stream_save(&state->stream);
     state->time = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
     g_assert(find_next_bit(spapr->irq_map, spapr->irq_map_nr, MSIS) ==
              spapr->irq_map_nr);
@@ -121,27 +78,16 @@ State *state_save(void)
 
 Stream *state_stream(State *state)
 {
-    return state->stream;
+    return &state->stream;
 }
 
-bool state_load(const State *state)
+bool state_load(State *state)
 {
-    static const uint8_t padding[STREAM_PADDING];
-    Stream *stream = state->stream;
-    QEMUFile *f = qemu_file_new_input(QIO_CHANNEL(stream));
-    int error;
-
     ehca_reset(adapter);
     cpus_set_virtual_clock(state->time);
     bitmap_copy(spapr->irq_map, state->irq_map, MSIS);
     memcpy(msis(), state->irqs, sizeof(state->irqs));
-
-    stream_replace_end(stream, stream->usage, padding, sizeof(padding));
-    stream->offset = STREAM_HEADER;
-    error = qemu_load_device_state(f);
-    close_file(f, stream);
-    stream->usage -= sizeof(padding);
-    return !error;
+    return stream_load(&state->stream);
 }
 
 /* A refusal ends the process, so nothing needs a copy to undo the load with. */
@@ -149,11 +95,11 @@ WRAP(ib_undo_keep);
 void __wrap_ib_undo_keep(void *data, size_t size)
 {
     if (!must_load) {
-        __real_ib_undo_keep(data, size);
+        REAL(ib_undo_keep)(data, size);
     }
 }
 
-void state_restore(const State *state, const char *what)
+void state_restore(State *state, const char *what)
 {
     must_load = true;
     if (!state_load(state)) {
@@ -173,11 +119,36 @@ void forget_irqs(void)
     memset(msis(), 0, sizeof_field(State, irqs));
 }
 
+void state_check_bulk(void)
+{
+    g_autoptr(State) slow = NULL;
+    g_autoptr(State) fast = NULL;
+
+    fields_in_bulk = false;
+    slow = state_save();
+    fields_in_bulk = true;
+    fast = state_save();
+    stream_check_same(&slow->stream, &fast->stream, "saving in bulk", NULL);
+}
+
+/*
+ * A load is meant to change two things.  A link to another process greets its
+ * peer again (remote_resume).  A manager sweeps if it needs its map, which is
+ * not saved, and so is no longer settled (sm_post_load).
+ */
 void step_migrate(Input *in)
 {
-    g_autoptr(State) state = state_save();
+    g_autoptr(State) before = state_save();
+    g_autoptr(State) after = NULL;
+    unsigned settled = managers_settled(), still_settled;
 
-    state_restore(state, "a state that was reached and saved");
+    state_restore(before, "a state that was reached and saved");
+    still_settled = managers_settled();
+    managers_set_settled(settled | still_settled);
+    after = state_save();
+    managers_set_settled(still_settled);
+    stream_check_same(&before->stream, &after->stream, "a load", "ib-netdev");
+    charge_steps(before->stream.bytes->usage / BYTES_PER_STEP + LOAD_STEPS);
 }
 
 void step_reset(Input *in)

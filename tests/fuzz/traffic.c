@@ -164,6 +164,42 @@ void step_move(Input *in)
     }
 }
 
+void step_join_partition(Input *in)
+{
+    HcaQp *qp = any_qp(in);
+    HcaQpBlock block = { };
+
+    hca_qp_set(&block, HCA_QP_PKEY_INDEX, below(in, 4));
+    hca_move_qp(&rig.hca, qp, HCA_QPS_SQD, NULL);
+    hca_move_qp(&rig.hca, qp, HCA_QPS_SQD, &block);
+    hca_move_qp(&rig.hca, qp, HCA_QPS_RTS, NULL);
+}
+
+/* As the driver does before it flushes in software (check_for_left_cqes) */
+void step_flush(Input *in)
+{
+    HcaQp *qp = any_qp(in);
+    HcaNextWqes next;
+
+    hca_move_qp(&rig.hca, qp, HCA_QPS_ERR, NULL);
+    hca_h_disable_qp(&rig.hca.fw, HCA_DISABLE_FLUSH, qp->handle, &next);
+}
+
+void step_events(Input *in)
+{
+    Hca *hca = &rig.hca;
+    HcaEvent event;
+
+    if (below(in, 2)) {
+        hca_handle_port_events(hca);
+        return;
+    }
+    hca_h_query_int_state(&hca->fw, hca->eq.irq);
+    for (unsigned left = below(in, 8); left && hca_poll_eq(&hca->eq, &event);) {
+        left--;
+    }
+}
+
 void step_wait(Input *in)
 {
     machine_wait(INT64_C(1) << below(in, 36));
