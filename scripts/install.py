@@ -7,6 +7,7 @@ lib/qemu-ehca is laid out like the build folder.
 """
 
 import argparse
+import compileall
 import getpass
 import json
 import os
@@ -16,6 +17,7 @@ import sys
 import tempfile
 import tomllib
 from pathlib import Path
+from py_compile import PycInvalidationMode
 
 from bootstrap.amd64 import BASE_LAYERS
 from bootstrap.common import CHECKOUT, Failure, link, run, say
@@ -167,6 +169,9 @@ def install(prefix: Path, cache: Path) -> None:
     for name, source in files.items():
         write(prefix / name, source.read_bytes(),
               name.removeprefix(f'{PRIVATE}/') in PROGRAMS)
+    # A hash, unlike a time, stays valid when the prefix is copied.
+    compileall.compile_dir(prefix / PRIVATE / 'python', quiet=1, ddir='python',
+                           invalidation_mode=PycInvalidationMode.CHECKED_HASH)
     write(prefix / PRIVATE / 'python/ehca-run',
           filled(CHECKOUT / 'python/ehca-run.in',
                  PACKAGE_PARENT='python', VERSION=version()).encode(),

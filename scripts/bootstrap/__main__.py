@@ -2,6 +2,7 @@
 """The command that the Makefile runs before anything else."""
 
 import argparse
+import compileall
 import fcntl
 import platform
 import re
@@ -15,6 +16,7 @@ from .common import CHECKOUT, Failure, link, run, say
 from .debian import Archive, GuestArchive, HostArchive
 
 BUILD = CHECKOUT / 'build'
+LAUNCHER = CHECKOUT / 'python/ehca'
 
 # Name in build/: target of QEMU's build.
 PROGRAMS = {
@@ -56,6 +58,8 @@ def prepare(cache: Path, goal: str) -> None:
     if includes(goal, AMD64_GUEST):
         Amd64Archive(cache).unpack_base()
 
+    # ehca-run writes no bytecode, and would compile its modules at each start.
+    compileall.compile_dir(LAUNCHER, quiet=2)
     link(BUILD / 'debian-sources', cache / 'sources')
     link(BUILD / 'debian-amd64', cache / 'amd64')
     # The compiler's path in release 0.1
@@ -87,7 +91,8 @@ def main() -> int:
                                                 'clean'}))
     args = parser.parse_args()
     if args.goal == 'clean':
-        for folder in (BUILD, qemu.work_folder(args.cache)):
+        for folder in (BUILD, qemu.work_folder(args.cache),
+                       *LAUNCHER.rglob('__pycache__')):
             shutil.rmtree(folder, ignore_errors=True)
         return 0
     try:

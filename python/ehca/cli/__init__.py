@@ -2,22 +2,20 @@
 """ehca-run: choose the command, and turn its failure into an exit status."""
 
 import argparse
+import importlib
 import itertools
 import signal
 import sys
 
 from .. import host
 from ..errors import BISECT_ABORT, Error, Status
-from . import (coverage, diag, explore, merge, monitor, qmp, replay, rerun,
-               run, selftest, sweep, terminal)
+from . import run, terminal
 from .parser import Parser
 from .terminal import say
 
-_COMMANDS = {'selftest': selftest.main, 'sweep': sweep.main,
-             'explore': explore.main, 'merge': merge.main,
-             'coverage': coverage.main, 'replay': replay.main,
-             'rerun': rerun.main, 'diag': diag.main, 'qmp': qmp.main,
-             'monitor': monitor.main}
+# Each is a module with a main().  A plain run imports none that it can spare.
+_COMMANDS = ('selftest', 'sweep', 'explore', 'merge', 'coverage', 'replay',
+             'rerun', 'diag', 'qmp', 'monitor')
 
 # packaging/ehca-run.bash reads the names of the commands from this text.
 _USAGE = """\
@@ -75,7 +73,8 @@ bad option, and 104 to 125 are failures of the run, each with a message."""
 
 def _run(argv: list[str], version: str) -> int:
     if argv and argv[0] in _COMMANDS:
-        return _COMMANDS[argv[0]](argv[1:])
+        command = importlib.import_module(f'.{argv[0]}', __name__)
+        return int(command.main(argv[1:]))
     parser = Parser('', _USAGE, others=_COMMANDS, description=_DESCRIPTION,
                     epilog=_EPILOG,
                     formatter_class=argparse.RawDescriptionHelpFormatter)
