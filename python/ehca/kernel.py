@@ -47,14 +47,14 @@ class Kernel:
             raise self._error(Status.NOT_A_KERNEL, 'not a Linux kernel'
                               + files.describe(self.path))
         for text, feature in self.platform.requirements.items():
-            if text not in image.data:
+            if image.find(text) < 0:
                 raise self._error(Status.NO_USER_SPACE, f'lacks {feature}')
 
         self.release = banner[1].decode()
         self.version = tuple(map(int, banner[2].split(b'.')))
         self.built_in_driver = next(
             (name for name, text in self._card.drivers.items()
-             if text in image.data), None)
+             if image.find(text) >= 0), None)
         self.has_driver = self.built_in_driver is not None
         self.data = image.data
         # The ELF image to give QEMU, or None if QEMU can load a file itself.

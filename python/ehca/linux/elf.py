@@ -4,6 +4,7 @@
 import functools
 import re
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 MAGIC = b'\x7fELF'
@@ -25,6 +26,7 @@ _DEBUG_SECTION = re.compile(r'(\.rela)?\.z?debug_')
 # Limits on what is read of a damaged file: the rows of a table, the bytes of
 # a name, and the bytes of a section of strings.
 _MAX_ROWS, _MAX_NAME, _MAX_STRINGS = 1_000_000, 256, 4 << 20
+_TRUNCATED = 'a truncated ELF file'
 
 
 class Section(NamedTuple):
@@ -48,6 +50,10 @@ class Symbol(NamedTuple):
     is_weak: bool
 
 
+# The fields of a Symbol
+SymbolRow = tuple[str, bool, int, int, int, bool]
+
+
 class Elf:
     def __init__(self, data: bytes) -> None:
         self.data = data
@@ -58,14 +64,16 @@ class Elf:
         self.type, self.machine, *self._table = self._fields(
             'HH4x W W W 10x HHH', 16)
 
-    def _fields(self, layout: str, offset: int) -> tuple[int, ...]:
-        """Unpack a structure, in which W is an address-sized word."""
+    def _layout(self, layout: str) -> str:
+        """For the struct module; in `layout`, W is an address-sized word."""
         order = '>' if self.big_endian else '<'
-        layout = layout.replace('W', self._word)
+        return order + layout.replace('W', self._word)
+
+    def _fields(self, layout: str, offset: int) -> tuple[int, ...]:
         try:
-            return struct.unpack_from(order + layout, self.data, offset)
+            return struct.unpack_from(self._layout(layout), self.data, offset)
         except (struct.error, OverflowError) as error:
-            raise ValueError('a truncated ELF file') from error
+            raise ValueError(_TRUNCATED) from error
 
     @functools.cached_property
     def sections(self) -> list[Section]:
@@ -73,15 +81,20 @@ class Elf:
         return [Section(*self._fields('II WWWW II W', table + index * stride))
                 for index in range(count)]
 
-    def _string(self, table: int, offset: int) -> str:
+    def _strings_at(self, table: int, offsets: Iterable[int]) -> list[str]:
         if table >= len(self.sections):
-            return ''
-        start = self.sections[table].offset + offset
-        return self.data[start:start + _MAX_NAME].partition(b'\0')[0].decode(
-            'latin-1')
+            return ['' for _ in offsets]
+        data, start = self.data, self.sections[table].offset
+        return [data[(at := start + offset):at + _MAX_NAME].partition(
+            b'\0')[0].decode('latin-1') for offset in offsets]
+
+    @functools.cached_property
+    def _section_names(self) -> dict[int, str]:
+        offsets = [section.name for section in self.sections]
+        return dict(zip(offsets, self._strings_at(self._table[-1], offsets)))
 
     def name(self, section: Section) -> str:
-        return self._string(self._table[-1], section.name)
+        return self._section_names[section.name]
 
     def contents(self, section: Section) -> bytes:
         return self.data[section.offset:section.offset + section.size]
@@ -91,6 +104,17 @@ class Elf:
             if self.name(section) == name:
                 return self.contents(section)
         return None
+
+    def find(self, text: bytes) -> int:
+        """As bytes.find(), but debug information is not searched."""
+        start = 0
+        for section in sorted(self.sections, key=lambda each: each.offset):
+            if section.type != _NO_BITS and _DEBUG_SECTION.match(
+                    self.name(section)):
+                if (at := self.data.find(text, start, section.offset)) >= 0:
+                    return at
+                start = max(start, section.offset + section.size)
+        return self.data.find(text, start)
 
     def strings(self, name: str) -> list[str]:
         """The strings in a section."""
@@ -139,24 +163,37 @@ class Elf:
 
     def libraries(self) -> list[str]:
         """The shared libraries that a program or a library needs."""
-        return [self._string(section.link, value) for section in self.sections
+        return [name for section in self.sections
                 if self.name(section) == '.dynamic'
-                for tag, value in self._rows(section, 'WW') if tag == _NEEDED]
+                for name in self._strings_at(section.link, [
+                    value for tag, value in self._rows(section, 'WW')
+                    if tag == _NEEDED])]
 
     def _rows(self, section: Section, layout: str) -> list[tuple[int, ...]]:
-        size = struct.calcsize('>' + layout.replace('W', self._word))
-        if section.size > size * _MAX_ROWS:
+        row = struct.Struct(self._layout(layout))
+        if section.size > row.size * _MAX_ROWS:
             raise ValueError('has a table that is longer than the limit of '
                              f'{_MAX_ROWS} rows')
-        return [self._fields(layout, section.offset + offset)
-                for offset in range(0, section.size, size)]
+        size = section.size + -section.size % row.size
+        data = self.data[section.offset:section.offset + size]
+        if len(data) < size:
+            raise ValueError(_TRUNCATED)
+        return list(row.iter_unpack(data))
+
+    @functools.cached_property
+    def symbol_rows(self) -> list[SymbolRow]:
+        """As symbols(), but several times faster for a kernel's."""
+        for table in self.sections:
+            if table.type == _SYMBOL_TABLE:
+                rows = self._rows(table, _SYMBOL)
+                names = self._strings_at(table.link, [row[0] for row in rows])
+                return [(name, info & 15 == _FUNCTION, index, value, size,
+                         info >> 4 == _WEAK) for name,
+                        (_, info, index, value, size) in zip(names, rows)]
+        return []
 
     def symbols(self) -> list[Symbol]:
-        tables = [each for each in self.sections if each.type == _SYMBOL_TABLE]
-        return [Symbol(self._string(table.link, name), info & 15 == _FUNCTION,
-                       index, value, size, info >> 4 == _WEAK)
-                for table in tables[:1] for name, info, index, value, size
-                in self._rows(table, _SYMBOL)]
+        return list(map(Symbol._make, self.symbol_rows))
 
     def relocations(self, index: int) -> list[tuple[int, int]]:
         """The offset and the type of each relocation of a module's section."""
@@ -189,8 +226,9 @@ class Elf:
 
     def imports(self) -> set[str]:
         """The symbols that a module cannot load without."""
-        return {symbol.name.removeprefix('.') for symbol in self.symbols()
-                if not (symbol.section or symbol.is_weak)} - {'', 'TOC.'}
+        return {name.removeprefix('.')
+                for name, _, section, _, _, is_weak in self.symbol_rows
+                if not (section or is_weak)} - {'', 'TOC.'}
 
     def descriptor_entries(self) -> dict[tuple[int, int], tuple[int, int]]:
         """Map each ELFv1 function descriptor to the function's code.
@@ -201,20 +239,20 @@ class Elf:
         entries = {}
         for index, section in enumerate(self.sections):
             if self.name(section) == '.rela.opd' and self.type == RELOCATABLE:
-                symbols = dict(enumerate(self.symbols()))
+                symbols = dict(enumerate(self.symbol_rows))
                 for at, info, addend in self._rows(section, 'QQq'):
                     if to := symbols.get(info >> 32):
-                        entries[section.info, at] = (to.section,
-                                                     to.value + addend)
+                        _, _, number, value, _, _ = to
+                        entries[section.info, at] = number, value + addend
             elif self.name(section) == '.opd' and self.type != RELOCATABLE:
-                code = [(number, each) for number, each
-                        in enumerate(self.sections) if each.flags & EXECUTABLE]
-                for at in range(0, section.size, 8):
-                    entry, = self._fields('Q', section.offset + at)
-                    for number, each in code:
-                        if 0 <= entry - each.address < each.size:
-                            entries[index, section.address + at] = (number,
-                                                                    entry)
+                words = self._rows(section, 'Q')
+                for number, code in enumerate(self.sections):
+                    if code.flags & EXECUTABLE:
+                        start, end = code.address, code.address + code.size
+                        entries |= {
+                            (index, section.address + 8 * at): (number, entry)
+                            for at, (entry,) in enumerate(words)
+                            if start <= entry < end}
         return entries
 
     def with_symbols_at_code(self) -> bytes:

@@ -35,14 +35,20 @@ class Table:
                  module_list: int | None = None,
                  sections: Iterable[tuple[int, str]] = ()) -> None:
         # ELFv1 has a function's code at .name, and its descriptor at name.
+        self._functions = [(address, name.removeprefix('.'))
+                           for address, name in functions]
         self._names: dict[int, str | None] = dict.fromkeys(ends)
-        self._addresses: dict[str, list[int]] = {}
-        for address, name in functions:
-            self._names[address] = name = name.removeprefix('.')
-            self._addresses.setdefault(name, []).append(address)
+        self._names.update(self._functions)
         self._sections = sorted(sections)
         self._starts = sorted(self._names)
         self.module_list = module_list
+
+    @functools.cached_property
+    def _addresses(self) -> dict[str, list[int]]:
+        addresses: dict[str, list[int]] = {}
+        for address, name in self._functions:
+            addresses.setdefault(name, []).append(address)
+        return addresses
 
     def name(self, address: int) -> str | None:
         index = bisect.bisect(self._starts, address)
@@ -59,9 +65,8 @@ class Table:
     @functools.cached_property
     def listing(self) -> str:
         """The lines for hw/rdma/debug/symbols.c"""
-        return ''.join(f"{start:x} {self._names[start] or ''}\n"
-                       for start in self._starts
-                       if (self._names[start] or '').isprintable())
+        return ''.join([f'{start:x} {name}\n' for start in self._starts
+                        if (name := self._names[start] or '').isprintable()])
 
     def address(self, name: str) -> int | None:
         return next(iter(self._addresses.get(name, ())), None)
@@ -110,23 +115,27 @@ def table(data: bytes) -> Table:
     try:
         image = elf.Elf(data)
         addresses, sections = section_addresses(image), image.sections
-        symbols, entries = image.symbols(), image.descriptor_entries()
+        symbols, entries = image.symbol_rows, image.descriptor_entries()
     except ValueError:
         return Table()
-    functions = []
-    # Sort function symbols last, so that they win if an address has several.
-    for symbol in sorted(symbols, key=lambda each: each.is_function):
-        index, value = entries.get((symbol.section, symbol.value),
-                                   (symbol.section, symbol.value))
-        if (index in addresses and symbol.name and
-                0 <= value - sections[index].address < sections[index].size):
-            functions.append((addresses[index] + value
-                              - sections[index].address, symbol.name))
+    code = {index: (at, sections[index].address, sections[index].size)
+            for index, at in addresses.items()}
+    labels: list[tuple[int, str]] = []
+    functions: list[tuple[int, str]] = []
+    for name, is_function, index, value, _, _ in symbols:
+        if index not in code:
+            index, value = entries.get((index, value), (index, value))
+        if name and index in code:
+            at, start, size = code[index]
+            if 0 <= value - start < size:
+                (functions if is_function else labels).append(
+                    (at + value - start, name))
     return Table(
-        functions,
-        [at + sections[index].size for index, at in addresses.items()],
-        next((symbol.value for symbol in symbols
-              if symbol.name == 'modules' and symbol.size == 16), None),
+        # Function symbols come last, and so win if an address has several.
+        labels + functions,
+        [at + size for at, _, size in code.values()],
+        next((value for name, _, _, value, size, _ in symbols
+              if name == 'modules' and size == 16), None),
         [(at, image.name(sections[index])) for index, at in addresses.items()
          if image.type == elf.RELOCATABLE])
 
