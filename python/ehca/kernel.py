@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Check that a user's kernel can run here, and choose its CPU and firmware."""
+"""Check that a user's kernel can run here, and choose its CPU."""
 
 import functools
 import re
@@ -157,12 +157,3 @@ class Kernel:
         32.  From 3.10 on, distributions build for POWER7 or POWER8.
         """
         return 'power5+' if self.version < (3, 10) else 'power8'
-
-    def firmware(self, cpus: int) -> str:
-        """The fastest firmware that boots this kernel.
-
-        VOF is several seconds faster than SLOF.  But VOF cannot start further
-        CPUs in the way that these kernels ask for, and kernels before 2.6.24
-        misread its initrd properties.
-        """
-        return 'vof' if cpus == 1 and self.version >= (2, 6, 24) else 'slof'

@@ -50,8 +50,9 @@ def bare_metal_command(config: Config, program: Path) -> list[str]:
 def _machine_options(config: Config, kernel: Kernel) -> list[str]:
     if kernel.platform is not PSERIES:
         return q35_options(config)
+    # VOF is seconds faster than SLOF, but gives a PCI card no addresses.
     firmware = config.firmware or ('slof' if CARDS[config.card].is_pci
-                                   else kernel.firmware(config.cpus))
+                                   else 'vof')
     return [
         *pseries_options(config, kernel.cpu, firmware),
         # VOF leaves the NVRAM blank, which Linux takes for corrupt.  QEMU

@@ -84,16 +84,18 @@ class TestKernels:
         options = dry_run('-k', install(data), '--save', folder)
         assert Path(options['-kernel']).read_bytes() == KERNEL
 
-    @pytest.mark.parametrize('release, cpus, cpu, vof', named({
-        'oldest': ('2.6.18-8.el5', '1', 'power5+', False),
-        'one_cpu': ('3.6.0', '1', 'power5+', True),
-        'two_cpus': ('3.6.0', '2', 'power5+', False),
-        'newest': ('4.4.302', '1', 'power8', True),
+    @pytest.mark.parametrize('release, cpus, cpu', named({
+        'oldest': ('2.6.18-8.el5', '1', 'power5+'),
+        'one_cpu': ('3.6.0', '1', 'power5+'),
+        'two_cpus': ('3.6.0', '2', 'power5+'),
+        'newest': ('4.4.302', '1', 'power8'),
     }))
-    def test_cpu_and_firmware(self, install, release, cpus, cpu, vof):
-        options = dry_run('-k', install(fakes.kernel(release)), '--cpus', cpus)
+    def test_cpu_and_firmware(self, install, release, cpus, cpu):
+        args = '-k', install(fakes.kernel(release)), '--cpus', cpus
+        options = dry_run(*args)
         assert options['-cpu'] == cpu
-        assert ('x-vof=on' in options) == vof
+        assert 'x-vof=on' in options
+        assert 'x-vof=on' not in dry_run(*args, '--firmware', 'slof')
 
     def test_hang_at_boot(self, install):
         assert_refused(Status.HANG, 'hangs', '-k', install(),
