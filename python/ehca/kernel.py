@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Check that a user's kernel can run here, and choose its CPU."""
 
+import contextlib
 import functools
 import re
 from pathlib import Path
@@ -143,6 +144,14 @@ class Kernel:
         if self.platform is Q35 and found.address('panic') is None:
             found = symbols.built_in(self.data)
         return found
+
+    @property
+    def module_list(self) -> int | None:
+        """That of `symbols`, but mostly without the time to read them all."""
+        with contextlib.suppress(ValueError):
+            if address := symbols.module_list(self._image):
+                return address
+        return self.symbols.module_list
 
     @functools.cached_property
     def exports(self) -> set[str]:

@@ -124,7 +124,7 @@ class Launch(abc.ABC):
         return DebugFiles()
 
     def symbolizer(self) -> Symbolizer:
-        return Symbolizer(self.symbols(), self.module_elfs(), self.guest_elf(),
+        return Symbolizer(self.symbols, self.module_elfs(), self.guest_elf(),
                           self.debug_files)
 
     def notes(self) -> list[str]:
@@ -138,13 +138,25 @@ class Launch(abc.ABC):
 
     def start(self, sinks: Mapping[str, Sink],
               on_exit: Callable[[int], object],
-              options: Sequence[str] = ()) -> Process:
-        """Start QEMU with its CPUs stopped; Process explains the arguments."""
+              options: Sequence[str] = (),
+              symbols_later: bool = False) -> Process:
+        """Start QEMU with its CPUs stopped; Process explains the arguments.
+
+        With `symbols_later`, call send_symbols() before QEMU needs them.
+        """
         config = self.config
         return Process(
-            self.run_images(), self.run_command,
+            self.run_images(symbols_later), self.run_command,
             [*config.qemu_args, *options], sinks, on_exit, config.qmp_socket,
             self.platform)
+
+    def send_symbols(self, process: Process) -> None:
+        if self._has_symbols_image:
+            process.fill(_SYMBOLS, self._symbol_listing())
+
+    @property
+    def _has_symbols_image(self) -> bool:
+        return self.config.kernel is not None and bool(self.config.adapters)
 
     def _symbol_listing(self) -> bytes:
         drivers = CARDS[self.config.card].drivers
@@ -154,11 +166,11 @@ class Launch(abc.ABC):
             for name, data in self.module_elfs().items())).encode(
                 errors='replace')
 
-    def run_images(self) -> dict[str, bytes]:
+    def run_images(self, symbols_later: bool = False) -> dict[str, bytes]:
         """The images of a run by the launcher, for run_command()"""
         images = self.images(with_agent=True)
-        if self.config.kernel is not None and self.config.adapters:
-            images[_SYMBOLS] = self._symbol_listing()
+        if self._has_symbols_image:
+            images[_SYMBOLS] = b'' if symbols_later else self._symbol_listing()
         return images
 
     def run_command(self, images: Mapping[str, str]) -> list[str]:
@@ -166,7 +178,7 @@ class Launch(abc.ABC):
         command, card = self.command(images), self.config.card
         if _SYMBOLS in images:
             command += ['-global', f'{card}.linux-symbols={images[_SYMBOLS]}']
-            if address := self.symbols().module_list:
+            if address := self.kernel.module_list:
                 command += ['-global', f'{card}.linux-modules={address}']
         return command
 

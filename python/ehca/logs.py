@@ -69,7 +69,7 @@ class Logs:
         self.console = Transcript(config.keep_output * MIB)
         self.console_digest = hashlib.sha256()
         self.qemu = Transcript(config.keep_output * MIB)
-        self.symbolizer = Symbolizer(Table(), {})
+        self.symbolizer = Symbolizer(Table, {})
         self.findings = Findings(name, config.allow)
         self.scanner = console.Scanner(self._got_kernel_report)
         self.last_broken_rule = ['']

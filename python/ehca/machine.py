@@ -26,7 +26,7 @@ from .hardware import CARDS
 from .launch import Launch, guest_launch
 from .logs import Logs
 from .qemu import qmp
-from .qemu.command import user_can_pause
+from .qemu.command import may_need_symbols_at_once, user_can_pause
 from .qemu.process import QUIT_SECONDS, Process, Sink
 from .qemu.qmp import Monitor
 
@@ -138,9 +138,10 @@ class Machine:
             if config.sm == 'opensm':
                 self._opensm = OpenSM(config, lambda: self.running
                                       and not self._monitor.stopped)
-            self._process = launch.start(
+            symbols_later = not may_need_symbols_at_once(config)
+            self._process = process = launch.start(
                 self._locked_sinks(), self._locked(self._exited),
-                self._plugin_options)
+                self._plugin_options, symbols_later)
             with self._changed:
                 self._group.running.append(self)
             self.qmp('qmp_capabilities')
@@ -150,6 +151,8 @@ class Machine:
             self._read_only_qmp = isinstance(launch, journal.JournalLaunch)
             if not ('-S' in self.config.qemu_args or self.config.gdb_socket):
                 self.qmp('cont')
+            if symbols_later:
+                launch.send_symbols(process)
             if self._opensm:
                 self._opensm.start()
             self._started()

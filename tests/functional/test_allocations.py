@@ -61,6 +61,21 @@ def test_memory_of_a_loaded_module_is_no_leak():
            'toy-register; true')
 
 
+@pytest.mark.parametrize('way', ['later', 'config', 'adapter', 'qemu'])
+def test_qemu_has_the_symbols_however_early_a_fault_comes(way):
+    """The launcher lists them during the boot, if it can."""
+    spec = 'alloc=idr,at=toy_send'
+    value = 'fault=' + spec.replace(',', ',,')
+    fields = {'config': {'faults': [spec]}, 'adapter': {'adapters': [value]},
+              'qemu': {'qemu_args': ['-global', f'ehca.fault={spec}']}}
+    with Guest(Config(kernel=CLEAN, **fields.get(way, {}))) as guest:
+        if way == 'later':
+            guest.arm(spec)
+        assert guest.run(CYCLE).status
+        fault, = guest.qmp('query-ib-faults', node=guest.first_adapter())
+        assert fault['hits']
+
+
 def test_check_needs_the_watch():
     with Guest(Config(kernel=CLEAN)) as guest:
         with pytest.raises(Error, match='needs Config.watch_memory'):

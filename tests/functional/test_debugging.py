@@ -166,7 +166,8 @@ class TestNames:
                b'qemu: info: ehca: module b at 0x1004, 256 bytes\n'
                b'  freed at 0x1000 0x1008\nrest')
         logs = Logs(Config(), '')
-        logs.symbolizer = Symbolizer(symbols.Table([(32, '.f')], [48]), {})
+        logs.symbolizer = Symbolizer(
+            lambda: symbols.Table([(32, '.f')], [48]), {})
         pieces = [logs.got_log(bytes([byte])) for byte in log]
         assert (b''.join([*pieces, logs.got_log(b'')])
                 == b'  at\n    f+0x4\n    0x30\n    0x8 [a]\n'

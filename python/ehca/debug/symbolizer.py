@@ -2,7 +2,7 @@
 """Give function names and source lines to a guest's stacks."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..linux.module import canonical
@@ -36,10 +36,13 @@ class _Place(NamedTuple):
 
 
 class Symbolizer:
-    """Knows the kernel or program, the modules, and where they are loaded."""
+    """Knows the kernel or program, the modules, and where they are loaded.
 
-    def __init__(self, kernel: Table, modules: Mapping[str, bytes],
-                 kernel_elf: bytes = b'',
+    kernel() gives the kernel's symbols, which most runs never need.
+    """
+
+    def __init__(self, kernel: Callable[[], Table],
+                 modules: Mapping[str, bytes], kernel_elf: bytes = b'',
                  debug_files: DebugFiles | None = None) -> None:
         self._kernel = kernel
         self._images = {**modules, KERNEL: kernel_elf}
@@ -50,7 +53,8 @@ class Symbolizer:
         self._load_ranges: dict[tuple[str, int, int], None] = {}
 
     def _table(self, module: str) -> Table:
-        return table(self._images.get(module, b'')) if module else self._kernel
+        return (table(self._images.get(module, b'')) if module
+                else self._kernel())
 
     def _place(self, address: int) -> _Place:
         for module, start, size in reversed(self._load_ranges):

@@ -181,16 +181,30 @@ class Elf:
         return list(row.iter_unpack(data))
 
     @functools.cached_property
+    def _symbol_table(self) -> tuple[int, list[tuple[int, ...]]]:
+        """The index of the section with the names, and the rows."""
+        return next(((each.link, self._rows(each, _SYMBOL))
+                     for each in self.sections if each.type == _SYMBOL_TABLE),
+                    (0, []))
+
+    def _named(self, rows: list[tuple[int, ...]]) -> list[SymbolRow]:
+        names = self._strings_at(self._symbol_table[0],
+                                 [row[0] for row in rows])
+        return [
+            (name, info & 15 == _FUNCTION, index, value, size,
+             info >> 4 == _WEAK)
+            for name, (_, info, index, value, size) in zip(names, rows)]
+
+    @functools.cached_property
     def symbol_rows(self) -> list[SymbolRow]:
-        """As symbols(), but several times faster for a kernel's."""
-        for table in self.sections:
-            if table.type == _SYMBOL_TABLE:
-                rows = self._rows(table, _SYMBOL)
-                names = self._strings_at(table.link, [row[0] for row in rows])
-                return [(name, info & 15 == _FUNCTION, index, value, size,
-                         info >> 4 == _WEAK) for name,
-                        (_, info, index, value, size) in zip(names, rows)]
-        return []
+        """As symbols(), but faster for the many that a kernel has."""
+        return self._named(self._symbol_table[1])
+
+    def symbol_value(self, name: str, size: int) -> int | None:
+        """This reads only the names of the symbols of that size."""
+        rows = [row for row in self._symbol_table[1] if row[-1] == size]
+        return next((value for each, _, _, value, _, _ in self._named(rows)
+                     if each == name), None)
 
     def symbols(self) -> list[Symbol]:
         return list(map(Symbol._make, self.symbol_rows))

@@ -19,6 +19,7 @@ from .module import FILE_NAME, Module, canonical
 # The eHCA's; Selection.driver is that of any card.
 DRIVER = 'ib_ehca'
 MAX_TOTAL = 512 * files.MIB
+_READ_AHEAD = 64 * files.MIB
 
 # The modules to load from a tree's subfolders, which may hold thousands.
 _DEFAULT_MODULES = ['ib_mad', 'ib_umad', 'ib_uverbs', 'ib_ucm', 'rdma_ucm',
@@ -71,6 +72,8 @@ class Selection:
                            or [kernel.module_folder])]
         # A line for each module that replaces another
         self.notes: list[str] = []
+        # Files that _index() has read, until best() takes them
+        self._read_ahead: dict[tuple[Path, str], Module] = {}
         self._files = self._index()
         self.replacements = self._read_replacements(replacements)
         self._chosen: dict[str, Module] = {}
@@ -113,7 +116,16 @@ class Selection:
                           f'{kernel.release}.)' if card is EHCA else ''))
 
     def _read(self, path: Path, name: str | None = None) -> Module:
+        if name and (path, name) in self._read_ahead:
+            return self._read_ahead.pop((path, name))
         return Module(path, name, self._kernel.platform)
+
+    def _own_name(self, path: Path) -> str:
+        module = self._read(path)
+        if len(module.data) + sum(len(each.data) for each
+                                  in self._read_ahead.values()) < _READ_AHEAD:
+            self._read_ahead[path, module.name] = module
+        return module.name
 
     def _index(self) -> dict[str, list[_File]]:
         """The files of each module, the one to use first."""
@@ -137,7 +149,7 @@ class Selection:
         for name, found_files in list(index.items()):
             path = min(found_files).path
             if path.parent in self._folders and (
-                    own := self._read(path).name) in index.keys() - {name}:
+                    own := self._own_name(path)) in index.keys() - {name}:
                 index[own] += index.pop(name)
         return {name: sorted(each) for name, each in index.items()}
 

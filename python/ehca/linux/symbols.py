@@ -109,6 +109,11 @@ def section_addresses(image: elf.Elf) -> dict[int, int]:
     return addresses
 
 
+def module_list(image: elf.Elf) -> int | None:
+    """The address of the head of Linux's list of modules."""
+    return image.symbol_value('modules', size=16)
+
+
 @functools.lru_cache(maxsize=64)
 def table(data: bytes) -> Table:
     """The symbols of a kernel, module or program; empty if it has none."""
@@ -134,8 +139,7 @@ def table(data: bytes) -> Table:
         # Function symbols come last, and so win if an address has several.
         labels + functions,
         [at + size for at, _, size in code.values()],
-        next((value for name, _, _, value, size, _ in symbols
-              if name == 'modules' and size == 16), None),
+        module_list(image),
         [(at, image.name(sections[index])) for index, at in addresses.items()
          if image.type == elf.RELOCATABLE])
 

@@ -48,6 +48,16 @@ def user_can_pause(config: Config) -> bool:
         arg.lstrip('-') in _PAUSING_OPTIONS for arg in config.qemu_args)
 
 
+def may_need_symbols_at_once(config: Config) -> bool:
+    """If not, the launcher can list Linux's symbols while the guest boots.
+
+    QEMU reads them for the first fault or watch that names a function.
+    """
+    return bool(config.faults or config.watch_memory or config.deterministic
+                or config.qemu_args or user_can_pause(config)
+                or any('fault' in each for each in config.adapters))
+
+
 def _adapter(config: Config, index: int, **place: object) -> str:
     name = f'{config.card}{index}'
     parts = [config.card, with_defaults(config.adapters[index], {

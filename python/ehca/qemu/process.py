@@ -13,7 +13,7 @@ import socket
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from .. import host
 from ..errors import Error, Status
@@ -80,12 +80,15 @@ class Process:
                  platform: Platform = PSERIES) -> None:
         """make_command() gets a path for each image; `options` come last.
 
+        An empty image can get its contents from fill().
+
         Each sink gets the output of the channel that it is named after, and
         on_exit() gets QEMU's status.  qmp_socket is the user's QMP socket.
         """
         self._sinks = dict(sinks)
         self._on_exit = on_exit
         self._qmp_socket = qmp_socket
+        self._empty_images: dict[str, BinaryIO] = {}
         if self._qmp_socket and os.path.lexists(self._qmp_socket):
             # QEMU would delete the existing file.
             raise Error(Status.USAGE, f'{self._qmp_socket} already exists')
@@ -94,7 +97,10 @@ class Process:
               contextlib.ExitStack() as own_files):
             fds, image_paths = [], {}
             for name, data in images.items():
-                file = child_files.enter_context(host.memory_file(name, data))
+                file = host.memory_file(name, data)
+                (child_files if data else own_files).enter_context(file)
+                if not data:
+                    self._empty_images[name] = file
                 fds.append(file.fileno())
                 image_paths[name] = f'/dev/fd/{file.fileno()}'
             command = [*make_command(image_paths), '-S']
@@ -160,6 +166,11 @@ class Process:
             return None
         except ConnectionError:
             return b''
+
+    def fill(self, image: str, data: bytes) -> None:
+        """Write an empty image, which QEMU must not have read yet."""
+        with self._empty_images.pop(image) as file:
+            file.write(data)
 
     def redirect(self, monitor: Sink,
                  on_exit: Callable[[int], object]) -> None:
