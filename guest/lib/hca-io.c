@@ -95,6 +95,7 @@ uint64_t hca_load(const uint8_t *from, unsigned size)
 {
     uint64_t value = 0;
 
+#pragma GCC unroll 8
     for (unsigned i = 0; i < size; i++) {
         value = value << 8 | from[i];
     }
@@ -103,8 +104,9 @@ uint64_t hca_load(const uint8_t *from, unsigned size)
 
 void hca_store(uint8_t *to, unsigned size, uint64_t value)
 {
-    while (size--) {
-        to[size] = value;
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < size; i++) {
+        to[size - 1 - i] = value;
         value >>= 8;
     }
 }

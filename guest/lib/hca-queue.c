@@ -67,6 +67,19 @@ enum {
 #define GRH_VERSION 6
 #define GRH_NEXT_HEADER 0x1b
 
+/*
+ * A program with one set of accessors can define HCA_ONLY_IO as its name, so
+ * that the compiler can inline them.
+ */
+static inline HcaIo *hca_ring_io(const HcaRing *ring)
+{
+#ifdef HCA_ONLY_IO
+    return (HcaIo *)&HCA_ONLY_IO;
+#else
+    return ring->pages.io;
+#endif
+}
+
 void hca_ring_init(HcaRing *ring, uint32_t entry_size)
 {
     ring->entry_size = entry_size;
@@ -109,9 +122,10 @@ static void hca_ring_advance(HcaRing *ring)
  * lap, 0 on the second and so on.  The rest of the entry must be read after
  * that bit.
  */
-static bool hca_ring_take(HcaRing *ring, unsigned toggle, uint8_t *entry)
+static bool hca_ring_take(HcaRing *ring, unsigned toggle, uint8_t *entry,
+                          size_t size)
 {
-    HcaIo *io = ring->pages.io;
+    HcaIo *io = hca_ring_io(ring);
     uint64_t addr = hca_ring_addr(ring, ring->next);
     uint8_t byte;
 
@@ -119,7 +133,7 @@ static bool hca_ring_take(HcaRing *ring, unsigned toggle, uint8_t *entry)
     if (byte >> 7 == (ring->laps & 1)) {
         return false;
     }
-    io->read(io, addr, entry, ring->entry_size);
+    io->read(io, addr, entry, size);
     hca_ring_advance(ring);
     return true;
 }
@@ -129,7 +143,7 @@ bool hca_poll_eq(HcaEq *eq, HcaEvent *event)
     uint8_t eqe[HCA_EQE_SIZE];
     uint64_t raw;
 
-    if (!hca_ring_take(&eq->ring, 0, eqe)) {
+    if (!hca_ring_take(&eq->ring, 0, eqe, sizeof(eqe))) {
         return false;
     }
     raw = hca_load(eqe, sizeof(eqe)) & ~HCA_BIT(0);
@@ -150,7 +164,7 @@ bool hca_read_cq(HcaCq *cq, HcaCompletion *wc)
 {
     uint8_t cqe[HCA_CQE_SIZE];
 
-    if (!hca_ring_take(&cq->ring, CQE_TOGGLE, cqe)) {
+    if (!hca_ring_take(&cq->ring, CQE_TOGGLE, cqe, sizeof(cqe))) {
         return false;
     }
     *wc = (HcaCompletion) {
@@ -173,7 +187,7 @@ bool hca_read_cq(HcaCq *cq, HcaCompletion *wc)
 
 static void hca_write_cq_reg(const HcaCq *cq, unsigned reg, uint64_t value)
 {
-    HcaIo *io = cq->ring.pages.io;
+    HcaIo *io = hca_ring_io(&cq->ring);
 
     io->reg_write(io, cq->regs + reg, value);
 }
@@ -194,7 +208,7 @@ bool hca_poll_cq(HcaCq *cq, HcaCompletion *wc)
 
 bool hca_wait_cq(HcaCq *cq, HcaCompletion *wc)
 {
-    HcaIo *io = cq->ring.pages.io;
+    HcaIo *io = hca_ring_io(&cq->ring);
 
     for (unsigned round = 0; !hca_poll_cq(cq, wc); round++) {
         if (!io->wait(io, round)) {
@@ -224,7 +238,7 @@ void hca_store_gid(uint8_t *to, HcaGid gid)
 static void hca_put_wqe(HcaRing *ring, uint8_t *wqe, unsigned header_size,
                         const HcaSge *sge, uint8_t num_sge)
 {
-    HcaIo *io = ring->pages.io;
+    HcaIo *io = hca_ring_io(ring);
     uint64_t addr = hca_ring_addr(ring, ring->next);
     unsigned room = (ring->entry_size - header_size) / SGE_SIZE;
 
@@ -302,8 +316,13 @@ static void hca_fill_bind(uint8_t *wqe, const HcaSend *wr)
 /* The layout is that of ehca_write_swqe(). */
 void hca_write_send(HcaQp *qp, const HcaSend *wr)
 {
-    uint8_t wqe[WQE_UD_SGES] = { [WQE_OP] = wr->op, [WQE_FLAGS] = wr->flags };
+    uint8_t wqe[WQE_UD_SGES];
 
+    /* GCC clears up to 64 bytes without a call. */
+    __builtin_memset(wqe, 0, WQE_SGES);
+    __builtin_memset(wqe + WQE_SGES, 0, WQE_UD_SGES - WQE_SGES);
+    wqe[WQE_OP] = wr->op;
+    wqe[WQE_FLAGS] = wr->flags;
     hca_store(wqe + WQE_ID, 8, wr->id);
     hca_store(wqe + WQE_IMM, 4, wr->imm);
     if (qp->service == HCA_UD) {
@@ -329,14 +348,14 @@ void hca_write_recv(HcaQp *qp, uint64_t id, const HcaSge *sge, uint8_t num_sge)
 
 void hca_ring_send(const HcaQp *qp, uint16_t count)
 {
-    HcaIo *io = qp->sq.pages.io;
+    HcaIo *io = hca_ring_io(&qp->sq);
 
     io->reg_write(io, qp->regs + HCA_REG_SQ_ADD, count);
 }
 
 void hca_ring_recv(const HcaQp *qp, uint16_t count)
 {
-    HcaIo *io = qp->rq.pages.io;
+    HcaIo *io = hca_ring_io(&qp->rq);
 
     io->reg_write(io, qp->regs + HCA_REG_RQ_ADD, count);
 }
@@ -356,7 +375,7 @@ void hca_post_recv(HcaQp *qp, uint64_t id, const HcaSge *sge, uint8_t num_sge)
 void hca_mark_end_of_sends(const HcaQp *qp)
 {
     static const uint8_t mark = 0xff;
-    HcaIo *io = qp->sq.pages.io;
+    HcaIo *io = hca_ring_io(&qp->sq);
     uint64_t addr = hca_ring_addr(&qp->sq, qp->sq.next);
 
     io->write(io, addr + WQE_OP, &mark, 1);
@@ -367,7 +386,7 @@ uint32_t hca_purge_sends(const HcaQp *qp, uint32_t slot)
 {
     /* WQE_HINTS and WQE_NUM_SGE, as prepare_sqe_rts() sets them */
     static const uint8_t mark[] = { WQE_HINT_PURGE, 0 };
-    HcaIo *io = qp->sq.pages.io;
+    HcaIo *io = hca_ring_io(&qp->sq);
     uint32_t count = 0;
 
     for (; slot != qp->sq.next; slot = (slot + 1) % qp->sq.slots) {

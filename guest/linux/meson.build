@@ -58,8 +58,8 @@ busybox = custom_target(
   depend_files: ['busybox/busybox.config', 'busybox/udhcpc-broadcast.c',
                  debian_sources / 'busybox/debian/changelog'])
 
-provider_headers = files('provider/ehcadv.h', 'provider/mapping.h',
-                         'provider/queues.h')
+provider_headers = files('provider/accessors.h', 'provider/ehcadv.h',
+                         'provider/mapping.h', 'provider/queues.h')
 
 # This also makes the libraries that guest-cc links, in guest-cc.rdma.
 rdma_tools = custom_target(

@@ -11,6 +11,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "accessors.h"
 #include "mapping.h"
 
 typedef enum Area {
@@ -99,31 +100,6 @@ typedef struct Mapper {
     int error;
 } Mapper;
 
-static void mapping_read(HcaIo *io, uint64_t addr, void *buf, size_t len)
-{
-    memcpy(buf, (void *)addr, len);
-    /* Order later reads after this one, which may be of a toggle bit. */
-    __sync_synchronize();
-}
-
-static void mapping_write(HcaIo *io, uint64_t addr, const void *buf, size_t len)
-{
-    memcpy((void *)addr, buf, len);
-}
-
-static void mapping_reg_write(HcaIo *io, uint64_t addr, uint64_t value)
-{
-    /* Write the WQE before its doorbell, and the register in one store. */
-    __sync_synchronize();
-    __atomic_store_n((uint64_t *)addr, value, __ATOMIC_RELAXED);
-}
-
-static HcaIo process_io = {
-    .read = mapping_read,
-    .write = mapping_write,
-    .reg_write = mapping_reg_write,
-};
-
 static uint32_t mapping_word_at(const Mapper *m, unsigned offset)
 {
     return hca_load(m->response + offset, 4);
@@ -198,7 +174,7 @@ static void map_ring(Mapper *m, enum ehcadv_part part, Area area, unsigned at,
     }
     /* A small queue's memory may have been another queue's. */
     memset((void *)addr, 0, length);
-    ring->pages = hca_pages_at(&process_io, addr, length / page_size,
+    ring->pages = hca_pages_at((HcaIo *)&process_io, addr, length / page_size,
                                __builtin_ctz(page_size));
     hca_ring_init(ring, entry_size);
 }

@@ -619,6 +619,8 @@ static int sges_convert(const WorkQueue *wq, const struct ibv_sge *from,
 static int send_set_target(const Qp *qp, const struct ibv_send_wr *wr,
                            HcaSend *send)
 {
+    send->remote_addr = send->rkey = send->old_rkey = send->rights = 0;
+    send->compare_add = send->swap = 0;
     if (qp->hca.service == HCA_UD) {
         if (!wr->wr.ud.ah || !wr->wr.ud.remote_qpn) {
             return EINVAL;
@@ -645,7 +647,7 @@ static int qp_add_send(Qp *qp, const struct ibv_send_wr *wr)
 {
     unsigned flags = wr->send_flags | (qp->signal_all ? IBV_SEND_SIGNALED : 0);
     HcaSge sges[MAX_SGES];
-    HcaSend send = { .sge = sges, .num_sge = wr->num_sge };
+    HcaSend send;   /* set field by field, as clearing it would take a call */
     int error;
 
     /* The adapter has no inline data. */
@@ -655,6 +657,8 @@ static int qp_add_send(Qp *qp, const struct ibv_send_wr *wr)
         (flags & IBV_SEND_INLINE && wr->num_sge)) {
         return EINVAL;
     }
+    send.sge = sges;
+    send.num_sge = wr->num_sge;
     send.op = operations[wr->opcode].op;
     send.flags = operations[wr->opcode].flags |
                  (flags & IBV_SEND_SIGNALED ? HCA_WR_SIGNALLED : 0) |

@@ -19,6 +19,10 @@
 /* When a consumer that polls in vain makes the provider look for failures */
 #define IDLE_POLLS 256
 #define IDLE_MS 100
+#define HINT_POLLS 64
+
+/* In an emulator, a return costs as much as dozens of other instructions. */
+#define FAST_PATH __attribute__((flatten))
 
 /* internal_modify_qp() cuts both numbers of outstanding reads to this. */
 #define MAX_READS 2
@@ -26,7 +30,7 @@
 typedef struct EhcaContext {
     struct verbs_context verbs;
     int abi;
-    pthread_mutex_t lock;
+    int locked;
     Queues queues;
     unsigned idle_polls;
     int64_t next_search_ms;
@@ -73,16 +77,23 @@ static EhcaSrq *to_srq(struct ibv_srq *ibv)
     return container_of(ibv, EhcaSrq, ibv);
 }
 
+/*
+ * A mutex would cost two calls, and an acquiring exchange an isync, each of
+ * which makes the emulator look for the next block of code.
+ */
 static EhcaContext *ehca_lock(struct ibv_context *ibv)
 {
-    pthread_mutex_lock(&to_context(ibv)->lock);
+    while (__atomic_exchange_n(&to_context(ibv)->locked, 1, __ATOMIC_RELAXED)) {
+        nanosleep(&(struct timespec) { .tv_nsec = 1000 }, NULL);
+    }
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
     return to_context(ibv);
 }
 
 /* Returns @result, so that a locked call can be the argument. */
 static int ehca_unlock(struct ibv_context *ibv, int result)
 {
-    pthread_mutex_unlock(&to_context(ibv)->lock);
+    __atomic_store_n(&to_context(ibv)->locked, 0, __ATOMIC_RELEASE);
     return result;
 }
 
@@ -348,7 +359,11 @@ static void ehca_polled_in_vain(EhcaContext *context)
     struct timespec now;
     int64_t now_ms;
 
-    if (++context->idle_polls % IDLE_POLLS) {
+    if (++context->idle_polls % HINT_POLLS == 0) {
+        /* At this "yield" hint, the emulator receives from its links. */
+        asm volatile("or 27,27,27");
+    }
+    if (context->idle_polls % IDLE_POLLS) {
         return;
     }
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -359,6 +374,7 @@ static void ehca_polled_in_vain(EhcaContext *context)
     }
 }
 
+FAST_PATH
 static int ehca_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 {
     EhcaContext *context = ehca_lock(ibv->context);
@@ -519,6 +535,7 @@ static int ehca_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr,
     return ehca_unlock(ibv->context, error);
 }
 
+FAST_PATH
 static int ehca_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
                           struct ibv_send_wr **bad)
 {
@@ -526,6 +543,7 @@ static int ehca_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
     return ehca_unlock(ibv->context, qp_post_send(&to_qp(ibv)->qp, wr, bad));
 }
 
+FAST_PATH
 static int ehca_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
                           struct ibv_recv_wr **bad)
 {
@@ -704,7 +722,6 @@ static struct verbs_context *ehca_alloc_context(struct ibv_device *device,
     }
     context->abi = verbs_get_device(device)->sysfs->abi_ver;
     context->queues.query_state = ehca_query_state;
-    pthread_mutex_init(&context->lock, NULL);
     verbs_set_ops(&context->verbs, &ehca_context_ops);
     error = ibv_cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp,
                                 sizeof(resp));

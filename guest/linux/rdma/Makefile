@@ -69,12 +69,21 @@ obj/guest/%.o: guest/%.c headers
 	$(CC) $(filter-out -w,$(CFLAGS)) -Wall -Werror $(CORE_FLAGS) -Iguest/lib \
 	    -c $< -o $@
 
+# The provider's files are optimised together, so that posting makes no call.
+PROVIDER = guest/lib/hca-io guest/lib/hca-queue \
+    $(wildcard guest/linux/provider/*.c)
+
+obj/provider.o: CFLAGS += -flto -mblock-move-inline-limit=96
+obj/guest/lib/hca-queue.o: CFLAGS += -include guest/linux/provider/accessors.h
+obj/provider.o: $(call objects,$(PROVIDER))
+	$(CC) $(CFLAGS) -flto-partition=one -flinker-output=nolto-rel -r -nostdlib \
+	    $^ -o $@
+
 UTIL = $(addprefix core/util/,bitmap open_cdev rdma_nl util) core/ccan/list
 
 # The providers are part of libibverbs, so that no program has to name them:
 # ours for the eHCA, and rdma-core's for the InfiniPath.
-PARTS_ibverbs = $(UTIL) guest/lib/hca-io guest/lib/hca-queue \
-    $(wildcard guest/linux/provider/*.c core/providers/ipathverbs/*.c) \
+PARTS_ibverbs = $(UTIL) provider $(wildcard core/providers/ipathverbs/*.c) \
     $(filter-out %/all_providers.c %/compat-1_0.c %/dynamic_driver.c, \
         $(wildcard core/libibverbs/*.c))
 PARTS_rdmacm = $(UTIL) guest/linux/rdma/getaddrinfo \
