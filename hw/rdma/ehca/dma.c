@@ -15,6 +15,8 @@
 #include "trace.h"
 
 #define CACHE_LINE 64
+/* After this much of a page, the host's own prefetcher takes over. */
+#define PREFETCH_BYTES 1024
 
 /*
  * The stretch of RAM that was used last, until the memory map changes.  That
@@ -126,12 +128,12 @@ void ehca_dma_prefetch(uint64_t address)
 {
     const uint8_t *host;
 
-    if (!ehca_dma_is_cached(address, IB_MAX_PAYLOAD)) {
+    if (!ehca_dma_is_cached(address, PREFETCH_BYTES)) {
         return;
     }
     host = (uint8_t *)ram.ptr + (address - ram_start);
 #pragma GCC unroll 16
-    for (unsigned at = 0; at < IB_MAX_PAYLOAD; at += CACHE_LINE) {
+    for (unsigned at = 0; at < PREFETCH_BYTES; at += CACHE_LINE) {
         __builtin_prefetch(host + at, 0, 2);
     }
 }
