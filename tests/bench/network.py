@@ -1,14 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """TCP between two Linux guests, over IPoIB and over spapr-vlan."""
 
-import contextlib
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from ehca import Config, Guest
-from ehca.fabric.network import Interface
 from model import stream
+from perftest import cabled_config, started_together
 from samples import MIB
 
 STREAM_BYTES = 64 * MIB
@@ -37,19 +35,12 @@ def measure(samples, kernel, repeats):
     def config(number):
         vlan = [word.replace('id=cable', 'id=vlan')
                 for word in stream(f'{folder}/vlan', number == 1)]
-        return Config(
-            kernel=kernel, interface=Interface(mode='datagram', node=number),
-            adapters=[f'ports=1,netdev=cable,guid={number << 8}'],
-            qemu_args=[*stream(f'{folder}/cable', number == 1), *vlan,
-                       '-device', 'spapr-vlan,netdev=vlan,'
-                                  f'mac=52:54:00:00:00:0{number}'])
+        return cabled_config(kernel, folder, number, [
+            *vlan, '-device',
+            f'spapr-vlan,netdev=vlan,mac=52:54:00:00:00:0{number}'])
 
     with (tempfile.TemporaryDirectory() as folder,
-          contextlib.ExitStack() as stack, ThreadPoolExecutor() as pool):
-        guests = [Guest(config(number)) for number in (1, 2)]
-        for guest in guests:
-            stack.callback(guest.close)
-        list(pool.map(Guest.start, guests))
+          started_together(map(config, (1, 2))) as guests):
         if guests[0].run('ip link show eth0').status:
             return 'the kernel has no ibmveth'
         for mode in 'datagram', 'connected':

@@ -12,19 +12,22 @@ PAGES = 262144
 # Each goal is a title, a sample's key, a divisor (another key or a number), a
 # direction and a limit.
 GOALS = [
-    ('one guest: latency / Soft-RoCE',
-     ('one/latency', SMALL), ('rxe-one/latency', SMALL), AT_MOST, 0.1),
-    ('one guest: message rate / Soft-RoCE',
-     ('rxe-one/write', SMALL), ('one/write', SMALL), AT_LEAST, 50),
+    ('perftest, one guest: latency / Soft-RoCE',
+     ('driver-one/latency', SMALL), ('rxe-one/latency', SMALL),
+     AT_MOST, 1 / 60),
+    ('perftest, one guest: message rate / Soft-RoCE',
+     ('rxe-one/write', SMALL), ('driver-one/write', SMALL), AT_LEAST, 40),
+    ('perftest, two guests: latency / Soft-RoCE',
+     ('driver-two/best-latency', SMALL), ('rxe-two/best-latency', SMALL),
+     AT_MOST, 0.1),
+    ('perftest, two guests: 64 KiB writes / Soft-RoCE',
+     ('rxe-two/write', BULK), ('driver-two/write', BULK), AT_LEAST, 30),
     ('one guest: 32 MiB writes / memcpy',
      ('host/memcpy', HUGE), ('one/write', HUGE), AT_LEAST, 0.5),
     ('one guest: 1 MiB writes / memcpy, in cache',
      ('host/memcpy', MIB), ('one/write', MIB), AT_LEAST, 0.5),
-    ('two guests: latency / Soft-RoCE',
-     ('two/best-latency', SMALL), ('rxe-two/best-latency', SMALL),
-     AT_MOST, 0.1),
     ('two guests: 64 KiB writes / unix socket',
-     ('host/socket', BULK), ('two/write', BULK), AT_LEAST, 0.4),
+     ('host/socket', BULK), ('two/write', BULK), AT_LEAST, 0.8),
     ('a message among 16384 QPs / among few',
      ('one/many-qps', SMALL), ('one/few-qps', SMALL), AT_MOST, 1.2),
     ('bytes of an idle QP', ('scale/qp-bytes', 9), 1, AT_MOST, 2048),
@@ -43,9 +46,11 @@ GOALS = [
      ('sweep/boots', 0), ('sweep/snapshots', 0), AT_LEAST, 5),
 ]
 
-LABELS = {'one': 'eHCA, one guest', 'two': 'eHCA, two guests',
+LABELS = {'driver-one': 'eHCA, one guest', 'driver-two': 'eHCA, two guests',
           'rxe-one': 'Soft-RoCE, one guest',
-          'rxe-two': 'Soft-RoCE, two guests'}
+          'rxe-two': 'Soft-RoCE, two guests',
+          'one': 'eHCA, one bare-metal guest',
+          'two': 'eHCA, two bare-metal guests'}
 
 
 def mib_per_s(size, ns):
@@ -60,7 +65,7 @@ def ratios(samples):
             value = samples.median(*cost) / (
                 base if is_unit else samples.median(*base))
             verdict = value <= goal if sense == AT_MOST else value >= goal
-        yield {'name': title, 'value': value, 'goal': f'{sense} {goal}',
+        yield {'name': title, 'value': value, 'goal': f'{sense} {goal:.3g}',
                'met': verdict}
 
 
@@ -71,14 +76,14 @@ def rows(samples):
 
 
 def print_tables(samples):
-    print(f"{'series':18} {'size':>9} {'median':>14} {'least':>7} {'most':>7}")
+    print(f"{'series':26} {'size':>9} {'median':>14} {'least':>7} {'most':>7}")
     for row in rows(samples):
         series, size, median = row['series'], row['size'], row['median']
         if series.endswith(('bytes', 'idle', 'monitor', 'warm-up')):
             continue
         moves = any(word in series for word in
                     ('write', 'memcpy', 'socket', 'ipoib', 'vlan'))
-        print(f'{series:18} {size:9} {median / 1000:11.2f} us '
+        print(f'{series:26} {size:9} {median / 1000:11.2f} us '
               f"{min(row['samples']) / median - 1:+7.0%} "
               f"{max(row['samples']) / median - 1:+7.0%}"
               + (f' {mib_per_s(size, median):9.1f} MiB/s' if moves else ''))
@@ -86,7 +91,7 @@ def print_tables(samples):
     for ratio in ratios(samples):
         value = '' if ratio['value'] is None else f"{ratio['value']:.3f}"
         verdict = {None: 'not measured', True: 'met', False: 'MISSED'}
-        print(f"{ratio['name']:44} {value:>9}  {ratio['goal']:13} "
+        print(f"{ratio['name']:48} {value:>9}  {ratio['goal']:14} "
               f"{verdict[ratio['met']]}")
 
 

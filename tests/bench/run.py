@@ -14,33 +14,47 @@ sys.path += [str(CHECKOUT / 'python'), str(CHECKOUT / 'tests/functional')]
 
 import model  # noqa: E402
 import network  # noqa: E402
+import perftest  # noqa: E402
 import report  # noqa: E402
-import rxe  # noqa: E402
 import sweep  # noqa: E402
 from ehca import Kernel, paths  # noqa: E402
-from kernels import KERNEL_FOLDER, KERNELS, driver_version  # noqa: E402
+from kernels import KERNEL_FOLDER, KERNELS  # noqa: E402
 from samples import SMALL, Samples  # noqa: E402
 
+BARE_METAL = {'host': model.host, 'one': model.one_guest,
+              'two': model.two_guests}
 # These parts are interleaved, so that a change in the host's load affects them
 # all alike.
-REPEATED = {'host': model.host, 'one': model.one_guest,
-            'two': model.two_guests, 'rxe-one': rxe.one_guest,
-            'rxe-two': rxe.two_guests}
+REPEATED = [*BARE_METAL, 'driver-one', 'rxe-one', 'driver-two', 'rxe-two']
 PARTS = [*REPEATED, 'scale', 'ipoib', 'sweep']
+NEED_KERNEL = ['driver-one', 'driver-two', 'ipoib', 'sweep']
 
 
 def say(text):
     print(f'==> {text}', file=sys.stderr, flush=True)
 
 
-def measure(parts, repeats, ms):
+def measure_repeated(samples, name, kernel, ms):
+    if name in BARE_METAL:
+        BARE_METAL[name](samples, ms)
+    elif name in NEED_KERNEL:
+        perftest.measure_driver(samples, name, kernel)
+    else:
+        perftest.measure_rxe(samples, name)
+
+
+def measure(parts, kernel, repeats, ms):
+    """Return the samples, and for each part that was skipped, the reason."""
     samples = Samples()
+    skipped = {name: f'no NAME/vmlinux in {KERNEL_FOLDER}'
+               for name in parts if name in NEED_KERNEL and not kernel}
+    parts = {*parts} - {*skipped}
     for repeat in range(1, repeats + 1):
         for name in filter(parts.__contains__, REPEATED):
             say(f'{name}, {repeat} of {repeats}')
-            REPEATED[name](samples, ms)
-    # For each of eHCA and Soft-RoCE, use the faster of events and polling.
-    for name in {'two', 'rxe-two'} & {*parts}:
+            measure_repeated(samples, name, kernel, ms)
+    # For each stack, use the faster of events and polling.
+    for name in {'two', 'driver-two', 'rxe-two'} & parts:
         samples[f'{name}/best-latency', SMALL] = min(
             samples[f'{name}/latency', SMALL],
             samples[f'{name}-polled/latency', SMALL], key=statistics.median)
@@ -49,19 +63,12 @@ def measure(parts, repeats, ms):
         model.scale(samples, ms)
     if 'ipoib' in parts:
         say('ipoib')
-        skip_reason = f'no NAME/vmlinux in {KERNEL_FOLDER}'
-        if KERNELS:
-            skip_reason = network.measure(
-                samples, max(KERNELS, key=driver_version), repeats)
-        if skip_reason:
-            say(f'ipoib is skipped: {skip_reason}')
-    if 'sweep' in parts and KERNELS:
+        if reason := network.measure(samples, kernel, repeats):
+            skipped['ipoib'] = reason
+    if 'sweep' in parts:
         say('sweep')
-        sweep.measure(samples, max(KERNELS, key=lambda kernel: (
-            Kernel(kernel).version)), repeats)
-    elif 'sweep' in parts:
-        say(f'sweep is skipped: no NAME/vmlinux in {KERNEL_FOLDER}')
-    return samples
+        sweep.measure(samples, kernel, repeats)
+    return samples, skipped
 
 
 def main():
@@ -78,13 +85,18 @@ def main():
         parser.error('--repeats must be positive, and --ms from 1 to 60000')
 
     load = os.getloadavg()[0]
-    samples = measure(args.parts or PARTS, args.repeats, args.ms)
+    kernel = max(KERNELS, key=lambda path: Kernel(path).version, default=None)
+    samples, skipped = measure(args.parts or PARTS, kernel, args.repeats,
+                               args.ms)
     report.print_tables(samples)
+    for name, reason in skipped.items():
+        print(f'The part {name} was not measured: {reason}')
     folder = paths.BUILD / 'bench'
     folder.mkdir(exist_ok=True)
     (folder / 'results.json').write_text(json.dumps({
         'host': {'machine': platform.machine(), 'cpus': os.cpu_count(),
                  'load-before': load},
+        'kernel': kernel and Kernel(kernel).release, 'skipped': skipped,
         'series': list(report.rows(samples)),
         'ratios': list(report.ratios(samples))}, indent=1))
     report.draw(samples, folder / 'results.png')
