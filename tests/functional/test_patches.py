@@ -4,12 +4,15 @@
 Nothing here needs a kernel.
 """
 
+import re
 import socket
 import struct
+import subprocess
 
 import pytest
 
 from bare_machine import GO, READY, RESULT, TIMEOUT, BareMachine, wait_for
+from ehca import Cluster, Config, paths
 from support import needs_gdb
 
 IDLE = 'main: b .'
@@ -120,6 +123,25 @@ def test_power5_has_a_purr(bare):
     assert (bare.folder / 'errors').read_text() == ''
     # 1000 instructions of 8 ns each, at 512 MHz
     assert bare.read(RESULT) == pytest.approx(4096, abs=32)
+
+
+def test_doorbell_unwinds_its_block_only_once(folder):
+    """The built-in guest rings hundreds of doorbells from a few places."""
+    log = folder / 'log'
+    subprocess.run([paths.BUILD / 'ehca-run', '--', '-d', 'exec', '-D', log],
+                   stdout=subprocess.DEVNULL, check=True)
+
+    places = re.findall(r'rewound execution of TB to (\w+)', log.read_text())
+    assert 0 < len(places) == len(set(places))
+
+
+def test_idle_cpu_polls_shared_memory():
+    config = Config(qemu_args=['-trace', 'ib_remote_poll'])
+    log = bytearray()
+    with Cluster(config, 2, on_log=lambda name: log.extend) as cluster:
+        cluster.wait(TIMEOUT)
+
+    assert b'idle CPU 0 has polled shared memory' in log
 
 
 def fill_until_half_written(machine, source, reader):

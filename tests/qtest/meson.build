@@ -21,6 +21,7 @@ custom_target('ehca-qtest.o', output: 'ehca-qtest.o',
 
 executable('ehca-qtest', files(
   'helpers/heap.c',
+  'helpers/link-peer.c',
   'helpers/running-cpu.c',
   'helpers/tracing.c',
   'helpers/workload.c',
@@ -60,6 +61,7 @@ executable('ehca-qtest', files(
   'fabric/gateway-test.c',
   'fabric/link-frame-test.c',
   'fabric/link-pair-test.c',
+  'fabric/link-shm-test.c',
   'fabric/roce-test.c',
   'fabric/umad-test.c',
 

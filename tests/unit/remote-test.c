@@ -203,12 +203,19 @@ UNIT_TEST("/remote/multicast-waits-too", test_multicast_waits)
 }
 
 /* So many destinations wait that the credits stop; SMPs still pass. */
-UNIT_TEST("/remote/full-backlog", test_full_backlog)
+static void check_full_backlog(bool shares_memory, unsigned limit)
 {
     const unsigned lids = 3 * IB_REMOTE_HOLDS, each = 100;
     uint8_t smp[IB_MAD_SIZE];
 
     make_star();
+    if (shares_memory) {
+        cables[0]->remote.config.shares_memory = true;
+        cables[0]->other->remote.config.shares_memory = true;
+        ib_remote_restart(&cables[0]->remote);
+        pump();
+        activate(cables[0]);
+    }
     hub->linear_top = 511;
     hosts[2]->port->lid = 256;
     hosts[2]->port->lmc = 8;
@@ -218,7 +225,7 @@ UNIT_TEST("/remote/full-backlog", test_full_backlog)
         new_source(hosts[0]->port, 256 + i, each);
     }
     pump();
-    g_assert_cmpuint(cables[0]->other->remote.backlog, ==, 2048);
+    g_assert_cmpuint(cables[0]->other->remote.backlog, ==, limit);
 
     listen_for_smps(hosts[0]);
     directed_smp(smp, "\1\2", IB_METHOD_GET, IB_ATTR_NODE_INFO, 0);
@@ -231,6 +238,16 @@ UNIT_TEST("/remote/full-backlog", test_full_backlog)
     pump();
     g_assert_cmpuint(hosts[2]->received, ==, lids * each);
     assert_no_loss();
+}
+
+UNIT_TEST("/remote/full-backlog", test_full_backlog)
+{
+    check_full_backlog(false, 2048);
+}
+
+UNIT_TEST("/remote/full-shared-backlog", test_full_shared_backlog)
+{
+    check_full_backlog(true, 5120);
 }
 
 UNIT_TEST("/remote/death-frees-senders", test_death_frees_senders)

@@ -182,3 +182,52 @@ UNIT_TEST("/wire/crcs-of-any-bytes", test_crcs_of_any_bytes)
     ib_wire_set_crcs(wire, size);
     g_assert_cmpmem(wire + size - 6, 4, "\0\0\0\0", 4);
 }
+
+/* Once decoded, nothing but a long payload depends on the shared bytes. */
+UNIT_TEST("/wire/shared-bytes", test_shared_bytes)
+{
+    static const struct {
+        uint32_t length;
+        bool crcs, need_vcrc, unknown, borrows;
+    } cases[] = {
+        { IB_MAX_PAYLOAD, .borrows = true },
+        { 1021, .borrows = true },
+        { IB_SMP_SIZE },
+        { IB_MAX_PAYLOAD, .crcs = true },
+        { IB_MAX_PAYLOAD, .crcs = true, .need_vcrc = true },
+        { IB_MAX_PAYLOAD, .unknown = true },
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        uint8_t wire[IB_WIRE_MAX], shared[IB_WIRE_MAX], again[IB_WIRE_MAX];
+        uint8_t copy[IB_WIRE_MAX];
+        IbPacket pkt = sample(0x0b, true, cases[i].length);
+        size_t size = ib_packet_flatten(&pkt, wire, cases[i].crcs);
+        size_t header = ib_wire_header_size(wire, size);
+        struct iovec payload;
+
+        if (cases[i].unknown) {
+            wire[IB_LRH_SIZE + IB_GRH_SIZE] |= 0xe0;
+        }
+        memcpy(shared, wire, size);
+        g_assert_true(ib_packet_from_shared(shared, size, cases[i].need_vcrc,
+                                            copy, &pkt, &payload));
+        g_assert_cmpint(pkt.opaque, ==, cases[i].unknown);
+        if (cases[i].borrows) {
+            g_assert_true(payload.iov_base == shared + header);
+            memset(shared, 0xff, header);
+        } else {
+            memset(shared, 0xff, size);
+        }
+        g_assert_cmpuint(ib_packet_flatten(&pkt, again, false), ==, size);
+        g_assert_cmpmem(again, size - IB_VCRC_SIZE, wire, size - IB_VCRC_SIZE);
+
+        memcpy(shared, wire, size);
+        g_assert_cmpint(ib_packet_from_shared(shared, size, true, copy, &pkt,
+                                              &payload), ==, cases[i].crcs);
+        g_assert_false(ib_packet_from_shared(shared, size - 4, false, copy,
+                                             &pkt, &payload));
+        g_assert_false(ib_packet_from_shared(shared, IB_WIRE_MAX + 1, false,
+                                             copy, &pkt, &payload));
+    }
+}

@@ -18,6 +18,7 @@ static const IbPropertyHelp common_help[] = {
     { "netdev2", "ID of a stream or dgram netdev to use as the cable of port"
                  " 2" },
     { "link-crc", "have the peer on a netdev send CRCs, and check them" },
+    { "link-shm", "use shared memory if the netdev is a unix stream socket" },
     { "link-timeout", "seconds of silence after which the peer on a netdev "
                       "counts as dead; 0 for never" },
     { "sm", "run a subnet manager on each port that has a netdev" },

@@ -11,7 +11,15 @@
 
 #define MESSAGE (1 * MiB)
 
-typedef enum Medium { STREAM, NARROW_STREAM, UNIX_DGRAM, UDP } Medium;
+typedef enum Medium {
+    SHARED,
+    SHARED_WITH_CRCS,
+    HALF_SHARED,        /* only one side would share memory */
+    STREAM,
+    NARROW_STREAM,
+    UNIX_DGRAM,
+    UDP,
+} Medium;
 
 static struct Side {
     Fixture *f;
@@ -61,6 +69,9 @@ static void free_udp_ports(unsigned ports[2])
 static char *netdev_options(int i, const int fds[2], const unsigned ports[2])
 {
     switch (medium) {
+    case SHARED:
+    case SHARED_WITH_CRCS:
+    case HALF_SHARED:
     case STREAM:
         return g_strdup_printf("stream,addr.type=unix,addr.path=%s/0,%s",
                                folder, i ? "reconnect-ms=10" : "server=on");
@@ -76,6 +87,19 @@ static char *netdev_options(int i, const int fds[2], const unsigned ports[2])
                                "remote.host=127.0.0.1,remote.port=%u",
                                ports[i], ports[!i]);
     }
+}
+
+static bool is_shared(void)
+{
+    return medium == SHARED || medium == SHARED_WITH_CRCS;
+}
+
+static const char *link_options(int i)
+{
+    if (medium == SHARED_WITH_CRCS) {
+        return ",link-crc=on";
+    }
+    return is_shared() || (medium == HALF_SHARED && i) ? "" : ",link-shm=off";
 }
 
 static void start(struct Side *side)
@@ -118,8 +142,8 @@ static void set_up(const void *data)
 
         setsockopt(fds[i], SOL_SOCKET, SO_SNDBUF, &narrow, sizeof(narrow));
         sides[i].devices = g_strdup_printf("-netdev %s,id=n -device ehca,"
-                                           "ports=1,netdev=n,guid=%d", quoted,
-                                           0x100 << i);
+                                           "ports=1,netdev=n,guid=%d%s", quoted,
+                                           0x100 << i, link_options(i));
         start(&sides[i]);
         close(fds[i]);
     }
@@ -130,6 +154,8 @@ static void set_up(const void *data)
 
 static void tear_down(void)
 {
+    g_assert_cmpint(link_is_shared(sides[0].f), ==, is_shared());
+    g_assert_cmpint(link_is_shared(sides[1].f), ==, is_shared());
     for (int i = 0; i < 2; i++) {
         g_autofree char *path = g_strdup_printf("%s/%d", folder, i);
 
@@ -191,6 +217,9 @@ static void test_pause(const void *data)
     tear_down();
 }
 
+LINK_TEST(pause_shared, test_pause, (void *)SHARED)
+LINK_TEST(pause_shared_with_crcs, test_pause, (void *)SHARED_WITH_CRCS)
+LINK_TEST(pause_half_shared, test_pause, (void *)HALF_SHARED)
 LINK_TEST(pause_stream, test_pause, (void *)STREAM)
 LINK_TEST(pause_narrow_stream, test_pause, (void *)NARROW_STREAM)
 LINK_TEST(pause_unix_dgram, test_pause, (void *)UNIX_DGRAM)
@@ -230,6 +259,7 @@ static void test_death(const void *data)
     tear_down();
 }
 
+LINK_TEST(death_shared, test_death, (void *)SHARED)
 LINK_TEST(death_stream, test_death, (void *)STREAM)
 LINK_TEST(death_unix_dgram, test_death, (void *)UNIX_DGRAM)
 LINK_TEST(death_udp, test_death, (void *)UDP)
@@ -250,6 +280,63 @@ static void test_pull(const void *data)
 }
 
 LINK_TEST(pull, test_pull, (void *)STREAM)
+LINK_TEST(pull_shared, test_pull, (void *)SHARED)
+
+/* The server's clock stands still, so it never sees its link without a peer. */
+static void test_quick_restart(const void *data)
+{
+    struct Side *server = &sides[0], *client = &sides[1];
+
+    set_up(data);
+    machine_stop(g_steal_pointer(&client->f));
+    qtest_qmp_eventwait(server->f->qts, "NETDEV_STREAM_DISCONNECTED");
+    server->halted = true;
+    start(client);
+    WAIT_FOR(link_is(client->f, "up"));
+    server->halted = false;
+    open_side(client);
+    wait_for_port(server, true);
+    connect_sides();
+    run_op(&server->end, &client->end, HCA_OP_SEND, MESSAGE);
+    tear_down();
+}
+
+LINK_TEST(quick_restart, test_quick_restart, (void *)STREAM)
+LINK_TEST(quick_restart_shared, test_quick_restart, (void *)SHARED)
+
+static void set_netdev(struct Side *side, bool up)
+{
+    qtest_qmp_assert_success(side->f->qts, "{'execute': 'set_link', "
+                             "'arguments': {'name': 'n', 'up': %i}}", up);
+}
+
+static void test_mute(const void *data)
+{
+    struct Side *a = &sides[0], *b = &sides[1];
+    uint64_t received;
+
+    set_up(data);
+    set_netdev(b, false);
+    wait_for_port(b, false);
+    received = link_number(b->f, "frames-received");
+    start_op(&a->end, &b->end, HCA_OP_RDMA_WRITE, MESSAGE);
+    for (int i = 0; i < 300; i++) {
+        wait_both(NULL, i);
+    }
+    g_assert_true(link_is(a->f, "up"));
+    g_assert_cmpuint(link_number(b->f, "frames-received"), ==, received);
+
+    set_netdev(b, true);
+    WAIT_FOR(link_number(a->f, "link-downs"));
+    wait_for_port(b, true);
+    wait_for_port(a, true);
+    connect_sides();
+    run_op(&b->end, &a->end, HCA_OP_SEND, MESSAGE);
+    tear_down();
+}
+
+LINK_TEST(mute, test_mute, (void *)STREAM)
+LINK_TEST(mute_shared, test_mute, (void *)SHARED)
 
 /* The destination QEMU takes over the link's address and session. */
 static void test_migration(const void *data)

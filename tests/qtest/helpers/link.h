@@ -21,5 +21,6 @@
 /* Read a counter, or compare the state, of a machine's first link. */
 uint64_t link_number(Fixture *f, const char *name);
 bool link_is(Fixture *f, const char *state);
+bool link_is_shared(Fixture *f);
 
 #endif

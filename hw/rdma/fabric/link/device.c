@@ -56,6 +56,10 @@ static bool ib_link_check_properties(const IbLinkDevice *link, Error **errp)
         error_setg(errp, "'link-crc' and 'link-timeout' need 'netdev'");
         return false;
     }
+    if (link->peer && !link->options.shm) {
+        error_setg(errp, "'link-shm' needs 'netdev'");
+        return false;
+    }
     if (!link->peer && link->peer_port) {
         error_setg(errp, "'peer-port' needs 'peer'");
         return false;

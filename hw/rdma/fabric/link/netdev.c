@@ -49,15 +49,6 @@ static int cable_replay_value(int value)
     return value;
 }
 
-/*
- * A stream netdev has no callback for this.  A server that is not listening
- * yet, or has failed to, reports its link as up, and a frame would crash it.
- */
-static bool cable_is_connected(const Cable *c)
-{
-    return c->started && !c->nc->link_down && !c->nc->peer->link_down;
-}
-
 static void cable_end_wait(Cable *c)
 {
     c->waiting = 0;
@@ -152,6 +143,9 @@ static IbFrameResult cable_send_frame(IbRemote *r, const uint8_t *frame,
     if (!cable_replay_value(cable_is_connected(c))) {
         return IB_FRAME_REFUSED;
     }
+    if (c->shm.writing) {
+        return shm_send(c, size) ? IB_FRAME_SENT : IB_FRAME_PENDING;
+    }
     result = c->is_stream ? cable_send_stream(c, size) :
                             cable_send_dgram(c, size, FIRST_RETRY_NS);
     if (!result) {
@@ -163,6 +157,8 @@ static IbFrameResult cable_send_frame(IbRemote *r, const uint8_t *frame,
 
 static void cable_check_connection(Cable *c)
 {
+    bool changed = shm_follow_connection(c);
+
     c->started |= c->nc->peer->link_down;
     if (c->connected != cable_replay_value(cable_is_connected(c))) {
         c->connected = !c->connected;
@@ -170,6 +166,9 @@ static void cable_check_connection(Cable *c)
         if (!c->connected) {
             qemu_flush_queued_packets(c->nc->peer);
         }
+        changed = true;
+    }
+    if (changed) {
         ib_remote_restart(&c->remote);
     }
 }
@@ -186,6 +185,7 @@ static void cable_tick(void *opaque)
         qemu_flush_queued_packets(c->nc->peer);
     }
     if (c->connected) {
+        shm_tick(c);
         ib_remote_tick(&c->remote);
     }
     ib_loop_leave();
@@ -202,8 +202,12 @@ static ssize_t cable_receive(NetClientState *nc, const uint8_t *frame,
     if (!c->is_stream && c->waiting) {
         cable_retry_dgram(c);
     }
-    ib_remote_receive(&c->remote, frame, size);
+    if (!shm_receive(c, frame, size)) {
+        ib_remote_receive(&c->remote, frame, size);
+    }
+    shm_negotiate(c);
     ib_loop_leave();
+    shm_drain(c);
     /* Never return 0, even for an empty frame: that would stall the netdev. */
     return MAX(size, 1);
 }
@@ -256,6 +260,8 @@ void ib_netdev_connect(IbPort *port, NICConf *conf,
     IbRemoteConfig config = {
         .name = netdev->name,
         .send = cable_send_frame,
+        .reserve = shm_reserve,
+        .commit = shm_commit,
         .window = is_stream ? STREAM_WINDOW : DGRAM_WINDOW,
         .crcs = options->crcs,
         .timeout = options->timeout,
@@ -276,6 +282,9 @@ void ib_netdev_connect(IbPort *port, NICConf *conf,
     c->connected = cable_replay_value(cable_is_connected(c));
     cable_arm_tick(c);
 
+    shm_init(c, options->shm);
+    shm_follow_connection(c);
+    config.shares_memory = c->remote.config.shares_memory;
     qemu_guest_getrandom_nofail(&config.session, sizeof(config.session));
     ib_remote_init(&c->remote, port, &config);
     object_property_add_child(OBJECT(owner), "cable[*]", OBJECT(c));
@@ -314,6 +323,7 @@ static IbLinkInfo *cable_info(const Cable *c)
         .peer_guid = r->peer.guid,
         .has_peer_port = r->peer.session,
         .peer_port = r->peer.port,
+        .shared_memory = c->shm.writing && c->shm.reading,
         .credits = r->up ? data->limit - data->sent : 0,
         .queued = data->queue.length + r->lanes[IB_LANE_SMP].queue.length,
         .backlog = r->backlog,

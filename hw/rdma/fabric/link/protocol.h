@@ -11,9 +11,12 @@
 
 #define FRAME_MAGIC     0x49424c4b      /* "IBLK" */
 
-enum { FRAME_HELLO = 1, FRAME_DATA = 2 };
+/* The data window of a link whose ends both have FEATURE_SHARED_MEMORY */
+#define SHARED_WINDOW   192
+
+enum { FRAME_HELLO = 1, FRAME_DATA = 2, FRAME_RING = 3, FRAME_WAKE = 4 };
 enum { FLAG_ANSWER = 1 };
-enum { FEATURE_CRCS = 1 };
+enum { FEATURE_CRCS = 1, FEATURE_SHARED_MEMORY = 2 };
 enum { RECORD_PACKET = 1, RECORD_HOLDS = 2 };
 
 /* All numbers are big-endian. */

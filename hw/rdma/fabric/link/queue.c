@@ -16,6 +16,7 @@
 /*
  * Senders wait once this many packets are queued.  Multicast gets far more,
  * because it reaches a paused peer whether or not anyone is talking to it.
+ * Where frames are built in place, a queue would only cost two more copies.
  */
 #define UNICAST_QUEUE   32
 #define MULTICAST_QUEUE 1024
@@ -67,7 +68,7 @@ bool remote_has_room(IbRemote *r, uint16_t dlid)
         return r->multicast_queued < MULTICAST_QUEUE;
     }
     return r->lanes[IB_LANE_DATA].queue.length - r->multicast_queued <
-           UNICAST_QUEUE;
+           (remote_can_build_in_place(r) ? 1 : UNICAST_QUEUE);
 }
 
 static Flow *remote_find_flow(IbRemote *r, uint16_t dlid)
@@ -86,7 +87,7 @@ bool remote_hold(IbRemote *r, const IbPacket *pkt)
 {
     Flow *flow = remote_find_flow(r, pkt->dlid);
 
-    if (r->backlog >= BACKLOG_MAX) {
+    if (!remote_backlog_room(r)) {
         return false;
     }
     if (!flow) {

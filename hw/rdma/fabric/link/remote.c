@@ -1,8 +1,5 @@
 /*
- * A cable to another process: sessions, training, data frames and credits
- *
- * Every data frame carries running totals and the whole list of holds, so one
- * that gets through makes up for any that a datagram network has lost.
+ * A cable to another process: sessions, training, and the flow of frames
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -11,7 +8,6 @@
 #include "qemu/bswap.h"
 #include "qemu/error-report.h"
 #include "qemu/host-utils.h"
-#include "hw/rdma/ib/core/wire.h"
 #include "internal.h"
 #include "hw/rdma/fabric/trace.h"
 
@@ -46,6 +42,7 @@ static void remote_new_session(IbRemote *r, const char *why)
         .speeds = port->speed_enabled,
         .mtu = port->node->mtu_cap,
         .crcs = r->config.crcs,
+        .shares_memory = r->config.shares_memory,
         .windows = {
             [IB_LANE_SMP] = SMP_WINDOW,
             [IB_LANE_DATA] = r->config.window,
@@ -68,7 +65,7 @@ void ib_remote_restart(IbRemote *r)
 /* Both ends train from the same two hellos, so they reach the same result. */
 static void remote_train(IbRemote *r)
 {
-    const IbLinkParams *own = &r->own, *peer = &r->peer;
+    IbLinkParams *own = &r->own, *peer = &r->peer;
     uint8_t widths = own->widths & peer->widths;
     uint8_t speeds = own->speeds & peer->speeds;
 
@@ -77,6 +74,10 @@ static void remote_train(IbRemote *r)
         trace_ib_remote_no_link(r->config.name, widths, speeds, own->phys_state,
                                 peer->phys_state);
         return;
+    }
+    if (own->shares_memory && peer->shares_memory) {
+        own->windows[IB_LANE_DATA] = SHARED_WINDOW;
+        peer->windows[IB_LANE_DATA] = SHARED_WINDOW;
     }
     for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
         r->lanes[i] = (IbLane) {
@@ -101,12 +102,15 @@ static size_t remote_write_hello(IbRemote *r)
         .widths = own->widths,
         .speeds = own->speeds,
         .mtu = own->mtu,
-        .features = cpu_to_be16(own->crcs ? FEATURE_CRCS : 0),
+        .features = cpu_to_be16(
+            (own->crcs ? FEATURE_CRCS : 0) |
+            (own->shares_memory ? FEATURE_SHARED_MEMORY : 0)),
         .windows = {
             [IB_LANE_SMP] = cpu_to_be16(own->windows[IB_LANE_SMP]),
             [IB_LANE_DATA] = cpu_to_be16(own->windows[IB_LANE_DATA]),
         },
     };
+    remote_write_header(r, r->frame, FRAME_HELLO);
     r->hello_due = false;
     return sizeof(HelloFrame);
 }
@@ -132,6 +136,7 @@ static bool remote_read_hello(IbRemote *r, const HelloFrame *hello)
         .speeds = hello->speeds,
         .mtu = hello->mtu,
         .crcs = be16_to_cpu(hello->features) & FEATURE_CRCS,
+        .shares_memory = be16_to_cpu(hello->features) & FEATURE_SHARED_MEMORY,
         .windows = {
             [IB_LANE_SMP] = be16_to_cpu(hello->windows[IB_LANE_SMP]),
             [IB_LANE_DATA] = be16_to_cpu(hello->windows[IB_LANE_DATA]),
@@ -176,258 +181,9 @@ static void remote_read_other_version(IbRemote *r, uint8_t version)
     }
 }
 
-typedef enum DataResult {
-    DATA_ACCEPTED,
-    DATA_JUNK,
-    DATA_STALE,
-    DATA_BAD_CREDITS,       /* the counts cannot be those of this session */
-} DataResult;
-
-/* The signed difference of two packet numbers, modulo 2^32 */
-static int32_t remote_seq_diff(uint32_t a, uint32_t b)
+static bool remote_receive_data(IbRemote *r, const Received *frame)
 {
-    return a - b;
-}
-
-/* Grant only as many credits as the backlog could absorb. */
-static uint32_t remote_next_grant(const IbRemote *r, unsigned lane)
-{
-    unsigned room = lane == IB_LANE_DATA ? BACKLOG_MAX - r->backlog : UINT_MAX;
-
-    return r->lanes[lane].received + MIN(r->own.windows[lane], room);
-}
-
-static bool remote_can_send(const IbLane *lane)
-{
-    return lane->queue.length && remote_seq_diff(lane->limit, lane->sent) > 0;
-}
-
-static bool remote_data_due(const IbRemote *r)
-{
-    for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
-        const IbLane *lane = &r->lanes[i];
-
-        /* Credits go with packets, or alone once the peer has used half. */
-        if (remote_can_send(lane) ||
-            (remote_next_grant(r, i) != lane->granted &&
-             lane->granted - lane->received <= r->own.windows[i] / 2u)) {
-            return true;
-        }
-    }
-    return r->data_frame_due;
-}
-
-/* Append a record to the frame; returns the address of its body. */
-static uint8_t *remote_add_record(IbRemote *r, size_t *used, uint16_t type,
-                                  uint16_t size)
-{
-    FrameRecord *record = (FrameRecord *)(r->frame + *used);
-
-    record->type = cpu_to_be16(type);
-    record->size = cpu_to_be16(size);
-    *used += sizeof(*record) + size;
-    return record->body;
-}
-
-static void remote_add_holds(IbRemote *r, size_t *used)
-{
-    unsigned count = MIN(r->flows.length, IB_REMOTE_HOLDS);
-    uint8_t *body = remote_add_record(r, used, RECORD_HOLDS, 2 * count);
-    const GList *item = r->flows.head;
-
-    for (unsigned i = 0; i < count; i++, item = item->next) {
-        stw_be_p(body + 2 * i, ((const Flow *)item->data)->dlid);
-    }
-}
-
-static bool remote_next_packet_fits(IbLane *lane, size_t used)
-{
-    const QueuedPacket *queued = g_queue_peek_head(&lane->queue);
-
-    return used + sizeof(FrameRecord) + queued->size <= IB_REMOTE_FRAME_MAX;
-}
-
-static size_t remote_write_data(IbRemote *r)
-{
-    DataFrame *frame = (DataFrame *)r->frame;
-    uint32_t sent = r->lanes[IB_LANE_DATA].sent;
-    size_t used = sizeof(*frame);
-
-    if (r->flows.length) {
-        remote_add_holds(r, &used);
-    }
-    /* SMPs go first, so that data cannot delay management. */
-    QEMU_BUILD_BUG_ON(IB_LANE_SMP > IB_LANE_DATA);
-    for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
-        IbLane *lane = &r->lanes[i];
-
-        lane->granted = remote_next_grant(r, i);
-        frame->lanes[i].first = cpu_to_be32(lane->sent);
-        frame->lanes[i].limit = cpu_to_be32(lane->granted);
-        while (remote_can_send(lane) && remote_next_packet_fits(lane, used)) {
-            g_autofree QueuedPacket *queued = remote_dequeue(r, i);
-
-            memcpy(remote_add_record(r, &used, RECORD_PACKET, queued->size),
-                   queued->bytes, queued->size);
-            lane->sent++;
-        }
-        if (lane->queue.length && !remote_can_send(lane)) {
-            trace_ib_remote_no_credits(r->config.name, i, lane->queue.length);
-        }
-    }
-    if (sent != r->lanes[IB_LANE_DATA].sent) {
-        ib_loop_unblock();
-    }
-    r->data_frame_due = false;
-    return used;
-}
-
-/* Returns the record at *@offset and skips it; NULL if no whole one is left. */
-static const FrameRecord *remote_next_record(const uint8_t *frame, size_t size,
-                                             size_t *offset)
-{
-    const FrameRecord *record = (const FrameRecord *)(frame + *offset);
-    size_t left = size - *offset;
-
-    if (left < sizeof(*record) ||
-        left - sizeof(*record) < be16_to_cpu(record->size)) {
-        return NULL;
-    }
-    *offset += sizeof(*record) + be16_to_cpu(record->size);
-    return record;
-}
-
-typedef struct FrameSummary {
-    uint32_t packets[IB_LANE_COUNT];
-    const uint8_t *holds;
-    unsigned hold_count;
-} FrameSummary;
-
-static bool remote_scan_records(const uint8_t *frame, size_t size,
-                                FrameSummary *contents)
-{
-    size_t offset = sizeof(DataFrame);
-    const FrameRecord *record;
-
-    while ((record = remote_next_record(frame, size, &offset))) {
-        unsigned length = be16_to_cpu(record->size);
-
-        switch (be16_to_cpu(record->type)) {
-        case RECORD_PACKET:
-            if (!length) {
-                return false;
-            }
-            contents->packets[lane_of_vl(record->body[0] >> 4)]++;
-            break;
-        case RECORD_HOLDS:
-            if (contents->holds || length % 2 || length > 2 * IB_REMOTE_HOLDS) {
-                return false;
-            }
-            contents->holds = record->body;
-            contents->hold_count = length / 2;
-            break;
-        default:
-            /* Ignore the record types of later versions. */
-            break;
-        }
-    }
-    return offset == size;
-}
-
-static DataResult remote_check_credits(const IbRemote *r,
-                                       const DataFrame *frame,
-                                       const FrameSummary *contents)
-{
-    DataResult result = DATA_ACCEPTED;
-
-    for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
-        const IbLane *lane = &r->lanes[i];
-        int64_t gap = remote_seq_diff(be32_to_cpu(frame->lanes[i].first),
-                                      lane->received);
-
-        if (gap + contents->packets[i] > lane->granted - lane->received ||
-            remote_seq_diff(be32_to_cpu(frame->lanes[i].limit), lane->sent) >
-            r->peer.windows[i]) {
-            return DATA_BAD_CREDITS;
-        }
-        if (gap < 0) {
-            result = DATA_STALE;
-        }
-    }
-    return result;
-}
-
-static void remote_update_credits(IbRemote *r, const DataFrame *frame,
-                                  const FrameSummary *contents)
-{
-    for (unsigned i = 0; i < IB_LANE_COUNT; i++) {
-        IbLane *lane = &r->lanes[i];
-        uint32_t first = be32_to_cpu(frame->lanes[i].first);
-        uint32_t limit = be32_to_cpu(frame->lanes[i].limit);
-
-        if (first != lane->received) {
-            trace_ib_remote_lost(r->config.name, i, first - lane->received);
-        }
-        r->counters.lost_packets += first - lane->received;
-        lane->received = first + contents->packets[i];
-        if (remote_seq_diff(limit, lane->sent) >
-            remote_seq_diff(lane->limit, lane->sent)) {
-            lane->limit = limit;
-        }
-    }
-    if (r->hold_count) {
-        ib_loop_unblock();
-    }
-    r->hold_count = contents->hold_count;
-    for (unsigned i = 0; i < contents->hold_count; i++) {
-        r->holds[i] = lduw_be_p(contents->holds + 2 * i);
-    }
-}
-
-static void remote_receive_packet(IbRemote *r, const uint8_t *bytes,
-                                  size_t size)
-{
-    struct iovec payload;
-    IbPacket pkt;
-
-    if (ib_packet_from_wire(bytes, size, r->own.crcs, &pkt, &payload)) {
-        r->counters.bad_packets += pkt.opaque;
-        remote_forward(r, &pkt);
-    } else {
-        r->counters.bad_packets++;
-        r->port->counters.drops[IB_DROP_MALFORMED]++;
-    }
-}
-
-static DataResult remote_read_data(IbRemote *r, const uint8_t *frame,
-                                   size_t size)
-{
-    size_t offset = sizeof(DataFrame);
-    FrameSummary contents = { };
-    const FrameRecord *record;
-    DataResult result;
-
-    if (!remote_scan_records(frame, size, &contents)) {
-        return DATA_JUNK;
-    }
-    result = remote_check_credits(r, (const DataFrame *)frame, &contents);
-    if (result != DATA_ACCEPTED) {
-        return result;
-    }
-    remote_update_credits(r, (const DataFrame *)frame, &contents);
-
-    /* An SMP may take this very link down. */
-    while (r->up && (record = remote_next_record(frame, size, &offset))) {
-        if (be16_to_cpu(record->type) == RECORD_PACKET) {
-            remote_receive_packet(r, record->body, be16_to_cpu(record->size));
-        }
-    }
-    return DATA_ACCEPTED;
-}
-
-static bool remote_receive_data(IbRemote *r, const uint8_t *frame, size_t size)
-{
-    const FrameHeader *header = (const FrameHeader *)frame;
+    const FrameHeader *header = &frame->header;
 
     if (!r->up || be32_to_cpu(header->session) != r->peer.session ||
         be32_to_cpu(header->echo) != r->own.session) {
@@ -436,7 +192,7 @@ static bool remote_receive_data(IbRemote *r, const uint8_t *frame, size_t size)
         remote_schedule_hello(r, !r->up);
         return true;
     }
-    switch (remote_read_data(r, frame, size)) {
+    switch (remote_read_data(r, frame)) {
     case DATA_JUNK:
         return false;
     case DATA_BAD_CREDITS:
@@ -456,9 +212,10 @@ static bool remote_receive_data(IbRemote *r, const uint8_t *frame, size_t size)
     return true;
 }
 
-static bool remote_read_frame(IbRemote *r, const uint8_t *frame, size_t size)
+static bool remote_read_frame(IbRemote *r, const Received *frame)
 {
-    const FrameHeader *header = (const FrameHeader *)frame;
+    const FrameHeader *header = &frame->header;
+    size_t size = frame->size;
 
     if (size < offsetof(FrameHeader, flags) ||
         be32_to_cpu(header->magic) != FRAME_MAGIC) {
@@ -473,41 +230,48 @@ static bool remote_read_frame(IbRemote *r, const uint8_t *frame, size_t size)
     switch (header->type) {
     case FRAME_HELLO:
         return size >= sizeof(HelloFrame) &&
-               remote_read_hello(r, (const HelloFrame *)frame);
+               remote_read_hello(r, &frame->hello);
     case FRAME_DATA:
-        return size >= sizeof(DataFrame) && remote_receive_data(r, frame, size);
+        return size >= sizeof(DataFrame) && remote_receive_data(r, frame);
     default:
         return false;
     }
 }
 
-void ib_remote_receive(IbRemote *r, const uint8_t *frame, size_t size)
+static void remote_receive(IbRemote *r, const uint8_t *bytes, size_t size,
+                           bool shared)
 {
+    Received frame = { .bytes = bytes, .size = size, .shared = shared };
+
+    QEMU_BUILD_BUG_ON(sizeof(HelloFrame) < sizeof(DataFrame));
+    if (size) {
+        memcpy(&frame.hello, bytes, MIN(size, sizeof(frame.hello)));
+        barrier();
+    }
     ib_loop_enter();
     r->counters.frames_received++;
-    if (!remote_read_frame(r, frame, size)) {
+    if (!remote_read_frame(r, &frame)) {
         r->counters.junk_frames++;
         trace_ib_remote_junk(r->config.name, size);
     }
     ib_loop_leave();
 }
 
+void ib_remote_receive(IbRemote *r, const uint8_t *frame, size_t size)
+{
+    remote_receive(r, frame, size, false);
+}
+
+void ib_remote_receive_shared(IbRemote *r, const uint8_t *frame, size_t size)
+{
+    remote_receive(r, frame, size, true);
+}
+
 static void remote_send_frame(IbRemote *r)
 {
-    uint8_t type = r->hello_due ? FRAME_HELLO : FRAME_DATA;
     size_t size = r->hello_due ? remote_write_hello(r) : remote_write_data(r);
-    IbFrameResult result;
+    IbFrameResult result = r->config.send(r, r->frame, size);
 
-    *(FrameHeader *)r->frame = (FrameHeader) {
-        .magic = cpu_to_be32(FRAME_MAGIC),
-        .version = IB_REMOTE_VERSION,
-        .type = type,
-        .flags = cpu_to_be16(r->wants_answer ? FLAG_ANSWER : 0),
-        .session = cpu_to_be32(r->own.session),
-        .echo = cpu_to_be32(r->peer.session),
-    };
-    r->wants_answer = false;
-    result = r->config.send(r, r->frame, size);
     r->frame_pending = result == IB_FRAME_PENDING;
     if (result != IB_FRAME_REFUSED) {
         r->counters.frames_sent++;
@@ -563,7 +327,7 @@ static void remote_transmit(IbLinkOps *link_ops, IbPort *from,
 
     if (!r->up) {
         ib_port_drop(from, pkt, IB_DROP_PORT_STATE);
-    } else if (!remote_enqueue(r, pkt)) {
+    } else if (!remote_send_in_place(r, pkt) && !remote_enqueue(r, pkt)) {
         ib_port_drop(from, pkt, IB_DROP_QUEUE_FULL);
     }
     ib_work_defer(&r->flush);

@@ -355,3 +355,28 @@ bool ib_packet_from_wire(const uint8_t *in, size_t size, bool need_vcrc,
     }
     return true;
 }
+
+bool ib_packet_from_shared(const uint8_t *in, size_t size, bool need_vcrc,
+                           uint8_t copy[IB_WIRE_MAX], IbPacket *pkt,
+                           struct iovec *payload)
+{
+    const size_t most_overhead = IB_WIRE_MAX - IB_MAX_PAYLOAD;
+
+    if (size > IB_WIRE_MAX) {
+        return false;
+    }
+    if (!need_vcrc && size > most_overhead + IB_SMP_SIZE &&
+        !ib_wire_has_crcs(in, size)) {
+        memcpy(copy, in, most_overhead);
+        barrier();
+        if (ib_packet_parse(copy, size, pkt, payload) &&
+            ib_packet_is_valid(pkt)) {
+            payload->iov_base =
+                (void *)(in + ((const uint8_t *)payload->iov_base - copy));
+            return true;
+        }
+    }
+    memcpy(copy, in, size);
+    barrier();
+    return ib_packet_from_wire(copy, size, need_vcrc, pkt, payload);
+}

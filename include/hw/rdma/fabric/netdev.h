@@ -13,11 +13,13 @@
 
 typedef struct IbNetdevOptions {
     bool crcs;
+    bool shm;
     uint32_t timeout;
 } IbNetdevOptions;
 
 #define DEFINE_IB_NETDEV_OPTIONS(state, field) \
     DEFINE_PROP_BOOL("link-crc", state, field.crcs, false), \
+    DEFINE_PROP_BOOL("link-shm", state, field.shm, true), \
     DEFINE_PROP_UINT32("link-timeout", state, field.timeout, 0)
 
 static inline NetClientState *ib_netdev_named(const NICConf *conf)

@@ -11,6 +11,7 @@
 
 #include "hw/rdma/ib/core/loop.h"
 #include "hw/rdma/ib/core/port.h"
+#include "hw/rdma/ib/core/wire.h"
 
 #define IB_REMOTE_VERSION       1
 /* Linux writes this much to a unix stream socket whole or not at all. */
@@ -32,6 +33,13 @@ typedef struct IbRemote IbRemote;
 typedef struct IbRemoteConfig {
     const char *name;       /* for messages */
     IbFrameResult (*send)(IbRemote *r, const uint8_t *frame, size_t size);
+    /*
+     * Optional: a place in the medium in which to build the next frame, or NULL
+     * if there is none now; and sending the frame that has been built there.
+     */
+    uint8_t *(*reserve)(IbRemote *r, size_t size);
+    void (*commit)(IbRemote *r, size_t size);
+    bool shares_memory;     /* announce that feature, from the next session */
     uint32_t session;       /* the first session number, ideally random */
     uint16_t window;        /* data packets that the medium can hold for us */
     bool crcs;              /* have the peer send CRCs, and check them */
@@ -48,6 +56,7 @@ typedef struct IbLinkParams {
     uint8_t speeds;
     uint8_t mtu;
     bool crcs;
+    bool shares_memory;     /* not saved: it belongs to the connection */
     uint16_t windows[IB_LANE_COUNT];
 } IbLinkParams;
 
@@ -102,6 +111,7 @@ struct IbRemote {
 
     bool frame_pending;
     uint8_t frame[IB_REMOTE_FRAME_MAX];
+    uint8_t copy[IB_WIRE_MAX];      /* of a packet in a shared frame */
 };
 
 /* Requires that @port has neither a peer nor link operations. */
@@ -110,6 +120,9 @@ void ib_remote_destroy(IbRemote *r);
 
 /* Handle a frame from the peer, which is untrusted.  Runs the loop. */
 void ib_remote_receive(IbRemote *r, const uint8_t *frame, size_t size);
+
+/* The same, for a frame that the peer can change while it is being read */
+void ib_remote_receive_shared(IbRemote *r, const uint8_t *frame, size_t size);
 
 /* Report that the pending frame was sent or discarded. */
 void ib_remote_sent(IbRemote *r);

@@ -43,6 +43,15 @@ bool ib_packet_parse(const uint8_t *in, size_t size, IbPacket *pkt,
 bool ib_packet_from_wire(const uint8_t *in, size_t size, bool need_vcrc,
                          IbPacket *pkt, struct iovec *payload);
 
+/*
+ * Like ib_packet_from_wire(), for bytes that another process can change
+ * meanwhile.  All that is decoded or checked is first copied to @copy, and @pkt
+ * borrows that too.  Only a long payload stays in @in, as it may in a guest.
+ */
+bool ib_packet_from_shared(const uint8_t *in, size_t size, bool need_vcrc,
+                           uint8_t copy[IB_WIRE_MAX], IbPacket *pkt,
+                           struct iovec *payload);
+
 /* Whether either CRC field is nonzero */
 bool ib_wire_has_crcs(const uint8_t *in, size_t size);
 
