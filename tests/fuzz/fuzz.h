@@ -115,7 +115,7 @@ typedef struct Target {
 
 extern const Target guest_target, packet_target, link_target, gateway_target,
                     roce_target, fault_target, migration_target, ipath_target,
-                    umad_target, tools_target;
+                    umad_target, tools_target, shm_target;
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

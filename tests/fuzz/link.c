@@ -11,6 +11,7 @@
 #include "fabric.h"
 #include "medium.h"
 #include "rig.h"
+#include "rings.h"
 
 #define MAX_RECORDS 4
 
@@ -21,9 +22,10 @@ static void find_remotes(void)
     const IbPort *port;
 
     for (unsigned i = 0; (port = fabric_port(i)); i++) {
-        const IbRemote *r = container_of(port->link_ops, IbRemote, link_ops);
+        IbRemote *r = container_of(port->link_ops, IbRemote, link_ops);
 
         remotes[r->config.name[1] - '0'] = r;
+        rings_add_cable(r->config.name[1] - '0', r);
     }
 }
 
@@ -43,7 +45,9 @@ static void deliver(Input *in, unsigned netdev, uint8_t *frame, size_t size)
         edit(in, frame, MIN(size, 64));
         size -= below(in, MIN(size, 256));
     }
-    medium_deliver(netdev, frame, size);
+    if (!rings_deliver(netdev, frame, size)) {
+        medium_deliver(netdev, frame, size);
+    }
 }
 
 static void step_hello(Input *in)
@@ -147,4 +151,17 @@ const Target link_target = {
                          step_cable, step_query),
     .guards_memory = true,
     .init = find_remotes,
+};
+
+const Target shm_target = {
+    .name = "shm",
+    .devices = SWITCH LINKED_ADAPTER,
+    .steps = TRAFFIC_AND(step_hello, step_data, step_data, step_data,
+                         step_spoil_ring, step_spoil_ring, step_signal,
+                         step_reconnect, step_disturb, step_packet, step_cable,
+                         step_query),
+    .guards_memory = true,
+    .init = find_remotes,
+    .begin = rings_begin,
+    .end = rings_end,
 };

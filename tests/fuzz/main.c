@@ -26,7 +26,7 @@ enum {
 static const Target *const targets[] = {
     &guest_target, &packet_target, &link_target, &gateway_target,
     &roce_target, &fault_target, &migration_target, &ipath_target,
-    &umad_target, &tools_target,
+    &umad_target, &tools_target, &shm_target,
 };
 
 static const Target *target;

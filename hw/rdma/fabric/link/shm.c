@@ -198,7 +198,8 @@ void shm_negotiate(Cable *c)
         !cable_is_connected(c)) {
         return;
     }
-    if (!shm->offered && c->remote.peer.shares_memory) {
+    if (!shm->offered && c->remote.own.shares_memory &&
+        c->remote.peer.shares_memory) {
         shm_offer(c);
     }
     if (shm->out.memory && !shm->writing && shm_signal(c, FRAME_WAKE)) {
