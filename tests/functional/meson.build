@@ -19,7 +19,7 @@ one_mode = ['explore', 'explore_ipath', 'allocations', 'trials', 'shards',
             'timeline', 'packages', 'modules', 'verdict', 'limits', 'outputs',
             'guest_files', 'plugin', 'tutorial', 'guest_cc', 'bootstrap',
             'kernel_module', 'coverage', 'selftest', 'upper', 'provider',
-            'count', 'planted', 'vof']
+            'count', 'planted', 'start', 'vof']
 
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names

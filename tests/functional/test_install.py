@@ -120,6 +120,12 @@ class TestPackage:
         assert sorted(os.listdir(installed)) == sorted(
             os.listdir(paths.TEST_MODULE))
 
+    def test_launcher_compiles_nothing(self, shell):
+        """Unpacking has left the bytecode valid."""
+        log = shell('ehca-run --version 2>&1', PYTHONVERBOSE='1')
+        loaded = re.findall(r'code object from \S*/ehca/(\S*)', log)
+        assert loaded and all('__pycache__' in each for each in loaded)
+
     def test_licences(self, prefix):
         for name, text in {'musl': 'Felker', 'linux': 'Torvalds',
                            'rdma-core': 'OpenIB', 'perftest': 'Mellanox',
