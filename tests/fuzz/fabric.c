@@ -115,8 +115,11 @@ static void add_node(IbNode *node)
         if (ib_port_is_cabled(port)) {
             g_ptr_array_add(cabled, port);
         }
-        if (port->peer) {
+        /* The RoCE gateway has its own, which hold senders back. */
+        if (port->peer && !port->link_ops) {
             ib_port_set_link_ops(port, &ops);
+        }
+        if (port->peer) {
             add_node(port->peer->node);
         }
     }

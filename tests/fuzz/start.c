@@ -5,6 +5,7 @@
  */
 #include "qemu/osdep.h"
 #include "hw/rdma/ehca/model.h"
+#include "hw/rdma/fabric/device.h"
 #include "qapi/error.h"
 #include "fabric.h"
 #include "medium.h"
@@ -82,6 +83,9 @@ static void build(const Target *target, Start *start)
         port->mtu = node->mtu_cap;
         ib_port_plug(port, false);
     }
+    /* As ib_attach() does for the built-in switch */
+    ib_switch_device_node(IB_SWITCH(machine_device("sw")))->compat =
+        adapter->compat;
     ehca_reset(adapter);
     machine_allow_timers();
     start->heap = ram_new_heap();
