@@ -47,12 +47,13 @@ static inline bool rarely(Input *in)
     return below(in, 8) == 7;
 }
 
-/* Usually @value itself, and sometimes a number near it */
+/* Usually @value itself, and sometimes the next or another number near it */
 static inline uint64_t around(Input *in, uint64_t value)
 {
     int8_t distance = take(in, 1);
 
-    return value + (distance & 1 ? distance / 4 : 0);
+    return value + (!(distance & 1) ? 0 : !(distance & 2) ? distance / 4 :
+                    distance < 0 ? -1 : 1);
 }
 
 #define ONE_OF(in, ...)                                 \
@@ -119,5 +120,8 @@ extern const Target guest_target, packet_target, link_target, gateway_target,
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most,
+                               unsigned seed);
 
 #endif

@@ -182,7 +182,7 @@ void kernel_end(void)
 /* There are few of them, since each that is returned to stays hooked. */
 static uint64_t any_code(Input *in)
 {
-    unsigned place = below(in, 8), offset = 4 * below(in, 8);
+    unsigned place = below(in, 8), offset = 4 * ((take(in, 1) + in->round) % 8);
 
     return offset + (place < 6 ? module_page(place / 2) + place % 2 * 0x100 :
                      TEXT + FUNCTION_SIZE * below(in, 12));

@@ -5,6 +5,7 @@
  */
 #include "qemu/osdep.h"
 #include "qemu/cutils.h"
+#include "qemu/xxhash.h"
 #include "fabric.h"
 #include "medium.h"
 #include "rig.h"
@@ -12,6 +13,8 @@
 #define MAX_STEPS   600
 /* In place of a step: a count, and then the step to take that often */
 #define REPEAT      0xff
+/* The most that one mutation inserts */
+#define NEW_BYTES   24
 
 /* The first byte of an input */
 enum {
@@ -130,4 +133,24 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     set_properties(0);
     start_again();
     return 0;
+}
+
+/*
+ * libFuzzer's mutations copy and repeat bytes, or change one.  They seldom make
+ * a new step with all its arguments, so some insert random bytes instead.
+ */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most,
+                               unsigned seed)
+{
+    size_t count = 1 + qemu_xxhash4(seed, 0) % NEW_BYTES;
+    size_t at = qemu_xxhash4(seed, 1) % (size + 1);
+
+    if (seed % 3 || size + count > most) {
+        return LLVMFuzzerMutate(data, size, most);
+    }
+    memmove(data + at + count, data + at, size - at);
+    for (size_t i = 0; i < count; i++) {
+        data[at + i] = qemu_xxhash4(seed, 2 + i);
+    }
+    return size + count;
 }
