@@ -19,7 +19,9 @@ IDLE = 'main: b .'
 RECORD = '-icount shift=3,rr=record,rrfile=log'
 CONSOLE = 0x71000000
 FDT_MAGIC = 0xd00dfeed
-H_ENTER, H_CAS = 0x08, 0xf002
+H_ENTER, H_IPI, H_RTAS, H_CAS = 0x08, 0x6c, 0xf000, 0xf002
+RTAS_QUERY_CPU_STOPPED_STATE, RTAS_START_CPU = 0x2005, 0x2006
+MSR_EE = 0x8000
 PPC970_INPUT_INT = 5
 
 
@@ -319,6 +321,52 @@ def test_delay_loop_does_not_fill_the_replay_log(bare):
     bare.quit()
 
     assert (bare.folder / 'log').stat().st_size < turns
+
+
+@pytest.mark.parametrize('cpu', ['power5+', 'power8'])
+def test_started_cpu_takes_interrupts_after_a_load(new_machine, cpu):
+    def rtas(machine, token, *args, results):
+        cells = struct.pack(f'>{3 + len(args)}I', token, len(args), results,
+                            *args)
+        machine.qtest('write', 0x10000, len(cells), '0x' + cells.hex())
+        machine.qtest('hcall', H_RTAS, 0x10000)
+        return [machine.qtest('readl', 0x10000 + len(cells) + 4 * index)[0]
+                for index in range(results)]
+
+    def is_cpu_1_asleep():
+        msr = re.search(r'MSR (\w+)', source.hmp('info registers 1'))[1]
+        return int(msr, 16) & MSR_EE
+
+    program = '''
+        main:
+            b .
+        handler:
+            signal RESULT
+            b .
+            .org 0x2000
+            hcall H_CPPR, 0xff
+            sleep 0x7fffffff
+        '''
+    options = f'-cpu {cpu} -smp 3'
+    source = new_machine()
+    source.start(program, options)
+    assert rtas(source, RTAS_START_CPU, 1, 0x2000, 0, results=1) == [0]
+    source.qmp('cont')
+    wait_for(is_cpu_1_asleep, 'H_CEDE')
+    source.qmp('stop')
+    assert not source.read(RESULT)
+    source.qmp('migrate', uri='file:state')
+    source.await_status('postmigrate')
+
+    target = new_machine()
+    target.start(program, f'{options} -incoming file:state')
+    target.await_status('paused')
+    running, stopped = [0, 2], [0, 0]
+    assert [rtas(target, RTAS_QUERY_CPU_STOPPED_STATE, number, results=2)
+            for number in range(3)] == [running, running, stopped]
+    target.qtest('hcall', H_IPI, 1, 5)
+    target.qmp('cont')
+    target.await_value(RESULT)
 
 
 def test_pending_interrupt_is_taken_after_a_load(new_machine):
