@@ -130,6 +130,8 @@ void medium_flush(void)
             }
         }
     } while (carried != before && carried < FRAMES_PER_FLUSH);
+    /* One step can set off a manager's sweep, of hundreds of frames. */
+    charge_steps(carried);
 }
 
 static void set_mode(Socket *n, Mode mode)
