@@ -42,6 +42,8 @@ GOALS = [
     *((f'TCP: IPoIB {mode} / spapr-vlan', (f'vlan/{mode}', STREAM_BYTES),
        (f'ipoib/{mode}', STREAM_BYTES), AT_LEAST, 1)
       for mode in ('datagram', 'connected')),
+    ('the slowest start / the newest kernel, one CPU',
+     ('start/slowest', 0), ('start/newest', 0), AT_MOST, 1.5),
     ("a sweep's trials a second: snapshots / boots",
      ('sweep/boots', 0), ('sweep/snapshots', 0), AT_LEAST, 5),
 ]

@@ -16,6 +16,7 @@ import model  # noqa: E402
 import network  # noqa: E402
 import perftest  # noqa: E402
 import report  # noqa: E402
+import start  # noqa: E402
 import sweep  # noqa: E402
 from ehca import Kernel, paths  # noqa: E402
 from kernels import KERNEL_FOLDER, KERNELS  # noqa: E402
@@ -26,8 +27,8 @@ BARE_METAL = {'host': model.host, 'one': model.one_guest,
 # These parts are interleaved, so that a change in the host's load affects them
 # all alike.
 REPEATED = [*BARE_METAL, 'driver-one', 'rxe-one', 'driver-two', 'rxe-two']
-PARTS = [*REPEATED, 'scale', 'ipoib', 'sweep']
-NEED_KERNEL = ['driver-one', 'driver-two', 'ipoib', 'sweep']
+PARTS = [*REPEATED, 'scale', 'ipoib', 'start', 'sweep']
+NEED_KERNEL = ['driver-one', 'driver-two', 'ipoib', 'start', 'sweep']
 
 
 def say(text):
@@ -65,6 +66,9 @@ def measure(parts, kernel, repeats, ms):
         say('ipoib')
         if reason := network.measure(samples, kernel, repeats):
             skipped['ipoib'] = reason
+    if 'start' in parts:
+        say('start')
+        start.measure(samples, kernel, KERNELS, repeats)
     if 'sweep' in parts:
         say('sweep')
         sweep.measure(samples, kernel, repeats)

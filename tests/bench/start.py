@@ -2,6 +2,7 @@
 """A whole run of `true` on each kernel, with one and two CPUs, in turns."""
 
 import resource
+import statistics
 import subprocess
 import time
 
@@ -28,8 +29,11 @@ def time_run(kernel, cpus):
     return time.monotonic_ns() - start, _cpu_ns() - cpu_start
 
 
-def measure(samples, kernels, repeats):
-    """The series are start/KERNEL and start-cpu/KERNEL; a size is the CPUs."""
+def measure(samples, newest, kernels, repeats):
+    """The series are start/KERNEL and start-cpu/KERNEL; a size is the CPUs.
+
+    start/newest and start/slowest repeat the two that the report compares.
+    """
     # These runs bring the files into the host's page cache.
     for kernel in kernels:
         time_run(kernel, 1)
@@ -39,3 +43,7 @@ def measure(samples, kernels, repeats):
                 elapsed, used = time_run(kernel, cpus)
                 samples[f'start/{kernel.parent.name}', cpus].append(elapsed)
                 samples[f'start-cpu/{kernel.parent.name}', cpus].append(used)
+    samples['start/newest', 0] = samples[f'start/{newest.parent.name}', 1]
+    samples['start/slowest', 0] = max(
+        (samples[f'start/{kernel.parent.name}', cpus]
+         for kernel in kernels for cpus in CPUS), key=statistics.median)
