@@ -18,7 +18,7 @@
 #define SMP_QUEUE_MAX   64
 #define DATA_QUEUE_MAX  2048
 #define BACKLOG_MAX     2048
-/* With the larger window, this serves as many paused destinations. */
+/* For SHARED_WINDOW: serves as many paused destinations as BACKLOG_MAX does */
 #define SHARED_BACKLOG_MAX  5120
 
 /* A flattened packet in a queue */
@@ -110,7 +110,7 @@ void remote_forward(IbRemote *r, const IbPacket *pkt);
 
 typedef struct CableShm {
     bool enabled;
-    uint64_t connection;    /* the one that the rings belong to, or 0 */
+    uint64_t connection;    /* net_stream_unix_connection() of the rings */
     IbRing in;
     IbRing out;
     bool offered;
@@ -168,7 +168,7 @@ static inline bool cable_is_connected(const Cable *c)
 void shm_init(Cable *c, bool enabled);
 /* Returns true if this has dropped the rings of an earlier connection. */
 bool shm_follow_connection(Cable *c);
-/* Offer a ring, or begin to use the peer's, if the time has come. */
+/* Offer a ring once both hellos allow it, and use the peer's once mapped. */
 void shm_negotiate(Cable *c);
 /* Returns false if a frame from the socket is not about the rings. */
 bool shm_receive(Cable *c, const uint8_t *frame, size_t size);

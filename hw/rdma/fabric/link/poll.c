@@ -1,11 +1,11 @@
 /*
  * Receiving from shared memory in the thread of a vCPU that waits
  *
- * Waking the main loop, and then the vCPU, takes longer than all else in a
- * small message.  So after traffic, a vCPU that goes idle first watches the
- * rings for a while, like KVM's halt polling.  A vCPU that leaves its code for
- * another reason, such as the yield hint of a spin loop, looks once: on a
- * host with no spare CPU, the main loop can wait milliseconds for its turn.
+ * Waking the main loop, and then the vCPU, is most of a small message's
+ * latency.  So after traffic, a vCPU that goes idle first polls the rings for
+ * a while, like KVM's halt polling.  A vCPU that leaves guest code for another
+ * reason, such as the yield hint of a spin loop, checks them once: a host with
+ * no spare CPU can take milliseconds to schedule the main loop.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -23,7 +23,10 @@
 #include "hw/rdma/fabric/trace.h"
 
 #define POLL_NS     (200 * SCALE_US)
-/* Polls in vain take CPU time from the peer, so each doubles a pause. */
+/*
+ * A poll that finds nothing takes CPU time from the peer, so each one doubles
+ * the number of polls that are skipped, up to this.
+ */
 #define MAX_SKIPS   255
 
 static GSList *cables;
@@ -31,7 +34,7 @@ static GSList *cables;
 static struct {
     GArray *rings;          /* copies, which are read without the BQL */
     bool busy;              /* a vCPU is polling */
-    uint64_t frames;        /* the total at the last poll in vain */
+    uint64_t frames;        /* poll_count_frames() at the last empty poll */
     unsigned skips;
     unsigned skips_left;
 } poller;
@@ -51,7 +54,7 @@ static uint64_t poll_count_frames(void)
     return frames;
 }
 
-/* Spin until a frame comes, which gives true, or a kick or the deadline. */
+/* Returns true if a frame comes before a kick of @cpu or the deadline. */
 static bool poll_spin(CPUState *cpu, int64_t deadline)
 {
     while (!qatomic_read(&cpu->exit_request) && get_clock() < deadline) {

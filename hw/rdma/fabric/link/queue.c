@@ -110,7 +110,10 @@ void remote_forward(IbRemote *r, const IbPacket *pkt)
          ib_port_can_take(r->port, pkt->dlid))) {
         ib_port_arrive(r->port, pkt);
     } else if (!remote_hold(r, pkt)) {
-        /* Credits rule this out, unless a snapshot was tampered with. */
+        /*
+         * Credits rule this out, unless a snapshot was tampered with, or the
+         * peer changed a packet's VL in a shared frame after it was counted.
+         */
         ib_port_drop(r->port, pkt, IB_DROP_QUEUE_FULL);
     }
 }

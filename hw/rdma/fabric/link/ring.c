@@ -73,6 +73,7 @@ int ring_create(IbRing *ring, Error **errp)
     return fd;
 }
 
+/* A vCPU may be polling the ring without the BQL; see poll.c. */
 typedef struct OldRing {
     struct rcu_head rcu;
     RingMemory *memory;

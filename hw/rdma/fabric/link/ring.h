@@ -44,7 +44,7 @@ typedef struct IbRing {
 int ring_create(IbRing *ring, Error **errp);
 /* Map the peer's ring, unless the peer could make an access to it fault. */
 bool ring_map(IbRing *ring, int fd, Error **errp);
-/* The memory stays until the end of an RCU read-side section that has begun. */
+/* The mapping lasts until the current RCU read-side sections have ended. */
 void ring_unmap(IbRing *ring);
 
 /* The place for the next frame, or NULL if the ring is too full */
@@ -55,7 +55,8 @@ bool ring_claim_wakeup(IbRing *ring);
 
 /*
  * The oldest frame, or NULL if there is none.  It stays until ring_release().
- * If the writer has broken a rule, all it has written is one empty frame.
+ * If the head or an entry's size is out of range, everything up to the head
+ * counts as one frame of 0 bytes.
  */
 const uint8_t *ring_peek(IbRing *ring, size_t *size);
 void ring_release(IbRing *ring);

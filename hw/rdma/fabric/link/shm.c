@@ -24,7 +24,7 @@
 
 /* The frames that are read before the run loop answers them */
 #define BATCH_FRAMES    16
-/* The batches that are read before QEMU's main loop has a turn */
+/* The batches that are read before returning to QEMU's main loop */
 #define DRAIN_BATCHES   16
 
 static Cable *shm_cable(CableShm *shm)
@@ -33,8 +33,8 @@ static Cable *shm_cable(CableShm *shm)
 }
 
 /*
- * Write a bare header to the socket, now or not at all.  If the socket is too
- * full for a wake-up, it holds earlier ones.
+ * Write a bare header to the socket, now or not at all.  A socket that is too
+ * full for a wake-up still holds earlier ones, so the peer wakes anyway.
  */
 static bool shm_signal(Cable *c, uint8_t type)
 {

@@ -55,7 +55,7 @@ static void ib_port_manager_class_init(ObjectClass *klass, void *data)
     dc->desc = "Subnet manager on an InfiniBand adapter's port";
     dc->vmsd = &vmstate_ib_port_manager;
     dc->hotpluggable = false;
-    /* The adapter's 'managed' property creates it. */
+    /* The adapter's 'sm' property creates it. */
     dc->user_creatable = false;
 }
 

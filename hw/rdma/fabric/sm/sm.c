@@ -46,7 +46,7 @@ static SmPhase *const group_sweep[] = {
     NULL
 };
 
-/* So does a survey. */
+/* A survey reuses the last map too. */
 static SmPhase *const survey[] = {
     sm_begin_survey,
     sm_end_survey,

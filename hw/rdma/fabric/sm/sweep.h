@@ -124,7 +124,7 @@ void sm_cancel_requests(IbSweep *sweep);
 bool sm_send_next(IbSweep *sweep);
 void sm_receive_response(IbSm *sm, const uint8_t *smp);
 void sm_end_patience(IbSweep *sweep);
-/* The second ends the probes that no request has needed since the first. */
+/* sm_expire_probes() ends those that no request has needed since this call. */
 void sm_doubt_probes(IbSm *sm);
 void sm_expire_probes(IbSm *sm);
 void sm_stop_probes(IbSm *sm);

@@ -67,7 +67,7 @@ struct IbDebugOps {
     char *(*label)(IbNode *node);
 
     const IbFaultKind *fault_kinds;
-    /* The kinds that befall the device's driver */
+    /* The kinds that are injected into the device's driver */
     const IbFaultKind *driver_fault_kinds;
     /*
      * The parameter that ties an action to an event of the device, such as an
@@ -129,7 +129,7 @@ const char *ib_debug_noun(const IbDebug *debug);
 bool ib_debug_has_cable(IbDebug *debug, uint8_t port);
 void ib_debug_set_cable(IbDebug *debug, uint8_t port, bool in);
 
-/* If not, a device need not describe its occurrences. */
+/* While this is false, a device need not describe its occurrences. */
 static inline bool ib_faults_wanted(const IbDebug *debug)
 {
     return unlikely(debug->faults.count || debug->occasions);

@@ -129,7 +129,7 @@ typedef struct IbFaults {
 extern const IbFaultParam ib_fault_at, ib_fault_delay, ib_fault_port,
                           ib_fault_qp;
 
-/* A kind that befalls packets takes these, and has this as its applies(). */
+/* The parameters and the applies() of every kind of packet fault */
 extern const IbFaultParam ib_fault_opcode, ib_fault_traffic;
 bool ib_packet_fault_applies(const IbFault *fault,
                              const IbFaultValues *context);

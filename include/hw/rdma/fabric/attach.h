@@ -37,7 +37,7 @@ typedef struct IbAttachment {
     DEFINE_IB_NETDEV_OPTIONS(state, field.options), \
     DEFINE_IB_DEBUG_PROPERTIES(state, field.debug)
 
-/* For that of any other adapter */
+/* For the list of properties of any other adapter */
 #define DEFINE_IB_ATTACHMENT_PROPERTIES(state, field) \
     DEFINE_IB_CABLE_PROPERTIES(state, field), \
     DEFINE_PROP_NETDEV("netdev2", state, field.netdevs[1].peers), \

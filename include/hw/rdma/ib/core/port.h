@@ -66,8 +66,8 @@ enum {
 };
 
 /*
- * Whose answers a node gives.  A recording or snapshot of format 1 goes on as
- * the release that wrote it would have; docs/specs/formats.rst lists how.
+ * The release that a node behaves like.  A recording or snapshot of format 1
+ * goes on as in the release that wrote it; docs/specs/formats.rst lists how.
  */
 #define IB_COMPAT_FORMAT1   1
 #define IB_COMPAT_LATEST    2

@@ -24,7 +24,7 @@ typedef enum IbWrOpcode {
 } IbWrOpcode;
 
 /*
- * How a request ended, or why a QP failed
+ * How a request ended, or why a QP failed.
  * Saved state holds these numbers, so they must not change.
  */
 typedef enum IbWcStatus {
