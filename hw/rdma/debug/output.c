@@ -15,7 +15,7 @@
 static GSList *outputs;
 
 /* The other kind of output that has the same file or pipe, or NULL */
-static const char *ib_output_rival(const IbOutput *output)
+static const char *ib_output_conflict(const IbOutput *output)
 {
     for (const GSList *at = outputs; at; at = at->next) {
         const IbOutput *other = at->data;
@@ -38,11 +38,11 @@ static bool ib_output_claim(IbOutput *output, Error **errp)
 {
     bool regular = !fstat(output->fd, &output->stat) &&
                    S_ISREG(output->stat.st_mode);
-    const char *rival = ib_output_rival(output);
+    const char *other_kind = ib_output_conflict(output);
 
-    if (rival) {
+    if (other_kind) {
         error_setg(errp, "%s file '%s' is also the %s file; give each a file "
-                   "of its own", output->kind, output->path, rival);
+                   "of its own", output->kind, output->path, other_kind);
     } else if (regular && qemu_lock_fd(output->fd, 0, 0, true) == -EAGAIN) {
         error_setg(errp, "%s file '%s' is in use by another capture or "
                    "recording", output->kind, output->path);

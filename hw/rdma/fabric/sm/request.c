@@ -141,7 +141,7 @@ static void sm_remove_probe(IbSm *sm, IbSmProbe *probe)
     sm_arm_probe_timer(sm);
 }
 
-void sm_doubt_probes(IbSm *sm)
+void sm_age_probes(IbSm *sm)
 {
     for (unsigned i = 0; i < sm->probe_count; i++) {
         sm->probes[i].needed = false;
@@ -175,7 +175,7 @@ static void sm_receive_late(IbSm *sm, uint64_t tid)
         if (sent && sm_now_ms() - sent < SM_SENDS * RESPONSE_TIMEOUT_MS) {
             sm_schedule_sweep(sm);
         } else {
-            sm_schedule_patient_sweep(sm);
+            sm_schedule_slow_sweep(sm);
         }
         return;
     }
@@ -309,7 +309,7 @@ void sm_response_timeout(void *opaque)
     ib_work_schedule(&sm->work);
 }
 
-void sm_end_patience(IbSweep *sweep)
+void sm_shorten_timeouts(IbSweep *sweep)
 {
     sweep->max_sends = SM_SENDS;
     for (GList *item = sweep->unanswered.head; item; item = item->next) {

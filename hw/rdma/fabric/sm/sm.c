@@ -2,7 +2,8 @@
  * The built-in subnet manager: when it sweeps
  *
  * A sweep that an event starts waits only briefly for each node.  A node that
- * answers later gets a patient sweep, whose patience ends with the next event.
+ * answers later gets a slow sweep, which has long timeouts until the next
+ * event.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -74,7 +75,7 @@ void sm_stop(IbSm *sm)
     ib_work_cancel(&sm->work);
 }
 
-void sm_schedule_patient_sweep(IbSm *sm)
+void sm_schedule_slow_sweep(IbSm *sm)
 {
     sm->stale = true;
     sm->settled = false;
@@ -82,18 +83,18 @@ void sm_schedule_patient_sweep(IbSm *sm)
     ib_work_schedule(&sm->work);
 }
 
-/* Somebody waits, so neither this sweep nor one that is due may be patient. */
+/* Give the current sweep, and one that is due, the short timeouts. */
 static void sm_hurry(IbSm *sm)
 {
     sm->urgent = sm->stale;
     if (sm->sweep) {
-        sm_end_patience(sm->sweep);
+        sm_shorten_timeouts(sm->sweep);
     }
 }
 
 void sm_schedule_sweep(IbSm *sm)
 {
-    sm_schedule_patient_sweep(sm);
+    sm_schedule_slow_sweep(sm);
     sm_hurry(sm);
 }
 
@@ -111,9 +112,9 @@ static void sm_begin_sweep(IbSm *sm)
 {
     trace_ib_sm_sweep(sm->port->guids[0]);
     sm->sweep = g_new0(IbSweep, 1);
-    sm->sweep->max_sends = sm->urgent ? SM_SENDS : SM_PATIENT_SENDS;
+    sm->sweep->max_sends = sm->urgent ? SM_SENDS : SM_SLOW_SENDS;
     sm->stale = sm->urgent = false;
-    sm_doubt_probes(sm);
+    sm_age_probes(sm);
     sm->sweep->sm = sm;
     sm->sweep->phase = full_sweep;
     sm->sweep->nodes = g_ptr_array_new_with_free_func(g_free);
@@ -131,7 +132,7 @@ static void sm_end_sweep(IbSm *sm)
     sm->refusals = sweep->refused ? MIN(sm->refusals + 1, MAX_REFUSALS) : 0;
     sm_expire_probes(sm);
     if (sm->stale) {
-        sm_schedule_patient_sweep(sm);
+        sm_schedule_slow_sweep(sm);
     } else if (sweep->refused && sm->state == IB_SM_MASTER) {
         sm_sweep_later(sm, (int64_t)REFUSAL_DELAY_NS << (sm->refusals - 1));
     } else if (sweep->incomplete) {
@@ -245,7 +246,7 @@ static void sm_client_waits(IbSm *sm, uint16_t lid)
         sm_schedule_sweep(sm);
     } else if (!sm->sweep || sm->sweep == sm->map) {
         /* The last sweep did not reach the port, which may be slow. */
-        sm_schedule_patient_sweep(sm);
+        sm_schedule_slow_sweep(sm);
     }
 }
 

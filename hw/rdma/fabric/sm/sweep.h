@@ -17,11 +17,11 @@
 #define SM_MAX_FAILURES         7
 
 /*
- * A request is sent this often, 100 ms apart.  A patient sweep goes on, and
+ * A request is sent this often, 100 ms apart.  A slow sweep goes on, and
  * doubles the time with each further send: 25.8 s in all.
  */
 #define SM_SENDS                4
-#define SM_PATIENT_SENDS        11
+#define SM_SLOW_SENDS           11
 /* A client waits for a survey, which goes on for 3.4 s. */
 #define SM_SURVEY_SENDS         8
 
@@ -104,7 +104,7 @@ struct IbSweep {
 
 /* sm.c */
 void sm_schedule_sweep(IbSm *sm);
-void sm_schedule_patient_sweep(IbSm *sm);
+void sm_schedule_slow_sweep(IbSm *sm);
 void sm_stop(IbSm *sm);
 /* Whether the administrator waits for routes or a survey */
 bool sm_has_sa_work(const IbSm *sm);
@@ -123,9 +123,9 @@ void sm_cancel_requests(IbSweep *sweep);
 /* Returns false if no request is left, or too many are unanswered. */
 bool sm_send_next(IbSweep *sweep);
 void sm_receive_response(IbSm *sm, const uint8_t *smp);
-void sm_end_patience(IbSweep *sweep);
+void sm_shorten_timeouts(IbSweep *sweep);
 /* sm_expire_probes() ends those that no request has needed since this call. */
-void sm_doubt_probes(IbSm *sm);
+void sm_age_probes(IbSm *sm);
 void sm_expire_probes(IbSm *sm);
 void sm_stop_probes(IbSm *sm);
 QEMUTimerCB sm_response_timeout, sm_probe_timeout;

@@ -43,7 +43,7 @@ typedef struct IbSm {
     IbSweep *sweep;         /* NULL between sweeps */
     IbSweep *map;           /* the master's last sweep; NULL after a load */
     bool stale;             /* a link changed since the last sweep began */
-    bool urgent;            /* the sweep that is due must not be patient */
+    bool urgent;            /* the sweep that is due has short timeouts */
     uint8_t refusals;       /* sweeps in a row in which a node refused */
     unsigned probe_count;
     IbSmProbe probes[IB_SM_PROBES];
