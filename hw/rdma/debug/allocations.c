@@ -155,7 +155,8 @@ bool ib_allocations_hook(Error **errp)
     static int count = -1;
 
     if (!tcg_enabled()) {
-        error_setg(errp, "it needs a guest that runs under TCG");
+        error_setg(errp, "hooking allocations needs a guest that runs under "
+                   "TCG");
         return false;
     }
     if (!ib_symbols_require(errp)) {

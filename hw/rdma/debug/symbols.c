@@ -77,7 +77,7 @@ bool ib_symbols_require(Error **errp)
         return true;
     }
     if (!symbols_path) {
-        error_setg(errp, "it needs the symbols of a Linux guest, which "
+        error_setg(errp, "QEMU needs the symbols of a Linux guest, which "
                    "ehca-run gives to the adapter as linux-symbols");
         return false;
     }

@@ -52,7 +52,7 @@ static void ib_timeline_realize(DeviceState *dev, Error **errp)
         return;
     }
     if (timeline) {
-        error_setg(errp, "another ib-timeline has all nodes already");
+        error_setg(errp, "another ib-timeline already records all nodes");
         return;
     }
     /* A write past RLIMIT_FSIZE is to fail, and not to end QEMU. */

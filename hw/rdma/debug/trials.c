@@ -88,7 +88,7 @@ IbClockInfo *qmp_x_query_ib_clock(Error **errp)
 void qmp_x_ib_run(uint64_t time, uint64_t instructions, Error **errp)
 {
     if (runstate_is_running() || !icount_enabled()) {
-        error_setg(errp, "this needs a paused machine under -icount");
+        error_setg(errp, "x-ib-run needs a paused machine under -icount");
         return;
     }
     if (!limit.timer) {

@@ -248,7 +248,7 @@ static const char *sa_check_clients(const IbSa *sa)
     }
     for (unsigned i = 0; i < sa->survey_count; i++) {
         if (!sa_surveyed_size(&sa->surveys[i])) {
-            return "a waiting query is for no record of a node";
+            return "a waiting query has an unsupported method or attribute";
         }
     }
     return NULL;
