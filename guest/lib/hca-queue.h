@@ -132,7 +132,7 @@ typedef struct HcaAddress {
     uint8_t sl;
     uint8_t path_bits;
 
-    bool grh;                   /* the next four are valid only if set */
+    bool grh;                   /* enables the fields up to hop_limit */
     HcaGid sgid, dgid;
     uint8_t traffic_class;
     uint32_t flow_label;

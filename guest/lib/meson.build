@@ -11,4 +11,5 @@ hca_sources = hca_queue_sources + files(
   'hca-qp.c',
 )
 
-hca_headers = files('hca.h', 'hca-hcall.h', 'hca-hw.h', 'hca-io.h', 'hca-queue.h')
+hca_headers = files('hca.h', 'hca-hcall.h', 'hca-hw.h', 'hca-io.h',
+                    'hca-queue.h')

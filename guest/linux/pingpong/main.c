@@ -64,7 +64,8 @@ static void options_help(void)
          "\n"
          "Without -q and -g, a test runs on three sizes of queue.\n"
          "A TEST is one of these, or rc, uc, ud or srq for a group.  The\n"
-         "default is all but those with a *, which make the driver complain.\n");
+         "default is all but those with a *, which make the driver "
+         "complain.\n");
     for (const Test *test = tests; test->name; test++) {
         printf("  %-16s %c %s\n", test->name, test->on_request ? '*' : ' ',
                test->help);

@@ -16,7 +16,10 @@
 #include "mapping.h"
 #include "queues.h"
 
-/* When a consumer that polls in vain makes the provider look for failures */
+/*
+ * The provider looks for failed QPs every IDLE_POLLS empty polls, but at most
+ * once in IDLE_MS.  It gives a yield hint every HINT_POLLS.
+ */
 #define IDLE_POLLS 256
 #define IDLE_MS 100
 #define HINT_POLLS 64
@@ -139,7 +142,7 @@ static int ehca_query_device(struct ibv_context *context,
     }
     snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%llx",
              (unsigned long long)resp.base.fw_ver);
-    /* Drivers up to 0025 do not say, and librdmacm would refuse to connect. */
+    /* Drivers up to 0025 report 0, and librdmacm would refuse to connect. */
     if (!attr->orig_attr.max_qp_rd_atom) {
         attr->orig_attr.max_qp_rd_atom = MAX_READS;
         attr->orig_attr.max_qp_init_rd_atom = MAX_READS;
@@ -156,7 +159,7 @@ static int ehca_query_port(struct ibv_context *context, uint8_t port,
     struct ibv_query_port cmd;
     int error = ibv_cmd_query_port(context, port, attr, &cmd, sizeof(cmd));
 
-    /* Old kernels do not say. */
+    /* Old kernels report no link layer. */
     attr->link_layer = IBV_LINK_LAYER_INFINIBAND;
     return error;
 }

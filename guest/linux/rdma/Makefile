@@ -140,7 +140,8 @@ SHARED = $(VERBS)/pingpong $(CM)/common \
         perftest_parameters perftest_resources raw_ethernet_resources)
 
 # What perftest's configure would find, less what needs libpci or the ibv_wr
-# interface.  musl does not know the size of a cache line; perftest has a default.
+# interface.  musl does not know the size of a cache line; perftest has a
+# default.
 PERFTEST_HAS = ENDIAN EX GID_TYPE GID_TYPE_DECLARED RAW_ETH RAW_ETH_REG XRCD
 
 perftest-config/config.h:

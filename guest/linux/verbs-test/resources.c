@@ -147,7 +147,10 @@ const char *test_huge_pages(Setup setup)
     return NULL;
 }
 
-/* The kernel asks only that both addresses are alike within one of its pages */
+/*
+ * The kernel requires only that a region's iova and its address have the same
+ * offset in a base page.
+ */
 const char *test_huge_iova(Setup setup)
 {
     uint8_t *start = huge_map();

@@ -218,7 +218,7 @@ static bool hcall_has_outputs(const EhcaHcall *call, int64_t status)
     return status == H_SUCCESS;
 }
 
-/* Returns false if the call has not given them. */
+/* Returns false for an output that the call has not produced. */
 static bool hcall_read_bits(const EhcaHcall *call, int64_t status,
                             const HcallBits *bits, uint64_t *value)
 {

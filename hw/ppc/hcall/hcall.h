@@ -49,7 +49,7 @@ uint64_t hcall_max_mr_length(const EhcaState *s, uint8_t page_code);
 
 /* Make *@page of a region a guest-physical address; it must be aligned RAM. */
 bool hcall_parse_page(EhcaHcall *call, uint64_t *page, uint8_t page_code);
-/* Read @count such addresses. */
+/* Read a list of @count pages, and parse each with hcall_parse_page(). */
 bool hcall_read_page_list(EhcaHcall *call, uint64_t address, uint32_t count,
                           uint8_t page_code, uint64_t list[HCALL_MAX_LIST]);
 

@@ -287,7 +287,7 @@ static const EhcaQp *hcall_parse_mcast(EhcaHcall *call,
 
     stq_be_p(mgid, call->in[8]);
     stq_be_p(mgid + 8, call->in[7]);
-    /* Format 1 lets an SRQ of service UD attach, to no effect. */
+    /* With compat=1, an SRQ of service UD may attach, to no effect. */
     if (!qp || ((qp->ib.service != IB_UD || !ehca_is_format1(call->s)) &&
                 !hcall_require_ud(call, qp))) {
         return NULL;

@@ -216,10 +216,12 @@ static int64_t hcall_register_qp(EhcaHcall *call, const EhcaQp *qp,
 }
 
 /*
- * ehca_reg_mr_rpages passes a page without a list if it is the only one left
- * after the full lists.  But in driver 0029, ehca_reg_mr_section passes a list
- * for each 16M of RAM, even if that is one page.  Inferred: the firmware could
- * tell the two apart.  The model knows the latter by its region without rights.
+ * Whether @address, given with a count of 1, is that of a list and not of a
+ * page.  ehca_reg_mr_rpages passes a page without a list if it is the only one
+ * left after the full lists.  But in driver 0029, ehca_reg_mr_section passes a
+ * list for each 16M of RAM, even if that is one page.  Inferred: the firmware
+ * could tell the two apart.  The model recognises the latter by its region,
+ * which has no access rights.
  */
 static bool hcall_is_section_list(const EhcaMr *mr, const EhcaPageList *list,
                                   uint64_t address)

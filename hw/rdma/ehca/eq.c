@@ -14,9 +14,10 @@
 #include "trace.h"
 
 /*
- * With events=latched, the time that an entry takes to its EQ, after the one
- * before it has arrived.  It outlasts the way from an interrupt to the first
- * H_QUERY_INT_STATE, but not the 100 calls that ehca_process_eq allows.
+ * With events=latched, the delay before an entry is written to its EQ, counted
+ * from the write of the one before it.  It is longer than the time from an
+ * interrupt to the first H_QUERY_INT_STATE, but shorter than the 100 calls that
+ * ehca_process_eq allows.
  */
 #define TRANSIT_NS (50 * SCALE_US)
 

@@ -46,7 +46,10 @@ static bool ehca_driver_flushes(const EhcaQp *qp)
            !ehca_qp_is_srq(qp) && !ib_node_is_format1(&hca->node);
 }
 
-/* How many those are.  A receive can have been taken and not completed. */
+/*
+ * How many requests of @wq the driver has to flush.  They include a receive
+ * that the responder has taken and not completed.
+ */
 static uint32_t ehca_flush_count(const EhcaQp *qp, const EhcaWq *wq)
 {
     if (wq == &qp->sq) {
@@ -57,8 +60,9 @@ static uint32_t ehca_flush_count(const EhcaQp *qp, const EhcaWq *wq)
 }
 
 /*
- * Format 1 flushes the oldest request of each queue, except the receive of a UD
- * QP that is moved to ERR with entries in its separate send CQ.
+ * With compat=1, the adapter flushes the oldest request of each queue, except
+ * the receive of a UD QP that is moved to ERR with entries in its separate send
+ * CQ.
  */
 static bool ehca_format1_flushes_oldest(const EhcaQp *qp, IbQueue queue,
                                         IbWcStatus cause)
@@ -72,8 +76,9 @@ static bool ehca_format1_flushes_oldest(const EhcaQp *qp, IbQueue queue,
 
 /*
  * A flush CQE would make ehca_poll_cq_one flush the other queue from its last
- * polled CQE on, and discard that queue's successful CQEs as doubles.  But the
- * driver flushes no SRQ, so a request that a QP has taken from one needs a CQE.
+ * polled CQE on, and discard that queue's successful CQEs as duplicates.  But
+ * the driver flushes no SRQ, so a request that a QP has taken from one needs a
+ * CQE.
  */
 bool ehca_flushes_oldest(IbQp *ib, IbQueue queue, IbWcStatus cause)
 {
@@ -298,7 +303,7 @@ static int ehca_flush_compare(const void *first, const void *second)
     return (a->last_cqe > b->last_cqe) - (a->last_cqe < b->last_cqe);
 }
 
-/* In their order, the queues join the ends of the lists without a search. */
+/* The queues are sorted first, so that each joins its list without a search. */
 void ehca_flush_loaded(EhcaState *s)
 {
     g_autoptr(GPtrArray) waiting = g_ptr_array_new();

@@ -22,7 +22,7 @@
 /* An entry in the checker's table of pages, which is at least 1/4 full */
 #define CLAIM       64
 /* A node in the run loop's sequence of deadlines */
-#define DEADLINE       (48 + OVERHEAD)
+#define DEADLINE    (48 + OVERHEAD)
 
 static uint64_t ehca_ring_cost(const EhcaRing *ring)
 {

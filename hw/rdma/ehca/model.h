@@ -11,7 +11,7 @@
 
 /* Set s->width and s->speed from their properties, or else from the model. */
 bool ehca_choose_link(EhcaState *s, Error **errp);
-/* Whether they are those of the model */
+/* Whether s->width and s->speed are the model's defaults */
 bool ehca_has_default_link(const EhcaState *s);
 
 /* Give the adapter and its node the identity of its model and node.compat. */

@@ -15,7 +15,7 @@ void ehca_source_destroy(EhcaEq *eq);
 
 /* An entry has been written: interrupt, unless a latch or a fault says no. */
 void ehca_source_signal(EhcaEq *eq);
-/* The second half of that, for an interrupt that a fault has delayed */
+/* Likewise, but ignore faults; for an interrupt that a fault has delayed. */
 void ehca_source_interrupt(EhcaEq *eq);
 
 EhcaSourceState ehca_source_state(const EhcaEq *eq);

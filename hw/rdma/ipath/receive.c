@@ -119,7 +119,10 @@ static void ipath_receive_progress(IpathState *s)
     }
 }
 
-/* qib_kreceive() samples the tail once, so a head can find packets waiting. */
+/*
+ * qib_kreceive() samples the tail once, so packets may already be waiting when
+ * it writes the head.
+ */
 static void ipath_receive_interrupt(IpathState *s, unsigned context)
 {
     IpathContext *c = &s->chip.contexts[context];
@@ -253,7 +256,7 @@ static bool ipath_pkey_passes(const IpathState *s, const IbPacket *pkt)
     return false;
 }
 
-/* Why the chip takes no @pkt into any context, or IB_DROP_COUNT if it does */
+/* Why the chip drops @pkt whatever its context, or IB_DROP_COUNT to keep it */
 static IbDrop ipath_receive_check(IpathState *s, const IbPacket *pkt,
                                   uint32_t size)
 {

@@ -184,7 +184,7 @@ static void ipath_send_launch(IpathState *s, unsigned number)
         ipath_send_fail(s, number, IPATH_ERR_SEND_TOO_SHORT,
                         IPATH_CNT_SEND_RANGE);
     } else if (dwords > IPATH_FIELD(s, IBC_CTRL, MAX_DWORDS)) {
-        /* A user's QP can have a larger MTU than the port; no mistake. */
+        /* Not a driver's mistake: a user's QP can exceed the port's MTU. */
         ipath_send_fail(s, number, IPATH_ERR_SEND_TOO_LONG,
                         IPATH_CNT_SEND_RANGE);
     } else if (dwords != in_lrh) {

@@ -152,7 +152,8 @@ static int ipath_post_load(void *opaque, int version_id)
     const char *flaw = ipath_load_flaw(s);
 
     if (flaw) {
-        error_report("the saved %s is impossible", flaw);
+        error_report("the saved %s has a value that the card cannot produce",
+                     flaw);
         return -EINVAL;
     }
     if (s->chip.send_count) {

@@ -250,9 +250,7 @@ static uint32_t ehca_wqe_hash(const EhcaRing *ring, uint32_t past_head)
     size = sizeof(EhcaWqe) +
            wqe[offsetof(EhcaWqe, sge_count)] * sizeof(EhcaSge);
     size = MIN(size, ring->entry_size);
-    /*
-     * Unlike xxhash's, these multiplications are independent, so they pipeline.
-     */
+    /* Unlike xxhash's, these products are independent, so they pipeline. */
     for (uint32_t at = 0; at < size; at += 16) {
         hash = rol64(hash, 19) + ldq_he_p(wqe + at) * XXH_PRIME64_1 +
                ldq_be_p(wqe + at + 8) * XXH_PRIME64_2;
@@ -283,8 +281,7 @@ static void ehca_check_wqe_hash(EhcaQp *qp, EhcaWq *wq, uint32_t past_head)
         wq->hashes[slot] = 0;
         ehca_guest_error(
             ehca_of(qp->ib.hca), EHCA_RULE_WQE_CHANGED,
-            "the %s "
-            "WQE in slot %u of QP %u has changed since it was posted",
+            "the %s WQE in slot %u of QP %u has changed since it was posted",
             wq == &qp->sq ? "send" : "receive", slot, qp->res.number);
     }
 }

@@ -14,7 +14,11 @@
 #include "qapi/qapi-events-ehca-debug.h"
 #include "debug.h"
 
-/* current_cpu does not tell: under icount, a vCPU's thread runs timers too. */
+/*
+ * The vCPU whose hcall or register access is under way.  current_cpu is not
+ * enough: a vCPU's thread also runs timers under icount, and receives frames
+ * from shared memory while it waits (link/poll.c).
+ */
 static CPUState *accessing_cpu;
 
 static char *ehca_debug_label(IbNode *node)

@@ -322,7 +322,10 @@ static void ehca_alter_hcall(EhcaHcall *call, int64_t what, uint64_t value)
     }
 }
 
-/* Whether the call is carried out.  In format 1, a status outranks "set". */
+/*
+ * Whether the hcall is carried out.  Without "effect", it is if the fault has
+ * "set"; with compat=1, if the fault has no "status".
+ */
 static bool ehca_hcall_has_effect(const IbFault *fault)
 {
     const IbFaultValues *params = &fault->params;

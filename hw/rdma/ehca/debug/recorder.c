@@ -96,7 +96,10 @@ static void ehca_recorder_move_clock(const char *command, int64_t time)
     recorder.timers_time = -1;
 }
 
-/* Have the replay run the timers that have run, and then pass the others. */
+/*
+ * Have the replay run the timers that have run here, and then move its clock to
+ * @time without running any other.
+ */
 static void ehca_recorder_skip_to(int64_t time)
 {
     if (recorder.timers_time >= 0) {
@@ -201,8 +204,8 @@ static void ehca_recorder_end_timers(void)
 static bool ehca_recorder_note_effect(void)
 {
     if (!recorder.depth) {
-        ehca_recorder_warn("something that it leaves out has made an adapter "
-                           "work");
+        ehca_recorder_warn("an adapter has used memory or raised an interrupt "
+                           "outside any recorded step");
     }
     recorder.step_needed = true;
     return recorder.depth;
@@ -403,7 +406,10 @@ static void ehca_recorder_describe(EhcaState *s)
                       object_property_get_qobject(OBJECT(s), names[i],
                                                   &error_abort));
     }
-    /* The file then lacks the WQEs at their doorbell, which a checker reads. */
+    /*
+     * Only the checker reads WQEs at their doorbell.  Without it, the file
+     * lacks those bytes, so the replay must not check either.
+     */
     if (s->check == EHCA_CHECK_MODE_OFF) {
         qdict_put_str(properties, "check", "off");
     }
@@ -416,7 +422,10 @@ static void ehca_recorder_describe(EhcaState *s)
     }
 }
 
-/* Besides the adapters, a replay has only the built-in switch as it comes. */
+/*
+ * Besides the adapters, a replay has only the built-in switch, with its default
+ * properties.
+ */
 static void ehca_recorder_check_node(const IbDebug *debug)
 {
     static const char *const names[] = {

@@ -66,7 +66,7 @@ typedef struct IpathArea {
     int context, index;     /* -1 where they do not apply */
 } IpathArea;
 
-/* An address of 0 may be unset, and its use is another rule's matter. */
+/* An address of 0 may be unset; bad-address reports it if it is used. */
 static void ipath_add_area(GArray *areas, IpathArea area)
 {
     if (area.start && area.size) {

@@ -147,7 +147,7 @@ void ipath_hook_error(IpathState *s, IpathError error)
         { "error", ipath_bits_text }, "error", ipath_error_names,
     };
 
-    /* ipath_hook_link() has said more. */
+    /* ipath_hook_link() has added a fuller entry for a change of the link. */
     if (error != IPATH_ERR_LINK_CHANGED) {
         ipath_note_bits(s, &kind, BIT_ULL(error));
     }
