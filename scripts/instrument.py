@@ -25,7 +25,7 @@ PROGRAMS = [EMULATOR, 'tests/ehca/unit/ehca-unit']
 MODEL = ('../src/hw/rdma/', '../src/hw/ppc/hcall/')
 # The fuzzers take this file's compiler flags, which include the target's.
 TARGET_SPECIFIC = '../src/hw/rdma/ehca/spapr.c'
-# This one of their files includes that of the other emulator.
+# This fuzzer includes X86_SPECIFIC, and so takes that file's flags.
 X86_FUZZER = 'kernel-x86.c'
 X86_SPECIFIC = '../src/hw/rdma/debug/backtrace-x86.c'
 # Only the model's own edges guide the fuzzers.  Tracing comparisons would be

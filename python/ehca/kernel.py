@@ -147,7 +147,10 @@ class Kernel:
 
     @property
     def module_list(self) -> int | None:
-        """That of `symbols`, but mostly without the time to read them all."""
+        """The address of Linux's list of modules.
+
+        Only a stripped kernel has all of its symbols read for this.
+        """
         with contextlib.suppress(ValueError):
             if address := symbols.module_list(self._image):
                 return address

@@ -142,7 +142,8 @@ class Launch(abc.ABC):
               symbols_later: bool = False) -> Process:
         """Start QEMU with its CPUs stopped; Process explains the arguments.
 
-        With `symbols_later`, call send_symbols() before QEMU needs them.
+        With `symbols_later`, the file of linux-symbols is empty at first; call
+        send_symbols() before QEMU reads it.
         """
         config = self.config
         return Process(
@@ -205,7 +206,7 @@ class LinuxLaunch(Launch):
         return initramfs.select_modules(self.config, self.kernel)
 
     def with_config(self, config: Config) -> 'LinuxLaunch':
-        """For the same kernel and modules, which are not read again."""
+        """A launch that shares this one's kernel and modules."""
         other = LinuxLaunch(config)
         other.kernel, other.selection = self.kernel, self.selection
         other.debug_files = self.debug_files
@@ -254,7 +255,7 @@ class LinuxLaunch(Launch):
         return self.config.out is not None or bool(self.config.disks)
 
     def digest(self, *more: object) -> str:
-        """Of the user's files and options, and not of where the files are."""
+        """A hash of the user's options and files, but not of their paths."""
         config, digest = self.config, hashlib.sha256(self.kernel.data)
         for module in self.selection.modules.values():
             digest.update(module.data)

@@ -41,7 +41,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cache', type=lambda text: Path(text).absolute())
     parser.add_argument('layer', choices=packages.AMD64)
-    parser.add_argument('release', help="the stock kernel's")
+    parser.add_argument('release', help="the stock kernel's release")
     args = parser.parse_args()
     try:
         args.cache.mkdir(parents=True, exist_ok=True)

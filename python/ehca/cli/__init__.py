@@ -13,7 +13,7 @@ from . import run, terminal
 from .parser import Parser
 from .terminal import say
 
-# Each is a module with a main().  A plain run imports none that it can spare.
+# Each command is a module with a main(), imported only when it is chosen.
 _COMMANDS = ('selftest', 'sweep', 'explore', 'merge', 'coverage', 'replay',
              'rerun', 'diag', 'qmp', 'monitor')
 

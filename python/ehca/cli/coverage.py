@@ -43,7 +43,7 @@ class Measurement:
                                               cover=args.cover)
 
     def write(self) -> bool:
-        """Return whether that worked.  If no guest ran, write nothing."""
+        """Write the file, if a guest has run; return False if that fails."""
         try:
             if self._path and self.coverage.modules():
                 self.coverage.write(self._path)

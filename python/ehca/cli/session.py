@@ -165,7 +165,7 @@ class Session:
             self._cluster.start()
 
     def _run_monitor_commands(self, failed: bool) -> None:
-        """These also follow a failure, but then cannot replace its status."""
+        """Run each --monitor.  After a failure, keep the run's own status."""
         first = self._cluster.nodes[0]
         for line in self._args.monitor if first.running else ():
             self._flush()

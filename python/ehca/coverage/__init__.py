@@ -35,7 +35,7 @@ class Coverage:
         self._read: dict[str, Sources] = {}
 
     def add(self, code: Code, counts: Counts) -> None:
-        """For Counters."""
+        """Add the counts of one machine or one search."""
         with self._lock:
             total = self._counts.setdefault(
                 code, Counts(collections.Counter(), {}))

@@ -75,7 +75,7 @@ class Code:
             map(self._table.in_section, addresses)) if self._lines else ()))
 
     def _x86_functions(self) -> list[Function]:
-        """Without the padding between them."""
+        """The functions, without the padding between them."""
         starts = symbols.section_addresses(self._image)
         sizes = {starts[each.section] + each.value: each.size
                  for each in self._image.symbols()

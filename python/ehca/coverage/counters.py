@@ -103,7 +103,7 @@ class Pages:
         return found
 
     def describe(self, instructions: int) -> dict[str, list[Instruction]]:
-        """Those of a set, by the code's name."""
+        """The instructions in a set, by the name of their Code."""
         found: dict[str, list[Instruction]] = {}
         flags = instructions.to_bytes(-(-instructions.bit_length() // 8),
                                       'little')

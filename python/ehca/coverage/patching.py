@@ -40,7 +40,7 @@ def sites(image: elf.Elf, table: str) -> list[tuple[int, int]]:
 
 
 def patches(image: elf.Elf) -> Iterator[Patch]:
-    """Some may be longer than need be, or lie outside of the code."""
+    """The patched ranges.  Some are too long, or lie outside of the code."""
     is_x86 = image.machine == elf.X86_64
     for index, section in enumerate(image.sections):
         if image.name(section) == _X86_TRAMPOLINES:

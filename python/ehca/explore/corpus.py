@@ -132,7 +132,7 @@ def read_subject(folder: Path) -> Subject:
 
 
 class Corpus:
-    """The sum of a folder's logs.  The caller keeps threads apart."""
+    """The sum of a folder's logs.  It is not thread-safe."""
 
     def __init__(self, folder: Path, subject: Subject) -> None:
         """This creates the folder if need be."""

@@ -37,8 +37,7 @@ class Scenario:
     # the seconds after which it is killed
     workload: str = ''
     limits: tuple[int, ...] = (2, 30)
-    # The file of the self-test's module in the corpus, if
-    # the workload needs it
+    # The file of the self-test's module in the corpus, if the workload uses it
     module: str = ''
     params: tuple[str, ...] = ()
     adapters: tuple[str, ...] = ()
@@ -74,7 +73,7 @@ class Scenario:
         return fields
 
     def options(self, corpus: Path) -> list[str]:
-        """For ehca-run"""
+        """The options of ehca-run that boot this scenario."""
         return [*repeated('--param', self.params),
                 *repeated('--append', [POISON] * self.poison),
                 *repeated('--adapter', self.adapters),
@@ -83,7 +82,7 @@ class Scenario:
                   else ['--timing', 'link', '--seed', str(self.seed)])]
 
     def simpler(self) -> list[Self]:
-        """Each has one thing less."""
+        """The scenarios that each lack one setting of this one."""
         changes: list[dict[str, Any]] = [
             {'workload': '', 'module': '', 'limits': Scenario.limits},
             {'seed': None}, {'poison': False},
@@ -98,7 +97,7 @@ class Scenario:
 @dataclasses.dataclass(frozen=True)
 class Fault:
     spec: str
-    # Of the site that it aims at
+    # The stack of the site that the fault aims at
     stack: Stack = ()
     # Whether no working device or firmware would do this
     lie: bool = False
@@ -122,7 +121,7 @@ class Input:
         return any(fault.lie for fault in self.faults)
 
     def smaller(self) -> Iterator['Input']:
-        """Those with fewer faults come first, as they need no boot."""
+        """Reduced inputs; those that need no new boot come first."""
         scenario, faults = self.scenario, self.faults
         for index in range(len(faults)):
             yield Input(scenario, faults[:index] + faults[index + 1:])

@@ -173,5 +173,5 @@ def _all(card: str, kind: str, what: tuple[str, ...]) -> list[Mutation]:
 @functools.cache
 def at(card: str, kind: str, what: tuple[str, ...],
        lies: bool) -> list[Mutation]:
-    """Those for a Site's `kind` and `what`."""
+    """The mutations for a Site's `kind` and `what`."""
     return [each for each in _all(card, kind, what) if lies or not each.lie]

@@ -42,13 +42,13 @@ class Candidate(NamedTuple):
 
 @functools.lru_cache(maxsize=1 << 16)
 def _names(site: Site) -> tuple[str, str]:
-    """Of the site, and of its innermost frame."""
+    """The digests of a site, and of its innermost frame."""
     return (digest(site.kind, site.what, site.stack),
             digest(site.kind, site.what, site.callers[:1]))
 
 
 class Planner:
-    """The caller keeps threads apart."""
+    """Ranks the untried faults of each entry.  It is not thread-safe."""
 
     def __init__(self, card: str, driver: str, lies: bool, shard: Shard,
                  chance: random.Random) -> None:
@@ -112,7 +112,7 @@ class Planner:
                                 context, False, None)))
 
     def _best(self, entry: Entry) -> list[tuple[float, Candidate]]:
-        """Those that are far worse than the first can wait for their turn."""
+        """One batch of candidates, less those far worse than the best."""
         best = heapq.nlargest(BATCH, self._candidates(entry),
                               key=lambda each: each[0])
         return [each for each in best if each[0] > best[0][0] / 8]

@@ -179,7 +179,7 @@ class Search:
                   usual: list[Symptom]) -> None:
         tried, kinds = Input(scenario), set()
         for symptom in usual:
-            # Later leaks mostly hang on the first.
+            # Later leaks are mostly consequences of the first.
             if symptom.kind not in kinds or 'leak' not in symptom.kind:
                 self._suspect(symptom, tried)
             kinds.add(symptom.kind)

@@ -40,7 +40,7 @@ def launch_for(config: Config) -> tuple[LinuxLaunch, list[str]]:
 
 
 def pages_of(launch: LinuxLaunch, more: Sequence[str]) -> Pages:
-    """The driver comes first."""
+    """The code whose coverage guides the search, the driver's first."""
     driver = launch.selection.driver
     names = [driver, *filter(_INFINIBAND.match, launch.selection.modules),
              *more]
@@ -57,7 +57,7 @@ def subject_of(launch: LinuxLaunch, pages: Pages) -> Subject:
 
 
 def _test_module(config: Config, tree: Path | None, folder: Path) -> Path:
-    """It stays in the corpus, since the findings' commands need it."""
+    """Build the test module into the corpus, for the findings' commands."""
     path = folder / f'{module.NAME}.ko'
     if not path.exists():
         with host.private_folder() as scratch:

@@ -112,7 +112,7 @@ class Triage:
         shown = self._shrink(suspect.key, shown)
         symptom, command = shown.symptom, self._command(shown)
         status, messages = self._run(command)
-        # These two may blame the site of the fault, which is in no report.
+        # UNLOAD and LEAK may blame the fault's site, which is in no report.
         named = 'never fired' not in messages and (
             symptom.kind in (Kind.UNLOAD, Kind.LEAK)
             or symptom.function in _FAULT_LINE.sub('', messages))

@@ -50,7 +50,7 @@ class Symbol(NamedTuple):
     is_weak: bool
 
 
-# The fields of a Symbol
+# A Symbol as a plain tuple, which is faster to make
 SymbolRow = tuple[str, bool, int, int, int, bool]
 
 
@@ -65,7 +65,7 @@ class Elf:
             'HH4x W W W 10x HHH', 16)
 
     def _layout(self, layout: str) -> str:
-        """For the struct module; in `layout`, W is an address-sized word."""
+        """The struct format of a layout, where W is an address-sized word."""
         order = '>' if self.big_endian else '<'
         return order + layout.replace('W', self._word)
 
@@ -201,7 +201,8 @@ class Elf:
         return self._named(self._symbol_table[1])
 
     def symbol_value(self, name: str, size: int) -> int | None:
-        """This reads only the names of the symbols of that size."""
+        """The value of the symbol with this name and size, if any."""
+        # Filter by size first, as decoding every name is slow.
         rows = [row for row in self._symbol_table[1] if row[-1] == size]
         return next((value for each, _, _, value, _, _ in self._named(rows)
                      if each == name), None)

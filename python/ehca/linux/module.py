@@ -87,9 +87,9 @@ class Module:
 
     @functools.cached_property
     def for_guest(self) -> bytes:
-        """Without debug information, which only slows the load down.
+        """The file without debug information, which only slows the load down.
 
-        A signature covers that too.
+        A signed module keeps it, as the signature covers it.
         """
         try:
             if self._image.has_debug_information and not self.signed:

@@ -16,9 +16,10 @@ from ..kernel import Kernel
 from . import package, tree
 from .module import FILE_NAME, Module, canonical
 
-# The eHCA's; Selection.driver is that of any card.
+# The eHCA's driver.  Selection.driver has that of whichever card is in use.
 DRIVER = 'ib_ehca'
 MAX_TOTAL = 512 * files.MIB
+# The most bytes of modules that _index() keeps for best()
 _READ_AHEAD = 64 * files.MIB
 
 # The modules to load from a tree's subfolders, which may hold thousands.

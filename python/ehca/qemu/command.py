@@ -49,9 +49,10 @@ def user_can_pause(config: Config) -> bool:
 
 
 def may_need_symbols_at_once(config: Config) -> bool:
-    """If not, the launcher can list Linux's symbols while the guest boots.
+    """Whether QEMU may read linux-symbols before the guest has booted.
 
-    QEMU reads them for the first fault or watch that names a function.
+    QEMU reads that file for the first fault or watch that names a function
+    (ib_symbols_require).  Until then, the launcher can still be writing it.
     """
     return bool(config.faults or config.watch_memory or config.deterministic
                 or config.qemu_args or user_can_pause(config)

@@ -48,7 +48,7 @@ def _sockets() -> tuple[_End, _End]:
 
 
 def _pipes() -> tuple[_End, _End]:
-    """A socket is full after 300 writes, even if each is of a single byte."""
+    """For a UART, which writes single bytes: 300 of them fill a socket."""
     (own_input, child_output), (child_input, own_output) = os.pipe(), os.pipe()
     # A user's pipes have a limit on their total size.
     with contextlib.suppress(PermissionError):

@@ -23,7 +23,7 @@ PARAMETERS = f'/sys/module/{NAME}/parameters'
 
 
 def build(subject: Subject) -> Path:
-    """For Subject.once()."""
+    """Build the test module; Subject.once() shares it among the cases."""
     tree, release = subject.build_tree, subject.kernel.release
     if tree is None:
         raise Skip("the test module needs the kernel's build tree; give it to "

@@ -7,7 +7,7 @@ import time
 from ..fabric import network
 from .case import Run
 
-# How the field's clients say that no server listens
+# How the clients of rdma-core and perftest say that no server listens
 _TOO_EARLY = re.compile(r"Couldn't connect to|_REJECTED, error:? 8\b|"
                         r'_UNREACHABLE, error: 1\b')
 

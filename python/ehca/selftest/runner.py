@@ -144,7 +144,7 @@ class SelfTest:
         if cluster.output_failures:
             raise Error(Status.OUTPUT, '\n'.join(cluster.output_failures))
         error = error or cluster.late_failure
-        # Those that follow a crash tell nothing more than its own report does.
+        # After a panic, the other reports add nothing to the panic's own.
         if error and error.status == Status.PANIC:
             return [str(error)], ''
         return [*failures, *([str(error)] if error else []),

@@ -25,7 +25,7 @@ from ..trials.workload import (MAX_OUTPUT, SECOND, Ending, Fault, Trial,
                                Workload, launch_of)
 from .outcome import Evidence
 
-# The script's status is that of the unload, so it says this of its steps.
+# The script prints this if a step fails, as its status is the unload's.
 _FAILED = 'workload-failed'
 _GUEST_FAILURES = {Status.PANIC, Status.HANG, Status.TIMEOUT,
                    Status.REBOOTED, Status.POWERED_OFF}
@@ -162,7 +162,7 @@ class Forked(Runs):
         if self.timeout and (trial.clock.time - workload.start_time
                              > self.timeout * SECOND):
             raise Error(Status.TIMEOUT, 'with no fault, the command did not '
-                        f"end within {self.timeout:g} s of the guest's")
+                        f'end within {self.timeout:g} s of guest time')
         if self.timeout:
             workload.limit = workload.limit._replace(
                 time=workload.start_time + round(self.timeout * SECOND),

@@ -37,7 +37,7 @@ def split(site: str) -> Stack:
 
 
 def function(frame: str) -> str:
-    """Without the suffix of a compiler's clone"""
+    """A frame's function, without the suffix of a compiler's clone."""
     return frame.partition('+')[0].partition('.')[0]
 
 
@@ -50,7 +50,7 @@ def _place(frame: str) -> str:
 
 
 def _has(stack: Iterable[str], pattern: Sequence[str]) -> bool:
-    """As ib_site_matches() decides it, which takes no note of modules"""
+    """Whether a stack matches a pattern, as in ib_site_matches()."""
     frames = iter(stack)
     return all(frame in frames for frame in pattern)
 
@@ -84,7 +84,7 @@ class Point(NamedTuple):
 
 
 class Occasions:
-    """A run's, from x-query-ib-occasions.
+    """The times at which a run could take a fault (x-query-ib-occasions).
 
     Without `exact` stacks, a site has only the innermost frame.
     """

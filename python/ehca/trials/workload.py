@@ -65,7 +65,7 @@ class Trial:
     def __init__(self, workload: 'Workload', machine: Snapshot,
                  limit: Clock) -> None:
         self._workload, self.machine = workload, machine
-        # QEMU's last words, if it has crashed
+        # The end of QEMU's log, if it has crashed
         self.crash = ''
         try:
             self.clock = self._run(limit)
@@ -91,7 +91,7 @@ class Trial:
 
     @property
     def floods(self) -> bool:
-        """If so, the trial has been ended, and counts as spinning."""
+        """Whether the output is over its limit, which counts as spinning."""
         return self.machine.output_size > MAX_OUTPUT
 
     def _run(self, limit: Clock) -> Clock:
@@ -201,7 +201,7 @@ class Workload:
         self._boot = functools.partial(Snapshot.boot, launch, pages, check)
         self._cleanup = contextlib.ExitStack()
         self.adapter = ''
-        # When the snapshot is, from which every trial is forked
+        # The guest's time at the snapshot from which every trial is forked
         self.start_time = 0
         self.limit = _FIRST_LIMIT
 
@@ -221,7 +221,7 @@ class Workload:
             or self.launch.selection.driver in map(sites.module, stack))
 
     def _boot_until(self, until: int) -> bool:
-        """Returns false if that is too late for the trials."""
+        """Boot up to a time; return False if the trials start before it."""
         self.close()
         self._root = root = self._cleanup.enter_context(self._boot())
         self.adapter = next(node['node'] for node in root.qmp('query-ib-nodes')

@@ -20,7 +20,7 @@ _HEADER = struct.Struct('>BBBBHxxQHxxIQ32s')
 _PERMISSIVE_LID, _DIRECTION = 0xffff, 0x8000
 _NO_RESPONSE = 3
 # How long a response may take, and how long to wait for one that must not come
-_PATIENT_MS, _BRIEF_MS = 30_000, 300
+_TIMEOUT_MS, _SILENCE_MS = 30_000, 300
 
 
 class Request(NamedTuple):
@@ -53,7 +53,7 @@ def _command(run: Run, request: Request, milliseconds: int) -> str:
 
 
 def send(run: Run, request: Request) -> Response:
-    mad = bytes.fromhex(run.sh(_command(run, request, _PATIENT_MS)))
+    mad = bytes.fromhex(run.sh(_command(run, request, _TIMEOUT_MS)))
     return Response(_HEADER.unpack_from(mad)[4] & ~_DIRECTION,
                     mad[_HEADER.size:])
 
@@ -72,7 +72,7 @@ def is_answered(run: Run, request: Request, milliseconds: int) -> bool:
 
 
 def expect_silence(run: Run, request: Request) -> None:
-    run.check(not is_answered(run, request, _BRIEF_MS),
+    run.check(not is_answered(run, request, _SILENCE_MS),
               f'{request} is answered')
 
 

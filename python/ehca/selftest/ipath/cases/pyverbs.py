@@ -44,7 +44,7 @@ def config(subject: Subject) -> Fields:
 
 
 def parse(output: str) -> list[Test]:
-    """Of pyverbs-test."""
+    """The results in the output of pyverbs-test."""
     return [Test(*json.loads(text))
             for text in re.findall(r'(?m)^RESULT (.*)', output)]
 
