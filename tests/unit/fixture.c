@@ -242,7 +242,7 @@ static bool link_ready(IbLinkOps *ops, IbPort *from, uint16_t dlid)
     return !container_of(ops, TestLink, ops)->full;
 }
 
-static void free_wire(void *opaque)
+static void free_link(void *opaque)
 {
     IbPort *port = opaque;
     g_autofree TestLink *w = container_of(port->link_ops, TestLink, ops);
@@ -256,7 +256,7 @@ TestLink *new_link(IbPort *from)
 
     w->ops = (IbLinkOps) { link_transmit, link_ready };
     ib_port_set_link_ops(from, &w->ops);
-    fixture_defer(free_wire, from);
+    fixture_defer(free_link, from);
     return w;
 }
 

@@ -83,7 +83,7 @@ static bool send_frame(IbGateway *gw, const uint8_t *frame, size_t size)
 
 static void room(IbGateway *gw)
 {
-    container_of(gw, Rig, gw)->invitations++;
+    container_of(gw, Rig, gw)->room_calls++;
 }
 
 static void free_rig(void *opaque)

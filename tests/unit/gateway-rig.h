@@ -59,7 +59,7 @@ typedef struct Rig {
     TestAdapter *subnet;        /* the other end of the cable */
     GQueue frames, packets, mads;
     bool link_full, ethernet_full;
-    unsigned invitations;       /* calls of room() */
+    unsigned room_calls;        /* calls of room() */
     uint64_t drops[IB_GATEWAY_DROP_COUNT];
 } Rig;
 

@@ -186,10 +186,10 @@ UNIT_TEST("/gateway/full-link", gateway_full_link)
 
     r->link_full = true;
     while (ib_gateway_has_room(&r->gw)) {
-        r->invitations = 0;
+        r->room_calls = 0;
         host_sends(r, sized_packet(false, 100 + count++, 0));
     }
-    g_assert_cmpuint(r->invitations, ==, 0);
+    g_assert_cmpuint(r->room_calls, ==, 0);
     assert_quiet(r);
     settle();
 
@@ -202,7 +202,7 @@ UNIT_TEST("/gateway/full-link", gateway_full_link)
     r->link_full = false;
     ib_loop_unblock();
     settle();
-    g_assert_cmpuint(r->invitations, >, 0);
+    g_assert_cmpuint(r->room_calls, >, 0);
     for (unsigned i = 0; i < IB_GATEWAY_QUEUE; i++) {
         assert_bytes(guest_gets(r), sized_packet(false, 100 + i, 0));
     }

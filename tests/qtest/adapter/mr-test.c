@@ -6,8 +6,6 @@
 #include "qemu/osdep.h"
 #include "endpoint.h"
 
-#define ALL_RIGHTS (HCA_LOCAL_WRITE | HCA_REMOTE_WRITE | HCA_REMOTE_READ | \
-                    HCA_REMOTE_ATOMIC | HCA_MW_BIND)
 #define KERNEL_BASE 0xc000000000000000
 #define MESSAGE 3000
 

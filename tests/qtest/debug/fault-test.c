@@ -8,7 +8,6 @@
 #include "qemu/timer.h"
 #include "faults.h"
 
-#define H_EOI           0x64
 #define H_LONG_BUSY_1MS 9900
 
 EHCA_TEST_WITH(fault, long_busy_has_no_effect, OPENED,

@@ -129,7 +129,7 @@ static void wait_70ms(Fixture *f, Workload *w)
     step_clock(f, 70 * SCALE_MS);
 }
 
-static void relent(Fixture *f, Workload *w)
+static void unblock(Fixture *f, Workload *w)
 {
     assert_ok(hca_register_mr_pages(f->hca, &w->half, 2, 2));
     w->unready.b.in = w->half;
@@ -167,7 +167,7 @@ static void verify(Fixture *f, Workload *w)
         events += event.completion || event.code == HCA_EV_SRQ_LIMIT;
     }
     g_assert_cmpuint(events, ==, 3);
-    g_assert_true(irq_fired(f, f->hca->eq.irq));
+    g_assert_true(take_irq(f, f->hca->eq.irq));
     end_fault(f, w->lateness, 1);
     g_assert_cmpuint(counted(f, 1, "drops/fault"), >, 0);
     g_assert_cmpuint(counted(f, 1, "timeouts"), >, 0);
@@ -176,7 +176,7 @@ static void verify(Fixture *f, Workload *w)
 
 static void (*const steps[])(Fixture *f, Workload *w) = {
     define_ports, open_queues, arm, start_waiting, wait_5us, start_large,
-    wait_1ns, multicast, wait_5us, wait_300us, wait_70ms, relent, wait_70ms,
+    wait_1ns, multicast, wait_5us, wait_300us, wait_70ms, unblock, wait_70ms,
     drain, verify,
 };
 

@@ -109,7 +109,7 @@ EHCA_TEST_MIGRATION(port_activation, OPENED)
     migrate(f);
 
     assert_ok(hca_wait_port(f->hca, 1, true));
-    g_assert_true(irq_fired(f, f->hca->neq.irq));
+    g_assert_true(take_irq(f, f->hca->neq.irq));
     assert_status(hca_wait_port(f->hca, 2, true), HCA_E_TIMEOUT);
     set_link(f, 2, true);
     assert_ok(hca_wait_port(f->hca, 2, true));

@@ -25,7 +25,7 @@ static void begin(Run *run, const char *devices)
     attach_adapter(run->f, run->f->hca, 0, OPENED);
 }
 
-static void record(Results *results, const char *devices)
+static void run_reference(Results *results, const char *devices)
 {
     Run run;
 
@@ -38,7 +38,7 @@ static void record(Results *results, const char *devices)
     machine_stop(run.f);
 }
 
-static void forget(Results *results)
+static void free_results(Results *results)
 {
     for (unsigned i = 0; i < WORKLOAD_STEPS; i++) {
         g_free(results->seen[i]);
@@ -84,7 +84,7 @@ static void test_migrate(const void *devices)
     Results results;
     Run run;
 
-    record(&results, devices);
+    run_reference(&results, devices);
     begin(&run, devices);
     while (run.w.done < WORKLOAD_STEPS) {
         workload_step(run.f, &run.w);
@@ -94,11 +94,11 @@ static void test_migrate(const void *devices)
         compare(&run, &results);
     }
     machine_stop(run.f);
-    forget(&results);
+    free_results(&results);
 }
 
 /* Leave timers, scheduled work and traps for the load to get rid of. */
-static void vandalize(Fixture *f)
+static void disturb(Fixture *f)
 {
     add_fault(f, "link=flap,every=1ms,port=1");
     add_fault(f, "packet=drop");
@@ -113,7 +113,7 @@ static void test_loadvm(const void *devices)
     Run run, earlier = { };
     Fixture then = { };
 
-    record(&results, devices);
+    run_reference(&results, devices);
     excuse_qemu_leaks();
     begin(&run, devices);
     attach_image(run.f, image, true);
@@ -124,7 +124,7 @@ static void test_loadvm(const void *devices)
             continue;
         }
         snapshot(run.f, "savevm", run.w.done);
-        vandalize(run.f);
+        disturb(run.f);
         snapshot(run.f, "loadvm", run.w.done);
         if (run.w.done == WORKLOAD_BUSY) {
             earlier = run;
@@ -148,7 +148,7 @@ static void test_loadvm(const void *devices)
         compare(&run, &results);
     }
     machine_stop(run.f);
-    forget(&results);
+    free_results(&results);
     unlink(image);
 }
 

@@ -19,7 +19,7 @@
 enum {
     SOURCE = 6, TYPE = 12, IP = 14, IP_CLASS = 15, IP_ID = 18, IP_HOPS = 22,
     IP_SUM = 24, IP_FROM = 26, IP_TO = 30, UDP_SUM = 40, BTH_RESERVED = 46,
-    ROCE_DATA = 62, ARP_OPERATION = 20, ARP_FROM = 22, ARP_TO = 32,
+    ROCE_DATA = 62, ARP_FROM = 22, ARP_TO = 32,
 };
 
 enum { TYPE_IP = 0x0800, TYPE_ARP = 0x0806, TYPE_RARP = 0x8035 };
@@ -322,7 +322,7 @@ static void send_arp(Run *r, Gateway *g, unsigned host)
     put_frames(r, &frame, 1);
 }
 
-static void expect_question(Run *r, unsigned host)
+static void expect_arp_request(Run *r, unsigned host)
 {
     Frame frame = expect_frame(r, EVERYONE, TYPE_ARP);
 
@@ -403,9 +403,9 @@ static void prepare_roce(Run *r, void *state)
     /* The second host has been asked for twice, of three times. */
     send_roce(g, 1);
     send_roce(g, 1);
-    expect_question(r, 1);
+    expect_arp_request(r, 1);
     step_clock(r->f, 1400 * SCALE_MS);
-    expect_question(r, 1);
+    expect_arp_request(r, 1);
     post_recv(end, 1, ROCE_LENGTH);
     post_recv(end, 2, ROCE_LENGTH);
     put_frames(r, &g->inward, 2);
@@ -429,7 +429,7 @@ static void resume_roce(Run *r, void *state)
     step_clock(r->f, 550 * SCALE_MS);
     expect_no_frame(r);
     step_clock(r->f, 100 * SCALE_MS);
-    expect_question(r, 1);
+    expect_arp_request(r, 1);
     send_arp(r, g, 1);
     expect_roce(r, 1);
     expect_roce(r, 1);
@@ -443,7 +443,7 @@ static void resume_roce(Run *r, void *state)
         send_roce(g, 0);
         expect_roce(r, 0);
     }
-    expect_question(r, 0);
+    expect_arp_request(r, 0);
     pma_read(g->gsi, (Pma) { g->gsi->port->info.sm_lid, 1, 2 });
     note_drops(r, ROCE_DROPS);
     checkpoint(r, "aged");

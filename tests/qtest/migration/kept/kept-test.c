@@ -90,7 +90,7 @@ static void make_stream(Fixture *f, Kept *kept, const char *path)
     g_autoptr(GBytes) own = NULL, spliced = NULL;
 
     /* Any interrupt after the load is then one that the load has led to. */
-    irq_fired(f, f->hca->eq.irq);
+    take_irq(f, f->hca->eq.irq);
     g_hash_table_remove_all(f->irqs);
     if (kept->heap) {
         g_assert_cmpuint(g_bytes_get_size(kept->heap), ==,

@@ -59,7 +59,7 @@ void note_events(Run *r)
         for (HcaEvent event; hca_poll_eq(eqs[i], &event);) {
             note(r, "%s entry 0x%016" PRIx64, name, event.raw);
         }
-        if (irq_fired(r->f, eqs[i]->irq)) {
+        if (take_irq(r->f, eqs[i]->irq)) {
             note(r, "%s interrupt", name);
         }
     }
