@@ -193,7 +193,7 @@ UNIT_TEST("/gateway/full-link", gateway_full_link)
     assert_quiet(r);
     settle();
 
-    /* An Ethernet that does not listen loses what is beyond the cap. */
+    /* An Ethernet that ignores back pressure loses what exceeds the queue. */
     while (count < IB_GATEWAY_QUEUE + 5) {
         host_sends(r, sized_packet(false, 100 + count++, 0));
     }

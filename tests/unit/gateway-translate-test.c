@@ -148,7 +148,7 @@ UNIT_TEST("/gateway/fragments", gateway_fragments)
 {
     Rig *r = rig_acquainted(IB_MTU_2048);
     Bytes data = slice(sized_packet(true, 4120, 0), 20, 4100);
-    /* Only the second IP option is to be copied into every fragment. */
+    /* Only option 0x94, Router Alert, is to be copied into every fragment. */
     Bytes options = hex("07030400"), both = join(hex("94040000"), options);
 
     guest_sends(r, ip_packet(true, 253, 0, both, slice(data, 0, 2000)));

@@ -393,7 +393,7 @@ UNIT_TEST("/guest-agent/opensm-ends", test_opensm_ends)
 {
     Guest *g = start_opensm(1, 0, false);
 
-    /* Its trap goes to its own port, and a silent node changes nothing. */
+    /* OpenSM's trap goes to its own port; a silent node changes nothing. */
     g->a->port->sm_lid = healthy->port->sm_lid = g->a->port->lid;
     guest_at(3)->absent = true;
     clock_step(5 * SECOND);

@@ -97,7 +97,7 @@ static RawNode *raw_at(IbPort *far, uint16_t lid, bool takes_opaque)
     return raw_with(far, lid, &ops[takes_opaque]);
 }
 
-/* As an InfiniPath card's, its port has no LID. */
+/* A node whose port has no LID, like that of an InfiniPath card */
 static RawNode *pipe_at(IbPort *far)
 {
     static const IbNodeOps ops = {
@@ -227,7 +227,7 @@ UNIT_TEST("/raw/unknown-opcode", test_unknown_opcode)
     g_assert_cmpuint(out->sent.packets[UNKNOWN_OPCODE], ==, 1);
     g_assert_cmpuint(out->sent.bytes[UNKNOWN_OPCODE], ==, PACKET_SIZE);
 
-    /* Neither of these chooses the packet. */
+    /* The first two faults do not match the packet. */
     add_fault(s.debug, "packet=drop,opcode=0xc2");
     add_fault(s.debug, "packet=drop,port=1");
     drop = add_fault(s.debug, "packet=drop,opcode=0xc3,port=2,count=1");
@@ -346,7 +346,7 @@ UNIT_TEST("/raw/lrh-alone", test_lrh_alone)
     g_assert_cmpuint(s.b->port->counters.received.packets[IB_OPCODE_NONE], ==,
                      1);
 
-    /* Its length is not the LRH's. */
+    /* The packet's size now differs from the LRH's packet length. */
     wire[5]++;
     g_assert_false(ib_packet_from_wire(wire, sizeof(wire), false, &pkt,
                                        &payload));

@@ -160,7 +160,7 @@ UNIT_TEST("/transport/key-goes-away", test_key_goes_away)
 {
     Host *a = new_connection(IB_RC, default_attributes()), *b = a->peer;
 
-    /* The responder's, in the middle of a read */
+    /* The responder's key changes in the middle of a read. */
     b->link_full = true;
     post(a, new_request(IB_WR_READ, 1, 0, 3 * MTU));
     clock_step(SCALE_US);
@@ -172,7 +172,7 @@ UNIT_TEST("/transport/key-goes-away", test_key_goes_away)
     g_assert_cmpint(b->failure, ==, IB_WC_ACCESS_VIOLATION);
     fixture_clear();
 
-    /* The requester's, before a resend */
+    /* The requester's key changes before a resend. */
     a = new_connection(IB_RC, default_attributes());
     lose(a, 3);
     post(a, new_request(IB_WR_WRITE, 2, 0, 3 * MTU));

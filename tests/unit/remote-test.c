@@ -274,7 +274,7 @@ UNIT_TEST("/remote/lost-frames", test_lost_frames)
                      TEST_WINDOW);
     g_assert_cmpuint(hosts[1]->received, ==, 100 - TEST_WINDOW);
 
-    /* Now the credits */
+    /* Now lose a frame that carries credits. */
     hosts[1]->received = 0;
     cables[0]->other->to_lose = 1;
     new_source(hosts[0]->port, lid(1), 100);
@@ -377,7 +377,7 @@ UNIT_TEST("/remote/old-snapshot", test_old_snapshot)
         IbRemote *r = &cables[0]->remote;
         g_autoptr(GBytes) state = save_state(&vmstate_ib_remote, r);
 
-        /* Since then it has sent, or received, or had another session. */
+        /* After the save, the link sends, receives, or starts a session. */
         if (i < 2) {
             new_source(hosts[i]->port, lid(!i), 100);
         } else {

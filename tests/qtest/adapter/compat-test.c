@@ -83,7 +83,7 @@ EHCA_TEST_WITH(compat, datagram_above_the_mtu, PORTS_UP, COMPAT)
     assert_logged(f, "local-length");
 }
 
-/* A loaded guest keeps its answers, and the next boot has the property's. */
+/* A loaded guest keeps the saved compat level; a reset takes the property's. */
 EHCA_TEST_WITH(compat, lasts_until_a_reset, PORTS_UP, COMPAT)
 {
     f->devices = "-device ehca";

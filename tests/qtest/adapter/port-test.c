@@ -105,7 +105,7 @@ EHCA_TEST(port, modify, PORTS_UP)
 
     /*
      * ehca_modify_port() writes the capabilities back, and H_MODIFY_PORT takes
-     * these two bits for commands.
+     * these two bits for HCA_PORT_SHUT_DOWN and HCA_PORT_CLEAR_QKEY_COUNTER.
      */
     g_assert_cmphex(caps & 0xc000, ==, 0);
 

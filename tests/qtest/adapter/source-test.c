@@ -166,7 +166,7 @@ EHCA_TEST_WITH(source, a_lost_interrupt_latches_nothing, OPENED, LATCHED)
     expect_event(f, &f->hca->neq);
 }
 
-/* This driver does what ehca_tasklet_neq() does, but for the last call. */
+/* The driver acts as ehca_tasklet_neq() does, but omits H_RESET_EVENTS. */
 EHCA_TEST_WITH(source, forgotten_reset, PORTS_UP, LATCHED)
 {
     g_autoptr(QDict) report = NULL;
@@ -185,7 +185,7 @@ EHCA_TEST_WITH(source, forgotten_reset, PORTS_UP, LATCHED)
     g_assert_cmpstr(qdict_get_str(qdict_get_qdict(report, "data"), "rule"), ==,
                     "not-rearmed");
 
-    /* It is named once, and goes on when it does re-arm. */
+    /* The rule is reported once, and H_RESET_EVENTS releases the interrupt. */
     settle(f);
     assert_ok(hca_h_reset_events(f->fw, neq->handle));
     g_assert_true(expect_event(f, neq).flag);

@@ -121,7 +121,7 @@ IN_BOTH_FORMATS(cable_during_flap, PORTS_UP)
         g_assert_cmpint(linked_after(f, 400), ==, format1);
         g_assert_true(linked_after(f, 1000));
 
-        /* Another port's cable has nothing to do with it. */
+        /* Plugging another port's cable does not affect the flap. */
         start_flap(f, node);
         plug(f, node, 1, true);
         g_assert_true(linked_after(f, 1000));

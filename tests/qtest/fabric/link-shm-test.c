@@ -21,7 +21,7 @@
 
 enum { HEAD = 0, TAIL = 128 / 4, ASLEEP = 256 / 4 };
 
-/* What QEMU reads, and what it writes */
+/* The ring that QEMU reads, and the one that it writes */
 static uint32_t *to_qemu, *from_qemu;
 
 static uint32_t *map_ring(int fd)

@@ -9,7 +9,7 @@
 #include "faults.h"
 #include "workload.h"
 
-/* More than one run of the adapter moves */
+/* More bytes than the adapter moves in one run */
 #define LARGE (1100 * KiB)
 #define SMALL 5000
 #define MLID 0xc001
@@ -72,7 +72,10 @@ static void arm(Fixture *f, Workload *w)
     post_send(&w->sender, &w->listener, 3, 100);
 }
 
-/* The later QP goes first, so that the order of the table is not theirs. */
+/*
+ * Post on the later QP first, so that the QPs wait in an order other than that
+ * of their numbers.
+ */
 static void start_waiting(Fixture *f, Workload *w)
 {
     set_field(&w->deaf.b, HCA_QP_ENABLE, 0);
@@ -162,7 +165,7 @@ static void verify(Fixture *f, Workload *w)
         assert_pattern(small[i], 0, 0, SMALL);
     }
 
-    /* Of two CQs, and of the SRQ's limit */
+    /* Two completion events, and the SRQ's limit event */
     while (hca_poll_eq(&f->hca->eq, &event)) {
         events += event.completion || event.code == HCA_EV_SRQ_LIMIT;
     }

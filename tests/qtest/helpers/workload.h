@@ -1,8 +1,8 @@
 /*
  * eHCA qtests: a mixed workload in steps, between which much is under way
  *
- * Streams in tests/streams were saved after WORKLOAD_BUSY steps, and have the
- * results of the others, so the steps must stay as they are.
+ * Streams in tests/streams were saved after WORKLOAD_BUSY steps, and hold the
+ * results of the rest, so the steps must stay as they are.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -14,7 +14,7 @@
 #define WORKLOAD_STEPS 15
 #define WORKLOAD_BUSY 6
 
-/* It starts zeroed, on an adapter that is OPENED, and must not move. */
+/* A Workload starts zeroed, on an OPENED adapter, and must not move. */
 typedef struct Workload {
     unsigned done;              /* steps */
     unsigned completions;

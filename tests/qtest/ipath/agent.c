@@ -25,7 +25,7 @@ static void answer_node_info(Card *c, uint8_t *data)
 {
     g_autoptr(QDict) info = card_info(c);
 
-    /* Both versions, an adapter with one port, three GUIDs and four P_Keys */
+    /* Base and class version 1, a CA with one port, its GUIDs, 4 P_Keys */
     stl_be_p(data, 0x01010101);
     for (unsigned i = 0; i < 3; i++) {
         stq_be_p(data + 4 + 8 * i, member_u64(info, "guid"));

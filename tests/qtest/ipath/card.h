@@ -30,7 +30,7 @@ enum {
     PKEYS = 0x168, SEND_CTRL = 0x1c0, AVAIL_ADDR = 0x1e0,
     HDR_ADDR = 0x280, TAIL_ADDR = 0x300,
     COUNTERS = 0x12000, EAGER = 0x14000, TIDS = 0x54000,
-    /* Those of context 0; each further one is a page on. */
+    /* The registers of context 0; each further context is one page higher. */
     HDR_TAIL = 0x20000, HDR_HEAD = 0x20008, EGR_TAIL = 0x20010,
     EGR_HEAD = 0x20018,
 };
@@ -129,7 +129,7 @@ typedef enum CardStage {
     MAPPED,                     /* card_map() */
     PROBED,                     /* and card_probe(), with SMALL_RING */
     LOOPED,                     /* and card_loop() */
-    JOINED,                     /* in its place, cards_join() */
+    JOINED,                     /* PROBED, and then cards_join() */
 } CardStage;
 
 typedef struct CardTest {
@@ -195,14 +195,14 @@ void card_store(Card *c, uint32_t offset, const void *bytes, size_t size);
 #define assert_counter(c, index, value) \
     g_assert_cmpuint(card_get(c, COUNTERS + 8 * (index)), ==, value)
 
-/* As ib_qib does, with context 0.  The link is then quiet. */
+/* Set the card up as ib_qib does, with context 0.  The link is then QUIET. */
 void card_probe(Card *c, unsigned entries);
 void card_open_context(Card *c, unsigned context);
 void card_command(Card *c, uint64_t command);
 /* Make a probed card's link active, against itself. */
 void card_loop(Card *c);
 
-/* These return what has come, and clear it. */
+/* Return the error bits, or whether an MSI has come, and clear that. */
 uint64_t card_take_errors(Card *c);
 bool card_take_msi(Card *c);
 /* Clear all errors, causes and MSIs. */
@@ -249,14 +249,14 @@ size_t packet_build(const Packet *p, uint8_t out[MAX_PACKET]);
 void card_send_from(Card *c, unsigned buffer, const Packet *p);
 /* Use the buffers in turn, which must be free. */
 void card_send(Card *c, const Packet *p);
-/* The two bits of @buffer in memory */
+/* The two bits of @buffer in the array at AVAIL_ADDR */
 enum { GENERATION = 1, BUSY = 2 };
 unsigned card_avail(Card *c, unsigned buffer);
 
 unsigned card_waiting(Card *c, unsigned context);
 /* Take the next packet, which must be there, and move both heads. */
 void card_take(Card *c, unsigned context, Arrival *in);
-/* The same, with a check of its bytes; or only of its flags */
+/* card_take(), with a check of the packet's bytes or only of its RHF flags */
 void expect_packet_in(Card *c, unsigned context, const Packet *p);
 void expect_flags(Card *c, uint32_t flags);
 #define expect_packet(c, p) expect_packet_in(c, 0, p)

@@ -67,7 +67,7 @@ CARD_TEST(check, bad_address, LOOPED)
     assert_logged(f, "bus mastering is off");
 }
 
-/* RHEL 5's IOMMU code gives ib_ipath this address for the array. */
+/* RHEL 5's IOMMU code gives ib_ipath bus address 0 for SendPIOAvailAddr. */
 CARD_TEST_WITH(check, bus_address_0, LOOPED, "check=stop", "")
 {
     if (skip_unless_pseries()) {

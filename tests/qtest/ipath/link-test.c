@@ -45,7 +45,7 @@ LINK_TEST(states, PROBED, "")
     assert_counter(c, N_LINK_DOWNS, 1);
     expect_training(c, INIT);
 
-    /* This is how 2.6.24 asks for Down. */
+    /* ib_ipath of Linux 2.6.24 asks for Down with the Poll command. */
     card_command(c, DO_POLL);
     expect_state(c, QUIET);
     expect_training(c, INIT);

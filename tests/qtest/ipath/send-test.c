@@ -73,7 +73,7 @@ CARD_TEST(send, abort_and_disarm, LOOPED)
     assert_waiting(c, 0);
 }
 
-/* sendctrl_6120_mod() puts the numbers into the wrong field. */
+/* sendctrl_6120_mod() puts the buffers' numbers into the wrong field. */
 CARD_TEST(send, disarm_all_of_qib, LOOPED)
 {
     uint8_t bytes[MAX_PACKET];
@@ -92,6 +92,7 @@ CARD_TEST(send, disarm_all_of_qib, LOOPED)
     assert_waiting(c, 0);
 }
 
+/* qib_verify_pioperf() writes a PBC of 0, and then times its stores. */
 CARD_TEST(send, timing_test_of_probe, LOOPED)
 {
     uint8_t bytes[1024] = { };

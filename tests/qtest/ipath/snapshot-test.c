@@ -200,7 +200,7 @@ CARD_TEST_WITH(snapshot, during_a_transfer, JOINED, "timing=link|", "")
     assert_errors(c + 1, 0);
 }
 
-/* A driver that stalls before the save has no more time after it. */
+/* A migration does not restart the 2 s that a stalled driver is given. */
 CARD_TEST(snapshot, stalled_driver, LOOPED)
 {
     for (unsigned i = 0; i < 40; i++) {

@@ -69,7 +69,7 @@ EHCA_TEST_MIGRATION(traffic, PORTS_UP)
     transfer(&b, &a, 4, 4096);
 }
 
-/* More than one run of the adapter sends, so the rest waits for the clock. */
+/* One run of the adapter cannot send all these, so some wait for the clock. */
 EHCA_TEST_MIGRATION(backlog, PORTS_UP)
 {
     enum { COUNT = 1000 };

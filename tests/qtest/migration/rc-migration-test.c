@@ -151,7 +151,10 @@ EHCA_TEST_MIGRATION(failed_qps)
     run_op(&uc.a, &uc.b, HCA_OP_SEND, 10000);
 }
 
-/* After each struct, QEMU takes 05, a length and its name for a subsection. */
+/*
+ * After each struct, QEMU takes the byte 5, a length and the struct's name for
+ * the start of a subsection.  A guest's data must not be taken for one.
+ */
 EHCA_TEST_MIGRATION(subsection_lookalike)
 {
     const uint64_t lookalike = ldq_be_p("\5\7ib-sge");

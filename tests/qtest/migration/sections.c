@@ -87,7 +87,7 @@ GBytes *sections_extract(GBytes *stream)
     return g_byte_array_free_to_bytes(ours);
 }
 
-/* They go where the last of ours was, after all that ours may depend on. */
+/* @sections go where our last section was, after all that they depend on. */
 GBytes *sections_replace(GBytes *stream, GBytes *sections)
 {
     GByteArray *result = g_byte_array_new();

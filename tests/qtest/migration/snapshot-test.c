@@ -209,7 +209,7 @@ EHCA_TEST_WITH(snapshot, dirty_pages, PORTS_UP, "-device ehca")
     post_op(&atomic.a, &atomic.b, HCA_OP_FETCH_ADD, 2, 8);
     assert_ok(hca_call(f->fw, H_QUERY_HCA, block));
     source = read_heap(f);
-    /* It is the source that has done the work. */
+    /* The data has moved on the source, before the switchover. */
     assert_pattern(&pairs[1].a.in, 0, 0, 10000);
     assert_pattern(&atomic.a.in, 0, 0, 8);
 

@@ -73,7 +73,7 @@ static void fill_queues_and_receive(Fixture *f, Pair *p)
     }
 }
 
-/* An error CQE on the send CQ would make the driver flush those two. */
+/* An error CQE on the send CQ would make the driver flush the two receives. */
 EHCA_TEST(flush, by_verb_with_unpolled_receives, PORTS_UP)
 {
     Pair p;
@@ -195,7 +195,7 @@ static void assert_woken(Fixture *f, const HcaCq *first, const HcaCq *second)
     assert_no_event(f, &f->hca->eq);
 }
 
-/* An event during the hcall would come before the driver has listed the QP. */
+/* An event during the hcall would come before ehca_add_to_err_list(). */
 EHCA_TEST(flush, wakes_after_the_verb, PORTS_UP)
 {
     Pair p;
@@ -209,7 +209,7 @@ EHCA_TEST(flush, wakes_after_the_verb, PORTS_UP)
     step_clock(f, 1);
     assert_woken(f, &p.a.send_cq, &p.a.recv_cq);
 
-    /* The vCPU may have been held up, so three more follow, and no others. */
+    /* The vCPU may have been held up, so exactly three more events follow. */
     for (int i = 0; i < 3; i++) {
         arm_both(&p.a);
         assert_no_event(f, &f->hca->eq);
@@ -275,7 +275,7 @@ EHCA_TEST(flush, wakes_in_sqe, PORTS_UP)
     assert_no_event(f, &f->hca->eq);
 }
 
-/* The driver lists the QP when it has polled the last of its CQEs. */
+/* The driver calls ehca_add_to_err_list() once it has polled the last CQE. */
 EHCA_TEST(flush, wakes_after_the_last_cqe, PORTS_UP)
 {
     Pair p;
@@ -285,7 +285,7 @@ EHCA_TEST(flush, wakes_after_the_last_cqe, PORTS_UP)
     stop_as_driver(f, &p.a);
     settle(f);
 
-    /* Those have raised no event, so the consumer is woken to poll them. */
+    /* The two receives raised no event, so the consumer is woken for them. */
     assert_woken(f, &p.a.recv_cq, NULL);
     arm_both(&p.a);
     expect_wc(&p.a.recv_cq, 0, HCA_WC_OK);

@@ -23,8 +23,8 @@ typedef struct Poller {
 } Poller;
 
 /*
- * Each write fills the target with one value, which is higher than
- * the last time.  So no byte may be lower than the last one was before it.
+ * Each write fills the target with a higher value than the write before.  Once
+ * the last byte shows a value, no other byte may show a lower one.
  */
 static void *poll_last_byte(void *opaque)
 {

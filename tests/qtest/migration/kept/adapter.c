@@ -288,7 +288,7 @@ static void note_error_data(Run *r, uint64_t handle)
     }
 }
 
-/* What only hcalls show */
+/* Note the state of @qp that only hcalls show. */
 static void note_qp(Run *r, const HcaQp *qp)
 {
     g_autofree char *what = g_strdup_printf("control block of QP %u", qp->qpn);

@@ -33,7 +33,7 @@ typedef struct Gateway {
     Gsi gsi[HCA_MAX_PORTS];
     Endpoint ends[HCA_MAX_PORTS];
     uint8_t macs[HCA_MAX_PORTS][6];     /* of the ports, on the Ethernet */
-    HcaAddress hosts[2];                /* of the Ethernet's, on the subnet */
+    HcaAddress hosts[2];                /* of Ethernet hosts, on the subnet */
     Frame inward;
 } Gateway;
 
@@ -61,7 +61,10 @@ static void note_drops(Run *r, const char *causes)
     }
 }
 
-/* Once the gateway has dropped the frame that follows, it has the others. */
+/*
+ * Send @frame @count times, and then a marker that the gateway drops.  Once
+ * that drop is counted, the gateway has received all the frames.
+ */
 static void put_frames(Run *r, const Frame *frame, unsigned count)
 {
     static const uint8_t marker[60];
@@ -77,7 +80,7 @@ static void put_frames(Run *r, const Frame *frame, unsigned count)
     }
 }
 
-/* Its size is 0 if none has come.  QEMU's RARPs after a load do not count. */
+/* The next frame, or one of size 0.  Skips QEMU's RARPs after a load. */
 static Frame poll_frame(Run *r)
 {
     Frame frame;
@@ -127,7 +130,7 @@ static void post_unsignalled(Endpoint *end, HcaAddress to, HcaSge sge)
 #define IPOIB_MLID 0xc000
 #define IP_SIZE 100
 
-/* More than the narrowed socket takes */
+/* More frames than the socket takes with its smallest SO_SNDBUF */
 #define OUTWARD 24
 
 #define IPOIB_DROPS "not-joined malformed protocol multicast unknown-source " \
@@ -400,7 +403,7 @@ static void prepare_roce(Run *r, void *state)
     put_flawed(r, g->inward, IP_SUM, 3);
     put_flawed(r, g->inward, ROCE_DATA, 4);
 
-    /* The second host has been asked for twice, of three times. */
+    /* The gateway sends two of its three ARP requests for the second host. */
     send_roce(g, 1);
     send_roce(g, 1);
     expect_arp_request(r, 1);

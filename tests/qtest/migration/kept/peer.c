@@ -32,7 +32,7 @@ enum { NODE_INFO = 0x11, PORT_INFO = 0x15 };
 
 static const uint16_t windows[LANES] = { 6, 4 };
 
-/* HcaIo's wait has no place for them. */
+/* These are global because HcaIo's wait callback has no argument for them. */
 static Peer *all_peers;
 static unsigned peer_count;
 
@@ -218,7 +218,7 @@ static void take_data(Peer *p, uint8_t *frame, size_t size)
     }
 }
 
-/* Returns whether a frame had come.  QEMU's RARPs after a load are none. */
+/* Returns whether a frame had come.  Skips QEMU's RARPs after a load. */
 static bool take_frame(Peer *p)
 {
     uint8_t frame[32 * KiB];

@@ -51,7 +51,7 @@ uint64_t peer_link_number(Peer *p, const char *name);
 /* PEER_PAYLOAD bytes of the pattern, which is also what a peer expects */
 void peer_send_datagram(Peer *p, HcaAddress to);
 
-/* Send an SMP with the data in p->smp; the second waits for its response. */
+/* Send an SMP with the data in p->smp; peer_call() waits for the response. */
 void peer_send_smp(Peer *p, uint16_t lid, uint8_t method, uint16_t attribute,
                    uint32_t modifier, uint64_t mkey);
 uint8_t *peer_call(Peer *p, uint16_t lid, uint8_t method, uint16_t attribute,

@@ -35,8 +35,8 @@ typedef struct Scenario {
     size_t state_size;          /* the state starts zeroed */
 
     /*
-     * It starts with the adapter OPENED.  Before a kept stream is loaded, it
-     * runs only to tell the driver library where things are.
+     * prepare() starts with the adapter OPENED.  Before a kept stream is
+     * loaded, it runs only to tell the driver library where things are.
      */
     void (*prepare)(Run *r, void *state);
     void (*resume)(Run *r, void *state);

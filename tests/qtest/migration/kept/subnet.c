@@ -122,7 +122,7 @@ static void open_traps(Peer *p, Endpoint *end)
     g_assert_cmpuint(p->traps, ==, 2);
 }
 
-/* Each is repeated a subnet timeout, 1074 ms, after it was first sent. */
+/* Each trap is repeated a subnet timeout, 1074 ms, after it was first sent. */
 static void expect_traps(Peer *p)
 {
     peers_run(850 * SCALE_MS);
@@ -164,7 +164,7 @@ static void configure_switch(Subnet *s)
     peer_call(p, far, MAD_SET, GUID_INFO, 0);
 }
 
-/* The second peer's link fills up, and the first keeps the rest. */
+/* The second peer's link fills up, so the first peer's link gets a backlog. */
 static void congest(Subnet *s)
 {
     s->peers[1].stalled[LANE_DATA] = true;
@@ -294,7 +294,7 @@ const Scenario switch_scenario = {
     2, sizeof(Subnet), prepare_switch, resume_switch,
 };
 
-/* The peer takes 4 of the first, and has a hold on the LID of the second. */
+/* The peer has credits for 4 of the DATAGRAMS, and a hold on HELD_LID. */
 enum { DATAGRAMS = 11, HELD_DATAGRAMS = 2, HELD_LID = 0x44 };
 
 static void prepare_link(Run *r, void *state)
