@@ -74,7 +74,7 @@ int idr_alloc(Idr *idr, void *pointer, int start, int end, unsigned flags);
 void *idr_find(Idr *idr, int id);
 void idr_remove(Idr *idr, int id);
 
-/* Waiting.  Zeroed memory is an open mutex, and a completion yet to come. */
+/* Waiting.  Zeroed memory is an unlocked mutex or a pending completion. */
 
 typedef struct Mutex {
     bool locked;
@@ -89,7 +89,6 @@ void msleep(unsigned ms);
 void mutex_lock(Mutex *mutex);
 void mutex_unlock(Mutex *mutex);
 void complete(Completion *completion);
-void wait_for_completion(Completion *completion);
 
 /* Returns false if @ms have passed. */
 bool wait_for_completion_timeout(Completion *completion, unsigned ms);

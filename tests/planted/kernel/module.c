@@ -70,9 +70,9 @@ static const struct {
     EXPORT(free_pages), EXPORT(vmalloc), EXPORT(vfree), EXPORT(readq),
     EXPORT(writeq), EXPORT(idr_alloc), EXPORT(idr_find), EXPORT(idr_remove),
     EXPORT(udelay), EXPORT(msleep), EXPORT(mutex_lock), EXPORT(mutex_unlock),
-    EXPORT(complete), EXPORT(wait_for_completion),
-    EXPORT(wait_for_completion_timeout), EXPORT(request_irq), EXPORT(free_irq),
-    EXPORT(ibmebus_register_driver), EXPORT(ibmebus_unregister_driver),
+    EXPORT(complete), EXPORT(wait_for_completion_timeout), EXPORT(request_irq),
+    EXPORT(free_irq), EXPORT(ibmebus_register_driver),
+    EXPORT(ibmebus_unregister_driver),
 };
 
 /* The launcher finds this list by its name and size. */

@@ -121,11 +121,6 @@ static bool completion_take(void *data)
     return done;
 }
 
-void wait_for_completion(Completion *completion)
-{
-    sleep_until(completion_take, completion, NO_DEADLINE);
-}
-
 bool wait_for_completion_timeout(Completion *completion, unsigned ms)
 {
     return sleep_until(completion_take, completion, deadline_in(ms));
