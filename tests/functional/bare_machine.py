@@ -138,7 +138,7 @@ class Lines:
 
 
 class Gdb:
-    """The host's gdb, attending to QEMU.  A breakpoint stops one thread."""
+    """The host's gdb, running QEMU.  A breakpoint stops only one thread."""
 
     COMMAND = [GDB, '-nx', '-q', '--interpreter=mi',
                '-iex', 'set debuginfod enabled off',

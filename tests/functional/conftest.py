@@ -81,7 +81,7 @@ def kernels():
 
 @pytest.fixture(scope='session')
 def newest_kernel(kernels):
-    """For a test that any kernel would do for: the newest boots fastest."""
+    """For a test that needs any one kernel: the newest boots fastest."""
     return max(kernels, key=lambda path: Kernel(path).version)
 
 

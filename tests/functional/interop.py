@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Cases of traffic between the eHCA and a stack that Linux has.
 
-A case is the words for verbs-peer, which runs tests/interop/script.c in Linux
-as the client of a bare-metal guest.  Both check the data.
+A case is a string of arguments for verbs-peer, which runs
+tests/interop/script.c in Linux as the client of a bare-metal guest.  Both ends
+check the data.
 """
 
 import contextlib
@@ -16,7 +17,8 @@ from ehca import Machine, paths
 from ehca.launch import BareMetalLaunch
 
 SERVER = paths.BUILD / 'tests/interop/interop-guest.elf'
-# The script flushes and solicits as verbs promise, and not as ib_ehca does.
+# script.c expects the flushes and solicited bits that the verbs specify, and
+# not those that ib_ehca expects.
 SERVER_ADAPTER = 'ports=1,full-flush=on,always-solicit=off'
 SERVING = r'Serving at (.*)\n'
 
@@ -25,9 +27,10 @@ EHCA, LINUX = 'server-requests', 'client-requests'
 each_requester = pytest.mark.parametrize('requester', [EHCA, LINUX],
                                          ids=['from-ehca', 'to-ehca'])
 
-# ACK timeouts.  The first, 17 s, is not meant to expire.  With the second,
-# 1 s, the retries outlast a pause of 8 s.  The third is for a silent peer.
-PATIENT, LOSSY, BRIEF = 22, 18, 14
+# Local ACK timeouts, as exponents
+LONG_TIMEOUT = 22       # 17 s, which is not meant to expire
+LOSS_TIMEOUT = 18       # 1 s, so that the retries outlast a pause of 8 s
+SHORT_TIMEOUT = 14      # 67 ms, for a peer that does not answer
 LOSS = 0.02
 RC_OPCODES = range(0x15)
 ALL_OPCODES = {*RC_OPCODES, *range(0x20, 0x2c), 0x64, 0x65}
@@ -89,7 +92,7 @@ class Exchange(contextlib.ExitStack):
     """Two ends, which share one boot until a case breaks off.
 
     A subclass has _boot(), which sets `client`, a Guest, and `address`, the
-    words that lead it to the server.
+    arguments of verbs-peer that name the server.
     """
 
     def __init__(self):
@@ -103,7 +106,7 @@ class Exchange(contextlib.ExitStack):
                 tempfile.TemporaryDirectory()))
             self._boot()
 
-    def run(self, case, requester, timeout=PATIENT):
+    def run(self, case, requester, timeout=LONG_TIMEOUT):
         self.start()
         address, self.address = self.address, None
         output = self.client.output(
@@ -117,7 +120,7 @@ class Exchange(contextlib.ExitStack):
         before = losses()
         for _ in range(50):
             assert self.run(f'{case} mtu=1024 rounds=4', requester,
-                            LOSSY) == SUCCESS
+                            LOSS_TIMEOUT) == SUCCESS
             if all(now >= then + 2 for now, then in zip(losses(), before)):
                 return
         pytest.fail(f'the losses went from {before} to only {losses()}')

@@ -69,7 +69,7 @@ def objcopy(option, source, target):
 
 
 def has_debug_information(kernel):
-    """Whether a kernel's driver has it."""
+    """Whether the kernel's ib_ehca, built in or not, has DWARF sections."""
     driver = selected_modules(kernel=kernel).get('ib_ehca') or Kernel(kernel)
     return elf.Elf(driver.data).has_debug_information
 

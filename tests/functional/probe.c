@@ -54,7 +54,7 @@ static void open_adapter(void)
     cq = made(ibv_create_cq(context, DEPTH, NULL, NULL, 0), "a CQ");
 }
 
-/* Returns the depth of its send queue. */
+/* Returns the depth of the new QP's send queue. */
 static unsigned create_qp(void)
 {
     struct ibv_qp_init_attr attr = {
@@ -131,7 +131,7 @@ static size_t free_pages(void)
     return info.freeram * info.mem_unit / getauxval(AT_PAGESZ);
 }
 
-/* Whether a process ends that makes QPs until the OOM killer takes it */
+/* Fork a child that makes QPs until it is OOM-killed; false if it hangs. */
 static bool victim_ends(int sysrq)
 {
     pid_t pid = fork();
@@ -167,7 +167,8 @@ static bool victim_ends(int sysrq)
 
 /*
  * A small allocation fails only for the OOM killer's victim, and only when no
- * page at all is left.  Which one that is shifts with the memory that is free.
+ * page at all is left.  Each attempt frees one more page, so that another
+ * allocation fails.
  */
 static void exhaust(void)
 {

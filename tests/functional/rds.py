@@ -27,12 +27,12 @@ def counter(guest, name):
 
 @contextlib.contextmanager
 def expecting_flush_of_last_lap(cluster, long_messages=False):
-    """Make the panic of that defect, and nothing else, an expected failure.
+    """Expect the panic of "Flush of the last lap" in docs/defects.rst.
 
-    It needs sends under way, and an unsignalled one in the next free slot.
-    RHEL 5 and Linux 4.4 signal the last fragment of each message, so there it
-    also needs long messages.  The releases between are taken to be like 3.6,
-    which signals few sends.
+    The panic needs sends in flight and an unsignalled one in the next free
+    slot.  RHEL 5 and Linux 4.4 signal the last fragment of each message, so
+    there it also needs long messages.  The releases between are taken to be
+    like 3.6, which signals few sends.
     """
     version = Kernel(cluster.guests[0].config.kernel).version
     exposed = long_messages or (2, 6, 30) <= version < (4, 4)

@@ -101,7 +101,7 @@ def assert_clean(cluster, expected=()):
 
 @contextlib.contextmanager
 def skipping():
-    """What makes a case of the self-test skip makes the test skip."""
+    """Turn the self-test's Skip into pytest's."""
     try:
         yield
     except Skip as skip:
@@ -110,7 +110,7 @@ def skipping():
 
 @contextlib.contextmanager
 def as_run(cluster):
-    """Start a cluster, and give it the form that the self-test's cases use."""
+    """Start a cluster, and wrap it in the Run that self-test cases take."""
     config = dataclasses.replace(cluster.subnet.config, cards={}, kernels={})
     with skipping(), cluster, private_folder() as folder:
         yield Run(Subject(config, folder), cluster, 300)

@@ -216,7 +216,7 @@ class Subnet:
         return near
 
     def run_client(self, cable, guid):
-        """This ends when QEMU does."""
+        """Serve one client's port until QEMU ends."""
         client = self.clients[guid] = Client(cable, guid)
         with client.stream:
             client.serve_until_closed()
@@ -254,7 +254,7 @@ class Subnet:
         first, data = client.call(mad)
         header = HEADER.unpack(first)
         if header['RMPPActive']:
-            # Under OpenSM, these are the work of ib-umad.
+            # Under OpenSM, ib-umad fills in these fields.
             del header['RMPPStart'], header['RMPPEnd']
         else:
             data, header['Rest'] = data[:layout.size], data[layout.size:]

@@ -66,7 +66,7 @@ def descendants(pid):
 
 
 def is_alive(pid):
-    """A zombie is not."""
+    """Whether the process exists and is not a zombie."""
     with contextlib.suppress(OSError):
         return 'State:\tZ' not in Path(f'/proc/{pid}/status').read_text()
     return False
@@ -83,7 +83,7 @@ def eventually(get, expected):
 def launch(*args, status=0, program=EHCA_RUN, **options):
     """Run ehca-run or another program, and assert its exit status.
 
-    With None for that, the caller judges it.
+    With status=None, any status is accepted.
     """
     options.setdefault('input', b'')
     options.setdefault('timeout', 180)

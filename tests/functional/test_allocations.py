@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Allocations that fail, and leaks of memory, on kernels with no option."""
+"""Failed allocations and memory leaks, on kernels without debug options."""
 
 import re
 
@@ -63,7 +63,7 @@ def test_memory_of_a_loaded_module_is_no_leak():
 
 @pytest.mark.parametrize('way', ['later', 'config', 'adapter', 'qemu'])
 def test_qemu_has_the_symbols_however_early_a_fault_comes(way):
-    """The launcher lists them during the boot, if it can."""
+    """The launcher sends the symbols during the boot, if no fault is early."""
     spec = 'alloc=idr,at=toy_send'
     value = 'fault=' + spec.replace(',', ',,')
     fields = {'config': {'faults': [spec]}, 'adapter': {'adapters': [value]},

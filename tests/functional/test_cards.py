@@ -166,7 +166,7 @@ class TestX86Kernels:
 
 
 def test_module_from_outside_the_tree(folder, monkeypatch):
-    """It names no dependency, and Debian's kernel merges exported names."""
+    """The module lists no dependency; Debian's kernel merges export names."""
     stored, = STOCK.parent.glob('lib/modules/*/kernel/**/ib_qib.ko.xz')
     data = lzma.decompress(stored.read_bytes()).replace(
         b'intree=Y', b'xxxxxx=Y').replace(b'depends=', b'xxxxxxx=')

@@ -111,7 +111,7 @@ def runs(request):
         pool = ThreadPoolExecutor(2)
         stack.callback(pool.shutdown, cancel_futures=True)
         futures = {}
-        # RHEL, which is last, takes the longest to boot.
+        # Reversed, as RHEL boots more slowly than the kernels before it.
         for name in reversed(selected(request, 'name')):
             _, args, symptom, _ = RUNS[name]
             kernel, _ = choose_kernel(name)

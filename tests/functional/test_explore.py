@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The search: on the toy driver with its planted bugs, and on a real one."""
+"""ehca-run explore: on the toy driver's planted bugs, and on a real driver."""
 
 import dataclasses
 import json

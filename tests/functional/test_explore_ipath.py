@@ -8,7 +8,7 @@ from support import EHCA_RUN
 
 
 def test_search_reaches_new_code(folder):
-    """What so few trials find depends on Debian's kernel."""
+    """No finding is required, as those of 8 trials vary with the kernel."""
     run = subprocess.run(
         [EHCA_RUN, 'explore', '--card', 'ipath', '-e', 'ibv_devinfo', '-j1',
          '--trials', '8', '--corpus', folder / 'c', '--json', folder / 'j'],

@@ -14,8 +14,8 @@ import pytest
 
 import interop
 from ehca import Cluster, Config, Guest, paths
-from interop import (ACK, BRIEF, EHCA, ERRORS, LINUX, PATIENT, SUCCESS,
-                     Outcome, each, each_requester)
+from interop import (ACK, EHCA, ERRORS, LINUX, LONG_TIMEOUT, SHORT_TIMEOUT,
+                     SUCCESS, Outcome, each, each_requester)
 from wire_peer import records
 
 FILES = {'/bin/verbs-peer': paths.BUILD / 'tests/interop/verbs-peer'}
@@ -86,12 +86,12 @@ class Packet(NamedTuple):
 
     @property
     def is_under_test(self):
-        """Of the datagrams, only those have no GRH or the script's."""
+        """False for MADs, and for control messages, whose GRH differs."""
         return self.qp > 1 and self.grh in ((), GRH)
 
 
 class Run(NamedTuple):
-    """`counts` has what rose of each port's drops, resends and timeouts."""
+    """`counts` has the rise in each port's drops, resends and timeouts."""
 
     outcome: Outcome
     requests: list
@@ -132,8 +132,9 @@ class Observed(interop.Exchange):
         if (case, requester) not in self._runs:
             self.start()
             before, start = self.counts(), self.capture.stat().st_size
-            outcome = self.run(case, requester, BRIEF if self.is_silent(
-                case, requester) else PATIENT)
+            silent = self.is_silent(case, requester)
+            outcome = self.run(case, requester,
+                               SHORT_TIMEOUT if silent else LONG_TIMEOUT)
             packets = [packet for packet
                        in map(Packet.parse, records(self.capture, start))
                        if packet.is_under_test]
@@ -245,7 +246,7 @@ class TestTraffic:
 
 @each([case for case in TRAFFIC if case.startswith('rc')])
 def test_same_responses(mixed, case):
-    """But for credits, and for how many requests one ACK or MSN covers."""
+    """Only the credits and the requests per ACK or MSN may differ."""
     def data(responses):
         return [(packet.opcode, packet.psn, packet.grh,
                  packet.rest if packet.opcode == 0x0e else packet.rest[4:])
@@ -371,7 +372,7 @@ def test_qib_has_not_complained(mixed):
 
 
 def test_defect_of_uc_receives(mixed, control):
-    """A last receive with room to spare gives its region up twice."""
+    """ib_qib releases the MR twice if the last receive has room to spare."""
     for exchange in mixed, control:
         assert exchange.run('uc send roomy-receive', EHCA) == SUCCESS
         exchange.client.expect(r'percpu ref \(__rvt_mregion_complete.* <= 0')

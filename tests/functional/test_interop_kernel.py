@@ -34,7 +34,7 @@ PERFTESTS = {
     'atomic_lat -A CMP_AND_SWAP': (8, 'rc-compare-swap'),
 }
 
-# Their server's QP stays in RTR, and has to send responses.
+# In these tests the server's QP stays in RTR, and has to send responses.
 SERVED_IN_RTR = ('read_bw', 'atomic_bw')
 
 each_server = pytest.mark.parametrize('server', [EHCA, QIB],
@@ -51,7 +51,7 @@ def boot_with_stock(kernel):
 
 
 def boot_with_own(kernel):
-    """See test_defect_of_merged_pages for the argument."""
+    """test_defect_of_merged_pages shows why ib_qib needs iommu=novmerge."""
     merges = infinipath_driver(kernel) == 'ib_qib'
     return boot(kernel, append=['iommu=novmerge'] * merges)
 
@@ -134,7 +134,7 @@ def test_ipoib(run, mode, server):
 
 
 def test_pingpong_on_the_card(run):
-    """It finds the card, and asks the eHCA's provider nothing about it."""
+    """ehca-pingpong finds the InfiniPath, and skips its eHCA-only queries."""
     output = run.sh('ehca-pingpong -n 3 rc-send', QIB)
     assert re.match(r'(qib|ipath)0: \d+K pages', output), output
     assert ' ok: ' in output and 'laps' not in output

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What ehca-run does with its options and files; needs no real kernel."""
+"""What ehca-run does with its options and files, mostly with fake kernels."""
 
 import bz2
 import gzip

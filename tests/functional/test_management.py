@@ -73,7 +73,7 @@ class Subnet:
         return f'stream,id=ib{port},{option},addr.type=unix,addr.path={path}'
 
     def ehca(self, **options):
-        """Its built-in guest would pass data between its two ports."""
+        """A Config for an eHCA whose two ports are cabled to switch FAR."""
         return Config(
             adapters=[f'guid={EHCA},sm=off,netdev=ib1,netdev2=ib2'],
             qemu_args=[arg for port in (1, 2) for arg in
@@ -207,7 +207,7 @@ class TestAdministrator:
         subnet.guest.output('ip link set ib0 down')
 
     def test_subscriptions(self, subnet, lid):
-        """The flow subscribes and unsubscribes, and must leave nothing."""
+        """osmtest subscribes and unsubscribes, and must leave nothing."""
         subnet.osmtest('-f c')
         subnet.osmtest('-f v')
         assert subnet.saquery('IIR') == ''
@@ -225,7 +225,7 @@ class TestAdministrator:
         subnet.osmtest(arguments)
 
     def test_osmtest_services_show_in_saquery(self, subnet, lid):
-        """The flow pauses for 10 s, while its last lease runs out."""
+        """osmtest pauses for 10 s, while its last lease runs out."""
         def leases():
             return [fields(record)['ServiceLease'] for record
                     in records(subnet.saquery('SR'))].count('0xFFFFFFFF')

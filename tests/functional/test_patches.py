@@ -44,7 +44,7 @@ def receive(channel, size):
 
 
 def framed(payload):
-    """As a stream netdev sends and expects it."""
+    """The payload after its length, as on a stream netdev."""
     return struct.pack('>I', len(payload)) + payload
 
 
@@ -55,7 +55,7 @@ def recorded_console(fd):
 
 
 def raise_external_interrupt(machine):
-    """On a POWER5+, whose pins are the 970's."""
+    """Requires a POWER5+, whose interrupt pins are the 970's."""
     cpu = machine.qmp('query-cpus-fast')[0]['qom-path']
     machine.qtest('set_irq_in', cpu, 'unnamed-gpio-in', PPC970_INPUT_INT, 1)
 
@@ -306,10 +306,10 @@ def test_pause_keeps_a_recorded_frame_for_the_nic(bare):
 
 
 def test_delay_loop_does_not_fill_the_replay_log(bare):
-    turns = 50000
+    iterations = 50000
     bare.start(f'''
         main:
-            load %r3, {turns}
+            load %r3, {iterations}
             mtctr %r3
         1:  or %r1, %r1, %r1
             bdnz 1b
@@ -320,7 +320,7 @@ def test_delay_loop_does_not_fill_the_replay_log(bare):
     bare.await_value(READY)
     bare.quit()
 
-    assert (bare.folder / 'log').stat().st_size < turns
+    assert (bare.folder / 'log').stat().st_size < iterations
 
 
 @pytest.mark.parametrize('cpu', ['power5+', 'power8'])

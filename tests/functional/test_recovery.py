@@ -15,6 +15,8 @@ from support import eventually
 
 # The driver of RHEL 5.7 has all but one of the fixes, and that of 2.6.24 none.
 FIXED_VERSION = 27
+# The first driver that reads capability bit 19 right, and then does not lock
+# around its hcalls
 DROPS_ITS_LOCK = 29
 
 # The upper half of an eHCA2's capabilities: SRQs and small queues only

@@ -186,7 +186,7 @@ def test_builtin_guest(folder, options):
 
 
 def test_timers_on_the_hosts_clock(folder):
-    """Without icount, a timer is late by any time."""
+    """Without icount, a timer can be arbitrarily late."""
     path = folder / 'tape'
     launch('--timing', 'link', '--adapter', f'record={escape(path)}')
     assert 'clock_skip' in path.read_text()

@@ -163,7 +163,7 @@ class RandomMachine(Machine):
             self.await_status('guest-panicked', 'prelaunch')
             if not self.racing:
                 self.disturb()
-            # The log has the guest's last word, since it comes before QMP's.
+            # The guest's message reaches the log before QMP shows the stop.
             if (self.qemu_log.endswith('needs a reset\n')
                     or self.random.random() < 0.1):
                 self.qmp('system_reset')

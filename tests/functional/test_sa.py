@@ -266,7 +266,7 @@ def creates_unlike_broadcast(r, t):
 
 
 def asks_for_rate_after_qdr(r):
-    """Whether the rate just below the request's limit is such a one."""
+    """Whether the rate just below the request's limit came after QDR."""
     return (selector(r, 'Rate') == BELOW and rank(r['Rate']) > 0
             and RATES[rank(r['Rate']) - 1] > RATE_120)
 

@@ -24,7 +24,8 @@ FLAP_PERIODS = '7300ms', '11300ms'
 # The run is cut into windows, each with a flap of both links and some samples.
 WINDOWS = 6
 SAMPLES = 3
-# For each window.  TCG's tables grow with the code that the guest runs.
+# The growth per window that counts as a leak.  It is not 0, because TCG's
+# tables grow with the code that the guest runs.
 FLAT_KIB = 64
 PR_SET_THP_DISABLE = 41
 MAPPING = re.compile(

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Real drivers on interrupt sources that have a state."""
+"""Real drivers with events=latched, where interrupt sources have a state."""
 
 import re
 

@@ -20,7 +20,7 @@ IPATH = ('--card', 'ipath')
 MODULES = paths.STOCK_KERNEL.parent / 'lib/modules'
 DEBIAN = paths.BUILD / 'debian-amd64'
 SYSFS = '/sys/class/infiniband/qib0'
-# This has qib_diag_write() store in the chip's revision.
+# This program makes qib_diag_write() store to the Revision register.
 WRITE_READ_ONLY_REGISTER = b'''
 #include <fcntl.h>
 #include <unistd.h>
@@ -157,7 +157,7 @@ def test_two_nodes(folder):
         '--exec', 'tcp-stream send 10.77.0.2 5001 1000000')
     sums = dict(re.findall(rb'(node\d): 1000000 bytes, checksum (\w+)',
                            result.stdout))
-    # As a big-endian guest prints it
+    # A big-endian guest prints the same checksum.
     assert sums == dict.fromkeys([b'node1', b'node2'], b'8b4a2a8281f6cb5b')
     assert re.search(rb"node1: ehca-run: ipath0: fault '.*' fired",
                      result.stderr)
@@ -219,7 +219,7 @@ def test_changed_driver_that_fails(folder):
                          r'dev_attr_show', str(oops.value))
 
         guest.reboot(hard=True)
-        # The loop starts at a key, as it would keep the agent from answering.
+        # A keypress starts the loop, which would block the agent's reply.
         guest.output('exec 3</dev/console; '
                      f'(read <&3; cat {SYSFS}/boardversion) >&- 2>&- &')
         guest.type('\n')

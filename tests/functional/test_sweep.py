@@ -235,7 +235,7 @@ class TestGuests:
                  '--json', folder / 'j'], stderr=subprocess.PIPE) as run:
             cleanup.callback(run.kill)
             assert b'trying' in run.stderr.readline()
-            # The snapshot, and for each job one that goes from fault to fault
+            # One QEMU holds the snapshot, and each of the two jobs has one.
             eventually(lambda: len(descendants(run.pid)) >= 3, True)
             guests = descendants(run.pid)
             run.send_signal(signal.SIGINT)

@@ -71,8 +71,11 @@ def started(config, script):
         yield workload, found
 
 
-def record_of(machine, platform):
-    """After a PC has asked to power off, it spins until QEMU gets to that."""
+def outcome_of(machine, platform):
+    """What two equal runs share: their output and, on pSeries, the clock.
+
+    A PC spins after its request to power off, so its final clock varies.
+    """
     return (machine.output('console'), machine.output('agent'),
             machine.clock if platform is PSERIES else None)
 
@@ -84,17 +87,17 @@ def from_the_boot(workload, specs):
             machine.qmp('ib-add-fault', node=workload.adapter, type='spec',
                         spec=spec)
         machine.run(FOREVER)
-        return record_of(machine, workload.launch.platform)
+        return outcome_of(machine, workload.launch.platform)
 
 
 def assert_equal_runs(workload, common, faults):
-    records = []
+    outcomes = []
     for fault, trial in workload.trials(common, faults):
         assert all(trial.hits), fault
-        records.append(record_of(trial.machine, workload.launch.platform))
-        assert records[-1] == from_the_boot(workload, [*common, fault.spec])
+        outcomes.append(outcome_of(trial.machine, workload.launch.platform))
+        assert outcomes[-1] == from_the_boot(workload, [*common, fault.spec])
     # The faults have made a difference.
-    assert len(set(records)) == len(faults)
+    assert len(set(outcomes)) == len(faults)
 
 
 def fault_at(found, kind, template, which=-1):

@@ -63,7 +63,7 @@ def shown(block, has_lines):
 
 
 def test_options_exist():
-    """This much is checked with no kernel too."""
+    """The tutorial names only options that exist; this needs no kernel."""
     known = (launch('--help').stdout + launch(
         '-m', 'pytest', '-p', 'ehca.pytest_plugin', '--help',
         program=sys.executable,

@@ -213,7 +213,8 @@ def test_oversize_datagram_is_skipped(guest):
 def test_kernel_qp_is_flushed(guest, version, assert_clean):
     """When ib0 goes down, IPoIB moves its QP to ERR and awaits its receives.
 
-    The adapter completes none.  Only later drivers do, in generate_flush_cqes.
+    The adapter completes none of them.  Drivers from FLUSHES_IN_SOFTWARE on
+    do, in generate_flush_cqes.
     """
     parameters = '/sys/module/ib_ipoib/parameters'
     if guest.run(f'echo 1 >{parameters}/debug_level').status:

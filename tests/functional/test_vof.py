@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The fast firmware serves old kernels and several CPUs.
+"""VOF, QEMU's minimal firmware, serves old kernels and several CPUs.
 
 The first tests call its client interface, and need no kernel.
 """

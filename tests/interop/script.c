@@ -1,7 +1,7 @@
 /*
  * One case of traffic between two InfiniBand stacks
  *
- * Waits for the other end have no limit; the test that starts the client has.
+ * Waits for the other end have no timeout; the Python test enforces one.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
@@ -21,7 +21,7 @@ static const uint32_t lengths[] = {
 #define UNTOUCHED 0xee
 #define GUARD 8
 
-/* Of the only receive that a bad request meets, and of a round's last send */
+/* The length of the receive posted for a bad request, and of a closing send */
 #define SHORT_LENGTH 4
 
 #define FIRST_VALUE UINT64_C(0x01020304fffffffe)
@@ -49,7 +49,7 @@ static Message converted(Message message)
     return message;
 }
 
-/* Give a message and take one.  This is also a barrier for both ends. */
+/* Send a message and receive one.  This is also a barrier for both ends. */
 static Message exchange(Message own)
 {
     Message out = converted(own), in;
@@ -172,7 +172,7 @@ static Request request_for(unsigned slot)
     };
 }
 
-/* Gives up after at least @ms. */
+/* Wait for a completion, and give up after at least @ms. */
 static Completion await_for(bool receive, unsigned slot, uint64_t ms)
 {
     Completion got;
@@ -304,7 +304,7 @@ static void respond_round(Outcome *outcome)
     }
 }
 
-/* The responder drops such requests unseen, and has nothing to wait for. */
+/* Whether the responder drops the request for its GRH, with no completion */
 static bool path_differs(void)
 {
     return test.variant >= WITHOUT_GRH;

@@ -22,7 +22,7 @@
 #define PORT 1
 #define READS 2
 
-/* Soft-RoCE has its IPv4 address there. */
+/* The index of Soft-RoCE's IPv4 GID */
 #define ETHERNET_GID_INDEX 1
 
 #define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \

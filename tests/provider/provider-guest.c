@@ -256,7 +256,10 @@ static void test_full_queues(void)
     pass_messages(&a, &b, 1);
 }
 
-/* The driver's "flush of the last lap"; then use in ERR, and after a reset */
+/*
+ * The provider lacks the defect "Flush of the last lap" of docs/defects.rst.
+ * The QP is then used in ERR, and after a reset.
+ */
 static void test_move_to_error(void)
 {
     pass_messages(&a, &b, 50);
@@ -287,7 +290,10 @@ static void test_move_to_error(void)
     pass_messages(&b, &a, 10);
 }
 
-/* The driver's "receives lost to a send error" and "no flush after an event" */
+/*
+ * The provider lacks the defects "Receives lost to a send error" and "No flush
+ * after an event" of docs/defects.rst.
+ */
 static void test_failure(void)
 {
     receive_many(&a, 4);

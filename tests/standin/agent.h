@@ -21,7 +21,10 @@ void agent_put(uint32_t terminal, const char *data, size_t size);
 /* With @data, @number is its size. */
 void agent_reply(char letter, unsigned number, const char *data);
 
-/* The agent's next byte, or 0.  This also serves the end of a run. */
+/*
+ * The next byte from the launcher, or 0.  This also notes a pause or resume,
+ * and answers the request for files at the end of a run.
+ */
 char agent_poll_input(void);
 
 /* The same, but sleep until there is a byte. */

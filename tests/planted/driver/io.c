@@ -5,7 +5,7 @@
  */
 #include "toy.h"
 
-#define STUBBORN_ATTEMPTS 16
+#define MAX_HCALL_ATTEMPTS 16
 
 int toy_errno(int status)
 {
@@ -39,15 +39,15 @@ static void toy_reg_write(HcaIo *io, uint64_t addr, uint64_t value)
  */
 static int ehca_hcall(HcaIo *io, uint64_t opcode, uint64_t regs[HCA_HCALL_REGS])
 {
-    bool stubborn = opcode == H_FREE_RESOURCE || opcode == H_RESET_EVENTS;
+    bool retry = opcode == H_FREE_RESOURCE || opcode == H_RESET_EVENTS;
     uint64_t inputs[HCA_HCALL_REGS];
 
     memcpy(inputs, regs, sizeof(inputs));
     for (unsigned attempt = 1;; attempt++) {
         int status = hcall(opcode, regs);
 
-        if (!stubborn || status == H_SUCCESS || status == H_R_STATE ||
-            attempt == STUBBORN_ATTEMPTS) {
+        if (!retry || status == H_SUCCESS || status == H_R_STATE ||
+            attempt == MAX_HCALL_ATTEMPTS) {
             return status;
         }
         if (status >= HCA_LONG_BUSY_FIRST && status <= HCA_LONG_BUSY_LAST) {

@@ -97,7 +97,7 @@ static int toy_create_buffers(ToyDevice *dev)
     return toy_errno(hca_create_mr(&dev->hca, &dev->buffers, &attr));
 }
 
-/* The adapter then activates the port, and says so on the NEQ. */
+/* After H_DEFINE_AQP1 the adapter activates the port, with an NEQ event. */
 static int toy_define_port(ToyDevice *dev)
 {
     uint32_t pma_qpn;
@@ -116,7 +116,7 @@ static int toy_define_port(ToyDevice *dev)
     return 0;
 }
 
-/* This also undoes a part of a probe. */
+/* toy_probe() also calls this, to undo a probe that has failed halfway. */
 static void toy_remove(void *device)
 {
     ToyDevice *dev = device;

@@ -5,7 +5,7 @@
  */
 #include "toy.h"
 
-/* A QP has a slot for each, so that no false CQE can lead to an overrun. */
+/* Each datagram has its own slot in the QP, so no false CQE can overrun it. */
 #define MAX_DATAGRAMS 7
 #define QKEY 0x1234
 #define QUERY_ATTEMPTS 2

@@ -43,7 +43,7 @@ void mmu_init(void)
     }
     for (uintptr_t page = (uintptr_t)kernel_start; mmu_is_mapped(page);
          page += PAGE_SIZE) {
-        /* H_ENTER refuses a group past the table's end, and so tells it. */
+        /* Find the table's size: H_ENTER refuses a group past its end. */
         while (!mmu_map(page, hash_mask)) {
             BUG_ON(!hash_mask);
             hash_mask >>= 1;

@@ -3,7 +3,7 @@
  *
  * Commands are joined by ";", "&&", "||" or a newline.  Both kinds of quotes
  * keep a word together, and nothing is expanded.  The commands are those of the
- * table at the end, and the workloads of the driver.
+ * table in shell_execute(), and the workloads of the driver.
  *
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
