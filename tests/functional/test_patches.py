@@ -20,8 +20,8 @@ RECORD = '-icount shift=3,rr=record,rrfile=log'
 CONSOLE = 0x71000000
 FDT_MAGIC = 0xd00dfeed
 H_ENTER, H_IPI, H_RTAS, H_CAS = 0x08, 0x6c, 0xf000, 0xf002
+H_CEDE, H_PROD, H_JOIN = 0xe0, 0xe8, 0x298
 RTAS_QUERY_CPU_STOPPED_STATE, RTAS_START_CPU = 0x2005, 0x2006
-MSR_EE = 0x8000
 PPC970_INPUT_INT = 5
 
 
@@ -191,6 +191,47 @@ def test_new_stream_connection_starts_with_a_whole_frame(bare):
     assert receive(reader, len(first) - 8) == first[8:]
 
 
+def start_with_stream_server(machine):
+    """Return a socket whose frames QEMU passes to its server 'out'."""
+    source, fd = machine.channel()
+    machine.start(IDLE, f'-netdev stream,id=in,addr.type=fd,addr.str={fd} '
+                  '-netdev stream,id=out,server=on,addr.type=unix,'
+                  'addr.path=out -netdev hubport,id=a,hubid=0,netdev=in '
+                  '-netdev hubport,id=b,hubid=0,netdev=out')
+    machine.qmp('cont')
+    wait_for(lambda: 'listening' in machine.hmp('info network'), 'the server')
+    return source
+
+
+def connect_to_stream_server(machine):
+    reader = machine.enter_context(socket.socket(socket.AF_UNIX))
+    reader.settimeout(TIMEOUT)
+    reader.connect(str(machine.folder / 'out'))
+    wait_for(lambda: 'listening' not in machine.hmp('info network'),
+             'QEMU to see the connection')
+    return reader
+
+
+def test_stream_server_outlasts_a_peer_that_does_not_read(bare):
+    source = start_with_stream_server(bare)
+    reader = connect_to_stream_server(bare)
+
+    frame = fill_until_half_written(bare, source, reader)
+    assert bare.qmp('query-status')['running']
+    assert receive(reader, len(frame)) == frame
+
+
+def test_stream_without_a_peer_drops_frames(bare):
+    source = start_with_stream_server(bare)
+    bare.qmp('set_link', name='out', up=True)
+    source.sendall(framed(b'lost'))
+    bare.run_main_loop()
+
+    reader = connect_to_stream_server(bare)
+    source.sendall(framed(b'next'))
+    assert receive(reader, 8) == framed(b'next')
+
+
 @needs_gdb
 def test_clock_warps_exactly_to_its_deadline(bare):
     bare.start('''
@@ -323,8 +364,9 @@ def test_delay_loop_does_not_fill_the_replay_log(bare):
     assert (bare.folder / 'log').stat().st_size < iterations
 
 
-@pytest.mark.parametrize('cpu', ['power5+', 'power8'])
-def test_started_cpu_takes_interrupts_after_a_load(new_machine, cpu):
+@pytest.mark.parametrize('cpu, wait', [
+    ('power5+', H_CEDE), ('power8', H_CEDE), ('power5+', H_JOIN)])
+def test_started_cpu_takes_interrupts_after_a_load(new_machine, cpu, wait):
     def rtas(machine, token, *args, results):
         cells = struct.pack(f'>{3 + len(args)}I', token, len(args), results,
                             *args)
@@ -334,10 +376,9 @@ def test_started_cpu_takes_interrupts_after_a_load(new_machine, cpu):
                 for index in range(results)]
 
     def is_cpu_1_asleep():
-        msr = re.search(r'MSR (\w+)', source.hmp('info registers 1'))[1]
-        return int(msr, 16) & MSR_EE
+        return 'NIP 0000000000002104' in source.hmp('info registers 1')
 
-    program = '''
+    program = f'''
         main:
             b .
         handler:
@@ -345,14 +386,21 @@ def test_started_cpu_takes_interrupts_after_a_load(new_machine, cpu):
             b .
             .org 0x2000
             hcall H_CPPR, 0xff
-            sleep 0x7fffffff
+            decrementer 0x7fffffff
+            li %r3, {wait}
+            b call
+            .org 0x2100
+        call:
+            sc 1
+            enable_interrupts
+            b .
         '''
     options = f'-cpu {cpu} -smp 3'
     source = new_machine()
     source.start(program, options)
     assert rtas(source, RTAS_START_CPU, 1, 0x2000, 0, results=1) == [0]
     source.qmp('cont')
-    wait_for(is_cpu_1_asleep, 'H_CEDE')
+    wait_for(is_cpu_1_asleep, 'the hcall')
     source.qmp('stop')
     assert not source.read(RESULT)
     source.qmp('migrate', uri='file:state')
@@ -361,6 +409,8 @@ def test_started_cpu_takes_interrupts_after_a_load(new_machine, cpu):
     target = new_machine()
     target.start(program, f'{options} -incoming file:state')
     target.await_status('paused')
+    if wait == H_JOIN:
+        target.qtest('hcall', H_PROD, 1)
     running, stopped = [0, 2], [0, 0]
     assert [rtas(target, RTAS_QUERY_CPU_STOPPED_STATE, number, results=2)
             for number in range(3)] == [running, running, stopped]
