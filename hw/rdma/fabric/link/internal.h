@@ -114,6 +114,7 @@ typedef struct CableShm {
     IbRing in;
     IbRing out;
     bool offered;
+    bool offer_failed;      /* since the last tick */
     bool got_offer;
     bool reading;           /* the peer has begun to use our ring */
     bool writing;           /* we have begun to use the peer's */

@@ -169,6 +169,8 @@ static void shm_offer(Cable *c)
     net_stream_attach_fd(c->nc->peer, NULL);
     close(fd);
     if (!c->shm.offered) {
+        /* Or else each frame of a peer that does not read would cost a ring. */
+        c->shm.offer_failed = true;
         ring_unmap(&c->shm.in);
     }
 }
@@ -198,7 +200,7 @@ void shm_negotiate(Cable *c)
         !cable_is_connected(c)) {
         return;
     }
-    if (!shm->offered && c->remote.own.shares_memory &&
+    if (!shm->offered && !shm->offer_failed && c->remote.own.shares_memory &&
         c->remote.peer.shares_memory) {
         shm_offer(c);
     }
@@ -234,6 +236,7 @@ void shm_tick(Cable *c)
 {
     CableShm *shm = &c->shm;
 
+    shm->offer_failed = false;
     shm_negotiate(c);
     if (shm->waiting && shm_send(c, shm->waiting)) {
         ib_remote_sent(&c->remote);
