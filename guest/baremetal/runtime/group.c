@@ -29,6 +29,11 @@ void start_qp1(Adapter *adapter, unsigned port)
           "start QP1");
 }
 
+static bool is_sa_response(const Join *mad)
+{
+    return mad->class == CLASS_SA && mad->method == METHOD_GET_RESPONSE;
+}
+
 uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
 {
     const HcaMrAttr attr = { 2 * MAD_SIZE + HCA_GRH_SIZE, HCA_LOCAL_WRITE };
@@ -44,8 +49,7 @@ uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
     buffer = hca_sge(&mr, MAD_SIZE, HCA_GRH_SIZE + MAD_SIZE);
     hca_post_recv(&port->qp1, 0, &buffer, 1);
 
-    while (sending || response.class != CLASS_SA ||
-           response.method != METHOD_GET_RESPONSE) {
+    while (sending || !is_sa_response(&response)) {
         HcaCompletion wc;
 
         if (!next_completion(adapter, &port->cq, &wc, retry)) {
@@ -61,7 +65,7 @@ uint16_t join_group(Adapter *adapter, unsigned number, const HcaAddress *group)
             fail("a request of QP1 ended with status 0x%08x", wc.status);
         } else if (wc.flags & HCA_WC_RECV) {
             hca_mr_read(&mr, MAD_SIZE + HCA_GRH_SIZE, &response, MAD_SIZE);
-            if (response.class != CLASS_SA) {
+            if (!is_sa_response(&response)) {
                 hca_post_recv(&port->qp1, 0, &buffer, 1);
             }
         } else {
