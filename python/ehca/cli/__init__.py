@@ -2,6 +2,7 @@
 """ehca-run: choose the command, and turn its failure into an exit status."""
 
 import argparse
+import gc
 import importlib
 import itertools
 import signal
@@ -75,6 +76,9 @@ def _run(argv: list[str], version: str) -> int:
     if argv and argv[0] in _COMMANDS:
         command = importlib.import_module(f'.{argv[0]}', __name__)
         return int(command.main(argv[1:]))
+    # A kernel's symbols are many objects, and none is garbage.  The commands
+    # keep the default, as only the collector frees their finished guests.
+    gc.set_threshold(200_000)
     parser = Parser('', _USAGE, others=_COMMANDS, description=_DESCRIPTION,
                     epilog=_EPILOG,
                     formatter_class=argparse.RawDescriptionHelpFormatter)
