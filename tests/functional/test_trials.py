@@ -161,11 +161,14 @@ def test_no_fault_misses_its_site(toy):
               for site in found.sites if site.kind == 'hcall'
               for point in found.points(site, found.times(site)[-1:])}
     assert len(points) > 30
+    untried = {*points}
     for fault, trial in workload.trials([], [
             Fault(spec, point.time) for spec, point in points.items()]):
+        untried.remove(fault.spec)
         history = trial.machine.qmp('query-ib-history', node=workload.adapter)
         assert [entry['time'] for entry in history
                 if entry['kind'] == 'fault'] == [fault.time]
+    assert not untried
 
 
 def test_fresh_fork_answers(toy):
@@ -178,9 +181,8 @@ def test_fresh_fork_answers(toy):
 
 def test_fault_whose_time_is_too_late_starts_earlier(toy):
     workload, _ = toy
-    for _, trial in workload.trials([], [Fault(
-            'hcall=H_QUERY_HCA,status=H_HARDWARE,nth=1', 1 << 40)]):
-        assert trial.hits == [1]
+    late = Fault('hcall=H_QUERY_HCA,status=H_HARDWARE,nth=1', 1 << 40)
+    assert [trial.hits for _, trial in workload.trials([], [late])] == [[1]]
 
 
 def test_fault_that_would_have_fired_is_refused(toy):

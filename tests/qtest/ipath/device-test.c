@@ -137,9 +137,11 @@ CARD_TEST(device, system_reset, LOOPED)
 
 CARD_TEST_WITH(device, reset_drops_delayed, JOINED, "|", "")
 {
-    card_add_fault(c, "packet=delay,delay=10s");
+    int64_t fault = card_add_fault(c, "packet=delay,delay=10s");
+
     card_send(c, DATA(1, 100, .dlid = card_lid(c + 1)));
     card_put(c, CONTROL, CHIP_RESET);
+    card_end_fault(c, fault, 1);
     card_map(c, f, 0);
     card_probe(c, SMALL_RING);
     cards_join(c, 2);

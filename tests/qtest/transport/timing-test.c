@@ -193,14 +193,16 @@ EHCA_TEST_WITH(timing, packets_in_flight_migrate, PORTS_UP,
 EHCA_TEST_WITH(timing, reset_drops_packets_in_flight, PORTS_UP,
                "-device ehca,timing=link")
 {
+    int64_t fault;
     Pair p;
 
     open_connection(f, &p, HCA_UC);
-    add_fault(f, "packet=delay,delay=1s");
+    fault = add_fault(f, "packet=delay,delay=1s");
     post_op(&p.a, &p.b, HCA_OP_RDMA_WRITE, 1, 8);
     step_clock(f, SCALE_MS);
     start_counting(f);
     machine_reset(f);
+    end_fault(f, fault, 1);
     settle(f);
     assert_counted(f, 1, "sent/uc-write-only", 0);
 }
