@@ -107,7 +107,8 @@ LEFT_OUT = {
 # These do not change what an adapter on the built-in switch answers.
 UNRECORDED_PROPERTIES = {
     'capture', 'record', 'linux-modules', 'linux-symbols', 'switch', 'netdev',
-    'netdev2', 'link-crc', 'link-timeout', 'sm', 'priority', 'check',
+    'netdev2', 'link-crc', 'link-shm', 'link-timeout', 'sm', 'priority',
+    'check',
 }
 
 ADAPTER_HANDLE = 0x1000000023000100
