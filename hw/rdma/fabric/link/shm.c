@@ -269,7 +269,8 @@ bool shm_follow_connection(Cable *c)
         ib_remote_sent(&c->remote);
     }
     shm->waiting = shm->unannounced = 0;
-    shm->offered = shm->got_offer = shm->reading = shm->writing = false;
+    shm->offered = shm->offer_failed = shm->got_offer = false;
+    shm->reading = shm->writing = false;
     shm->connection = connection;
     c->remote.config.shares_memory = connection && shm_is_allowed(c);
     return had_ring;
