@@ -15,11 +15,13 @@
 
 #define TIMERS_PER_WAIT     48
 #define TIMERS_PER_INPUT    400
+/* Faults can keep hca_handle_port_events() querying a port for ever. */
+#define HCALLS_PER_INPUT    10000
 #define WAIT_ROUNDS         16
 
 EhcaState *adapter;
 
-static unsigned timers_left;
+static unsigned timers_left, hcalls_left = HCALLS_PER_INPUT;
 static struct rcu_head *retired;
 
 static struct {
@@ -65,6 +67,7 @@ void machine_rewind(void)
         head->func(head);
     }
     timers_left = TIMERS_PER_INPUT;
+    hcalls_left = HCALLS_PER_INPUT;
     spoiler.countdown = 0;
 }
 
@@ -80,6 +83,10 @@ void spoil_hcall(unsigned skip, unsigned reg, uint64_t value, bool flip)
 
 static int io_hcall(HcaIo *io, uint64_t opcode, uint64_t regs[HCA_HCALL_REGS])
 {
+    if (!hcalls_left) {
+        return H_HARDWARE;
+    }
+    hcalls_left--;
     if (spoiler.countdown && !--spoiler.countdown) {
         uint64_t *reg = &regs[spoiler.reg - 4];
 
@@ -157,6 +164,7 @@ void machine_start(const char *program, const char *devices)
         "-nodefaults -display none -seed 1 -preconfig %s",
         quoted, RAM_BYTES, options);
     static char **argv;     /* QEMU keeps pointers into the arguments */
+    sigset_t alarm_signal;
     int argc;
 
     if (!g_shell_parse_argv(line, &argc, &argv, NULL)) {
@@ -171,6 +179,10 @@ void machine_start(const char *program, const char *devices)
     signal(SIGINT, SIG_DFL);
     signal(SIGHUP, SIG_DFL);
     signal(SIGTERM, SIG_DFL);
+    /* The main loop would read SIGALRM, by which libFuzzer notices a hang. */
+    sigemptyset(&alarm_signal);
+    sigaddset(&alarm_signal, SIGALRM);
+    pthread_sigmask(SIG_UNBLOCK, &alarm_signal, NULL);
 
     adapter = ehca_adapter(0);
     /* A cable on a stream waits for a first sign of its socket. */

@@ -123,7 +123,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (target->end) {
         target->end();
     }
-    if (flags & MIGRATE_AT_END) {
+    /* This costs as much as the rest of an input, so one in eight does it. */
+    if (flags & MIGRATE_AT_END && size % 4 == 0) {
         step_migrate(&in);
     }
     step_reset(&in);

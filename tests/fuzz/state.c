@@ -17,7 +17,7 @@
 /* The machine gives out its lowest interrupt sources first. */
 #define MSIS            64
 /* What step_migrate() costs */
-#define LOAD_STEPS      20
+#define LOAD_STEPS      150
 #define BYTES_PER_STEP  8192
 
 struct State {
