@@ -12,8 +12,9 @@ import pytest
 from ehca import Cluster, Config, Error
 from ehca.fabric.network import EHCA_CONNECTED_MTU, address
 from ehca.selftest import peers, upper
+from ehca.selftest.cases.cm import need_abi
 from ehca.selftest.cases.ipoib import SERVICES, stream, use_mode
-from kernels import infinipath_driver
+from kernels import driver_version, infinipath_driver
 from real_driver import as_run, assert_clean, skipping
 
 EHCA, QIB = 1, 2
@@ -36,6 +37,13 @@ PERFTESTS = {
 
 # In these tests the server's QP stays in RTR, and has to send responses.
 SERVED_IN_RTR = ('read_bw', 'atomic_bw')
+
+# docs/defects.rst, Sleep on an event: qp_event_callback asks for error data
+# even when a QP in RTR only reports its first packet.
+RHEL_5_0 = 15
+NO_ERROR_DATA = re.compile(
+    r'EHCA_ERR:(ehca_hcall_7arg_7ret opcode=1b4 ret=f+d3 |'
+    r'ehca_error_data No error data)')
 
 each_server = pytest.mark.parametrize('server', [EHCA, QIB],
                                       ids=['ehca-serves', 'ipath-serves'])
@@ -68,7 +76,8 @@ def run(request, shared_boot, kernel, peer):
     run = shared_boot(boot_with_stock if peer == 'stock' else boot_with_own)
     yield run
     if not request.node.get_closest_marker('xfail'):
-        assert_clean(run.cluster)
+        assert_clean(run.cluster,
+                     [NO_ERROR_DATA] * (driver_version(kernel) == RHEL_5_0))
     assert run.guests[QIB - 1].findings() == []
 
 
@@ -89,6 +98,7 @@ def exchange(run, server, command, client):
 def test_rping(run, server):
     with skipping():
         run.subject.need_modules('rdma_ucm')
+        need_abi(run)
     before = [on_the_cable(run, f'rc-{verb}')
               for verb in ('read', 'write')]
     options = '-a {server} -C 20 -S 60000 -V'

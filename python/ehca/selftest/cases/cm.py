@@ -18,13 +18,18 @@ def _config(subject: Subject) -> Fields:
     return {}
 
 
+def need_abi(run: Run) -> None:
+    """Skip unless librdmacm can work with the kernel's rdma_ucm."""
+    abi = int(run.sh('cat /sys/class/misc/rdma_cm/abi_version '
+                     '/sys/class/infiniband_ucma/abi_version 2>/dev/null '
+                     '| grep . || echo 1'))
+    run.subject.need(abi >= _FIRST_ABI, f'rdma_ucm has ABI {abi}, and '
+                     f'librdmacm needs {_FIRST_ABI}')
+
+
 def _case(name: str, summary: str, body: Callable[[Run], None]) -> Case:
     def checked(run: Run) -> None:
-        abi = int(run.sh('cat /sys/class/misc/rdma_cm/abi_version '
-                         '/sys/class/infiniband_ucma/abi_version 2>/dev/null '
-                         '| grep . || echo 1'))
-        run.subject.need(abi >= _FIRST_ABI, f'rdma_ucm has ABI {abi}, and '
-                         f'librdmacm needs {_FIRST_ABI}')
+        need_abi(run)
         body(run)
 
     return Case(name=f'cm/{name}', summary=summary, run=checked,
