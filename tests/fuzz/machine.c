@@ -143,8 +143,9 @@ void machine_map_dma(uint64_t bus_address, uint64_t address)
 {
     uint64_t regs[HCA_HCALL_REGS] = { SPAPR_PCI_LIOBN(0, 0), bus_address,
                                       address | IOMMU_RW };
+    int status = io_hcall(&machine_io, H_PUT_TCE, regs);
 
-    g_assert_cmpint(io_hcall(&machine_io, H_PUT_TCE, regs), ==, 0);
+    g_assert_cmpint(status, ==, 0);
 }
 
 Object *machine_device(const char *id)
