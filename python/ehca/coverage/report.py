@@ -86,8 +86,13 @@ def html(modules: Mapping[str, Sources], folder: Path) -> list[str]:
     with host.private_folder() as scratch:
         (scratch / 'coverage.info').write_bytes(
             os.fsencode(tracefile.text(with_lines)))
+        # lcov 2 refuses what optimized code has, such as a line that ran in a
+        # function that was never entered, and wants sources that it does not
+        # show.  lcov 1 ignores these settings.
         done = subprocess.run(
             ['genhtml', '--quiet', '--legend', '--output-directory', 'html',
+             '--rc', 'check_data_consistency=0',
+             '--rc', 'ignore_errors=inconsistent,source',
              *(['--no-source'] if absent else []), 'coverage.info'],
             cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True,
             errors='replace', check=False)
