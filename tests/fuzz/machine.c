@@ -58,7 +58,8 @@ void __wrap_call_rcu1(struct rcu_head *head, RCUCBFunc *func)
     retired = head;
 }
 
-void machine_rewind(void)
+/* QEMU's call_rcu() casts its function to another type. */
+UNCHECKED void machine_rewind(void)
 {
     while (retired) {
         struct rcu_head *head = retired;

@@ -119,11 +119,16 @@ static IbSwitch *routed_switch(unsigned number)
     return sw;
 }
 
+static void free_debug(void *debug)
+{
+    ib_debug_free(debug);
+}
+
 static IbDebug *new_debug(IbNode *node)
 {
     IbDebug *debug = ib_debug_new(node, "test", NULL);
 
-    fixture_defer((GDestroyNotify)ib_debug_free, debug);
+    fixture_defer(free_debug, debug);
     return debug;
 }
 
