@@ -21,16 +21,28 @@ one_mode = ['explore', 'explore_ipath', 'allocations', 'trials', 'shards',
             'kernel_module', 'coverage', 'selftest', 'upper', 'provider',
             'count', 'planted', 'start', 'vof']
 
+guests = [initramfs, amd64_guest, provider_guest, random_guest, interop_guest,
+          verbs_peer, standin_kernel, planted_kernels, coverage_plugin,
+          coverage_samples]
+
 foreach events, names : {'': both_modes + one_mode, 'latched': both_modes}
   foreach name : names
     test(name.replace('_', '-') + (events == '' ? '' : f'-@events@'), python,
          args: ['-B', files('run_tap.py', f'test_@name@.py')],
          env: {'EHCA_BUILD': build_root, 'EHCA_TEST_EVENTS': events,
                'PYTHONDONTWRITEBYTECODE': '1'},
-         depends: [initramfs, amd64_guest, provider_guest, random_guest,
-                   interop_guest, verbs_peer, standin_kernel, planted_kernels,
-                   coverage_plugin, coverage_samples],
-         suite: 'functional', protocol: 'tap',
+         depends: guests, suite: 'functional', protocol: 'tap',
          timeout: name in ['soak', 'selftest'] ? 0 : 1200)
   endforeach
+endforeach
+
+# make coverage adds these, for the parts of the model that need a running CPU.
+# They get no kernels, so that the figure is the same for everyone.
+foreach name : ['trials', 'allocations', 'replay', 'cluster']
+  test(f'@name@-coverage', python,
+       args: ['-B', files('run_tap.py', f'test_@name@.py')],
+       env: {'EHCA_BUILD': build_root, 'EHCA_KERNELS': '/nonexistent',
+             'EHCA_QEMU': build_root / 'coverage/qemu-system-ppc64',
+             'PYTHONDONTWRITEBYTECODE': '1'},
+       depends: guests, suite: 'coverage', protocol: 'tap', timeout: 1200)
 endforeach
