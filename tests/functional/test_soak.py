@@ -5,7 +5,6 @@ import ctypes
 import itertools
 import os
 import re
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -51,18 +50,20 @@ def heap_kib(guest):
 
 
 def growth(sizes):
-    """The median rise from one window to the next.
+    """The second least rise from one window to the next.
 
-    A leak raises the heap in every window.  The allocator also raises it, by
-    as much as 2 MiB on a busy host, but only now and then.
+    A leak raises the heap in every window, though one release can hide that.
+    The allocator and TCG also raise it, by as much as 2 MiB on a busy host,
+    but only now and then.
     """
-    return statistics.median(after - before for before, after
-                             in itertools.pairwise(sizes))
+    return sorted(after - before for before, after
+                  in itertools.pairwise(sizes))[1]
 
 
 @pytest.mark.parametrize('rises, leaks', named({
     'one-step': ([0, 0, 2048, 0, 0], False),
     'two-steps': ([4, 2048, 0, 8, 300], False),
+    'three-steps': ([788, 1408, 0, 80, 0], False),
     'leak': ([FLAT_KIB] * 5, True),
     'leak-and-a-release': ([100, 100, -2048, 100, 100], True),
 }))
