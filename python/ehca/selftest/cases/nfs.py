@@ -21,7 +21,8 @@ _FMR_RIGHTS = Defect(
     # The mount fails, or in Linux 4.4 oopses as it cleans up.  With
     # DEBUG_LIST, that oops is inside list_del().
     r'ehca_alloc_fmr bad input values: mr_access_flags=6'
-    r'(?:\s*$|\b.*?NIP .*?\brpcrdma_buffer_destroy\+)', lambda _: True)
+    r'(?:\s*$|\b.*?NIP \S+ \.?(?:__list_del_entry\+.*?\b)?'
+    r'rpcrdma_buffer_destroy\+)', lambda _: True)
 # Linux 3.6 falls back on a region of all memory, and 4.4 on FMRs.
 _FMRS_BY_DEFAULT = dataclasses.replace(
     _FMR_RIGHTS, certain=lambda subject: subject.version[:2] == (4, 4))
