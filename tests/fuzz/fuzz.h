@@ -52,8 +52,13 @@ static inline uint64_t around(Input *in, uint64_t value)
 {
     int8_t distance = take(in, 1);
 
-    return value + (!(distance & 1) ? 0 : !(distance & 2) ? distance / 4 :
-                    distance < 0 ? -1 : 1);
+    if (!(distance & 1)) {
+        return value;
+    }
+    if (distance & 2) {
+        return distance < 0 ? value - 1 : value + 1;
+    }
+    return value + distance / 4;
 }
 
 #define ONE_OF(in, ...)                                 \
