@@ -59,7 +59,8 @@ busybox = custom_target(
                  debian_sources / 'busybox/debian/changelog'])
 
 provider_headers = files('provider/accessors.h', 'provider/ehcadv.h',
-                         'provider/mapping.h', 'provider/queues.h')
+                         'provider/mapping.h', 'provider/objects.h',
+                         'provider/queues.h')
 
 # This also makes the libraries that guest-cc links, in guest-cc.rdma.
 rdma_tools = custom_target(
@@ -67,8 +68,9 @@ rdma_tools = custom_target(
   command: [files('rdma/build'), debian_sources, guest_cc, cross_cc,
             '@OUTPUT@'],
   depend_files: ['rdma/Makefile', 'rdma/getaddrinfo.c', 'rdma/rdma-tools.c',
-                 'provider/mapping.c', 'provider/queues.c', 'provider/verbs.c',
-                 provider_headers, hca_queue_sources, hca_headers,
+                 'provider/ehcadv.c', 'provider/mapping.c', 'provider/queues.c',
+                 'provider/verbs.c', provider_headers,
+                 hca_queue_sources, hca_headers,
                  debian_sources / 'perftest/debian/changelog',
                  debian_sources / 'rdma-core/debian/changelog'])
 

@@ -11,10 +11,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include <infiniband/driver.h>
-
-#include "mapping.h"
-#include "queues.h"
+#include "objects.h"
 
 /*
  * The provider looks for failed QPs every IDLE_POLLS empty polls, but at most
@@ -29,56 +26,6 @@
 
 /* internal_modify_qp() cuts both numbers of outstanding reads to this. */
 #define MAX_READS 2
-
-typedef struct EhcaContext {
-    struct verbs_context verbs;
-    int abi;
-    int locked;
-    Queues queues;
-    unsigned idle_polls;
-    int64_t next_search_ms;
-} EhcaContext;
-
-typedef struct EhcaCq {
-    struct ibv_cq ibv;
-    Cq cq;
-    Mappings mappings;
-    unsigned users;             /* work queues */
-    bool unmapped;
-} EhcaCq;
-
-typedef struct EhcaQp {
-    struct verbs_qp verbs;      /* for ibv_qp_to_qp_ex() */
-    Qp qp;
-    Mappings mappings;
-} EhcaQp;
-
-typedef struct EhcaSrq {
-    struct ibv_srq ibv;
-    Srq srq;
-    Mappings mappings;
-    bool unmapped;
-} EhcaSrq;
-
-static EhcaContext *to_context(struct ibv_context *ibv)
-{
-    return container_of(ibv, EhcaContext, verbs.context);
-}
-
-static EhcaCq *to_cq(struct ibv_cq *ibv)
-{
-    return container_of(ibv, EhcaCq, ibv);
-}
-
-static EhcaQp *to_qp(struct ibv_qp *ibv)
-{
-    return container_of(ibv, EhcaQp, verbs.qp);
-}
-
-static EhcaSrq *to_srq(struct ibv_srq *ibv)
-{
-    return container_of(ibv, EhcaSrq, ibv);
-}
 
 /*
  * A mutex would cost two calls, and an acquiring exchange an isync, each of
@@ -638,37 +585,6 @@ static int ehca_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr,
     return ehca_unlock(ibv->context, srq_post_recv(&srq->srq, wr, bad));
 }
 
-/* ehcadv.h */
-
-int ehcadv_abi(struct ibv_context *context)
-{
-    return to_context(context)->abi;
-}
-
-static struct ehcadv_queue ehca_describe(const Mappings *mappings,
-                                         uint32_t send_laps)
-{
-    struct ehcadv_queue queue = { .send_laps = send_laps };
-
-    memcpy(queue.areas, mappings->areas, sizeof(queue.areas));
-    return queue;
-}
-
-struct ehcadv_queue ehcadv_query_cq(struct ibv_cq *cq)
-{
-    return ehca_describe(&to_cq(cq)->mappings, 0);
-}
-
-struct ehcadv_queue ehcadv_query_qp(struct ibv_qp *qp)
-{
-    return ehca_describe(&to_qp(qp)->mappings, to_qp(qp)->qp.hca.sq.laps);
-}
-
-struct ehcadv_queue ehcadv_query_srq(struct ibv_srq *srq)
-{
-    return ehca_describe(&to_srq(srq)->mappings, 0);
-}
-
 /* Contexts */
 
 static void ehca_free_context(struct ibv_context *ibv)
@@ -750,7 +666,7 @@ static const struct verbs_match_ent ehca_matches[] = {
     { },
 };
 
-static const struct verbs_device_ops ehca_device_ops = {
+const struct verbs_device_ops ehca_device_ops = {
     .name = "ehca",
     .match_min_abi_version = MAPPING_FIRST_ABI,
     .match_max_abi_version = MAPPING_LAST_ABI,
@@ -760,8 +676,3 @@ static const struct verbs_device_ops ehca_device_ops = {
     .alloc_context = ehca_alloc_context,
 };
 PROVIDER_DRIVER(ehca, ehca_device_ops);
-
-bool ehcadv_is_supported(struct ibv_context *context)
-{
-    return verbs_get_device(context->device)->ops == &ehca_device_ops;
-}
