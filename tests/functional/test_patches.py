@@ -5,6 +5,7 @@ Nothing here needs a kernel.
 """
 
 import re
+import select
 import socket
 import struct
 import subprocess
@@ -219,6 +220,20 @@ def test_stream_server_outlasts_a_peer_that_does_not_read(bare):
     frame = fill_until_half_written(bare, source, reader)
     assert bare.qmp('query-status')['running']
     assert receive(reader, len(frame)) == frame
+
+
+def test_stream_closes_a_socket_that_was_full(bare):
+    source = start_with_stream_server(bare)
+    reader = connect_to_stream_server(bare)
+    fill_until_half_written(bare, source, reader)
+    # A stop flushes the netdev's queue, and so finds the socket full again.
+    bare.qmp('stop')
+    bare.qmp('cont')
+
+    reader.shutdown(socket.SHUT_WR)
+    hangup = select.poll()
+    hangup.register(reader, select.POLLHUP)
+    wait_for(lambda: hangup.poll(0), 'QEMU to close the socket')
 
 
 def test_stream_without_a_peer_drops_frames(bare):

@@ -6,9 +6,11 @@
  * SPDX-License-Identifier: GPL-2.0-or-later
  */
 #include "qemu/osdep.h"
+#include <sys/ioctl.h>
 #include "qemu/bswap.h"
 #include "qemu/timer.h"
 #include "link-peer.h"
+#include "tracing.h"
 
 #define RING        3
 #define WAKE        4
@@ -389,6 +391,74 @@ static void test_descriptors(const void *unused)
 }
 
 LINK_TEST(shm_descriptors, test_descriptors, NULL)
+
+static int unread_bytes(Peer *p)
+{
+    int count;
+
+    g_assert_cmpint(ioctl(p->fd, FIONREAD, &count), ==, 0);
+    return count;
+}
+
+/*
+ * Read QEMU's hellos, and draw up to @most more that stay unread.  Returns how
+ * many of those the socket has taken.
+ */
+static unsigned refill_socket(Peer *p, unsigned most)
+{
+    unsigned count;
+
+    while (!link_is(p->f, "up") && peer_get(p)) {
+        p->echo = ldl_be_p(p->frame + 8);
+    }
+    for (count = 0; count < most; count++) {
+        int before = unread_bytes(p);
+
+        peer_begin_hello(p);
+        stl_be_p(p->frame + 12, 0);
+        peer_put(p, HELLO_SIZE, true);
+        if (unread_bytes(p) == before) {
+            break;
+        }
+    }
+    return count;
+}
+
+static unsigned count_failed_offers(Peer *p)
+{
+    g_autofree char *log = take_log(p->f);
+    g_auto(GStrv) parts = g_strsplit(log, "offers a ring: sent 0", 0);
+
+    return *log ? g_strv_length(parts) - 1 : 0;
+}
+
+/* Each offer costs a ring, so a peer that does not read gets one in a tick. */
+static void test_offer_to_full_socket(const void *unused)
+{
+    g_autofree Peer *p = peer_start("");
+
+    /* The second time, the socket becomes full and no frame waits for it. */
+    refill_socket(p, refill_socket(p, UINT_MAX));
+    set_tracing(p->f, "ib_remote_shm_offer", true);
+    for (int i = 0; i < 20; i++) {
+        say_hello(p);
+    }
+    g_assert_cmpuint(count_failed_offers(p), ==, 1);
+
+    while (peer_get(p)) {
+        g_assert_cmpuint(p->frame[5], ==, HELLO);
+    }
+    /* QEMU sees the room in its socket before it answers this query. */
+    g_assert_true(link_is(p->f, "up"));
+    step_clock(p->f, TICK_NS);
+    assert_trace(p->f, "*offers a ring: sent 1");
+    g_assert_cmpuint(peer_get(p), ==, HEADER_SIZE);
+    g_assert_cmpuint(p->frame[5], ==, RING);
+    close(p->fd_received);
+    peer_stop(p);
+}
+
+LINK_TEST(shm_offer_to_full_socket, test_offer_to_full_socket, NULL)
 
 static void test_not_offered(const void *options)
 {

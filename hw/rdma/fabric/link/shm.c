@@ -168,6 +168,7 @@ static void shm_offer(Cable *c)
     c->shm.offered = shm_signal(c, FRAME_RING);
     net_stream_attach_fd(c->nc->peer, NULL);
     close(fd);
+    trace_ib_remote_shm_offer(c->remote.config.name, c->shm.offered);
     if (!c->shm.offered) {
         /* Or else each frame of a peer that does not read would cost a ring. */
         c->shm.offer_failed = true;
