@@ -52,6 +52,8 @@ def test_failed_server_ends_the_run(run_nodes):
 
 def test_idle_node_that_powers_off_ends_the_run(run_nodes):
     _, errors = run_nodes(
-        '--before', '2', '(sleep 1; poweroff) >/dev/null 2>&1 &',
-        '--exec', 'sleep 1000', status=Status.POWERED_OFF)
+        '--before', '2',
+        '(tcp-stream receive 5001; poweroff) >/dev/null 2>&1 &',
+        '--exec', 'tcp-stream send 10.77.0.2 5001 1 2>&1; sleep 1000',
+        status=Status.POWERED_OFF)
     assert re.search('^ehca-run: node2: ', errors)

@@ -139,6 +139,12 @@ def driver_range(log):
     return range(int(start, 16), int(start, 16) + int(size))
 
 
+def start_fatal(guest, command):
+    """Start a command that ends the guest's answers, after the last answer."""
+    guest.output(f'(read line </dev/console; {command}) >/dev/null 2>&1 &')
+    guest.type('\n')
+
+
 def msr(guest):
     registers = guest.qmp('human-monitor-command',
                           **{'command-line': 'info registers'})
@@ -150,7 +156,7 @@ def test_modules_after_a_panic_in_real_mode(linux, log):
     guest = linux(cpus=1)
     address = guest.output(DRIVER_ADDRESS)
     guest.qmp('set-action', panic='pause')
-    guest.output('(sleep 1; echo c >/proc/sysrq-trigger) >/dev/null 2>&1 &')
+    start_fatal(guest, 'echo c >/proc/sysrq-trigger')
     wait_for(lambda: guest.qmp('query-status')['status'] == 'guest-panicked',
              'the panic')
     assert not msr(guest) & MSR_DR and b'module ib_ehca' not in log
@@ -181,7 +187,7 @@ def test_cpu_that_spins_in_the_driver(linux, log):
     guest = linux(params=['scaling_code=1'])
     if Kernel(guest.config.kernel).version < (4, 4):
         pytest.skip('the loop in find_next_online_cpu() is that of Linux 4.4')
-    guest.output('(sleep 1; mad-ping umad0 umad1) >/dev/null 2>&1 &')
+    start_fatal(guest, 'mad-ping umad0 umad1')
     guest.qmp('query-ehca-stacks')
     driver = driver_range(log)
     wait_for(lambda: any(

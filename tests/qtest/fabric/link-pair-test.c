@@ -313,16 +313,17 @@ static void set_netdev(struct Side *side, bool up)
 static void test_mute(const void *data)
 {
     struct Side *a = &sides[0], *b = &sides[1];
-    uint64_t received;
+    uint64_t received, sent;
 
     set_up(data);
     set_netdev(b, false);
     wait_for_port(b, false);
     received = link_number(b->f, "frames-received");
     start_op(&a->end, &b->end, HCA_OP_RDMA_WRITE, MESSAGE);
-    for (int i = 0; i < 300; i++) {
-        wait_both(NULL, i);
-    }
+    WAIT_FOR(!link_number(a->f, "credits"));
+    /* The sender probes a silent peer, long after the data has arrived. */
+    sent = link_number(a->f, "frames-sent");
+    WAIT_FOR(link_number(a->f, "frames-sent") > sent);
     g_assert_true(link_is(a->f, "up"));
     g_assert_cmpuint(link_number(b->f, "frames-received"), ==, received);
 
