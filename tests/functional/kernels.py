@@ -36,6 +36,11 @@ def contains(kernel, text, module=None):
     return any(text in file.read_bytes() for file in files)
 
 
+def has_crash_key(kernel):
+    """Whether SysRq's c panics.  Linux 2.6.24 has that key only with kexec."""
+    return contains(kernel, b'Trigger a crash')
+
+
 def cross_tool(name):
     """A tool of the cross toolchain that the build uses, such as 'gcc'."""
     big = shutil.which('powerpc64-linux-gnu-gcc')

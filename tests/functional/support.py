@@ -13,7 +13,7 @@ import pytest
 from ehca import Config, Kernel, paths
 from ehca.debug.debugger import GDB
 from ehca.launch import LinuxLaunch
-from kernels import KERNELS, driver_version
+from kernels import KERNELS, driver_version, has_crash_key
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 EHCA_RUN = paths.BUILD / 'ehca-run'
@@ -47,6 +47,11 @@ def kernel_with_driver(driver, release):
         (kernel for kernel in KERNELS if driver_version(kernel) == driver),
         key=lambda kernel: Kernel(kernel).version[:len(release)] != release,
         default=None)
+
+
+def need_crash_key(kernel):
+    if not has_crash_key(kernel):
+        pytest.skip('the kernel has no SysRq key that panics')
 
 
 def selected_modules(**fields):

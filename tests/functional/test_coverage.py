@@ -13,7 +13,7 @@ from ehca import (Cluster, Config, Coverage, Error, Guest, Machine, Status,
                   paths)
 from ehca.launch import BareMetalLaunch
 from ehca.migration import migrate
-from kernels import contains, cross_tool
+from kernels import cross_tool, has_crash_key
 from support import CHECKOUT, STANDIN, assert_refused, launch, named
 
 SAMPLE = CHECKOUT / 'tests/coverage/sample.c'
@@ -246,8 +246,7 @@ class TestRealDriver:
                           cover=['ib_ehca', 'ib-mad'])) as guest:
             # Another module takes the driver's place, and the driver moves.
             guest.output('rmmod ib_ehca ib_umad; modprobe -a ib_umad ib_ehca')
-            # Without kexec, Linux 2.6.24 has no key for this.
-            if contains(kernel, b'Trigger a crash'):
+            if has_crash_key(kernel):
                 with pytest.raises(Error, match='panicked'):
                     guest.run('echo c >/proc/sysrq-trigger')
             guest.reboot(hard=True)

@@ -28,7 +28,7 @@ from ehca import Config, Error, Guest, Journal, Machine, Rerun, Status, paths
 from ehca.launch import BareMetalLaunch
 from ehca.qemu.properties import escape
 from support import (EHCA_RUN, FREE_TWICE, assert_refused, launch, named,
-                     needs_gdb)
+                     need_crash_key, needs_gdb)
 
 REPEATS = int(os.environ.get('EHCA_REPEATS', 3))
 TRACES = ['-trace', 'ehca_*', '-trace', 'ib_*']
@@ -363,6 +363,7 @@ class TestOneLinux:
         assert_same(recorded, artifacts('rerun', journal))
 
     def test_keys_and_a_panic(self, journal, one_kernel):
+        need_crash_key(one_kernel)
         with Guest(Config(kernel=one_kernel, journal=journal)) as guest:
             guest.run('console-shell >/dev/null 2>&1 &')
             guest.expect('# $')

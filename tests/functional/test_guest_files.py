@@ -14,7 +14,7 @@ from ehca.launch import INITRAMFS_IMAGE, LinuxLaunch
 from ehca.linux import cpio, programs
 from fakes import write_tree
 from kernels import contains
-from support import STANDIN, assert_refused, launch, named
+from support import STANDIN, assert_refused, launch, named, need_crash_key
 
 PROGRAM = '''
 #include <math.h>
@@ -158,6 +158,8 @@ class TestNewestKernel:
     }))
     def test_out_however_the_run_ends(self, newest_kernel, folder, status,
                                       args, end):
+        if status == Status.PANIC:
+            need_crash_key(newest_kernel)
         launch('-k', newest_kernel, '--out', folder, *args, '-e',
                f'echo 1 >/out/a; {end}', status=status)
         assert (folder / 'a').read_text() == '1\n'
@@ -166,6 +168,8 @@ class TestNewestKernel:
     @pytest.mark.parametrize('key, status', [('c', Status.PANIC),
                                              ('b', Status.REBOOTED)])
     def test_crash_while_out_is_sent(self, newest_kernel, folder, key, status):
+        if status == Status.PANIC:
+            need_crash_key(newest_kernel)
         launch('-k', newest_kernel, '--out', folder, '-e', f"echo 'echo {key} "
                ">/proc/sysrq-trigger' >/sbin/ehca-out", status=status)
 

@@ -9,7 +9,8 @@ import pytest
 
 from ehca import Config, Error, Guest, Status
 from pseudo_terminal import Terminal
-from support import EHCA_RUN, assert_refused, launch, selected_modules
+from support import (EHCA_RUN, assert_refused, launch, need_crash_key,
+                     selected_modules)
 
 CRASH = 'echo c >/proc/sysrq-trigger'
 
@@ -86,6 +87,7 @@ class TestNewestKernel:
                 assert 'is not a number from' in result.stderr
 
     def test_panic(self, newest_kernel):
+        need_crash_key(newest_kernel)
         result = assert_ends(newest_kernel, Status.PANIC, 'panicked',
                              '-e', CRASH)
         assert b'sysrq_handle_crash' in result.stderr
@@ -133,6 +135,7 @@ class TestNewestKernel:
                     '-a', 'max-eq=1')
 
     def test_reset_after_a_panic(self, newest_kernel):
+        need_crash_key(newest_kernel)
         with Guest(Config(kernel=newest_kernel)) as guest:
             with pytest.raises(Error):
                 guest.run(CRASH)
