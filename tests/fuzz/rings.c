@@ -80,6 +80,10 @@ static void change_connection(bool passes_descriptors)
 void step_reconnect(Input *in)
 {
     change_connection(!rarely(in));
+    if (below(in, 2)) {
+        /* The session goes on, as after a migration. */
+        return;
+    }
     for (unsigned end = 0; end < ENDS; end++) {
         ib_remote_restart(&cables[end]->remote);
     }

@@ -358,6 +358,42 @@ static void test_migration(const void *data)
 
 LINK_TEST(migration, test_migration, (void *)UDP)
 
+/* The server's clock stands still, so it never sees its link without a peer. */
+static void test_client_migration(const void *data)
+{
+    struct Side *server = &sides[0], *client = &sides[1];
+    g_autofree char *path = temp_file();
+
+    set_up(data);
+    for (int i = 0; i < 2; i++) {
+        uint64_t frames;
+
+        machine_save(client->f, path);
+        machine_replace(client->f, "-incoming defer");
+        qtest_qmp_eventwait(server->f->qts, "NETDEV_STREAM_DISCONNECTED");
+        qtest_qmp_eventwait(server->f->qts, "NETDEV_STREAM_CONNECTED");
+        server->halted = client->halted = true;
+        WAIT_FOR(!link_is(client->f, "disconnected"));
+
+        frames = link_number(server->f, "frames-received");
+        start_migration(client->f, path, true);
+        g_assert_true(migration_reaches(client->f, "completed"));
+        client->halted = false;
+        WAIT_FOR(link_number(server->f, "frames-received") > frames);
+        server->halted = false;
+
+        run_op(&server->end, &client->end, HCA_OP_SEND, MESSAGE);
+        run_op(&client->end, &server->end, HCA_OP_SEND, MESSAGE);
+        assert_no_link_errors();
+        g_assert_cmpint(link_is_shared(client->f), ==, is_shared());
+    }
+    unlink(path);
+    tear_down();
+}
+
+LINK_TEST(client_migration, test_client_migration, (void *)STREAM)
+LINK_TEST(client_migration_shared, test_client_migration, (void *)SHARED)
+
 static void test_empty_datagram(const void *data)
 {
     struct sockaddr_un to = { .sun_family = AF_UNIX };

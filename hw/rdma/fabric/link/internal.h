@@ -44,10 +44,15 @@ static inline bool remote_can_build_in_place(IbRemote *r)
     return r->config.reserve && !r->peer.crcs && r->config.reserve(r, 0);
 }
 
+static inline bool remote_has_shared_window(const IbRemote *r)
+{
+    return r->own.windows[IB_LANE_DATA] == SHARED_WINDOW;
+}
+
 static inline unsigned remote_backlog_room(const IbRemote *r)
 {
-    return (r->own.windows[IB_LANE_DATA] == SHARED_WINDOW ?
-            SHARED_BACKLOG_MAX : BACKLOG_MAX) - r->backlog;
+    return (remote_has_shared_window(r) ? SHARED_BACKLOG_MAX : BACKLOG_MAX) -
+           r->backlog;
 }
 
 static inline void remote_write_header(IbRemote *r, uint8_t *frame,
@@ -167,8 +172,8 @@ static inline bool cable_is_connected(const Cable *c)
 
 /* shm.c */
 void shm_init(Cable *c, bool enabled);
-/* Returns true if this has dropped the rings of an earlier connection. */
-bool shm_follow_connection(Cable *c);
+/* Drop the rings of an earlier connection.  The session may go on. */
+void shm_follow_connection(Cable *c);
 /* Offer a ring once both hellos allow it, and use the peer's once mapped. */
 void shm_negotiate(Cable *c);
 /* Returns false if a frame from the socket is not about the rings. */

@@ -157,8 +157,7 @@ static IbFrameResult cable_send_frame(IbRemote *r, const uint8_t *frame,
 
 static void cable_check_connection(Cable *c)
 {
-    bool changed = shm_follow_connection(c);
-
+    shm_follow_connection(c);
     c->started |= c->nc->peer->link_down;
     if (c->connected != cable_replay_value(cable_is_connected(c))) {
         c->connected = !c->connected;
@@ -166,9 +165,6 @@ static void cable_check_connection(Cable *c)
         if (!c->connected) {
             qemu_flush_queued_packets(c->nc->peer);
         }
-        changed = true;
-    }
-    if (changed) {
         ib_remote_restart(&c->remote);
     }
 }

@@ -254,14 +254,13 @@ static bool shm_is_allowed(const Cable *c)
            QTAILQ_EMPTY(&c->nc->peer->filters);
 }
 
-bool shm_follow_connection(Cable *c)
+void shm_follow_connection(Cable *c)
 {
     CableShm *shm = &c->shm;
     uint64_t connection = net_stream_unix_connection(c->nc->peer);
-    bool had_ring = shm->in.memory || shm->out.memory;
 
     if (connection == shm->connection) {
-        return false;
+        return;
     }
     ib_work_cancel(&shm->wake);
     ring_unmap(&shm->in);
@@ -274,7 +273,6 @@ bool shm_follow_connection(Cable *c)
     shm->reading = shm->writing = false;
     shm->connection = connection;
     c->remote.config.shares_memory = connection && shm_is_allowed(c);
-    return had_ring;
 }
 
 void shm_init(Cable *c, bool enabled)

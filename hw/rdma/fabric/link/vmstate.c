@@ -186,6 +186,11 @@ static int remote_post_load(void *opaque, int version_id)
                      "a port with another GUID, number or model");
         return -EINVAL;
     }
+    if (r->up) {
+        /* The stream lacks this feature, but the window shows it. */
+        r->own.shares_memory = r->peer.shares_memory =
+            remote_has_shared_window(r);
+    }
     remote_resume(r);
     return 0;
 }
