@@ -400,6 +400,20 @@ static int unread_bytes(Peer *p)
     return count;
 }
 
+/* Read all hellos, with any that waits for room in the socket. */
+static void drain_hellos(Peer *p, bool up)
+{
+    for (;;) {
+        /* QEMU sees the room in its socket before it answers this query. */
+        g_assert_cmpint(link_is(p->f, "up"), ==, up);
+        if (!peer_get(p)) {
+            return;
+        }
+        g_assert_cmpuint(p->frame[5], ==, HELLO);
+        p->echo = ldl_be_p(p->frame + 8);
+    }
+}
+
 /*
  * Read QEMU's hellos, and draw up to @most more that stay unread.  Returns how
  * many of those the socket has taken.
@@ -408,9 +422,7 @@ static unsigned refill_socket(Peer *p, unsigned most)
 {
     unsigned count;
 
-    while (!link_is(p->f, "up") && peer_get(p)) {
-        p->echo = ldl_be_p(p->frame + 8);
-    }
+    drain_hellos(p, false);
     for (count = 0; count < most; count++) {
         int before = unread_bytes(p);
 
@@ -445,11 +457,7 @@ static void test_offer_to_full_socket(const void *unused)
     }
     g_assert_cmpuint(count_failed_offers(p), ==, 1);
 
-    while (peer_get(p)) {
-        g_assert_cmpuint(p->frame[5], ==, HELLO);
-    }
-    /* QEMU sees the room in its socket before it answers this query. */
-    g_assert_true(link_is(p->f, "up"));
+    drain_hellos(p, true);
     step_clock(p->f, TICK_NS);
     assert_trace(p->f, "*offers a ring: sent 1");
     g_assert_cmpuint(peer_get(p), ==, HEADER_SIZE);
